@@ -1,0 +1,99 @@
+"""`npu.json`: all that the software side may know about the hardware."""
+
+from enum import IntEnum
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from npu_compile.architecture import Memory
+from npu_compile.phs.datapath import Datapath
+from npu_compile.phs.kernel import Kernel
+
+
+class Unit(IntEnum):
+    """The units that have a job queue, as the registers number them."""
+
+    DMA_IN = 0
+    DMA_OUT = 1
+    VECTOR = 2
+    MATRIX = 3
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Streamer(Record):
+    """Moves one beat a cycle: `rows` rows of `columns` elements, each row through its own port."""
+
+    mover: int  # the `dm` of the runtime's calls
+    bytes: int  # of its widest element
+    rows: int
+    columns: int
+
+
+class Loops(Record):
+    levels: int
+    bound_bits: int  # a level makes at most 2**bound_bits steps
+
+
+class VectorEngine(Record):
+    kind: Literal["vector"] = "vector"
+    pe_module: str
+    lanes: int
+    stages: int
+    interleave: int  # the most accumulators that a lane can have in flight
+    latency: int  # cycles until an accumulator can be used again
+    readers: tuple[Streamer, ...]  # one for each of the datapath's streams
+    writers: tuple[Streamer, ...]  # one for each of its results
+    datapath: Datapath
+
+
+class MatrixEngine(Record):
+    """Computes `acc = reduce(acc, combine(a, b))` on an M x N x K block each cycle."""
+
+    kind: Literal["matrix"] = "matrix"
+    pe_module: str
+    shape: tuple[int, int, int]
+    dataflow: tuple[tuple[int, ...], ...]
+    stages: int
+    interleave: int
+    latency: int
+    a: Streamer  # rows along M, columns along K
+    b: Streamer  # rows along K, columns along N
+    initial: Streamer  # the accumulators' first values; rows along M, columns along N
+    result: Streamer
+    handover: tuple[int, int] | None  # rows and columns that the vector engine takes each cycle
+    kernels: tuple[Kernel, ...]  # the bodies, over (a, b, acc), that it was made for
+    combine: Datapath
+    reduce: Datapath
+
+
+class Dma(Record):
+    levels: int  # loops around a contiguous run of bytes
+    bound_bits: int
+
+
+class Scratchpad(Record):
+    bytes: int
+    banks: int
+    word_bytes: int
+
+
+class Npu(Record):
+    format: Literal[1] = 1
+    top_module: str
+    memory: Memory
+    scratchpad: Scratchpad
+    dma: Dma
+    loops: Loops
+    queue_depths: tuple[int, ...]  # by Unit: the most unfinished jobs
+    engines: tuple[Annotated[VectorEngine | MatrixEngine, Field(discriminator="kind")], ...]
+
+    @property
+    def vector(self) -> VectorEngine | None:
+        return next((e for e in self.engines if isinstance(e, VectorEngine)), None)
+
+    @property
+    def matrix(self) -> MatrixEngine | None:
+        return next((e for e in self.engines if isinstance(e, MatrixEngine)), None)

@@ -1,0 +1,1 @@
+"""Our MLIR dialects, and helpers for reading and building IR."""

@@ -1,0 +1,81 @@
+"""Small helpers over MLIR's Python API that every stage uses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torch_mlir import ir
+
+from npu_compile.errors import CompileError, Location
+
+ENTRY = "npu.entry"  # unit attribute of the function that firmware calls
+
+
+@contextmanager
+def context() -> Iterator[ir.Context]:
+    """A context in which our dialects may appear: to MLIR they are unregistered."""
+    with ir.Context() as made, ir.Location.unknown():
+        made.allow_unregistered_dialects = True
+        made.enable_multithreading(False)
+        yield made
+
+
+def walk(root: ir.Module | ir.Operation | ir.OpView, *names: str) -> list[ir.Operation]:
+    """The operations with these names (or all) in `root`, in source order. Safe to edit."""
+    found: list[ir.Operation] = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if not names or op.name in names:
+            found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    root.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def defining_op(value: ir.Value) -> ir.Operation | None:
+    return None if isinstance(value.owner, ir.Block) else value.owner.operation
+
+
+def entry_function(module: ir.Module) -> ir.Operation:
+    """The function marked as the entry, or else the first."""
+    functions = walk(module, "func.func")
+    if not functions:
+        raise CompileError("the module has no function", source_location(module.operation.location))
+    return next((f for f in functions if ENTRY in f.attributes), functions[0])
+
+
+def source_location(location: ir.Location) -> Location | None:
+    """The first place in a file that an MLIR location names."""
+    if isinstance(location, ir.FileLineColLoc):
+        return Location(location.filename, location.start_line, location.start_col)
+    if isinstance(location, ir.NameLoc):
+        return source_location(location.child_loc)
+    if isinstance(location, ir.CallSiteLoc):
+        return source_location(location.callee)
+    if isinstance(location, ir.FusedLoc):
+        return next(filter(None, map(source_location, location.locations)), None)
+    return None
+
+
+def error_at(op: ir.Operation | ir.OpView, message: str, remedy: str = "") -> CompileError:
+    return CompileError(message, source_location(op.location), remedy)
+
+
+def error_from(failure: ir.MLIRError) -> CompileError:
+    """MLIR's first diagnostic, as our error."""
+    if not failure.error_diagnostics:
+        return CompileError(str(failure.message))
+    first = failure.error_diagnostics[0]
+    return CompileError(str(first.message), source_location(first.location))
+
+
+def i64(value: int) -> ir.Attribute:
+    return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
+
+
+def element_bytes(element: ir.Type) -> int:
+    """An element's size in the NPU's memories: the next power of two, as LLVM lays it out."""
+    if isinstance(element, ir.ComplexType):
+        return 2 * element_bytes(element.element_type)
+    bits = 32 if isinstance(element, ir.IndexType) else int(element.width)
+    return max(1, (1 << (bits - 1).bit_length()) // 8)

@@ -1,0 +1,29 @@
+"""The one exception that users see."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """A place in a user's file. Line 0 stands for the whole file."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+
+class CompileError(Exception):
+    """Bad input or a refusal: `message` names the cause and `remedy` what to do about it."""
+
+    def __init__(self, message: str, location: Location | None = None, remedy: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.location = location
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        where = f"{self.location}: " if self.location else ""
+        return f"{where}error: {self.message}" + (f"\nnote: {self.remedy}" if self.remedy else "")

@@ -1,0 +1,1 @@
+"""From programmable PEs to SystemVerilog, through CIRCT."""

@@ -1,0 +1,1 @@
+"""Programmable hardware synthesis: scalar bodies, their merge into one PE, and mapping onto it."""

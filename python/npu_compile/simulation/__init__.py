@@ -1,0 +1,1 @@
+"""Runs firmware on the RTL and checks it against the host."""

@@ -1,0 +1,1 @@
+"""From linalg generics and an NPU's description to firmware."""
