@@ -1,0 +1,96 @@
+"""Runs outside programs, and leaves none behind when it is interrupted."""
+
+import os
+import shlex
+import signal
+import subprocess
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from npu_compile.errors import CompileError
+
+T = TypeVar("T")
+Command = Sequence[str | Path]
+QUOTED_LINES = 20
+
+
+def run(
+    command: Command,
+    *,
+    cwd: Path | None = None,
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    check: bool = True,
+) -> subprocess.CompletedProcess[str]:
+    """Runs a program to its end. `env` adds to the environment; `check` makes failure an error."""
+    words = [str(word) for word in command]
+    name = Path(words[0]).name
+    try:
+        done = subprocess.run(
+            words,
+            cwd=cwd,
+            input=stdin,
+            env={**os.environ, **(env or {})},
+            timeout=timeout,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise CompileError(f"{name} did not finish within {timeout:g} s") from None
+    except OSError as failure:
+        raise CompileError(f"cannot run {words[0]}: {failure.strerror}") from None
+    if check and done.returncode:
+        said = (done.stderr.strip() or done.stdout.strip()).splitlines()[:QUOTED_LINES]
+        raise CompileError(
+            "\n  ".join([f"{name} {ending(done.returncode)}", *said]),
+            remedy=f"the command was: {shlex.join(words)}",
+        )
+    return done
+
+
+def ending(status: int) -> str:
+    """How a process with this status ended, to follow its name."""
+    if status < 0:
+        return f"was ended by a signal ({signal.strsignal(-status)})"
+    return f"failed with status {status}"
+
+
+def together(*tasks: Callable[[], T]) -> list[T]:
+    """The results of tasks that mostly wait for programs, run as many at a time as fit."""
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        return list(pool.map(lambda task: task(), tasks))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def isolated(task: Callable[[], object]) -> int:
+    """Runs native code that may crash in a copy of this process, and returns the copy's status.
+
+    The task hands back its results through shared memory.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # the copy needs no thread's locks
+        child = os.fork()
+    if child == 0:
+        try:
+            for crash in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL):
+                signal.signal(crash, signal.SIG_DFL)
+            task()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    try:
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    except BaseException:
+        with suppress(OSError):
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+        raise
