@@ -1,5 +1,7 @@
 """The one exception that users see."""
 
+import difflib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -27,3 +29,13 @@ class CompileError(Exception):
     def __str__(self) -> str:
         where = f"{self.location}: " if self.location else ""
         return f"{where}error: {self.message}" + (f"\nnote: {self.remedy}" if self.remedy else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A remedy for a misspelt word, or nothing if no choice is close."""
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f"did you mean '{close[0]}'?" if close else ""

@@ -57,6 +57,17 @@ def source_location(location: ir.Location) -> Location | None:
     return None
 
 
+def layer_name(location: ir.Location) -> str | None:
+    """The name that the model gives to the layer that an operation came from."""
+    if isinstance(location, ir.NameLoc):
+        return str(location.name_str)
+    if isinstance(location, ir.CallSiteLoc):
+        return layer_name(location.callee) or layer_name(location.caller)
+    if isinstance(location, ir.FusedLoc):
+        return next(filter(None, map(layer_name, location.locations)), None)
+    return None
+
+
 def error_at(op: ir.Operation | ir.OpView, message: str, remedy: str = "") -> CompileError:
     return CompileError(message, source_location(op.location), remedy)
 

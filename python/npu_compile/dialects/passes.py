@@ -8,6 +8,7 @@ from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from npu_compile.dialects.base import error_at, error_from, walk
+from npu_compile.dialects.verify import verify
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,4 @@ def run_passes(module: ir.Module, passes: Iterable[Pass]) -> None:
         step.apply(module)
         if step.removes and (left := walk(module, *step.removes)):
             raise error_at(left[0], f"'{left[0].name}' is left after {step.name}")
-        try:
-            module.operation.verify()
-        except ir.MLIRError as failure:
-            raise error_from(failure) from None
+        verify(module)
