@@ -34,7 +34,7 @@ class Streamer(Record):
 
 class Loops(Record):
     levels: int
-    bound_bits: int  # a level makes at most 2**bound_bits steps
+    bound_bits: int  # a bound or a repeat is at most 2**bound_bits elements; a fold, one fewer
 
 
 class VectorEngine(Record):
@@ -63,6 +63,7 @@ class MatrixEngine(Record):
     b: Streamer  # rows along K, columns along N
     initial: Streamer  # the accumulators' first values; rows along M, columns along N
     result: Streamer
+    transposes: tuple[bool, bool]  # `a`, `b`: also at full rate when contiguous along its rows
     handover: tuple[int, int] | None  # rows and columns that the vector engine takes each cycle
     kernels: tuple[Kernel, ...]  # the bodies, over (a, b, acc), that it was made for
     combine: Datapath
@@ -71,7 +72,7 @@ class MatrixEngine(Record):
 
 class Dma(Record):
     levels: int  # loops around a contiguous run of bytes
-    bound_bits: int
+    bound_bits: int  # a level's count is at most 2**bound_bits
 
 
 class Scratchpad(Record):
@@ -83,6 +84,7 @@ class Scratchpad(Record):
 class Npu(Record):
     format: Literal[1] = 1
     top_module: str
+    id: int  # a hash of the hardware, which its id register holds
     memory: Memory
     scratchpad: Scratchpad
     dma: Dma

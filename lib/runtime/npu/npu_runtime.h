@@ -1,0 +1,53 @@
+/* What the NPU adds to Snitch's calls. Each call is one to four stores.
+ * A `unit` is one of NPU_UNIT_DMA_IN, _DMA_OUT, _VECTOR and _MATRIX.
+ * A setting persists from job to job, unless it says "next job only". */
+#ifndef NPU_RUNTIME_H
+#define NPU_RUNTIME_H
+
+#include "npu_registers.h"
+#include "snrt.h"
+
+/* The flag of the n-th latest job queued on `unit`, for n from 1 to 255. Combine with |. */
+#define NPU_FLAG(unit, n) ((uint32_t)(n) << (8 * (unit)))
+
+/* The next job queued, on any unit, starts only when these flags are set. */
+void npu_after(uint32_t flags);
+/* Stalls the core until these flags are set. */
+void npu_wait(uint32_t flags);
+
+void npu_ssr_level(snrt_ssr_dm_t dm, uint32_t level, uint32_t bound, uint32_t stride);
+/* 1, 2, 4 or 8, and no more than the streamer's widest. */
+void npu_ssr_element(snrt_ssr_dm_t dm, uint32_t bytes);
+/* Next job only: on the row level, the address gains `skip` bytes after every `count` elements. */
+void npu_ssr_fold(snrt_ssr_dm_t dm, uint32_t count, uint32_t skip);
+/* Next job only: the reader delivers this value in every position. */
+void npu_ssr_constant(snrt_ssr_dm_t dm, uint32_t low, uint32_t high);
+/* Next job only: the matrix engine's result goes to the vector engine, or a reader takes it. */
+void npu_ssr_handover(snrt_ssr_dm_t dm);
+/* Next job only: after a reduction's first step, the reader delivers that result of the PE. */
+void npu_ssr_feedback(snrt_ssr_dm_t dm, uint32_t result_plus_1_or_0);
+
+void npu_loop(uint32_t unit, uint32_t level, uint32_t bound);
+/* Levels below `reduction_levels` are reduced. An axis without a level takes NPU_NO_LEVEL. */
+void npu_shape(uint32_t unit, uint32_t levels, uint32_t reduction_levels, uint32_t row_level,
+               uint32_t column_level, uint32_t depth_level, uint32_t interleave_level,
+               uint32_t interleave);
+void npu_switches(uint32_t unit, uint32_t word, uint32_t value);
+void npu_scalar(uint32_t unit, uint32_t index, uint32_t low, uint32_t high);
+/* Queues the job. The core stalls only while the queue is full. */
+void npu_start(uint32_t unit);
+
+void npu_dma_level(uint32_t level, uint32_t count, uint32_t dst_stride, uint32_t src_stride);
+/* Next job only: the transfer wins every bank conflict. */
+void npu_dma_urgent(uint32_t on);
+/* Queues a copy of `size` contiguous bytes inside levels 0 to `levels` - 1. */
+void npu_dma_start(volatile void *dst, volatile void *src, uint32_t size, uint32_t levels);
+/* Queues a fill on DMA in: the byte at address a gets byte a % 8 of the pattern. */
+void npu_dma_fill(volatile void *dst, uint32_t size, uint32_t levels, uint32_t low, uint32_t high);
+
+/* `index` is one of NPU_COUNTER_*. Counters start at reset and wrap. */
+uint32_t npu_counter(uint32_t index);
+/* Equal to NPU_ID on the NPU that this runtime was made for. */
+uint32_t npu_id(void);
+
+#endif
