@@ -1,0 +1,27 @@
+"""From a CIRCT design to SystemVerilog, one file a module."""
+
+import tempfile
+from pathlib import Path
+
+from npu_compile.errors import CompileError
+from npu_compile.hardware.circt import ir, library, passmanager
+
+LOWERING = "lower-seq-to-sv,hw.module(hw-cleanup,prettify-verilog)"
+
+
+def export(top: ir.Module, firtool: Path | None = None) -> dict[str, str]:
+    """The files' names and texts, in the order in which their modules were built."""
+    top.operation.verify()
+    names = [f"{op.name.value}.sv" for op in top.body if op.operation.name == "hw.module"]
+    with tempfile.TemporaryDirectory(prefix="npu-export-") as scratch:
+        folder = Path(scratch)
+        _export_in_process(top, folder)
+        if missing := [name for name in names if not (folder / name).is_file()]:
+            raise CompileError(f"{firtool or 'CIRCT'} did not write {missing[0]}")
+        return {name: (folder / name).read_text(encoding="utf-8") for name in names}
+
+
+def _export_in_process(top: ir.Module, folder: Path) -> None:
+    copy = ir.Module.parse(str(top))  # exporting rewrites the design
+    passmanager.PassManager.parse(f"builtin.module({LOWERING})").run(copy.operation)
+    library.export_split_verilog(copy, str(folder))
