@@ -1,6 +1,6 @@
-"""The choices that a user makes about the hardware."""
+"""The choices that a user makes about the hardware. A description says what a key accepts."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -9,34 +9,50 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
+def _whole(default: int | None, least: int, most: int) -> Any:
+    return Field(default, ge=least, le=most, description=f"a whole number from {least} to {most}")
+
+
 class Pipeline(Section):
-    depth: int = Field(48, ge=1)
+    depth: int = _whole(48, 1, 1_000_000)
 
 
 class Vector(Section):
-    lanes: int = Field(4, ge=1, le=256)
-    stages: int | None = Field(None, ge=0, le=256)
+    lanes: int = _whole(4, 1, 256)
+    stages: int | None = _whole(None, 0, 256)
     constants: Literal["auto", "registers"] = "auto"
 
 
 class Matrix(Section):
-    shape: str | None = Field(None, pattern=r"^[1-9]\d*x[1-9]\d*x[1-9]\d*$")
-    stages: int | None = Field(None, ge=0, le=64)
-    dataflow: str | list[list[int]] = "broadcast"
+    shape: str | None = Field(
+        default=None,
+        pattern=r"^[1-9][0-9]*x[1-9][0-9]*x[1-9][0-9]*$",
+        description='three positive sizes as MxNxK, such as "8x8x8"',
+    )
+    stages: int | None = _whole(None, 0, 64)
+    dataflow: str | list[list[int]] = Field(
+        default="broadcast",
+        description="the name of a dataflow, or a space-time matrix as a list of rows of integers",
+    )
 
 
 class Scratchpad(Section):
-    kib: int = Field(128, ge=1, le=16384)
+    kib: int = _whole(128, 1, 16384)
+    banks: Literal[2, 4, 8, 16, 32, 64, 128, 256, 512, 1024] | None = None
 
 
 class Memory(Section):
     bus_bits: Literal[32, 64, 128, 256, 512, 1024] = 512
-    latency: int = Field(20, ge=1, le=10_000)
-    mib: int = Field(64, ge=1, le=1024)
+    latency: int = _whole(20, 1, 10_000)
+    mib: int = _whole(64, 1, 1024)
 
 
 class Architecture(Section):
-    name: str = Field("npu", pattern=r"^[A-Za-z][A-Za-z0-9_]*$")
+    name: str = Field(
+        default="npu",
+        pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$",
+        description="a letter and then at most 63 letters, digits and underscores",
+    )
     pipeline: Pipeline = Pipeline()
     vector: Vector = Vector()
     matrix: Matrix = Matrix()

@@ -1,0 +1,150 @@
+"""`npu-compile`: makes an NPU for a workload, and compiles the workload for it."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from npu_compile.cli import console
+from npu_compile.cli.hardware_flags import add_hardware_flags, architecture_from
+from npu_compile.errors import CompileError
+
+_HARDWARE_FLAGS = ("ops", "arch", "set", "lanes", "matrix", "firtool")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_args(argv)
+    _check_usage(parser, options)
+    return console.run_command(lambda: _compile(options))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = console.parser(
+        "npu-compile",
+        "Makes a programmable NPU for SOURCE as SystemVerilog, and the rv32imc firmware that runs "
+        "SOURCE on it.",
+    )
+    parser.usage = "%(prog)s [SOURCE] [-o DIR] [options]"
+    add = parser.add_argument
+    add("source", nargs="?", type=Path, metavar="SOURCE", help=".mlir, .tflite, or - for stdin")
+    add("-o", "--output", type=Path, metavar="DIR", help="the folder (default: build/<stem>)")
+    add("--run", action="store_true", help="simulate the result and compare it with the host's")
+
+    group = parser.add_argument_group("hardware")
+    add = group.add_argument
+    add("--target", choices=("npu", "cpu"), default="npu", help="cpu: the same core with no NPU")
+    add(
+        "--ops",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="make the NPU for this file's operations, not SOURCE's (repeatable)",
+    )
+    add_hardware_flags(group)
+    add("--prove", action="store_true", help="prove that the PE computes each integer kernel")
+    add("--strict-proof", action="store_true", help="prove, and fail if a proof times out")
+    add("--firtool", type=Path, metavar="PATH", help="export with this firtool or circt-opt")
+
+    add = parser.add_argument_group("software").add_argument
+    add("--entry", metavar="NAME", help="the function to compile (default: the only public one)")
+    add(
+        "--shape",
+        action="append",
+        type=_shape,
+        metavar="ARG=DIMS",
+        help="pin a dynamic argument, by index or name: 0=1x96x96x3 (repeatable)",
+    )
+    add("--no-fuse", action="store_true", help="keep every linalg operation a body of its own")
+    add("--strict", action="store_true", help="refuse to compute any linalg operation on the core")
+    add("--fast-math", action="store_true", help="let float arithmetic be reordered")
+    add(
+        "--operands",
+        choices=("main", "scratchpad"),
+        default="main",
+        help="the memory that holds arguments and results (default: main)",
+    )
+    add("--schedule", type=Path, metavar="FILE", help="use these choices, not the planner's")
+    add("--compile-to", metavar="PHASE", help="stop after this phase, and print the IR")
+    return parser
+
+
+def _shape(text: str) -> tuple[int | str, tuple[int, ...]]:
+    key, _, dims = (part.strip() for part in text.rpartition("="))
+    if not key or not re.fullmatch(r"[0-9]{1,10}(\s*[xX,]\s*[0-9]{1,10})*", dims):
+        raise argparse.ArgumentTypeError(f"'{text}' is not ARG=DIMS, as in 0=1x96x96x3")
+    return int(key) if key.isdecimal() else key, tuple(map(int, re.findall("[0-9]+", dims)))
+
+
+def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    if options.source is None:
+        if not options.ops:
+            parser.error("give a SOURCE to compile, or --ops FILE to make only hardware")
+        if needing := _given(options, "run", "entry", "shape", "schedule"):
+            parser.error(f"{needing} needs a SOURCE; with --ops alone, only hardware is made")
+    if options.run and options.compile_to:
+        parser.error("--run needs the whole flow, so it cannot go with --compile-to")
+    if len(set(options.shape or ())) != len(dict(options.shape or ())):
+        parser.error("--shape gives one argument two different shapes")
+
+
+def _check_hardware_flags(options: argparse.Namespace) -> None:
+    if options.npu and (changing := _given(options, *_HARDWARE_FLAGS)):
+        raise CompileError(
+            f"{changing} would change the hardware, but --npu names an NPU that exists already",
+            remedy=f"drop {changing} to compile for that NPU, or --npu to make a new one",
+        )
+    if options.npu and (proving := _given(options, "prove", "strict_proof")):
+        raise CompileError(
+            f"{proving} checks hardware as it is made, but --npu names an NPU that exists already",
+            remedy=f"give {proving} to the command that makes the NPU",
+        )
+    npu_only = ("npu", "ops", "firtool", "prove", "strict_proof", "strict", "schedule")
+    if options.target == "cpu" and (flag := _given(options, *npu_only)):
+        raise CompileError(f"{flag} needs an NPU, but --target cpu has none", remedy="drop one")
+
+
+def _given(options: argparse.Namespace, *names: str) -> str | None:
+    """The first of these flags that is on the command line."""
+    values = {name: getattr(options, name) for name in names}
+    given = (name for name, value in values.items() if value is not None and value is not False)
+    return next((f"--{name.replace('_', '-')}" for name in given), None)
+
+
+def _compile(options: argparse.Namespace) -> int:
+    _check_hardware_flags(options)
+    architecture = architecture_from(options)
+
+    # These load MLIR, which --help and a mistyped flag need not wait for.
+    from npu_compile import driver
+    from npu_compile.folders import default_output
+
+    ops = tuple(options.ops or ())
+    output = options.output or default_output(
+        options.source, ops, options.target, bool(options.npu)
+    )
+    request = driver.Request(
+        source=options.source,
+        ops=ops,
+        npu=options.npu,
+        target=options.target,
+        architecture=architecture,
+        output=output,
+        fuse=not options.no_fuse,
+        strict=options.strict,
+        operands=options.operands,
+        entry=options.entry,
+        shapes=dict(options.shape or ()),
+        fast_math=options.fast_math,
+        prove=options.prove or options.strict_proof,
+        strict_proof=options.strict_proof,
+        firtool=options.firtool,
+        schedule=options.schedule,
+        compile_to=options.compile_to,
+    )
+    driver.compile(request)
+    if options.run:
+        from npu_compile.cli.run import run_and_print
+
+        return run_and_print(output)
+    return 0

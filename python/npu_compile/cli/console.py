@@ -1,0 +1,167 @@
+"""What the commands share: how errors, warnings and progress reach the user."""
+
+import argparse
+import errno
+import logging
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from npu_compile import __version__, progress
+from npu_compile.errors import CompileError, Location
+from npu_compile.files import split_line
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+_CONTEXT = 80  # characters quoted on each side of the column: a line of weights has millions
+_BOLD, _RED, _GREEN, _MAGENTA = "1", "1;31", "1;32", "1;35"
+
+
+def parser(prog: str, description: str) -> argparse.ArgumentParser:
+    made = argparse.ArgumentParser(prog=prog, description=description, allow_abbrev=False)
+    made.add_argument("--version", action="version", version=f"{prog} {__version__}")
+    return made
+
+
+def run_command(body: Callable[[], int]) -> int:
+    """Runs `body` and turns whatever goes wrong into a message and an exit status."""
+    try:
+        with _showing_logs(), _unwinding_on_termination():
+            status = body()
+            sys.stdout.flush()
+            return status
+    except CompileError as error:
+        print_error(error)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _discard_output()
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        print_error(_from_system(error))
+        _discard_output()
+    except MemoryError:
+        print_error(CompileError("out of memory", remedy="try a smaller program or NPU"))
+    except Exception as error:
+        if os.environ.get("NPU_COMPILE_TRACEBACK"):
+            raise
+        print_error(_internal(error))
+    return 1
+
+
+def print_error(error: CompileError) -> None:
+    where = _styled(f"{error.location}: ", _BOLD) if error.location else ""
+    lines = [f"{where}{_styled('error:', _RED)} {error.message}"]
+    if error.location:
+        lines += _quotation(error.location)
+    if error.remedy:
+        lines.append(f"{_styled('note:', _BOLD)} {error.remedy}")
+    print(*lines, sep="\n", file=sys.stderr)
+
+
+def _quotation(location: Location) -> list[str]:
+    parts = split_line(location)
+    if parts is None or not "".join(parts).strip():
+        return []
+    before, after = parts
+    before = before if len(before) <= _CONTEXT else "..." + before[-_CONTEXT:]
+    after = after if len(after) <= _CONTEXT else after[:_CONTEXT] + "..."
+    shown = "".join(c if c.isprintable() or c == "\t" else "?" for c in before + after)
+    margin = "".join(c if c == "\t" else " " for c in before)
+    return [shown, margin + _styled("^", _GREEN)]
+
+
+def _from_system(error: OSError) -> CompileError:
+    where = Location(str(error.filename)) if error.filename else None
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    remedy = "free some space for the output, the cache and $TMPDIR" if is_full else ""
+    return CompileError(error.strerror or str(error), where, remedy)
+
+
+def _internal(error: Exception) -> CompileError:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}:{frame.lineno}"
+    return CompileError(
+        f"internal error at {place}: {type(error).__name__}: {error}",
+        remedy="this is a bug in npu-compile; please report it, with what the same command "
+        "prints when NPU_COMPILE_TRACEBACK=1",
+    )
+
+
+def _discard_output() -> None:
+    """Python flushes stdout once more when it exits, and would complain again."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _is_terminal() -> bool:
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _styled(text: str, style: str) -> str:
+    return f"\x1b[{style}m{text}\x1b[0m" if _is_terminal() and not os.getenv("NO_COLOR") else text
+
+
+@contextmanager
+def _unwinding_on_termination() -> Iterator[None]:
+    """Lets `kill` and `timeout` clean up as Ctrl-C does."""
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+class _Display(logging.Handler):
+    """Prints warnings; on a terminal it also shows the innermost step that is under way."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.steps: list[str] = []
+        self.spinner: Status | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if record.levelno >= logging.WARNING:
+            self.hide()
+            print(f"{_styled('warning:', _MAGENTA)} {text}", file=sys.stderr)
+        elif record.name == progress.LOG.name:
+            self.steps = [*self.steps, text] if text else self.steps[:-1]
+        if self.steps and _is_terminal():
+            self.show(self.steps[-1])
+        else:
+            self.hide()
+
+    def show(self, doing: str) -> None:
+        from rich.console import Console  # slow to import, and a pipe never needs it
+        from rich.text import Text
+
+        self.spinner = self.spinner or Console(stderr=True).status("")
+        self.spinner.update(Text(doing))
+        self.spinner.start()
+
+    def hide(self) -> None:
+        if self.spinner:
+            self.spinner.stop()
+            self.spinner = None
+
+
+@contextmanager
+def _showing_logs() -> Iterator[None]:
+    logger, display = logging.getLogger("npu_compile"), _Display()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(display)
+    try:
+        yield
+    finally:
+        display.hide()
+        logger.removeHandler(display)

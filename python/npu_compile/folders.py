@@ -1,0 +1,202 @@
+"""Output folders: naming one, replacing one safely, and reading the NPU in an earlier one."""
+
+import fcntl
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from npu_compile.description import Npu
+from npu_compile.errors import CompileError, Location
+from npu_compile.files import location_in, read_text
+
+MANIFEST = ".npu-compile"  # the files that we wrote: the only ones that we replace or remove
+
+_ELSEWHERE = "choose another folder with -o"
+_REMAKE = "restore the folder from a copy, or make the NPU again"
+
+
+@dataclass(frozen=True)
+class ExistingNpu:
+    hw: Path
+    description: Npu
+
+
+def load_npu(path: Path) -> ExistingNpu:
+    file = find_description(path)
+    description = read_description(file)
+    listing = file.parent / "files.f"
+    names = read_text(listing).split("\n") if listing.is_file() else [listing.name]
+    for name in map(str.strip, names):
+        if name and not name.startswith(("+", "-", "/", "#")) and not (file.parent / name).exists():
+            raise CompileError(f"the NPU's {name} is missing", Location(str(file.parent)), _REMAKE)
+    return ExistingNpu(file.parent, description)
+
+
+def find_description(path: Path) -> Path:
+    """`path` is an output folder, its hw/, or the npu.json in that."""
+    for candidate in (path / "hw" / "npu.json", path / "npu.json", path):
+        if candidate.suffix == ".json" and candidate.is_file():
+            return candidate
+    raise CompileError(
+        "there is no NPU here: hw/npu.json is missing" if path.exists() else "no such folder",
+        Location(str(path)),
+        "name a folder that npu-compile made for the target npu, or its hw/",
+    )
+
+
+def read_description(file: Path) -> Npu:
+    text, where = read_text(file), Location(str(file))
+    try:
+        record = json.loads(text)
+    except json.JSONDecodeError as failure:
+        where = location_in(str(file), text, failure.lineno, failure.colno)
+        raise CompileError(
+            f"the NPU's description is damaged: {failure.msg}", where, _REMAKE
+        ) from None
+    version = record.get("format") if isinstance(record, dict) else None
+    known = Npu.model_fields["format"].default
+    if not isinstance(version, int):
+        raise CompileError("this is not an NPU's description: it has no format", where, _REMAKE)
+    if version > known:
+        message = f"the NPU's description has format {version}, but this compiler reads {known}"
+        raise CompileError(message, where, "upgrade npu-compile")
+    try:
+        return Npu.model_validate_json(text)
+    except ValidationError as failure:
+        fault = failure.errors()[0]
+        cause = ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
+        raise CompileError(f"the NPU's description is damaged: {cause}", where, _REMAKE) from None
+
+
+def default_output(
+    source: Path | None, ops: Sequence[Path], target: str, existing_npu: bool
+) -> Path:
+    """build/<stem>, with a suffix so that one kind of output does not replace another."""
+    named = source or ops[0]
+    stem = "stdin" if str(named) == "-" else named.stem
+    if target != "npu":
+        return Path("build", f"{stem}-{target}")
+    return Path("build", f"{stem}-on-npu" if existing_npu else stem)
+
+
+@contextmanager
+def output_folder(path: Path, keep: Sequence[Path] = ()) -> Iterator[Path]:
+    """Yields an empty folder, whose files move to `path` if the block ends without an exception.
+
+    They replace an earlier output there, and nothing else. `keep` names inputs, files or
+    folders, that must stay as they are.
+    """
+    _check_destination(path, keep)
+    with tempfile.TemporaryDirectory(prefix="npu-compile-") as scratch:
+        yield Path(scratch)
+        with ExitStack() as undo:
+            _make_folder(path, undo)
+            with _locked(path):
+                _replace(path, Path(scratch), keep)
+            undo.pop_all()
+
+
+def _check_destination(path: Path, keep: Sequence[Path]) -> None:
+    """What can be refused before the work is done."""
+    where = Location(str(path))
+    nearest = next(p for p in (path, *path.absolute().parents) if os.path.lexists(p))
+    if not nearest.is_dir():
+        what = "this" if nearest == path else f"'{nearest}'"
+        raise CompileError(
+            f"cannot write the output here: {what} is not a folder", where, _ELSEWHERE
+        )
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise CompileError(f"no permission to write in '{nearest}'", where, _ELSEWHERE)
+    for kept in keep:
+        if path.resolve().is_relative_to(kept.resolve()):
+            raise CompileError(f"the output would change '{kept}', an input", where, _ELSEWHERE)
+    _check_kept(path, _manifest(path), keep)
+
+
+def _check_kept(path: Path, names: set[Path], keep: Sequence[Path]) -> None:
+    folder = path.resolve()
+    for kept, resolved in ((kept, kept.resolve()) for kept in keep):
+        if any((folder / name).is_relative_to(resolved) for name in names):
+            message = f"the output would change '{kept}', an input"
+            raise CompileError(message, Location(str(path)), _ELSEWHERE)
+
+
+def _check_room(path: Path, new: set[Path], old: set[Path]) -> None:
+    """Refuses to overwrite a user's file, or to write through a link to somewhere else."""
+    for name in sorted(new | old):
+        blockers = [p for p in name.parents[:-1] if (path / p).is_symlink() or (path / p).is_file()]
+        if (path / name).is_dir() or (name not in old and os.path.lexists(path / name)):
+            blockers.append(name)
+        if blockers:
+            message = f"'{blockers[0]}' is in the way, and npu-compile did not write it"
+            raise CompileError(message, Location(str(path)), f"move it away, or {_ELSEWHERE}")
+
+
+def _replace(path: Path, scratch: Path, keep: Sequence[Path]) -> None:
+    new = {file.relative_to(scratch) for file in scratch.rglob("*") if file.is_file()}
+    old = _manifest(path)
+    _check_kept(path, new, keep)
+    _check_room(path, new, old)
+    # All that takes disk space comes first, beside the old output. Then only renames are left.
+    with tempfile.TemporaryDirectory(prefix=f"{MANIFEST}-", dir=path) as name, ExitStack() as undo:
+        staging = Path(name)
+        for number, file in enumerate(sorted(new)):
+            shutil.copyfile(scratch / file, staging / f"new{number}")
+        for label, files in (("both", new | old), ("final", new)):
+            (staging / label).write_text(json.dumps(sorted(map(str, files)), indent=0) + "\n")
+        _move(path / MANIFEST, staging / "earlier", undo)
+        _move(staging / "both", path / MANIFEST, undo)  # true even if we are killed from here on
+        for number, file in enumerate(sorted(old)):
+            _move(path / file, staging / f"old{number}", undo)
+        for number, file in enumerate(sorted(new)):
+            _make_folder((path / file).parent, undo)
+            _move(staging / f"new{number}", path / file, undo)
+        (staging / "final").replace(path / MANIFEST)
+        undo.pop_all()
+    for folder in sorted({parent for file in old for parent in file.parents[:-1]}, reverse=True):
+        _remove_if_empty(path / folder)
+
+
+def _manifest(path: Path) -> set[Path]:
+    try:
+        names = map(Path, json.loads((path / MANIFEST).read_bytes()))
+        return {name for name in names if name.parts and not {"/", ".."} & set(name.parts)}
+    except (OSError, TypeError, ValueError):
+        return set()
+
+
+def _move(source: Path, target: Path, undo: ExitStack) -> None:
+    if os.path.lexists(source):
+        undo.callback(lambda: os.path.lexists(target) and target.replace(source))
+        source.replace(target)
+
+
+def _make_folder(path: Path, undo: ExitStack) -> None:
+    for folder in (*reversed(path.parents), path):
+        if not folder.is_dir():
+            undo.callback(_remove_if_empty, folder)
+            folder.mkdir(exist_ok=True)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Makes two compiles into one folder take turns, where the file system can."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
