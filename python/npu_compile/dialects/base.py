@@ -77,7 +77,8 @@ def error_from(failure: ir.MLIRError) -> CompileError:
     if not failure.error_diagnostics:
         return CompileError(str(failure.message))
     first = failure.error_diagnostics[0]
-    return CompileError(str(first.message), source_location(first.location))
+    location = ir.Location.from_attr(first.location.attr)  # only this knows its own kind
+    return CompileError(str(first.message), source_location(location))
 
 
 def i64(value: int) -> ir.Attribute:

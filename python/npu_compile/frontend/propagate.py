@@ -4,7 +4,7 @@ A value that becomes static is cast back to its old type, so the IR is valid at 
 MLIR's canonicaliser moves these casts through most operations; this file has the others.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from torch_mlir import ir
@@ -14,6 +14,11 @@ from npu_compile.dialects.base import defining_op, entry_function, error_at, wal
 from npu_compile.dialects.passes import run_upstream
 
 _CASTS = ("tensor.cast", "memref.cast")
+_LOOPS = ("scf.for", "scf.while", "affine.for")
+
+# The canonicaliser takes it on trust that a loop keeps the shapes that it starts with. This
+# operation, which it does not know, hides those shapes, and holds that assumption until it is proved.
+_BARRIER = "npu.shape_barrier"
 
 
 class _Tie(NamedTuple):
@@ -53,29 +58,42 @@ def refine(value: ir.Value, static: ir.Type) -> None:
     value.set_type(static)
 
 
-def propagate(module: ir.Module) -> None:
-    """Raises a CompileError where two shapes contradict each other."""
-    entry = entry_function(module)
-    _update_signature(entry)
-    for function in walk(module, "func.func"):
-        if function != entry:
-            function.attributes["sym_visibility"] = ir.StringAttr.get("private")
-    run_upstream(module, "symbol-dce")
-    if walk(module, "func.call"):  # each call may have shapes of its own
-        run_upstream(module, "inline")
+def propagate(module: ir.Module) -> list[ir.Operation]:
+    """Returns the loops that may change a shape. Contradicting shapes are a CompileError."""
+    _update_signature(entry_function(module))
+    _inline_calls(module)
+    for loop in walk(module, *_LOOPS):
+        for position, value in enumerate(loop.operands):
+            if is_dynamic(value.type):
+                _convert_operand(loop, position, value.type, _barrier)
     progress = True
     while progress:
         before = _dynamic_sizes(module)
         _infer_tosa(module)
         run_upstream(module, "resolve-shaped-type-result-dims", "canonicalize")
+        changes = [_lift(barrier) for barrier in walk(module, _BARRIER)]
+        changes += [_apply(tie) for op in walk(module) for tie in _ties(op)]
+        changes += [_infer_result(op) for op in walk(module, *_SHAPE_RULES)]
         _check_agreement(module)
-        tied = [_apply(tie) for op in walk(module) for tie in _ties(op)]
-        reshaped = [
-            _infer_from_sizes(op) for op in walk(module, "tensor.reshape", "memref.reshape")
-        ]
-        progress = any(tied) or any(reshaped) or _dynamic_sizes(module) < before
-    _update_signature(entry_function(module))
-    run_upstream(module, "canonicalize")
+        progress = any(changes) or _dynamic_sizes(module) < before
+    unproved = [b.parent for b in walk(module, _BARRIER) if not is_dynamic(b.result.type)]
+    if not unproved:
+        for barrier in walk(module, _BARRIER):
+            _replace(barrier, barrier.operands[0])
+        _update_signature(entry_function(module))
+        run_upstream(module, "canonicalize")
+    return unproved
+
+
+def _inline_calls(module: ir.Module) -> None:
+    """Each call may have shapes of its own. What the entry does not call is dropped."""
+    entry = entry_function(module)
+    for function in walk(module, "func.func"):
+        if function != entry:
+            function.attributes["sym_visibility"] = ir.StringAttr.get("private")
+    run_upstream(module, "symbol-dce")
+    if walk(module, "func.call"):
+        run_upstream(module, "inline{default-pipeline=cse}")
 
 
 def _dynamic_sizes(module: ir.Module) -> int:
@@ -120,9 +138,8 @@ def _check_agreement(module: ir.Module) -> None:
                 user = next((use.owner for use in op.result.uses), op)
                 raise error_at(user, f"a {source.type} is used as a {wanted}")
     for op in walk(module, "cf.assert"):
-        condition = defining_op(op.operands[0])
-        is_false = condition is not None and condition.name == "arith.constant"
-        if is_false and op.parent.name == "func.func":  # a true one has been folded away
+        is_false = _constant(op.operands[0]) is not None  # a true one has been folded away
+        if is_false and op.parent.name == "func.func":
             raise error_at(op, op.attributes["msg"].value)
 
 
@@ -154,14 +171,17 @@ def _apply(tie: _Tie) -> bool:
     """Whether anything became static."""
     if not is_dynamic(tie.values[0].type):
         return False
-    sources = [source for value in tie.witnesses if (source := static_source(value)) is not None]
+    sources = [source for v in tie.witnesses if (source := static_source(_behind(v))) is not None]
     if len(sources) < len(tie.witnesses) or any(_has_layout(source.type) for source in sources):
         return False
     shape = sources[0].type.shape
     for op, position in tie.operands:
-        with ir.InsertionPoint(op), op.location:
-            value = op.operands[position]
-            op.operands[position] = _cast(value, with_shape(value.type, shape))
+        value = op.operands[position]
+        static = with_shape(value.type, shape)
+        if _behind(value) != value:
+            _replace(value.owner, _behind(value))
+        is_known = static_source(op.operands[position]) is not None
+        _convert_operand(op, position, static, _cast if is_known else _barrier)
     for value in tie.values:
         refine(value, with_shape(value.type, shape))
     return True
@@ -171,13 +191,79 @@ def _has_layout(shaped: ir.ShapedType) -> bool:
     return bool(shaped != with_shape(shaped, shaped.shape))
 
 
-def _infer_from_sizes(reshape: ir.Operation) -> bool:
-    sizes = defining_op(reshape.operands[1])
-    if not is_dynamic(reshape.result.type) or sizes is None or sizes.name != "arith.constant":
+def _convert_operand(
+    op: ir.Operation, position: int, type_: ir.Type, convert: Callable[..., ir.Value]
+) -> None:
+    with ir.InsertionPoint(op), op.location:
+        op.operands[position] = convert(op.operands[position], type_)
+
+
+def _barrier(value: ir.Value, type_: ir.Type) -> ir.Value:
+    return ir.Operation.create(_BARRIER, [type_], [value]).result
+
+
+def _behind(value: ir.Value) -> ir.Value:
+    producer = defining_op(value)
+    return producer.operands[0] if producer is not None and producer.name == _BARRIER else value
+
+
+def _lift(barrier: ir.Operation) -> bool:
+    """Turns an assumed shape into a cast, once the real one is known."""
+    if is_dynamic(barrier.result.type) or static_source(barrier.operands[0]) is None:
         return False
-    shape = [int(size) for size in sizes.attributes["value"]]
-    if (source := static_source(reshape.operands[0])) is None or min(shape, default=0) < 0:
-        return False
-    reshape.operands[0] = source  # so that the verifier counts the elements
-    refine(reshape.result, with_shape(reshape.result.type, shape))
+    _convert_operand(barrier, 0, barrier.result.type, _cast)
+    _replace(barrier, barrier.operands[0])
     return True
+
+
+def _replace(op: ir.Operation, value: ir.Value) -> None:
+    op.result.replace_all_uses_with(value)
+    op.erase()
+
+
+def _infer_result(op: ir.Operation) -> bool:
+    sources = [static_source(value) for value in op.operands]
+    if not is_dynamic(op.result.type) or any(source is None for source in sources):
+        return False
+    if (shape := _SHAPE_RULES[op.name](op, sources)) is None or min(shape, default=0) < 0:
+        return False
+    for position, source in enumerate(sources):  # so that the verifier compares the sizes
+        op.operands[position] = source
+    if op.name == "tensor.splat":  # it takes an operand for each dynamic size
+        with ir.InsertionPoint(op), op.location:
+            static = tensor.SplatOp(with_shape(op.result.type, shape), sources[0], []).result
+            _replace(op, _cast(static, op.result.type))
+    else:
+        refine(op.result, with_shape(op.result.type, shape))
+    return True
+
+
+def _constant(value: ir.Value) -> ir.Attribute | None:
+    producer = defining_op(value)
+    is_constant = producer is not None and producer.name == "arith.constant"
+    return value.owner.attributes["value"] if is_constant else None
+
+
+def _reshaped(_: ir.Operation, operands: list[ir.Value]) -> list[int] | None:
+    sizes = _constant(operands[1])
+    return None if sizes is None else [int(size) for size in sizes]
+
+
+def _concatenated(op: ir.Operation, operands: list[ir.Value]) -> list[int] | None:
+    shape, axis = list(operands[0].type.shape), op.attributes["dim"].value
+    shape[axis] = sum(operand.type.shape[axis] for operand in operands)
+    return shape
+
+
+def _splatted(op: ir.Operation, operands: list[ir.Value]) -> list[int] | None:
+    given = [size.value for size in map(_constant, operands[1:]) if size is not None]
+    if len(given) < len(operands) - 1:
+        return None
+    return [size if size >= 0 else given.pop(0) for size in op.result.type.shape]
+
+
+_SHAPE_RULES = {
+    "tensor.concat": _concatenated,
+    "tensor.reshape": _reshaped,
+    "tensor.splat": _splatted,
+}

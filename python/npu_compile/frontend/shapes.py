@@ -37,13 +37,16 @@ def pin_shapes(module: ir.Module, shapes: Shapes) -> None:
     for argument in dynamic:
         refine(argument, with_shape(argument.type, pinned[argument.arg_number]))
     try:
-        propagate(module)
+        changing = propagate(module)
     except CompileError as conflict:
         raise CompileError(
             f"the shapes do not agree: {conflict.message}",
             conflict.location,
             "check the sizes that --shape gives" if dynamic else "",
         ) from None
+    if changing:
+        remedy = "what a loop carries must keep its shape, also with --shape"
+        raise error_at(changing[0], "a shape may change from one iteration to the next", remedy)
     _check_static(module)
 
 
@@ -109,13 +112,6 @@ def _check_static(module: ir.Module) -> None:
         values = list(op.results) if needs_memory else []
         if op.name == "func.return" and op.parent == entry:
             values += op.operands
-        if op.name == "scf.yield":  # a loop was assumed to keep its shape: that must be proved
-            casts = (v.owner for v in op.operands if not isinstance(v.owner, ir.Block))
-            values += [
-                c.operands[0]
-                for c in casts
-                if c.name == "tensor.cast" and not is_dynamic(c.result.type)
-            ]
         for value in values:
             if is_dynamic(value.type) and static_source(value) is None:
                 raise error_at(
