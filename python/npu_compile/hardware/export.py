@@ -5,6 +5,7 @@ from pathlib import Path
 
 from npu_compile.errors import CompileError
 from npu_compile.hardware.circt import ir, library, passmanager
+from npu_compile.toolchain.firtool import export_with
 
 LOWERING = "lower-seq-to-sv,hw.module(hw-cleanup,prettify-verilog)"
 
@@ -15,7 +16,10 @@ def export(top: ir.Module, firtool: Path | None = None) -> dict[str, str]:
     names = [f"{op.name.value}.sv" for op in top.body if op.operation.name == "hw.module"]
     with tempfile.TemporaryDirectory(prefix="npu-export-") as scratch:
         folder = Path(scratch)
-        _export_in_process(top, folder)
+        if firtool is None:
+            _export_in_process(top, folder)
+        else:
+            export_with(firtool, str(top), LOWERING, folder)
         if missing := [name for name in names if not (folder / name).is_file()]:
             raise CompileError(f"{firtool or 'CIRCT'} did not write {missing[0]}")
         return {name: (folder / name).read_text(encoding="utf-8") for name in names}

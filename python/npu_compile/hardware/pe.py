@@ -1,0 +1,136 @@
+"""One lane's PE as a CIRCT module."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+
+from npu_compile.hardware import circt
+from npu_compile.hardware.circt import comb, ir
+from npu_compile.hardware.pe_netlist import REGISTER, STREAM, SWITCHES, Cell, Netlist
+from npu_compile.hardware.pe_stages import Schedule, schedule
+from npu_compile.hardware.pe_units import UNITS, Modes, Switch, multiplex
+from npu_compile.phs.bits import CONSTANT, ONE, Bits, Run, index_of, runs, source_of
+from npu_compile.phs.datapath import MODE, OUTPUTS, Choice, Datapath, Port
+
+_PREDICATES = {"eq": 0, "slt": 2}  # as `comb.icmp` numbers them
+
+
+@dataclass(frozen=True)
+class Pe:
+    op: ir.OpView
+    stages: int
+    depth: int  # estimated gate levels of the longest stage
+
+
+def build_pe(datapath: Datapath, name: str, stages: int | None = None, depth: int = 48) -> Pe:
+    """With no number of `stages`, as few as keep each within `depth` gate levels."""
+    gates = Gates(datapath)
+    cells = gates.net.cells
+    plan = schedule(cells, gates.results, stages, depth)
+    ports = {"clk_i": 1, "enable_i": plan.registers} if plan.registers else {}
+    ports |= {cell.name: cell.width for cell in cells if not cell.operands}
+    with circt.module(name, ports) as module:
+        results = Emitter(module, cells, plan).emit(gates.results)
+        module.outputs({f"result_{k}_o": value for k, value in enumerate(results)})
+    return Pe(module.op, plan.registers, plan.levels)
+
+
+class Gates:
+    """The netlist of a datapath."""
+
+    def __init__(self, datapath: Datapath) -> None:
+        self.net = net = Netlist()
+        self.values = [
+            net.input(kind, f"{kind}_{k}_i", width)
+            for kind, widths in ((STREAM, datapath.streams), (REGISTER, datapath.registers))
+            for k, width in enumerate(widths)
+        ]
+        bits = net.input(SWITCHES, "switches_i", datapath.switch_bits) if datapath.choices else ()
+        ends = zip(datapath.choices, datapath.switches, accumulate(datapath.switches), strict=True)
+        self.switches = {choice: bits[end - width : end] for choice, width, end in ends}
+        for number, (name, unit) in enumerate(
+            zip(datapath.unit_names, datapath.units, strict=True)
+        ):
+            operands = [
+                self._port((number, k), port, f"{name}_{'abc'[k]}")
+                for k, port in enumerate(unit.operands)
+            ]
+            net.scope = name
+            modes = Modes(unit.modes, self._switch((number, MODE)))
+            self.values.append(UNITS[unit.kind](net, modes, unit.width, *operands))
+        self.results = [
+            self._port((OUTPUTS, k), port, f"result{k}") for k, port in enumerate(datapath.outputs)
+        ]
+
+    def _switch(self, choice: Choice) -> Switch:
+        return Switch(self.net, self.switches.get(choice, ()))
+
+    def _port(self, choice: Choice, port: Port, name: str) -> Bits:
+        self.net.scope = name
+        options = tuple(
+            tuple(b if b <= ONE else self.values[source_of(b)][index_of(b)] ^ b & 1 for b in option)
+            for option in port
+        )
+        return multiplex(self.net, options, self._switch(choice))
+
+
+class Emitter:
+    """Builds the cells stage by stage. A register holds only the bits that are read later."""
+
+    def __init__(self, module: circt.Module, cells: Sequence[Cell], plan: Schedule) -> None:
+        self.module, self.cells, self.plan = module, cells, plan
+        # For each cell: its value in the current stage, and which of its bits that holds.
+        self.values: dict[int, tuple[ir.Value, Sequence[int]]] = {}
+        self.made: dict[Bits, ir.Value] = {}
+
+    def emit(self, results: Sequence[Bits]) -> list[ir.Value]:
+        stages, last = self.plan.stages, self.plan.registers
+        order = sorted(stages, key=lambda number: (stages[number], number))
+        reads = [(stages[n], bits) for n in order for bits in self.cells[n].operands]
+        reads += [(last, bits) for bits in results]
+        last_read = {bit & ~1: stage for stage, bits in reads for bit in bits if bit > ONE}
+        for stage in range(last + 1):
+            for number in (n for n in order if stages[n] == stage):
+                cell = self.cells[number]
+                self.values[number] = self._cell(cell), range(cell.width)
+            if stage < last:
+                self._register(stage, sorted(bit for bit, at in last_read.items() if at > stage))
+        return [self._vector(bits) for bits in results]
+
+    def _register(self, stage: int, bits: Sequence[int]) -> None:
+        enable = circt.extract(self.module["enable_i"], stage, 1)
+        for number, group in groupby(bits, source_of):
+            cell, held = self.cells[number], tuple(group)
+            if number in self.values and not cell.steady:
+                name = f"{cell.name.removesuffix('_i')}_q{stage}"
+                value = circt.register(self._vector(held), self.module["clk_i"], enable, name)
+                self.values[number] = value, [index_of(bit) for bit in held]
+        self.made = {}
+
+    def _cell(self, cell: Cell) -> ir.Value:
+        if not cell.operands:
+            return self.module[cell.name]
+        operands = [self._vector(bits) for bits in cell.operands]
+        if cell.operation in _PREDICATES:
+            predicate = ir.IntegerAttr.get(circt.integer(64), _PREDICATES[cell.operation])
+            op = comb.ICmpOp(predicate, *operands)
+        else:
+            op = ir.Operation.create(
+                f"comb.{cell.operation}", [circt.integer(cell.width)], operands
+            )
+        return circt.named(op.result, cell.name)
+
+    def _vector(self, bits: Bits) -> ir.Value:
+        if bits not in self.made:
+            self.made[bits] = circt.concat([self._run(run) for run in runs(bits)])
+        return self.made[bits]
+
+    def _run(self, run: Run) -> ir.Value:
+        length = len(run.bits)
+        if run.source == CONSTANT:
+            return circt.constant(length, run.pattern)
+        whole, held = self.values[run.source]
+        value = circt.extract(whole, held.index(run.low), 1 if run.repeats else length)
+        if run.inverts:
+            value = comb.XorOp([value, circt.constant(circt.width(value), -1)]).result
+        return comb.ReplicateOp(circt.integer(length), value).result if run.repeats else value

@@ -1,0 +1,93 @@
+"""From a kernel's operations to a graph of units."""
+
+from collections.abc import Collection
+
+from npu_compile.phs.bits import ZERO, Bits, inverted, literal, resized, trimmed, unsigned
+from npu_compile.phs.graph import REGISTER, STREAM, Graph, GraphBuilder
+from npu_compile.phs.kernel import Constant, Input, Kernel, Operation
+from npu_compile.phs.operations import (
+    COUNTS,
+    DIVISIONS,
+    OPERATIONS,
+    SHIFTS,
+    Scalar,
+    bit_width,
+    spelling,
+)
+from npu_compile.phs.units import KINDS, ORDERS
+
+# A multiplication by a constant of at most so many signed digits becomes shifts and adds.
+POWERS_OF_TWO, FEW_TERMS, ANY_TERMS = 1, 4, 256
+
+
+def lower(kernel: Kernel, most_terms: int = POWERS_OF_TWO, kept: Collection[int] = ()) -> Graph:
+    """The `kept` operations take a unit even where a constant operand makes them mere wiring."""
+    builder = GraphBuilder()
+    live = kernel.cone(kernel.results)
+    values: dict[int, Bits] = {}
+    for number, node in enumerate(kernel.nodes):
+        width = bit_width(node.type)
+        if isinstance(node, Input):
+            values[number] = builder.input(REGISTER if node.uniform else STREAM, width or 1)
+        elif isinstance(node, Constant):
+            values[number] = literal(node.bits, width)
+        elif number in live:
+            builder.folding = number not in kept
+            scalar, operands = simplified(node, kernel)
+            result = apply(builder, scalar, [values[n] for n in operands], most_terms)
+            values[number] = resized(result, width)
+    return Graph(tuple(builder.nodes), tuple(values[result] for result in kernel.results))
+
+
+def simplified(operation: Operation, kernel: Kernel) -> tuple[Scalar, tuple[int, ...]]:
+    """Sees a minimum or maximum in a choice between the two sides of a comparison."""
+    if operation.name == "arith.select":
+        test, choices = kernel.nodes[operation.operands[0]], operation.operands[1:]
+        if isinstance(test, Operation) and test.operands in (choices, choices[::-1]):
+            compare = OPERATIONS[spelling(test)]
+            if compare.mode in ORDERS:
+                least = (compare.mode in ("lt", "le")) == (test.operands == choices)
+                name = f"arith.{'min' if least else 'max'}{'s' if compare.signed else 'u'}i"
+                return OPERATIONS[name], choices
+    return OPERATIONS[spelling(operation)], operation.operands
+
+
+def apply(builder: GraphBuilder, scalar: Scalar, typed: list[Bits], most_terms: int) -> Bits:
+    mode = scalar.mode
+    a, *others = [trimmed(bits) if scalar.signed else unsigned(bits) for bits in typed]
+    if mode == "cast":
+        return a
+    if mode == "abs":
+        return builder.select(a[-1], builder.subtract((ZERO,), a), a)
+    if mode in COUNTS:
+        return builder.count(_counted(builder, mode, typed[0]))
+    if mode == "select":
+        return builder.select(a[0], others[0], others[1])
+    (b,) = others
+    if mode in SHIFTS:
+        # A shift by the width or more is undefined, so the amount's upper bits do not matter.
+        amount = unsigned(typed[1][: (len(typed[0]) - 1).bit_length()])
+        return builder.shift(mode, a, amount)
+    if mode in DIVISIONS:
+        return builder.divide(mode, a, b)
+    if mode in ("min", "max"):
+        return builder.extreme(mode, a, b)
+    if mode == "mul":
+        return builder.multiply(a, b, most_terms)
+    if KINDS[mode] == "comparator":
+        return (builder.compare(mode, a, b),)
+    if KINDS[mode] == "logic":
+        return builder.logic(mode, a, b)
+    return builder.add(a, b) if mode == "add" else builder.subtract(a, b)
+
+
+def _counted(builder: GraphBuilder, mode: str, bits: Bits) -> Bits:
+    """A vector with a one for each bit that the operation counts."""
+    if mode == "count":
+        return bits
+    width = len(bits)
+    for step in range((width - 1).bit_length()):  # spreads each one towards the far end
+        gap = (ZERO,) * (1 << step)
+        moved = bits[len(gap) :] + gap if mode == "leading" else (gap + bits)[:width]
+        bits = resized(builder.logic("or", unsigned(bits), unsigned(moved)), width)
+    return inverted(bits)

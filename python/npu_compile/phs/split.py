@@ -1,0 +1,238 @@
+"""Cuts a kernel into the fewest jobs, and leaves to the core only what the PE cannot do."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+from npu_compile.phs.datapath import Datapath, Mapping
+from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder, Operation
+from npu_compile.phs.mapping import map_kernel
+from npu_compile.phs.operations import fits_port, scalar_of
+from npu_compile.phs.queries import describe, has_units
+
+__all__ = ["Origin", "Piece", "Split", "describe", "split_kernel"]
+
+MOST_STREAMS, MOST_RESULTS = 16, 8
+COPY = "linalg.yield"  # the operation that passes an input, a constant or a repeated result on
+SMALL_CONES = 48  # tried for each value, besides those that are a run of the kernel's operations
+GOOD_CONES = 6  # kept for each value
+BEAM = 64
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Result `number` of an earlier piece; with no piece, the whole kernel's input `number`."""
+
+    piece: int | None
+    number: int
+
+
+@dataclass(frozen=True)
+class Piece:
+    kernel: Kernel
+    sources: tuple[Origin, ...]  # one for each of its inputs
+    mapping: Mapping | None
+    missing: Operation | None  # the operation of `kernel` for which it is left to the core
+
+    @property
+    def on_core(self) -> bool:
+        return self.missing is not None
+
+
+@dataclass(frozen=True)
+class Split:
+    pieces: tuple[Piece, ...]
+    results: tuple[Origin, ...]
+
+
+class Part(NamedTuple):
+    """A piece while it is being chosen. Two parts may both compute a node."""
+
+    nodes: frozenset[int]
+    roots: tuple[int, ...]
+    leaves: tuple[int, ...]
+    on_core: bool = False
+    mapping: Mapping | None = None
+
+
+def split_kernel(datapath: Datapath | None, kernel: Kernel) -> Split:
+    """With no datapath, a piece may be anything that a PE could be built for."""
+    fits, mapping = _fit(datapath, kernel)
+    if not fits:
+        return Splitter(datapath, _with_copies(kernel)).split()
+    sources = tuple(Origin(None, number) for number in range(len(kernel.inputs)))
+    results = tuple(Origin(0, number) for number in range(len(kernel.results)))
+    return Split((Piece(kernel, sources, mapping, None),), results)
+
+
+def _fit(datapath: Datapath | None, kernel: Kernel) -> tuple[bool, Mapping | None]:
+    if datapath is not None:
+        mapping = map_kernel(datapath, kernel)
+        return mapping is not None, mapping
+    live = kernel.cone(kernel.results)
+    streams = sum(n in live and not each.uniform for n, each in enumerate(kernel.inputs))
+    small = streams <= MOST_STREAMS and len(kernel.results) <= MOST_RESULTS
+    return small and has_units(kernel), None
+
+
+def _with_copies(kernel: Kernel) -> Kernel:
+    """The kernel with an operation of its own behind each result."""
+    nodes, results = list(kernel.nodes), []
+    for result in kernel.results:
+        if result in results or not isinstance(nodes[result], Operation):
+            nodes.append(Operation(COPY, (result,), nodes[result].type))
+            results.append(len(nodes) - 1)
+        else:
+            results.append(result)
+    return Kernel(tuple(nodes), tuple(results))
+
+
+class Splitter:
+    """Covers the kernel with cones of one result each, then joins those that fit one job."""
+
+    def __init__(self, datapath: Datapath | None, kernel: Kernel) -> None:
+        self.datapath, self.kernel = datapath, kernel
+        self.operations = {
+            number: node for number, node in enumerate(kernel.nodes) if isinstance(node, Operation)
+        }
+        self._fits: dict[Kernel, tuple[bool, Mapping | None]] = {}
+
+    def split(self) -> Split:
+        parts = self._cover()
+        while joined := self._join_two(parts):
+            parts = joined
+        origins = {number: Origin(None, number) for number in range(len(self.kernel.inputs))}
+        pieces: list[Piece] = []
+        for part in parts:
+            kernel, sources = self._kernel(part), tuple(origins[leaf] for leaf in part.leaves)
+            missing = self._missing(part, kernel) if part.on_core else None
+            origins |= {root: Origin(len(pieces), k) for k, root in enumerate(part.roots)}
+            pieces.append(Piece(kernel, sources, part.mapping, missing))
+        return Split(tuple(pieces), tuple(origins[result] for result in self.kernel.results))
+
+    def _cover(self) -> list[Part]:
+        """From the last node back, the best few covers by the values that they still need."""
+        covers: dict[frozenset[int], list[Part]] = {frozenset(self.kernel.results): []}
+        for root in reversed(self.operations):
+            if not any(root in needed for needed in covers):
+                continue
+            choices = self._choices(root)
+            grown = [(needed, parts) for needed, parts in covers.items() if root not in needed]
+            grown += [
+                (needed - {root} | self.operations.keys() & part.leaves, [part, *parts])
+                for needed, parts in covers.items()
+                if root in needed
+                for part in choices
+            ]
+            covers = {}
+            for needed, parts in sorted(grown, key=lambda each: self._badness(*each)):
+                if len(covers) < BEAM:
+                    covers.setdefault(frozenset(needed), parts)
+        return covers[frozenset()]
+
+    def _badness(self, needed: Collection[int], parts: list[Part]) -> tuple[int, float, int]:
+        left = len(self.kernel.cone(list(needed)) & self.operations.keys())
+        on_core = sum(len(part.nodes) for part in parts if part.on_core)
+        return on_core, len(parts) + left / 4, sum(len(part.leaves) for part in parts)
+
+    def _choices(self, root: int) -> list[Part]:
+        """The largest cones of `root` that map, its smallest, and leaving it to the core."""
+        least = self._part(self._closed({root}), (root,))
+        cones = sorted(dict.fromkeys(self._cones(root)), key=len, reverse=True)
+        parts = (self._mapped(self._part(cone, (root,))) for cone in cones if cone != least.nodes)
+        good = [*islice(filter(None, parts), GOOD_CONES), self._mapped(least)]
+        return [*filter(None, good), least._replace(on_core=True)]
+
+    def _cones(self, root: int) -> Iterator[frozenset[int]]:
+        cone = self._closed({root})
+        small = [cone]
+        while inner := self._absorbable(cone):
+            cone = self._closed(cone | {max(inner)})
+            yield cone
+        for cone in small:
+            for leaf in self._absorbable(cone):
+                larger = self._closed(cone | {leaf})
+                if len(small) < SMALL_CONES and larger not in small:
+                    small.append(larger)
+                    yield larger
+
+    def _leaves(self, nodes: Collection[int]) -> list[int]:
+        operands = {operand for number in nodes for operand in self.operations[number].operands}
+        outside = sorted(operands.difference(nodes))
+        return [n for n in outside if not isinstance(self.kernel.nodes[n], Constant)]
+
+    def _absorbable(self, cone: frozenset[int]) -> list[int]:
+        leaves = (leaf for leaf in self._leaves(cone) if leaf in self.operations)
+        return [leaf for leaf in leaves if scalar_of(self.operations[leaf], self.kernel)]
+
+    def _closed(self, nodes: Collection[int]) -> frozenset[int]:
+        """With the operations behind every value that is too wide to pass through memory."""
+        wide = [
+            leaf
+            for leaf in self._leaves(nodes)
+            if leaf in self.operations and not fits_port(self.operations[leaf].type)
+        ]
+        return self._closed({*nodes, *wide}) if wide else frozenset(nodes)
+
+    def _part(self, nodes: frozenset[int], roots: tuple[int, ...]) -> Part:
+        return Part(nodes, roots, tuple(self._leaves(nodes)))
+
+    def _mapped(self, part: Part) -> Part | None:
+        kernel = self._kernel(part)
+        if kernel not in self._fits:
+            self._fits[kernel] = _fit(self.datapath, kernel)
+        fits, mapping = self._fits[kernel]
+        return part._replace(mapping=mapping) if fits else None
+
+    def _kernel(self, part: Part) -> Kernel:
+        builder, nodes = KernelBuilder(), self.kernel.nodes
+        numbers = {
+            leaf: builder.add(Input(nodes[leaf].type) if leaf in self.operations else nodes[leaf])
+            for leaf in part.leaves
+        }
+        for number in sorted(part.nodes):
+            node = self.operations[number]
+            operands = tuple(
+                numbers[n] if n in numbers else builder.add(nodes[n]) for n in node.operands
+            )
+            copies = node.name == COPY
+            numbers[number] = (
+                operands[0] if copies else builder.add(replace(node, operands=operands))
+            )
+        return builder.finish([numbers[root] for root in part.roots])
+
+    def _missing(self, part: Part, kernel: Kernel) -> Operation:
+        """A cast is rarely what a user must add, so it is blamed last."""
+
+        def blame(operation: Operation) -> int:
+            scalar = scalar_of(operation, kernel)
+            return 0 if scalar is None else 2 if scalar.mode == "cast" else 1
+
+        copy = Operation(COPY, kernel.results[:1], self.operations[part.roots[0]].type)
+        return min(kernel.operations, key=blame, default=copy)
+
+    def _join_two(self, parts: list[Part]) -> list[Part] | None:
+        for later, second in enumerate(parts):
+            for earlier, first in reversed(list(enumerate(parts[:later]))):
+                if first.on_core != second.on_core:
+                    continue
+                others = [part for k, part in enumerate(parts) if k not in (earlier, later)]
+                wanted = {*self.kernel.results, *(leaf for part in others for leaf in part.leaves)}
+                roots = tuple(root for root in (*first.roots, *second.roots) if root in wanted)
+                both = self._part(first.nodes | second.nodes, roots)
+                if self._in_order([*others, both]) is None:
+                    continue
+                joined = both._replace(on_core=True) if first.on_core else self._mapped(both)
+                if joined:
+                    return self._in_order([*others[:earlier], joined, *others[earlier:]])
+        return None
+
+    def _in_order(self, parts: list[Part]) -> list[Part] | None:
+        """Each part after those that it reads; None if two need each other."""
+        made, ordered, waiting = set(range(len(self.kernel.inputs))), [], list(parts)
+        while ready := next((part for part in waiting if made.issuperset(part.leaves)), None):
+            waiting.remove(ready)
+            ordered.append(ready)
+            made.update(ready.roots)
+        return None if waiting else ordered

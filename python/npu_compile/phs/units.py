@@ -1,0 +1,106 @@
+"""The kinds of unit in a PE, and what each can be switched to.
+
+Every unit reads its operands as signed numbers, computes exactly, and keeps the low bits of the
+result. An unsigned operand is wired with a zero on top, so one unit serves both signs and every
+narrower width.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from npu_compile.phs.bits import Bits, inverted, literal, ones, resized, trimmed, value_of
+from npu_compile.phs.operations import DIVISIONS, OPERATIONS, SHIFTS
+
+ORDERS = ("lt", "le", "gt", "ge")
+MODES = {
+    "adder": ("add", "sub"),
+    "multiplier": ("mul",),
+    "logic": ("and", "or", "xor"),
+    "comparator": (*ORDERS, "eq", "ne"),
+    "selector": ("select",),
+    "shifter": SHIFTS,
+    "divider": DIVISIONS,
+    "counter": ("count",),
+}
+KINDS = {mode: kind for kind, modes in MODES.items() for mode in modes}
+
+# The signed operation that each mode is: the first in the table.
+SPELLINGS = {
+    mode: next(key for key, scalar in OPERATIONS.items() if scalar.mode == mode) for mode in KINDS
+}
+SCALARS = {mode: OPERATIONS[key] for mode, key in SPELLINGS.items()}
+
+MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+OPPOSITE = {"lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "eq": "ne", "ne": "eq"}
+
+# How each mode passes one operand through: which, and the constant on each other one.
+NEUTRAL: dict[str, tuple[tuple[int, dict[int, int]], ...]] = {
+    "add": ((0, {1: 0}), (1, {0: 0})),
+    "sub": ((0, {1: 0}),),
+    "mul": ((0, {1: 1}), (1, {0: 1})),
+    "and": ((0, {1: -1}), (1, {0: -1})),
+    "or": ((0, {1: 0}), (1, {0: 0})),
+    "xor": ((0, {1: 0}), (1, {0: 0})),
+    "select": ((1, {0: -1}), (2, {0: 0})),
+    "shl": ((0, {1: 0}),),
+    "shr": ((0, {1: 0}),),
+    "div": ((0, {1: 1}),),
+    "floordiv": ((0, {1: 1}),),
+    "ceildiv": ((0, {1: 1}),),
+}
+
+EVERY_BIT = -1
+
+
+class Need(NamedTuple):
+    """What an operand must be: `bits`, extended by their sign, wherever `care` has a one."""
+
+    bits: Bits
+    care: int = EVERY_BIT
+
+
+class Form(NamedTuple):
+    """One way to set a unit."""
+
+    mode: str
+    needs: tuple[Need, ...]
+
+
+def needs(mode: str, operands: tuple[Bits, ...], used: int) -> tuple[Need, ...]:
+    """The operands, narrowed to what the result's `used` bits depend on."""
+    below = ones(used.bit_length())
+    if mode in ("add", "sub", "mul"):
+        cares = [below, below]
+    elif mode == "shl":
+        cares = [below, EVERY_BIT]
+    elif mode == "select":
+        cares = [EVERY_BIT, used, used]
+    else:
+        cares = [used if KINDS[mode] == "logic" else EVERY_BIT] * len(operands)
+    return tuple(map(narrowed, operands, cares))
+
+
+def narrowed(bits: Bits, care: int) -> Need:
+    if care == EVERY_BIT:
+        return Need(bits)
+    bits = trimmed(resized(bits, care.bit_length()))
+    # A port may end at any of the sign's copies, and then stands for those above it.
+    return Need(bits, care | ones(care.bit_length()) & ~ones(len(bits) - 1))
+
+
+def forms(mode: str, operands: tuple[Bits, ...], used: int) -> list[Form]:
+    """Every setting of a unit that gives the `used` bits of this operation."""
+    found = (Form(m, needs(m, each, used)) for m, each in _equivalents(mode, operands))
+    return list(dict.fromkeys(found))
+
+
+def _equivalents(mode: str, operands: tuple[Bits, ...]) -> Iterator[tuple[str, tuple[Bits, ...]]]:
+    yield mode, operands
+    if SCALARS[mode].commutative or mode in MIRRORED:
+        yield MIRRORED.get(mode, mode), operands[::-1]
+    if mode == "select":
+        yield mode, (inverted(operands[0]), operands[2], operands[1])
+    if mode == "add":
+        for variable, other in (operands, operands[::-1]):
+            if (value := value_of(other)) is not None:
+                yield "sub", (variable, literal(-value))

@@ -1,0 +1,217 @@
+"""Kernels for tests: written as text or drawn at random, and checked on a PE's CIRCT module."""
+
+import math
+import operator
+import random
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from npu_compile.dialects.base import context, ir, walk
+from npu_compile.hardware import circt
+from npu_compile.hardware.pe import build_pe
+from npu_compile.phs.bits import ones
+from npu_compile.phs.bodies import read_body
+from npu_compile.phs.datapath import Argument, Literal
+from npu_compile.phs.evaluate import evaluate
+from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder
+from npu_compile.phs.operations import (
+    DIVISIONS,
+    OPERATIONS,
+    SHIFTS,
+    bit_width,
+    spelled,
+    storage_bits,
+)
+
+
+def kernel(inputs, body, results="i32"):
+    """`kernel("i8 i8", "%y = addi %a, %b : i8", "i8")`: the results are %y, %z, ...
+
+    Statements are separated by ";". A type that ends in "!" is uniform, and a constant whose name
+    starts with "%L" is learned.
+    """
+    types, results = inputs.split(), results.split()
+    arguments = ", ".join(
+        f"%{'abcdefghijklmnopqrst'[k]}: {t.rstrip('!')}" for k, t in enumerate(types)
+    )
+    lines = []
+    for line in filter(str.strip, body.split(";")):
+        name, _, rest = line.strip().partition(" = ")
+        lines.append(f"{name} = {'' if '.' in rest.split()[0] else 'arith.'}{rest}")
+    names = ", ".join(f"%{name}" for name in ("y", "z", "z2", "z3")[: len(results)])
+    text = "\n".join([
+        f"func.func @f({arguments}) -> ({', '.join(results)}) {{",
+        *lines,
+        f"return {names} : {', '.join(results)} }}",
+    ])  # fmt: skip
+    with context():
+        module = ir.Module.parse(text)
+        block = walk(module, "func.func")[0].regions[0].blocks[0]
+        read, _ = read_body(block, [k for k, t in enumerate(types) if t.endswith("!")])
+    learned = {
+        (line.split()[-1], int(line.split()[3]) & ones(bit_width(line.split()[-1])))
+        for line in lines
+        if line.startswith("%L")
+    }
+    nodes = tuple(
+        replace(n, learned=True) if isinstance(n, Constant) and (n.type, n.bits) in learned else n
+        for n in read.nodes
+    )
+    return Kernel(nodes, read.results)
+
+
+def corner(rng, width):
+    """Bits that are often at an edge of their range."""
+    special = [0, 1, 2, 3, -1, -2, 1 << width - 1, ones(width - 1), 1 << rng.randrange(width)]
+    some = [rng.choice(special), rng.getrandbits(width), rng.getrandbits(rng.randint(1, width))]
+    return rng.choice(some) & ones(width)
+
+
+def random_kernel(rng, widths=(1, 5, 8, 16, 32, 64), operations=6, keys=tuple(OPERATIONS)):
+    """Any integer operations, guarded so that the kernel is defined for every input."""
+    builder = KernelBuilder()
+    usual = rng.choice(widths)
+    pool = [
+        builder.add(Input(f"i{rng.choice([usual, usual, rng.choice(widths)])}", rng.random() < 0.1))
+        for _ in range(rng.randint(1, 4))
+    ]
+
+    def add(key, width, *operands):
+        return builder.add(spelled(key, operands, f"i{width}"))
+
+    def constant(width, bits, learned=False):
+        return builder.add(Constant(f"i{width}", bits & ones(width), learned))
+
+    def cast(value, width):
+        have = bit_width(builder.nodes[value].type)
+        key = "arith.trunci" if have > width else rng.choice(["arith.extsi", "arith.extui"])
+        return value if have == width else add(key, width, value)
+
+    def operand(width):
+        if rng.random() < 0.25:
+            return constant(width, corner(rng, width), rng.random() < 0.2)
+        return cast(rng.choice([pool[-1], rng.choice(pool)]), width)
+
+    for _ in range(rng.randint(0, operations)):
+        key, width = rng.choice(keys), rng.choice([usual, usual, usual, rng.choice(widths)])
+        scalar = OPERATIONS[key]
+        operands = [operand(width) for _ in range(scalar.arity)]
+        if scalar.mode == "cast":
+            pool.append(operands[0])
+            continue
+        if scalar.mode == "select":
+            operands[0] = operand(1)
+        elif scalar.mode in SHIFTS:
+            varying = add("arith.minui", width, operands[1], constant(width, width - 1))
+            operands[1] = rng.choice([varying, constant(width, rng.randrange(width))])
+        elif scalar.mode in DIVISIONS:
+            operands[1] = add("arith.ori", width, operands[1], constant(width, 1))
+            if rng.random() < 0.4:
+                operands[1] = constant(width, corner(rng, width) or 1)
+        pool.append(add(key, 1 if "cmpi" in key else width, *operands))
+    results = [pool[-1], *rng.choices(pool, k=rng.choice([0, 0, 0, 1, 2]))]
+    narrow = [cast(r, min(64, bit_width(builder.nodes[r].type))) for r in results]
+    return builder.finish(narrow)
+
+
+def _signed(value, width):
+    return value - (value >> width - 1 << width)
+
+
+class Simulator:
+    """Interprets a PE's CIRCT module, with every register loading in every cycle."""
+
+    def __init__(self, datapath, stages=0):
+        self.datapath = datapath
+        with circt.design() as top:
+            self.pe = build_pe(datapath, "pe", stages)
+            top.operation.verify()
+            block = self.pe.op.entry_block
+            numbers = {value: k for k, value in enumerate(block.arguments)}
+            self.ports = list(self.pe.op.type.input_names)
+            self.steps = []
+            for op in block.operations:
+                operands = [numbers[value] for value in op.operands]
+                self.steps.append((self._function(op), operands))
+                numbers.update(dict.fromkeys(op.results, len(numbers)))
+                self.outputs = operands
+
+    @staticmethod
+    def _function(op):
+        name = op.operation.name.partition(".")[2]
+        if name in ("output", "wire", "to_clock", "compreg.ce"):
+            return name
+        width, widths = circt.width(op.result), [circt.width(value) for value in op.operands]
+        if name == "constant":
+            text = str(op.attributes["value"]).split()[0]
+            value = int(text == "true") if text.isalpha() else int(text)
+            function = lambda: value  # noqa: E731
+        elif name == "extract":
+            low = op.attributes["lowBit"].value
+            function = lambda a: a >> low  # noqa: E731
+        elif name == "icmp":
+            compare = {0: operator.eq, 2: operator.lt}[op.attributes["predicate"].value]
+            function = lambda *both: compare(*map(_signed, both, widths))  # noqa: E731
+        else:
+            function = {
+                "concat": lambda *v: sum(x << sum(widths[k + 1 :]) for k, x in enumerate(v)),
+                "replicate": lambda a: -a,
+                "mux": lambda condition, a, b: a if condition else b,
+                "add": lambda *v: sum(v),
+                "sub": operator.sub,
+                "mul": lambda *v: math.prod(v),
+                "and": operator.and_,
+                "or": operator.or_,
+                "xor": lambda *v: reduce(operator.xor, v),
+            }[name]
+        return lambda *operands: function(*operands) & ones(width)
+
+    def run(self, mapping, elements, rng):
+        """The result ports for each element's inputs, one element a cycle."""
+        datapath, held, results = self.datapath, {}, []
+        steady = {"switches_i": datapath.switch_value(mapping), "clk_i": 0, "enable_i": -1}
+        steady |= self._ports("register", mapping.registers, datapath.registers, elements[0], rng)
+        for inputs in elements + elements[:1] * self.pe.stages:
+            ports = steady | self._ports("stream", mapping.streams, datapath.streams, inputs, rng)
+            values = [ports[name] for name in self.ports]
+            for function, operands in self.steps[:-1]:
+                if function == "compreg.ce":
+                    value, held[len(values)] = held.get(len(values), 0), values[operands[0]]
+                else:
+                    value = (
+                        0 if isinstance(function, str) else function(*[values[k] for k in operands])
+                    )
+                values.append(value)
+            results.append([values[k] for k in self.outputs])
+        return results[self.pe.stages :]
+
+    @staticmethod
+    def _ports(kind, feeds, widths, inputs, rng):
+        def bits(feed):
+            if isinstance(feed, Argument):
+                return inputs[feed.number]
+            return feed.bits if isinstance(feed, Literal) else rng.getrandbits(64)
+
+        pairs = enumerate(zip(feeds, widths, strict=True))
+        return {f"{kind}_{k}_i": bits(feed) & ones(width) for k, (feed, width) in pairs}
+
+    def check(self, source, mapping, count=24, seed=0):
+        """Compares with `evaluate`. Inputs carry junk between their type and their storage."""
+        rng = random.Random(seed)
+        assert not any(
+            isinstance(feed, Argument) and not source.inputs[feed.number].uniform
+            for feed in mapping.registers
+        )
+        columns = []
+        for each in source.inputs:
+            width = bit_width(each.type)
+            junk = storage_bits(width) - width
+            drawn = [corner(rng, width) | rng.getrandbits(junk) << width for _ in range(count)]
+            columns.append(drawn[:1] * count if each.uniform else drawn)
+        expected = evaluate(source, [np.array(column, np.uint64) for column in columns])
+        got = self.run(mapping, [[column[k] for column in columns] for k in range(count)], rng)
+        for want, port in zip(expected, mapping.results, strict=True):
+            stored = [ports[port] & ones(8 * want.itemsize) for ports in got]
+            assert stored == np.broadcast_to(want, (count,)).tolist(), (source, columns)
