@@ -60,3 +60,12 @@ def _fill(entry: Path, build: Callable[[Path], object]) -> None:
         partial.rename(entry)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def keep_only(folder: Path, pattern: str) -> None:
+    """Removes a build's by-products."""
+    for path in folder.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif not path.match(pattern):
+            path.unlink()

@@ -37,6 +37,10 @@ class Tool:
     def variable(self) -> str:
         return f"NPU_{self.name.upper()}"
 
+    @property
+    def is_chosen(self) -> bool:
+        return bool(os.environ.get(self.variable))
+
     def find(self) -> Program:
         """The first candidate that is new enough, or an error that says what was found."""
         chosen = os.environ.get(self.variable)

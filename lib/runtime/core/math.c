@@ -1,0 +1,30 @@
+// The math functions, under names that LLVM does not know. This file and the libm behind it are
+// built for the core and for the host, so that both compute the same bits.
+
+#include <stdint.h>
+
+#define UNARY(name)                                                \
+  float name##f(float);                                            \
+  double name(double);                                             \
+  float npu_math_##name##f(float x) { return name##f(x); }         \
+  double npu_math_##name(double x) { return name(x); }
+
+#define BINARY(name)                                                    \
+  float name##f(float, float);                                          \
+  double name(double, double);                                          \
+  float npu_math_##name##f(float x, float y) { return name##f(x, y); }  \
+  double npu_math_##name(double x, double y) { return name(x, y); }
+
+UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p)
+UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) BINARY(atan2)
+UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+UNARY(erf) UNARY(erfc) UNARY(cbrt) BINARY(pow)
+
+// A float that rounds to any narrower type as `x` itself would.
+float npu_math_round_to_odd(double x) {
+  union { float value; uint32_t bits; } near = {(float)x};
+  if (near.value < x || near.value > x) {
+    near.bits = (near.bits - ((near.value > x) == (x > 0))) | 1;
+  }
+  return near.value;
+}

@@ -1,0 +1,142 @@
+"""npu-run: simulates an output folder and compares it with the source, run on the host."""
+
+import argparse
+import json
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from npu_compile.cli.console import parser, print_error, run_command
+from npu_compile.errors import CompileError, Location
+
+if TYPE_CHECKING:
+    from npu_compile.simulation import Run
+
+_LOG = logging.getLogger("npu_compile.run")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(argv)
+    return run_command(lambda: _run(options))
+
+
+def run_and_print(folder: Path) -> int:
+    """What `npu-compile --run` does."""
+    return _run(_parser().parse_args(["--", str(folder)]))
+
+
+def _parser() -> argparse.ArgumentParser:
+    made = parser("npu-run", "Simulates a compiled program on RTL, and compares it with the host.")
+    add = made.add_argument
+    add("folder", metavar="DIR", type=Path, help="an output folder of npu-compile")
+    add(
+        "--input",
+        metavar="X.npy",
+        type=Path,
+        action="append",
+        help="one for each argument, in order (default: random, from --seed)",
+    )
+    add(
+        "--output",
+        metavar="Y.npy",
+        type=Path,
+        action="append",
+        default=[],
+        help="the results in order, then each memref argument that the function writes",
+    )
+    add("--seed", metavar="N", type=int, default=0, help="of random inputs and stalls (default: 0)")
+    add("--stress", action="store_true", help="stall at random; memories start as random bytes")
+    add("--json", action="store_true", help="print the figures as one JSON object")
+    add("--trace", metavar="FILE.json", type=Path, help="write a timeline for Perfetto")
+    add("--waves", metavar="FILE", type=Path, help="write every signal, as VCD")
+    add("--max-cycles", metavar="N", type=_positive, help="give up after so many cycles")
+    return made
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def _run(options: argparse.Namespace) -> int:
+    # These load MLIR, which --help need not wait for.
+    from npu_compile.simulation import arrays, run
+    from npu_compile.simulation.program import load_program
+    from npu_compile.simulation.trace import trace
+
+    signature = load_program(options.folder).signature
+    inputs = arrays.read_inputs(options.input, signature) if options.input else None
+    if len(options.output) > len(signature.outputs):
+        raise CompileError(
+            f"{signature.name} has {arrays.counted(len(signature.outputs), 'output')},"
+            f" but --output is given {len(options.output)} times",
+            remedy="give at most one for each result, then for each memref argument that it writes",
+        )
+    _check_destinations([*options.output, options.trace, options.waves])
+    if options.waves and options.waves.suffix == ".fst":
+        raise CompileError("waves are written as VCD, not FST", remedy="name a .vcd file")
+    result = run(
+        options.folder,
+        inputs,
+        seed=options.seed,
+        stress=options.stress,
+        max_cycles=options.max_cycles,
+        waves=options.waves,
+    )
+    for path, values in zip(options.output, result.outputs, strict=False):
+        arrays.write_output(path, values)
+    if options.trace:
+        options.trace.write_text(json.dumps(trace(result)))
+    return _show(result, options.json)
+
+
+def _check_destinations(paths: Sequence[Path | None]) -> None:
+    """Before a long simulation, not after it."""
+    seen = set()
+    for path in filter(None, paths):
+        where = Location(str(path))
+        if path.is_dir():
+            raise CompileError("this is a folder, not a file", where, "name a file in it")
+        if not path.parent.is_dir():
+            raise CompileError(f"there is no folder '{path.parent}'", where, "make it first")
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise CompileError("this file cannot be written", where, "choose another place")
+        if path.resolve() in seen and not path.is_char_device():
+            raise CompileError("two outputs would go to this file", where, "give each its own")
+        seen.add(path.resolve())
+
+
+def _show(result: "Run", as_json: bool) -> int:
+    if result.undefined:
+        _LOG.warning(result.notes[-1])
+    print(json.dumps(_figures(result)) if as_json else _table(result), flush=True)
+    for mismatch in result.mismatches:
+        print_error(CompileError(str(mismatch)))
+    return 0 if result.match else 1
+
+
+def _figures(result: "Run") -> dict[str, object]:
+    names = ("match", "cycles", "jobs", "dma_bytes", "counters", "tolerance", "undefined", "notes")
+    figures = {name: getattr(result, name) for name in names}
+    return figures | {"mismatches": [asdict(mismatch) for mismatch in result.mismatches]}
+
+
+def _table(result: "Run") -> str:
+    how = f"within {result.tolerance:.1e}, relative" if result.tolerance else "bit for bit"
+    rows = [
+        ("ran", f"{result.name} on Ibex{' and the NPU' * result.has_npu} (RTL, Verilator)"),
+        ("match", f"yes, with the host {how}" if result.match else "NO"),
+        ("cycles", f"{result.cycles:,}"),
+    ]
+    if result.has_npu:
+        rows += [("jobs", f"{result.jobs:,}"), ("DMA bytes", f"{result.dma_bytes:,}")]
+    rows += [("note", note) for note in result.notes[: -1 if result.undefined else None]]
+    return "\n".join(f"{label:<11}{text}" for label, text in rows)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

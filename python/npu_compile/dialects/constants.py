@@ -1,0 +1,116 @@
+"""The values of constant tensors, read and written without passing through text."""
+
+import ctypes
+import io
+from contextlib import suppress
+
+import numpy as np
+from torch_mlir import ir
+from torch_mlir._mlir_libs import _mlir
+
+from npu_compile.dialects.elements import SUPPORTED, Array, Element
+from npu_compile.errors import CompileError
+
+_RESOURCE_SECTION = 5  # of MLIR's bytecode
+
+_RAW_DATA = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(
+    ("mlirDenseElementsAttrGetRawData", ctypes.CDLL(_mlir.__file__))
+)
+_CAPSULE = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_CAPSULE_NAME = b"torch_mlir.ir.Attribute._CAPIPtr"
+
+
+def _as_dense(attribute: ir.Attribute) -> ir.Attribute:
+    """Stands in for the bindings' own downcast, which fails on complex elements."""
+    for kind in (ir.DenseIntElementsAttr, ir.DenseFPElementsAttr):
+        with suppress(ValueError):
+            return kind(attribute)
+    return ir.DenseElementsAttr(attribute)
+
+
+with ir.Context():
+    _DENSE = ir.Attribute.parse("dense<0> : tensor<i8>").typeid
+    _mlir.register_type_caster(_DENSE, replace=True)(_as_dense)
+
+
+def constant_array(attribute: ir.Attribute) -> Array:
+    """The values of a dense or dense_resource attribute. The array is read-only."""
+    element, shape = Element(str(attribute.type.element_type)), attribute.type.shape
+    if not element.supported:
+        raise CompileError(
+            f"constants of {element.name} are not supported", remedy=f"use {SUPPORTED}"
+        )
+    if 0 in shape:
+        return np.zeros(shape, element.dtype)
+    if isinstance(attribute, ir.DenseElementsAttr):
+        return np.broadcast_to(_dense_array(attribute, element), shape)
+    try:
+        resource = ir.DenseResourceElementsAttr(attribute)
+    except ValueError:
+        raise CompileError("this constant is not dense", remedy="write it as dense<...>") from None
+    return _resource_array(resource, element).reshape(shape)
+
+
+def constant_attribute(values: Array, element_type: ir.Type) -> ir.Attribute:
+    """A dense tensor of `values`, which hold either the element's values or its bits."""
+    element = Element(str(element_type))
+    data = values.astype(np.int64) if element.name == "index" else element.stored(values)
+    data = np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+    if element.name != "index":
+        data = np.ascontiguousarray(data.reshape(-1, element.bytes)[:, : _raw_bytes(element)])
+    kind = ir.RankedTensorType.get(values.shape, element_type)
+    return ir.DenseElementsAttr.get(data.reshape(-1), type=kind)
+
+
+def _raw_bytes(element: Element) -> int:
+    """An element's size inside an attribute."""
+    return 8 if element.name == "index" else -(-element.bits // 8)
+
+
+def _dense_array(attribute: ir.Attribute, element: Element) -> Array:
+    """Python's buffer protocol lacks bf16, complex and odd widths, so this asks MLIR's C API."""
+    shape = () if attribute.is_splat else attribute.type.shape
+    width, count = _raw_bytes(element), int(np.prod(shape))
+    raw = ctypes.string_at(_RAW_DATA(_CAPSULE(attribute._CAPIPtr, _CAPSULE_NAME)), count * width)
+    data = np.frombuffer(raw, np.uint8).reshape(count, width)
+    if width == element.dtype.itemsize and element.bits % 8 == 0:
+        return data.view(element.dtype).reshape(shape)
+    return element.loaded(np.pad(data, [(0, 0), (0, element.bytes - width)])).reshape(shape)
+
+
+def _resource_array(attribute: ir.Attribute, element: Element) -> Array:
+    """Python sees a resource only in bytecode, where the one blob ends the resource section."""
+    holder = ir.Module.create()
+    holder.operation.attributes["npu.value"] = attribute
+    stream = io.BytesIO()
+    holder.operation.write_bytecode(stream)
+    section = _section(stream.getbuffer(), _RESOURCE_SECTION)
+    size = int(np.prod(attribute.type.shape)) * element.dtype.itemsize
+    if len(section) < size:
+        raise CompileError(
+            "the data of a dense_resource constant is missing",
+            remedy="export the model with its weights, not with large constants elided",
+        )
+    return np.frombuffer(section[len(section) - size :], element.dtype)
+
+
+def _section(code: memoryview, wanted: int) -> memoryview:
+    at = bytes(code[:256]).index(0, _varint(code, 4)[1]) + 1  # past magic, version and producer
+    while at < len(code):
+        kind = code[at]
+        size, at = _varint(code, at + 1)
+        if kind & 0x80:
+            alignment, at = _varint(code, at)
+            at += -at % alignment
+        if kind & 0x7F == wanted:
+            return code[at : at + size]
+        at += size
+    return code[:0]
+
+
+def _varint(code: memoryview, at: int) -> tuple[int, int]:
+    """A number, whose first byte's trailing zeros give its length, and the place after it."""
+    length = (code[at] & -code[at]).bit_length()
+    return int.from_bytes(code[at : at + length], "little") >> length, at + length

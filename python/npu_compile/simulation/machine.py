@@ -1,0 +1,108 @@
+"""Runs an executable on the simulated platform."""
+
+import json
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from npu_compile import memory_map, progress, registers
+from npu_compile.architecture import Memory
+from npu_compile.description import Unit
+from npu_compile.errors import CompileError
+from npu_compile.folders import load_npu
+from npu_compile.simulation.simulator import simulator
+from npu_compile.simulation.stops import Ending, explain
+from npu_compile.toolchain import elf, process
+
+NO_LIMIT = 2**63
+
+
+@dataclass(frozen=True)
+class Span:
+    """One job or transfer, in cycles since the call."""
+
+    unit: Unit
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Conditions:
+    seed: int = 0
+    stress: bool = False
+    max_cycles: int | None = None
+    waves: Path | None = None
+
+
+@dataclass(frozen=True)
+class Simulated:
+    cycles: int
+    counters: dict[str, int]
+    spans: tuple[Span, ...]
+    dumps: dict[str, bytes]
+
+
+def simulate(
+    executable: Path,
+    hw: Path | None,
+    memory: Memory,
+    loads: Mapping[str, bytes],
+    dumps: Mapping[str, int],
+    conditions: Conditions,
+) -> Simulated:
+    """Fills the symbols in `loads`, runs, and returns so many bytes of each symbol in `dumps`."""
+    image, addresses = executable.read_bytes(), elf.symbols(executable)
+    parts = [(at, image[offset : offset + size]) for at, offset, size in elf.segments(executable)]
+    parts += [(addresses[name] or 0, data) for name, data in loads.items()]
+    offsets = {**registers.COUNTERS, "fault": registers.FAULT} if hw else {}
+    commands = [
+        *(f"load {address} {len(data)}" for address, data in parts),
+        *(f"dump {addresses[name]} {size}" for name, size in dumps.items()),
+        *(f"read {memory_map.REGISTERS + offset} 4" for offset in offsets.values()),
+    ]
+    program = _simulator(hw, waves=conditions.waves is not None)
+    with tempfile.TemporaryDirectory() as scratch, progress.step("simulating"):
+        with Path(scratch, "memory.in").open("wb") as stream:
+            stream.writelines(data for _, data in parts)
+        said = _start(program, memory, conditions, commands, Path(scratch))
+        with Path(scratch, "memory.out").open("rb") as stream:
+            contents = {name: stream.read(size) for name, size in dumps.items()}
+    values = dict(zip(offsets, said.pop("registers"), strict=True))
+    spans = tuple(Span(Unit(unit), start, end) for unit, start, end in said.pop("spans"))
+    if said["stop"] != "exit" or said["value"]:
+        raise explain(Ending(**said), values.get("fault") or 0, [span.unit for span in spans])
+    counters = {name: values.get(name, 0) for name in registers.COUNTERS}
+    return Simulated(said["cycles"], counters, spans, contents)
+
+
+def _simulator(hw: Path | None, waves: bool) -> Path:
+    if hw is None:
+        return simulator(None, [], waves)
+    top = load_npu(hw).description.top_module
+    files = [hw / line for line in (hw / "files.f").read_text(encoding="utf-8").split()]
+    return simulator(top, files, waves)
+
+
+def _start(
+    program: Path, memory: Memory, conditions: Conditions, commands: Sequence[str], cwd: Path
+) -> dict[str, Any]:
+    limit = min(conditions.max_cycles or NO_LIMIT, NO_LIMIT)
+    numbers = [
+        memory.mib << 20,
+        memory.bus_bits // 8,
+        memory.latency,
+        conditions.seed % 2**64,
+        limit,
+    ]
+    waves = conditions.waves.absolute() if conditions.waves else ""
+    command = [program, *map(str, numbers), waves, *["+stress"] * conditions.stress]
+    done = process.run(command, cwd=cwd, stdin="\n".join(commands), check=False)
+    if done.returncode:
+        said = (done.stdout + done.stderr).strip().splitlines()[:3]
+        raise CompileError(
+            "\n  ".join([f"the simulator {process.ending(done.returncode)}", *said]),
+            remedy="--waves FILE shows what the hardware did",
+        )
+    return dict(json.loads(done.stdout.splitlines()[-1]))

@@ -1,0 +1,91 @@
+"""DIR/run/: what npu-run needs to know of a compiled program, and its source for the reference."""
+
+import math
+from pathlib import Path
+from typing import Literal
+
+import ml_dtypes
+from pydantic import BaseModel, ConfigDict, ValidationError
+from torch_mlir import ir
+
+from npu_compile.architecture import Memory
+from npu_compile.dialects.base import walk
+from npu_compile.dialects.elements import Element
+from npu_compile.errors import CompileError, Location
+from npu_compile.software.footprint import check_fits
+from npu_compile.software.signature import Signature, c_name
+
+RECORD = "run/program.json"
+SOURCE = "run/source.mlirbc"
+AGAIN = "compile the program again"
+
+
+class Program(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    format: Literal[1] = 1
+    signature: Signature
+    memory: Memory
+    tolerance: float  # relative; 0 where floats must agree in every bit
+
+    def executable(self, folder: Path) -> Path:
+        return folder / "sw" / f"{self.signature.name}.elf"
+
+
+def save_program(
+    module: ir.Module, signature: Signature, folder: Path, memory: Memory, reordered: bool = False
+) -> None:
+    """Takes the module as it was read. `reordered` says that --fast-math was given."""
+    check_fits(module, memory.mib)
+    program = Program(signature=signature, memory=memory, tolerance=_tolerance(module, reordered))
+    (folder / RECORD).parent.mkdir(parents=True, exist_ok=True)
+    (folder / RECORD).write_text(program.model_dump_json(indent=1) + "\n")
+    with (folder / SOURCE).open("wb") as stream:
+        module.operation.write_bytecode(stream)
+
+
+def load_program(folder: Path) -> Program:
+    if not (folder / RECORD).is_file():
+        raise _not_runnable(folder)
+    try:
+        program = Program.model_validate_json((folder / RECORD).read_bytes())
+    except ValidationError:
+        program = None
+    if program is None or not _is_sound(program.signature):
+        message = "this file is damaged, or from another version of npu-compile"
+        raise CompileError(message, Location(str(folder / RECORD)), AGAIN)
+    for needed in (folder / SOURCE, program.executable(folder)):
+        if not needed.is_file():
+            raise CompileError("this file is missing", Location(str(needed)), AGAIN)
+    return program
+
+
+def _is_sound(signature: Signature) -> bool:
+    ports = signature.ports.values()
+    return c_name(signature.name) == signature.name and all(p.element.supported for p in ports)
+
+
+def _not_runnable(folder: Path) -> CompileError:
+    where = Location(str(folder))
+    if (folder / "sw").is_dir():
+        return CompileError(f"there is no {RECORD} beside this firmware", where, AGAIN)
+    if (folder / "hw" / "npu.json").is_file() or (folder / "npu.json").is_file():
+        remedy = f"compile a program for it first: npu-compile SOURCE --npu {folder}"
+        return CompileError("this folder holds only hardware, so nothing can run", where, remedy)
+    cause = "npu-compile left no program in this folder" if folder.is_dir() else "no such folder"
+    if folder.is_file():
+        cause = "this is a file, not a folder"
+    return CompileError(cause, where, "name the folder that `npu-compile SOURCE -o DIR` wrote")
+
+
+def _tolerance(module: ir.Module, reordered: bool) -> float:
+    """Where arithmetic may be reordered, half of the digits of the least precise float must agree."""
+    floats = set()
+    for op in walk(module):
+        if "fastmath" in op.attributes:
+            reordered = reordered or "<none>" not in str(op.attributes["fastmath"])
+        floats |= {str(getattr(value.type, "element_type", value.type)) for value in op.results}
+    elements = [e for e in map(Element, floats) if e.supported and not e.is_integer]
+    if not (reordered and elements):
+        return 0.0
+    return max(math.sqrt(ml_dtypes.finfo(element.dtype).eps) for element in elements)

@@ -1,0 +1,118 @@
+"""One run: the host's answer, the RTL's, and how they compare."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from npu_compile import progress
+from npu_compile.dialects.elements import Array
+from npu_compile.errors import CompileError
+from npu_compile.simulation import arrays
+from npu_compile.simulation.compare import Mismatch, compare
+from npu_compile.simulation.machine import Conditions, Span, simulate
+from npu_compile.simulation.program import SOURCE, load_program
+from npu_compile.simulation.random_inputs import draw_inputs
+from npu_compile.simulation.reference import Expected, Reference
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    has_npu: bool
+    inputs: list[Array]
+    outputs: list[Array]  # the results, then each memref argument that the function writes
+    expected: list[Array]
+    mismatches: tuple[Mismatch, ...]
+    tolerance: float
+    undefined: int  # elements that were left out of the comparison
+    notes: tuple[str, ...]
+    cycles: int
+    counters: dict[str, int]
+    spans: tuple[Span, ...]
+
+    @property
+    def match(self) -> bool:
+        return not self.mismatches
+
+    @property
+    def jobs(self) -> int:
+        return self.counters["jobs"]
+
+    @property
+    def dma_bytes(self) -> int:
+        return self.counters["dma_bytes"]
+
+
+def run(
+    folder: Path,
+    inputs: Sequence[Array] | None = None,
+    *,
+    seed: int = 0,
+    stress: bool = False,
+    max_cycles: int | None = None,
+    waves: Path | None = None,
+) -> Run:
+    """Runs an output folder, on random inputs by default. A hang or a trap is a CompileError."""
+    program = load_program(folder)
+    signature, notes = program.signature, list[str]()
+    if inputs is not None:
+        arrays.check_count(len(inputs), signature)
+        inputs = [arrays.conformed(np.asarray(x), signature, n) for n, x in enumerate(inputs)]
+    with progress.step("running the source on the host"):
+        reference = Reference(folder / SOURCE, signature)
+        if inputs is None:
+            inputs, expected, notes = draw_inputs(reference, seed)
+        else:
+            expected = reference.evaluate(inputs, max_cycles)
+    undefined = sum(int(mask.sum()) for mask in expected.undefined)
+    notes += _on_undefined(expected, undefined)
+
+    hw = folder / "hw" if (folder / "hw").exists() else None
+    given = zip(signature.ports.items(), inputs, strict=False)
+    simulated = simulate(
+        program.executable(folder),
+        hw,
+        program.memory,
+        loads={name: port.element.stored(values).tobytes() for (name, port), values in given},
+        dumps={name: port.bytes for name, port in signature.outputs.items()},
+        conditions=Conditions(seed, stress, max_cycles, waves),
+    )
+    outputs = [
+        port.element.loaded(np.frombuffer(simulated.dumps[name], np.uint8))
+        .reshape(port.shape)
+        .copy()
+        for name, port in signature.outputs.items()
+    ]
+    return Run(
+        name=signature.name,
+        has_npu=hw is not None,
+        inputs=list(inputs),
+        outputs=outputs,
+        expected=expected.outputs,
+        mismatches=compare(signature, outputs, expected, program.tolerance),
+        tolerance=program.tolerance,
+        undefined=undefined,
+        notes=tuple(notes),
+        cycles=simulated.cycles,
+        counters=simulated.counters,
+        spans=simulated.spans,
+    )
+
+
+def _on_undefined(expected: Expected, count: int) -> list[str]:
+    cause, total = expected.cause, sum(output.size for output in expected.outputs)
+    if cause is None:
+        return []
+    if count == total:
+        remedy = (
+            "give other inputs" if cause.kind == "value" else "fill the tensor before it is read"
+        )
+        message = f"no output is defined on these inputs: all depend on {cause.what}"
+        raise CompileError(message, cause.location, remedy)
+    where = f" at {cause.location}" if cause.location else ""
+    return [
+        f"{count:,} of {total:,} output elements are undefined and were not compared:"
+        f" they depend on {cause.what}{where}"
+    ]

@@ -1,0 +1,89 @@
+"""Builds the simulator. The core and the bench are built once, and each NPU is linked to them."""
+
+from collections.abc import Sequence
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+
+import pythondata_cpu_ibex
+
+from npu_compile import memory_map
+from npu_compile.resources import LIB
+from npu_compile.toolchain import verilator
+from npu_compile.toolchain.cache import cached, keep_only
+from npu_compile.toolchain.libraries import CORE, TEST_BENCH_FLAGS
+from npu_compile.toolchain.process import together
+
+SIM = LIB / "sim"
+BOOT_ADDRESS = memory_map.MAIN_MEMORY + 0x10000  # above the stack, as in link.ld
+
+_IBEX = Path(pythondata_cpu_ibex.data_location)
+_IBEX_MODULES = """
+    pkg alu compressed_decoder controller counter cs_registers csr decoder ex_block fetch_fifo
+    id_stage if_stage load_store_unit multdiv_fast prefetch_buffer wb_stage register_file_ff core
+"""
+_IBEX_INCLUDES = (
+    "ip/prim/rtl/prim_assert.sv",
+    "ip/prim/rtl/prim_assert_dummy_macros.svh",
+    "ip/prim/rtl/prim_assert_sec_cm.svh",
+    "ip/prim/rtl/prim_flop_macros.sv",
+    "dv/sv/dv_utils/dv_fcov_macros.svh",
+)
+
+
+def simulator(top: str | None, rtl: Sequence[Path], waves: bool) -> Path:
+    """The program that simulates the core with the NPU `top`, or alone."""
+
+    def build(folder: Path) -> None:
+        if top:
+            npu = partial(_build_npu, folder, top, rtl, waves)
+        else:
+            npu = partial(verilator.compile_unit, folder, "no_npu", [SIM / "no_npu.cpp"], ["-O1"])
+        together(partial(_bench, waves), npu, partial(verilator.library, waves))
+        objects = [*sorted(folder.glob("*.o")), *sorted(_bench(waves).glob("*.o"))]
+        verilator.link(folder / "simulator", [*objects, verilator.library(waves)])
+        keep_only(folder, "simulator")
+
+    key = [*_key(waves), top or "", *rtl]
+    return cached("simulator", key, build, "building the simulator") / "simulator"
+
+
+def _build_npu(folder: Path, top: str, rtl: Sequence[Path], waves: bool) -> None:
+    verilator.verilate(
+        folder, "Vnpu", top, rtl, ["-DNPU_SIMULATION", "--assert", *["--trace"] * waves]
+    )
+    together(*verilator.model_tasks(folder, "Vnpu", [SIM / "npu.cpp"], [f"-DVM_TRACE={waves:d}"]))
+
+
+def _bench(waves: bool) -> Path:
+    def build(folder: Path) -> None:
+        files = [_IBEX / "vendor/lowrisc_ip" / name for name in _IBEX_INCLUDES]
+        files += [_IBEX / "rtl" / f"ibex_{name}.sv" for name in _IBEX_MODULES.split()]
+        addresses = {
+            "BootAddress": BOOT_ADDRESS,
+            "NpuFirst": memory_map.SCRATCHPAD,
+            "NpuEnd": memory_map.SIMULATOR,
+        }
+        flags = ["-DSYNTHESIS", *(f"-G{name}=32'h{at:x}" for name, at in addresses.items())]
+        flags += ["--trace"] * waves
+        verilator.verilate(folder, "Vcore", "sim_core", [*files, SIM / "sim_core.sv"], flags)
+        defines = [
+            *TEST_BENCH_FLAGS,
+            f"-DVM_TRACE={waves:d}",
+            f"-DMAIN_MEMORY={memory_map.MAIN_MEMORY:#x}",
+            f"-DNPU_REGISTERS={memory_map.REGISTERS:#x}",
+        ]
+        together(*verilator.model_tasks(folder, "Vcore", [SIM / "main.cpp"], defines))
+        keep_only(folder, "*.o")
+
+    return cached("bench", _key(waves), build, "building the core's simulator")
+
+
+def _key(waves: bool) -> list[str | Path]:
+    ours = [
+        Path(__file__),
+        Path(memory_map.__file__),
+        CORE / "test_bench.h",
+        *sorted(SIM.iterdir()),
+    ]
+    return [*verilator.identity(), metadata.version("pythondata-cpu-ibex"), str(waves), *ours]

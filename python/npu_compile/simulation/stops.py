@@ -1,0 +1,88 @@
+"""Puts into words why a simulation ended early."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from npu_compile import memory_map, registers
+from npu_compile.description import Unit
+from npu_compile.errors import CompileError
+from npu_compile.simulation.simulator import BOOT_ADDRESS
+
+UNIT_NAMES = {
+    Unit.DMA_IN: "DMA in",
+    Unit.DMA_OUT: "DMA out",
+    Unit.VECTOR: "vector engine",
+    Unit.MATRIX: "matrix engine",
+}
+
+_TRAPS = {
+    1: "it fetched an instruction from {value:#010x}, where there is no memory",
+    2: "an illegal instruction",
+    3: "a breakpoint",
+    5: "it loaded from {value:#010x}, where there is no memory",
+    7: "it stored to {value:#010x}, where there is no memory",
+}
+_STALLS = {
+    Unit.DMA_IN: "for main memory or the scratchpad",
+    Unit.DMA_OUT: "for main memory or the scratchpad",
+    Unit.VECTOR: "for operands from its streams, or for them to take its results",
+    Unit.MATRIX: "for operands from its streams, or for its results to be taken",
+}
+_STACK_BYTES = BOOT_ADDRESS - memory_map.MAIN_MEMORY
+_LOOK = "compile again if the folder was edited; --waves FILE shows what the hardware did"
+
+
+@dataclass(frozen=True)
+class Ending:
+    """As lib/sim/main.cpp reports it."""
+
+    stop: str
+    value: int
+    detail: str
+    pc: int
+    trap_value: int
+    pending: int
+    running: int
+    cycles: int
+    message: str
+
+
+def explain(end: Ending, fault: int, finished: Sequence[Unit]) -> CompileError:
+    """`finished` has the unit of each job that ended."""
+    when, remedy = f"after {end.cycles:,} cycles", _LOOK
+    if end.stop == "wrong_npu":
+        return CompileError(
+            "the firmware was compiled for another NPU than the one in hw/",
+            remedy="compile the program for this one, with --npu",
+        )
+    if end.stop == "assert":
+        text = bytes.fromhex(end.message).decode(errors="replace")
+        what, remedy = f"an assertion failed on the core {when}: {text}", ""
+    elif end.stop == "limit":
+        what = f"the run reached --max-cycles, with the core near {end.pc:#010x}"
+        remedy = "raise the limit, or leave it out"
+    else:
+        what = {
+            "exit": f"the firmware's main function returned {end.value}",
+            "hang": f"the NPU hangs: nothing moves any more {when}",
+            "unfinished": "the entry function returned before the NPU had finished",
+            "trap": f"the core trapped at {end.pc:#010x} {when}: {_trap(end)}",
+            "fault": f"the NPU faulted {when}: {'; '.join(registers.describe_faults(fault))}",
+            "axi": f"the DMA broke a rule of AXI4 {when}: {end.detail}"
+            + (f" ({end.value:#010x})" if end.value else ""),
+        }[end.stop]
+    units = [_state(unit, end, finished.count(unit)) for unit in Unit if end.pending >> unit & 1]
+    return CompileError("\n  ".join([what, *units]), remedy=remedy)
+
+
+def _trap(end: Ending) -> str:
+    if end.value in (5, 7) and 0 < memory_map.MAIN_MEMORY - end.trap_value <= _STACK_BYTES:
+        return f"its stack of {_STACK_BYTES >> 10} KiB overflowed"
+    return _TRAPS.get(end.value, f"exception {end.value}").format(value=end.trap_value)
+
+
+def _state(unit: Unit, end: Ending, finished: int) -> str:
+    job = f"{UNIT_NAMES[unit]}, job {finished + 1}"
+    if not end.running >> unit & 1:
+        return f"{job}: waiting for another unit's flag"
+    return f"{job}: waiting {_STALLS[unit]}" if end.stop == "hang" else f"{job}: running"

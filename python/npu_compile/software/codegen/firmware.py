@@ -1,0 +1,147 @@
+"""Builds the files of sw/."""
+
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from torch_mlir import ir
+from torch_mlir.dialects import llvm
+
+from npu_compile import memory_map, registers
+from npu_compile.architecture import Memory
+from npu_compile.dialects.base import entry_function, walk
+from npu_compile.dialects.passes import run_passes, run_upstream
+from npu_compile.errors import CompileError
+from npu_compile.software.allocate import ALIGNMENT
+from npu_compile.software.codegen import c_interface
+from npu_compile.software.codegen.lower import LowerToLlvm
+from npu_compile.software.codegen.symbols import Data, name_functions, take_data
+from npu_compile.software.footprint import MIB, size_text
+from npu_compile.software.signature import Signature
+from npu_compile.toolchain import elf, libraries, zig
+from npu_compile.toolchain.cache import cached
+from npu_compile.toolchain.llvm import find_llc, write_assembly
+from npu_compile.toolchain.process import together
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """The C that drives one NPU."""
+
+    files: Mapping[str, str]
+    npu_id: int
+
+
+def build_firmware(
+    module: ir.Module,
+    signature: Signature,
+    sw: Path,
+    memory: Memory,
+    runtime: Runtime | None = None,
+) -> None:
+    """Writes NAME.ll, NAME.s, NAME.h, libNAME.a and NAME.elf. The module is used up."""
+    name, addresses = signature.name, _scratchpad_addresses(module, signature)
+    id_register = (memory_map.REGISTERS + registers.ID, runtime.npu_id) if runtime else None
+    name_functions(module, signature.symbol)
+    data = take_data(module, name)
+    run_passes(module, [LowerToLlvm()])
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Path(scratch)
+        (work / "sw").mkdir()
+        (work / f"sw/{name}.ll").write_text(_llvm_text(module))
+        (work / f"sw/{name}.h").write_text(c_interface.header(signature, addresses, id_register))
+        (work / "main.c").write_text(c_interface.test_main(signature, addresses, bool(runtime)))
+        _write_data(data, work)
+        _compile(name, runtime, work)
+        _link(name, work)
+        _check_size(work / f"sw/{name}.elf", memory)
+        shutil.copytree(work / "sw", sw, dirs_exist_ok=True)
+
+
+def _scratchpad_addresses(module: ir.Module, signature: Signature) -> dict[str, int]:
+    marks = zip(signature.ports, entry_function(module).opview.arg_attrs, strict=True)
+    return {
+        name: memory_map.SCRATCHPAD + attributes[memory_map.SCRATCHPAD_OFFSET].value
+        for name, attributes in marks
+        if memory_map.SCRATCHPAD_OFFSET in attributes
+    }
+
+
+def _llvm_text(module: ir.Module) -> str:
+    for op in walk(module, "llvm.func"):
+        op.attributes["no_unwind"] = ir.UnitAttr.get()
+    run_upstream(module, "strip-debuginfo", "canonicalize", "cse")
+    return str(llvm.translate_module_to_llvmir(module.operation))
+
+
+def _write_data(data: Sequence[Data], work: Path) -> None:
+    """Writes data.s, which only names the bytes in data.bin."""
+    lines = []
+    with (work / "data.bin").open("wb") as blob:
+        for item in data:
+            if item.values is None:
+                section, contents = '.bss.npu_buffers, "aw", @nobits', f".zero {item.size}"
+            else:
+                section = '.rodata.npu_constants, "a"' if item.constant else '.data, "aw"'
+                contents = f'.incbin "data.bin", {blob.tell()}, {item.size}'
+                blob.write(item.element.stored(item.values).data)
+            lines += [
+                f".section {section}",
+                f".balign {ALIGNMENT}",
+                f".globl {item.symbol}",
+                f".size {item.symbol}, {item.size}",
+                f"{item.symbol}: {contents}",
+            ]
+    (work / "data.s").write_text("\n".join([*lines, ""]))
+
+
+def _compile(name: str, runtime: Runtime | None, work: Path) -> None:
+    zig.version()
+    clang, source = partial(zig.clang, "-c", cwd=work), f"sw/{name}.ll"
+    # Clang takes what the program calls from each file, and makes it internal.
+    inlined = [
+        word
+        for file in (_runtime_bitcode(runtime) if runtime else [])
+        for word in ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(file))
+    ]
+    together(
+        partial(clang, *inlined, source, "-o", "code.o"),
+        partial(write_assembly, find_llc(), source, f"sw/{name}.s", work),
+        partial(clang, *libraries.TEST_BENCH_FLAGS, "main.c", "data.s"),
+    )
+
+
+def _runtime_bitcode(runtime: Runtime) -> list[Path]:
+    def build(folder: Path) -> None:
+        for name, text in runtime.files.items():
+            (folder / name).write_text(text)
+        sources = [name for name in runtime.files if name.endswith(".c")]
+        zig.clang("-c", "-emit-llvm", *sources, cwd=folder)
+
+    key = [zig.version(), Path(zig.__file__), repr(sorted(runtime.files.items()))]
+    return sorted(cached("runtime", key, build, "building the runtime").glob("*.bc"))
+
+
+def _link(name: str, work: Path) -> None:
+    library = f"sw/lib{name}.a"
+    zig.archive(library, ["code.o", "data.o", *libraries.support_for(work / "code.o")], work)
+    zig.link(
+        f"--defsym=__memory={memory_map.MAIN_MEMORY:#x}",
+        f"--defsym={memory_map.SCRATCHPAD_SYMBOL}={memory_map.SCRATCHPAD:#x}",
+        *("--gc-sections", "--nmagic", "-T", libraries.CORE / "link.ld"),
+        *(libraries.basics() / "start.o", "main.o", library, "-o", f"sw/{name}.elf"),
+        cwd=work,
+    )
+
+
+def _check_size(executable: Path, memory: Memory) -> None:
+    size = (elf.symbols(executable)["__bss_end"] or 0) - memory_map.MAIN_MEMORY
+    if size > memory.mib * MIB:
+        raise CompileError(
+            f"with its code and stack the program needs {size_text(size)} of main memory,"
+            f" but memory.mib is {memory.mib}",
+            remedy=f"raise it with --set memory.mib={size // MIB + 1}, or use smaller tensors",
+        )

@@ -1,0 +1,138 @@
+"""From what is left of a bufferized program to MLIR's LLVM dialect."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from torch_mlir import ir
+from torch_mlir.dialects import linalg, llvm
+from torch_mlir.dialects.transform import interpreter
+
+from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.constants import constant_array
+from npu_compile.dialects.elements import INDEX_BITS, Array
+from npu_compile.dialects.passes import Pass, run_upstream
+from npu_compile.software.codegen.numerics import fix_numerics, rename
+from npu_compile.software.codegen.reductions import lower_reductions
+
+TRIPLE = "riscv32-unknown-unknown-elf"
+DATA_LAYOUT = "e-m:e-p:32:32-i64:64-n32-S128"
+ASSERT_HANDLER = "npu_assert_failed"
+
+
+@dataclass(frozen=True)
+class LowerToLlvm(Pass):
+    name: ClassVar[str] = "lower-to-llvm"
+
+    def apply(self, module: ir.Module) -> None:
+        attributes = module.operation.attributes
+        attributes["llvm.target_triple"] = ir.StringAttr.get(TRIPLE)
+        attributes["llvm.data_layout"] = ir.StringAttr.get(DATA_LAYOUT)
+        attributes["dlti.dl_spec"] = ir.Attribute.parse(f"#dlti.dl_spec<index = {INDEX_BITS}>")
+        entry_function(module).attributes["llvm.bareptr"] = ir.UnitAttr.get()
+        run_upstream(module, "linalg-generalize-named-ops")
+        lower_reductions(module)
+        lower_to_loops(module)
+        lower_loops(module)
+        _report_assertions(module)
+        for op in walk(module, "llvm.mlir.constant"):
+            _hide_float_literal(op)
+
+
+def lower_to_loops(module: ir.Module) -> None:
+    for copy in walk(module, "memref.copy"):
+        if not all(_is_dense(value.type) for value in copy.operands):  # else it becomes memcpy
+            with copy.location, ir.InsertionPoint(copy):
+                linalg.copy(copy.operands[0], outs=[copy.operands[1]])
+            copy.erase()
+    run_upstream(module, "convert-linalg-to-loops", "scf-forall-to-for")
+    if any(op.name.startswith("vector.") for op in walk(module)):
+        _simplify_vectors(module)
+
+
+def _simplify_vectors(module: ir.Module) -> None:
+    """Does what convert-vector-to-llvm begins with; that pass itself knows only 64-bit indices."""
+    run_upstream(module, "func.func(lower-vector-mask,lower-vector-multi-reduction)")
+    script = ir.Module.parse((Path(__file__).parent / "vectors.mlir").read_text())
+    for _ in range(2):  # each of these steps makes work for the other
+        interpreter.apply_named_sequence(module, script.body.operations[0], script)
+        run_upstream(module, "convert-vector-to-scf{full-unroll}")
+
+
+def lower_loops(module: ir.Module) -> None:
+    """The module's data layout gives the width of an index."""
+    run_upstream(module, "memref-expand", "expand-strided-metadata", "lower-affine")
+    fix_numerics(module)
+    run_upstream(
+        module, "convert-scf-to-cf", "convert-to-llvm{dynamic}", "reconcile-unrealized-casts"
+    )
+    left = [op for op in walk(module)[1:] if not op.name.startswith("llvm.")]
+    if left:
+        op = next((op for op in left if not op.name.startswith("builtin.")), left[0])
+        raise error_at(
+            op,
+            f"'{op.name}' cannot be compiled for the control core",
+            "write it with linalg, scf, arith and math operations",
+        )
+
+
+def _is_dense(kind: ir.MemRefType) -> bool:
+    return bool(kind.has_static_shape and kind == ir.MemRefType.get(kind.shape, kind.element_type))
+
+
+def _report_assertions(module: ir.Module) -> None:
+    """Upstream turns a failed cf.assert into puts and abort, which firmware does not have."""
+    for call in walk(module, "llvm.call"):
+        if "callee" in call.attributes and call.attributes["callee"].value == "abort":
+            call.erase()
+    for function in walk(module, "llvm.func"):
+        name = function.attributes["sym_name"].value
+        if name == "puts":
+            rename(module, function, ASSERT_HANDLER)
+        elif name == "abort":
+            function.erase()
+
+
+def _hide_float_literal(op: ir.Operation) -> None:
+    """MLIR's LLVM prints float literals in a form that llc 22 cannot read, so we give bits."""
+    value = op.attributes["value"]
+    if isinstance(value, ir.ArrayAttr):  # a complex number
+        parts = list(value)
+        if not isinstance(parts[0], ir.FloatAttr):
+            return
+        floats = np.stack([_float_array(part) for part in parts])
+    elif isinstance(value, ir.FloatAttr | ir.DenseFPElementsAttr):
+        floats = _float_array(value)
+    else:
+        return
+    with op.location, ir.InsertionPoint(op):
+        op.result.replace_all_uses_with(_from_bits(op.result.type, floats))
+    op.erase()
+
+
+def _float_array(value: ir.Attribute) -> Array:
+    if isinstance(value, ir.FloatAttr):
+        value = ir.DenseElementsAttr.get_splat(ir.RankedTensorType.get([], value.type), value)
+    return constant_array(value)
+
+
+def _from_bits(kind: ir.Type, floats: Array) -> ir.Value:
+    if floats.ndim > isinstance(kind, ir.VectorType):
+        whole = llvm.mlir_poison(kind)
+        part = kind.body[0] if isinstance(kind, llvm.StructType) else kind.element_type
+        for number in range(len(floats)):
+            whole = llvm.insertvalue(whole, _from_bits(part, floats[number, ...]), [number])
+        return whole
+    integer, bits = (
+        ir.IntegerType.get_signless(8 * floats.itemsize),
+        floats.view(f"i{floats.itemsize}"),
+    )
+    if floats.ndim:
+        vector = ir.VectorType.get(floats.shape, integer)
+        value = ir.DenseElementsAttr.get(np.ascontiguousarray(bits), type=vector)
+    else:
+        value = ir.IntegerAttr.get(integer, int(bits))
+    return llvm.bitcast(
+        kind, llvm.freeze(llvm.mlir_constant(value.type, value))
+    )  # or it folds back

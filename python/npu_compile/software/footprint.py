@@ -1,0 +1,43 @@
+"""Whether a program fits in main memory."""
+
+from torch_mlir import ir
+
+from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.memory_map import SCRATCHPAD_OFFSET
+from npu_compile.software.aliases import buffer_bytes
+
+MIB = 1 << 20
+
+
+def check_fits(module: ir.Module, memory_mib: int, arena: int = 0) -> None:
+    """Works before and after bufferization, so that a hopeless program is refused at once."""
+    entry = entry_function(module)
+    kind = entry.attributes["function_type"].value
+    operands = zip(kind.inputs, entry.opview.arg_attrs, strict=True)
+    in_memory = [operand for operand, marks in operands if SCRATCHPAD_OFFSET not in marks]
+    defined = [op for op in walk(module, "memref.global") if "initial_value" in op.attributes]
+    sizes = {
+        "arguments and results": sum(map(_bytes, [*in_memory, *kind.results])),
+        "constants": sum(_bytes(op.attributes["type"].value) for op in defined),
+        "intermediate buffers": arena,
+    }
+    total = sum(sizes.values())
+    if total > memory_mib * MIB:
+        parts = ", ".join(f"{size_text(size)} of {what}" for what, size in sizes.items() if size)
+        raise error_at(
+            entry,
+            f"the program needs {size_text(total)} of main memory ({parts}),"
+            f" but memory.mib is {memory_mib}",
+            f"raise it with --set memory.mib={total // MIB + 1}, or use smaller tensors",
+        )
+
+
+def size_text(size: int) -> str:
+    for unit, name in ((MIB << 10, "GiB"), (MIB, "MiB"), (1 << 10, "KiB")):
+        if size >= unit:
+            return f"{size / unit:.1f} {name}"
+    return f"{size} bytes"
+
+
+def _bytes(kind: ir.Type) -> int:
+    return buffer_bytes(kind) if isinstance(kind, ir.RankedTensorType | ir.MemRefType) else 0

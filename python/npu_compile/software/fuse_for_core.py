@@ -1,0 +1,47 @@
+"""What a program goes through when there is no NPU: the fusion that any compiler would do."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch_mlir import ir
+
+from npu_compile.dialects.base import defining_op, walk
+from npu_compile.dialects.passes import Pass, run_upstream
+from npu_compile.frontend.decompose import decompose
+
+_BARRIER = "npu.barrier"
+
+
+@dataclass(frozen=True)
+class FuseForCore(Pass):
+    name: ClassVar[str] = "fuse-for-core"
+
+    def apply(self, module: ir.Module) -> None:
+        decompose(module)
+        run_upstream(module, "convert-elementwise-to-linalg", "linalg-generalize-named-ops")
+        for op in walk(module, "linalg.generic"):
+            _bar_recomputation(op)
+        run_upstream(module, "linalg-fuse-elementwise-ops")
+        for barrier in walk(module, _BARRIER):
+            barrier.result.replace_all_uses_with(barrier.operands[0])
+            barrier.erase()
+        run_upstream(module, "canonicalize")
+
+
+def _bar_recomputation(op: ir.Operation) -> None:
+    """Upstream would fuse a producer into a loop that reads each of its elements many times."""
+    for number, value in enumerate(op.opview.inputs):
+        access = op.attributes["indexing_maps"][number].value
+        maker = defining_op(value)
+        is_reread = len(access.results) < access.n_dims
+        if is_reread and isinstance(value.type, ir.RankedTensorType) and not _is_free(maker):
+            place = ir.InsertionPoint(op)
+            op.operands[number] = ir.Operation.create(
+                _BARRIER, [value.type], [value], ip=place
+            ).result
+
+
+def _is_free(maker: ir.Operation | None) -> bool:
+    if maker is None or maker.name == "arith.constant":
+        return True
+    return maker.name == "linalg.generic" and len(maker.regions[0].blocks[0].operations) == 1

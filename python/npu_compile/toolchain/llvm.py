@@ -1,0 +1,27 @@
+"""Assembly for people to read."""
+
+from pathlib import Path
+
+from npu_compile.errors import CompileError
+from npu_compile.toolchain import zig
+from npu_compile.toolchain.process import run
+from npu_compile.toolchain.tools import Tool
+
+LLC = Tool("llc", ("llc-22", "llc"), "install LLVM 22", oldest=(22,))
+
+
+def find_llc() -> Path | None:
+    """None where there is none: the same back end is inside Zig's Clang."""
+    try:
+        return LLC.find().path
+    except CompileError:
+        if LLC.is_chosen:
+            raise
+        return None
+
+
+def write_assembly(llc: Path | None, source: str, output: str, cwd: Path) -> None:
+    if llc:
+        run([llc, "-O2", "-mattr=+m,+c", "-target-abi=ilp32", source, "-o", output], cwd=cwd)
+    else:
+        zig.clang("-S", "-Xclang", "-disable-llvm-passes", source, "-o", output, cwd=cwd)

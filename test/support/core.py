@@ -1,0 +1,24 @@
+"""Compiles MLIR text for the core alone, without the driver."""
+
+from torch_mlir import ir
+
+from npu_compile.architecture import Memory
+from npu_compile.dialects.base import context
+from npu_compile.dialects.passes import run_passes
+from npu_compile.simulation.program import save_program
+from npu_compile.software.allocate import Allocate
+from npu_compile.software.bufferize import Bufferize
+from npu_compile.software.codegen import build_firmware
+from npu_compile.software.fuse_for_core import FuseForCore
+from npu_compile.software.signature import read_signature
+
+
+def compile_for_core(text, folder, mib=8, stem="model", reordered=False):
+    memory = Memory(mib=mib)
+    with context():
+        module = ir.Module.parse(text)
+        signature = read_signature(module, stem)
+        save_program(module, signature, folder, memory, reordered)
+        run_passes(module, [FuseForCore(), Bufferize(), Allocate(mib)])
+        build_firmware(module, signature, folder / "sw", memory)
+    return folder
