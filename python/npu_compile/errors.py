@@ -12,9 +12,12 @@ class Location:
     file: str
     line: int = 0
     column: int = 0
+    layer: str = ""  # a model has named layers in place of lines
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+        if self.line:
+            return f"{self.file}:{self.line}:{self.column}"
+        return f"{self.file}({self.layer})" if self.layer else self.file
 
 
 class CompileError(Exception):

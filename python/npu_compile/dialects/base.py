@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from torch_mlir import ir
 
@@ -49,7 +50,8 @@ def source_location(location: ir.Location) -> Location | None:
     if isinstance(location, ir.FileLineColLoc):
         return Location(location.filename, location.start_line, location.start_col)
     if isinstance(location, ir.NameLoc):
-        return source_location(location.child_loc)
+        place = source_location(location.child_loc)
+        return replace(place, layer=location.name_str) if place and not place.line else place
     if isinstance(location, ir.CallSiteLoc):
         return source_location(location.callee)
     if isinstance(location, ir.FusedLoc):

@@ -17,7 +17,7 @@ _CASTS = ("tensor.cast", "memref.cast")
 _LOOPS = ("scf.for", "scf.while", "affine.for")
 
 # The canonicaliser takes it on trust that a loop keeps the shapes that it starts with. This
-# operation, which it does not know, hides those shapes, and holds that assumption until it is proved.
+# operation, which it does not know, hides those shapes until they are proved.
 _BARRIER = "npu.shape_barrier"
 
 
@@ -109,8 +109,8 @@ def _cast(value: ir.Value, type_: ir.Type) -> ir.Value:
 def _update_signature(function: ir.Operation) -> None:
     returns = walk(function, "func.return")
     for position, values in enumerate(zip(*(op.operands for op in returns))):
-        sources = [static_source(value) for value in values]
-        if all(source is not None and source.type == sources[0].type for source in sources):
+        sources = [source for value in values if (source := static_source(value)) is not None]
+        if len(sources) == len(values) and len({source.type for source in sources}) == 1:
             for op, source in zip(returns, sources):
                 op.operands[position] = source
     results = function.attributes["function_type"].value.results

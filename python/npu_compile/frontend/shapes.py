@@ -11,26 +11,18 @@ from npu_compile.files import split_line
 from npu_compile.frontend.propagate import is_dynamic, propagate, refine, static_source, with_shape
 
 Shapes = Mapping[int | str, tuple[int, ...]]  # by an argument's index or name
+NAMES = "npu.names"  # an argument's attribute: the strings by which --shape may name it
 
 _VIEWS = ("cast", "collapse_shape", "expand_shape", "extract_slice", "reinterpret_cast", "subview")
 _IN_PLACE = ("linalg.", "scf.", "affine.", "tensor.insert", "bufferization.to_")
-_NAME_ATTRIBUTES = ("tf_saved_model.index_path", "ml_program.identifier", "tosa.name")
+_NAME_ATTRIBUTES = (NAMES, "tf_saved_model.index_path", "ml_program.identifier")
 
 
-def pin_shapes(module: ir.Module, shapes: Shapes) -> None:
+def pin_shapes(module: ir.Module, shapes: Shapes, batch: int | None = None) -> None:
     """Afterwards the entry's signature is static, and so is all that must be allocated."""
     entry = entry_function(module)
     arguments = list(entry.regions[0].blocks[0].arguments)
-    pinned = _by_index(entry, shapes)
-    for index, argument in enumerate(arguments):
-        if index in pinned:
-            _check_fits(argument, pinned[index])
-        elif is_dynamic(argument.type):
-            raise _argument_error(
-                argument,
-                f"has the dynamic shape {argument.type}",
-                f"pin it, as in --shape {index}={_example(argument.type)}",
-            )
+    pinned = argument_shapes(entry, shapes, batch)
     dynamic = [argument for argument in arguments if is_dynamic(argument.type)]
     if not dynamic and not any(is_dynamic(r.type) for op in walk(module) for r in op.results):
         return
@@ -50,7 +42,26 @@ def pin_shapes(module: ir.Module, shapes: Shapes) -> None:
     _check_static(module)
 
 
-def argument_names(argument: ir.BlockArgument) -> list[str]:
+def argument_shapes(
+    entry: ir.Operation, shapes: Shapes, batch: int | None = None
+) -> dict[int, tuple[int, ...]]:
+    """By index, a shape for every dynamic argument. `batch` is for a dynamic first size."""
+    pinned = _by_index(entry, shapes)
+    for index, argument in enumerate(entry.regions[0].blocks[0].arguments):
+        declared = argument.type
+        if index in pinned:
+            _check_fits(argument, pinned[index])
+        elif not is_dynamic(declared):
+            continue
+        elif batch and declared.has_rank and min(declared.shape[1:], default=0) >= 0:
+            pinned[index] = (batch, *declared.shape[1:])
+        else:
+            remedy = f"pin it, as in --shape {index}={_example(declared)}"
+            raise _argument_error(argument, f"has the dynamic shape {declared}", remedy)
+    return pinned
+
+
+def _argument_names(argument: ir.BlockArgument) -> list[str]:
     """What a user may call it: its name in the model, or in the text without the %."""
     names = [layer_name(argument.location) or ""]
     function = argument.owner.owner
@@ -69,7 +80,7 @@ def argument_names(argument: ir.BlockArgument) -> list[str]:
 def _by_index(entry: ir.Operation, shapes: Shapes) -> dict[int, tuple[int, ...]]:
     arguments = list(entry.regions[0].blocks[0].arguments)
     named = any(isinstance(key, str) for key in shapes)
-    names = [argument_names(argument) if named else [] for argument in arguments]
+    names = [_argument_names(argument) if named else [] for argument in arguments]
     pinned: dict[int, tuple[int, ...]] = {}
     for key, shape in shapes.items():
         wanted = key.removeprefix("%") if isinstance(key, str) else key

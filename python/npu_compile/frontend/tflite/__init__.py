@@ -1,0 +1,1 @@
+"""Imports .tflite models. Needs the extra `tflite`."""
