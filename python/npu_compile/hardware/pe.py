@@ -6,13 +6,21 @@ from itertools import accumulate, groupby
 
 from npu_compile.hardware import circt
 from npu_compile.hardware.circt import comb, ir
-from npu_compile.hardware.pe_netlist import REGISTER, STREAM, SWITCHES, Cell, Netlist
+from npu_compile.hardware.pe_netlist import (
+    REGISTER,
+    STREAM,
+    SWITCHES,
+    Cell,
+    Division,
+    Netlist,
+    Product,
+)
 from npu_compile.hardware.pe_stages import Schedule, schedule
 from npu_compile.hardware.pe_units import UNITS, Modes, Switch, multiplex
-from npu_compile.phs.bits import CONSTANT, ONE, Bits, Run, index_of, runs, source_of
+from npu_compile.phs.bits import CONSTANT, ONE, Bits, Run, index_of, rewired, runs, source_of
 from npu_compile.phs.datapath import MODE, OUTPUTS, Choice, Datapath, Port
 
-_PREDICATES = {"eq": 0, "slt": 2}  # as `comb.icmp` numbers them
+PREDICATES = {"eq": 0, "slt": 2}  # as `comb.icmp` numbers them
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,8 @@ class Pe:
     op: ir.OpView
     stages: int
     depth: int  # estimated gate levels of the longest stage
+    landmarks: tuple[Product | Division, ...]  # hints for a proof, which checks them
+    cells: dict[int, ir.Value]  # the values that the landmarks' wiring is from
 
 
 def build_pe(datapath: Datapath, name: str, stages: int | None = None, depth: int = 48) -> Pe:
@@ -30,16 +40,17 @@ def build_pe(datapath: Datapath, name: str, stages: int | None = None, depth: in
     ports = {"clk_i": 1, "enable_i": plan.registers} if plan.registers else {}
     ports |= {cell.name: cell.width for cell in cells if not cell.operands}
     with circt.module(name, ports) as module:
-        results = Emitter(module, cells, plan).emit(gates.results)
+        emitter = Emitter(module, cells, plan)
+        results = emitter.emit(gates.results)
         module.outputs({f"result_{k}_o": value for k, value in enumerate(results)})
-    return Pe(module.op, plan.registers, plan.levels)
+    return Pe(module.op, plan.registers, plan.levels, tuple(gates.net.landmarks), emitter.built)
 
 
 class Gates:
     """The netlist of a datapath."""
 
     def __init__(self, datapath: Datapath) -> None:
-        self.net = net = Netlist()
+        self.net = net = Netlist(in_array=datapath.fixed_streams)
         self.values = [
             net.input(kind, f"{kind}_{k}_i", width)
             for kind, widths in ((STREAM, datapath.streams), (REGISTER, datapath.registers))
@@ -67,10 +78,7 @@ class Gates:
 
     def _port(self, choice: Choice, port: Port, name: str) -> Bits:
         self.net.scope = name
-        options = tuple(
-            tuple(b if b <= ONE else self.values[source_of(b)][index_of(b)] ^ b & 1 for b in option)
-            for option in port
-        )
+        options = tuple(rewired(option, self.values) for option in port)
         return multiplex(self.net, options, self._switch(choice))
 
 
@@ -81,6 +89,7 @@ class Emitter:
         self.module, self.cells, self.plan = module, cells, plan
         # For each cell: its value in the current stage, and which of its bits that holds.
         self.values: dict[int, tuple[ir.Value, Sequence[int]]] = {}
+        self.built: dict[int, ir.Value] = {}  # in the cell's own stage
         self.made: dict[Bits, ir.Value] = {}
 
     def emit(self, results: Sequence[Bits]) -> list[ir.Value]:
@@ -92,7 +101,8 @@ class Emitter:
         for stage in range(last + 1):
             for number in (n for n in order if stages[n] == stage):
                 cell = self.cells[number]
-                self.values[number] = self._cell(cell), range(cell.width)
+                self.built[number] = self._cell(cell)
+                self.values[number] = self.built[number], range(cell.width)
             if stage < last:
                 self._register(stage, sorted(bit for bit, at in last_read.items() if at > stage))
         return [self._vector(bits) for bits in results]
@@ -111,8 +121,8 @@ class Emitter:
         if not cell.operands:
             return self.module[cell.name]
         operands = [self._vector(bits) for bits in cell.operands]
-        if cell.operation in _PREDICATES:
-            predicate = ir.IntegerAttr.get(circt.integer(64), _PREDICATES[cell.operation])
+        if cell.operation in PREDICATES:
+            predicate = ir.IntegerAttr.get(circt.integer(64), PREDICATES[cell.operation])
             op = comb.ICmpOp(predicate, *operands)
         else:
             op = ir.Operation.create(

@@ -1,8 +1,105 @@
-"""Multipliers."""
+"""Multipliers as rows and a tree of full adders: smaller than what synthesis makes of `*`,
+and open to a pipeline register at every level."""
 
-from npu_compile.hardware.pe_netlist import Netlist
-from npu_compile.phs.bits import Bits, resized
+from npu_compile.hardware.pe_netlist import Netlist, Product, padded
+from npu_compile.phs.bits import (
+    ONE,
+    ZERO,
+    Bits,
+    inverted,
+    literal,
+    resized,
+    signed_digits,
+    trimmed,
+    value_of,
+)
+from npu_compile.phs.cost import Shape, multiplier_plan
+
+NARROW = 9  # bits of an operand: a byte of either sign
 
 
 def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
-    return net.cell("mul", (resized(a, width), resized(b, width)), width)
+    a, b = trimmed(a[:width]), trimmed(b[:width])
+    if net.in_array and max(len(a), len(b)) <= NARROW:
+        # There are hundreds of these, and `*` is one instruction to a simulator.
+        return net.cell("mul", (resized(a, width), resized(b, width)), width)
+    plan = multiplier_plan(_shape(a), _shape(b), width)
+    rows = Rows(net, width)
+    (rows.booth if plan.booth else rows.plain)(*((b, a) if plan.swapped else (a, b)))
+    product = rows.total()
+    net.landmarks.append(Product(a, b, product))
+    return product
+
+
+def _shape(bits: Bits) -> Shape:
+    def mask(flags: list[int]) -> int:
+        return value_of(flags) or 0
+
+    return Shape(len(bits), mask([b > ONE for b in bits]), mask([b == ONE for b in bits]))
+
+
+class Rows:
+    """The partial products of `a * b`, as unsigned rows and one constant."""
+
+    def __init__(self, net: Netlist, width: int) -> None:
+        self.net, self.width = net, width
+        self.rows: list[Bits] = []
+        self.constant = 0
+
+    def plain(self, a: Bits, b: Bits) -> None:
+        """A row for each bit of `b`; for a constant, one for each signed digit."""
+        if (factor := value_of(b)) is not None:
+            digits = [(position, sign, ONE) for position, sign in signed_digits(factor)]
+        else:
+            digits = [(j, -1 if j == len(b) - 1 else 1, bit) for j, bit in enumerate(b) if bit]
+        for position, sign, enable in digits:
+            if position < self.width:
+                row = self.net.masked(a[: self.width - position], enable)
+                self.constant += (sign < 0) << position
+                self._add((ZERO,) * position + (inverted(row) if sign < 0 else row))
+
+    def booth(self, a: Bits, b: Bits) -> None:
+        """A row for each two bits of `b`, which stand for a digit from -2 to 2."""
+        net, digits = self.net, (ZERO, *b, b[-1])
+        carry: Bits = ()  # completes the last row's negation, in the gap below the next row
+        for position in range(0, len(b), 2):
+            low, middle, negative = digits[position : position + 3]
+            once = net.bit("xor", low, middle)
+            twice = net.bit("and", net.bit("xor", negative, middle), once ^ 1)
+            wide = resized(a, min(len(a) + 1, self.width - position))
+            size = net.gate("or", net.masked(wide[1:], once), net.masked(wide[:-1], twice))
+            first = net.bit("and", once, a[0])
+            self._add((*carry, first, *net.flipped(size, negative)))
+            carry = (ZERO,) * (position + 1) + (net.bit("and", negative, first ^ 1),)
+        self.rows.append(carry)
+
+    def _add(self, row: Bits) -> None:
+        """A signed row is not extended: its sign is inverted, and the constant makes up for it."""
+        if len(row) < self.width and row[-1] != ZERO:
+            self.constant -= 1 << len(row) - 1
+            row = (*row[:-1], row[-1] ^ 1)
+        self.rows.append(row)
+
+    def total(self) -> Bits:
+        rows = [padded(row, self.width) for row in (*self.rows, literal(self.constant, self.width))]
+        rows = [row for row in rows if any(row)]
+        while len(rows) > 2:
+            triples = zip(rows[::3], rows[1::3], rows[2::3], strict=False)
+            rest = rows[len(rows) // 3 * 3 :]
+            rows = [row for triple in triples for row in self._compressed(*triple)] + rest
+        return self.net.sum(rows, self.width)
+
+    def _compressed(self, x: Bits, y: Bits, z: Bits) -> tuple[Bits, Bits]:
+        """Three rows as two. Below the first column of three bits, they need no gates."""
+        net = self.net
+        columns = [
+            sorted(column, key=lambda bit: bit == ZERO) for column in zip(x, y, z, strict=True)
+        ]
+        low = next((i for i, column in enumerate(columns) if all(column)), self.width)
+        x, y, z = x[low:], y[low:], z[low:]
+        half = net.gate("xor", x, y)
+        carries = net.gate("or", net.gate("and", x, y), net.gate("and", half, z))
+        return (
+            (*(column[0] for column in columns[:low]), *net.gate("xor", half, z)),
+            (*(column[1] for column in columns[:low]), ZERO, *carries)[: self.width],
+        )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from npu_compile.phs.bits import ONE, ZERO, Bits, resized, sources, wire
 from npu_compile.phs.cost import adder_levels
@@ -43,11 +44,28 @@ def compressor_levels(rows: int) -> int:
     return 4 + compressor_levels(rows - rows // 3) if rows > 2 else 0
 
 
+class Product(NamedTuple):
+    a: Bits
+    b: Bits
+    result: Bits
+
+
+class Division(NamedTuple):
+    """Of unsigned numbers."""
+
+    dividend: Bits
+    divisor: Bits
+    quotient: Bits
+    remainders: tuple[Bits, ...]  # after each step
+
+
 class Netlist:
     """Cells in order of definition. Equal cells are one, and constant bits take no gate."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_array: bool = False) -> None:
+        self.in_array = in_array  # of the matrix engine
         self.cells: list[Cell] = []
+        self.landmarks: list[Product | Division] = []  # where a proof should look for lemmas
         self.scope = ""  # the name of the cells now being made
         self._known: dict[tuple[str, tuple[Bits, ...]], Bits] = {}
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from npu_compile.hardware.pe_multiplier import multiply
-from npu_compile.hardware.pe_netlist import Netlist, padded, significant
+from npu_compile.hardware.pe_netlist import Division, Netlist, padded, significant
 from npu_compile.phs.bits import ONE, ZERO, Bits, resized
 from npu_compile.phs.units import ORDERS
 
@@ -120,16 +120,17 @@ def _magnitude(net: Netlist, bits: Bits) -> Bits:
 def _long_division(net: Netlist, dividend: Bits, divisor: Bits) -> tuple[Bits, Bits]:
     """Each step is only as wide as the remainder can be by then."""
     quotient: Bits = ()
-    remainder: Bits = ()
+    remainders: list[Bits] = [()]
     for bit in reversed(dividend):
-        partial = (bit, *remainder)
+        partial = (bit, *remainders[-1])
         width = len(partial)
         *less, borrow = net.add((*partial, ZERO), (*divisor[:width], ZERO), ONE, width + 1)
         fits = net.bit("or", borrow, net.any(divisor[width:])) ^ 1
         kept = min(width, len(divisor))
-        remainder = net.mux(fits, tuple(less[:kept]), partial[:kept])
+        remainders.append(net.mux(fits, tuple(less[:kept]), partial[:kept]))
         quotient = (fits, *quotient)
-    return quotient, remainder
+    net.landmarks.append(Division(dividend, divisor, quotient, tuple(remainders[1:])))
+    return quotient, remainders[-1]
 
 
 def _counter(net: Netlist, _: Modes, width: int, a: Bits) -> Bits:

@@ -3,7 +3,7 @@
 Casts, shifts by constants, masks and negations are all just wiring, and cost no unit.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 Bits = tuple[int, ...]  # least significant first; `bit ^ 1` is a bit's inverse
@@ -50,6 +50,14 @@ def value_of(bits: Sequence[int]) -> int | None:
     return sum(bit << i for i, bit in enumerate(bits)) - (bits[-1] << len(bits))
 
 
+def bounds(bits: Bits) -> tuple[int, int]:
+    """The least and the greatest signed value that the constant bits leave possible."""
+    *body, sign = bits
+    low = sum(1 << i for i, bit in enumerate(body) if bit == ONE)
+    high = sum(1 << i for i, bit in enumerate(body) if bit != ZERO)
+    return low - ((sign != ZERO) << len(body)), high - ((sign == ONE) << len(body))
+
+
 def inverted(bits: Bits) -> Bits:
     return tuple(bit ^ 1 for bit in bits)
 
@@ -81,6 +89,13 @@ def renumbered(bits: Bits, number: Callable[[int], int]) -> Bits:
     return tuple(
         bit if bit <= ONE else bit_of(number(source_of(bit)), index_of(bit)) | bit & 1
         for bit in bits
+    )
+
+
+def rewired(bits: Bits, values: Mapping[int, Bits] | Sequence[Bits]) -> Bits:
+    """The same wiring, with other wiring in the place of each source."""
+    return tuple(
+        bit if bit <= ONE else values[source_of(bit)][index_of(bit)] ^ bit & 1 for bit in bits
     )
 
 

@@ -14,6 +14,9 @@ MUX = 12
 XOR = 14
 FULL_ADDER = 44
 HALF_ADDER = 20
+COMPRESSOR = 33  # a full adder in a tree, with no carry to look ahead to
+BOOTH_BIT = 56
+BOOTH_ROW = 60
 SETTING = 6  # a bit that firmware sets: a flip-flop, but shared by the lanes
 STREAMER = 25_000
 STREAMER_BIT = 50
@@ -49,15 +52,33 @@ def _adder(modes: Modes, used: int, a: Shape, b: Shape) -> int:
     return FULL_ADDER * both + HALF_ADDER * single + XOR * negated
 
 
+class MultiplierPlan(NamedTuple):
+    cost: int
+    booth: bool
+    swapped: bool  # the rows are multiples of the second operand, not of the first
+
+
+def multiplier_plan(a: Shape, b: Shape, width: int) -> MultiplierPlan:
+    """The cheapest way to build a multiplier."""
+    plans = []
+    for swapped, (row, digits) in enumerate(((a, b), (b, a))):
+        positions = range(min(digits.length, width))
+        bits = [(row.active & ones(width - j)).bit_count() for j in range(width)]
+        if digits.varying:
+            cells = sum(bits[j] for j in positions if digits.active >> j & 1)
+            plain = (GATE + COMPRESSOR) * cells - COMPRESSOR // 2 * width
+            booth = sum(BOOTH_BIT * bits[j] + BOOTH_ROW for j in positions[::2])
+            plans.append(MultiplierPlan(booth - COMPRESSOR // 2 * width, True, bool(swapped)))
+        else:
+            terms = [j for j, _ in signed_digits(digits.ones) if j < width][1:]
+            plain = COMPRESSOR * sum(bits[j] for j in terms) + 10 * width
+        if row.varying:
+            plans.append(MultiplierPlan(max(plain, 0), False, bool(swapped)))
+    return min(plans, default=MultiplierPlan(0, False, False))
+
+
 def _multiplier(_: Modes, used: int, a: Shape, b: Shape) -> int:
-    width = used.bit_length()
-    if not a.varying:
-        a, b = b, a
-    if b.varying:
-        rows, each = [j for j in range(b.length) if b.active >> j & 1], 40
-    else:
-        rows, each = [j for j, _ in signed_digits(b.ones & ones(width))][1:], FULL_ADDER
-    return each * sum((a.active & ones(width - j)).bit_count() for j in rows if j < width)
+    return multiplier_plan(a, b, used.bit_length()).cost
 
 
 def _logic(modes: Modes, used: int, a: Shape, b: Shape) -> int:

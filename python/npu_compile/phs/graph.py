@@ -7,6 +7,7 @@ from npu_compile.phs.bits import (
     ONE,
     ZERO,
     Bits,
+    bounds,
     index_of,
     literal,
     resized,
@@ -70,12 +71,7 @@ class GraphBuilder:
         return self.nodes[-1].value
 
     def range(self, bits: Bits) -> Range:
-        if bits in self._ranges:
-            return self._ranges[bits]
-        *body, sign = bits
-        low = sum(1 << i for i, bit in enumerate(body) if bit == ONE)
-        high = sum(1 << i for i, bit in enumerate(body) if bit != ZERO)
-        return low - ((sign != ZERO) << len(body)), high - ((sign == ONE) << len(body))
+        return self._ranges.get(bits) or bounds(bits)
 
     def add(self, a: Bits, b: Bits) -> Bits:
         if self.folding and all(ZERO in pair for pair in _columns(a, b)):
@@ -104,7 +100,7 @@ class GraphBuilder:
         folded = [fold_bit(mode, x, y) for x, y in _columns(a, b)]
         return self._bitwise(mode, (a, b), folded)
 
-    def select(self, condition: int, a: Bits, b: Bits, bounds: Range | None = None) -> Bits:
+    def select(self, condition: int, a: Bits, b: Bits, span: Range | None = None) -> Bits:
         if condition <= ONE:
             return a if condition else b
         if condition & 1:
@@ -113,8 +109,8 @@ class GraphBuilder:
             x if x == y else condition ^ y if max(x, y) <= ONE else None for x, y in _columns(a, b)
         ]
         (a_low, a_high), (b_low, b_high) = self.range(a), self.range(b)
-        bounds = bounds or (min(a_low, b_low), max(a_high, b_high))
-        return self._bitwise("select", ((condition,), a, b), folded, bounds)
+        span = span or (min(a_low, b_low), max(a_high, b_high))
+        return self._bitwise("select", ((condition,), a, b), folded, span)
 
     def compare(self, mode: str, a: Bits, b: Bits) -> int:
         if mode in ("le", "ge", "ne"):
@@ -132,8 +128,8 @@ class GraphBuilder:
         (a_low, a_high), (b_low, b_high) = self.range(a), self.range(b)
         a, b = sorted((a, b), key=_rank)
         if_less, otherwise = (a, b) if mode == "min" else (b, a)
-        bounds = pick(a_low, b_low), pick(a_high, b_high)
-        return self.select(self.compare("lt", a, b), if_less, otherwise, bounds)
+        span = pick(a_low, b_low), pick(a_high, b_high)
+        return self.select(self.compare("lt", a, b), if_less, otherwise, span)
 
     def shift(self, mode: str, a: Bits, amount: Bits) -> Bits:
         if self.folding and (distance := value_of(amount)) is not None:
@@ -148,12 +144,12 @@ class GraphBuilder:
         (a_low, a_high), (b_low, b_high) = self.range(a), self.range(b)
         if mode == "rem":
             most = max(-b_low, b_high, 1) - 1
-            bounds = max(min(a_low, 0), -most), min(max(a_high, 0), most)
+            span = max(min(a_low, 0), -most), min(max(a_high, 0), most)
         else:
             divisors = [y for y in (b_low, -1, 1, b_high) if y and b_low <= y <= b_high] or [1]
             ends = [SCALARS[mode].compute(x, y) for x in (a_low, a_high) for y in divisors]
-            bounds = min(ends), max(ends)
-        return self._node(mode, (a, b), bounds)
+            span = min(ends), max(ends)
+        return self._node(mode, (a, b), span)
 
     def count(self, bits: Bits) -> Bits:
         """The ones among `bits`, however many they are."""
@@ -173,10 +169,22 @@ class GraphBuilder:
         return None
 
     def _scaled(self, a: Bits, factor: int) -> Bits:
-        total: Bits = (ZERO,)
-        for position, digit in sorted(signed_digits(factor), key=lambda each: -each[1]):
-            total = (self.add if digit > 0 else self.subtract)(total, shifted(a, position))
-        return total
+        if not factor:
+            return (ZERO,)
+        size, position, sign = self._terms(a, signed_digits(factor))
+        return shifted(size if sign > 0 else self.subtract((ZERO,), size), position)
+
+    def _terms(self, a: Bits, digits: list[tuple[int, int]]) -> tuple[Bits, int, int]:
+        """Their sum as (value, shift, sign): a balanced tree, in which equal subtrees are one."""
+        if len(digits) == 1:
+            return a, *digits[0]
+        half = len(digits) // 2
+        low, position, sign = self._terms(a, digits[:half])
+        high, high_position, high_sign = self._terms(a, digits[half:])
+        high = shifted(high, high_position - position)
+        if sign == high_sign:
+            return self.add(low, high), position, sign
+        return self.subtract(*((low, high) if sign > 0 else (high, low))), position, 1
 
     def _halved(self, mode: str, a: Bits, times: int) -> Bits:
         rounds_up = {"floordiv": ZERO, "ceildiv": ONE}.get(mode, a[-1])
@@ -188,29 +196,29 @@ class GraphBuilder:
         mode: str,
         operands: tuple[Bits, ...],
         folded: list[int | None],
-        bounds: Range | None = None,
+        span: Range | None = None,
     ) -> Bits:
         known = tuple(bit for bit in folded if bit is not None)
         if len(known) == len(folded) and (self.folding or max(known) <= ONE):
             return trimmed(known)
-        if bounds is None:
+        if span is None:
             half = 1 << len(folded) - 1
-            bounds = (0 if folded[-1] == ZERO else -half), half - 1
-        return self._node(mode, operands, bounds)
+            span = (0 if folded[-1] == ZERO else -half), half - 1
+        return self._node(mode, operands, span)
 
-    def _node(self, mode: str, operands: tuple[Bits, ...], bounds: Range) -> Bits:
+    def _node(self, mode: str, operands: tuple[Bits, ...], span: Range) -> Bits:
         values = [value_of(operand) for operand in operands]
         if None not in values and not (mode in DIVISIONS and values[1] == 0):
             exact = int(SCALARS[mode].compute(*values))
             return literal(-exact if KINDS[mode] == "comparator" else exact)
         key = mode, (tuple(sorted(operands)) if SCALARS[mode].commutative else operands)
         if key not in self._known:
-            low, high = bounds
+            low, high = span
             own = wire(len(self.nodes), max(signed_width(low), signed_width(high)))
             value = own if low < 0 else (*own[:-1], ZERO)
             self.nodes.append(Node(mode, operands, value))
             self._known[key] = value
-            self._ranges[value] = bounds
+            self._ranges[value] = span
         return self._known[key]
 
 

@@ -64,7 +64,6 @@ def _with_constants(
 
 def _graphs(datapath: Datapath, kernel: Kernel) -> Iterator[Graph]:
     """Lowerings to try. An operation on a constant may be wiring in this PE, or take a unit."""
-    kinds = {unit.kind for unit in datapath.units}
     learned, groups = set(), dict[str, set[int]]()
     for number, node in enumerate(kernel.nodes):
         if isinstance(node, Operation) and spelling(node) in OPERATIONS:

@@ -8,7 +8,7 @@ from npu_compile.toolchain import process, tools
 
 
 def export_with(program: Path, design: str, lowering: str, folder: Path) -> None:
-    """Writes one file a module into `folder`. `circt-opt` runs `lowering`; `firtool` has its own."""
+    """Writes a file a module into `folder`. `circt-opt` runs `lowering`; `firtool` has its own."""
     found = shutil.which(program.absolute()) or shutil.which(program)
     if found is None:
         raise CompileError(
