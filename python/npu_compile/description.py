@@ -7,7 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from npu_compile.architecture import Memory
 from npu_compile.phs.datapath import Datapath
-from npu_compile.phs.kernel import Kernel
 
 
 class Unit(IntEnum):
@@ -65,7 +64,7 @@ class MatrixEngine(Record):
     result: Streamer
     transposes: tuple[bool, bool]  # `a`, `b`: also at full rate when contiguous along its rows
     handover: tuple[int, int] | None  # rows and columns that the vector engine takes each cycle
-    kernels: tuple[Kernel, ...]  # the bodies, over (a, b, acc), that it was made for
+    reorders: bool  # it reduces a block along K first, so `reduce` must allow any order
     combine: Datapath
     reduce: Datapath
 

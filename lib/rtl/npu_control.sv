@@ -1,0 +1,154 @@
+// The control port: takes the core's accesses to the registers and the scratchpad, one a cycle.
+//
+// An access is registered and then carried out, so the port's outputs depend on registers only.
+// Its response comes in the next cycle, unless it stalls; a load from the scratchpad takes one
+// more. After a fault no register stalls, so that the fault can be read.
+module npu_control
+  import npu_params_pkg::*, npu_pkg::*;
+(
+  input  logic        clk_i,
+  input  logic        rst_ni,
+
+  input  logic        req_i,
+  input  logic        we_i,
+  input  logic [3:0]  be_i,
+  input  logic [31:0] addr_i,
+  input  logic [31:0] wdata_i,
+  output logic        gnt_o,
+  output logic        rvalid_o,
+  output logic [31:0] rdata_o,
+  output logic        err_o,
+
+  output store_t      store_o,
+  output logic        enabled_o,
+  output flags_t      flags_o,
+  input  status_t     status_i[Units],
+  input  faults_t     faults_i,
+  output logic        fault_o,
+  input  logic [31:0] counters_i[Counters],
+
+  output request_t    request_o,
+  input  banks_t      grant_i,
+  output write_t      write_o,
+  input  word_t       words_i[Banks]
+);
+
+  logic held_q, we_q, loaded_q;
+  logic [3:0] be_q;
+  logic [31:0] addr_q, wdata_q;
+
+  always_ff @(posedge clk_i or negedge rst_ni) begin
+    if (!rst_ni) held_q <= 1'b0;
+    else if (gnt_o) held_q <= req_i;
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (gnt_o && req_i) {we_q, be_q, addr_q, wdata_q} <= {we_i, be_i, addr_i[31:2], 2'b0, wdata_i};
+  end
+
+  logic to_scratchpad, to_registers;
+  logic [OffsetBits-1:0] offset;
+
+  assign to_scratchpad = in_scratchpad(addr_q);
+  assign to_registers  = addr_q >> OffsetBits == RegistersBase >> OffsetBits;
+  assign offset        = addr_q[OffsetBits-1:0];
+  assign store_o       = '{valid: held_q && to_registers && we_q, offset: offset, data: wdata_q};
+
+  ////////////////
+  // Scratchpad //
+  ////////////////
+
+  bank_t bank;
+
+  assign bank = addr_q[3+:BankBits];
+  assign request_o = '{
+    urgent: 1'b0,
+    write: we_q,
+    line: addr_q[AddrBits-1-:LineBits],
+    first: '0,
+    banks: banks_t'(held_q && to_scratchpad && !loaded_q) << bank
+  };
+  assign write_o = '{
+    strobes: {(WriteBytes / 4) {addr_q[2] ? {be_q, 4'b0} : {4'b0, be_q}}},
+    data: {(WriteBytes / 4) {wdata_q}}
+  };
+
+  ///////////
+  // Flags //
+  ///////////
+
+  // How many more jobs a unit must finish until the n-th latest of them is done.
+  function automatic jobs_t jobs_until(logic [7:0] n, jobs_t unfinished);
+    return n == '0 || n > 8'(unfinished) ? '0 : unfinished - jobs_t'(n) + 1'b1;
+  endfunction
+
+  logic [31:0] after_q;
+  logic [1:0][15:0] transfers_q;
+  faults_t faults, faults_q;
+  logic waits, stalled, queued;
+
+  assign waits = store_o.valid && hits(offset, ControlBase + ControlWait, 1);
+
+  for (genvar u = 0; u < Units; u++) begin : gen_flags
+    assign flags_o.after[u] = jobs_until(after_q[8*u+:8], status_i[u].unfinished);
+    assign flags_o.done[u]  = status_i[u].done;
+  end
+
+  always_comb begin
+    {stalled, queued, faults} = {2'b0, faults_i};
+    for (int u = 0; u < Units; u++) begin
+      stalled |= status_i[u].stall;
+      stalled |= waits && jobs_until(wdata_q[8*u+:8], status_i[u].unfinished) != '0;
+      queued |= status_i[u].queued;
+      faults |= status_i[u].faults;
+    end
+  end
+
+  always_ff @(posedge clk_i or negedge rst_ni) begin
+    if (!rst_ni) begin
+      {after_q, enabled_o, transfers_q, faults_q, loaded_q} <= '0;
+    end else begin
+      if (store_o.valid && hits(offset, ControlBase + ControlEnable, 1)) enabled_o <= wdata_q[0];
+      if (store_o.valid && hits(offset, ControlBase + ControlAfter, 1)) after_q <= wdata_q;
+      if (queued) after_q <= '0;
+      if (status_i[UnitDmaIn].queued) transfers_q[0] <= transfers_q[0] + 1'b1;
+      if (status_i[UnitDmaOut].queued) transfers_q[1] <= transfers_q[1] + 1'b1;
+      faults_q <= faults_q | faults;
+      loaded_q <= grant_i != '0 && !we_q;
+    end
+  end
+
+  //////////////
+  // Response //
+  //////////////
+
+  always_comb begin
+    if (to_scratchpad) rvalid_o = we_q ? grant_i != '0 : loaded_q;
+    else rvalid_o = !stalled || fault_o;
+    rvalid_o &= held_q;
+  end
+
+  always_comb begin
+    rdata_o = '0;
+    if (to_scratchpad) begin
+      rdata_o = words_i[bank][32*addr_q[2]+:32];
+    end else if (hits(offset, ControlBase + ControlCounter, Counters)) begin
+      rdata_o = counters_i[$clog2(Counters)'((32'(offset)-ControlBase-ControlCounter)/4)];
+    end else begin
+      case (32'(offset) - ControlBase)
+        ControlId:     rdata_o = Id;
+        ControlFault:  rdata_o = 32'(faults_q);
+        ControlQueued: rdata_o = transfers_q;
+        default:       ;
+      endcase
+    end
+  end
+
+  assign gnt_o   = !held_q || rvalid_o;
+  assign err_o   = held_q && !to_scratchpad && !to_registers;
+  assign fault_o = faults_q != '0;
+
+  logic unused;
+  assign unused = ^addr_i[1:0];
+
+endmodule

@@ -1,0 +1,104 @@
+// Copies from main memory into the scratchpad, or fills the scratchpad with a pattern.
+// Each beat goes straight to its place through the port's rotator, so none is ever realigned.
+module npu_dma_in
+  import npu_params_pkg::*, npu_pkg::*;
+(
+  input  logic       clk_i,
+  input  logic       rst_ni,
+
+  input  flags_t     flags_i,
+  input  logic       start_i,
+  input  transfer_t  transfer_i,
+  output status_t    status_o,
+  output bus_count_t bytes_o,  // moved over AXI
+
+  output logic       ar_valid_o,
+  input  logic       ar_ready_i,
+  output burst_t     ar_o,
+
+  input  logic       r_valid_i,
+  output logic       r_ready_o,
+  input  bus_t       r_data_i,
+  input  logic       r_error_i,
+
+  output request_t   request_o,
+  input  banks_t     grant_i,
+  output write_t     write_o
+);
+
+  status_t queue_status;
+  transfer_t job;
+  beat_t beat;
+  bus_t arrived, pattern;
+  logic beat_valid, urgent, has_arrived, error, active, written, unused_ends_job;
+
+  npu_dma_sequencer u_sequencer (
+    .clk_i,
+    .rst_ni,
+    .flags_i,
+    .start_i,
+    .transfer_i,
+    .status_o        (queue_status),
+    .burst_valid_o   (ar_valid_o),
+    .burst_ready_i   (ar_ready_i),
+    .burst_o         (ar_o),
+    .burst_ends_job_o(unused_ends_job),
+    .beat_valid_o    (beat_valid),
+    .beat_ready_i    (written),
+    .beat_o          (beat),
+    .beat_urgent_o   (urgent),
+    .landing_o       (job),
+    .finish_i        (written && beat.ends_job)
+  );
+
+  npu_fifo #(
+    .Width($bits(bus_t) + 1)
+  ) u_data (
+    .clk_i,
+    .rst_ni,
+    .valid_i(r_valid_i),
+    .ready_o(r_ready_o),
+    .data_i ({r_error_i, r_data_i}),
+    .valid_o(has_arrived),
+    .ready_i(written && !job.fill),
+    .data_o ({error, arrived})
+  );
+
+  // A fill's beats are aligned to the bus, which may be as narrow as half the pattern.
+  always_comb begin
+    for (int i = 0; i < BusBytes / 4; i++) begin
+      pattern[32*i+:32] = (BusBytes == 4 ? beat.address[2] : i[0]) ? job.main_strides[0] : job.main;
+    end
+  end
+
+  assign active = beat_valid && (job.fill || has_arrived);
+
+  npu_write_port #(
+    .Bytes(BusBytes)
+  ) u_port (
+    .clk_i,
+    .rst_ni,
+    .valid_i  (active),
+    .ready_o  (written),
+    .urgent_i (urgent),
+    .address_i(beat.address),
+    .strobes_i(beat_strobes(beat.first, beat.count)),
+    .data_i   (job.fill ? pattern : arrived),
+    .request_o,
+    .grant_i,
+    .write_o
+  );
+
+  assign bytes_o = written && !job.fill ? beat.count : '0;
+
+  always_comb begin
+    status_o                  = queue_status;
+    status_o.moving           = written;
+    status_o.conflict         = active && !written;
+    status_o.faults[FaultAxi] = has_arrived && error;
+  end
+
+  logic unused;
+  assign unused = ^{job, beat.ends_burst};
+
+endmodule

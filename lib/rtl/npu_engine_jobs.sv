@@ -1,0 +1,135 @@
+// An engine's queue, with what a job holds besides its streams: the hardware loop, the shape, and
+// the PEs' settings (the scalars, 64 bits each, and then the switches).
+module npu_engine_jobs
+  import npu_params_pkg::*, npu_pkg::*;
+#(
+  parameter int unsigned Unit          = UnitVector,
+  parameter int unsigned Consumers     = 1,
+  parameter int unsigned Interleave    = 2,
+  parameter int unsigned Scalars       = 0,
+  parameter int unsigned SettingsWords = 1
+) (
+  input  logic                        clk_i,
+  input  logic                        rst_ni,
+
+  input  store_t                      store_i,
+  input  logic                        enabled_i,
+  input  flags_t                      flags_i,
+  input  logic                        blocks_i,  // the staged job walks the matrix engine's blocks
+  output status_t                     status_o,  // but for what only the engine knows
+  output logic                        push_o,
+  output cursor_t                     tail_o,
+
+  output logic [Consumers-1:0]        released_o,
+  output cursor_t                     cursors_o[Consumers],
+  input  logic [Consumers-1:0]        advance_i,
+  output cursor_t                     head_o,
+  input  logic                        landed_i,
+
+  output shape_t                      shapes_o[EngineQueueDepth],
+  output bound_t [Levels-1:0]         bounds_o[EngineQueueDepth],
+  output logic [EngineQueueDepth-1:0] changes_o,  // the job's settings may differ from the last's
+  output logic [32*SettingsWords-1:0] settings_o[EngineQueueDepth]
+);
+
+  localparam int unsigned Base = EngineBase + EngineSpacing * Unit;
+  localparam int unsigned Settings = SettingsBase + SettingsSpacing * Unit;
+
+  shape_t shape_q;
+  bound_t [Levels-1:0] bounds_q;
+  logic [SettingsWords-1:0][31:0] settings_q;
+  logic changed_q;
+
+  logic sets_bound, sets_shape, start;
+  logic [31:0] data, last_slot;
+
+  assign data       = store_i.data;
+  assign last_slot  = 32'(data[ShapeInterleaveLessOneLow+:ShapeInterleaveLessOneBits]);
+  assign sets_bound = store_i.valid && hits(store_i.offset, Base + EngineBound, Levels);
+  assign sets_shape = store_i.valid && hits(store_i.offset, Base + EngineShape, 1);
+  assign start      = store_i.valid && hits(store_i.offset, Base + EngineStart, 1);
+
+  function automatic int unsigned settings_offset(int unsigned word);
+    if (int'(word) < int'(2 * Scalars)) return Settings + SettingsScalar + 4 * word;
+    return Settings + SettingsSwitches + 4 * (word - 2 * Scalars);
+  endfunction
+
+  always_ff @(posedge clk_i or negedge rst_ni) begin
+    if (!rst_ni) begin
+      shape_q <= '{
+        levels: level_t'(1),
+        spread: {level_t'(NoLevel), level_t'(0), level_t'(0)},
+        interleave_level: level_t'(NoLevel),
+        default: '0
+      };
+      bounds_q <= '0;
+      settings_q <= '0;
+      changed_q <= 1'b0;
+    end else if (store_i.valid) begin
+      if (sets_bound) bounds_q[store_i.offset[4:2]] <= bound_t'(data - 1);
+      if (sets_shape) begin
+        shape_q.levels             <= data[ShapeLevelsLow+:3];
+        shape_q.reduction_levels   <= data[ShapeReductionLevelsLow+:3];
+        shape_q.spread[AxisRow]    <= data[ShapeRowLevelLow+:3];
+        shape_q.spread[AxisColumn] <= data[ShapeColumnLevelLow+:3];
+        shape_q.spread[AxisDepth]  <= data[ShapeDepthLevelLow+:3];
+        shape_q.interleave_level   <= data[ShapeInterleaveLevelLow+:3];
+        shape_q.last_slot          <= slot_t'(last_slot);
+      end
+      for (int w = 0; w < SettingsWords; w++) begin
+        if (32'(store_i.offset) == settings_offset(w)) settings_q[w] <= data;
+      end
+      if (hits(store_i.offset, Settings, SettingsSpacing / 4)) changed_q <= 1'b1;
+      if (push_o) changed_q <= 1'b0;
+    end
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (push_o) begin
+      automatic shape_t shape = shape_q;
+      shape.blocks = blocks_i;
+      shapes_o[tail_o]   <= shape;
+      bounds_o[tail_o]   <= bounds_q;
+      changes_o[tail_o]  <= changed_q;
+      settings_o[tail_o] <= settings_q;
+    end
+  end
+
+  jobs_t unfinished;
+  logic running, done;
+
+  npu_job_queue #(
+    .Depth    (EngineQueueDepth),
+    .Consumers(Consumers)
+  ) u_queue (
+    .clk_i,
+    .rst_ni,
+    .flags_i,
+    .start_i     (start && enabled_i),
+    .push_o,
+    .tail_o,
+    .released_o,
+    .cursors_o,
+    .advance_i,
+    .head_o,
+    .landed_i,
+    .unfinished_o(unfinished),
+    .running_o   (running),
+    .done_o      (done)
+  );
+
+  always_comb begin
+    status_o = '{
+      unfinished: unfinished,
+      stall: start && enabled_i && !push_o,
+      queued: push_o,
+      running: running,
+      done: done,
+      default: '0
+    };
+    status_o.faults[FaultDisabled] = start && !enabled_i;
+    status_o.faults[FaultRange] = sets_bound && !fits_bound(data) || sets_shape &&
+        (last_slot >= Interleave || 32'(data[ShapeLevelsLow+:ShapeLevelsBits]) > Levels);
+  end
+
+endmodule

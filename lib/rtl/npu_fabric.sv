@@ -1,0 +1,303 @@
+// Everything but the arrays: control, DMA, the scratchpad, and each engine's streamers and queue.
+// The ports of an array that this NPU does not have are unused.
+module npu_fabric
+  import npu_params_pkg::*, npu_pkg::*;
+(
+  input  logic                clk_i,
+  input  logic                rst_ni,
+
+  input  logic                ctrl_req_i,
+  input  logic                ctrl_we_i,
+  input  logic [3:0]          ctrl_be_i,
+  input  logic [31:0]         ctrl_addr_i,
+  input  logic [31:0]         ctrl_wdata_i,
+  output logic                ctrl_gnt_o,
+  output logic                ctrl_rvalid_o,
+  output logic [31:0]         ctrl_rdata_o,
+  output logic                ctrl_err_o,
+
+  output logic                m_axi_awvalid_o,
+  input  logic                m_axi_awready_i,
+  output logic [31:0]         m_axi_awaddr_o,
+  output logic [7:0]          m_axi_awlen_o,
+  output logic [2:0]          m_axi_awsize_o,
+  output logic [1:0]          m_axi_awburst_o,
+  output logic                m_axi_wvalid_o,
+  input  logic                m_axi_wready_i,
+  output bus_t                m_axi_wdata_o,
+  output logic [BusBytes-1:0] m_axi_wstrb_o,
+  output logic                m_axi_wlast_o,
+  input  logic                m_axi_bvalid_i,
+  output logic                m_axi_bready_o,
+  input  logic [1:0]          m_axi_bresp_i,
+  output logic                m_axi_arvalid_o,
+  input  logic                m_axi_arready_i,
+  output logic [31:0]         m_axi_araddr_o,
+  output logic [7:0]          m_axi_arlen_o,
+  output logic [2:0]          m_axi_arsize_o,
+  output logic [1:0]          m_axi_arburst_o,
+  input  logic                m_axi_rvalid_i,
+  output logic                m_axi_rready_o,
+  input  bus_t                m_axi_rdata_i,
+  input  logic [1:0]          m_axi_rresp_i,
+  input  logic                m_axi_rlast_i,
+
+  output logic [Units-1:0]    pending_o,
+  output logic [Units-1:0]    running_o,
+  output logic [Units-1:0]    moving_o,
+  output logic [Units-1:0]    done_o,
+  output logic                fault_o,
+
+  output logic [VectorEnables-1:0]                         vector_enables_o,
+  output logic [32*VectorSettingsWords-1:0]                vector_settings_o,
+  output logic [VectorOperandBits-1:0]                     vector_operands_o,
+  input  logic [VectorResultBits-1:0]                      vector_results_i,
+
+  output logic [32*MatrixSettingsWords-1:0]                matrix_settings_o,
+  output step_t                                            matrix_step_o,
+  output logic [BlockDepth-1:0]                            matrix_depths_o,
+  output logic [BlockRows*BlockDepth*MatrixABits-1:0]      matrix_a_o,
+  output logic [BlockDepth*BlockColumns*MatrixBBits-1:0]   matrix_b_o,
+  output logic [BlockRows-1:0]                             matrix_load_rows_o,
+  output logic [EntryBits-1:0]                             matrix_load_entry_o,
+  output logic [BlockColumns*AccumulatorBits-1:0]          matrix_initial_o,
+  output logic [BlockRows/LaneRows-1:0]                    matrix_drain_group_o,
+  output logic [EntryBits-1:0]                             matrix_drain_entry_o,
+  input  logic [LaneRows*BlockColumns*AccumulatorBits-1:0] matrix_group_i
+);
+
+  localparam logic [1:0] Incrementing = 2'b01;
+
+  ////////////////////////////
+  // Scratchpad and control //
+  ////////////////////////////
+
+  request_t requests[Ports];
+  banks_t grants[Ports];
+  write_t writes[Sources];
+  word_t words[Banks];
+
+  npu_scratchpad u_scratchpad (
+    .clk_i,
+    .requests_i(requests),
+    .grants_o  (grants),
+    .writes_i  (writes),
+    .words_o   (words)
+  );
+
+  store_t store;
+  flags_t flags;
+  status_t status[Units];
+  faults_t dma_faults;
+  bus_count_t bytes_in, bytes_out;
+  logic [31:0] counters[Counters];
+  logic enabled;
+
+  npu_control u_control (
+    .clk_i,
+    .rst_ni,
+    .req_i     (ctrl_req_i),
+    .we_i      (ctrl_we_i),
+    .be_i      (ctrl_be_i),
+    .addr_i    (ctrl_addr_i),
+    .wdata_i   (ctrl_wdata_i),
+    .gnt_o     (ctrl_gnt_o),
+    .rvalid_o  (ctrl_rvalid_o),
+    .rdata_o   (ctrl_rdata_o),
+    .err_o     (ctrl_err_o),
+    .store_o   (store),
+    .enabled_o (enabled),
+    .flags_o   (flags),
+    .status_i  (status),
+    .faults_i  (dma_faults),
+    .fault_o,
+    .counters_i(counters),
+    .request_o (requests[PortCore]),
+    .grant_i   (grants[PortCore]),
+    .write_o   (writes[SourceCore]),
+    .words_i   (words)
+  );
+
+  npu_counters u_counters (
+    .clk_i,
+    .rst_ni,
+    .status_i   (status),
+    .bytes_in_i (bytes_in),
+    .bytes_out_i(bytes_out),
+    .counters_o (counters)
+  );
+
+  for (genvar u = 0; u < Units; u++) begin : gen_status
+    assign pending_o[u] = status[u].unfinished != '0;
+    assign running_o[u] = status[u].running;
+    assign moving_o[u]  = status[u].moving;
+    assign done_o[u]    = status[u].done;
+  end
+
+  /////////
+  // DMA //
+  /////////
+
+  transfer_t transfer;
+  logic start_in, start_out, unused_axi;
+
+  npu_dma_registers u_dma_registers (
+    .clk_i,
+    .rst_ni,
+    .store_i    (store),
+    .faults_o   (dma_faults),
+    .start_in_o (start_in),
+    .start_out_o(start_out),
+    .transfer_o (transfer),
+    .queued_i   (status[UnitDmaIn].queued || status[UnitDmaOut].queued)
+  );
+
+  npu_dma_in u_dma_in (
+    .clk_i,
+    .rst_ni,
+    .flags_i   (flags),
+    .start_i   (start_in),
+    .transfer_i(transfer),
+    .status_o  (status[UnitDmaIn]),
+    .bytes_o   (bytes_in),
+    .ar_valid_o(m_axi_arvalid_o),
+    .ar_ready_i(m_axi_arready_i),
+    .ar_o      ({m_axi_arlen_o, m_axi_araddr_o}),
+    .r_valid_i (m_axi_rvalid_i),
+    .r_ready_o (m_axi_rready_o),
+    .r_data_i  (m_axi_rdata_i),
+    .r_error_i (m_axi_rresp_i[1]),
+    .request_o (requests[PortDmaIn]),
+    .grant_i   (grants[PortDmaIn]),
+    .write_o   (writes[SourceDma])
+  );
+
+  npu_dma_out u_dma_out (
+    .clk_i,
+    .rst_ni,
+    .flags_i    (flags),
+    .start_i    (start_out),
+    .transfer_i (transfer),
+    .status_o   (status[UnitDmaOut]),
+    .bytes_o    (bytes_out),
+    .aw_valid_o (m_axi_awvalid_o),
+    .aw_ready_i (m_axi_awready_i),
+    .aw_o       ({m_axi_awlen_o, m_axi_awaddr_o}),
+    .w_valid_o  (m_axi_wvalid_o),
+    .w_ready_i  (m_axi_wready_i),
+    .w_data_o   (m_axi_wdata_o),
+    .w_strobes_o(m_axi_wstrb_o),
+    .w_last_o   (m_axi_wlast_o),
+    .b_valid_i  (m_axi_bvalid_i),
+    .b_error_i  (m_axi_bresp_i[1]),
+    .request_o  (requests[PortDmaOut]),
+    .grant_i    (grants[PortDmaOut]),
+    .words_i    (words)
+  );
+
+  assign m_axi_arsize_o  = 3'($clog2(BusBytes));
+  assign m_axi_awsize_o  = 3'($clog2(BusBytes));
+  assign m_axi_arburst_o = Incrementing;
+  assign m_axi_awburst_o = Incrementing;
+  assign m_axi_bready_o  = 1'b1;
+  assign unused_axi      = ^{m_axi_rlast_i, m_axi_rresp_i[0], m_axi_bresp_i[0]};
+
+  /////////////
+  // Engines //
+  /////////////
+
+  logic handover_valid, handover_ready;
+  logic [LaneRows*HandoverColumns*AccumulatorBits-1:0] handover;
+
+  // An engine that is not there can only refuse a job.
+  function automatic status_t absent(logic valid, logic [OffsetBits-1:0] offset, int unsigned unit);
+    status_t result = '0;
+    result.faults[FaultDisabled] = valid &&
+        hits(offset, EngineBase + EngineSpacing * unit + EngineStart, 1);
+    return result;
+  endfunction
+
+  if (HasVector != 0) begin : gen_vector
+    request_t engine_requests[VectorPorts];
+    banks_t engine_grants[VectorPorts];
+    write_t engine_writes[SourceDma-SourceVector];
+
+    for (genvar p = 0; p < VectorPorts; p++) begin : gen_port
+      assign requests[PortVector+p] = engine_requests[p];
+      assign engine_grants[p]       = grants[PortVector+p];
+    end
+    for (genvar s = SourceVector; s < SourceDma; s++) begin : gen_source
+      assign writes[s] = engine_writes[s-SourceVector];
+    end
+
+    npu_vector_engine u_engine (
+      .clk_i,
+      .rst_ni,
+      .store_i         (store),
+      .enabled_i       (enabled),
+      .flags_i         (flags),
+      .status_o        (status[UnitVector]),
+      .handover_valid_i(handover_valid),
+      .handover_ready_o(handover_ready),
+      .handover_i      (handover),
+      .enables_o       (vector_enables_o),
+      .settings_o      (vector_settings_o),
+      .operands_o      (vector_operands_o),
+      .results_i       (vector_results_i),
+      .requests_o      (engine_requests),
+      .grants_i        (engine_grants),
+      .writes_o        (engine_writes),
+      .words_i         (words)
+    );
+  end else begin : gen_no_vector
+    logic unused;
+    assign status[UnitVector] = absent(store.valid, store.offset, UnitVector);
+    assign {vector_enables_o, vector_settings_o, vector_operands_o, handover_ready} = '0;
+    assign unused = ^{vector_results_i, handover_valid, handover, enabled};
+  end
+
+  if (HasMatrix != 0) begin : gen_matrix
+    request_t engine_requests[PortVector];
+    banks_t engine_grants[PortVector];
+
+    for (genvar p = PortA; p < PortVector; p++) begin : gen_port
+      assign requests[p]      = engine_requests[p];
+      assign engine_grants[p] = grants[p];
+    end
+
+    npu_matrix_engine u_engine (
+      .clk_i,
+      .rst_ni,
+      .store_i         (store),
+      .enabled_i       (enabled),
+      .flags_i         (flags),
+      .status_o        (status[UnitMatrix]),
+      .handover_valid_o(handover_valid),
+      .handover_ready_i(handover_ready),
+      .handover_o      (handover),
+      .settings_o      (matrix_settings_o),
+      .step_o          (matrix_step_o),
+      .depths_o        (matrix_depths_o),
+      .a_o             (matrix_a_o),
+      .b_o             (matrix_b_o),
+      .load_rows_o     (matrix_load_rows_o),
+      .load_entry_o    (matrix_load_entry_o),
+      .initial_o       (matrix_initial_o),
+      .drain_group_o   (matrix_drain_group_o),
+      .drain_entry_o   (matrix_drain_entry_o),
+      .group_i         (matrix_group_i),
+      .requests_o      (engine_requests),
+      .grants_i        (engine_grants),
+      .write_o         (writes[SourceResult]),
+      .words_i         (words)
+    );
+  end else begin : gen_no_matrix
+    logic unused;
+    assign status[UnitMatrix] = absent(store.valid, store.offset, UnitMatrix);
+    assign {matrix_settings_o, matrix_step_o, matrix_depths_o, matrix_a_o, matrix_b_o} = '0;
+    assign {matrix_load_rows_o, matrix_load_entry_o, matrix_initial_o} = '0;
+    assign {matrix_drain_group_o, matrix_drain_entry_o, handover_valid, handover} = '0;
+    assign unused = ^{matrix_group_i, handover_ready};
+  end
+
+endmodule

@@ -1,0 +1,372 @@
+// Feeds the matrix array one block a cycle, and takes its results away.
+//
+// The array never stalls. A step enters only when it is sure of everything that it will need: its
+// initial values, its accumulator and a place for its results. The array's timing is in three
+// parameters, whatever its dataflow: a step's accumulators are all fetched by `MatrixFetchDelay`
+// cycles after it enters, all stored by `MatrixStoreDelay`, and usable again `MatrixLatency`
+// cycles after they were fetched.
+module npu_matrix_engine
+  import npu_params_pkg::*, npu_pkg::*;
+(
+  input  logic     clk_i,
+  input  logic     rst_ni,
+
+  input  store_t   store_i,
+  input  logic     enabled_i,
+  input  flags_t   flags_i,
+  output status_t  status_o,
+
+  output logic     handover_valid_o,
+  input  logic     handover_ready_i,
+  output logic [LaneRows*HandoverColumns-1:0][AccumulatorBits-1:0] handover_o,
+
+  // The array.
+  output logic [32*MatrixSettingsWords-1:0]                settings_o,
+  output step_t                                            step_o,
+  output logic [BlockDepth-1:0]                            depths_o,  // that are within the bound
+  output logic [BlockRows*BlockDepth*MatrixABits-1:0]      a_o,
+  output logic [BlockDepth*BlockColumns*MatrixBBits-1:0]   b_o,
+  output logic [BlockRows-1:0]                             load_rows_o,
+  output logic [EntryBits-1:0]                             load_entry_o,
+  output logic [BlockColumns*AccumulatorBits-1:0]          initial_o,
+  output logic [BlockRows/LaneRows-1:0]                    drain_group_o,
+  output logic [EntryBits-1:0]                             drain_entry_o,
+  input  logic [LaneRows*BlockColumns*AccumulatorBits-1:0] group_i,
+
+  // The rows of `a`, those of `b`, the result and the initial values.
+  output request_t requests_o[BlockRows+BlockDepth+2],
+  input  banks_t   grants_i  [BlockRows+BlockDepth+2],
+  output write_t   write_o,
+  input  word_t    words_i   [Banks]
+);
+
+  // The queue's consumers. The first four are the streamers.
+  localparam int unsigned A = 0;
+  localparam int unsigned B = 1;
+  localparam int unsigned Initial = 2;
+  localparam int unsigned Result = 3;
+  localparam int unsigned Load = 4;
+  localparam int unsigned Issue = 5;
+  localparam int unsigned Retire = 6;
+  localparam int unsigned Drain = 7;
+  localparam int unsigned Consumers = 8;
+
+  logic push, landed;
+  cursor_t tail, head, cursors[Consumers];
+  logic [Consumers-1:0] released, advance;
+  shape_t queued_shapes[EngineQueueDepth], shapes[Consumers];
+  bound_t [Levels-1:0] bounds[EngineQueueDepth];
+  logic [EngineQueueDepth-1:0] changes;
+  logic [32*MatrixSettingsWords-1:0] settings[EngineQueueDepth];
+  status_t queue_status;
+
+  npu_engine_jobs #(
+    .Unit         (UnitMatrix),
+    .Consumers    (Consumers),
+    .Interleave   (MatrixInterleave),
+    .Scalars      (MatrixScalars),
+    .SettingsWords(MatrixSettingsWords)
+  ) u_jobs (
+    .clk_i,
+    .rst_ni,
+    .store_i,
+    .enabled_i,
+    .flags_i,
+    .blocks_i  (1'b1),
+    .status_o  (queue_status),
+    .push_o    (push),
+    .tail_o    (tail),
+    .released_o(released),
+    .cursors_o (cursors),
+    .advance_i (advance),
+    .head_o    (head),
+    .landed_i  (landed),
+    .shapes_o  (queued_shapes),
+    .bounds_o  (bounds),
+    .changes_o (changes),
+    .settings_o(settings)
+  );
+
+  // Saying `blocks` again after the queue lets tools see that it is a constant.
+  always_comb begin
+    for (int c = 0; c < Consumers; c++) begin
+      shapes[c] = queued_shapes[cursors[c]];
+      shapes[c].blocks = 1'b1;
+    end
+  end
+
+  ///////////
+  // Issue //
+  ///////////
+
+  // What entered the array: now, and in each of the cycles before.
+  typedef struct packed {
+    logic  ends_job;
+    logic  first;
+    logic  last;
+    logic  accumulates;
+    slot_t slot;
+  } trace_t;
+
+  trace_t traces[MatrixStoreDelay+1];
+  trace_t [MatrixStoreDelay:0] traces_q;
+  position_t position;
+  logic [EntryBits-1:0] initial_entry, result_entry;
+  logic [1:0] has_operand;
+  logic has_initial, has_room, in_flight, issue;
+
+  npu_loop_nest u_loop (
+    .clk_i,
+    .rst_ni,
+    .shape_i   (shapes[Issue]),
+    .bounds_i  (bounds[cursors[Issue]]),
+    .step_i    (issue),
+    .position_o(position)
+  );
+
+  always_comb begin
+    in_flight = 1'b0;
+    for (int age = 0; age < int'(MatrixLatency) - 1; age++) begin
+      in_flight |= traces_q[age].accumulates && traces_q[age].slot == position.slot;
+    end
+  end
+
+  // The PEs have the settings of the oldest job in them, so a job that changes those must wait.
+  assign issue = released[Issue] && &has_operand && (position.first ? has_initial : !in_flight) &&
+      (!position.last || has_room) &&
+      !(changes[cursors[Issue]] && cursors[Issue] != cursors[Retire]);
+
+  assign settings_o = settings[cursors[Retire]];
+  assign depths_o = ~({BlockDepth{1'b1}} << position.counts[AxisDepth]);
+  assign step_o = '{
+    valid: issue,
+    first: position.first,
+    last: position.last,
+    slot: position.slot,
+    initial_entry: initial_entry,
+    result_entry: result_entry
+  };
+
+  always_comb begin
+    traces[0] = '{
+      ends_job: issue && position.ends_job,
+      first: issue && position.first,
+      last: issue && position.last,
+      accumulates: issue && !position.last,
+      slot: position.slot
+    };
+    for (int age = 1; age < MatrixStoreDelay + 1; age++) traces[age] = traces_q[age-1];
+  end
+
+  always_ff @(posedge clk_i or negedge rst_ni) begin
+    if (!rst_ni) traces_q <= '0;
+    else for (int age = 0; age < MatrixStoreDelay + 1; age++) traces_q[age] <= traces[age];
+  end
+
+  assign advance[Issue]  = traces[0].ends_job;
+  assign advance[Retire] = traces[MatrixStoreDelay].ends_job;
+
+  //////////////
+  // Operands //
+  //////////////
+
+  faults_t faults[4];
+  logic [3:0] conflict;
+
+  for (genvar s = A; s <= B; s++) begin : gen_operand
+    localparam int unsigned Bits = s == A ? MatrixABits : MatrixBBits;
+    localparam int unsigned Rows = s == A ? BlockRows : BlockDepth;
+    localparam int unsigned Columns = s == A ? BlockDepth : BlockColumns;
+    localparam int unsigned Port = s == A ? 0 : BlockRows;
+
+    logic [Rows*Columns*Bits-1:0] data;
+    request_t requests[Rows];
+    banks_t grants[Rows];
+    route_t unused_route;
+    logic unused_handover, unused_uniform;
+
+    if (s == A) begin : gen_a
+      assign a_o = data;
+    end else begin : gen_b
+      assign b_o = data;
+    end
+
+    for (genvar r = 0; r < Rows; r++) begin : gen_port
+      assign requests_o[Port+r] = requests[r];
+      assign grants[r]          = grants_i[Port+r];
+    end
+
+    npu_reader #(
+      .Mover       (MatrixMovers[s]),
+      .ElementBytes(MatrixElementBytes[s]),
+      .Bits        (Bits),
+      .Rows        (Rows),
+      .Columns     (Columns),
+      .RowAxis     (s == A ? AxisRow : AxisDepth),
+      .ColumnAxis  (s == A ? AxisDepth : AxisColumn),
+      .Transposes  (MatrixTransposes[s] != 0)
+    ) u_reader (
+      .clk_i,
+      .rst_ni,
+      .store_i,
+      .faults_o         (faults[s]),
+      .staged_handover_o(unused_handover),
+      .push_i           (push),
+      .tail_i           (tail),
+      .released_i       (released[s]),
+      .cursor_i         (cursors[s]),
+      .shape_i          (shapes[s]),
+      .advance_o        (advance[s]),
+      .engine_cursor_i  (cursors[Issue]),
+      .route_o          (unused_route),
+      .valid_o          (has_operand[s]),
+      .ready_i          (issue),
+      .data_o           (data),
+      .uniform_o        (unused_uniform),
+      .conflict_o       (conflict[s]),
+      .requests_o       (requests),
+      .grants_i         (grants),
+      .words_i
+    );
+  end
+
+  ////////////////////
+  // Initial values //
+  ////////////////////
+
+  request_t initial_request[1];
+  banks_t initial_grant[1];
+  route_t unused_route;
+  logic initial_valid, initial_ready, uniform, unused_handover;
+
+  assign requests_o[BlockRows+BlockDepth+1] = initial_request[0];
+  assign initial_grant[0] = grants_i[BlockRows+BlockDepth+1];
+
+  npu_reader #(
+    .Mover       (MatrixMovers[Initial]),
+    .ElementBytes(MatrixElementBytes[Initial]),
+    .Bits        (AccumulatorBits),
+    .Columns     (BlockColumns),
+    .Serial      (1'b1),
+    .SharesRows  (1'b1)
+  ) u_initial (
+    .clk_i,
+    .rst_ni,
+    .store_i,
+    .faults_o         (faults[Initial]),
+    .staged_handover_o(unused_handover),
+    .push_i           (push),
+    .tail_i           (tail),
+    .released_i       (released[Initial]),
+    .cursor_i         (cursors[Initial]),
+    .shape_i          (shapes[Initial]),
+    .advance_o        (advance[Initial]),
+    .engine_cursor_i  (cursors[Load]),
+    .route_o          (unused_route),
+    .valid_o          (initial_valid),
+    .ready_i          (initial_ready),
+    .data_o           (initial_o),
+    .uniform_o        (uniform),
+    .conflict_o       (conflict[Initial]),
+    .requests_o       (initial_request),
+    .grants_i         (initial_grant),
+    .words_i
+  );
+
+  npu_matrix_loader u_loader (
+    .clk_i,
+    .rst_ni,
+    .released_i(released[Load]),
+    .shape_i   (shapes[Load]),
+    .bounds_i  (bounds[cursors[Load]]),
+    .advance_o (advance[Load]),
+    .valid_i   (initial_valid),
+    .ready_o   (initial_ready),
+    .uniform_i (uniform),
+    .load_rows_o,
+    .load_entry_o,
+    .loaded_o  (has_initial),
+    .entry_o   (initial_entry),
+    .claim_i   (traces[0].first),
+    .free_i    (traces[MatrixFetchDelay].first)
+  );
+
+  /////////////
+  // Results //
+  /////////////
+
+  request_t result_request[1];
+  banks_t result_grant[1];
+  write_t result_write[1];
+  logic [BlockColumns*AccumulatorBits-1:0] row;
+  logic row_valid, row_ready, to_vector;
+
+  assign requests_o[BlockRows+BlockDepth] = result_request[0];
+  assign result_grant[0] = grants_i[BlockRows+BlockDepth];
+  assign write_o = result_write[0];
+
+  npu_matrix_drain u_drain (
+    .clk_i,
+    .rst_ni,
+    .room_o     (has_room),
+    .entry_o    (result_entry),
+    .claim_i    (traces[0].last),
+    .rows_i     (position.counts[AxisRow]),
+    .columns_i  (position.counts[AxisColumn]),
+    .ends_job_i (position.ends_job),
+    .filled_i   (traces[MatrixStoreDelay].last),
+    .to_vector_i(to_vector),
+    .advance_o  (advance[Drain]),
+    .drain_entry_o,
+    .drain_group_o,
+    .group_i,
+    .row_valid_o(row_valid),
+    .row_ready_i(row_ready),
+    .row_o      (row),
+    .handover_valid_o,
+    .handover_ready_i,
+    .handover_o
+  );
+
+  npu_writer #(
+    .Mover       (MatrixMovers[Result]),
+    .ElementBytes(MatrixElementBytes[Result]),
+    .Bits        (AccumulatorBits),
+    .Columns     (BlockColumns),
+    .Serial      (1'b1)
+  ) u_result (
+    .clk_i,
+    .rst_ni,
+    .store_i,
+    .faults_o       (faults[Result]),
+    .push_i         (push),
+    .tail_i         (tail),
+    .released_i     (released[Result]),
+    .cursor_i       (cursors[Result]),
+    .shape_i        (shapes[Result]),
+    .advance_o      (advance[Result]),
+    .engine_cursor_i(cursors[Drain]),
+    .handover_o     (to_vector),
+    .valid_i        (row_valid),
+    .ready_o        (row_ready),
+    .data_i         (row),
+    .head_i         (head),
+    .landed_o       (landed),
+    .conflict_o     (conflict[Result]),
+    .requests_o     (result_request),
+    .grants_i       (result_grant),
+    .writes_o       (result_write)
+  );
+
+  always_comb begin
+    status_o          = queue_status;
+    status_o.moving   = issue;
+    status_o.conflict = |conflict;
+    status_o.blocked  = !released[Issue] || position.last && !has_room;
+    for (int s = 0; s < 4; s++) status_o.faults |= faults[s];
+  end
+
+  logic unused;
+  assign unused = ^{position, released[Retire], released[Drain], traces_q[MatrixStoreDelay]};
+
+endmodule

@@ -1,0 +1,249 @@
+// Types and derived constants that the NPU's blocks share.
+//
+// Every connection is ready/valid: data moves in a cycle in which both are high. Ready may depend
+// on valid, but valid never depends on ready.
+package npu_pkg;
+  import npu_params_pkg::*;
+
+  // Which of these an NPU needs depends on its engines.
+  // verilator lint_off UNUSEDPARAM
+  localparam int unsigned Units = 4;
+  localparam int unsigned BankBits = $clog2(Banks);
+  localparam int unsigned LineBits = AddrBits - BankBits - 3;
+  localparam int unsigned OffsetBits = 20;
+  localparam int unsigned Lanes = LaneRows * LaneColumns;
+
+  // The axes of an array. The matrix engine calls them M, N and K.
+  localparam int unsigned AxisRow = 0;
+  localparam int unsigned AxisColumn = 1;
+  localparam int unsigned AxisDepth = 2;
+
+  // The scratchpad's ports, in order of priority.
+  localparam int unsigned PortA = 0;
+  localparam int unsigned PortResult = PortA + HasMatrix * (BlockRows + BlockDepth);
+  localparam int unsigned PortInitial = PortResult + HasMatrix;
+  localparam int unsigned PortVector = PortInitial + HasMatrix;  // writers, then readers
+  localparam int unsigned VectorPorts = (VectorWriters + VectorReaders) * LaneRows;
+  localparam int unsigned PortDmaIn = PortVector + VectorPorts;
+  localparam int unsigned PortDmaOut = PortDmaIn + 1;
+  localparam int unsigned PortCore = PortDmaOut + 1;
+  localparam int unsigned Ports = PortCore + 1;
+
+  // The ports that write, in the same order.
+  localparam int unsigned SourceResult = 0;
+  localparam int unsigned SourceVector = SourceResult + HasMatrix;
+  localparam int unsigned SourceDma = SourceVector + VectorWriters * LaneRows;
+  localparam int unsigned SourceCore = SourceDma + 1;
+  localparam int unsigned Sources = SourceCore + 1;
+  // verilator lint_on UNUSEDPARAM
+
+  ////////////////
+  // Scratchpad //
+  ////////////////
+
+  typedef logic [AddrBits-1:0] addr_t;  // of a byte; a signed stride wraps to the same width
+  typedef logic [63:0] word_t;
+  typedef logic [Banks-1:0] banks_t;
+  typedef logic [BankBits-1:0] bank_t;
+  typedef logic [LineBits-1:0] line_t;  // a word's address within its bank
+
+  // Words from a window that starts at bank `first` of `line` and wraps into the next line.
+  typedef struct packed {
+    logic   urgent;
+    logic   write;
+    line_t  line;
+    bank_t  first;
+    banks_t banks;
+  } request_t;
+
+  // Each byte stands at its address modulo the field's size, so every bank finds its own in place.
+  typedef struct packed {
+    logic [2*WriteBytes-1:0] strobes;
+    logic [8*WriteBytes-1:0] data;
+  } write_t;
+
+  // The aligned block, a power of two of whole words, through which a port rotates its bytes.
+  function automatic int unsigned block_bytes(int unsigned bytes);
+    return bytes < 8 ? 8 : 1 << $clog2(bytes);
+  endfunction
+
+  function automatic logic in_scratchpad(logic [31:0] address);
+    return address - ScratchpadBase < ScratchpadBytes;
+  endfunction
+
+  ////////////////////////
+  // Registers and jobs //
+  ////////////////////////
+
+  // A store to a register. It stays on offer for as long as a block stalls it.
+  typedef struct packed {
+    logic                  valid;
+    logic [OffsetBits-1:0] offset;
+    logic [31:0]           data;
+  } store_t;
+
+  typedef logic [Faults-1:0] faults_t;
+  typedef logic [$clog2(DmaQueueDepth+1)-1:0] jobs_t;
+  typedef logic [$clog2(EngineQueueDepth)-1:0] cursor_t;
+
+  // What the control block tells every queue.
+  typedef struct packed {
+    jobs_t [Units-1:0] after;  // how many more jobs each unit must finish before a new job starts
+    logic [Units-1:0]  done;
+  } flags_t;
+
+  // What a unit tells the control block.
+  typedef struct packed {
+    jobs_t   unfinished;
+    logic    stall;  // it cannot take the store on offer yet
+    logic    queued;
+    logic    running;
+    logic    done;
+    logic    moving;
+    logic    conflict;
+    logic    blocked;
+    faults_t faults;
+  } status_t;
+
+  // Whether `offset` is one of `count` registers in a row from `first`.
+  function automatic logic hits(logic [OffsetBits-1:0] offset, int unsigned first,
+                                int unsigned count);
+    return 32'(offset) - first < 4 * count;
+  endfunction
+
+  // Bounds are kept less one, so 0 wraps and does not fit either.
+  function automatic logic fits_bound(logic [31:0] count);
+    return (count - 32'd1) >> BoundBits == '0;
+  endfunction
+
+  ///////////
+  // Loops //
+  ///////////
+
+  typedef logic [BoundBits-1:0] bound_t;
+  typedef logic [2:0] level_t;  // `Levels` and above mean none
+  typedef logic [CountBits-1:0] count_t;  // of positions along an axis
+  typedef logic [SlotBits-1:0] slot_t;  // one of the interleaved accumulators
+
+  typedef struct packed {
+    logic         blocks;  // a step is the matrix engine's block, not the vector engine's lanes
+    slot_t        last_slot;
+    level_t       interleave_level;
+    level_t [2:0] spread;  // the level on each axis
+    level_t       reduction_levels;
+    level_t       levels;
+  } shape_t;
+
+  // One step of a loop nest, and how the nest gets to the next.
+  typedef struct packed {
+    count_t [2:0] counts;  // active positions on each axis
+    slot_t        slot;
+    logic         first;  // of its reduction
+    logic         last;  // of its reduction
+    logic         ends_job;
+    logic         inner;  // the next step is the next interleaved one
+    level_t       level;  // that advances
+    count_t       width;  // elements by which it does
+  } position_t;
+
+  // Whether one level is spread over all the vector engine's lanes.
+  function automatic logic is_flat(logic blocks, level_t row_level, level_t column_level);
+    return !blocks && row_level == column_level;
+  endfunction
+
+  /////////////
+  // Streams //
+  /////////////
+
+  typedef logic [1:0] size_t;  // log2 of an element's bytes
+
+  typedef struct packed {
+    logic                armed;
+    level_t              levels;
+    size_t               size;
+    addr_t               pointer;
+    bound_t              repeat_less_one;
+    bound_t              fold_count;
+    addr_t               fold_skip;
+    addr_t [Levels-1:0]  strides;
+    bound_t [Levels-1:0] bounds;  // less one
+  } stream_t;
+
+  // Where an engine finds an operand, or sends a result. Neither flag: a constant, or nowhere.
+  typedef struct packed {
+    logic                    memory;
+    logic                    handover;
+    logic [FeedbackBits-1:0] feedback;
+    word_t                   constant;
+  } route_t;
+
+  // One row of a beat.
+  typedef struct packed {
+    size_t  size;
+    count_t count;
+    addr_t  gap;  // between one element's end and the next one's start
+    addr_t  address;
+  } row_t;
+
+  // How a beat's bytes become the array's operands.
+  typedef struct packed {
+    size_t size;
+    logic  broadcast;  // a row holds one element, for all its columns
+    logic  transposed;
+    logic  uniform;  // one row stands for the whole block
+  } layout_t;
+
+  // What an accumulator of the matrix array does with one beat.
+  typedef struct packed {
+    logic                 valid;
+    logic                 first;
+    logic                 last;
+    slot_t                slot;
+    logic [EntryBits-1:0] initial_entry;
+    logic [EntryBits-1:0] result_entry;
+  } step_t;
+
+  function automatic logic [EntryBits-1:0] next_entry(logic [EntryBits-1:0] entry,
+                                                      int unsigned entries);
+    return 32'(entry) == entries - 1 ? '0 : entry + 1'b1;
+  endfunction
+
+  /////////
+  // DMA //
+  /////////
+
+  typedef logic [8*BusBytes-1:0] bus_t;
+  typedef logic [$clog2(BusBytes):0] bus_count_t;
+
+  typedef struct packed {
+    logic                       urgent;
+    logic                       fill;  // its pattern is {main_strides[0], main}
+    logic [1:0]                 levels;
+    addr_t                      size_less_one;
+    addr_t                      scratch;
+    logic [31:0]                main;
+    bound_t [DmaLevels-1:0]     counts;  // less one
+    addr_t [DmaLevels-1:0]      scratch_strides;
+    logic [DmaLevels-1:0][31:0] main_strides;
+  } transfer_t;
+
+  typedef struct packed {
+    logic [7:0]  len;
+    logic [31:0] addr;
+  } burst_t;
+
+  // The bytes of one bus beat that belong to a transfer.
+  typedef struct packed {
+    logic                        ends_job;
+    logic                        ends_burst;
+    logic [$clog2(BusBytes)-1:0] first;
+    bus_count_t                  count;
+    addr_t                       address;  // in the scratchpad, of the bus's byte 0
+  } beat_t;
+
+  function automatic logic [BusBytes-1:0] beat_strobes(logic [$clog2(BusBytes)-1:0] first,
+                                                       bus_count_t count);
+    return ~({BusBytes{1'b1}} << count) << first;
+  endfunction
+
+endpackage

@@ -1,0 +1,157 @@
+"""From aggregated PEs to the `hw` folder."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from torch_mlir import ir
+
+from npu_compile import registers
+from npu_compile.architecture import Architecture
+from npu_compile.description import Npu
+from npu_compile.dialects.passes import Pass
+from npu_compile.dialects.syntax import to_text
+from npu_compile.errors import CompileError
+from npu_compile.hardware import circt
+from npu_compile.hardware.dataflow import read_dataflow
+from npu_compile.hardware.export import export
+from npu_compile.hardware.library import PARAMETERS, library_files
+from npu_compile.hardware.matrix_array import Grid, K, build_matrix_array
+from npu_compile.hardware.matrix_pe import Arithmetic, build_matrix_pe
+from npu_compile.hardware.parameters import parameters, slot_bits
+from npu_compile.hardware.pe import Pe, build_pe
+from npu_compile.hardware.sizing import describe, matrix_shape
+from npu_compile.hardware.top import build_top
+from npu_compile.hardware.vector_array import build_vector_array
+from npu_compile.phs.datapath import Datapath
+from npu_compile.phs.dialect import read_engines
+
+
+@dataclass(frozen=True)
+class Hardware:
+    description: Npu
+    proofs: list[tuple[str, str]]  # each kernel's name and status
+
+
+@dataclass(frozen=True)
+class Design:
+    """An NPU's generated modules, while their CIRCT context lives."""
+
+    top: circt.ir.Module
+    npu: Npu
+    grid: Grid | None
+    pes: list[tuple[Pe, Datapath]]
+
+
+@dataclass(frozen=True)
+class PhsToHw(Pass):
+    """Replaces the aggregated PEs by the NPU's modules in CIRCT's `hw`, `comb` and `seq`."""
+
+    name: ClassVar[str] = "phs-to-hw"
+    removes: ClassVar[tuple[str, ...]] = ("phs.pe",)
+    architecture: Architecture = field(default_factory=Architecture)
+
+    def apply(self, module: ir.Module) -> None:
+        with _design(read_engines(module), self.architecture) as design:
+            text = design.top.operation.get_asm(print_generic_op_form=True)
+        for op in reversed(list(module.body.operations)):
+            op.erase()
+        # Modules cross from one MLIR library to the other only as text.
+        parsed = ir.Module.parse(text)
+        for op in list(parsed.body.operations):
+            module.body.append(op)
+
+
+def generate(
+    module: ir.Module,
+    architecture: Architecture,
+    hw: Path,
+    *,
+    firtool: Path | None = None,
+    prove: bool = False,
+) -> Hardware:
+    """Makes the folder `hw` from `phs.pe @vector`, `@combine` and `@reduce`, or some of them."""
+    hardware = generate_from(read_engines(module), architecture, hw, firtool=firtool, prove=prove)
+    _write(hw / "phs.mlir", to_text(module))
+    return hardware
+
+
+def generate_from(
+    datapaths: Mapping[str, Datapath],
+    architecture: Architecture,
+    hw: Path,
+    *,
+    firtool: Path | None = None,
+    prove: bool = False,
+) -> Hardware:
+    with _design(datapaths, architecture) as design:
+        proofs = _proofs(design) if prove else []
+        generated, hw_dialect = export(design.top, firtool), str(design.top)
+        library = library_files(architecture.name, design.npu)
+        npu = design.npu.model_copy(update={"id": _hash(design.npu, library)})
+        package = f"{architecture.name}_{PARAMETERS}"
+        files = {f"{package}.sv": registers.sv_package(package, parameters(npu, design.grid))}
+
+    files |= library | generated
+    (hw / "rtl").mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        _write(hw / "rtl" / name, text)
+    _write(hw / "files.f", "".join(f"rtl/{name}\n" for name in files))
+    _write(hw / "hw.mlir", hw_dialect)
+    _write(hw / "npu.json", npu.model_dump_json(indent=2) + "\n")
+    return Hardware(npu, proofs)
+
+
+@contextmanager
+def _design(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Iterator[Design]:
+    prefix, lanes = architecture.name, architecture.vector.lanes
+    with circt.design() as top:
+        arrays, vector = {}, None
+        if datapath := datapaths.get("vector"):
+            stages, depth = architecture.vector.stages, architecture.pipeline.depth
+            vector = build_pe(datapath, f"{prefix}_vector_pe", stages, depth), datapath
+            arrays["vector"] = build_vector_array(f"{prefix}_vector_array", *vector, lanes)
+        pes = [vector] if vector else []
+        grid = _grid(datapaths, architecture)
+        npu = describe(architecture, vector, grid)
+        if grid:
+            group_rows = npu.vector.writers[0].rows if npu.vector else 1
+            arrays["matrix"] = build_matrix_array(prefix, grid, group_rows, slot_bits(npu))
+            pes += zip((grid.pe.combine, grid.pe.reduce), grid.arithmetic.parts, strict=True)
+        build_top(prefix, npu, arrays)
+        yield Design(top, npu, grid, pes)
+
+
+def _grid(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Grid | None:
+    dataflow = read_dataflow(architecture.matrix.dataflow)
+    missing = [part for part in ("combine", "reduce") if part not in datapaths]
+    if len(missing) == 2:
+        return None
+    if missing:
+        raise CompileError(
+            f"a matrix engine needs a PE named '{missing[0]}'",
+            remedy="give it both 'combine' and 'reduce'",
+        )
+    arithmetic = Arithmetic(datapaths["combine"], datapaths["reduce"])
+    shape = matrix_shape(architecture, dataflow, arithmetic)
+    pe = build_matrix_pe(architecture, arithmetic, shape[K], dataflow.delays[K])
+    return Grid(shape, dataflow, arithmetic, pe)
+
+
+def _proofs(design: Design) -> list[tuple[str, str]]:
+    from npu_compile.hardware.prove import prove  # noqa: PLC0415 (the solver is slow to import)
+
+    return [proof for pe, datapath in design.pes for proof in prove(pe, datapath)]
+
+
+def _hash(npu: Npu, library: Mapping[str, str]) -> int:
+    """The description fixes the generated modules, whichever tool exports them."""
+    text = "".join([npu.model_dump_json(), *library.values()])
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
+
+
+def _write(path: Path, text: str) -> None:
+    path.write_text(text, encoding="utf-8", newline="\n")

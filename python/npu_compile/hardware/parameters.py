@@ -1,0 +1,104 @@
+"""The constants from which the RTL library takes its sizes."""
+
+from npu_compile.description import Npu, Unit
+from npu_compile.hardware.matrix_array import Grid
+from npu_compile.hardware.settings import scalar_count, settings_words
+from npu_compile.hardware.sizing import WORD_BYTES, block_bytes
+from npu_compile.hardware.vector_array import port_lows
+
+Parameters = dict[str, int | tuple[int, ...]]
+
+
+def slot_bits(npu: Npu) -> int:
+    return (max((engine.interleave for engine in npu.engines), default=2) - 1).bit_length()
+
+
+def parameters(npu: Npu, grid: Grid | None) -> Parameters:
+    """An absent engine has the smallest legal sizes."""
+    return _common(npu) | _vector(npu) | _matrix(npu, grid)
+
+
+def _common(npu: Npu) -> Parameters:
+    banks, bus = npu.scratchpad.banks, npu.memory.bus_bits // 8
+    bank_words = -(-npu.scratchpad.bytes // (WORD_BYTES * banks))
+    writers = [
+        *(npu.vector.writers if npu.vector else ()),
+        *([npu.matrix.result] if npu.matrix else ()),
+    ]
+    widths = [npu.vector.lanes if npu.vector else 1, *(npu.matrix.shape if npu.matrix else ())]
+    return {
+        "id": npu.id,
+        "scratchpad_bytes": npu.scratchpad.bytes,
+        "banks": banks,
+        "bank_words": bank_words,
+        "addr_bits": (WORD_BYTES * banks * max(2, bank_words) - 1).bit_length(),
+        "write_bytes": block_bytes(max([bus, *(w.columns * w.bytes for w in writers)])),
+        "bus_bytes": bus,
+        "dma_levels": npu.dma.levels,
+        "dma_queue_depth": npu.queue_depths[Unit.DMA_IN],
+        "engine_queue_depth": npu.queue_depths[Unit.VECTOR],
+        "levels": npu.loops.levels,
+        "bound_bits": npu.loops.bound_bits,
+        "count_bits": (max(widths) + 1).bit_length(),
+        "slot_bits": slot_bits(npu),
+    }
+
+
+def _vector(npu: Npu) -> Parameters:
+    engine = npu.vector
+    datapaths = [engine.datapath] if engine else []
+    lanes = engine.lanes if engine else 1
+    streamers = (*engine.writers, *engine.readers) if engine else ()
+    streams, results = (engine.datapath.streams, engine.datapath.results) if engine else ((), ())
+    rows = streamers[0].rows if engine else 1
+    handover = npu.matrix.handover if npu.matrix else None
+    return {
+        "has_vector": int(engine is not None),
+        "has_handover": int(handover is not None),
+        "lane_rows": rows,
+        "lane_columns": lanes // rows,
+        "handover_columns": handover[1] if handover else 1,
+        "vector_writers": len(results),
+        "vector_readers": len(streams),
+        "vector_movers": tuple(each.mover for each in streamers) or (0,),
+        "vector_element_bytes": tuple(each.bytes for each in streamers) or (1,),
+        "vector_port_bits": (*results, *streams) or (1,),
+        "vector_port_low": (*port_lows(results, lanes), *port_lows(streams, lanes)) or (0,),
+        "vector_operand_bits": max(1, lanes * sum(streams)),
+        "vector_result_bits": max(1, lanes * sum(results)),
+        "vector_stages": engine.stages if engine else 0,
+        "vector_enables": max(1, engine.stages if engine else 0),
+        "vector_interleave": engine.interleave if engine else 2,
+        "vector_scalars": scalar_count(datapaths),
+        "vector_settings_words": settings_words(datapaths),
+        "feedback_bits": max(1, len(results).bit_length()),
+    }
+
+
+def _matrix(npu: Npu, grid: Grid | None) -> Parameters:
+    engine = npu.matrix
+    datapaths = grid.arithmetic.parts if grid else ()
+    streamers = (engine.a, engine.b, engine.initial, engine.result) if engine else ()
+    rows, columns, depth = grid.shape if grid else (1, 1, 1)
+    a_bits, b_bits = grid.arithmetic.combine.streams if grid else (1, 1)
+    return {
+        "has_matrix": int(engine is not None),
+        "block_rows": rows,
+        "block_columns": columns,
+        "block_depth": depth,
+        "matrix_a_bits": a_bits,
+        "matrix_b_bits": b_bits,
+        "accumulator_bits": grid.arithmetic.accumulator_bits if grid else 1,
+        "matrix_movers": tuple(each.mover for each in streamers) or (0,) * 4,
+        "matrix_element_bytes": tuple(each.bytes for each in streamers) or (1,) * 4,
+        "matrix_transposes": tuple(map(int, engine.transposes)) if engine else (0, 0),
+        "matrix_interleave": grid.interleave if grid else 2,
+        "matrix_latency": grid.pe.latency if grid else 1,
+        "matrix_fetch_delay": grid.fetch_delay if grid else 0,
+        "matrix_store_delay": grid.store_delay if grid else 0,
+        "initial_entries": grid.initial_entries if grid else 2,
+        "result_entries": grid.result_entries if grid else 2,
+        "entry_bits": grid.entry_bits if grid else 1,
+        "matrix_scalars": scalar_count(datapaths),
+        "matrix_settings_words": settings_words(datapaths),
+    }

@@ -1,0 +1,180 @@
+"""Sizes everything around the PEs, and describes the result."""
+
+import math
+from collections.abc import Iterator
+from itertools import count
+
+from npu_compile import registers
+from npu_compile.architecture import Architecture
+from npu_compile.description import (
+    Dma,
+    Loops,
+    MatrixEngine,
+    Npu,
+    Scratchpad,
+    Streamer,
+    VectorEngine,
+)
+from npu_compile.errors import CompileError
+from npu_compile.hardware.dataflow import Dataflow, Shape, check_shape
+from npu_compile.hardware.matrix_array import Grid
+from npu_compile.hardware.matrix_pe import Arithmetic
+from npu_compile.hardware.pe import Pe
+from npu_compile.phs.datapath import Argument, Datapath
+from npu_compile.phs.operations import bit_width, storage_bits
+
+LOOPS = Loops(levels=7, bound_bits=16)
+DMA_QUEUE_DEPTH = 4
+ENGINE_QUEUE_DEPTH = 2
+WORD_BYTES = 8
+MOST_INTERLEAVE = 1 << registers.SHAPE_FIELDS["interleave_less_one"]
+LONGEST_SIDE, MOST_ELEMENTS = 64, 16_384  # of a matrix engine's block
+
+# By the bytes of the wider operand.
+DEFAULT_SHAPES = {1: (8, 8, 8), 2: (4, 8, 4), 4: (4, 4, 2), 8: (2, 2, 2)}
+
+
+def matrix_shape(architecture: Architecture, dataflow: Dataflow, arithmetic: Arithmetic) -> Shape:
+    if architecture.matrix.shape is None:
+        m, n, k = DEFAULT_SHAPES[storage_bits(max(arithmetic.combine.streams)) // 8]
+        usual = m, n, k if arithmetic.associative else 1  # a chain along K multiplies the latency
+        m, n, k = (size if dataflow.in_space(loop) else 1 for loop, size in enumerate(usual))
+        return m, n, k
+    m, n, k = map(int, architecture.matrix.shape.split("x"))
+    if max(m, n, k) > LONGEST_SIDE or m * n * k > MOST_ELEMENTS:
+        raise CompileError(
+            f"matrix.shape {architecture.matrix.shape} is too large",
+            remedy=f"keep each size to {LONGEST_SIDE}, and their product to {MOST_ELEMENTS}",
+        )
+    check_shape(dataflow, (m, n, k))
+    return m, n, k
+
+
+def describe(
+    architecture: Architecture, vector: tuple[Pe, Datapath] | None, grid: Grid | None
+) -> Npu:
+    """All of `npu.json` but the id, which covers the RTL too."""
+    movers = (number for number in count() if number != registers.ALL_MOVERS)
+    lanes = architecture.vector.lanes
+    handover = _handover(lanes, grid.shape) if vector and grid else None
+    engines: list[VectorEngine | MatrixEngine] = []
+    if vector:
+        engines.append(_vector_engine(*vector, lanes, handover[0] if handover else 1, movers))
+    if grid:
+        engines.append(_matrix_engine(grid, handover, movers))
+    return Npu(
+        top_module=f"{architecture.name}_top",
+        id=0,
+        memory=architecture.memory,
+        scratchpad=Scratchpad(
+            bytes=1024 * architecture.scratchpad.kib,
+            banks=_banks(architecture, engines),
+            word_bytes=WORD_BYTES,
+        ),
+        dma=Dma(levels=registers.DMA_LEVELS, bound_bits=LOOPS.bound_bits),
+        loops=LOOPS,
+        queue_depths=(DMA_QUEUE_DEPTH, DMA_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH),
+        engines=tuple(engines),
+    )
+
+
+def block_bytes(row_bytes: int) -> int:
+    """The aligned block through which a port of that width rotates its bytes."""
+    return max(WORD_BYTES, _power_of_two(row_bytes))
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def _handover(lanes: int, shape: Shape) -> tuple[int, int]:
+    """The largest piece that fits the lanes and tiles the block."""
+    rows, columns, _ = shape
+    if lanes % columns == 0:
+        return math.gcd(rows, lanes // columns), columns
+    return 1, max(n for n in range(1, min(lanes, columns) + 1) if columns % n == 0)
+
+
+def _element_bytes(datapath: Datapath) -> tuple[list[int], list[int]]:
+    """Of each stream and each result. An element may be wider than the bits that the PE uses."""
+    streams, results = list(datapath.streams), list(datapath.results)
+    for each in datapath.kernels:
+        for port, feed in enumerate(each.mapping.streams):
+            if isinstance(feed, Argument):
+                streams[port] = max(streams[port], bit_width(each.kernel.inputs[feed.number].type))
+        for port, node in zip(each.mapping.results, each.kernel.results, strict=True):
+            results[port] = max(results[port], bit_width(each.kernel.nodes[node].type))
+    return [storage_bits(n) // 8 for n in streams], [storage_bits(n) // 8 for n in results]
+
+
+def _vector_engine(
+    pe: Pe, datapath: Datapath, lanes: int, rows: int, movers: Iterator[int]
+) -> VectorEngine:
+    readers, writers = (
+        tuple(Streamer(mover=next(movers), bytes=n, rows=rows, columns=lanes // rows) for n in side)
+        for side in _element_bytes(datapath)
+    )
+    return VectorEngine(
+        pe_module=pe.op.name.value,
+        lanes=lanes,
+        stages=pe.stages,
+        interleave=min(MOST_INTERLEAVE, max(2, _power_of_two(pe.stages + 1))),
+        latency=pe.stages + 1,
+        readers=readers,
+        writers=writers,
+        datapath=datapath,
+    )
+
+
+def _matrix_engine(
+    grid: Grid, handover: tuple[int, int] | None, movers: Iterator[int]
+) -> MatrixEngine:
+    m, n, k = grid.shape
+    if grid.interleave > MOST_INTERLEAVE:
+        raise CompileError(
+            f"the matrix engine would take {grid.pe.latency} cycles to update an accumulator, "
+            f"but can interleave only {MOST_INTERLEAVE}",
+            remedy="lower matrix.stages, or K in matrix.shape",
+        )
+    (a, b), _ = _element_bytes(grid.arithmetic.combine)
+    accumulator = storage_bits(grid.arithmetic.accumulator_bits) // 8
+    return MatrixEngine(
+        pe_module=grid.pe.op.name.value,
+        shape=grid.shape,
+        dataflow=grid.dataflow.matrix,
+        stages=grid.pe.combine.stages + grid.pe.reduce.stages,
+        interleave=grid.interleave,
+        latency=grid.pe.latency,
+        a=Streamer(mover=next(movers), bytes=a, rows=m, columns=k),
+        b=Streamer(mover=next(movers), bytes=b, rows=k, columns=n),
+        initial=Streamer(mover=next(movers), bytes=accumulator, rows=1, columns=n),
+        result=Streamer(mover=next(movers), bytes=accumulator, rows=1, columns=n),
+        transposes=(m == k > 1, k == n > 1),
+        handover=handover,
+        reorders=grid.arithmetic.associative and k > 1,
+        combine=grid.arithmetic.combine,
+        reduce=grid.arithmetic.reduce,
+    )
+
+
+def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine]) -> int:
+    """Enough for the busier engine and both directions of the DMA to run at once."""
+    bus = architecture.memory.bus_bits // 8
+    rows, busiest = [bus], 0
+    for engine in engines:
+        if isinstance(engine, VectorEngine):
+            steady = streamers = (*engine.readers, *engine.writers)
+        else:
+            steady = engine.a, engine.b
+            streamers = (*steady, engine.result)
+        rows += [each.columns * each.bytes for each in streamers]
+        words = (each.rows * -(-each.columns * each.bytes // WORD_BYTES) for each in steady)
+        busiest = max(busiest, sum(words))
+    least = 2 * block_bytes(max(rows)) // WORD_BYTES  # an unaligned row reaches into a second block
+    banks = architecture.scratchpad.banks
+    if banks is not None and banks < least:
+        raise CompileError(
+            f"scratchpad.banks is {banks}, but a port of {max(rows)} bytes needs {least}",
+            remedy="raise scratchpad.banks, or leave it out",
+        )
+    return banks or max(least, _power_of_two(busiest + 2 * -(-bus // WORD_BYTES)))
