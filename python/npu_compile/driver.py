@@ -1,0 +1,200 @@
+"""One compile, from the user's files to an output folder."""
+
+import logging
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from torch_mlir import ir
+
+from npu_compile import pipeline, progress, registers
+from npu_compile.architecture import Architecture
+from npu_compile.description import Npu
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import context
+from npu_compile.dialects.passes import Pass, run_passes
+from npu_compile.dialects.syntax import to_text
+from npu_compile.errors import CompileError, counted, did_you_mean
+from npu_compile.folders import load_npu, output_folder
+from npu_compile.frontend.normalise import Normalise
+from npu_compile.frontend.read import is_model, read_module, read_program
+from npu_compile.hardware.generate import PhsToHw, generate
+from npu_compile.hardware.supported import LinalgToPhs
+from npu_compile.phs.aggregate import PhsAggregate
+from npu_compile.report.collect import core_summary, operations, work_of
+from npu_compile.report.model import Proof, Report
+from npu_compile.simulation.program import save_program
+from npu_compile.software.codegen import Runtime, build_firmware
+from npu_compile.software.codegen.lower import LowerToLlvm
+from npu_compile.software.estimate import estimate
+from npu_compile.software.schedule import ChooseUnits
+from npu_compile.software.signature import read_signature
+from npu_compile.toolchain import tools
+
+_LOG = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The flags of `npu-compile`."""
+
+    output: Path
+    source: Path | None = None
+    ops: tuple[Path, ...] = ()
+    npu: Path | None = None
+    target: Literal["npu", "cpu"] = "npu"
+    architecture: Architecture = field(default_factory=Architecture)
+    fuse: bool = True
+    strict: bool = False
+    operands: Literal["main", "scratchpad"] = "main"
+    entry: str | None = None
+    shapes: Mapping[int | str, tuple[int, ...]] = field(default_factory=dict)
+    fast_math: bool = False
+    prove: bool = False
+    strict_proof: bool = False
+    firtool: Path | None = None
+    schedule: Path | None = None
+
+
+def compile(request: Request) -> Report:
+    """Writes the output folder, or nothing."""
+    inputs = (request.source, *request.ops, request.npu)
+    with output_folder(request.output, [path for path in inputs if path]) as folder:
+        report = _Flow(request, folder, None).run()
+        (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
+    if request.target == "npu" and (summary := core_summary(report.ops)):
+        _LOG.warning(summary)
+    return report
+
+
+def compile_to(request: Request, phase: str) -> str:
+    """The IR after `phase`. Writes nothing."""
+    if phase not in pipeline.PHASES:
+        remedy = (
+            did_you_mean(phase, pipeline.PHASES) or f"the phases are {', '.join(pipeline.PHASES)}"
+        )
+        raise CompileError(f"there is no phase '{phase}'", remedy=remedy)
+    with TemporaryDirectory() as folder:
+        try:
+            _Flow(request, Path(folder), phase).run()
+        except _Stop as stop:
+            return str(stop)
+    raise CompileError(f"with these flags, the phase '{phase}' does not run")
+
+
+class _Stop(Exception):  # noqa: N818
+    """Carries the IR that `--compile-to` asks for out of the flow."""
+
+
+@dataclass
+class _Flow:
+    request: Request
+    folder: Path
+    last_phase: str | None
+    report: Report = field(default_factory=Report)
+
+    def run(self) -> Report:
+        request = self.request
+        self.report.target = request.target
+        existing = load_npu(request.npu) if request.npu else None
+        memory = existing.description.memory if existing else request.architecture.memory
+        with context(), tools.recording() as used:
+            tools.record("torch-mlir", version("torch-mlir"))
+            module = None
+            if request.source:
+                module = read_program(request.source, request.entry, request.shapes)
+                self._phase("import", module)
+                signature = read_signature(module, request.source.stem)
+                save_program(module, signature, self.folder, memory, request.fast_math)
+                self._phase("normalise", module, Normalise(), ChooseUnits(request.schedule))
+            npu = existing.description if existing else None
+            if existing:
+                shutil.copytree(existing.hw, self.folder / "hw", copy_function=shutil.copyfile)
+            elif request.target == "npu":
+                npu = self._hardware(module)
+            if module is not None:
+                self._software(module, npu)
+                if self.last_phase == "codegen":
+                    self._phase("codegen", module, LowerToLlvm())
+                runtime = Runtime(registers.runtime_files(npu), npu.id) if npu else None
+                with progress.step("building the firmware"):
+                    build_firmware(module, signature, self.folder / "sw", memory, runtime)
+        self.report.tools = dict(sorted(used.items()))
+        return self.report
+
+    def _phase(self, name: str, module: ir.Module, *passes: Pass) -> None:
+        with progress.step(f"running {name}"):
+            run_passes(module, passes)
+        if name == self.last_phase:
+            raise _Stop(to_text(module))
+
+    def _hardware(self, source: ir.Module | None) -> Npu:
+        request, architecture = self.request, self.request.architecture
+        pes = ir.Module.create()
+        symbols = ir.SymbolTable(pes.operation)
+        programs = [self._read_operations(path) for path in request.ops]
+        if source is not None and not programs:
+            programs = [(source.operation.clone(), request.fuse)]
+        for program, fuse in programs:
+            made = ir.Module.create()
+            for op in list(program.regions[0].blocks[0].operations):
+                made.body.append(op)
+            run_passes(
+                made, [LinalgToPhs(fuse, request.strict or (bool(request.ops) and not fuse))]
+            )
+            for pe in list(made.body.operations):
+                pes.body.append(pe)
+                symbols.insert(pe)
+        self._phase("linalg-to-phs", pes)
+        self._phase("phs-aggregate", pes, PhsAggregate(architecture.vector.constants))
+        if self.last_phase == "phs-to-hw":
+            self._phase("phs-to-hw", pes, PhsToHw(architecture))
+        with progress.step("generating the hardware"):
+            hardware = generate(
+                pes, architecture, self.folder / "hw", firtool=request.firtool, prove=request.prove
+            )
+        self.report.proofs = [Proof(kernel=name, status=status) for name, status in hardware.proofs]
+        self._check_proofs()
+        return hardware.description
+
+    def _read_operations(self, path: Path) -> tuple[ir.Operation, bool]:
+        """A model is treated as it would be as the source; other files count as written."""
+        model = is_model(path)
+        module = read_program(path) if model else read_module(path)
+        run_passes(module, [Normalise(keep_unused=not model)])
+        return module.operation, model and self.request.fuse
+
+    def _check_proofs(self) -> None:
+        if names := [proof.kernel for proof in self.report.proofs if proof.status != "proved"]:
+            message = (
+                f"the solver ran out of time on {counted(len(names), 'kernel')}: {', '.join(names)}"
+            )
+            if self.request.strict_proof:
+                raise CompileError(message, remedy="use --prove, which only warns of this")
+            _LOG.warning("%s; they are not proved", message)
+
+    def _software(self, module: ir.Module, npu: Npu | None) -> None:
+        request = self.request
+        if npu is None:
+            self.report.ops = operations(module, on_core="the target has no NPU")
+            run_passes(module, pipeline.cpu_passes(request.architecture.memory.mib))
+            return
+        phases = pipeline.npu_passes(
+            npu,
+            fuse=request.fuse,
+            strict=request.strict,
+            operands_on_chip=request.operands == "scratchpad",
+            schedule=request.schedule,
+        )
+        for name, passes in phases.items():
+            self._phase(name, module, *passes)
+            if name == "plan":
+                self.report.ops = operations(module)
+                text = marks.text(module.operation, marks.SCHEDULE) or ""
+                (self.folder / "schedule.toml").write_text(text, "utf-8")
+            elif name == "linalg-to-stream":
+                self.report.estimate = work_of(estimate(module, npu))

@@ -1,0 +1,93 @@
+"""Affine accesses in one form: which element of a flat buffer each iteration touches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+
+@dataclass(frozen=True)
+class Access:
+    """Iteration `i` touches element `offset + sum(strides[loop] * i[loop])`."""
+
+    offset: int
+    strides: tuple[int, ...]
+
+    @staticmethod
+    def row_major(shape: Sequence[int]) -> "Access":
+        return Access(0, tuple(prod(shape[d + 1 :]) for d in range(len(shape))))
+
+    @staticmethod
+    def fixed(offset: int, loops: int) -> "Access":
+        return Access(offset, (0,) * loops)
+
+    @staticmethod
+    def index(loop: int, loops: int) -> "Access":
+        return Access(0, tuple(int(other == loop) for other in range(loops)))
+
+    def span(self, bounds: Sequence[int]) -> tuple[int, int]:
+        """The lowest and the highest element."""
+        reaches = [stride * (bound - 1) for stride, bound in zip(self.strides, bounds, strict=True)]
+        return (
+            self.offset + sum(reach for reach in reaches if reach < 0),
+            self.offset + sum(reach for reach in reaches if reach > 0),
+        )
+
+    def through(self, indices: Sequence["Access"], loops: int) -> "Access":
+        """This access in terms of `loops` other loops, of which each of its own is a function."""
+        pairs = list(zip(self.strides, indices, strict=True))
+        return Access(
+            self.offset + sum(stride * index.offset for stride, index in pairs),
+            tuple(sum(s * index.strides[loop] for s, index in pairs) for loop in range(loops)),
+        )
+
+    def within(self, bounds: Sequence[int]) -> "Access":
+        """With stride 0 on loops of one step, so that equal accesses compare equal."""
+        pairs = zip(self.strides, bounds, strict=True)
+        return Access(self.offset, tuple(stride if bound > 1 else 0 for stride, bound in pairs))
+
+    def moving(self) -> list[int]:
+        return [loop for loop, stride in enumerate(self.strides) if stride]
+
+    def elements(self, bounds: Sequence[int]) -> int:
+        """How many elements it touches, if no two steps of its moving loops meet."""
+        return prod(bounds[loop] for loop in self.moving())
+
+    def is_injective(self, bounds: Sequence[int]) -> bool:
+        """Whether each moving loop strides past all that the finer ones reach."""
+        reach = 0
+        for stride, bound in sorted((abs(self.strides[n]), bounds[n]) for n in self.moving()):
+            if bound > 1 and stride <= reach:
+                return False
+            reach += stride * (bound - 1)
+        return True
+
+
+def coordinates(
+    access: Access, bounds: Sequence[int], layout: Access, sizes: Sequence[int]
+) -> tuple[Access, ...] | None:
+    """
+    The indices at which `layout`, a nest of `sizes`, touches the same element as `access`.
+
+    This inverts a shape or a producer's writes. None if the indices are not affine in the
+    loops of `access`, as when one of its loops runs on from one row into the next.
+    """
+    access = access.within(bounds)
+    layout = layout.within(sizes)
+    lowest = layout.span(sizes)[0]
+    coarse_first = sorted(layout.moving(), key=lambda d: -abs(layout.strides[d]))
+
+    def position(element: int) -> list[int]:
+        found, rest = [0] * len(sizes), element - lowest
+        for d in coarse_first:
+            steps, rest = divmod(rest, abs(layout.strides[d]))
+            found[d] = steps if layout.strides[d] > 0 else sizes[d] - 1 - steps
+        return found
+
+    origin = position(access.offset)
+    moved = [position(access.offset + stride) for stride in access.strides]
+    indices = tuple(
+        Access(origin[d], tuple(step[d] - origin[d] for step in moved)) for d in range(len(sizes))
+    )
+    spans = [index.span(bounds) for index in indices]
+    inside = all(low >= 0 and high < n for (low, high), n in zip(spans, sizes, strict=True))
+    return indices if inside and layout.through(indices, len(bounds)) == access else None

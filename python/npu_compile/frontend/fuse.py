@@ -1,0 +1,137 @@
+"""Fuses elementwise producers into their consumers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+from torch_mlir import ir
+
+from npu_compile.dialects.base import element_bytes
+from npu_compile.frontend.graph import Graph, Node
+from npu_compile.frontend.inline import inline_producer
+from npu_compile.frontend.nest import Nest, Operand
+from npu_compile.frontend.tables import Tensor
+from npu_compile.frontend.units import Intent
+from npu_compile.frontend.write_nest import with_index_tables
+from npu_compile.phs.queries import estimate, has_units
+from npu_compile.phs.split import split_kernel
+
+# Transistors: a few adders. Recomputing a larger body would put more of them in every lane.
+CHEAP_AREA = 8_000
+WIDENINGS = ("arith.extsi", "arith.extui")
+
+Accept = Callable[[Node], bool]
+
+
+def fuse(graph: Graph, intents: Mapping[ir.Operation, Intent], runs: Accept | None = None) -> None:
+    """
+    Fuses all that one PE could compute, which is what hardware is made for.
+
+    Where `runs` says that an existing NPU cannot run the result as one job, its parts are fused
+    again, a pair at a time, for as long as it can.
+    """
+    unfused = dict(graph.nodes)
+    _fuse_pairs(graph, intents, _fits_a_pe)
+    if runs is None:
+        return
+    kept = {op: n for op, n in graph.nodes.items() if intents[op].unit == "core" or runs(n)}
+    if any(node.fused for op, node in graph.nodes.items() if op not in kept):
+        graph.nodes = unfused | kept
+        graph.drop_dead()
+        _fuse_pairs(graph, intents, runs)
+
+
+def _fits_a_pe(node: Node) -> bool:
+    pieces = split_kernel(None, with_index_tables(node.nest).kernel).pieces
+    return len(pieces) == 1 and not pieces[0].on_core
+
+
+def _fuse_pairs(graph: Graph, intents: Mapping[ir.Operation, Intent], accept: Accept) -> None:
+    # Consumers come first, so that the two sides of a diamond are one user when its top is met.
+    readers: defaultdict[Tensor, dict[ir.Operation, None]] = defaultdict(dict)
+    read: set[Tensor] = set()
+    for op in reversed(list(graph.nodes)):
+        producer = graph.nodes[op]
+        users = [graph.nodes[user] for result in op.results for user in readers[result]]
+        users = list({user.op: user for user in users}.values())
+        fused = None
+        if users and not any(graph.escapes(result, read) for result in op.results):
+            fused = _absorbed(producer, users, intents, accept)
+        if fused:
+            del graph.nodes[op]
+        for node in fused or [producer]:
+            graph.nodes[node.op] = node
+            for source in node.reads():
+                readers[source][node.op] = None
+                read.add(source)
+
+
+def _absorbed(
+    producer: Node, users: list[Node], intents: Mapping[ir.Operation, Intent], accept: Accept
+) -> list[Node] | None:
+    """The users, each computing the producer's results itself, if that is possible and pays."""
+    if producer.nest.reduced or not producer.is_pure or producer.nest.is_copy:
+        return None
+    fused = []
+    for user in users:
+        nest = _inlined(user, producer) if _may_fuse(producer, user, intents) else None
+        if nest is None:
+            return None
+        fused.append(Node(user.op, nest, (*producer.fused, producer.op, *user.fused)))
+    if not _pays(producer, users, fused):
+        return None
+    on_core = intents[producer.op].unit == "core"
+    return fused if on_core or all(map(accept, fused)) else None
+
+
+def _may_fuse(producer: Node, user: Node, intents: Mapping[ir.Operation, Intent]) -> bool:
+    producer_unit, user_unit = intents[producer.op].unit, intents[user.op].unit
+    if producer.op.block != user.op.block:
+        return False
+    # Each contraction keeps an epilogue of its own, so that no wide sum is stored.
+    taken = [intents[op].behind_matrix for op in (user.op, *user.fused)]
+    if intents[producer.op].behind_matrix and any(taken) and producer_unit != "core":
+        return False
+    if user_unit == "matrix":  # an array repeats its body for every reuse of an operand
+        only_widens = all(o.name in WIDENINGS for o in producer.nest.kernel.operations)
+        return producer_unit == "vector" and only_widens and len(producer.nest.inputs) == 1
+    return (producer_unit == "core") == (user_unit == "core")
+
+
+def _inlined(user: Node, producer: Node) -> Nest[Tensor] | None:
+    results = list(producer.op.results)
+    if not user.is_pure and any(output.source in results for output in user.nest.outputs):
+        return None
+    nest: Nest[Tensor] | None = user.nest
+    for number, operand in enumerate(user.nest.inputs):
+        if nest and isinstance(operand.source, ir.Value) and operand.source in results:
+            if number in nest.accumulators or nest.kernel.inputs[number].uniform:
+                return None
+            nest = inline_producer(nest, number, producer.nest, results.index(operand.source))
+    return nest.simplified() if nest else None
+
+
+def _pays(producer: Node, users: list[Node], fused: list[Node]) -> bool:
+    """One use always does. More do if the body is cheap and recomputing streams no more bytes."""
+    results = list(producer.op.results)
+    uses = {
+        (user.op, operand.access)
+        for user in users
+        for operand in user.nest.inputs
+        if isinstance(operand.source, ir.Value) and operand.source in results
+    }
+    if len(uses) == 1 and users[0].nest.size <= producer.nest.size:
+        return True
+    kernel = producer.nest.kernel
+    cheap = has_units(kernel) and estimate(kernel).area <= CHEAP_AREA
+    return cheap and sum(map(_traffic, fused)) <= sum(map(_traffic, [producer, *users]))
+
+
+def _traffic(node: Node) -> int:
+    nest = node.nest
+
+    def streamed(operand: Operand[Tensor], element: str) -> int:
+        return operand.access.elements(nest.bounds) * element_bytes(ir.Type.parse(element))
+
+    read = sum(streamed(nest.inputs[n], nest.kernel.inputs[n].type) for n in nest.streamed)
+    results = zip(nest.outputs, nest.kernel.results, strict=True)
+    return read + sum(streamed(output, nest.kernel.nodes[n].type) for output, n in results)

@@ -1,0 +1,54 @@
+"""The pass that leaves linalg.generic as the only form of work on tensors."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch_mlir import ir
+from torch_mlir.dialects import func
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import layer_name, walk
+from npu_compile.dialects.passes import Pass, run_upstream
+from npu_compile.frontend.decompose import decompose
+
+NOT_NESTS = ("linalg.yield", "linalg.index")
+
+
+@dataclass(frozen=True)
+class Normalise(Pass):
+    """Turns named operations and arith on tensors into generics, and gives each a name."""
+
+    name: ClassVar[str] = "normalise"
+    keep_unused: bool = False  # as in an --ops file, where every operation counts
+
+    def apply(self, module: ir.Module) -> None:
+        if self.keep_unused:
+            _use_every_result(module)
+        else:
+            run_upstream(module, "inline", "symbol-dce")
+        run_upstream(module, "convert-elementwise-to-linalg")
+        decompose(module)
+        run_upstream(module, "canonicalize")
+        kinds = {str(op.location): op.name for op in linalg_operations(module)}
+        run_upstream(module, "linalg-generalize-named-ops")
+        counts: Counter[str] = Counter()
+        for op in linalg_operations(module):
+            base = layer_name(op.location) or kinds.get(str(op.location), op.name)
+            base = base.removeprefix("linalg.")
+            counts[base] += 1
+            marks.put(op, marks.NAME, base if counts[base] == 1 else f"{base}#{counts[base]}")
+
+
+def linalg_operations(root: ir.Module | ir.Operation) -> list[ir.Operation]:
+    return [op for op in walk(root) if op.name.startswith("linalg.") and op.name not in NOT_NESTS]
+
+
+def _use_every_result(module: ir.Module) -> None:
+    for number, op in enumerate(linalg_operations(module)):
+        if len(op.results):
+            name, types = f"npu.use{number}", [result.type for result in op.results]
+            with ir.InsertionPoint(module.body):
+                func.FuncOp(name, (types, []), visibility="private")
+            with ir.InsertionPoint.after(op):
+                func.CallOp([], name, list(op.results))

@@ -1,0 +1,94 @@
+"""The pass that says which bodies an NPU is made for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from torch_mlir import ir
+
+from npu_compile.dialects.base import error_at, walk
+from npu_compile.dialects.passes import Pass
+from npu_compile.frontend.contraction import as_contraction, separate
+from npu_compile.frontend.fuse import fuse
+from npu_compile.frontend.graph import Graph, Node
+from npu_compile.frontend.units import intents
+from npu_compile.frontend.weights import weights_of
+from npu_compile.frontend.write_nest import with_index_tables
+from npu_compile.phs.dialect import write_kernel
+from npu_compile.phs.kernel import Constant, Kernel, KernelBuilder, Operation
+from npu_compile.phs.queries import reduction_identity
+from npu_compile.phs.split import split_kernel
+
+# Where quantised models keep their scales, zero points and clamps: by operation, which operands.
+PARAMETERS = dict.fromkeys(
+    (f"arith.{name}" for name in ("addi", "subi", "muli", "minsi", "maxsi", "minui", "maxui")),
+    (0, 1),
+) | dict.fromkeys(("arith.shli", "arith.shrsi", "arith.shrui"), (1,))
+
+
+@dataclass(frozen=True)
+class LinalgToPhs(Pass):
+    """Replaces the module's functions by one `phs.pe` for each body that an engine should run."""
+
+    name: ClassVar[str] = "linalg-to-phs"
+    removes: ClassVar[tuple[str, ...]] = ("linalg.generic",)
+    fuse: bool = True
+    strict: bool = False
+
+    def apply(self, module: ir.Module) -> None:
+        program = list(module.body.operations)
+        kernels = [k for function in walk(module, "func.func") for k in self._kernels(function)]
+        for op in reversed(program):
+            op.erase()
+        symbols = ir.SymbolTable(module.operation)
+        for name, engine, kernel in kernels:
+            with ir.InsertionPoint(module.body):
+                symbols.insert(write_kernel(kernel, name, engine))
+
+    def _kernels(self, function: ir.Operation) -> Iterator[tuple[str, str, Kernel]]:
+        graph = Graph(function, move_biases=self.fuse, any_size=True)
+        meant = intents(graph, self.strict)
+        if self.fuse:
+            fuse(graph, meant)
+        trained = any(weights_of(node.nest) is not None for node in graph.nodes.values())
+        for op, node in graph.nodes.items():
+            for engine, kernel in _engine_kernels(node, meant[op].unit):
+                yield node.name, engine, _with_learned_constants(kernel) if trained else kernel
+
+
+def _engine_kernels(node: Node, unit: str) -> Iterator[tuple[str, Kernel]]:
+    nest = with_index_tables(node.nest)
+    if unit == "matrix":
+        parts = as_contraction(nest)
+        if parts is None:
+            message = f"the matrix engine cannot run '{node.name}', which is no contraction"
+            raise error_at(node.op, message, "choose another unit in the schedule")
+        yield from (("combine", parts.combine), ("reduce", parts.reduce))
+    elif unit != "core" and not (unit == "dma" and nest.is_copy):
+        pieces = split_kernel(None, nest.kernel).pieces
+        if nest.reduced and any(piece.on_core for piece in pieces):
+            return
+        yield from (("vector", piece.kernel) for piece in pieces if not piece.on_core)
+        parts = separate(nest)
+        if parts and parts.combine.operations and reduction_identity(parts.reduce) is not None:
+            yield "vector", parts.reduce  # it gathers the lanes' partial results
+
+
+def _with_learned_constants(kernel: Kernel) -> Kernel:
+    builder = KernelBuilder()
+    numbers: list[int] = []
+    for node in kernel.nodes:
+        if isinstance(node, Operation):
+            operands = [numbers[operand] for operand in node.operands]
+            for place in PARAMETERS.get(node.name, ()):
+                constant = kernel.nodes[node.operands[place]]
+                if isinstance(constant, Constant) and not _is_structure(node, constant):
+                    operands[place] = builder.add(replace(constant, learned=True))
+            node = replace(node, operands=tuple(operands))
+        numbers.append(builder.add(node))
+    return builder.finish([numbers[result] for result in kernel.results])
+
+
+def _is_structure(operation: Operation, constant: Constant) -> bool:
+    """Halving by a shift is part of a formula, not a scale."""
+    return operation.name == "arith.shrui" and constant.bits == 1

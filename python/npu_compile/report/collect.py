@@ -1,0 +1,60 @@
+"""Gathers what the report says from the IR."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import source_location, walk
+from npu_compile.errors import counted
+from npu_compile.report.model import Estimate, Operation
+from npu_compile.software import estimate
+
+MOST_REASONS = 3  # in the warning; the report has them all
+
+
+def operations(module: ir.Module, on_core: str | None = None) -> list[Operation]:
+    """With `on_core`, every named operation runs there, for that reason."""
+    found: dict[str, Operation] = {}
+    for op in walk(module):
+        if (marks.NAME if on_core else marks.UNIT) in op.attributes:
+            location = source_location(op.location)
+            name = marks.text(op, marks.NAME) or f"{op.name.removeprefix('linalg.')} at {location}"
+            fused = op.attributes[marks.FUSED] if marks.FUSED in op.attributes else ()  # noqa: SIM401
+            found[name] = Operation.model_validate(
+                {
+                    "name": name,
+                    "location": str(location or ""),
+                    "unit": "core" if on_core else marks.text(op, marks.UNIT),
+                    "reason": on_core or marks.text(op, marks.REASON),
+                    "fused": [each.value for each in fused],
+                }
+            )
+    return list(found.values())
+
+
+def work_of(expected: estimate.Estimate | None) -> Estimate | None:
+    if expected is None:
+        return None
+    return Estimate(
+        cycles=expected.cycles,
+        iterations=expected.work,
+        dma_bytes=expected.moved,
+        queues={unit.name.lower(): jobs for unit, jobs in expected.order.items()},
+    )
+
+
+def core_summary(ops: Sequence[Operation]) -> str | None:
+    reasons = Counter(op.reason for op in ops if op.unit == "core")
+    if not reasons:
+        return None
+    first = {op.reason: op.name for op in reversed(ops)}
+    lines = [
+        f"\n  '{first[reason]}'{f' and {count - 1} more' * (count > 1)}: {reason}"
+        for reason, count in reasons.most_common(MOST_REASONS)
+    ]
+    total = counted(len(ops), "operation")
+    return f"the core runs {reasons.total()} of {total}; report.json lists them all" + "".join(
+        lines
+    )

@@ -1,0 +1,38 @@
+"""`report.json`."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+class Operation(BaseModel):
+    name: str
+    location: str
+    unit: Literal["vector", "matrix", "dma", "core"]
+    reason: str
+    fused: list[str] = []  # the operations whose bodies it computes too
+
+
+class Proof(BaseModel):
+    kernel: str
+    status: Literal["proved", "not proved"]
+
+
+class Estimate(BaseModel):
+    """What the compiler expects of a run. None of it is measured."""
+
+    cycles: int | None  # None where the core computes too
+    iterations: dict[str, int]  # by operation, on an engine
+    dma_bytes: dict[str, int]  # by operation
+    queues: dict[
+        str, list[tuple[str, int]]
+    ]  # each unit's jobs in order: an operation, so many times
+
+
+class Report(BaseModel):
+    format: Literal[1] = 1
+    target: Literal["npu", "cpu"] = "npu"
+    ops: list[Operation] = []
+    tools: dict[str, str] = {}
+    proofs: list[Proof] = []
+    estimate: Estimate | None = None

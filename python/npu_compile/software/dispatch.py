@@ -1,0 +1,109 @@
+"""The pass that gives each generic to a unit, knowing the NPU from its description alone."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch_mlir import ir
+
+from npu_compile.description import Npu
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.passes import Pass
+from npu_compile.errors import CompileError
+from npu_compile.frontend.contraction import as_contraction
+from npu_compile.frontend.fuse import fuse
+from npu_compile.frontend.graph import Graph, Node
+from npu_compile.frontend.nest import Nest
+from npu_compile.frontend.tables import Tensor
+from npu_compile.frontend.units import Intent, intents
+from npu_compile.frontend.write_nest import with_fresh_outputs, with_index_tables
+from npu_compile.software.pieces import Placement, write_pieces, write_placed
+from npu_compile.software.settings import matrix_settings, vector_settings
+
+# What a job costs before its first result, in operations of the core.
+JOB_OVERHEAD = 100
+
+
+@dataclass(frozen=True)
+class Dispatch(Pass):
+    """Fuses what maps as one job, splits what does not, and leaves the rest to the core."""
+
+    name: ClassVar[str] = "dispatch"
+    npu: Npu
+    fuse: bool = True
+    strict: bool = False
+
+    def apply(self, module: ir.Module) -> None:
+        function = entry_function(module)
+        graph = Graph(function, move_biases=self.fuse)
+        meant = intents(graph, self.strict)
+        if self.fuse:
+            fuse(graph, meant, lambda node: self._one_job(node, meant[node.op]) is not None)
+        for op, reason in graph.unreadable.items():
+            marks.put(op, marks.UNIT, "core")
+            marks.put(op, marks.REASON, reason)
+        replaced = {}
+        for op, node in graph.nodes.items():
+            with _location(node), ir.InsertionPoint(op):
+                replaced[op] = self._write(node, meant[op])
+        for op, results in replaced.items():
+            for old, new in zip(op.results, results, strict=True):
+                old.replace_all_uses_with(new)
+        for op in replaced:
+            op.erase()
+        _erase_unused_tensors(function)
+
+    def _write(self, node: Node, intent: Intent) -> list[ir.Value]:
+        nest = with_fresh_outputs(node.nest) if node.is_pure else node.nest
+        fused = tuple(dict.fromkeys(marks.text(op, marks.NAME) or "" for op in node.fused))
+        placement = self._one_job(node, intent)
+        if placement:
+            return write_placed(with_index_tables(nest), placement, node.name, fused)
+        if intent.unit == "core":
+            return write_placed(nest, Placement("core", intent.reason), node.name, fused)
+        if marks.text(node.op, marks.UNIT) in ("matrix", "dma"):
+            message = (
+                f"the schedule gives '{node.name}' to the {intent.unit} unit, which cannot run it"
+            )
+            raise error_at(node.op, message, "choose another unit, or leave the choice out")
+        try:
+            return write_pieces(nest, self.npu.vector, node.name, fused, self.strict)
+        except CompileError as refusal:
+            raise (
+                refusal if refusal.location else error_at(node.op, refusal.message, refusal.remedy)
+            )
+
+    def _one_job(self, node: Node, intent: Intent) -> Placement | None:
+        nest = with_index_tables(node.nest)
+        pinned = marks.text(node.op, marks.UNIT)
+        if intent.unit == "core" and not (intent.tiny and _worth_a_job(nest)):
+            return None
+        if nest.is_copy and pinned in (None, "dma"):
+            return Placement("dma", "it only moves data")
+        units = ["matrix", "vector"] if intent.unit == "matrix" else ["vector", "matrix"]
+        for unit in [pinned] if pinned else units:
+            settings = None
+            if unit == "vector":
+                settings = vector_settings(self.npu.vector, nest.kernel)
+            elif unit == "matrix" and self.npu.matrix and (parts := as_contraction(nest)):
+                settings = matrix_settings(self.npu.matrix, parts, nest.accumulators[0] or 0)
+            if settings:
+                reason = intent.reason if unit == intent.unit else f"the {unit} PE has its body"
+                return Placement(unit, reason, settings)
+        return None
+
+
+def _worth_a_job(nest: Nest[Tensor]) -> bool:
+    return nest.size * (len(nest.kernel.operations) + len(nest.inputs)) > JOB_OVERHEAD
+
+
+def _location(node: Node) -> ir.Location:
+    return ir.Location.fused([op.location for op in (node.op, *node.fused)])
+
+
+def _erase_unused_tensors(function: ir.Operation) -> None:
+    """Not by canonicalization, which would also change the bodies that were just mapped."""
+    for op in reversed(walk(function)):
+        pure = op.name.startswith("tensor.") or op.name in ("linalg.generic", "arith.constant")
+        if pure and len(op.results) and all(next(iter(r.uses), None) is None for r in op.results):
+            op.erase()

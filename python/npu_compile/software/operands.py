@@ -1,0 +1,50 @@
+"""Arguments and results that the caller keeps in the scratchpad."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch_mlir import ir
+
+from npu_compile.description import Npu
+from npu_compile.dialects.base import entry_function, error_at, i64
+from npu_compile.dialects.passes import Pass
+from npu_compile.memory_map import SCRATCHPAD_OFFSET
+from npu_compile.software.aliases import buffer_bytes, is_buffer
+from npu_compile.software.footprint import size_text as in_units
+from npu_compile.software.views import argument_mark
+
+ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class OperandsOnChip(Pass):
+    """Gives each memref argument of the entry a place at the start of the scratchpad."""
+
+    name: ClassVar[str] = "operands-on-chip"
+    npu: Npu
+
+    def apply(self, module: ir.Module) -> None:
+        function = entry_function(module)
+        places, end = [], 0
+        for argument in function.regions[0].blocks[0].arguments:
+            places.append(
+                ir.DictAttr.get({SCRATCHPAD_OFFSET: i64(end)} if is_buffer(argument) else {})
+            )
+            end += _room(argument)
+        if end > self.npu.scratchpad.bytes:
+            sizes = (
+                f"{in_units(end)}, but the scratchpad holds {in_units(self.npu.scratchpad.bytes)}"
+            )
+            remedy = "raise scratchpad.kib, or use --operands main"
+            raise error_at(function, f"the arguments and results take {sizes}", remedy)
+        function.attributes["arg_attrs"] = ir.ArrayAttr.get(places)
+
+
+def reserved_bytes(function: ir.Operation) -> int:
+    arguments = function.regions[0].blocks[0].arguments
+    places = [(argument_mark(argument, SCRATCHPAD_OFFSET), argument) for argument in arguments]
+    return max((offset + _room(a) for offset, a in places if offset is not None), default=0)
+
+
+def _room(argument: ir.Value) -> int:
+    return -(-buffer_bytes(argument.type) // ALIGNMENT) * ALIGNMENT if is_buffer(argument) else 0

@@ -1,0 +1,1 @@
+"""Plans memory and time: tiles, layouts, scratchpad addresses and transfers."""

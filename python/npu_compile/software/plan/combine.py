@@ -1,0 +1,91 @@
+"""Joins tasks that the hardware does in one pass over memory."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from npu_compile.frontend.access import Access, coordinates
+from npu_compile.frontend.nest import Nest, Operand
+from npu_compile.phs.datapath import Literal
+from npu_compile.phs.kernel import Constant
+from npu_compile.software.plan.tasks import Buffer, Handover, Source, Task, overlap
+
+
+def forward_first_values(tasks: list[Task]) -> list[Task]:
+    """A fill or a copy that only starts a reduction becomes the reduction's first value."""
+    kept: list[Task] = []
+    for task in tasks:
+        while kept and kept[-1].run == task.run and (started := _started_by(task, kept[-1])):
+            kept.pop()
+            task = started
+        kept.append(task)
+    return kept
+
+
+def _started_by(task: Task, copy: Task) -> Task | None:
+    nest, source = task.main.nest, copy.main.nest
+    if copy.unit != "dma" or overlap(copy.reads, task.writes):
+        return None
+    for output, accumulator in zip(nest.outputs, nest.accumulators, strict=True):
+        if accumulator is None or nest.inputs[accumulator] != output:
+            continue
+        indices = _same_elements(output, nest, source.outputs[0], source)
+        readers = [use for use in task.reads if use.buffer.may_overlap(copy.writes[0].buffer)]
+        if indices is None or len(readers) > 1:
+            continue
+        value = source.kernel.nodes[source.kernel.results[0]]
+        if isinstance(value, Constant):
+            first = Operand[Source](Literal(value.bits), Access.fixed(0, len(nest.bounds)))
+        else:
+            first = source.inputs[source.kernel.results[0]]
+            first = replace(first, access=first.access.through(indices, len(nest.bounds)))
+        return task.with_nest(nest.with_input(accumulator, first))
+    return None
+
+
+def _same_elements(
+    operand: Operand[Source], nest: Nest[Source], other: Operand[Source], of: Nest[Source]
+) -> tuple[Access, ...] | None:
+    """The loops of `of` in terms of those of `nest`, if both operands are all the same elements."""
+    as_many = operand.access.elements(nest.bounds) == other.access.elements(of.bounds) == of.size
+    if operand.source is not other.source or not as_many:
+        return None
+    return coordinates(operand.access, nest.bounds, other.access, of.bounds)
+
+
+def hand_over(tasks: list[Task], allowed: Callable[[Task, Task], bool]) -> list[Task]:
+    """A contraction whose results only one elementwise task reads runs together with that."""
+    tasks = list(tasks)
+    for task in [task for task in tasks if task.unit == "matrix"]:
+        (result,) = task.writes
+        users = [t for t in tasks for use in t.uses if use.buffer is result.buffer]
+        if not result.buffer.private or len(users) != 2 or users[0] is not task:
+            continue
+        user, start = users[1], tasks.index(task)
+        between = tasks[start + 1 : tasks.index(user) + 1]
+        if user.run != task.run or any(overlap(task.reads, t.writes) for t in between):
+            continue
+        if allowed(task, user) and (joined := _joined(task, user, result.buffer)):
+            tasks[tasks.index(user)] = joined
+            del tasks[start]
+    return tasks
+
+
+def _joined(task: Task, user: Task, between: Buffer) -> Task | None:
+    nest, epilogue = task.main.nest, user.main.nest
+    if user.unit != "vector" or epilogue.reduced or user.main.settings is None:
+        return None
+    (read,) = (use for use in user.uses if use.buffer is between)
+    if read.role == "out" or user.main.settings.arguments.count(read.number) != 1:
+        return None
+    if not read.access.is_injective(epilogue.bounds):
+        return None
+    indices = _same_elements(nest.outputs[0], nest, epilogue.inputs[read.number], epilogue)
+    if indices is None:
+        return None
+    loops = len(nest.bounds)
+    queue = Operand[Source](Handover(), nest.outputs[0].access)
+    epilogue = epilogue.with_accesses(lambda access: access.through(indices, loops))
+    bounds = tuple(1 if loop in nest.reduced else n for loop, n in enumerate(nest.bounds))
+    epilogue = replace(epilogue, bounds=bounds).with_input(read.number, queue)
+    main = replace(task.main, nest=replace(nest, outputs=(queue,)))
+    return replace(user, parts=(main, replace(user.main, nest=epilogue)))

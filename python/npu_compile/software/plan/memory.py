@@ -1,0 +1,153 @@
+"""Which buffers stay in the scratchpad, and where everything there lies."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from npu_compile.description import Npu
+from npu_compile.frontend.access import Access
+from npu_compile.frontend.nest import Operand
+from npu_compile.software.packing import Block, pack
+from npu_compile.software.plan.jobs import Array
+from npu_compile.software.plan.layout import (
+    Held,
+    Homes,
+    Layout,
+    best_padding,
+    in_home,
+    is_on_chip,
+    row_loop,
+)
+from npu_compile.software.plan.stages import Stage
+from npu_compile.software.plan.tasks import Buffer, Source
+
+TILE_SHARE = 4  # one part in so many of the scratchpad is kept for tiles
+LOOK_AHEAD = 2  # stages by which a buffer's life starts early, so that the DMA can run ahead
+
+Addresses = Mapping[Buffer | Held, int]
+
+
+def lifetimes(stages: Sequence[Stage]) -> dict[Buffer, range]:
+    """Of the buffers that could stay on chip whole."""
+    found: dict[Buffer, range] = {}
+    for number, stage in enumerate(stages):
+        for _, use in stage.places:
+            if use.buffer.private and use.buffer not in stage.makers:
+                found[use.buffer] = range(found.get(use.buffer, [number])[0], number + 1)
+    return found
+
+
+def home_bytes(buffer: Buffer, padding: int) -> int:
+    return buffer.size // buffer.row * (buffer.row + padding) * buffer.item
+
+
+def resident_bytes(stages: Sequence[Stage], homes: Homes) -> list[int]:
+    live = [0] * len(stages)
+    for buffer, life in lifetimes(stages).items():
+        for number in life if buffer in homes else ():
+            live[number] += home_bytes(buffer, homes[buffer])
+    return live
+
+
+def choose_homes(
+    stages: Sequence[Stage],
+    room: int,
+    pinned: Mapping[Buffer, int | None],
+    barred: set[Buffer],
+    npu: Npu,
+) -> dict[Buffer, int]:
+    """Those that save most traffic for their room come first. `pinned` may give a padding."""
+    lives, paddings = lifetimes(stages), _paddings(stages, npu)
+    live, homes = [0] * len(stages), {}
+    for buffer in sorted(lives, key=lambda b: (b not in pinned, len(lives[b]), b.size * b.item)):
+        padding = pinned.get(buffer)
+        padding = paddings.get(buffer, 0) if padding is None else padding
+        size = home_bytes(buffer, padding)
+        fits = all(live[n] + size <= room - room // TILE_SHARE for n in lives[buffer])
+        if buffer in pinned or (fits and buffer not in barred):
+            homes[buffer] = padding
+            for number in lives[buffer]:
+                live[number] += size
+    return homes
+
+
+def can_be_padded(buffer: Buffer, stages: Sequence[Stage]) -> bool:
+    return all(
+        in_home(use, stage.tasks[number].bounds, {buffer: 1})
+        for stage in stages
+        for number, use in stage.places
+        if use.buffer is buffer
+    )
+
+
+def _paddings(stages: Sequence[Stage], npu: Npu) -> dict[Buffer, int]:
+    readers = defaultdict(list)
+    for stage in stages:
+        for number, use in stage.places:
+            task, row = stage.tasks[number], use.buffer.row
+            loop, ports = row_loop(task, use, stage.arrays[number], npu)
+            if use.buffer.private and loop is not None and use.access.strides[loop] % row == 0:
+                readers[use.buffer].append((ports, use.access.strides[loop] // row, row))
+    best = {b: best_padding(found, b.row, b.item, npu) for b, found in readers.items()}
+    return {b: padding for b, padding in best.items() if padding and can_be_padded(b, stages)}
+
+
+def without_copies_on_chip(stages: Sequence[Stage], homes: Homes) -> list[Stage]:
+    """The DMA has one end in main memory, so a copy within the scratchpad goes there and back."""
+    found = []
+    for stage in stages:
+        task, nest = stage.root, stage.root.main.nest
+        if task.unit != "dma" or sum(is_on_chip(use.buffer, homes) for use in task.uses) < 2:
+            found.append(stage)
+            continue
+        read, written = task.uses
+        dense = Access.row_major(nest.bounds).within(nest.bounds)
+        between = Operand[Source](Buffer(written.buffer.element, nest.size), dense)
+        there = task.with_nest(replace(nest, outputs=(between,)))
+        back = task.with_nest(nest.with_input(read.number, between))
+        there = replace(there, parts=(replace(there.main, name=f"{task.name}/out"),))
+        found += [Stage((half,), (Array(),)) for half in (there, back)]
+    return found
+
+
+def choose_addresses(
+    layouts: Sequence[Layout], homes: Homes, room: int, npu: Npu
+) -> Addresses | None:
+    """Offsets from the start of the free part of the scratchpad; None if they do not fit."""
+    stages = [layout.stage for layout in layouts]
+    blocks: dict[Buffer | Held, Block] = {
+        buffer: Block(home_bytes(buffer, homes[buffer]), life[0], life[-1])
+        for buffer, life in lifetimes(stages).items()
+        if buffer in homes
+    }
+    for number, layout in enumerate(layouts):
+        blocks |= {held: Block(held.bytes, number, number) for held in layout.held}
+    for share in (1.0, 0.85, 0.7, 0.5, 0.0):
+        early = _started_early(blocks, stages, int(room * share))
+        packing = pack(list(early.values()), npu.scratchpad.word_bytes)
+        if packing.size <= room:
+            return dict(zip(early, packing.offsets, strict=True))
+    return None
+
+
+def _started_early(
+    blocks: Mapping[Buffer | Held, Block], stages: Sequence[Stage], room: int
+) -> dict[Buffer | Held, Block]:
+    """What the DMA writes first gets memory that the stages before do not use, while there is room."""
+    live = [0] * len(stages)
+    for block in blocks.values():
+        for number in range(block.first, block.last + 1):
+            live[number] += block.size
+    early = dict(blocks)
+    for _ in range(LOOK_AHEAD):
+        for key, block in early.items():
+            computed = isinstance(key, Buffer) and stages[blocks[key].first].root.unit != "dma"
+            first = block.first - 1
+            while first > 0 and stages[first].root.unit == "dma":
+                first -= 1
+            gained = range(first, block.first)
+            if not computed and first >= 0 and all(live[n] + block.size <= room for n in gained):
+                early[key] = replace(block, first=first)
+                for number in gained:
+                    live[number] += block.size
+    return early

@@ -1,0 +1,137 @@
+"""Reshapes tasks that would leave most of an array idle."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from npu_compile.description import Npu
+from npu_compile.frontend.access import Access
+from npu_compile.frontend.contraction import channel_loop, cut, dependents, separate
+from npu_compile.frontend.nest import Nest, Operand
+from npu_compile.frontend.tables import gather
+from npu_compile.frontend.weights import product_summed
+from npu_compile.phs.datapath import Literal
+from npu_compile.phs.evaluate import evaluate
+from npu_compile.phs.queries import reduction_identity
+from npu_compile.software.plan.jobs import arrays, sides
+from npu_compile.software.plan.search import array_cycles
+from npu_compile.software.plan.tasks import Buffer, Source, Task
+from npu_compile.software.settings import vector_settings
+
+JOB_CYCLES = 40  # what one more job costs that depends on the one before
+
+
+def fastest(task: Task, npu: Npu) -> float:
+    return min(array_cycles(task, array, npu) for array in arrays(task)) + JOB_CYCLES
+
+
+def on_a_diagonal(task: Task, npu: Npu) -> Task:
+    """
+    Channels that do not mix, as in a depthwise layer, leave the array one column to work with.
+
+    A group of them is a small matrix product whose weights are zero off the diagonal.
+    """
+    nest = task.main.nest
+    if task.unit != "matrix" or npu.matrix is None:
+        return task
+    data, weights = sorted(sides(task, False), key=lambda n: _is_constant(nest.inputs[n]))
+    channel = channel_loop(nest, (data, weights))
+    if (
+        channel is None
+        or not _is_constant(nest.inputs[weights])
+        or not _zero_vanishes(nest, weights)
+    ):
+        return task
+    widest = max(npu.matrix.shape[1:])
+    groups = [n for n in range(2, widest + 1) if nest.bounds[channel] % n == 0]
+    options = [task.with_nest(_diagonal(nest, channel, n, data, weights)) for n in groups]
+    return min([task, *options], key=lambda option: fastest(option, npu))
+
+
+def _is_constant(operand: Operand[Source]) -> bool:
+    return isinstance(operand.source, Buffer) and operand.source.data is not None
+
+
+def _zero_vanishes(nest: Nest[Source], weights: int) -> bool:
+    others = dependents(nest.kernel, [n for n in range(len(nest.inputs)) if n != weights])
+    for factor in product_summed(nest.kernel, nest.accumulators[0]):
+        if factor not in others:
+            values = evaluate(cut(nest.kernel, [weights], [factor]), [np.zeros(1, np.uint64)])
+            if values is not None and not values[0].any():
+                return True
+    return False
+
+
+def _diagonal(
+    nest: Nest[Source], channel: int, group: int, data: int, weights: int
+) -> Nest[Source]:
+    nest = nest.split_loop(channel, group)
+    table = nest.inputs[weights]
+    values = gather(table.source.data, table.access, nest.bounds)
+    spread = values[..., None, :] * np.eye(group, dtype=values.dtype)
+    packed = Buffer(table.source.element, spread.size, data=spread.reshape(-1))
+    *outer, mixed, own = Access.row_major(spread.shape).within(spread.shape).strides
+    read = nest.inputs[data].access
+    nest = nest.with_accesses(lambda access: Access(access.offset, (*access.strides, 0)))
+    read = Access(read.offset, (*read.strides[:-1], 0, read.strides[-1]))
+    nest = nest.with_input(data, replace(nest.inputs[data], access=read))
+    nest = nest.with_input(weights, Operand(packed, Access(0, (*outer, own, mixed))))
+    return replace(nest, bounds=(*nest.bounds, group), reduced=nest.reduced | {len(nest.bounds)})
+
+
+def in_partial_results(task: Task, npu: Npu, pinned: Callable[[Task], int | None]) -> list[Task]:
+    """A reduction that may be reordered can give each lane a share, and then gather the shares."""
+    if task.unit != "vector" or npu.vector is None:
+        return [task]
+    lanes, nest = npu.vector.lanes, task.main.nest
+    counts = [lanes * npu.vector.latency, lanes, npu.vector.latency]
+    if (asked := pinned(task)) is not None:
+        counts = [asked]
+    options = [
+        split
+        for count in counts
+        for loop in sorted(nest.reduced)
+        if 1 < count <= nest.bounds[loop] // 2 and (split := _split(task, loop, count, npu))
+    ]
+    if asked is None or not options:
+        options.insert(0, [task])
+    *shares, last = min(options, key=lambda tasks: sum(fastest(task, npu) for task in tasks))
+    return [*shares, *in_partial_results(last, npu, pinned)] if shares else [last]
+
+
+def _split(task: Task, loop: int, count: int, npu: Npu) -> list[Task] | None:
+    nest, part = task.main.nest, task.main
+    parts = separate(nest)
+    identity = parts and reduction_identity(parts.reduce)
+    if parts is None or identity is None or (accumulator := nest.accumulators[0]) is None:
+        return None
+    gathering = cut(parts.reduce, [1, 0], parts.reduce.results)
+    settings = vector_settings(npu.vector, gathering)
+    element = gathering.inputs[1].type
+    if settings is None or gathering.inputs[0].type != element:
+        return None
+    split = nest.split_loop(loop, count)
+    share, loops = len(nest.bounds), len(split.bounds)
+    kept = tuple(1 if n in nest.reduced else bound for n, bound in enumerate(split.bounds))
+    shares = Operand[Source](
+        Buffer(element, int(np.prod(kept)), private=True, row=count),
+        Access.row_major(kept).within(kept),
+    )
+    first = replace(split, reduced=nest.reduced, outputs=(shares,))
+    nests = {"": first.with_input(accumulator, Operand(Literal(identity), Access.fixed(0, loops)))}
+    if rest := nest.bounds[loop] % count:
+        done = split.bounds[loop]
+        later = first.with_accesses(lambda a: Access(a.offset + done * a.strides[loop], a.strides))
+        bounds = (*split.bounds[:loop], 1, *split.bounds[loop + 1 : -1], rest)
+        nests["/rest"] = replace(later, bounds=bounds).with_input(accumulator, shares)
+    inputs = (shares, split.inputs[accumulator])
+    nests["/gather"] = Nest(kept, frozenset([share]), inputs, split.outputs, (1,), gathering)
+    tasks = []
+    for suffix, made in nests.items():
+        made = made.with_accesses(lambda access, bounds=made.bounds: access.within(bounds))
+        new = replace(part, name=part.name + suffix, nest=made, shares=0 if suffix else count)
+        tasks.append(
+            replace(task, parts=(replace(new, settings=settings) if suffix == "/gather" else new,))
+        )
+    return tasks

@@ -1,0 +1,200 @@
+"""Chooses a stage's tiles, loop order and buffers, within what a schedule has fixed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import permutations
+from typing import Any
+
+from npu_compile.description import Npu
+from npu_compile.frontend.access import Access
+from npu_compile.software.plan.footprint import Footprint
+from npu_compile.software.plan.job_cost import ceil_div, job_cycles
+from npu_compile.software.plan.jobs import AXES, Array, job_options, may_reorder, port_of, widths
+from npu_compile.software.plan.layout import Buffering, Homes, Label, Layout, Tiling, packed_order
+from npu_compile.software.plan.stage_cost import TOO_DEEP, StageCost, stage_cost
+from npu_compile.software.plan.stages import Stage
+from npu_compile.software.plan.tasks import Task, Use
+
+# Among tilings that are about as fast, these prefer less traffic and a smaller footprint.
+TRAFFIC_WEIGHT = 0.05
+BYTE_WEIGHT = 0.0005
+TOO_LARGE = 1e12
+
+
+@dataclass(frozen=True)
+class Pins:
+    """What a schedule fixes of a stage."""
+
+    tile: dict[int, int] = field(default_factory=dict)
+    order: tuple[int, ...] | None = None
+    compute_at: tuple[tuple[int, int], ...] = ()
+    buffering: dict[Label, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    layout: Layout
+    cost: StageCost
+    score: float
+
+    @property
+    def works(self) -> bool:
+        return self.score < TOO_LARGE
+
+
+def array_cycles(task: Task, array: Array, npu: Npu) -> float:
+    """For the whole task as one job, with its constants packed and no bank conflicts."""
+    strides = [_packed(task, use, array, npu).strides for use in task.uses]
+    ports = [port_of(task, use, array, npu) for use in task.uses]
+    jobs = job_options(task, task.bounds, strides, array, npu)
+    return min(job_cycles(job, task, ports, npu, banks=False) for job in jobs)
+
+
+def _packed(task: Task, use: Use, array: Array, npu: Npu) -> Access:
+    if use.buffer.data is None:
+        return use.access
+    footprint = Footprint.of(use.access.strides, task.bounds, [0])
+    counts = footprint.box(task.bounds)[1]
+    pitches, size = [0] * len(counts), 1
+    for dim in packed_order(task, use, array, footprint, npu):
+        pitches[dim], size = size, size * counts[dim]
+    return footprint.access(0, Access(0, tuple(pitches)))
+
+
+class Search:
+    """Goes downhill from the largest tile and from the smallest, one choice at a time."""
+
+    def __init__(
+        self, stage: Stage, homes: Homes, npu: Npu, pins: Pins, room: int, lead: float
+    ) -> None:
+        self.stage, self.homes, self.npu, self.pins = stage, homes, npu, pins
+        self.room, self.lead = room, lead
+        self.plans: dict[Tiling, Plan] = {}
+        root = stage.root
+        self.in_order = [] if may_reorder(root) else sorted(root.reduced)
+        width = widths(root, npu)
+        self.granules = [1] * len(root.bounds)
+        for axis in AXES:
+            if (loop := stage.arrays[-1].loop(axis)) is not None:
+                self.granules[loop] = width[axis]
+        self.free = [n for n, bound in enumerate(root.bounds) if bound > 1 and n not in pins.tile]
+
+    def best(self) -> Plan:
+        root = self.stage.root
+        written = root.parts[-1].nest.outputs[0].access.strides
+        order = sorted(root.main.nest.parallel, key=lambda loop: -abs(written[loop]))
+        order = list(self.pins.order or order + sorted(root.reduced))
+        asked = frozenset(
+            (label, Buffering(**fields)) for label, fields in self.pins.buffering.items()
+        )
+        whole = tuple(self.pins.tile.get(loop, bound) for loop, bound in enumerate(root.bounds))
+        start = Tiling(whole, tuple(order), 2, asked, self.pins.compute_at)
+        found = self._downhill(start)
+        if found.layout.loops or not found.works:
+            small = [
+                min(self.granules[n], size) if n in self.free else size
+                for n, size in enumerate(whole)
+            ]
+            found = min(found, self._downhill(self._with_tile(start, small)), key=lambda p: p.score)
+        return found
+
+    def _plan(self, tiling: Tiling) -> Plan:
+        if tiling not in self.plans:
+            layout = Layout(self.stage, tiling, self.homes, self.npu)
+            if layout.bytes > self.room:
+                cost = StageCost(0, 0, 0, 0)
+                score = TOO_DEEP**2 * layout.bytes
+            else:
+                cost = stage_cost(layout, self.lead)
+                traffic = cost.loading + cost.storing
+                score = cost.cycles + TRAFFIC_WEIGHT * traffic + BYTE_WEIGHT * layout.bytes
+            self.plans[tiling] = Plan(layout, cost, score)
+        return self.plans[tiling]
+
+    def _downhill(self, tiling: Tiling) -> Plan:
+        plan = self._plan(tiling)
+        while True:
+            for moves in (self._resized, self._rearranged, self._rebalanced):
+                better = min(map(self._plan, moves(plan)), key=lambda p: p.score, default=plan)
+                if better.score < plan.score:
+                    plan = better
+                    break
+            else:
+                return plan
+
+    def _sizes(self, loop: int) -> list[int]:
+        bound, granule = self.stage.root.bounds[loop], self.granules[loop]
+        blocks = ceil_div(bound, granule)
+        counts = {factor << n for factor in (1, 3) for n in range(blocks.bit_length())}
+        counts |= {ceil_div(blocks, parts) for parts in (2, 3, 4)}
+        return sorted({1, bound, *(n * granule for n in counts if n < blocks)})
+
+    def _neighbours(self, loop: int, size: int) -> tuple[int, int]:
+        """About half and about twice `size`."""
+        sizes = self._sizes(loop)
+        smaller = max(
+            (n for n in sizes if 2 * n <= size + self.granules[loop] and n < size), default=size
+        )
+        return smaller, min((n for n in sizes if n >= 2 * size), default=sizes[-1])
+
+    def _with_tile(self, tiling: Tiling, tile: list[int]) -> Tiling:
+        """A reduction that must keep its order takes one step at a time outside a tiled loop."""
+        bounds = self.stage.root.bounds
+        for place, loop in enumerate(self.in_order):
+            if any(tile[inner] < bounds[inner] for inner in self.in_order[place + 1 :]):
+                tile[loop] = 1
+        return replace(tiling, tile=tuple(tile))
+
+    def _resized(self, plan: Plan) -> Iterator[Tiling]:
+        tiling = plan.layout.tiling
+        for loop in self.free:
+            sizes = self._sizes(loop)
+            place = sum(size < tiling.tile[loop] for size in sizes)
+            near = {*sizes[max(0, place - 2) : place + 3], sizes[-1], sizes[place // 2]}
+            for size in sorted(near):
+                yield self._with_tile(tiling, [*tiling.tile[:loop], size, *tiling.tile[loop + 1 :]])
+        if not plan.works:
+            yield replace(tiling, buffers=1)
+
+    def _rebalanced(self, plan: Plan) -> Iterator[Tiling]:
+        tiling = plan.layout.tiling
+        for shrunk, grown in permutations(self.free, 2):
+            tile = list(tiling.tile)
+            tile[shrunk] = self._neighbours(shrunk, tile[shrunk])[0]
+            tile[grown] = self._neighbours(grown, tile[grown])[1]
+            yield self._with_tile(tiling, tile)
+        for loop in self.free:  # a deeper buffer may need a smaller tile
+            tile = list(tiling.tile)
+            tile[loop] = self._neighbours(loop, tile[loop])[0]
+            yield replace(self._with_tile(tiling, tile), buffers=min(3, tiling.buffers + 1))
+
+    def _rearranged(self, plan: Plan) -> Iterator[Tiling]:
+        layout = plan.layout
+        tiling = layout.tiling
+        yield from (replace(tiling, buffers=count) for count in (1, 2, 3))
+        parallel = [loop for loop in layout.loops if loop not in self.stage.root.reduced]
+        orders = [tiling.order]
+        if self.pins.order is None:
+            orders += [(loop, *(n for n in tiling.order if n != loop)) for loop in parallel[1:]]
+        for order in orders:
+            reordered = replace(tiling, order=order)
+            yield reordered
+            for held in (held for held in layout.held if held.role != "local"):
+                still = any(not held.origin.strides[loop] for loop in layout.loops)
+                if still and held.role == "in":
+                    yield self._toggled(reordered, held.label, "reuse")
+        for held in layout.held:
+            if (
+                held.role != "local"
+                and held.buffer.data is None
+                and len(held.footprint.strides) > 1
+            ):
+                yield self._toggled(tiling, held.label, "transpose")
+
+    def _toggled(self, tiling: Tiling, label: Label, key: str) -> Tiling:
+        if key in self.pins.buffering.get(label, {}):
+            return tiling
+        asked = dict(tiling.buffering)
+        now = asked.get(label, Buffering())
+        asked[label] = replace(now, **{key: not getattr(now, key)})
+        return replace(tiling, buffering=frozenset(asked.items()))

@@ -1,0 +1,30 @@
+"""Which loops of a job are unrolled, and the attribute that records it."""
+
+from dataclasses import dataclass
+
+from torch_mlir import ir
+
+from npu_compile.dialects.base import i64
+
+_LOOPS = ("rows", "columns", "depth", "interleave")
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Each field lists loops, outermost first: none or one, but two that act as one for `rows`."""
+
+    rows: tuple[int, ...] = ()
+    columns: tuple[int, ...] = ()
+    depth: tuple[int, ...] = ()
+    interleave: tuple[int, ...] = ()
+    count: int = 1  # the steps of the interleaved loop that are in flight together
+
+    def attribute(self) -> ir.Attribute:
+        lists = {key: list(getattr(self, key)) for key in _LOOPS}
+        fields = {key: ir.DenseI64ArrayAttr.get(loops) for key, loops in lists.items() if loops}
+        return ir.DictAttr.get(fields | ({"count": i64(self.count)} if self.interleave else {}))
+
+    @staticmethod
+    def read(attribute: ir.Attribute) -> "Spread":
+        lists = {key: tuple(attribute[key]) for key in _LOOPS if key in attribute}
+        return Spread(**lists, count=attribute["count"].value if "count" in attribute else 1)
