@@ -13,7 +13,7 @@ from pydantic.fields import FieldInfo
 
 from npu_compile.architecture import Architecture
 from npu_compile.errors import CompileError, Location, did_you_mean
-from npu_compile.files import display_name, location_in, read_text
+from npu_compile.files import display_name, read_text, read_toml
 
 
 @dataclass(frozen=True)
@@ -67,17 +67,7 @@ def _from_setting(setting: str) -> _Choice:
 
 def _from_file(file: Path) -> Iterator[_Choice]:
     name, text = display_name(file), read_text(file)
-    try:
-        table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as failure:
-        cause, _, place = str(failure).rpartition(" (at ")
-        numbers = [int(number) for number in re.findall(r"\d+", place)]
-        line, column = numbers or (text.rstrip().count("\n") + 1, len(text))
-        raise CompileError(
-            f"this is not valid TOML: {cause[:1].lower()}{cause[1:]}",
-            location_in(name, text, line, column),
-            'write each key once, as key = value, with text in quotes: shape = "8x8x8"',
-        ) from None
+    table = read_toml(name, text)
     places = _places(name, text)
     for key, value in _flattened(table):
         nearest = (key, key.rpartition(".")[0], key.partition(".")[0])

@@ -42,3 +42,11 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A remedy for a misspelt word, or nothing if no choice is close."""
     close = difflib.get_close_matches(word, list(choices), n=1)
     return f"did you mean '{close[0]}'?" if close else ""
+
+
+def in_units(size: int) -> str:
+    """A number of bytes as people say it, rounded up: "96 KiB", "1.5 MiB"."""
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size >> shift:
+            return f"{-(-size * 10 >> shift) / 10:.1f}".removesuffix(".0") + f" {unit}"
+    return counted(size, "byte")

@@ -1,9 +1,12 @@
 """Reads users' files, however their editor saved them."""
 
 import codecs
+import re
 import sys
+import tomllib
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from npu_compile.errors import CompileError, Location, did_you_mean
 
@@ -53,6 +56,20 @@ def decode(data: bytes, filename: str) -> str:
         remedy = "check that it is the right file, and that its suffix says what it holds"
         raise CompileError("the file holds binary data, not text", Location(filename), remedy)
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def read_toml(name: str, text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as failure:
+        cause, _, place = str(failure).rpartition(" (at ")
+        numbers = [int(number) for number in re.findall(r"\d+", place)]
+        line, column = numbers or (text.rstrip().count("\n") + 1, len(text))
+        raise CompileError(
+            f"this is not valid TOML: {cause[:1].lower()}{cause[1:]}",
+            location_in(name, text, line, column),
+            'write each key once, as key = value, with text in quotes: shape = "8x8x8"',
+        ) from None
 
 
 def split_line(location: Location) -> tuple[str, str] | None:

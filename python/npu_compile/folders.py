@@ -87,19 +87,20 @@ def default_output(
 
 
 @contextmanager
-def output_folder(path: Path, keep: Sequence[Path] = ()) -> Iterator[Path]:
+def output_folder(path: Path, keep: Sequence[Path] = (), add: bool = False) -> Iterator[Path]:
     """Yields an empty folder, whose files move to `path` if the block ends without an exception.
 
-    They replace an earlier output there, and nothing else. `keep` names inputs, files or
-    folders, that must stay as they are.
+    They replace an earlier output there, or with `add` join it, and touch nothing else. `keep`
+    names inputs, files or folders, that must stay as they are.
     """
     _check_destination(path, keep)
+    _check_kept(path, set() if add else _manifest(path), keep)
     with tempfile.TemporaryDirectory(prefix="npu-compile-") as scratch:
         yield Path(scratch)
         with ExitStack() as undo:
             _make_folder(path, undo)
             with _locked(path):
-                _replace(path, Path(scratch), keep)
+                _replace(path, Path(scratch), keep, add)
             undo.pop_all()
 
 
@@ -117,7 +118,6 @@ def _check_destination(path: Path, keep: Sequence[Path]) -> None:
     for kept in keep:
         if path.resolve().is_relative_to(kept.resolve()):
             raise CompileError(f"the output would change '{kept}', an input", where, _ELSEWHERE)
-    _check_kept(path, _manifest(path), keep)
 
 
 def _check_kept(path: Path, names: set[Path], keep: Sequence[Path]) -> None:
@@ -139,9 +139,10 @@ def _check_room(path: Path, new: set[Path], old: set[Path]) -> None:
             raise CompileError(message, Location(str(path)), f"move it away, or {_ELSEWHERE}")
 
 
-def _replace(path: Path, scratch: Path, keep: Sequence[Path]) -> None:
+def _replace(path: Path, scratch: Path, keep: Sequence[Path], add: bool) -> None:
     new = {file.relative_to(scratch) for file in scratch.rglob("*") if file.is_file()}
-    old = _manifest(path)
+    ours = _manifest(path)
+    old = ours & new if add else ours
     _check_kept(path, new, keep)
     _check_room(path, new, old)
     # All that takes disk space comes first, beside the old output. Then only renames are left.
@@ -149,7 +150,7 @@ def _replace(path: Path, scratch: Path, keep: Sequence[Path]) -> None:
         staging = Path(name)
         for number, file in enumerate(sorted(new)):
             shutil.copyfile(scratch / file, staging / f"new{number}")
-        for label, files in (("both", new | old), ("final", new)):
+        for label, files in (("both", ours | new), ("final", ours - old | new)):
             (staging / label).write_text(json.dumps(sorted(map(str, files)), indent=0) + "\n")
         _move(path / MANIFEST, staging / "earlier", undo)
         _move(staging / "both", path / MANIFEST, undo)  # true even if we are killed from here on

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -65,7 +66,11 @@ def _parser() -> argparse.ArgumentParser:
         help="the memory that holds arguments and results (default: main)",
     )
     add("--schedule", type=Path, metavar="FILE", help="use these choices, not the planner's")
-    add("--compile-to", metavar="PHASE", help="stop after this phase, and print the IR")
+    add(
+        "--compile-to",
+        metavar="PHASE",
+        help="stop after this phase, and print the IR (-o saves it too)",
+    )
     return parser
 
 
@@ -82,7 +87,7 @@ def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -
             parser.error("give a SOURCE to compile, or --ops FILE to make only hardware")
         if needing := _given(options, "run", "entry", "shape", "schedule"):
             parser.error(f"{needing} needs a SOURCE; with --ops alone, only hardware is made")
-    if options.run and options.compile_to:
+    if options.run and options.compile_to is not None:
         parser.error("--run needs the whole flow, so it cannot go with --compile-to")
     if len(set(options.shape or ())) != len(dict(options.shape or ())):
         parser.error("--shape gives one argument two different shapes")
@@ -117,7 +122,7 @@ def _compile(options: argparse.Namespace) -> int:
 
     # These load MLIR, which --help and a mistyped flag need not wait for.
     from npu_compile import driver
-    from npu_compile.folders import default_output
+    from npu_compile.folders import default_output, output_folder
 
     ops = tuple(options.ops or ())
     output = options.output or default_output(
@@ -140,11 +145,25 @@ def _compile(options: argparse.Namespace) -> int:
         strict_proof=options.strict_proof,
         firtool=options.firtool,
         schedule=options.schedule,
-        compile_to=options.compile_to,
     )
+    if options.compile_to is not None:
+        text = driver.compile_to(request, options.compile_to)
+        if options.output:
+            inputs = [path for path in (request.source, *ops, request.npu) if path]
+            with output_folder(output, inputs, add=True) as folder:
+                (folder / f"{options.compile_to}.mlir").write_text(text, "utf-8")
+        print(text, end="")
+        return 0
     driver.compile(request)
+    print(f"wrote {output}: {_contents(options)}", file=sys.stderr)
     if options.run:
         from npu_compile.cli.run import run_and_print
 
         return run_and_print(output)
     return 0
+
+
+def _contents(options: argparse.Namespace) -> str:
+    hardware = ["the NPU in hw/"] if options.target == "npu" else []
+    software = ["firmware in sw/"] if options.source else []
+    return ", ".join([*hardware, *software, "report.json"])

@@ -40,7 +40,11 @@ def parse(text: str, filename: str = "<string>") -> ir.Module:
 
 
 def parse_bytecode(data: bytes, filename: str) -> ir.Module:
-    module = _parse(data, filename, lambda _: Location(filename))
+    try:
+        module = _parse(data, filename, lambda _: Location(filename))
+    except CompileError as error:
+        message = f"the bytecode is damaged, or from another version of MLIR: {error.message}"
+        raise CompileError(message, Location(filename), "export it again, as text") from None
     verify(module)
     return module
 
