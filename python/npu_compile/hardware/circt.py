@@ -16,6 +16,8 @@ else:  # the `circt` wheel needs Python 3.13; PyCDE carries the same library
 
 __all__ = ["comb", "hw", "ir", "library", "passmanager", "seq"]
 
+WHEEL = library.__name__.partition(".")[0]
+
 # Yosys's own reader rejects `automatic` variables, and locations would name the user's folders.
 LOWERING_OPTIONS = (
     "disallowLocalVariables,locationInfoStyle=none,omitVersionComment,emittedLineLength=100,"

@@ -1,10 +1,12 @@
 """From a CIRCT design to SystemVerilog, one file a module."""
 
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 from npu_compile.errors import CompileError
-from npu_compile.hardware.circt import ir, library, passmanager
+from npu_compile.hardware.circt import WHEEL, ir, library, passmanager
+from npu_compile.toolchain import tools
 from npu_compile.toolchain.firtool import export_with
 
 LOWERING = "lower-seq-to-sv,hw.module(hw-cleanup,prettify-verilog)"
@@ -26,6 +28,7 @@ def export(top: ir.Module, firtool: Path | None = None) -> dict[str, str]:
 
 
 def _export_in_process(top: ir.Module, folder: Path) -> None:
+    tools.record("circt", f"{WHEEL} {version(WHEEL)}")
     copy = ir.Module.parse(str(top))  # exporting rewrites the design
     passmanager.PassManager.parse(f"builtin.module({LOWERING})").run(copy.operation)
     library.export_split_verilog(copy, str(folder))

@@ -9,10 +9,10 @@ from torch_mlir import ir
 from npu_compile.dialects.base import defining_op, source_location
 from npu_compile.phs.bits import ones
 from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder, Node, Operation
-from npu_compile.phs.operations import bit_width, spelled
+from npu_compile.phs.operations import RETYPE, bit_width, spelled
 
 PURE_DIALECTS = ("arith", "math", "complex", "index")
-PURE_OPERATIONS = ("linalg.index", "affine.apply", "tensor.extract", "memref.load")
+PURE_OPERATIONS = ("linalg.index", "affine.apply", "tensor.extract", "memref.load", RETYPE)
 # These only make more inputs undefined, so the operation is still right without them.
 PROMISES = ("overflowFlags", "isExact", "nonNeg")
 EXTENDED = ("arith.addui_extended", "arith.subui_extended", "arith.mulsi_extended",

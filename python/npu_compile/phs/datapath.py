@@ -110,6 +110,11 @@ class Datapath:
         if fault := next(self._faults(), None):
             raise ValueError(fault)
 
+    @classmethod
+    def empty(cls) -> "Datapath":
+        """Stands for an engine that the NPU does not have: nothing maps onto it."""
+        return cls((), (), (), ())
+
     @property
     def results(self) -> tuple[int, ...]:
         """Bits of each output."""

@@ -16,6 +16,7 @@ INDEX_BITS = 32
 PORT_BITS = 64  # the widest element that a streamer moves or a register holds
 WIDEST = 256  # of a value inside a PE
 
+RETYPE = "builtin.unrealized_conversion_cast"  # between ui8 and i8, say
 SHIFTS = ("shl", "shr")
 DIVISIONS = ("div", "rem", "floordiv", "ceildiv")
 COUNTS = ("count", "leading", "trailing")
@@ -96,6 +97,7 @@ OPERATIONS: dict[str, Scalar] = {
     "arith.bitcast": _cast(signed=True),
     "arith.index_cast": _cast(signed=True),
     "arith.index_castui": _cast(signed=False),
+    RETYPE: _cast(signed=True),
     "math.absi": Scalar("abs", abs, arity=1),
     "math.ctpop": _counting("count", lambda a, _: a.bit_count()),
     "math.ctlz": _counting("leading", lambda a, width: width - a.bit_length()),
@@ -138,4 +140,7 @@ def fits_port(scalar_type: str) -> bool:
 def scalar_of(operation: Operation, kernel: Kernel) -> Scalar | None:
     """The table's row for an operation of `kernel`, if a PE can do it on these types."""
     types = [operation.type, *(kernel.nodes[operand].type for operand in operation.operands)]
-    return OPERATIONS.get(spelling(operation)) if all(map(bit_width, types)) else None
+    widths = set(map(bit_width, types))
+    if 0 in widths or (operation.name == RETYPE and (len(types), len(widths)) != (2, 1)):
+        return None
+    return OPERATIONS.get(spelling(operation))
