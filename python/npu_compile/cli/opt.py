@@ -27,6 +27,7 @@ from npu_compile.dialects.syntax import BYTECODE_MAGIC, parse, parse_bytecode, t
 from npu_compile.errors import CompileError
 from npu_compile.files import decode, display_name, read_bytes
 from npu_compile.folders import find_description, read_description
+from npu_compile.pipeline import PASSES
 
 _MARKER = "// -----"
 
@@ -38,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _main(argv: Sequence[str]) -> int:
-    ours = _our_passes()
+    ours = {kind.name: kind for kind in PASSES}
     parser = _parser(ours)
     known, pass_flags = _sort_flags(argv, parser)
     options = parser.parse_args(known)
@@ -50,24 +51,6 @@ def _main(argv: Sequence[str]) -> int:
             console.print_error(error)
             return 2
         return _run(options, steps)
-
-
-def _our_passes() -> dict[str, type[Pass]]:
-    try:
-        from npu_compile.pipeline import PASSES
-    except ModuleNotFoundError:  # TEMPORARY
-        import contextlib
-        import importlib
-        import pkgutil
-
-        import npu_compile
-
-        for info in pkgutil.walk_packages(npu_compile.__path__, "npu_compile."):
-            if info.name.split(".")[1] in ("frontend", "phs", "software"):
-                with contextlib.suppress(Exception):
-                    importlib.import_module(info.name)
-        PASSES = [kind for kind in Pass.__subclasses__() if kind.name != "upstream"]
-    return {kind.name: kind for kind in PASSES}
 
 
 def _sort_flags(

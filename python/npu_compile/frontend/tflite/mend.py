@@ -23,7 +23,7 @@ from npu_compile.frontend.tosa import tosa_operations
 Mend = Callable[[Layer, list[ir.Operation]], None]
 
 _ACTIVATIONS = {1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}  # RELU, RELU_N1_TO_1, RELU6
-_DROP_ACTIVATION = ("AVERAGE_POOL_2D", "CONCATENATION", "MAX_POOL_2D", "TRANSPOSE_CONV")
+_DROP_ACTIVATION = ("AVERAGE_POOL_2D", "CONCATENATION", "MAX_POOL_2D")
 
 
 def mend(module: ir.Module, layers: Sequence[Layer], filename: str) -> None:
