@@ -142,7 +142,7 @@ def _grid(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Grid
 
 
 def _proofs(design: Design) -> list[tuple[str, str]]:
-    from npu_compile.hardware.prove import prove  # noqa: PLC0415 (the solver is slow to import)
+    from npu_compile.hardware.prove import prove  # only now: the solver is slow to import
 
     return [proof for pe, datapath in design.pes for proof in prove(pe, datapath)]
 
