@@ -31,7 +31,7 @@ esac
 MICROMAMBA = """
 echo "conda $9" >>"$CALLS"
 mkdir -p "$5/bin"
-case $9 in llvm*) set llc 22.1 "$5" ;; verilator*) set verilator 5.052 "$5" ;; esac
+case $9 in llvm*) set llc 22.1 "$5" ;; verilator*) set verilator_bin 5.052 "$5" ;; esac
 printf '#!/bin/sh\\necho %s' "$2" >"$3/bin/$1" && chmod +x "$3/bin/$1"
 """
 

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import logging
 import os
 import signal
@@ -31,6 +32,8 @@ def parser(prog: str, description: str) -> argparse.ArgumentParser:
 
 def run_command(body: Callable[[], int]) -> int:
     """Runs `body` and turns whatever goes wrong into a message and an exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _showing_logs(), _unwinding_on_termination():
             status = body()
@@ -158,6 +161,7 @@ class _Display(logging.Handler):
 @contextmanager
 def _showing_logs() -> Iterator[None]:
     logger, display = logging.getLogger("npu_compile"), _Display()
+    level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(display)
     try:
@@ -165,3 +169,4 @@ def _showing_logs() -> Iterator[None]:
     finally:
         display.hide()
         logger.removeHandler(display)
+        logger.setLevel(level)
