@@ -88,8 +88,8 @@ def _may_fuse(producer: Node, user: Node, intents: Mapping[ir.Operation, Intent]
     if producer.op.block != user.op.block:
         return False
     # Each contraction keeps an epilogue of its own, so that no wide sum is stored.
-    taken = [intents[op].behind_matrix for op in (user.op, *user.fused)]
-    if intents[producer.op].behind_matrix and any(taken) and producer_unit != "core":
+    taken = user.nest.reduced or any(intents[op].behind_matrix for op in (user.op, *user.fused))
+    if intents[producer.op].behind_matrix and taken and producer_unit != "core":
         return False
     if user_unit == "matrix":  # an array repeats its body for every reuse of an operand
         only_widens = all(o.name in WIDENINGS for o in producer.nest.kernel.operations)

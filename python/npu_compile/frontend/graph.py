@@ -21,6 +21,7 @@ from npu_compile.frontend.read_nest import (
 )
 from npu_compile.frontend.tables import Table, Tensor, fits_a_word, gather, read_bits, scalar_table
 from npu_compile.frontend.weights import with_bias_moved, without_zero_points
+from npu_compile.phs.bodies import constant_of
 from npu_compile.phs.evaluate import evaluate
 from npu_compile.phs.kernel import Constant
 
@@ -105,7 +106,7 @@ class Graph:
         nest = read_nest(op)
         if has_static_shapes(op) and not all(_inside(o, nest) for o in nest.inputs + nest.outputs):
             raise UnreadableError("it reaches outside an operand")
-        nest = nest.simplified()
+        nest = nest.simplified(_uniform_constants(nest))
         number = 0
         while number < len(nest.inputs):
             nest = self._resolved(nest, number)
@@ -119,7 +120,7 @@ class Graph:
         sources = [operand.source for operand in nest.inputs]
         for number in nest.streamed:
             found = self.producer(sources[number])
-            if found and found[0].is_pure and _only_reader(found[0].op.results[0]) == op:
+            if found and found[0].is_pure and _readers(found[0].op.results[0]) == [op]:
                 total = found[0]
                 if moved := with_bias_moved(total.nest, nest, number):
                     self.nodes[total.op] = replace(total, nest=moved[0])
@@ -198,11 +199,11 @@ def _inside(operand: Operand[Tensor], nest: Nest[Tensor]) -> bool:
     return coordinates(operand.access, nest.bounds, Access.row_major(shape), shape) is not None
 
 
-def _only_reader(value: ir.Value) -> ir.Operation | None:
+def _readers(value: ir.Value) -> list[ir.Operation]:
     users = [use.owner.operation for use in value.uses]
-    if len(users) != 1:
-        return None
-    return _only_reader(users[0].result) if users[0].name in VIEWS else users[0]
+    return [
+        op for user in users for op in (_readers(user.result) if user.name in VIEWS else [user])
+    ]
 
 
 def _behind_views(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Operand[Tensor]:
@@ -240,8 +241,12 @@ def _as_easy_to_read(before: Operand[Tensor], after: Operand[Tensor], nest: Nest
 
 
 def _uniform_constants(nest: Nest[Tensor]) -> dict[int, int]:
-    """Tables of one value become literals, but not a channel's parameters that happen to agree."""
+    """Scalars and tables of one value; not weights or channels' scales that happen to agree."""
     found = {}
+    for number, operand in enumerate(nest.inputs):
+        scalar = isinstance(operand.source, ir.Value) and constant_of(defining_op(operand.source))
+        if scalar and number not in nest.accumulators:
+            found[number] = scalar.bits
     for number in nest.streamed:
         table, access = nest.inputs[number].source, nest.inputs[number].access
         if isinstance(table, Table) and access.elements(nest.bounds) in (1, nest.size):

@@ -34,8 +34,10 @@ class Normalise(Pass):
         run_upstream(module, "linalg-generalize-named-ops")
         counts: Counter[str] = Counter()
         for op in linalg_operations(module):
-            base = layer_name(op.location) or kinds.get(str(op.location), op.name)
-            base = base.removeprefix("linalg.")
+            base = kinds.get(str(op.location), op.name).removeprefix("linalg.")
+            if layer := layer_name(op.location):
+                computes = any(len(block.operations) > 1 for r in op.regions for block in r.blocks)
+                base = layer if computes else f"{layer}/copy"
             counts[base] += 1
             marks.put(op, marks.NAME, base if counts[base] == 1 else f"{base}#{counts[base]}")
 

@@ -1,7 +1,7 @@
 """The pass that says which bodies an NPU is made for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 from torch_mlir import ir
@@ -11,19 +11,14 @@ from npu_compile.dialects.passes import Pass
 from npu_compile.frontend.contraction import as_contraction, separate
 from npu_compile.frontend.fuse import fuse
 from npu_compile.frontend.graph import Graph, Node
+from npu_compile.frontend.learned import with_learned_constants
 from npu_compile.frontend.units import intents
 from npu_compile.frontend.weights import weights_of
 from npu_compile.frontend.write_nest import with_index_tables
 from npu_compile.phs.dialect import write_kernel
-from npu_compile.phs.kernel import Constant, Kernel, KernelBuilder, Operation
+from npu_compile.phs.kernel import Kernel
 from npu_compile.phs.queries import reduction_identity
 from npu_compile.phs.split import split_kernel
-
-# Where quantised models keep their scales, zero points and clamps: by operation, which operands.
-PARAMETERS = dict.fromkeys(
-    (f"arith.{name}" for name in ("addi", "subi", "muli", "minsi", "maxsi", "minui", "maxui")),
-    (0, 1),
-) | dict.fromkeys(("arith.shli", "arith.shrsi", "arith.shrui"), (1,))
 
 
 @dataclass(frozen=True)
@@ -53,7 +48,7 @@ class LinalgToPhs(Pass):
         trained = any(weights_of(node.nest) is not None for node in graph.nodes.values())
         for op, node in graph.nodes.items():
             for engine, kernel in _engine_kernels(node, meant[op].unit):
-                yield node.name, engine, _with_learned_constants(kernel) if trained else kernel
+                yield node.name, engine, with_learned_constants(kernel) if trained else kernel
 
 
 def _engine_kernels(node: Node, unit: str) -> Iterator[tuple[str, Kernel]]:
@@ -72,23 +67,3 @@ def _engine_kernels(node: Node, unit: str) -> Iterator[tuple[str, Kernel]]:
         parts = separate(nest)
         if parts and parts.combine.operations and reduction_identity(parts.reduce) is not None:
             yield "vector", parts.reduce  # it gathers the lanes' partial results
-
-
-def _with_learned_constants(kernel: Kernel) -> Kernel:
-    builder = KernelBuilder()
-    numbers: list[int] = []
-    for node in kernel.nodes:
-        if isinstance(node, Operation):
-            operands = [numbers[operand] for operand in node.operands]
-            for place in PARAMETERS.get(node.name, ()):
-                constant = kernel.nodes[node.operands[place]]
-                if isinstance(constant, Constant) and not _is_structure(node, constant):
-                    operands[place] = builder.add(replace(constant, learned=True))
-            node = replace(node, operands=tuple(operands))
-        numbers.append(builder.add(node))
-    return builder.finish([numbers[result] for result in kernel.results])
-
-
-def _is_structure(operation: Operation, constant: Constant) -> bool:
-    """Halving by a shift is part of a formula, not a scale."""
-    return operation.name == "arith.shrui" and constant.bits == 1

@@ -153,7 +153,9 @@ def _touch(value: ir.Value, writes: bool, open_loops: frozenset[ir.Value]) -> To
     shift, window = 0, EVERYWHERE
     if (part := defining_op(base)) and part.name == "memref.view":
         known = _known(part.operands[1], frozenset())
-        if not (known and base.type.has_static_shape and base_of(part.operands[0]) == root):
+        if not (
+            root and known and base.type.has_static_shape and base_of(part.operands[0]) == root
+        ):
             return Touch(memory, lambda _: 0, *EVERYWHERE, writes)
         shift = known({})
         window = (shift, shift + buffer_bytes(base.type))

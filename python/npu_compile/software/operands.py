@@ -8,9 +8,9 @@ from torch_mlir import ir
 from npu_compile.description import Npu
 from npu_compile.dialects.base import entry_function, error_at, i64
 from npu_compile.dialects.passes import Pass
+from npu_compile.errors import in_units
 from npu_compile.memory_map import SCRATCHPAD_OFFSET
 from npu_compile.software.aliases import buffer_bytes, is_buffer
-from npu_compile.software.footprint import size_text as in_units
 from npu_compile.software.views import argument_mark
 
 ALIGNMENT = 16

@@ -8,7 +8,8 @@ from torch_mlir import ir
 from npu_compile.description import MatrixEngine, VectorEngine
 from npu_compile.dialects.base import element_bytes, i64
 from npu_compile.frontend.contraction import Separated, cut
-from npu_compile.phs.datapath import Argument, Feed, Literal
+from npu_compile.frontend.learned import with_learned_constants
+from npu_compile.phs.datapath import Argument, Datapath, Feed, Literal, Mapping
 from npu_compile.phs.kernel import Kernel, Operation
 from npu_compile.phs.mapping import map_kernel
 from npu_compile.phs.queries import reduction_identity
@@ -72,7 +73,7 @@ class Settings:
 
 
 def vector_settings(engine: VectorEngine | None, kernel: Kernel) -> Settings | None:
-    mapping = map_kernel(engine.datapath, kernel) if engine else None
+    mapping = _mapped(engine.datapath, kernel) if engine else None
     if engine is None or mapping is None:
         return None
     for result, writer in zip(kernel.results, mapping.results, strict=True):
@@ -85,8 +86,8 @@ def vector_settings(engine: VectorEngine | None, kernel: Kernel) -> Settings | N
 def matrix_settings(engine: MatrixEngine, parts: Separated, accumulator: int) -> Settings | None:
     """Its arguments are the inputs of the nest that `parts` came from."""
     combine, reduce = (
-        map_kernel(engine.combine, parts.combine),
-        map_kernel(engine.reduce, parts.reduce),
+        _mapped(engine.combine, parts.combine),
+        _mapped(engine.reduce, parts.reduce),
     )
     if combine is None or reduce is None or set(combine.streams) != {Argument(0), Argument(1)}:
         return None
@@ -109,6 +110,12 @@ def matrix_settings(engine: MatrixEngine, parts: Separated, accumulator: int) ->
         streams=(*settings.streams, Argument(accumulator)),
         registers=(*settings.registers, *reduce.registers),
     )
+
+
+def _mapped(datapath: Datapath, kernel: Kernel) -> Mapping | None:
+    """The NPU may have been made from a model, and so hold such constants in registers."""
+    forms = [with_learned_constants(kernel), kernel] if datapath.registers else [kernel]
+    return next(filter(None, (map_kernel(datapath, form) for form in dict.fromkeys(forms))), None)
 
 
 def _is_symmetric(kernel: Kernel) -> bool:

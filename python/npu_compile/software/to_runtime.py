@@ -22,6 +22,8 @@ STREAMS = ("stream.strided_read", "stream.strided_write", "stream.channel")
 
 @dataclass(frozen=True)
 class StreamToRuntime(Pass):
+    """Replaces streams, transfers and flags by calls of the runtime."""
+
     name: ClassVar[str] = "stream-to-runtime"
     removes: ClassVar[tuple[str, ...]] = ("stream.generic", *STREAMS)
     npu: Npu

@@ -8,6 +8,7 @@ from npu_compile.frontend.nest import Nest, Operand
 from npu_compile.phs.datapath import Literal
 from npu_compile.phs.kernel import Constant
 from npu_compile.software.plan.tasks import Buffer, Handover, Source, Task, overlap
+from npu_compile.software.timing import CORE_PER_TRANSFER
 
 
 def forward_first_values(tasks: list[Task]) -> list[Task]:
@@ -89,3 +90,55 @@ def _joined(task: Task, user: Task, between: Buffer) -> Task | None:
     epilogue = replace(epilogue, bounds=bounds).with_input(read.number, queue)
     main = replace(task.main, nest=replace(nest, outputs=(queue,)))
     return replace(user, parts=(main, replace(user.main, nest=epilogue)))
+
+
+def fill_only_borders(tasks: list[Task], bus_bytes: int) -> list[Task]:
+    """Padding fills a whole buffer and then writes its inside. Filling the gaps is enough."""
+    found = []
+    for number, task in enumerate(tasks):
+        later = (t for t in tasks[number + 1 :] if overlap(list(t.uses), task.writes))
+        writer = next(later, None) if task.unit == "dma" and not task.reads else None
+        borders = _borders(task, writer) if writer and writer.run == task.run else None
+        cheaper = borders is not None and _fill_cycles(borders, bus_bytes) < _fill_cycles(
+            [task], bus_bytes
+        )
+        found += borders if borders is not None and cheaper else [task]
+    return found
+
+
+def _borders(fill: Task, writer: Task) -> list[Task] | None:
+    (whole,), nest = fill.writes, fill.main.nest
+    first, last = whole.access.span(fill.bounds)
+    uses = [use for use in writer.uses if use.buffer.may_overlap(whole.buffer)]
+    if len(uses) > 1 or uses[0].role != "out" or uses[0].buffer is not whole.buffer:
+        return None
+    inside = uses[0].access
+    low, high = inside.span(writer.bounds)
+    if last - first + 1 != nest.size or low < first or high > last:
+        return None
+    loops = sorted((abs(inside.strides[n]), writer.bounds[n]) for n in inside.moving())
+    gaps, reach = [(first, [(1, low - first)])], 1
+    for number, (stride, bound) in enumerate(loops):
+        gaps.append((low + reach, [(1, stride - reach), (stride, bound - 1), *loops[number + 1 :]]))
+        reach += stride * (bound - 1)
+    gaps.append((high + 1, [(1, last - high)]))
+    tasks = []
+    for start, box in (gap for gap in gaps if gap[1][0][1]):
+        strides, bounds = zip(*reversed(box), strict=True)
+        output = Operand[Source](whole.buffer, Access(start, strides).within(bounds))
+        border = nest.with_accesses(lambda _, rank=len(box): Access.fixed(0, rank))
+        border = replace(border, bounds=bounds, outputs=(output,))
+        part = replace(fill.main, name=f"{fill.name}/{len(tasks) + 1}", nest=border)
+        tasks.append(replace(fill, parts=(part,)))
+    return tasks
+
+
+def _fill_cycles(fills: list[Task], bus_bytes: int) -> float:
+    total = 0.0
+    for fill in fills:
+        (use,) = fill.writes
+        low, high = use.access.span(fill.bounds)
+        size = fill.main.nest.size
+        rows = 1 if high - low + 1 == size else size // fill.bounds[-1]
+        total += 2 * CORE_PER_TRANSFER + rows + size * use.buffer.item / bus_bytes
+    return total

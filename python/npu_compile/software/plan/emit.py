@@ -14,8 +14,9 @@ from npu_compile.description import Unit
 from npu_compile.dialects import marks
 from npu_compile.frontend.access import Access
 from npu_compile.frontend.tables import Bits
+from npu_compile.phs.bodies import build_constant
 from npu_compile.phs.kernel import Constant
-from npu_compile.software.plan.emit_job import JobWriter, constant, mark
+from npu_compile.software.plan.emit_job import JobWriter, mark
 from npu_compile.software.plan.footprint import dot
 from npu_compile.software.plan.job_cost import levels_in_hardware
 from npu_compile.software.plan.jobs import Level
@@ -154,7 +155,7 @@ class StageWriter:
         *sources, target = (self._placed_end(p, tile) for p in self.layout.streams(0, task))
         value = nest.kernel.nodes[nest.kernel.results[0]]
         if isinstance(value, Constant):
-            source = constant(value.bits, value.type)
+            source = build_constant(value)
         else:
             source = sources[0] if sources else nest.inputs[nest.kernel.results[0]].source
         queue = Unit.DMA_OUT if outward else Unit.DMA_IN
@@ -194,7 +195,8 @@ class StageWriter:
             if isinstance(source, tuple):
                 op = memref.CopyOp(built(source, 1), out).operation
             else:
-                op = linalg.fill(source, outs=[out]).operation
+                op = linalg.FillOp([], [source], [out]).operation
+                linalg.fill_builtin_region(op)
         mark(op, part, queue, cycles, own)
         if self.urgent and queue == Unit.DMA_IN:
             marks.put(op, marks.URGENT, ir.UnitAttr.get())

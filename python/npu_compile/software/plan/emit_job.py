@@ -10,19 +10,15 @@ from npu_compile.description import Unit
 from npu_compile.dialects import marks
 from npu_compile.frontend.access import Access
 from npu_compile.frontend.write_nest import Indexed, build_generic
-from npu_compile.phs.bodies import build_body
+from npu_compile.phs.bodies import build_body, build_constant
 from npu_compile.phs.datapath import Literal
-from npu_compile.phs.kernel import Constant, Kernel
+from npu_compile.phs.kernel import Constant
 from npu_compile.software.plan.jobs import Job
-from npu_compile.software.plan.tasks import Handover, Part, Source, Task
+from npu_compile.software.plan.tasks import Handover, Part, Source, Task, Unused
 from npu_compile.software.spread import Spread
 
 # Makes the view of a task's use: (the use's number, sizes, strides).
 Viewer = Callable[[int, Sequence[int], Sequence[int]], ir.Value]
-
-
-def constant(bits: int, element: str) -> ir.Value:
-    return build_body(Kernel((Constant(element, bits),), (0,)), [])[0]
 
 
 def mark(op: ir.Operation, part: Part, queue: Unit, cycles: float, own: bool = True) -> None:
@@ -72,7 +68,7 @@ class JobWriter:
             for n, (output, result) in enumerate(zip(nest.outputs, kernel.results, strict=True))
         ]
         for place, out in enumerate(outs, part.ins):
-            if nest.inputs[place].source is not None:
+            if not isinstance(nest.inputs[place].source, Unused):
                 first = operand(place, self.parallel)
                 if isinstance(first.type, ir.MemRefType):
                     linalg.copy(first, outs=[out])
@@ -100,8 +96,8 @@ class JobWriter:
                 marks.put(self.queue.owner.operation, marks.HANDOVER, ir.UnitAttr.get())
             return self.queue
         if isinstance(source, Literal):
-            return constant(source.bits, element)
-        return ub.PoisonOp(ir.Type.parse(element)).result if source is None else source
+            return build_constant(Constant(element, source.bits))
+        return ub.PoisonOp(ir.Type.parse(element)).result if isinstance(source, Unused) else source
 
     def _spread(self, epilogue: bool) -> Spread:
         def loops(*levels: int | None) -> tuple[int, ...]:

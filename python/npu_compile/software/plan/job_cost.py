@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from itertools import product, takewhile
 from math import gcd, prod
 
 from npu_compile.description import Npu
@@ -15,112 +16,132 @@ def ceil_div(count: int, size: int) -> int:
 
 
 @cache
-def bank_conflicts(rows: int, pitch: int, run: int, banks: int, word: int) -> float:
-    """Cycles for `rows` runs of bytes that lie `pitch` apart, averaged over their alignment."""
-    starts = range(0, word, gcd(word, pitch, run))
+def bank_conflicts(
+    rows: int, pitch: int, run: int, banks: int, word: int, fold: tuple[int, int] = (1, 0)
+) -> float:
+    """
+    Average cycles for `rows` runs of bytes that lie `pitch` apart.
+
+    `fold` is a count of rows, and the bytes that are skipped after so many.
+    """
+    count, skip = fold
+    cases = list(product(range(0, word, gcd(word, pitch, run)), range(0, count, gcd(count, rows))))
     total = 0
-    for start in starts:
+    for start, top in cases:
         words: defaultdict[int, set[int]] = defaultdict(set)
-        for row in range(rows):
-            first = start + row * pitch
+        for row in range(top, top + rows):
+            first = start + row * pitch + row // count * skip
             for number in range(first // word, (first + run - 1) // word + 1):
                 words[number % banks].add(number)
         total += max(map(len, words.values()))
-    return total / len(starts)
+    return total / len(cases)
 
 
-def job_cycles(job: Job, task: Task, ports: Sequence[Port], npu: Npu, banks: bool = True) -> float:
-    """Without `banks`, as if every layout were free of conflicts."""
-    engine = npu.matrix if task.unit == "matrix" else npu.vector
-    width = widths(task, npu)
-    bounds = [level.bound for level in job.levels]
-    if job.fold is not None and job.array.rows is not None:
-        bounds[job.array.rows] *= bounds[job.fold]
-        bounds[job.fold] = 1
-    spread = {axis: job.array.loop(axis) for axis in AXES}
-    extents = {axis: 1 if n is None else bounds[n] for axis, n in spread.items()}
-    trips = list(bounds)
-    for axis, n in spread.items():
-        if n is not None:
-            trips[n] = ceil_div(bounds[n], width[axis])
-    beats = prod(trips)
-    steps = prod(n for n, level in zip(trips, job.levels, strict=True) if level.reduced)
-    blocks = beats // steps
+class JobModel:
+    """A job takes as long as the busiest of its PEs and its streamers."""
 
-    def pieces(axis: Axis | None, at_once: int) -> float:
+    def __init__(self, job: Job, task: Task, npu: Npu, banks: bool = True) -> None:
+        """Without `banks`, as if every layout were free of conflicts."""
+        self.job, self.task, self.npu, self.banks = job, task, npu, banks
+        self.width = widths(task, npu)
+        self.spread = {axis: job.array.loop(axis) for axis in AXES}
+        bounds = [level.bound for level in job.levels]
+        if job.fold is not None and job.array.rows is not None:
+            bounds[job.array.rows] *= bounds[job.fold]
+            bounds[job.fold] = 1
+        self.extent = {axis: 1 if n is None else bounds[n] for axis, n in self.spread.items()}
+        self.trips = bounds
+        for axis, n in self.spread.items():
+            if n is not None:
+                self.trips[n] = ceil_div(bounds[n], self.width[axis])
+        self.beats = prod(self.trips)
+        self.blocks = prod(
+            n for n, level in zip(self.trips, job.levels, strict=True) if not level.reduced
+        )
+
+    def cycles(self, ports: Sequence[Port]) -> float:
+        matrix = self.npu.matrix if self.task.unit == "matrix" else None
+        engine = matrix or self.npu.vector
+        cycles: float = self.beats
+        if engine and self.beats > self.blocks:
+            cycles *= self._waiting(engine.latency)
+        demands = [self._demand(stream, port) for stream, port in enumerate(ports)]
+        if matrix:
+            handed = matrix.handover if len(self.task.parts) > 1 else None
+            rows, columns = handed or (matrix.result.rows, matrix.result.columns)
+            drain = self.blocks * self._pieces("rows", rows) * self._pieces("columns", columns)
+            cycles = max(cycles, drain)
+            # `a` goes first at the banks, and takes a share of them from `b`.
+            a, b = sorted(
+                (n for n, p in enumerate(ports) if p.each_step),
+                key=lambda n: ports[n].row_axis != "rows",
+            )
+            taken = min(self.extent["rows"], self.width["rows"]) / self.npu.scratchpad.banks
+            demands[b] /= 1 - min(0.5, taken * min(1, demands[a] / cycles))
+        return max([cycles, *demands])
+
+    def _waiting(self, latency: int) -> float:
+        """The factor by which too few accumulators in flight slow a reduction."""
+        job = self.job
+        along = 1 if job.interleave is None else self.trips[job.interleave]
+        whole, rest = divmod(along, job.count)
+        return (whole * max(job.count, latency) + (max(rest, latency) if rest else 0)) / along
+
+    def _pieces(self, axis: Axis | None, at_once: int) -> float:
         """The beats that an average block takes along an axis."""
         if axis is None:
             return 1
-        whole, rest = divmod(extents[axis], width[axis])
-        total = whole * ceil_div(width[axis], at_once) + ceil_div(rest, at_once)
-        return total / ceil_div(extents[axis], width[axis])
+        whole, rest = divmod(self.extent[axis], self.width[axis])
+        total = whole * ceil_div(self.width[axis], at_once) + ceil_div(rest, at_once)
+        return total / ceil_div(self.extent[axis], self.width[axis])
 
-    def demand(stream: int, port: Port) -> float:
-        def stride(axis: Axis | None) -> int:
-            n = spread[axis] if axis else None
-            return 0 if n is None else job.levels[n].strides[stream]
+    def _stride(self, stream: int, axis: Axis | None) -> int:
+        level = self.spread[axis] if axis else None
+        return 0 if level is None else self.job.levels[level].strides[stream]
 
-        rows = (
-            min(port.rows, extents[port.row_axis]) if port.row_axis else 1,
-            stride(port.row_axis),
-        )
-        columns = (min(port.columns, extents[port.column_axis]), stride(port.column_axis))
-        if port.transposes and rows[1] == 1 and columns[1] not in (0, 1):
-            rows, columns = columns, rows
-        gathered = columns[1] not in (0, 1)
-        cycles: float = columns[0] if gathered else 1
-        if banks and rows[0] > 1:
-            run = port.item * (columns[0] if columns[1] == 1 else 1)
-            word = npu.scratchpad.word_bytes
-            if port.writes and abs(rows[1]) * port.item < word:
-                cycles *= rows[0]
-            cycles *= bank_conflicts(rows[0], rows[1] * port.item, run, npu.scratchpad.banks, word)
+    def _skip(self, stream: int) -> int:
+        """The elements that a stream jumps where the folded loop takes over."""
+        job = self.job
+        if job.fold is None or job.array.rows is None:
+            return 0
+        rows = job.levels[job.array.rows]
+        return job.levels[job.fold].strides[stream] - rows.bound * rows.strides[stream]
+
+    def _demand(self, stream: int, port: Port) -> float:
+        """The cycles for which a streamer is busy."""
+        pitch, step = self._stride(stream, port.row_axis), self._stride(stream, port.column_axis)
+        rows = min(port.rows, self.extent[port.row_axis]) if port.row_axis else 1
+        columns = min(port.columns, self.extent[port.column_axis])
+        skip = self._skip(stream) if port.row_axis == "rows" else 0
+        if port.transposes and pitch == 1 and step not in (0, 1) and not skip:
+            rows, pitch, columns, step = columns, step, rows, pitch
+        cycles: float = 1 if step in (0, 1) else columns
+        if self.banks and rows > 1:
+            banks, word = self.npu.scratchpad.banks, self.npu.scratchpad.word_bytes
+            if port.writes and abs(pitch) * port.item < word:
+                cycles *= rows
+            run = port.item * (columns if step == 1 else 1)
+            count = self.job.levels[self.job.array.rows or 0].bound if skip else 1
+            fold = (min(count, 4 * rows), skip * port.item)
+            cycles *= bank_conflicts(rows, pitch * port.item, run, banks, word, fold)
         if port.each_step:
-            return beats * cycles / _reuse(job, trips, stream)
-        down = pieces(port.row_axis, port.rows) if rows[1] else 1
-        return blocks * cycles * down * pieces(port.column_axis, port.columns)
+            return self.beats * cycles / self._reuse(stream)
+        down = self._pieces(port.row_axis, port.rows) if pitch or skip else 1
+        return self.blocks * cycles * down * self._pieces(port.column_axis, port.columns)
 
-    demands = [demand(stream, port) for stream, port in enumerate(ports)]
-    cycles = beats * (_waiting(job, trips, engine.latency) if engine and steps > 1 else 1)
-    if task.unit == "matrix" and npu.matrix:
-        drain = npu.matrix.handover if len(task.parts) > 1 else None
-        rows, columns = drain or (npu.matrix.result.rows, npu.matrix.result.columns)
-        cycles = max(cycles, blocks * pieces("rows", rows) * pieces("columns", columns))
-        # `a` goes first at the banks, and takes a share of them from `b`.
-        a, b = (
-            next(n for n, p in enumerate(ports) if p.each_step and p.row_axis == axis)
-            for axis in ("rows", "depth")
-        )
-        taken = min(extents["rows"], width["rows"]) / npu.scratchpad.banks
-        demands[b] /= 1 - min(0.5, taken * min(1, demands[a] / cycles))
-    return max([cycles, *demands])
+    def _reuse(self, stream: int) -> float:
+        """For how many beats in a row a stream stands still."""
+        job = self.job
 
+        def moves(n: int) -> bool:
+            return bool(
+                job.levels[n].strides[stream] or (n == job.array.rows and self._skip(stream))
+            )
 
-def _waiting(job: Job, trips: Sequence[int], latency: int) -> float:
-    """The factor by which too few accumulators in flight slow a reduction."""
-    along = 1 if job.interleave is None else trips[job.interleave]
-    whole, rest = divmod(along, job.count)
-    return (whole * max(job.count, latency) + (max(rest, latency) if rest else 0)) / along
-
-
-def _reuse(job: Job, trips: Sequence[int], stream: int) -> float:
-    """For how many beats in a row a stream stands still."""
-
-    def moves(n: int) -> bool:
-        folded = n == job.array.rows and job.fold is not None
-        return bool(
-            job.levels[n].strides[stream] or (folded and job.levels[job.fold or 0].strides[stream])
-        )
-
-    if job.interleave is not None and trips[job.interleave] > 1:
-        along = trips[job.interleave]
-        return 1 if moves(job.interleave) else along / ceil_div(along, job.count)
-    factor = 1
-    for n, count in enumerate(trips):
-        if count > 1 and moves(n):
-            break
-        factor *= count
-    return factor
+        if job.interleave is not None and (along := self.trips[job.interleave]) > 1:
+            return 1 if moves(job.interleave) else along / ceil_div(along, job.count)
+        still = takewhile(lambda n: self.trips[n] == 1 or not moves(n), range(len(self.trips)))
+        return prod(self.trips[n] for n in still)
 
 
 def transfer_levels(

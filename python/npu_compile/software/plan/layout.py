@@ -263,7 +263,6 @@ class Layout:
         loop, count = row_loop(self.stage.tasks[number], use, self.stage.arrays[number], self.npu)
         if loop is None:
             return (-1, 0), 1
-        count = min(count, self.sizes(number)[loop])
         if reader == place:
             return footprint.steps[loop], count
         steps = [index.strides[loop] for index in self.stage.relations[reader]]
@@ -292,7 +291,8 @@ def row_loop(task: Task, use: Use, array: Array, npu: Npu) -> tuple[int | None, 
     along_rows = rows is not None and use.access.strides[rows] == 1
     if port.transposes and along_rows and use.buffer.data is None:
         return columns, port.columns
-    return rows, port.rows
+    folds = port.row_axis == "rows" and rows is not None and task.bounds[rows] % port.rows
+    return rows, port.rows * (2 if folds else 1)  # a fold skips rows, so it reaches further
 
 
 def packed_order(task: Task, use: Use, array: Array, footprint: Footprint, npu: Npu) -> list[int]:

@@ -12,11 +12,10 @@ from npu_compile.description import Npu
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, error_at, source_location, walk
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.errors import CompileError, did_you_mean
+from npu_compile.errors import CompileError, did_you_mean, in_units
 from npu_compile.frontend.normalise import linalg_operations
-from npu_compile.software.footprint import size_text as in_units
 from npu_compile.software.operands import reserved_bytes
-from npu_compile.software.plan.combine import forward_first_values, hand_over
+from npu_compile.software.plan.combine import fill_only_borders, forward_first_values, hand_over
 from npu_compile.software.plan.emit import StageWriter
 from npu_compile.software.plan.layout import Homes
 from npu_compile.software.plan.memory import (
@@ -60,7 +59,7 @@ class PlanTiles(Pass):
         function = entry_function(module)
         schedule = read_schedule(self.schedule)
         as_generics(module, function)
-        reader = TaskReader(module, function)
+        reader = TaskReader(module, function, self.strict)
         on_core = _left_to_the_core(module, reader, self.strict)
         start = reserved_bytes(function)
         symbols = Globals(module, self.npu.scratchpad.bytes)
@@ -140,7 +139,7 @@ class Planner:
                     "asks for partial results, which need a long, associative reduction on lanes"
                 )
                 raise self.schedule.refusal(task.name, cause)
-        return tasks
+        return fill_only_borders(tasks, self.npu.memory.bus_bits // 8)
 
     def _stage(self, task: Task) -> Stage:
         options = allowed_arrays(self.schedule, task)

@@ -14,6 +14,7 @@ from npu_compile.frontend.nest import Nest, Operand
 from npu_compile.frontend.normalise import linalg_operations
 from npu_compile.frontend.read_nest import UnreadableError, has_static_shapes, is_shaped, read_nest
 from npu_compile.frontend.tables import Tensor, fits_a_word, read_bits
+from npu_compile.frontend.units import TINY_ITERATIONS
 from npu_compile.memory_map import SCRATCHPAD_OFFSET
 from npu_compile.software.plan.tasks import Buffer, Part, Source, Task, unused
 from npu_compile.software.settings import Settings
@@ -32,7 +33,7 @@ def as_generics(module: ir.Module, function: ir.Operation) -> None:
 
 
 class TaskReader:
-    def __init__(self, module: ir.Module, function: ir.Operation) -> None:
+    def __init__(self, module: ir.Module, function: ir.Operation, strict: bool) -> None:
         self.symbols = ir.SymbolTable(module.operation)
         self.buffers: dict[ir.Value, Buffer] = {}
         self.names: Counter[str] = Counter()
@@ -44,9 +45,23 @@ class TaskReader:
                 except UnreadableError as reason:
                     marks.put(op, marks.UNIT, "core")
                     marks.put(op, marks.REASON, str(reason))
+        if not strict:
+            self._leave_small_moves_to_the_core()
         self.sequences: list[list[Task]] = []  # each has the whole scratchpad to itself
         self._read_regions(function)
         self._find_private_buffers()
+
+    def _leave_small_moves_to_the_core(self) -> None:
+        """Where no engine touches the data, the core moves a few elements sooner than it waits."""
+        tasks = [Task((part,), op, 0) for op, part in self.parts.items()]
+        streamed = {use.buffer.root for t in tasks if t.unit != "dma" for use in t.uses}
+        for task in tasks:
+            tiny = task.main.nest.size <= TINY_ITERATIONS
+            apart = streamed.isdisjoint(use.buffer.root for use in task.uses)
+            if tiny and apart and _read_by_the_core(task.writes[0].buffer):
+                del self.parts[task.anchor]
+                marks.put(task.anchor, marks.UNIT, "core")
+                marks.put(task.anchor, marks.REASON, "it moves a few elements for the core")
 
     def _read_regions(self, parent: ir.Operation) -> bool:
         before = len(self.sequences)
@@ -144,6 +159,11 @@ class TaskReader:
                     buffer.data = read_bits(attributes["initial_value"], element).reshape(-1)
             self.buffers[value] = buffer
         return self.buffers[value]
+
+
+def _read_by_the_core(buffer: Buffer) -> bool:
+    users = _users(buffer.root) if buffer.root is not None else []
+    return any(marks.text(user, marks.UNIT) == "core" for user in users)
 
 
 def _static(value: ir.Value) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from npu_compile.description import Npu
 from npu_compile.frontend.access import Access
 from npu_compile.software.plan.footprint import Footprint
-from npu_compile.software.plan.job_cost import ceil_div, job_cycles
+from npu_compile.software.plan.job_cost import JobModel, ceil_div
 from npu_compile.software.plan.jobs import AXES, Array, job_options, may_reorder, port_of, widths
 from npu_compile.software.plan.layout import Buffering, Homes, Label, Layout, Tiling, packed_order
 from npu_compile.software.plan.stage_cost import TOO_DEEP, StageCost, stage_cost
@@ -47,7 +47,7 @@ def array_cycles(task: Task, array: Array, npu: Npu) -> float:
     strides = [_packed(task, use, array, npu).strides for use in task.uses]
     ports = [port_of(task, use, array, npu) for use in task.uses]
     jobs = job_options(task, task.bounds, strides, array, npu)
-    return min(job_cycles(job, task, ports, npu, banks=False) for job in jobs)
+    return min(JobModel(job, task, npu, banks=False).cycles(ports) for job in jobs)
 
 
 def _packed(task: Task, use: Use, array: Array, npu: Npu) -> Access:

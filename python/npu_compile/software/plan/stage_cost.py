@@ -8,7 +8,7 @@ from math import gcd, prod
 
 from npu_compile.software.plan.footprint import dot
 from npu_compile.software.plan.job_cost import (
-    job_cycles,
+    JobModel,
     levels_in_hardware,
     transfer_cycles,
     transfer_levels,
@@ -43,7 +43,7 @@ def best_job(layout: Layout, number: int, phase: Task, tile: Sequence[int]) -> t
     if key not in phase.jobs:
         ports = [port_of(phase, use, array, npu) for use in phase.uses]
         costs = [
-            (job, job_cycles(job, phase, ports, npu))
+            (job, JobModel(job, phase, npu).cycles(ports))
             if fits_the_loops(job, npu)
             else (job, TOO_DEEP * prod(sizes))
             for job in job_options(phase, sizes, strides, array, npu)

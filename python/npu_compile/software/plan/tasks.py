@@ -31,7 +31,8 @@ class Buffer:
         self.item = element_bytes(ir.Type.parse(self.element))
 
     def may_overlap(self, other: "Buffer") -> bool:
-        return self is other or (self.root is not None and self.root == other.root)
+        known = self.root is not None and other.root is not None
+        return self is other or (known and self.root == other.root)
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,12 @@ class Handover:
     """The queue from the matrix engine to the vector engine."""
 
 
-# None: an operand that the body does not use.
-Source = Buffer | ir.Value | Literal | Handover | None
+@dataclass(frozen=True)
+class Unused:
+    """An operand that the body does not read."""
+
+
+Source = Buffer | ir.Value | Literal | Handover | Unused
 
 
 @dataclass(frozen=True)
@@ -160,7 +165,7 @@ class Task:
 
 
 def unused(loops: int) -> Operand[Source]:
-    return Operand(None, Access.fixed(0, loops))
+    return Operand(Unused(), Access.fixed(0, loops))
 
 
 def overlap(these: list[Use], those: list[Use]) -> bool:
