@@ -1,7 +1,7 @@
 """A kernel as units and the wiring between them, with every value as narrow as its range allows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from npu_compile.phs.bits import (
     ONE,
@@ -31,6 +31,7 @@ class Node:
     mode: str  # a unit's, or STREAM or REGISTER for an input
     operands: tuple[Bits, ...]
     value: Bits  # its own bits, but for those known to be constants or copies of the sign
+    any_tie: bool = False  # a comparison whose answer for equal operands does not matter
 
 
 @dataclass(frozen=True)
@@ -112,15 +113,21 @@ class GraphBuilder:
         span = span or (min(a_low, b_low), max(a_high, b_high))
         return self._bitwise("select", ((condition,), a, b), folded, span)
 
-    def compare(self, mode: str, a: Bits, b: Bits) -> int:
+    def compare(self, mode: str, a: Bits, b: Bits, any_tie: bool = False) -> int:
         if mode in ("le", "ge", "ne"):
             return self.compare(OPPOSITE[mode], a, b) ^ 1
         if a == b:
             return int(mode == "eq")
         if _rank(b) < _rank(a):
             mode, a, b = MIRRORED.get(mode, mode), b, a
-        known = self._decided(mode, a, b) if self.folding else None
-        return self._node(mode, (a, b), (-1, 0))[0] if known is None else known
+        if self.folding and (known := self._decided(mode, a, b)) is not None:
+            return known
+        made = len(self.nodes)
+        (answer,) = self._node(mode, (a, b), (-1, 0))
+        if answer > ONE:
+            node = self.nodes[number := source_of(answer)]
+            self.nodes[number] = replace(node, any_tie=any_tie and (number == made or node.any_tie))
+        return answer
 
     def extreme(self, mode: str, a: Bits, b: Bits) -> Bits:
         """The "min" or the "max". Both of a pair share one comparison."""
@@ -129,7 +136,7 @@ class GraphBuilder:
         a, b = sorted((a, b), key=_rank)
         if_less, otherwise = (a, b) if mode == "min" else (b, a)
         span = pick(a_low, b_low), pick(a_high, b_high)
-        return self.select(self.compare("lt", a, b), if_less, otherwise, span)
+        return self.select(self.compare("lt", a, b, any_tie=True), if_less, otherwise, span)
 
     def shift(self, mode: str, a: Bits, amount: Bits) -> Bits:
         if self.folding and (distance := value_of(amount)) is not None:

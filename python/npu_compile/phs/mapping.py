@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
 
 from npu_compile.phs.bits import ones
 from npu_compile.phs.canonical import canonical, template
 from npu_compile.phs.datapath import Argument, Datapath, Feed, Literal, Mapping
 from npu_compile.phs.graph import Graph
 from npu_compile.phs.kernel import Constant, Kernel, Operation
-from npu_compile.phs.lower import ANY_TERMS, POWERS_OF_TWO, lower
-from npu_compile.phs.operations import OPERATIONS, spelling
+from npu_compile.phs.lower import ANY_TERMS, FEW_TERMS, POWERS_OF_TWO, lower
 from npu_compile.phs.queries import has_units
 from npu_compile.phs.search import search
-from npu_compile.phs.units import KINDS
 
 
 def map_kernel(datapath: Datapath, kernel: Kernel) -> Mapping | None:
@@ -21,7 +18,7 @@ def map_kernel(datapath: Datapath, kernel: Kernel) -> Mapping | None:
         return None
     if found := _look_up(datapath, kernel):
         return found
-    return next(filter(None, (search(datapath, g) for g in _graphs(datapath, kernel))), None)
+    return next(filter(None, (search(datapath, g) for g in _graphs(kernel))), None)
 
 
 def _look_up(datapath: Datapath, kernel: Kernel) -> Mapping | None:
@@ -62,25 +59,24 @@ def _with_constants(
     return replace(mapping, registers=registers)
 
 
-def _graphs(datapath: Datapath, kernel: Kernel) -> Iterator[Graph]:
-    """Lowerings to try. An operation on a constant may be wiring in this PE, or take a unit."""
-    learned, groups = set(), dict[str, set[int]]()
-    for number, node in enumerate(kernel.nodes):
-        if isinstance(node, Operation) and spelling(node) in OPERATIONS:
-            operands = [kernel.nodes[operand] for operand in node.operands]
-            constants = [operand for operand in operands if isinstance(operand, Constant)]
-            mode = OPERATIONS[spelling(node)].mode
-            if constants and mode != "cast":
-                groups.setdefault(KINDS.get(mode, "comparator"), set()).add(number)
-            if any(constant.learned for constant in constants):
-                learned.add(number)
-    subsets = (
-        each for size in range(len(groups) + 1) for each in combinations(groups.values(), size)
-    )
+def _graphs(kernel: Kernel) -> Iterator[Graph]:
+    """Lowerings to try: an operation on a constant may be wiring in this PE, or take a unit."""
+    learned = {
+        n for n, node in enumerate(kernel.nodes) if isinstance(node, Constant) and node.learned
+    }
+    trained = {
+        number
+        for number, node in enumerate(kernel.nodes)
+        if isinstance(node, Operation) and not learned.isdisjoint(node.operands)
+    }
+    has_factors = any(operation.name == "arith.muli" for operation in kernel.operations)
     seen = set()
-    for kept in (learned, *(set().union(*each) for each in subsets)):
-        for most_terms in (POWERS_OF_TWO, ANY_TERMS):
-            graph = lower(kernel, most_terms, kept)
-            if graph not in seen:
-                seen.add(graph)
-                yield graph
+    for most_terms, kept in (
+        *([(POWERS_OF_TWO, trained)] if trained else []),
+        (POWERS_OF_TWO, ()),
+        *([(FEW_TERMS, ()), (ANY_TERMS, ())] if has_factors else []),
+        (POWERS_OF_TWO, range(len(kernel.nodes))),
+    ):
+        if (graph := lower(kernel, most_terms, kept)) not in seen:
+            seen.add(graph)
+            yield graph

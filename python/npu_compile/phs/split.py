@@ -1,8 +1,8 @@
 """Cuts a kernel into the fewest jobs, and leaves to the core only what the PE cannot do."""
 
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import NamedTuple
 
 from npu_compile.phs.datapath import Datapath, Mapping
@@ -10,14 +10,15 @@ from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder, Opera
 from npu_compile.phs.mapping import map_kernel
 from npu_compile.phs.operations import fits_port, scalar_of
 from npu_compile.phs.queries import describe, has_units
+from npu_compile.phs.units import KINDS
 
 __all__ = ["Origin", "Piece", "Split", "describe", "split_kernel"]
 
 MOST_STREAMS, MOST_RESULTS = 16, 8
 COPY = "linalg.yield"  # the operation that passes an input, a constant or a repeated result on
-SMALL_CONES = 48  # tried for each value, besides those that are a run of the kernel's operations
-GOOD_CONES = 6  # kept for each value
-BEAM = 64
+SMALL_CONES = 24  # tried for each value, besides those that are a run of the kernel's operations
+MOST_ATTEMPTS = 120  # at mapping a cone, after which the best cover so far is taken
+MOST_STEPS = 5_000
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ class Splitter:
         self.operations = {
             number: node for number, node in enumerate(kernel.nodes) if isinstance(node, Operation)
         }
+        self.hopeless = {n for n, each in self.operations.items() if self._has_no_unit(each)}
         self._fits: dict[Kernel, tuple[bool, Mapping | None]] = {}
 
     def split(self) -> Split:
@@ -112,41 +114,57 @@ class Splitter:
         return Split(tuple(pieces), tuple(origins[result] for result in self.kernel.results))
 
     def _cover(self) -> list[Part]:
-        """From the last node back, the best few covers by the values that they still need."""
-        covers: dict[frozenset[int], list[Part]] = {frozenset(self.kernel.results): []}
-        for root in reversed(self.operations):
-            if not any(root in needed for needed in covers):
+        """Branch and bound from the last node back. Large cones come first, so even the first
+        cover is a good one; the search ends early once it has tried many cones."""
+        best: list[Part] = []
+        least = math.inf, math.inf
+        reached: dict[frozenset[int], tuple[int, int]] = {}
+        stack = [iter([(frozenset(self.kernel.results), best)])]
+        for _ in range(MOST_STEPS + 2 * len(self.operations)):
+            if not stack or (best and len(self._fits) > MOST_ATTEMPTS):
+                break
+            if (state := next(stack[-1], None)) is None:
+                stack.pop()
                 continue
-            choices = self._choices(root)
-            grown = [(needed, parts) for needed, parts in covers.items() if root not in needed]
-            grown += [
-                (needed - {root} | self.operations.keys() & part.leaves, [part, *parts])
-                for needed, parts in covers.items()
-                if root in needed
-                for part in choices
-            ]
-            covers = {}
-            for needed, parts in sorted(grown, key=lambda each: self._badness(*each)):
-                if len(covers) < BEAM:
-                    covers.setdefault(frozenset(needed), parts)
-        return covers[frozenset()]
+            needed, parts = state
+            on_core = sum(len(part.nodes) for part in parts if part.on_core)
+            doomed = len(self.kernel.cone(list(needed)) & self.hopeless)
+            cost = on_core + doomed, len(parts) + bool(needed)
+            if cost < min(least, reached.get(needed, least)):
+                reached[needed] = cost
+                if needed:
+                    stack.append(self._steps(needed, parts))
+                else:
+                    best, least = parts, cost
+        return best
 
-    def _badness(self, needed: Collection[int], parts: list[Part]) -> tuple[int, float, int]:
-        left = len(self.kernel.cone(list(needed)) & self.operations.keys())
-        on_core = sum(len(part.nodes) for part in parts if part.on_core)
-        return on_core, len(parts) + left / 4, sum(len(part.leaves) for part in parts)
+    def _steps(
+        self, needed: frozenset[int], parts: list[Part]
+    ) -> Iterator[tuple[frozenset[int], list[Part]]]:
+        for part in self._choices(root := max(needed)):
+            yield needed - {root} | (self.operations.keys() & part.leaves), [part, *parts]
 
-    def _choices(self, root: int) -> list[Part]:
-        """The largest cones of `root` that map, its smallest, and leaving it to the core."""
-        least = self._part(self._closed({root}), (root,))
-        cones = sorted(dict.fromkeys(self._cones(root)), key=len, reverse=True)
-        parts = (self._mapped(self._part(cone, (root,))) for cone in cones if cone != least.nodes)
-        good = [*islice(filter(None, parts), GOOD_CONES), self._mapped(least)]
-        return [*filter(None, good), least._replace(on_core=True)]
+    def _choices(self, root: int) -> Iterator[Part]:
+        """The cones of `root` that map, the largest first; then leaving it to the core."""
+        if root not in self.hopeless:
+            cones = sorted(dict.fromkeys(self._cones(root)), key=len, reverse=True)
+            yield from filter(None, (self._mapped(self._part(cone, (root,))) for cone in cones))
+        yield self._part(self._closed({root}), (root,))._replace(on_core=True)
+
+    def _has_no_unit(self, operation: Operation) -> bool:
+        """Whether no cone that holds it can map. With a constant it may be mere wiring."""
+        scalar = scalar_of(operation, self.kernel)
+        if scalar is None or self.datapath is None:
+            return scalar is None and operation.name != COPY
+        kinds = {unit.kind for unit in self.datapath.units}
+        operands = [self.kernel.nodes[number] for number in operation.operands]
+        variable = not any(isinstance(operand, Constant) for operand in operands)
+        return variable and KINDS.get(scalar.mode) in {"multiplier", "divider", "shifter"} - kinds
 
     def _cones(self, root: int) -> Iterator[frozenset[int]]:
         cone = self._closed({root})
         small = [cone]
+        yield cone
         while inner := self._absorbable(cone):
             cone = self._closed(cone | {max(inner)})
             yield cone
@@ -164,7 +182,7 @@ class Splitter:
 
     def _absorbable(self, cone: frozenset[int]) -> list[int]:
         leaves = (leaf for leaf in self._leaves(cone) if leaf in self.operations)
-        return [leaf for leaf in leaves if scalar_of(self.operations[leaf], self.kernel)]
+        return [leaf for leaf in leaves if leaf not in self.hopeless]
 
     def _closed(self, nodes: Collection[int]) -> frozenset[int]:
         """With the operations behind every value that is too wide to pass through memory."""

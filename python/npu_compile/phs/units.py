@@ -44,9 +44,7 @@ NEUTRAL: dict[str, tuple[tuple[int, dict[int, int]], ...]] = {
     "select": ((1, {0: -1}), (2, {0: 0})),
     "shl": ((0, {1: 0}),),
     "shr": ((0, {1: 0}),),
-    "div": ((0, {1: 1}),),
-    "floordiv": ((0, {1: 1}),),
-    "ceildiv": ((0, {1: 1}),),
+    **dict.fromkeys(("div", "floordiv", "ceildiv"), ((0, {1: 1}),)),
 }
 
 EVERY_BIT = -1
