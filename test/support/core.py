@@ -22,3 +22,23 @@ def compile_for_core(text, folder, mib=8, stem="model", reordered=False):
         run_passes(module, [FuseForCore(), Bufferize(), Allocate(mib)])
         build_firmware(module, signature, folder / "sw", memory)
     return folder
+
+
+def elementwise(element, inputs, count, bodies):
+    """One result for each body, which defines %y from %a, %b, ..; `T` is the element type."""
+    tensor, names = f"tensor<{count}x{element}>", "abc"[:inputs]
+    lines = [f"%empty = tensor.empty() : {tensor}"]
+    for number, body in enumerate(bodies):
+        lines += [
+            f"%r{number} = linalg.map ins({', '.join(f'%in{n}' for n in names)}",
+            f"  : {', '.join([tensor] * inputs)}) outs(%empty : {tensor})",
+            f"  ({', '.join(f'%{n}: {element}' for n in [*names, 'old'])}) {{",
+            *body.replace("T", element).split(";"),
+            f"linalg.yield %y : {element} }}",
+        ]
+    results, types = (
+        ", ".join(f"%r{n}" for n in range(len(bodies))),
+        ", ".join([tensor] * len(bodies)),
+    )
+    head = f"func.func @f({', '.join(f'%in{n}: {tensor}' for n in names)}) -> ({types}) {{"
+    return "\n".join([head, *lines, f"return {results} : {types}", "}"])

@@ -18,6 +18,12 @@
 #define LIBM(name) name
 #include "ieee_format.h"
 
+// musl loses the sign of a product that underflows, when it adds zero to it.
+double musl_fma(double a, double b, double c);
+double fma(double a, double b, double c) {
+  return c == 0 && a != 0 && b != 0 ? a * b : musl_fma(a, b, c);
+}
+
 // The product is exact as a double. A sum that is rounded to odd can then be rounded again.
 float fmaf(float a, float b, float c) {
   double product = (double)a * b;

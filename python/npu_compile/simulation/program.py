@@ -79,7 +79,7 @@ def _not_runnable(folder: Path) -> CompileError:
 
 
 def _tolerance(module: ir.Module, reordered: bool) -> float:
-    """Where arithmetic may be reordered, half of the digits of the least precise float must agree."""
+    """Where arithmetic may be reordered, half the digits of the narrowest float must agree."""
     floats = set()
     for op in walk(module):
         if "fastmath" in op.attributes:

@@ -19,7 +19,7 @@ from npu_compile.simulation.guards import TABLE, Column, Site, add_guards
 from npu_compile.simulation.program import AGAIN
 from npu_compile.software.bufferize import ONE_SHOT, isolate_entry
 from npu_compile.software.codegen.lower import lower_loops, lower_to_loops
-from npu_compile.software.codegen.numerics import LIBRARY_PREFIX
+from npu_compile.software.codegen.numerics import LIBRARY_PREFIX, keep_math_unfolded
 from npu_compile.software.codegen.symbols import Data, name_functions, take_data
 from npu_compile.software.out_parameters import results_to_parameters
 from npu_compile.software.signature import Signature
@@ -149,10 +149,13 @@ def differing(a: Array, b: Array) -> Array:
 
 def _bufferize(module: ir.Module, signature: Signature) -> None:
     isolate_entry(module)
+    keep_math_unfolded(module)
     run_upstream(module, "symbol-dce")
     name_functions(module, signature.symbol)
     decompose(module)
-    run_upstream(module, "convert-elementwise-to-linalg", ONE_SHOT, "linalg-generalize-named-ops")
+    run_upstream(module, "convert-elementwise-to-linalg", "linalg-generalize-named-ops")
+    keep_math_unfolded(module)  # again, in the bodies that are new
+    run_upstream(module, ONE_SHOT, "linalg-generalize-named-ops")
     entry = entry_function(module)
     results_to_parameters(entry, in_place=False)
     entry.attributes["llvm.bareptr"] = ir.UnitAttr.get()
@@ -166,7 +169,7 @@ def _initial(item: Data) -> Array:
     """A run may write to it, but only in its own copy of the process."""
     if item.values is None:
         return np.zeros(2 * item.size, np.uint8)  # room for 64-bit indices
-    return _on_host(item.element).stored(item.values)
+    return _on_host(item.element).stored(item.values).copy()
 
 
 def _shared(count: int, dtype: type) -> Array:

@@ -28,6 +28,8 @@ Spans = dict[ir.Operation, tuple[int, int]]
 
 @dataclass(frozen=True)
 class Allocate(Pass):
+    """Places every buffer in one static arena, which buffers share over time."""
+
     name: ClassVar[str] = "allocate"
     removes: ClassVar[tuple[str, ...]] = ("memref.alloc", "memref.dealloc")
 

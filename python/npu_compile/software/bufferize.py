@@ -20,6 +20,8 @@ ONE_SHOT = (
 
 @dataclass(frozen=True)
 class Bufferize(Pass):
+    """Turns tensors into memrefs, and the entry's results into out-parameters."""
+
     name: ClassVar[str] = "bufferize"
 
     def apply(self, module: ir.Module) -> None:

@@ -3,6 +3,7 @@
 from torch_mlir import ir
 
 from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.errors import in_units
 from npu_compile.memory_map import SCRATCHPAD_OFFSET
 from npu_compile.software.aliases import buffer_bytes
 
@@ -23,20 +24,13 @@ def check_fits(module: ir.Module, memory_mib: int, arena: int = 0) -> None:
     }
     total = sum(sizes.values())
     if total > memory_mib * MIB:
-        parts = ", ".join(f"{size_text(size)} of {what}" for what, size in sizes.items() if size)
+        parts = ", ".join(f"{in_units(size)} of {what}" for what, size in sizes.items() if size)
         raise error_at(
             entry,
-            f"the program needs {size_text(total)} of main memory ({parts}),"
+            f"the program needs {in_units(total)} of main memory ({parts}),"
             f" but memory.mib is {memory_mib}",
             f"raise it with --set memory.mib={total // MIB + 1}, or use smaller tensors",
         )
-
-
-def size_text(size: int) -> str:
-    for unit, name in ((MIB << 10, "GiB"), (MIB, "MiB"), (1 << 10, "KiB")):
-        if size >= unit:
-            return f"{size / unit:.1f} {name}"
-    return f"{size} bytes"
 
 
 def _bytes(kind: ir.Type) -> int:

@@ -8,17 +8,22 @@ from torch_mlir import ir
 from npu_compile.dialects.base import defining_op, walk
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.decompose import decompose
+from npu_compile.software.codegen.numerics import keep_math_unfolded
 
 _BARRIER = "npu.barrier"
 
 
 @dataclass(frozen=True)
 class FuseForCore(Pass):
+    """Fuses elementwise operations for --target cpu, where that recomputes nothing."""
+
     name: ClassVar[str] = "fuse-for-core"
 
     def apply(self, module: ir.Module) -> None:
         decompose(module)
+        keep_math_unfolded(module)
         run_upstream(module, "convert-elementwise-to-linalg", "linalg-generalize-named-ops")
+        keep_math_unfolded(module)  # again, in the bodies that are new
         for op in walk(module, "linalg.generic"):
             _bar_recomputation(op)
         run_upstream(module, "linalg-fuse-elementwise-ops")

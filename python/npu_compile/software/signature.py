@@ -83,8 +83,8 @@ def read_signature(module: ir.Module, stem: str = "model") -> Signature:
 
 
 def c_name(text: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:LONGEST_NAME]
-    return f"model_{name}" if _TAKEN.fullmatch(name) else name or "model"
+    name = re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_") or "model"
+    return (f"model_{name}" if _TAKEN.fullmatch(name) else name)[:LONGEST_NAME].rstrip("_")
 
 
 def _port(entry: ir.Operation, kind: ir.Type, written: bool) -> Port:

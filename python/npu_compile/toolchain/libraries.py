@@ -66,9 +66,11 @@ def host_library() -> Path:
 def _builtins() -> Path:
     def build(folder: Path) -> None:
         _build_zig_builtins(folder, ("-target", "riscv32-freestanding", *_ZIG_CPU))
-        ours = [CORE / "ieee.c", *_musl(["fma", "scalbn"])]
-        zig.clang("-c", *_musl_flags("riscv32"), *ours, cwd=folder)
-        _merge(folder, "builtins.o", [*_objects(ours), basics() / "basics.o", "zig_builtins.o"])
+        musl = _musl(["fma", "scalbn"])
+        zig.clang("-c", "-Dfma=musl_fma", *_musl_flags("riscv32"), *musl, cwd=folder)
+        zig.clang("-c", CORE / "ieee.c", CORE / "divide.c", cwd=folder)
+        parts = ["ieee.o", "divide.o", *_objects(musl), basics() / "basics.o", "zig_builtins.o"]
+        _merge(folder, "builtins.o", parts)
         keep_only(folder, "builtins.o")
 
     return cached("builtins", _key(), build, "building soft floats for the core") / "builtins.o"

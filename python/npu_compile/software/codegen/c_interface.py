@@ -34,14 +34,15 @@ def header(signature: Signature, addresses: Addresses, id_register: tuple[int, i
             lines.append(f"#define {name}_{key} ({pointer})  // its one place, in the scratchpad")
     lines += [
         "",
-        f"// Buffers are row-major and aligned to {ALIGNMENT} bytes. Those that are written overlap no other.",
+        f"// Buffers are row-major and aligned to {ALIGNMENT} bytes.",
+        "// One that is written must overlap no other.",
         *(f"//   {key}: {port}{', written' * port.written}" for key, port in ports.items()),
         f"void {signature.symbol}({parameters});",
     ]
     if id_register:
         lines += [
             "",
-            "// Whether the NPU is the one that the library was compiled for. Ask once, at start-up.",
+            "// Whether this is the NPU that the library was compiled for. Ask at start-up.",
             f"static inline int {name}_fits_npu(void) {{",
             f"  return *(const volatile uint32_t *){id_register[0]:#x}u == {id_register[1]:#x}u;",
             "}",

@@ -14,12 +14,12 @@ from npu_compile import memory_map, registers
 from npu_compile.architecture import Memory
 from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.passes import run_passes, run_upstream
-from npu_compile.errors import CompileError
+from npu_compile.errors import CompileError, in_units
 from npu_compile.software.allocate import ALIGNMENT
 from npu_compile.software.codegen import c_interface
 from npu_compile.software.codegen.lower import LowerToLlvm
 from npu_compile.software.codegen.symbols import Data, name_functions, take_data
-from npu_compile.software.footprint import MIB, size_text
+from npu_compile.software.footprint import MIB
 from npu_compile.software.signature import Signature
 from npu_compile.toolchain import elf, libraries, zig
 from npu_compile.toolchain.cache import cached
@@ -51,7 +51,7 @@ def build_firmware(
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         (work / "sw").mkdir()
-        (work / f"sw/{name}.ll").write_text(_llvm_text(module))
+        (work / f"sw/{name}.ll").write_text(_llvm_text(module, data))
         (work / f"sw/{name}.h").write_text(c_interface.header(signature, addresses, id_register))
         (work / "main.c").write_text(c_interface.test_main(signature, addresses, bool(runtime)))
         _write_data(data, work)
@@ -70,7 +70,11 @@ def _scratchpad_addresses(module: ir.Module, signature: Signature) -> dict[str, 
     }
 
 
-def _llvm_text(module: ir.Module) -> str:
+def _llvm_text(module: ir.Module, data: Sequence[Data]) -> str:
+    constants = {item.symbol for item in data if item.constant}
+    for op in walk(module, "llvm.mlir.global"):
+        if op.attributes["sym_name"].value in constants:
+            op.attributes["constant"] = ir.UnitAttr.get()
     for op in walk(module, "llvm.func"):
         op.attributes["no_unwind"] = ir.UnitAttr.get()
     run_upstream(module, "strip-debuginfo", "canonicalize", "cse")
@@ -101,12 +105,9 @@ def _write_data(data: Sequence[Data], work: Path) -> None:
 def _compile(name: str, runtime: Runtime | None, work: Path) -> None:
     zig.version()
     clang, source = partial(zig.clang, "-c", cwd=work), f"sw/{name}.ll"
-    # Clang takes what the program calls from each file, and makes it internal.
-    inlined = [
-        word
-        for file in (_runtime_bitcode(runtime) if runtime else [])
-        for word in ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(file))
-    ]
+    # Clang takes what the program calls from this file, and makes it internal.
+    link = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang")
+    inlined = [*link, _runtime_bitcode(runtime)] if runtime else []
     together(
         partial(clang, *inlined, source, "-o", "code.o"),
         partial(write_assembly, find_llc(), source, f"sw/{name}.s", work),
@@ -114,15 +115,22 @@ def _compile(name: str, runtime: Runtime | None, work: Path) -> None:
     )
 
 
-def _runtime_bitcode(runtime: Runtime) -> list[Path]:
-    def build(folder: Path) -> None:
-        for name, text in runtime.files.items():
-            (folder / name).write_text(text)
-        sources = [name for name in runtime.files if name.endswith(".c")]
-        zig.clang("-c", "-emit-llvm", *sources, cwd=folder)
+def _runtime_bitcode(runtime: Runtime) -> Path:
+    """The whole runtime, marked for inlining: a call costs more than the stores in it."""
+    lines = [
+        "#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)",
+        *(f'#include "{name}"' for name in sorted(runtime.files) if name.endswith(".c")),
+        "#pragma clang attribute pop",
+    ]
+    files = {**runtime.files, "all.c": "\n".join(lines)}
 
-    key = [zig.version(), Path(zig.__file__), repr(sorted(runtime.files.items()))]
-    return sorted(cached("runtime", key, build, "building the runtime").glob("*.bc"))
+    def build(folder: Path) -> None:
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        zig.clang("-c", "-emit-llvm", "all.c", cwd=folder)
+
+    key = [zig.version(), Path(zig.__file__), repr(sorted(files.items()))]
+    return cached("runtime", key, build, "building the runtime") / "all.bc"
 
 
 def _link(name: str, work: Path) -> None:
@@ -131,7 +139,7 @@ def _link(name: str, work: Path) -> None:
     zig.link(
         f"--defsym=__memory={memory_map.MAIN_MEMORY:#x}",
         f"--defsym={memory_map.SCRATCHPAD_SYMBOL}={memory_map.SCRATCHPAD:#x}",
-        *("--gc-sections", "--nmagic", "-T", libraries.CORE / "link.ld"),
+        *("--gc-sections", "--nmagic", "--discard-locals", "-T", libraries.CORE / "link.ld"),
         *(libraries.basics() / "start.o", "main.o", library, "-o", f"sw/{name}.elf"),
         cwd=work,
     )
@@ -141,7 +149,7 @@ def _check_size(executable: Path, memory: Memory) -> None:
     size = (elf.symbols(executable)["__bss_end"] or 0) - memory_map.MAIN_MEMORY
     if size > memory.mib * MIB:
         raise CompileError(
-            f"with its code and stack the program needs {size_text(size)} of main memory,"
+            f"with its code and stack the program needs {in_units(size)} of main memory,"
             f" but memory.mib is {memory.mib}",
             remedy=f"raise it with --set memory.mib={size // MIB + 1}, or use smaller tensors",
         )

@@ -13,16 +13,19 @@ from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.constants import constant_array
 from npu_compile.dialects.elements import INDEX_BITS, Array
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.software.codegen.numerics import fix_numerics, rename
+from npu_compile.software.codegen.numerics import fix_numerics, keep_math_unfolded, rename
 from npu_compile.software.codegen.reductions import lower_reductions
 
 TRIPLE = "riscv32-unknown-unknown-elf"
 DATA_LAYOUT = "e-m:e-p:32:32-i64:64-n32-S128"
+TO_LLVM = "convert-to-llvm{dynamic}"
 ASSERT_HANDLER = "npu_assert_failed"
 
 
 @dataclass(frozen=True)
 class LowerToLlvm(Pass):
+    """Lowers a bufferized program to the LLVM dialect, for rv32imc."""
+
     name: ClassVar[str] = "lower-to-llvm"
 
     def apply(self, module: ir.Module) -> None:
@@ -41,18 +44,23 @@ class LowerToLlvm(Pass):
 
 
 def lower_to_loops(module: ir.Module) -> None:
+    keep_math_unfolded(module)
     for copy in walk(module, "memref.copy"):
         if not all(_is_dense(value.type) for value in copy.operands):  # else it becomes memcpy
             with copy.location, ir.InsertionPoint(copy):
                 linalg.copy(copy.operands[0], outs=[copy.operands[1]])
             copy.erase()
     run_upstream(module, "convert-linalg-to-loops", "scf-forall-to-for")
-    if any(op.name.startswith("vector.") for op in walk(module)):
+    if _has_vectors(module):
         _simplify_vectors(module)
 
 
+def _has_vectors(module: ir.Module) -> bool:
+    return any(op.name.startswith("vector.") for op in walk(module))
+
+
 def _simplify_vectors(module: ir.Module) -> None:
-    """Does what convert-vector-to-llvm begins with; that pass itself knows only 64-bit indices."""
+    """Leaves only plain loads and stores as vectors' ways to memory."""
     run_upstream(module, "func.func(lower-vector-mask,lower-vector-multi-reduction)")
     script = ir.Module.parse((Path(__file__).parent / "vectors.mlir").read_text())
     for _ in range(2):  # each of these steps makes work for the other
@@ -64,9 +72,10 @@ def lower_loops(module: ir.Module) -> None:
     """The module's data layout gives the width of an index."""
     run_upstream(module, "memref-expand", "expand-strided-metadata", "lower-affine")
     fix_numerics(module)
-    run_upstream(
-        module, "convert-scf-to-cf", "convert-to-llvm{dynamic}", "reconcile-unrealized-casts"
-    )
+    run_upstream(module, "convert-scf-to-cf", TO_LLVM)
+    if _has_vectors(module):  # this pass takes indices for 64 bits, so it gets no memory accesses
+        run_upstream(module, "convert-vector-to-llvm", TO_LLVM)
+    run_upstream(module, "reconcile-unrealized-casts")
     left = [op for op in walk(module)[1:] if not op.name.startswith("llvm.")]
     if left:
         op = next((op for op in left if not op.name.startswith("builtin.")), left[0])
@@ -133,6 +142,4 @@ def _from_bits(kind: ir.Type, floats: Array) -> ir.Value:
         value = ir.DenseElementsAttr.get(np.ascontiguousarray(bits), type=vector)
     else:
         value = ir.IntegerAttr.get(integer, int(bits))
-    return llvm.bitcast(
-        kind, llvm.freeze(llvm.mlir_constant(value.type, value))
-    )  # or it folds back
+    return llvm.bitcast(kind, llvm.freeze(llvm.mlir_constant(value)))  # or it folds back

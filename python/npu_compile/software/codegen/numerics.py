@@ -1,37 +1,61 @@
 """Pins down what MLIR and LLVM leave to the target, so that the core and the host agree in bits."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, func
+from torch_mlir.dialects import arith, func, llvm, math, vector
 
-from npu_compile.dialects.base import walk
+from npu_compile.dialects.base import defining_op, walk
 from npu_compile.dialects.passes import run_upstream
 
 # Under this prefix, lib/runtime/core/math.c offers the same code to both sides. LLVM does not know
 # these names, so it neither folds them with the host's libm nor rewrites them.
 LIBRARY_PREFIX = "npu_math_"
 
-# Every right implementation of these gives the same bits.
-_EXACT = ("fabs", "sqrt", "floor", "ceil", "trunc", "round", "roundeven", "fma")
+# The functions on which implementations differ. Every right square root, say, gives the same bits.
+_INEXACT = tuple(
+    f"math.{name}"
+    for names in (
+        "exp exp2 expm1 log log2 log10 log1p powf cbrt erf erfc",
+        "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh",
+    )
+    for name in names.split()
+)
+_ARITHMETIC = tuple(
+    f"arith.{name}"
+    for name in ["addf", "subf", "mulf", "divf", "remf", "negf", "cmpf", "maximumf", "minimumf"]
+)
+_CONVERSIONS = ("arith.extf", "arith.truncf", "arith.sitofp", "arith.uitofp")
 
 
 def fix_numerics(module: ir.Module) -> None:
-    """Takes a module of loops. Nothing may canonicalize it afterwards: that would drop roundings."""
-    run_upstream(module, "convert-complex-to-standard")
+    """Takes a module of loops."""
     for op in walk(module):
         _drop_licences(op)
+    run_upstream(module, "convert-complex-to-standard")
+    for op in walk(module, "math.sincos"):
+        _split_sincos(op)
     for op in walk(module, "arith.maxnumf", "arith.minnumf"):
         _order_zeros(op)
-    for op in walk(module, "math.fma"):
-        _widen_fma(op)
-    _call_math_library(module)
-    run_upstream(module, "arith-emulate-unsupported-floats{source-types=bf16}")
-    for op in walk(module, "arith.truncf", "arith.sitofp", "arith.uitofp"):
+    for op in walk(module):
+        _widen(op)
+    for op in walk(module, *_INEXACT):
+        _call_library(module, op)
+    for op in walk(module, *_CONVERSIONS):
         _round_bf16_once(module, op)
-    run_upstream(module, "arith-expand{include-bf16}")
-    for op in walk(module, "arith.extf", "arith.truncf"):
-        _drop_licences(op)
+    run_upstream(
+        module, "math-expand-ops{ops=clampf}", "convert-math-to-funcs", "arith-expand{include-bf16}"
+    )
+
+
+def keep_math_unfolded(root: ir.Module | ir.Operation) -> None:
+    """MLIR would compute a math function of constants with the host's libm, which is not ours."""
+    for op in walk(root, *_INEXACT):
+        value, maker = op.operands[0], defining_op(op.operands[0])
+        if isinstance(value.type, ir.FloatType) and (maker is None or maker.name != "llvm.freeze"):
+            with op.location, ir.InsertionPoint(op):
+                op.operands[0] = llvm.freeze(value)
 
 
 def declare(
@@ -49,8 +73,11 @@ def rename(module: ir.Module, op: ir.Operation, name: str) -> None:
 
 def _drop_licences(op: ir.Operation) -> None:
     """Without these flags, integers wrap and floats keep the source's order."""
-    if op.name.startswith(("arith.", "math.", "vector.")):
-        for flag in ("fastmath", "overflowFlags", "isExact", "nonNeg"):
+    if op.name.startswith(("arith.", "math.", "vector.", "complex.")):
+        for flag, kind in (("fastmath", "fastmath"), ("overflowFlags", "overflow")):
+            if flag in op.attributes:
+                op.attributes[flag] = ir.Attribute.parse(f"#arith.{kind}<none>")
+        for flag in ("isExact", "nonNeg"):
             if flag in op.attributes:
                 del op.attributes[flag]
 
@@ -67,41 +94,77 @@ def _order_zeros(op: ir.Operation) -> None:
     _replace(op, chosen)
 
 
-def _widen_fma(op: ir.Operation) -> None:
-    """Through f32, as upstream goes, a 16-bit result would be rounded twice."""
-    if isinstance(op.result.type, ir.F16Type | ir.BF16Type):
+def _split_sincos(op: ir.Operation) -> None:
+    with op.location, ir.InsertionPoint(op):
+        for result, part in zip(op.results, (math.sin, math.cos), strict=True):
+            result.replace_all_uses_with(part(op.operands[0]))
+    op.erase()
+
+
+def _widen(op: ir.Operation) -> None:
+    """Computes on 16-bit floats in a wider format, and rounds after each operation."""
+    is_math = op.name.startswith("math.")
+    if not is_math and op.name not in (*_ARITHMETIC, "arith.fptosi", "arith.fptoui"):
+        return
+    narrow = _element(op.operands[0].type)
+    if not isinstance(narrow, (ir.BF16Type, ir.F16Type) if is_math else ir.BF16Type):
+        return
+    wide = ir.F64Type.get() if op.name == "math.fma" else ir.F32Type.get()
+    with op.location, ir.InsertionPoint(op):
+        for number, value in enumerate(op.operands):
+            if _element(value.type) == narrow:
+                op.operands[number] = arith.extf(_with_element(value.type, wide), value)
+    if _element(op.result.type) == narrow:
+        with op.location, ir.InsertionPoint.after(op):
+            kind, users = op.result.type, [(u.owner, u.operand_number) for u in op.result.uses]
+            op.result.set_type(_with_element(kind, wide))
+            rounded = arith.truncf(kind, op.result)
+        for user, number in users:
+            user.operands[number] = rounded
+
+
+def _call_library(module: ir.Module, op: ir.Operation) -> None:
+    element = _element(op.result.type)
+    if isinstance(element, ir.F32Type | ir.F64Type):
+        name = op.name.removeprefix("math.").replace("powf", "pow") + "f" * (element.width == 32)
         with op.location, ir.InsertionPoint(op):
-            wide = [arith.extf(ir.F64Type.get(), value) for value in op.operands]
-            fused = ir.Operation.create("math.fma", [wide[0].type], wide).result
-            _replace(op, arith.truncf(op.result.type, fused))
-
-
-def _call_math_library(module: ir.Module) -> None:
-    known = {op.attributes["sym_name"].value for op in walk(module, "func.func")}
-    run_upstream(
-        module,
-        "math-expand-ops{ops=rsqrt,clampf}",
-        "convert-math-to-funcs",
-        "convert-math-to-libm",
-    )
-    for op in walk(module, "func.func"):
-        name = op.attributes["sym_name"].value
-        is_exact = name in _EXACT or name[:-1] in _EXACT
-        if name not in known and op.opview.is_external and not is_exact:
-            rename(module, op, LIBRARY_PREFIX + name)
+            _replace(op, _call(module, name, list(op.operands), element))
 
 
 def _round_bf16_once(module: ir.Module, op: ir.Operation) -> None:
-    """Upstream expands only the conversion from f32."""
-    value, result, double = op.operands[0], op.result.type, ir.F64Type.get()
-    if not isinstance(result, ir.BF16Type) or isinstance(value.type, ir.F32Type):
-        return
-    name, single = LIBRARY_PREFIX + "round_to_odd", ir.F32Type.get()
-    declare(module, name, [double], [single])
+    """Upstream expands only the conversions between bf16 and f32."""
+    value, single, double = op.operands[0], ir.F32Type.get(), ir.F64Type.get()
+    source, result = _element(value.type), _element(op.result.type)
     with op.location, ir.InsertionPoint(op):
-        if value.type != double:
-            value = ir.Operation.create(op.name, [double], [value]).result
-        _replace(op, arith.truncf(result, func.call([single], name, [value])))
+        if isinstance(source, ir.BF16Type) and result != single:
+            op.operands[0] = llvm.freeze(arith.extf(_with_element(value.type, single), value))
+        elif isinstance(result, ir.BF16Type) and source != single:
+            if source != double:
+                kind = _with_element(value.type, double)
+                value = ir.Operation.create(op.name, [kind], [value]).result
+            odd = _call(module, "round_to_odd", [value], single)
+            _replace(op, arith.truncf(op.result.type, odd))
+
+
+def _call(module: ir.Module, name: str, operands: Sequence[ir.Value], result: ir.Type) -> ir.Value:
+    """Calls a function of the math library, on each element if the operands are vectors."""
+    kind = operands[0].type
+    if isinstance(kind, ir.VectorType):
+        results = [
+            _call(module, name, [vector.extract(value, [], at) for value in operands], result)
+            for at in product(*map(range, kind.shape))
+        ]
+        return vector.from_elements(_with_element(kind, result), results)
+    declare(module, LIBRARY_PREFIX + name, [value.type for value in operands], [result])
+    return func.call([result], LIBRARY_PREFIX + name, operands)
+
+
+def _element(kind: ir.Type) -> ir.Type:
+    return kind.element_type if isinstance(kind, ir.VectorType) else kind
+
+
+def _with_element(kind: ir.Type, element: ir.Type) -> ir.Type:
+    return ir.VectorType.get(kind.shape, element) if isinstance(kind, ir.VectorType) else element
 
 
 def _replace(op: ir.Operation, value: ir.Value) -> None:

@@ -10,10 +10,12 @@ from torch_mlir import ir
 from torch_mlir.dialects import affine, arith, memref, scf
 
 from npu_compile.dialects.base import defining_op, walk
-from npu_compile.software.aliases import is_buffer
-from npu_compile.software.allocate import ARENA
+from npu_compile.software.aliases import buffer_bytes, is_buffer
 
 Values = list[ir.Value]
+Extent = tuple[
+    str | int, int, int
+]  # a global or a parameter, and the bytes of it that a buffer has
 
 _VIEWS = ("memref.subview", "memref.expand_shape", "memref.collapse_shape", "memref.cast")
 
@@ -30,31 +32,41 @@ def lower_reductions(module: ir.Module) -> None:
 
 
 def _outputs_stand_alone(op: ir.Operation, maps: list[ir.AffineMap], reduced: list[int]) -> bool:
-    """Whether each output element belongs to one step of the parallel loops, and to nothing else."""
+    """Whether each output element belongs to one step of the parallel loops alone."""
     buffers = [value for value in op.operands if is_buffer(value)]
     if not all(value.type.has_static_shape for value in buffers):
         return False
     if any(is_buffer(value) for inner in walk(op)[1:] for value in inner.operands):
         return False
     parallel = {ir.AffineDimExpr.get(n) for n in range(maps[0].n_dims) if n not in reduced}
-    roots = [_root(value) for value in buffers]
-    return None not in roots and all(
-        set(access.results) == parallel and roots.count(_root(output)) == 1
-        for output, access in zip(op.opview.outputs, maps[len(op.opview.inputs) :], strict=True)
+    extents = [_extent(value) for value in buffers]
+    first = len(buffers) - len(op.opview.outputs)
+    return all(
+        set(maps[number - len(buffers)].results) == parallel
+        and all(_apart(extents[number], other) for other in extents[:number])
+        for number in range(first, len(buffers))
     )
 
 
-def _root(buffer: ir.Value) -> object:
-    """Equal for buffers that may overlap, and None where that cannot be told."""
+def _apart(a: Extent | None, b: Extent | None) -> bool:
+    return a is not None and b is not None and (a[0] != b[0] or a[2] <= b[1] or b[2] <= a[1])
+
+
+def _extent(buffer: ir.Value) -> Extent | None:
+    """None where that cannot be told."""
     while (maker := defining_op(buffer)) is not None and maker.name in _VIEWS:
         buffer = maker.operands[0]
     if maker is None:
         is_parameter = "llvm.bareptr" in buffer.owner.owner.attributes
-        return buffer if is_parameter and buffer.owner == buffer.owner.region.blocks[0] else None
+        is_parameter &= buffer.owner == buffer.owner.region.blocks[0]
+        return (buffer.arg_number, 0, buffer_bytes(buffer.type)) if is_parameter else None
     if maker.name == "memref.get_global":
-        return maker.attributes["name"].value
-    if maker.name == "memref.view" and _root(maker.operands[0]) == ARENA:
-        return (ARENA, defining_op(maker.operands[1]).attributes["value"].value)
+        return maker.attributes["name"].value, 0, buffer_bytes(buffer.type)
+    if maker.name == "memref.view" and buffer.type.has_static_shape:
+        whole, shift = map(defining_op, maker.operands)
+        if whole and shift and (whole.name, shift.name) == ("memref.get_global", "arith.constant"):
+            start = shift.attributes["value"].value
+            return whole.attributes["name"].value, start, start + buffer_bytes(buffer.type)
     return None
 
 

@@ -52,4 +52,8 @@ def _take(op: ir.Operation, symbol: str) -> Data:
     op.attributes["sym_visibility"] = ir.StringAttr.get("public")
     op.attributes["sym_name"] = ir.StringAttr.get(symbol)
     element, constant = Element(str(kind.element_type)), "constant" in op.attributes
+    if "alignment" in op.attributes:
+        del op.attributes["alignment"]  # whoever supplies the data chooses it
+    if constant:
+        del op.attributes["constant"]  # MLIR would crash trying to fold a load from it
     return Data(symbol, element, buffer_bytes(kind), values, constant)

@@ -1,11 +1,6 @@
 module attributes {transform.with_named_sequence} {
   transform.named_sequence @__transform_main(%module: !transform.any_op {transform.readonly}) {
     transform.apply_patterns to %module {
-      transform.apply_patterns.vector.lower_contraction
-      transform.apply_patterns.vector.lower_outerproduct
-      transform.apply_patterns.vector.lower_broadcast
-      transform.apply_patterns.vector.lower_transpose
-      transform.apply_patterns.vector.lower_shape_cast
       transform.apply_patterns.vector.lower_masks
       transform.apply_patterns.vector.lower_gather
       transform.apply_patterns.vector.lower_scan
