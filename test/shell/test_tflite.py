@@ -152,6 +152,7 @@ def nameless_pool():
         (b"func.func @main()", "this is not a TensorFlow Lite model"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         (SHAPES.read_bytes()[:3000], "my model.tflite: error: the model is damaged or cut short"),
+        (SHAPES.read_bytes().replace(b"residual", b"r\xe9sidual"), "the model is damaged"),
         (SHAPES.read_bytes()[:-40], "damaged or cut short"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",

@@ -22,6 +22,7 @@ def parse(text: str, filename: str = "<string>") -> ir.Module:
     """A verified module, whose locations name `filename`."""
     original = _Lines(text, filename)
     try:
+        _check_names(text)
         generic = to_generic(text)
     except SyntaxFault as fault:
         raise CompileError(str(fault), original.location(fault.offset)) from None
@@ -84,6 +85,16 @@ def _parse(source: str | bytes, filename: str, place: Callable[[Location], Locat
                 for argument in block.arguments:
                     argument.set_location(relocated(argument.location))
     return module
+
+
+def _check_names(text: str) -> None:
+    """MLIR's bindings abort on a name whose escapes do not spell UTF-8."""
+    for name in re.finditer(r'(?:@|loc\()"([^"\n]*\\[^"\n]*)"', text) if "\\" in text else ():
+        escapes = re.findall(r"\\([0-9A-Fa-f]{2})|\\?.", name[1])
+        try:
+            bytes.fromhex("".join(byte or "20" for byte in escapes)).decode()
+        except UnicodeDecodeError:
+            raise SyntaxFault("this name is not valid UTF-8", name.start()) from None
 
 
 def _reworded(message: str, location: Location) -> CompileError:

@@ -1,11 +1,13 @@
 """Lowers TOSA to linalg on tensors."""
 
+import re
 from dataclasses import dataclass
 
 from torch_mlir import ir
 
-from npu_compile.dialects.base import error_at, source_location, walk
+from npu_compile.dialects.base import source_location, walk
 from npu_compile.dialects.passes import Pass, run_upstream
+from npu_compile.errors import CompileError, Location
 
 _PIPELINE = (
     "tosa-infer-shapes",
@@ -35,14 +37,22 @@ class LowerTosa(Pass):
 def lower_tosa(module: ir.Module) -> None:
     if not tosa_operations(module):
         return
-    run_upstream(module, f"func.func({','.join(_PIPELINE)})")
+    try:
+        run_upstream(module, f"func.func({','.join(_PIPELINE)})")
+    except CompileError as error:
+        stuck = re.match(r"failed to legalize operation '(.*?)'", error.message)
+        raise (_no_lowering(stuck[1], error.location) if stuck else error) from None
     if left := tosa_operations(module):
-        remedy = "MLIR has no lowering for it with these types and attributes; rewrite it"
-        raise error_at(left[0], f"cannot lower '{left[0].name}' to linalg", remedy)
+        raise _no_lowering(left[0].name, source_location(left[0].location))
     for op in reversed(walk(module)):  # folding leaves constants without a location
         if source_location(op.location) is None or op.name == "arith.constant":
             users = [use.owner for result in op.results for use in result.uses]
             op.location = (users or [op.parent or op])[0].location
+
+
+def _no_lowering(name: str, location: Location | None) -> CompileError:
+    remedy = "MLIR has no lowering for it with these types and attributes; use other operations"
+    return CompileError(f"cannot lower '{name}' to linalg", location, remedy)
 
 
 def tosa_operations(module: ir.Module) -> list[ir.Operation]:

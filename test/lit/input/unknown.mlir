@@ -28,3 +28,10 @@ func.func @invalid(%a: i32) -> i64 {
   // expected-error @+1 {{doesn't match function result type}}
   return %a : i32
 }
+
+// -----
+
+func.func private @"caf\C3\A9 \\E9"()
+
+// expected-error @+1 {{this name is not valid UTF-8}}
+func.func private @latin() loc("caf\E9.py":1:1)

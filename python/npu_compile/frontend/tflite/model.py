@@ -102,13 +102,15 @@ def _items(table: Any, field: str) -> list[Any]:
 
 
 def _text(raw: bytes | None) -> str:
-    return bytes(raw or b"").decode(errors="replace")
+    return bytes(raw or b"").decode()  # MLIR's bindings abort on a name that is not UTF-8
 
 
 def _model(model: Any) -> Model:
     for buffer in _items(model, "Buffers"):
         buffer.DataAsNumpy()  # raises if it lies past the end
     codes, subgraphs = _items(model, "OperatorCodes"), _items(model, "Subgraphs")
+    for graph in subgraphs:
+        _text(graph.Name())
     tensors = [list(map(_tensor, _items(graph, "Tensors"))) for graph in subgraphs]
     graphs = tuple(
         tuple(_layer(op, codes[op.OpcodeIndex()], known) for op in _items(graph, "Operators"))
