@@ -1,10 +1,10 @@
 """Proves that a PE's CIRCT module, under each kernel's settings, computes that kernel."""
 
 import math
-import random
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Literal as Choice
+import typing
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import z3
 
@@ -13,6 +13,7 @@ from npu_compile.hardware.pe import Pe
 from npu_compile.hardware.pe_netlist import REGISTER, STREAM, Cell
 from npu_compile.hardware.prove_circuit import Circuit, ModuleReader
 from npu_compile.hardware.prove_lemmas import with_multiples, with_units
+from npu_compile.hardware.prove_sweep import Sweep, samples
 from npu_compile.hardware.prove_terms import Arithmetic, CircuitTerms, KernelTerms, Term, resize
 from npu_compile.phs.bits import literal, wire
 from npu_compile.phs.datapath import Argument, Datapath, Literal, Supported
@@ -20,8 +21,14 @@ from npu_compile.phs.operations import bit_width, storage_bits
 from npu_compile.progress import step
 from npu_compile.toolchain import tools
 
-SAMPLES = 4
-Status = Choice["proved", "not proved"]
+STEP_SECONDS = 0.5  # for an attempt that has others after it
+Status = typing.Literal["proved", "not proved"]
+
+
+class Comparison(NamedTuple):
+    wrong: z3.BoolRef  # that a defined result is stored wrongly
+    results: list[tuple[Term, Term]]  # as each is, and as it should be
+    arithmetic: Arithmetic
 
 
 def prove(pe: Pe, datapath: Datapath, seconds: float = 10) -> list[tuple[str, Status]]:
@@ -43,7 +50,6 @@ class Proof:
         self.name, self.kernel, self.mapping = supported.name, supported.kernel, supported.mapping
         self.switches = datapath.switch_value(self.mapping)
         self.deadline = deadline
-        self.random = random.Random(0)
         # An element comes with all of its storage, though only its type's bits mean anything.
         self.elements = [
             z3.BitVec(f"input_{number}", storage_bits(bit_width(each.type)))
@@ -56,44 +62,37 @@ class Proof:
         }
 
     def run(self, gates: Circuit, units: Circuit) -> Status:
-        """First with products and quotients as unknowns; if that leaves doubt, with them whole."""
-        arithmetic = Arithmetic()
+        """At a glance; then step by step; then with the products and quotients spelled out."""
         circuit = with_multiples(self._switched(units), self.kernel)
-        wrong, _ = self._mismatch(circuit, arithmetic, lambda term: term)
-        for knowledge in (arithmetic.facts(), arithmetic.facts() + arithmetic.definitions):
-            verdict, solver = self._solve([wrong, *knowledge])
+        glance = self._compare(circuit)
+        if self._solve([glance.wrong, *glance.arithmetic.facts()], STEP_SECONDS)[0] == z3.unsat:
+            return "proved"
+        switched = self._switched(gates)
+        for suspect in samples(self.elements)[:3]:  # broken gates in a multiplier stump the solver
+            self._confirm(switched, suspect)
+        wrong, _, arithmetic = self._compare(circuit, sweeps=True)
+        for more in ([], arithmetic.definitions):
+            verdict, solver = self._solve([wrong, *arithmetic.facts(), *more])
             if verdict == z3.unsat:
                 return "proved"
-            switched = self._switched(gates)
             if verdict == z3.sat:
                 self._confirm(switched, solver.model())
-            for suspect in self._samples():  # broken gates in a multiplier stump the solver
-                self._confirm(switched, suspect)
         return "not proved"
 
-    def _samples(self) -> Iterator[z3.ModelRef]:
-        for _ in range(SAMPLES):
-            model = z3.Model()
-            for element in self.elements:
-                bits = self.random.getrandbits(element.size())
-                model.update_value(element, z3.BitVecVal(bits, element.size()))
-            yield model
-
     def _switched(self, circuit: Circuit) -> Circuit:
-        replaced = {
-            old: new
-            for number, cell in enumerate(circuit.net.cells)
-            if cell.name == "switches_i"
-            for old, new in zip(
-                wire(number, cell.width), literal(self.switches, cell.width), strict=True
-            )
-        }
-        return circuit.rebuilt(replaced).rebuilt({})  # the second pass drops what was switched off
+        replaced: dict[int, int] = {}
+        for number, cell in enumerate(circuit.net.cells):
+            if cell.name == "switches_i":
+                bits = literal(self.switches, cell.width)
+                replaced |= zip(wire(number, cell.width), bits, strict=True)
+        used = Circuit(circuit.net, [circuit.results[port] for port in self.mapping.results])
+        return used.rebuilt(replaced).rebuilt({})  # the second pass drops what was switched off
 
-    def _mismatch(
-        self, circuit: Circuit, arithmetic: Arithmetic, value: Callable[[Term], Term]
-    ) -> tuple[z3.BoolRef, list[tuple[Term, Term]]]:
-        """That a defined result is stored wrongly; and each result, as it is and should be."""
+    def _compare(
+        self, circuit: Circuit, pinned: z3.ModelRef | None = None, sweeps: bool = False
+    ) -> Comparison:
+        def value(term: Term) -> Term:
+            return term if pinned is None else pinned.eval(term, model_completion=True)
 
         def port(cell: Cell) -> Term:
             feed = self.feeds.get(cell.name)
@@ -103,21 +102,32 @@ class Proof:
                 return z3.BitVecVal(feed.bits, cell.width)
             return value(z3.BitVec(cell.name, cell.width))
 
+        def is_impossible(claim: z3.BoolRef) -> bool:
+            claims = [claim, *source.defined, *arithmetic.facts()]
+            return bool(self._solve(claims, STEP_SECONDS)[0] == z3.unsat)
+
+        arithmetic = Arithmetic()
         widths = [bit_width(node.type) for node in self.kernel.nodes]
         inputs = [value(resize(x, width)) for x, width in zip(self.elements, widths, strict=False)]
         source = KernelTerms(self.kernel, inputs, arithmetic)
-        ports = Circuit(circuit.net, [circuit.results[port] for port in self.mapping.results])
-        hardware = CircuitTerms(ports.rebuilt({}), port, arithmetic, max(widths, default=0))
+        sweep = (
+            Sweep(source.values, arithmetic, samples(self.elements), is_impossible)
+            if sweeps
+            else None
+        )
+        hardware = CircuitTerms(circuit, port, arithmetic, max(widths, default=0), sweep)
         pairs, wrong = [], []
         for got, (expected, poisoned) in zip(hardware.results, source.results, strict=True):
             stored = storage_bits(expected.size())
             pairs.append((resize(got, stored), resize(expected, stored)))
             wrong.append(z3.And(z3.Not(poisoned), pairs[-1][0] != pairs[-1][1]))
-        return z3.And(*source.defined, z3.Or(wrong)), pairs
+        return Comparison(z3.And(*source.defined, z3.Or(wrong)), pairs, arithmetic)
 
-    def _solve(self, claims: list[z3.BoolRef]) -> tuple[z3.CheckSatResult, z3.Solver]:
+    def _solve(
+        self, claims: list[z3.BoolRef], seconds: float = math.inf
+    ) -> tuple[z3.CheckSatResult, z3.Solver]:
         solver = z3.SolverFor("QF_BV")
-        left = self.deadline - time.monotonic()
+        left = min(seconds, self.deadline - time.monotonic())
         if left <= 0:
             return z3.unknown, solver
         solver.set(timeout=math.ceil(left * 1000))
@@ -126,24 +136,19 @@ class Proof:
 
     def _confirm(self, gates: Circuit, suspect: z3.ModelRef) -> None:
         """Raises if the module's own gates go wrong on the suspect's inputs."""
-
-        def value(term: Term) -> Term:
-            return suspect.eval(term, model_completion=True)
-
-        arithmetic = Arithmetic()
-        wrong, pairs = self._mismatch(gates, arithmetic, value)
-        solver = z3.SolverFor("QF_BV")
-        solver.add(wrong, *arithmetic.known, *arithmetic.definitions)
-        if solver.check() != z3.sat:
+        if time.monotonic() >= self.deadline:
             return
-
-        def show(terms: Iterable[Term]) -> str:
-            values = (solver.model().eval(term, model_completion=True) for term in terms)
-            return ", ".join(f"{each.as_long():#x}" for each in values)
-
-        got, expected = zip(*pairs, strict=True)
+        wrong, pairs, arithmetic = self._compare(gates, suspect)
+        verdict, solver = self._solve([wrong, *arithmetic.known, *arithmetic.definitions])
+        if verdict != z3.sat:
+            return
+        got, expected = (_shown(solver.model(), terms) for terms in zip(*pairs, strict=True))
         raise CompileError(
-            f"the PE does not compute '{self.name}': for the inputs ({show(map(value, self.elements))}) "
-            f"it gives {show(got)}, not {show(expected)}",
+            f"the PE does not compute '{self.name}': for the inputs "
+            f"({_shown(suspect, self.elements)}) it gives {got}, not {expected}",
             remedy="this is a fault in npu-compile: do not use this hardware, and please report it",
         )
+
+
+def _shown(model: z3.ModelRef, terms: Iterable[Term]) -> str:
+    return ", ".join(f"{model.eval(term, model_completion=True).as_long():#x}" for term in terms)

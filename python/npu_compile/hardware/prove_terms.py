@@ -49,6 +49,7 @@ class Arithmetic:
         self.products: list[Unknown] = []
         self.divisions: list[Unknown] = []
         self.definitions: list[z3.BoolRef] = []  # what the unknowns really are
+        self.meanings: list[tuple[Term, Term]] = []  # each unknown's value, in order
         self.known: list[z3.BoolRef] = []  # what is cheap to say about each
 
     def product(self, a: Term, b: Term) -> Term:
@@ -65,6 +66,7 @@ class Arithmetic:
         result = z3.FreshConst(a.sort())
         self.products.append(Unknown(a, b, (result,)))
         self.definitions.append(result == a * b)
+        self.meanings.append((result, a * b))
         return result
 
     def division(self, a: Term, b: Term) -> tuple[Term, Term]:
@@ -73,6 +75,7 @@ class Arithmetic:
         b = z3.simplify(b)
         self.divisions.append(Unknown(a, b, (quotient, remainder)))
         exact = z3.Implies(b != 0, z3.And(quotient == z3.UDiv(a, b), remainder == z3.URem(a, b)))
+        self.meanings += [(quotient, z3.UDiv(a, b)), (remainder, z3.URem(a, b))]
         divisor = b.as_long() if z3.is_bv_value(b) else 0
         (self.known if divisor.bit_count() == 1 else self.definitions).append(exact)
         limits = [z3.ULE(quotient, a), z3.ULE(remainder, a), z3.ULT(remainder, b)]
@@ -112,12 +115,14 @@ class CircuitTerms:
         inputs: Callable[[Cell], Term],
         arithmetic: Arithmetic,
         widest: int = 0,
+        sweep: Callable[[Term], Term] | None = None,
     ) -> None:
         self.arithmetic = arithmetic
         self.widest = widest  # how many bits of a product the source may know
         self.terms: list[Term] = []
         for cell in circuit.net.cells:
-            self.terms.append(self.cell(cell) if cell.operands else inputs(cell))
+            term = self.cell(cell) if cell.operands else inputs(cell)
+            self.terms.append(sweep(term) if sweep and cell.operands else term)
         self.results = [self.vector(bits) for bits in circuit.results]
 
     def vector(self, bits: Bits) -> Term:
@@ -174,6 +179,7 @@ class KernelTerms:
                 operands = [values[operand] for operand in node.operands]
                 values[number] = self._operation(node, operands)
                 poisoned[number] = _poison(node, operands, [poisoned[n] for n in node.operands])
+        self.values = list(values.values())
         self.results = [(values[result], poisoned[result]) for result in kernel.results]
 
     def _operation(self, operation: Operation, operands: list[Term]) -> Term:
@@ -199,6 +205,8 @@ class KernelTerms:
         if mode == "count":
             bits = (resize(z3.Extract(i, i, a), width.bit_length()) for i in range(width))
             return resize(reduce(add, bits), width)
+        if mode in SHIFTS:  # the amount's upper bits only make the result poison
+            b &= ones((width - 1).bit_length())
         special = {
             "cast": lambda: resize(a, width, signed),
             "abs": lambda: z3.If(a < 0, -a, a),
