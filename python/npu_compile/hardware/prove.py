@@ -21,7 +21,7 @@ from npu_compile.phs.operations import bit_width, storage_bits
 from npu_compile.progress import step
 from npu_compile.toolchain import tools
 
-STEP_SECONDS = 0.5  # for an attempt that has others after it
+GLANCE_SECONDS, STEP_SECONDS = 0.5, 2.5  # for attempts that have others after them
 Status = typing.Literal["proved", "not proved"]
 
 
@@ -65,7 +65,7 @@ class Proof:
         """At a glance; then step by step; then with the products and quotients spelled out."""
         circuit = with_multiples(self._switched(units), self.kernel)
         glance = self._compare(circuit)
-        if self._solve([glance.wrong, *glance.arithmetic.facts()], STEP_SECONDS)[0] == z3.unsat:
+        if self._solve([glance.wrong, *glance.arithmetic.facts()], GLANCE_SECONDS)[0] == z3.unsat:
             return "proved"
         switched = self._switched(gates)
         for suspect in samples(self.elements)[:3]:  # broken gates in a multiplier stump the solver

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from npu_compile.phs.bits import ZERO, Bits, renumbered, resized
+from npu_compile.phs.bits import ZERO, Bits, ones, renumbered, resized, value_of, wire
+from npu_compile.phs.cost import SETTING, literals_cost
 from npu_compile.phs.datapath import (
     MODE,
     OUTPUTS,
@@ -10,15 +11,16 @@ from npu_compile.phs.datapath import (
     Choice,
     Datapath,
     Feed,
+    Literal,
     Mapping,
     Port,
     Unit,
 )
-from npu_compile.phs.fabric import RESULT, Fabric, Slot
+from npu_compile.phs.fabric import RESULT, Fabric, Slot, Task, Use
 from npu_compile.phs.graph import REGISTER, STREAM
 from npu_compile.phs.kernel import Kernel
-from npu_compile.phs.operations import bit_width
-from npu_compile.phs.units import MODES, Need
+from npu_compile.phs.operations import PORT_BITS, bit_width
+from npu_compile.phs.units import MODES, Form, Need
 
 Pattern = list[int | None]  # wiring, with None where any bit will do
 
@@ -39,7 +41,14 @@ class Assembler:
 
         self.streams = [0, 1] if fixed_streams else sorted(slots(STREAM))
         self.registers, self.units, self.results = slots(REGISTER), slots(*MODES), slots(RESULT)
-        sources = (*self.streams, *self.registers, *self.units)
+        # The operands whose literals get a register, as (slot, operand), with each kernel's.
+        self.held = {
+            (number, operand): literals
+            for number in self.units
+            for operand in range(len(fabric.slots[number].muxes))
+            if (literals := _held_literals(fabric.slots[number], operand))
+        }
+        sources = (*self.streams, *self.registers, *self.held, *self.units)
         self.sources = {slot: source for source, slot in enumerate(sources)}
         self.picks: dict[Choice, dict[int, int]] = {}  # the option that each kernel takes
 
@@ -47,9 +56,10 @@ class Assembler:
         slots = self.fabric.slots
         streams = tuple(map(self._stream_width, self.streams))
         registers = tuple(slots[number].used.bit_length() for number in self.registers)
-        units = tuple(self._unit(k, slots[number]) for k, number in enumerate(self.units))
+        registers += tuple(slots[number].muxes[operand].length for number, operand in self.held)
+        units = tuple(self._unit(k, number) for k, number in enumerate(self.units))
         outputs = tuple(
-            self._port((OUTPUTS, k), slots[number], 0, slots[number].used.bit_length())
+            self._port((OUTPUTS, k), number, 0, slots[number].used.bit_length())
             for k, number in enumerate(self.results)
         )
         datapath = Datapath(streams, registers, units, outputs, (), self.fixed_streams)
@@ -60,20 +70,23 @@ class Assembler:
             return max(bit_width(kernel.inputs[slot].type) for kernel in self.kernels)
         return self.fabric.slots[slot].used.bit_length()
 
-    def _unit(self, number: int, slot: Slot) -> Unit:
+    def _unit(self, number: int, place: int) -> Unit:
+        slot = self.fabric.slots[place]
         modes = tuple(mode for mode in MODES[slot.kind] if mode in slot.modes)
         self.picks[number, MODE] = {
             kernel: modes.index(use.task.forms[use.form].mode) for kernel, use in slot.uses.items()
         }
-        ports = (self._port((number, k), slot, k, mux.length) for k, mux in enumerate(slot.muxes))
+        ports = (self._port((number, k), place, k, mux.length) for k, mux in enumerate(slot.muxes))
         return Unit(slot.used.bit_length(), modes, tuple(ports))
 
-    def _port(self, choice: Choice, slot: Slot, operand: int, width: int) -> Port:
+    def _port(self, choice: Choice, slot: int, operand: int, width: int) -> Port:
         patterns = {}
-        for kernel, use in sorted(slot.uses.items()):
+        for kernel, use in sorted(self.fabric.slots[slot].uses.items()):
             places = self.fabric.placements[kernel].places
             numbers = {n: self.sources.get(place[0], 0) for n, place in places.items()}
             patterns[kernel] = _pattern(use.task.forms[use.form].needs[operand], numbers, width)
+        for kernel in self.held.get((slot, operand), ()):
+            patterns[kernel] = list(wire(self.sources[slot, operand], width))
         options = _options(list(patterns.values()))
         self.picks[choice] = {
             kernel: next(k for k, option in enumerate(options) if _agree(pattern, option))
@@ -92,9 +105,37 @@ class Assembler:
         return Mapping(
             tuple(self.picks[choice].get(kernel, 0) for choice in datapath.choices),
             feeds(self.streams),
-            feeds(self.registers),
+            (*feeds(self.registers), *(each.get(kernel) for each in self.held.values())),
             tuple(port for _, port in results),
         )
+
+
+def _held_literals(slot: Slot, operand: int) -> dict[int, Literal]:
+    """Each kernel's literal on this operand, if one register for all is smaller than their wires."""
+    width = slot.muxes[operand].length
+    literals = {}
+    for kernel, (task, form, _) in slot.uses.items():
+        if value := value_of(task.forms[form].needs[operand].bits):
+            literals[kernel] = Literal(value & ones(width))
+    values = sorted({each.bits for each in literals.values()})
+    if len(values) < 2 or width > PORT_BITS:
+        return {}
+    with_register = Slot(slot.kind, len(slot.muxes))
+    for kernel, use in slot.uses.items():
+        with_register.add(
+            kernel, _from_register(use, operand, width) if kernel in literals else use
+        )
+    smaller = with_register.cost + SETTING * width < slot.cost + literals_cost(values, width)
+    return literals if smaller else {}
+
+
+def _from_register(use: Use, operand: int, width: int) -> Use:
+    mode, needs = use.task.forms[use.form]
+    form = Form(mode, (*needs[:operand], Need(wire(0, width)), *needs[operand + 1 :]))
+    task = Task(use.task.kind, use.task.used, (form,))
+    slots = list(use.slots)
+    slots[operand] = (-1,) * len(task.loads[0][operand].legs)
+    return Use(task, 0, tuple(slots))
 
 
 def _pattern(need: Need, numbers: dict[int, int], width: int) -> Pattern:

@@ -1,6 +1,6 @@
 """What units and multiplexers cost, in transistors. scripts/benchmarks/pe_area.py checks it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -147,6 +147,12 @@ def mux_cost(legs: int, wired: int, several: int, zeros: int, set_bits: int) -> 
         + GATE * (set_bits & (several | wired & zeros)).bit_count()
         + 2 * (set_bits & zeros & ~wired).bit_count()
     )
+
+
+def literals_cost(values: Sequence[int], width: int) -> int:
+    """Choosing among constants: a switch bit for each, and an "or" for each distinct column."""
+    columns = {tuple(value >> i & 1 for value in values) for i in range(width)}
+    return SETTING * len(values) + sum((LEG - GATE) * max(sum(each) - 1, 0) for each in columns)
 
 
 def streamer_cost(width: int) -> int:

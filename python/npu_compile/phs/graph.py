@@ -90,7 +90,8 @@ class GraphBuilder:
 
     def multiply(self, a: Bits, b: Bits, most_terms: int) -> Bits:
         """A constant factor with few enough signed digits becomes shifts and adds."""
-        products = [x * y for x in self.range(a) for y in self.range(b)]
+        # Closer ranges than the bits show would save next to nothing, and be hard to prove.
+        products = [x * y for x in bounds(a) for y in bounds(b)]
         for variable, other in ((a, b), (b, a)):
             factor = value_of(other)
             if self.folding and factor is not None and len(signed_digits(factor)) <= most_terms:
@@ -148,7 +149,7 @@ class GraphBuilder:
         divisor = value_of(b)
         if self.folding and divisor is not None and divisor > 0 and divisor.bit_count() == 1:
             return self._halved(mode, a, divisor.bit_length() - 1)
-        (a_low, a_high), (b_low, b_high) = self.range(a), self.range(b)
+        (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
         if mode == "rem":
             most = max(-b_low, b_high, 1) - 1
             span = max(min(a_low, 0), -most), min(max(a_high, 0), most)

@@ -81,7 +81,6 @@ class Placer:
         self.slots = dict(fabric.slots)
         self.ancestors = fabric.ancestors()
         self.work = 0
-        self.complete = True  # nothing under the bound was dropped from the beam
         self._mux_costs: dict[tuple[int, ...], int] = {}
         # Slots 0 and 1 are kept for fixed streams.
         fresh = (number for number in fabric.unused_numbers() if number > 1)
@@ -129,10 +128,7 @@ class Placer:
         self.work += len(children)
         survivors: list[Partial] = []
         for total, parent, slot, form in sorted(children):
-            if total >= bound:
-                break
-            if len(survivors) == width:
-                self.complete = False
+            if total >= bound or len(survivors) == width:
                 break
             partial = beam[parent]
             if (ancestors := self._linked(partial, step, slot)) is not None:

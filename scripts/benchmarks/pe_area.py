@@ -1,0 +1,127 @@
+"""Yosys's area and logic depth for merged PEs, beside PEs that share no unit.
+
+python scripts/benchmarks/pe_area.py [FILE.mlir ...]    operation sets; examples/opsets by default
+python scripts/benchmarks/pe_area.py --calibrate        the cost table beside Yosys, unit by unit
+"""
+
+import argparse
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from npu_compile.dialects.base import context, walk
+from npu_compile.dialects.passes import run_upstream
+from npu_compile.frontend.read import read_module
+from npu_compile.hardware import circt
+from npu_compile.hardware.export import export
+from npu_compile.hardware.pe import build_pe
+from npu_compile.phs.assemble import assemble
+from npu_compile.phs.bodies import read_body
+from npu_compile.phs.datapath import Datapath
+from npu_compile.phs.fabric import RESULT, Fabric, Placement, tasks_of
+from npu_compile.phs.graph import STREAM
+from npu_compile.phs.kernel import Input, Kernel
+from npu_compile.phs.lower import lower
+from npu_compile.phs.merge import Merger, merge
+from npu_compile.phs.operations import spelled
+from npu_compile.toolchain.yosys import Synthesis, synthesise
+
+OPSETS = Path(__file__).resolve().parents[2] / "examples" / "opsets"
+
+# Each entry is one PE, made for these operations.
+CALIBRATION = (
+    ("addi",), ("addi", "subi"), ("muli",), ("andi",), ("xori",), ("andi", "ori", "xori"),
+    ("cmpi slt",), ("cmpi eq",), ("cmpi slt", "cmpi eq"), ("minsi",), ("shli",), ("shrsi",),
+    ("shli", "shrsi"), ("divui",), ("divsi", "remsi"), ("addi", "andi", "xori", "maxsi"),
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    kernels: int
+    merged: Synthesis
+    unshared: Synthesis
+
+
+def compare(paths: Sequence[Path] = ()) -> Iterator[Comparison]:
+    """Both PEs are combinational, and built from the same units."""
+    for path in paths or sorted(OPSETS.glob("*.mlir")):
+        kernels = read_kernels(path)
+        merged = merge([(str(number), kernel) for number, kernel in enumerate(kernels)])
+        yield Comparison(path.stem, len(kernels), measure(merged), measure(unshared(kernels)))
+
+
+def read_kernels(path: Path) -> list[Kernel]:
+    with context():
+        module = read_module(path)
+        run_upstream(module, "linalg-generalize-named-ops")
+        bodies = (read_body(op.regions[0].blocks[0]) for op in walk(module, "linalg.generic"))
+        return [body[0] for body in bodies if body]
+
+
+def unshared(kernels: Sequence[Kernel]) -> Datapath:
+    """Every kernel has units of its own, between common streams and a multiplexer on each result."""
+    fabric, slots = Fabric(), dict[object, int]()
+    for number, kernel in enumerate(kernels):
+        tasks, places, seen = tasks_of(lower(kernel)), {}, Counter[str]()
+        for node, task in tasks.items():
+            seen[task.kind] += 1
+            key = (task.kind, seen[task.kind]) if task.kind in (STREAM, RESULT) else (number, node)
+            places[node] = slots.setdefault(key, len(slots)), 0
+        fabric.place(number, Placement(tasks, places))
+    return assemble(fabric, kernels, fixed_streams=False)[0]
+
+
+def measure(datapath: Datapath) -> Synthesis:
+    with circt.design() as top, tempfile.TemporaryDirectory() as scratch:
+        build_pe(datapath, "pe", stages=0)
+        folder = Path(scratch)
+        (folder / "pe.sv").write_text(export(top)["pe.sv"])
+        (folder / "files.f").write_text("pe.sv\n")
+        return synthesise(folder, "pe")
+
+
+def calibrate() -> Iterator[tuple[str, int, int]]:
+    """(operations, the cost table's transistors, Yosys's)."""
+    for names in CALIBRATION:
+        for element in ("i8", "i32"):
+            kernels = [_binary(f"arith.{name}", element) for name in names]
+            fabric = Merger(kernels, fixed_streams=False).run()
+            ports = (slot for slot in fabric.slots.values() if slot.kind in (STREAM, RESULT))
+            modelled = fabric.cost - sum(slot.own_cost for slot in ports)
+            measured = measure(assemble(fabric, kernels, fixed_streams=False)[0])
+            yield f"{', '.join(names)} on {element}", modelled, measured.transistors
+
+
+def _binary(key: str, element: str) -> Kernel:
+    result = "i1" if "cmpi" in key else element
+    return Kernel((Input(element), Input(element), spelled(key, (0, 1), result)), (2,))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("files", nargs="*", type=Path)
+    parser.add_argument("--calibrate", action="store_true")
+    options = parser.parse_args()
+    if options.calibrate:
+        print(f"{'PE':36}{'table':>8}{'Yosys':>8}{'ratio':>7}")
+        for name, modelled, measured in calibrate():
+            print(f"{name:36}{modelled:8}{measured:8}{modelled / measured:7.2f}", flush=True)
+        return
+    print(
+        f"{'set':14}{'kernels':>8}{'merged':>9}{'unshared':>9}{'ratio':>7}{'depth':>7}{'unshared':>9}"
+    )
+    for row in compare(options.files):
+        merged, apart = row.merged, row.unshared
+        print(
+            f"{row.name:14}{row.kernels:8}{merged.transistors:9}{apart.transistors:9}"
+            f"{merged.transistors / apart.transistors:7.2f}{merged.depth:7}{apart.depth:9}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
