@@ -54,7 +54,7 @@ class _Importer:
         except CompileError as error:
             raise self.blamed(error) from None
         warn_of_unchecked(self.model.layers, self.filename)
-        for op in walk(module):  # a fused layer is named after all of its parts
+        for op in walk(module):  # a fused layer's name lists all of its parts; one will do
             op.location = self.location((layer_name(op.location) or "").partition(";")[0])
         return module
 

@@ -110,7 +110,7 @@ def _model(model: Any) -> Model:
         buffer.DataAsNumpy()  # raises if it lies past the end
     codes, subgraphs = _items(model, "OperatorCodes"), _items(model, "Subgraphs")
     for graph in subgraphs:
-        _text(graph.Name())
+        _text(graph.Name())  # raises if it is not UTF-8
     tensors = [list(map(_tensor, _items(graph, "Tensors"))) for graph in subgraphs]
     graphs = tuple(
         tuple(_layer(op, codes[op.OpcodeIndex()], known) for op in _items(graph, "Operators"))
@@ -142,19 +142,17 @@ def _layer(op: Any, code: Any, tensors: list[Tensor]) -> Layer:
     number = code.BuiltinCode()
     is_custom = number == tflite.BuiltinOperator.CUSTOM
     kind = tflite.utils.BUILTIN_OPCODE2NAME.get(number, f"number {number}")
+    if is_custom:
+        kind = _text(code.CustomCode())
     inputs, outputs = (
         tuple(tensors[n] for n in _items(op, field) if n >= 0) for field in ("Inputs", "Outputs")
     )
-    return Layer(
-        _text(code.CustomCode()) if is_custom else kind, is_custom, inputs, outputs, _options(op)
-    )
+    return Layer(kind, is_custom, inputs, outputs, _options(op))
 
 
 def _options(op: Any) -> dict[str, int]:
-    stored, kind = (
-        op.BuiltinOptions(),
-        getattr(tflite, _OPTIONS.get(op.BuiltinOptionsType(), ""), None),
-    )
+    stored = op.BuiltinOptions()
+    kind = getattr(tflite, _OPTIONS.get(op.BuiltinOptionsType(), ""), None)
     if stored is None or kind is None:
         return {}
     table = kind()
