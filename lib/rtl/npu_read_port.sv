@@ -82,7 +82,7 @@ module npu_read_port
   endfunction
 
   // A new beat shifts the older ones along, so only entry 0 needs byte enables.
-  logic [Depth-1:0][8*Bytes-1:0] beats_q;
+  logic [8*Bytes-1:0] beats_q[Depth];
   fill_t stored_q;
 
   assign valid_o = stored_q > fill_t'(partial_q);
@@ -94,9 +94,10 @@ module npu_read_port
       address_q <= address_i[BankBits+2:0];
     end
     if (arriving_q) begin
-      automatic logic [8*Bytes-1:0] bytes = aligned();
-      if (!partial_q) beats_q[Depth-1:1] <= beats_q[Depth-2:0];
-      for (int i = 0; i < Bytes; i++) if (arrived_q[i]) beats_q[0][8*i+:8] <= bytes[8*i+:8];
+      automatic logic [8*Bytes-1:0] beat = aligned();
+      for (int i = 0; i < Bytes; i++) if (!arrived_q[i]) beat[8*i+:8] = beats_q[0][8*i+:8];
+      beats_q[0] <= beat;
+      if (!partial_q) for (int i = 1; i < Depth; i++) beats_q[i] <= beats_q[i-1];
     end
   end
 

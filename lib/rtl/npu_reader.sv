@@ -48,8 +48,7 @@ module npu_reader
   input  word_t    words_i   [Banks]
 );
 
-  localparam int unsigned Widest = $clog2(ElementBytes);
-  localparam int unsigned Bytes = Columns << Widest;
+  localparam int unsigned Bytes = Columns * ElementBytes;
 
   typedef struct packed {
     logic    last_use;
@@ -160,24 +159,30 @@ module npu_reader
   assign uniform_o  = !route_o.memory || token.layout.uniform;
   assign conflict_o = |row_conflict;
 
-  function automatic logic [Bits-1:0] element(logic [8*Bytes-1:0] row, int unsigned column);
-    word_t value = '0;
-    for (int size = 0; size <= Widest; size++) begin
-      if (Widest == 0 || token.layout.size == size_t'(size)) begin
-        value = word_t'({64'b0, row} >> (8 * column << size)) & ~({64{1'b1}} << (8 << size));
+  logic [Columns-1:0][Bits-1:0] elements[Rows];
+
+  for (genvar r = 0; r < Rows; r++) begin : gen_unpack
+    npu_unpack #(
+      .Columns     (Columns),
+      .ElementBytes(ElementBytes),
+      .Bits        (Bits)
+    ) u_unpack (
+      .size_i     (token.layout.size),
+      .broadcast_i(token.layout.broadcast),
+      .bytes_i    (packed_rows[r]),
+      .elements_o (elements[r])
+    );
+  end
+
+  always_comb begin
+    if (!route_o.memory) begin
+      data_o = {(Rows * Columns) {route_o.constant[Bits-1:0]}};
+    end else if (Transposes && token.layout.transposed) begin
+      for (int r = 0; r < Rows; r++) begin
+        for (int c = 0; c < Columns; c++) data_o[r*Columns+c] = elements[c%Rows][r%Columns];
       end
-    end
-    return Bits'(value >> 0);
-  endfunction
-
-  logic [Bits-1:0] elements[Rows][Columns];
-
-  for (genvar r = 0; r < Rows; r++) begin : gen_output_row
-    for (genvar c = 0; c < Columns; c++) begin : gen_output
-      assign elements[r][c] = token.layout.broadcast ? element(packed_rows[r], 0) :
-                                                       element(packed_rows[r], c);
-      assign data_o[r*Columns+c] = !route_o.memory ? route_o.constant[Bits-1:0] :
-          Transposes && token.layout.transposed ? elements[c%Rows][r%Columns] : elements[r][c];
+    end else begin
+      for (int r = 0; r < Rows; r++) data_o[r*Columns+:Columns] = elements[r];
     end
   end
 

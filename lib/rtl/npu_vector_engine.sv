@@ -193,9 +193,12 @@ module npu_vector_engine
     write_t writes[LaneRows];
     logic unused_handover;
 
+    always_comb begin
+      results = results_i[VectorPortLow[w]+:Lanes*Bits];
+      for (int l = 0; l < Lanes; l++) if (!leaving.lanes[l]) results[l] = ring_q[leaving.slot][l];
+    end
+
     for (genvar l = 0; l < Lanes; l++) begin : gen_lane
-      assign results[l] = leaving.lanes[l] ? results_i[VectorPortLow[w]+l*Bits+:Bits] :
-                                             ring_q[leaving.slot][l];
       assign accumulators[w][l] = word_t'(ring_q[entering.slot][l]);
     end
 

@@ -44,8 +44,7 @@ module npu_writer
   output write_t   writes_o  [Rows]
 );
 
-  localparam int unsigned Widest = $clog2(ElementBytes);
-  localparam int unsigned Bytes = Columns << Widest;
+  localparam int unsigned Bytes = Columns * ElementBytes;
 
   typedef struct packed {
     cursor_t         job;
@@ -156,24 +155,18 @@ module npu_writer
   for (genvar r = 0; r < Rows; r++) begin : gen_row
     addr_t address;
     logic [Bytes-1:0] strobes;
-    logic [8*Bytes-1:0] by_size[Widest+1], bytes;
+    logic [8*Bytes-1:0] bytes;
     logic valid, accessed, last;
 
-    for (genvar size = 0; size <= Widest; size++) begin : gen_size
-      always_comb begin
-        by_size[size] = '0;
-        for (int c = 0; c < Columns; c++) begin
-          by_size[size][(8*c<<size)+:(8<<size)] = (8 << size)'(data[r*Columns+c]);
-        end
-      end
-    end
-
-    always_comb begin
-      bytes = by_size[Widest];
-      for (int size = 0; size < int'(Widest); size++) begin
-        if (place.rows[r].size == size_t'(size)) bytes = by_size[size];
-      end
-    end
+    npu_pack #(
+      .Columns     (Columns),
+      .ElementBytes(ElementBytes),
+      .Bits        (Bits)
+    ) u_pack (
+      .size_i    (place.rows[r].size),
+      .elements_i(data[r*Columns+:Columns]),
+      .bytes_o   (bytes)
+    );
 
     assign valid           = active && !row_done_q[r];
     assign row_done[r]     = row_done_q[r] || accessed && last;
