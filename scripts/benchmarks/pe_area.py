@@ -63,7 +63,7 @@ def read_kernels(path: Path) -> list[Kernel]:
 
 
 def unshared(kernels: Sequence[Kernel]) -> Datapath:
-    """Every kernel has units of its own, between common streams and a multiplexer on each result."""
+    """Every kernel has its own units, between common streams and a multiplexer on each result."""
     fabric, slots = Fabric(), dict[object, int]()
     for number, kernel in enumerate(kernels):
         tasks, places, seen = tasks_of(lower(kernel)), {}, Counter[str]()

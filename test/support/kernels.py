@@ -16,6 +16,7 @@ from npu_compile.phs.bodies import read_body
 from npu_compile.phs.datapath import Argument, Literal
 from npu_compile.phs.evaluate import evaluate
 from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder
+from npu_compile.phs.merge import merge
 from npu_compile.phs.operations import (
     DIVISIONS,
     OPERATIONS,
@@ -62,6 +63,36 @@ def kernel(inputs, body, results="i32"):
     return Kernel(nodes, read.results)
 
 
+def binary(operation, element="i32"):
+    result = "i1" if operation.startswith("cmpi") else element
+    return kernel(f"{element} {element}", f"%y = {operation} %a, %b : {element}", result)
+
+
+def merged(*kernels, **options):
+    return merge([(f"k{number}", each) for number, each in enumerate(kernels)], **options)
+
+
+def requantisation(scale, shift, zero_point, per_channel=False):
+    """As TOSA's rescale lowers: a 32 x 32 -> 64-bit product, rounded twice, and clamped."""
+    rounding = (
+        """%m = extsi %b : i32 to i64; %s = extui %c : i8 to i64; %one = constant 1 : i64
+        ; %whole = shli %one, %s : i64; %half = shrui %whole, %one : i64"""
+        if per_channel
+        else f"%Lm = constant {scale} : i64; %Ls = constant {shift} : i64"
+        f"; %Lhalf = constant {1 << shift - 1} : i64"
+    )
+    m, s, half = (f"%{'' if per_channel else 'L'}{name}" for name in ("m", "s", "half"))
+    body = f"""{rounding}; %x = extsi %a : i32 to i64; %p = muli %x, {m} : i64
+        ; %once = addi %p, {half} : i64; %zero = constant 0 : i32
+        ; %up = constant 1073741824 : i64; %down = constant -1073741824 : i64
+        ; %positive = cmpi sge, %a, %zero : i32; %nudge = select %positive, %up, %down : i64
+        ; %twice = addi %nudge, %once : i64; %q = shrsi %twice, {s} : i64
+        ; %n = trunci %q : i64 to i32; %Lzp = constant {zero_point} : i32
+        ; %Llo = constant -128 : i32; %Lhi = constant 127 : i32; %v = addi %n, %Lzp : i32
+        ; %u = maxsi %v, %Llo : i32; %t = minsi %u, %Lhi : i32; %y = trunci %t : i32 to i8"""
+    return kernel("i32 i32 i8" if per_channel else "i32", body, "i8")
+
+
 def corner(rng, width):
     """Bits that are often at an edge of their range."""
     special = [0, 1, 2, 3, -1, -2, 1 << width - 1, ones(width - 1), 1 << rng.randrange(width)]
@@ -70,11 +101,15 @@ def corner(rng, width):
 
 
 def random_kernel(rng, widths=(1, 5, 8, 16, 32, 64), operations=6, keys=tuple(OPERATIONS)):
-    """Any integer operations, guarded so that the kernel is defined for every input."""
+    """Any integer operations, guarded against zero divisors and long shifts."""
     builder = KernelBuilder()
     usual = rng.choice(widths)
+
+    def any_width():
+        return rng.choice([usual, usual, rng.choice(widths)])
+
     pool = [
-        builder.add(Input(f"i{rng.choice([usual, usual, rng.choice(widths)])}", rng.random() < 0.1))
+        builder.add(Input(f"i{min(64, any_width())}", rng.random() < 0.1))
         for _ in range(rng.randint(1, 4))
     ]
 
@@ -123,10 +158,11 @@ def _signed(value, width):
 class Simulator:
     """Interprets a PE's CIRCT module, with every register loading in every cycle."""
 
-    def __init__(self, datapath, stages=0):
+    def __init__(self, datapath, stages=0, edit=lambda pe: None):
         self.datapath = datapath
         with circt.design() as top:
             self.pe = build_pe(datapath, "pe", stages)
+            edit(self.pe)
             top.operation.verify()
             block = self.pe.op.entry_block
             numbers = {value: k for k, value in enumerate(block.arguments)}

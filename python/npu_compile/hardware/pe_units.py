@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection
 
-from npu_compile.hardware.pe_multiplier import multiply
+from npu_compile.hardware.pe_multiplier import NARROW, multiply
 from npu_compile.hardware.pe_netlist import Division, Netlist, padded, significant
-from npu_compile.phs.bits import ONE, ZERO, Bits, resized
+from npu_compile.phs.bits import ONE, ZERO, Bits, inverted, resized
 from npu_compile.phs.units import ORDERS
 
 
@@ -82,9 +82,25 @@ def _comparator(net: Netlist, mode: Modes, width: int, a: Bits, b: Bits) -> Bits
     length = max(len(a), len(b))
     a, b = resized(a, length), resized(b, length)
     or_equal = mode("le", "gt")
-    less = net.cell("slt", ((ZERO, *a), (or_equal, *b)) if or_equal else (a, b), 1)
+    x, y = ((ZERO, *a), (or_equal, *b)) if or_equal else (a, b)
+    wide = sum(min(pair) > ONE for pair in zip(a, b, strict=True)) > NARROW
+    plain = net.in_array or not wide or mode("eq", "ne")
+    less = net.cell("slt", (x, y), 1) if plain else _less(net, x, y)
     answer = net.mux(mode(*ORDERS), less, net.cell("eq", (a, b), 1))
     return net.flipped(answer, mode("gt", "ge", "ne")) * width
+
+
+def _less(net: Netlist, a: Bits, b: Bits) -> Bits:
+    """A carry tree of and-or gates, a quarter smaller than what synthesis makes of `<`."""
+    x, y = (*inverted(a[:-1]), a[-1]), (*b[:-1], b[-1] ^ 1)
+    less, at_most = net.gate("and", x, y), net.gate("or", x, y)
+    for level in range((len(a) - 1).bit_length()):
+        span = 1 << level  # each bit now also answers for the `span` bits below it
+        less = less[:span] + net.gate(
+            "or", less[span:], net.gate("and", at_most[span:], less[:-span])
+        )
+        at_most = at_most[:span] + net.gate("and", at_most[span:], at_most[:-span])
+    return less[-1:]
 
 
 def _selector(net: Netlist, _: Modes, width: int, condition: Bits, a: Bits, b: Bits) -> Bits:

@@ -25,7 +25,8 @@ def with_units(reader: ModuleReader) -> Circuit:
             found = _product(circuit, *map(reader.landmark, landmark))
         else:
             remainders = [reader.landmark(bits) for bits in landmark.remainders]
-            found = _division(circuit, *map(reader.landmark, landmark[:3]), remainders)
+            dividend, divisor, quotient = map(reader.landmark, landmark[:3])
+            found = _division(circuit, dividend, divisor, quotient, remainders)
         replaced = {old & ~1: new ^ old & 1 for old, new in found} | replaced
     return circuit.rebuilt(replaced)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import combinations
 from operator import add, and_, or_, sub, xor
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import z3
 
@@ -18,7 +18,7 @@ from npu_compile.phs.bits import CONSTANT, Bits, Run, bounds, ones, runs, signed
 from npu_compile.phs.kernel import Constant, Kernel, Operation
 from npu_compile.phs.operations import DIVISIONS, OPERATIONS, SHIFTS, bit_width, spelling
 
-Term = z3.BitVecRef
+Term: TypeAlias = z3.BitVecRef
 EASY_DIGITS = 2  # the solver copes with a constant factor of so few signed digits
 
 
@@ -207,7 +207,7 @@ class KernelTerms:
             return resize(reduce(add, bits), width)
         if mode in SHIFTS:  # the amount's upper bits only make the result poison
             b &= ones((width - 1).bit_length())
-        special = {
+        special: dict[str, Callable[[], Term]] = {
             "cast": lambda: resize(a, width, signed),
             "abs": lambda: z3.If(a < 0, -a, a),
             "select": lambda: z3.If(a == 1, operands[1], b),

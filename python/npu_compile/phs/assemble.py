@@ -111,7 +111,7 @@ class Assembler:
 
 
 def _held_literals(slot: Slot, operand: int) -> dict[int, Literal]:
-    """Each kernel's literal on this operand, if one register for all is smaller than their wires."""
+    """Each kernel's literal on this operand, if a register for all is smaller than their wires."""
     width = slot.muxes[operand].length
     literals = {}
     for kernel, (task, form, _) in slot.uses.items():

@@ -12,8 +12,8 @@ GATE = 4
 LEG = 9  # one more input of a one-hot multiplexer, for one bit
 MUX = 12
 XOR = 14
-FULL_ADDER = 44
-HALF_ADDER = 20
+FULL_ADDER = 37
+HALF_ADDER = 16
 COMPRESSOR = 33  # a full adder in a tree, with no carry to look ahead to
 BOOTH_BIT = 56
 BOOTH_ROW = 60
@@ -66,12 +66,12 @@ def multiplier_plan(a: Shape, b: Shape, width: int) -> MultiplierPlan:
         bits = [(row.active & ones(width - j)).bit_count() for j in range(width)]
         if digits.varying:
             cells = sum(bits[j] for j in positions if digits.active >> j & 1)
-            plain = (GATE + COMPRESSOR) * cells - COMPRESSOR // 2 * width
+            plain = (GATE + COMPRESSOR) * cells - COMPRESSOR * bits[0]
             booth = sum(BOOTH_BIT * bits[j] + BOOTH_ROW for j in positions[::2])
-            plans.append(MultiplierPlan(booth - COMPRESSOR // 2 * width, True, bool(swapped)))
+            plans.append(MultiplierPlan(booth - COMPRESSOR * 3 // 4 * width, True, bool(swapped)))
         else:
             terms = [j for j, _ in signed_digits(digits.ones) if j < width][1:]
-            plain = COMPRESSOR * sum(bits[j] for j in terms) + 10 * width
+            plain = COMPRESSOR * sum(bits[j] for j in terms)
         if row.varying:
             plans.append(MultiplierPlan(max(plain, 0), False, bool(swapped)))
     return min(plans, default=MultiplierPlan(0, False, False))
@@ -82,7 +82,8 @@ def _multiplier(_: Modes, used: int, a: Shape, b: Shape) -> int:
 
 
 def _logic(modes: Modes, used: int, a: Shape, b: Shape) -> int:
-    each = (XOR if "xor" in modes else GATE) + 6 * (len(modes) - 1)
+    # An "and" or an "or" is a gate and, often, an inverter.
+    each = (XOR if "xor" in modes else GATE + 2) + 6 * (len(modes) - 1)
     return each * (used & a.varying & b.varying).bit_count()
 
 
@@ -91,7 +92,7 @@ def _comparator(modes: Modes, _: int, a: Shape, b: Shape) -> int:
     both = (a.varying & b.varying & span).bit_count()
     single = ((a.varying ^ b.varying) & span).bit_count()
     orders, equates = bool(modes & set(ORDERS)), bool(modes - set(ORDERS))
-    each = 30 if orders and equates else 22 if orders else 18
+    each = 29 if orders and equates else 21 if orders else 19
     return each * both + 5 * (orders + equates) * single + XOR * (len(modes) > 1)
 
 
@@ -112,7 +113,7 @@ def _divider(modes: Modes, _: int, a: Shape, b: Shape) -> int:
     steps, divisor = a.active.bit_length(), b.active.bit_length()
     cells = sum(min(step + 1, divisor + 1) for step in range(steps))
     signs = (a.varying < 0) + (b.varying < 0)
-    each = (FULL_ADDER if b.varying else HALF_ADDER) + MUX
+    each = (COMPRESSOR if b.varying else HALF_ADDER) + MUX
     return each * cells + steps * ((XOR + HALF_ADDER) * (signs + bool(signs)) + MUX * len(modes))
 
 

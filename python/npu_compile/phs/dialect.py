@@ -87,7 +87,7 @@ def read_kernels(pe: ir.Operation) -> list[tuple[str, Kernel]]:
         return [(each.name, each.kernel) for each in read_pe(pe).kernels]
     name = pe.attributes["sym_name"].value
     operations = [op.operation for op in pe.regions[0].blocks[0].operations]
-    kernels = []
+    kernels: list[tuple[str, Kernel]] = []
     for settings, live in _settings(operations, {}):
         if len(kernels) == MOST_SETTINGS:
             raise error_at(

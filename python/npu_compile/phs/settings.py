@@ -78,7 +78,7 @@ def _computing(node: Node, wanted: Wanted) -> Iterator[Form]:
         return
     for mode, value in ((node.mode, node.value), (OPPOSITE[node.mode], inverted(node.value))):
         if gives(value, wanted):
-            yield from _comparing(mode, *node.operands, any_tie=node.any_tie)
+            yield from _comparing(mode, node.operands[0], node.operands[1], node.any_tie)
 
 
 def _comparing(mode: str, a: Bits, b: Bits, any_tie: bool = False) -> Iterator[Form]:
