@@ -40,8 +40,8 @@ def evaluate(*sums: Sum) -> Step:
                 values += [] if step in values else [step]
                 expr = expr + ir.AffineDimExpr.get(values.index(step)) * factor
         total = total + (expr % part.modulus if part.modulus else expr) * part.scale
-    if isinstance(total, ir.AffineConstantExpr):
-        return int(total.value)
+    if not values:
+        return int(ir.AffineConstantExpr(total).value)
     return affine.AffineApplyOp(ir.AffineMap.get(len(values), 0, [total]), values).result
 
 
