@@ -147,7 +147,8 @@ def test_only_what_has_no_unit_goes_to_the_core(filters):
 
 
 def test_wide_values_stay_inside_a_piece(filters):
-    body = "%low, %high = mului_extended %a, %b : i64; %t = trunci %high : i64 to i32; %y = muli %t, %c : i32"
+    body = """%low, %high = mului_extended %a, %b : i64; %t = trunci %high : i64 to i32
+        ; %y = muli %t, %c : i32"""
     pieces = split(filters, kernel("i64 i64 i32", body))
     assert places(pieces) == "core pe"
     assert describe(pieces[0].missing, pieces[0].kernel) == "arith.muli on i128"

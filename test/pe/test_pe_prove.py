@@ -67,7 +67,7 @@ def test_a_fault_on_one_input_in_four_billion_is_found():
         with circt.ir.InsertionPoint(op):
             op.operands[1] = circt.constant(32, 305419897)
 
-    with pytest.raises(CompileError, match="0x1234567[89]"):
+    with pytest.raises(CompileError, match=r"0x1234567[89]"):
         statuses(merged(source), edit=change_constant)
 
 

@@ -107,7 +107,7 @@ def _settings(
     """Each setting of the switches that matter, with the operations that then count."""
     live, wanted = [operations[-1]], set(operations[-1].operands)
     for op in reversed(operations[:-1]):
-        if wanted.isdisjoint(op.results):
+        if len(op.results) and wanted.isdisjoint(op.results):
             continue
         operands = list(op.operands)
         cases = 2 if op.name == "phs.mux" else len(op.regions)
