@@ -36,7 +36,8 @@ static void transfer(const std::vector<Command> &commands, Memory &memory, bool 
 }
 
 static void report(const Stop &stop, Platform &p, const std::vector<Command> &commands) {
-  std::printf("{\"stop\": \"%s\", \"value\": %u, \"detail\": \"%s\", ", stop.kind, stop.value, stop.detail);
+  std::printf("{\"stop\": \"%s\", \"value\": %u, ", stop.kind, stop.value);
+  std::printf("\"detail\": \"%s\", ", stop.detail);
   std::printf("\"pc\": %u, \"trap_value\": %u, ", p.trap_pc ? p.trap_pc : p.pc(), p.trap_value);
   std::printf("\"pending\": %u, \"running\": %u, ", p.npu.pending, p.npu.running);
   std::printf("\"cycles\": %" PRIu64 ", ", (p.returned ? p.returned : p.now) - p.called);
@@ -50,7 +51,8 @@ static void report(const Stop &stop, Platform &p, const std::vector<Command> &co
   std::printf("\", \"spans\": [");
   for (const Span &s : p.spans) {
     if (s.start < p.called) continue;
-    std::printf("%s[%u, %" PRIu64 ", %" PRIu64 "]", comma, s.unit, s.start - p.called, s.end - p.called);
+    std::printf("%s[%u, %" PRIu64 ", %" PRIu64 ", %" PRIu64 "]", comma, s.unit, s.start - p.called,
+                s.end - p.called, s.moving);
     comma = ", ";
   }
   comma = "";

@@ -63,7 +63,7 @@ class Memory {
 };
 
 // Moves one beat a cycle each way, and holds any number of bursts. Read data come `latency` cycles
-// after their address. A write takes effect with its response, `latency` cycles after its last beat.
+// after their address. A write takes effect with its response, as long after its last beat.
 class AxiSlave {
  public:
   AxiSlave(Memory &memory, unsigned bus_bytes, unsigned latency, Chance chance)
@@ -120,7 +120,9 @@ class AxiSlave {
   static bool same(const Burst &a, const Burst &b) {
     return a.address == b.address && a.length == b.length && a.size == b.size && a.kind == b.kind;
   }
-  static bool same(const WriteBeat &a, const WriteBeat &b) { return !std::memcmp(&a, &b, sizeof a); }
+  static bool same(const WriteBeat &a, const WriteBeat &b) {
+    return !std::memcmp(&a, &b, sizeof a);
+  }
 
   // An offer is never withdrawn or changed.
   template <class Payload>

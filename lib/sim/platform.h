@@ -19,7 +19,7 @@ struct Settings {
 
 struct Span {
   unsigned unit;
-  uint64_t start, end;
+  uint64_t start, end, moving;
 };
 
 // Responses on their way to the core, in order.
@@ -56,10 +56,10 @@ class Platform {
     if (settings.stress) memory.scramble(chance_.fork());
 #if VM_TRACE
     waves_ = new VerilatedVcdC;
-    core_.trace(waves_, 99);
 #endif
     npu_create(waves_);
 #if VM_TRACE
+    core_.trace(waves_, 99);  // newer Verilators trace only the models that exist by the first call
     waves_->open(settings.waves);
 #endif
     reset();
@@ -75,7 +75,8 @@ class Platform {
 
   [[noreturn]] void run() {
     for (;; now++) {
-      if (called && !returned && now - called > settings_.max_cycles) throw Stop{"limit"};
+      uint64_t limit = settings_.max_cycles + (called ? 0 : kStartUpCycles);
+      if (!returned && now - called > limit) throw Stop{"limit"};
       step();
     }
   }
@@ -97,6 +98,7 @@ class Platform {
 
  private:
   static constexpr unsigned kQuietCycles = 16;    // after these, an idle NPU's clock stops
+  static constexpr unsigned kStartUpCycles = 1 << 26;  // enough to fill any scratchpad
   static constexpr unsigned kHangCycles = 20000;  // besides main memory's latency
 
   void reset() {
@@ -194,9 +196,13 @@ class Platform {
 
   void record_spans() {
     for (unsigned unit = 0; unit < kUnits; unit++) {
-      uint64_t &start = started_[unit];
-      if (!start && (npu.running | npu.done) >> unit & 1) start = now;
-      if (npu.done >> unit & 1) spans.push_back({unit, start, now + 1}), start = 0;
+      Span &span = open_[unit];
+      if (!span.start && (npu.running | npu.done) >> unit & 1) span.start = now;
+      span.moving += npu.moving >> unit & 1;
+      if (npu.done >> unit & 1) {
+        spans.push_back({unit, span.start, now + 1, span.moving});
+        span = {};
+      }
     }
   }
 
@@ -214,7 +220,7 @@ class Platform {
   Responses fetches_, data_;
   Chance fetch_gate_;
   NpuInputs in_{};
-  uint64_t started_[kUnits] = {};
+  Span open_[kUnits] = {};  // each unit's oldest unfinished job
   unsigned quiet_ = 0, stuck_ = 0, npu_accesses_ = 0;
   bool request_waits_ = false, check_return_ = false;
 };

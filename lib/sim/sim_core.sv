@@ -1,4 +1,4 @@
-// The control core: Ibex with a single-cycle multiplier, a branch-target adder and a writeback stage.
+// The control core: Ibex with a one-cycle multiplier, a branch-target adder and a writeback stage.
 //
 // Each next_* input is what the core sees in the cycle after the coming edge. Registering them
 // here leaves Verilator no logic to evaluate between edges.

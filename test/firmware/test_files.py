@@ -98,7 +98,7 @@ def test_assembly_without_llc(tmp_path, monkeypatch):
 
 def test_too_large_for_memory(tmp_path):
     huge = elementwise("i32", 1, 1 << 40, ["%y = arith.addi %a, %a : T"])
-    with pytest.raises(CompileError, match=r"8192\.0 GiB of arguments and results.*mib is 8"):
+    with pytest.raises(CompileError, match=r"8192 GiB of arguments and results.*mib is 8"):
         compile_for_core(huge, tmp_path / "huge")
     tight = elementwise("i8", 1, 1 << 19, ["%y = arith.addi %a, %a : T"])
     with pytest.raises(CompileError, match=r"with its code and stack the program needs 1\.1 MiB"):
@@ -120,3 +120,25 @@ def test_arguments_that_c_cannot_pass(tmp_path, kind, remedy):
         compile_for_core(f"func.func @f(%a: {kind}) {{ return }}", tmp_path)
     assert kind in refusal.value.message
     assert remedy in refusal.value.remedy
+
+
+@pytest.mark.parametrize(
+    ("operation", "message"),
+    [
+        ("%y = call @outside(%x) : (i32) -> i32", "the function 'outside', which has no body"),
+        (
+            "%y = tensor.bitcast %a : tensor<4xi32> to tensor<4xf32>\n %z = arith.fptosi %y"
+            " : tensor<4xf32> to tensor<4xi32>\n bufferization.materialize_in_destination %z in"
+            " writable %m : (tensor<4xi32>, memref<4xi32>) -> ()",
+            "cannot bufferize 'tensor.bitcast'",
+        ),
+    ],
+)
+def test_operations_that_firmware_cannot_have(tmp_path, operation, message):
+    text = f"""func.func @f(%x: i32, %a: tensor<4xi32>, %m: memref<4xi32>) {{
+      {operation}
+      return
+    }}
+    func.func private @outside(i32) -> i32"""
+    with pytest.raises(CompileError, match=rf":2:\d+: error: .*{message}"):
+        compile_for_core(text, tmp_path)

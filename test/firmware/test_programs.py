@@ -82,7 +82,7 @@ def test_unsigned_tensors_of_importers(tmp_path):
 def test_copies_at_every_alignment(tmp_path):
     cases = [(start, size) for start in range(4) for size in (11, 45, 83)]
     slices = [
-        f"%s{n} = tensor.extract_slice %a[{start}] [{size}] [1] : tensor<90xi8> to tensor<{size}xi8>"
+        f"%s{n} = tensor.extract_slice %a[{start}][{size}][1] : tensor<90xi8> to tensor<{size}xi8>"
         for n, (start, size) in enumerate(cases)
     ]
     total = sum(size for _, size in cases)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npu_compile.cli.console import parser, print_error, run_command
-from npu_compile.errors import CompileError, Location
+from npu_compile.errors import CompileError, Location, counted
 
 if TYPE_CHECKING:
     from npu_compile.simulation import Run
@@ -72,7 +72,7 @@ def _run(options: argparse.Namespace) -> int:
     inputs = arrays.read_inputs(options.input, signature) if options.input else None
     if len(options.output) > len(signature.outputs):
         raise CompileError(
-            f"{signature.name} has {arrays.counted(len(signature.outputs), 'output')},"
+            f"{signature.name} has {counted(len(signature.outputs), 'output')},"
             f" but --output is given {len(options.output)} times",
             remedy="give at most one for each result, then for each memref argument that it writes",
         )

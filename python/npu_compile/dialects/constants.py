@@ -46,11 +46,17 @@ def constant_array(attribute: ir.Attribute) -> Array:
         return np.zeros(shape, element.dtype)
     if isinstance(attribute, ir.DenseElementsAttr):
         return np.broadcast_to(_dense_array(attribute, element), shape)
+    if not is_resource(attribute):
+        raise CompileError("this constant is not dense", remedy="write it as dense<...>")
+    return _resource_array(attribute, element).reshape(shape)
+
+
+def is_resource(attribute: ir.Attribute) -> bool:
     try:
-        resource = ir.DenseResourceElementsAttr(attribute)
+        ir.DenseResourceElementsAttr(attribute)
     except ValueError:
-        raise CompileError("this constant is not dense", remedy="write it as dense<...>") from None
-    return _resource_array(resource, element).reshape(shape)
+        return False
+    return True
 
 
 def constant_attribute(values: Array, element_type: ir.Type) -> ir.Attribute:

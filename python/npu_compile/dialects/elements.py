@@ -82,4 +82,4 @@ class Element:
             return data.view(self.dtype)
         spare = 8 * self.bytes - self.bits
         words = data.view(f"{'i' if self.dtype.kind == 'i' else 'u'}{self.bytes}")
-        return (words << spare >> spare).astype(self.dtype)
+        return np.asarray(words << spare >> spare, self.dtype)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from npu_compile.dialects.elements import Array
-from npu_compile.errors import CompileError, Location
+from npu_compile.errors import CompileError, Location, counted
 from npu_compile.files import read_bytes
 from npu_compile.software.signature import Port, Signature
 
@@ -36,10 +36,6 @@ def check_count(given: int, signature: Signature) -> None:
             f" but got {counted(given, 'input')}",
             remedy="give one --input for each argument, in order, or none for random inputs",
         )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def conformed(

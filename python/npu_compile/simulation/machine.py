@@ -26,6 +26,7 @@ class Span:
     unit: Unit
     start: int
     end: int
+    moving: int  # the cycles in which the unit moved data for it
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def simulate(
 ) -> Simulated:
     """Fills the symbols in `loads`, runs, and returns so many bytes of each symbol in `dumps`."""
     image, addresses = executable.read_bytes(), elf.symbols(executable)
+    if not {*loads, *dumps} <= addresses.keys():
+        raise elf.damaged(executable)
     parts = [(at, image[offset : offset + size]) for at, offset, size in elf.segments(executable)]
     parts += [(addresses[name] or 0, data) for name, data in loads.items()]
     offsets = {**registers.COUNTERS, "fault": registers.FAULT} if hw else {}
@@ -70,7 +73,7 @@ def simulate(
         with Path(scratch, "memory.out").open("rb") as stream:
             contents = {name: stream.read(size) for name, size in dumps.items()}
     values = dict(zip(offsets, said.pop("registers"), strict=True))
-    spans = tuple(Span(Unit(unit), start, end) for unit, start, end in said.pop("spans"))
+    spans = tuple(Span(Unit(unit), *times) for unit, *times in said.pop("spans"))
     if said["stop"] != "exit" or said["value"]:
         raise explain(Ending(**said), values.get("fault") or 0, [span.unit for span in spans])
     counters = {name: values.get(name, 0) for name in registers.COUNTERS}

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from torch_mlir import ir
 
 from npu_compile.architecture import Memory
-from npu_compile.dialects.base import walk
+from npu_compile.dialects.base import error_at, walk
+from npu_compile.dialects.constants import constant_array, constant_attribute, is_resource
 from npu_compile.dialects.elements import Element
 from npu_compile.errors import CompileError, Location
 from npu_compile.software.footprint import check_fits
@@ -40,8 +41,21 @@ def save_program(
     program = Program(signature=signature, memory=memory, tolerance=_tolerance(module, reordered))
     (folder / RECORD).parent.mkdir(parents=True, exist_ok=True)
     (folder / RECORD).write_text(program.model_dump_json(indent=1) + "\n")
+    _inline_resources(module)
     with (folder / SOURCE).open("wb") as stream:
         module.operation.write_bytecode(stream)
+
+
+def _inline_resources(module: ir.Module) -> None:
+    """Bytecode with a resource in it can be read back only from memory that is aligned for it."""
+    for op in walk(module, "arith.constant", "memref.global"):
+        key = "value" if op.name == "arith.constant" else "initial_value"
+        if key in op.attributes and is_resource(value := op.attributes[key]):
+            try:
+                values = constant_array(value)
+            except CompileError as error:
+                raise error_at(op, error.message, error.remedy) from None
+            op.attributes[key] = constant_attribute(values, value.type.element_type)
 
 
 def load_program(folder: Path) -> Program:
@@ -88,4 +102,5 @@ def _tolerance(module: ir.Module, reordered: bool) -> float:
     elements = [e for e in map(Element, floats) if e.supported and not e.is_integer]
     if not (reordered and elements):
         return 0.0
-    return max(math.sqrt(ml_dtypes.finfo(element.dtype).eps) for element in elements)
+    steps = [ml_dtypes.finfo(e.dtype).eps for e in elements]  # type: ignore[no-untyped-call]
+    return math.sqrt(max(map(float, steps)))

@@ -17,18 +17,15 @@ from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.decompose import decompose
 from npu_compile.simulation.guards import TABLE, Column, Site, add_guards
 from npu_compile.simulation.program import AGAIN
-from npu_compile.software.bufferize import ONE_SHOT, isolate_entry
+from npu_compile.software.bufferize import isolate_entry, one_shot
 from npu_compile.software.codegen.lower import lower_loops, lower_to_loops
 from npu_compile.software.codegen.numerics import LIBRARY_PREFIX, keep_math_unfolded
 from npu_compile.software.codegen.symbols import Data, name_functions, take_data
 from npu_compile.software.out_parameters import results_to_parameters
 from npu_compile.software.signature import Signature
-from npu_compile.toolchain import libraries, process
+from npu_compile.toolchain import elf, libraries, process
 
 _OTHER_INPUTS = "give --input files on which the program is defined"
-
-# What LLVM may call for 16-bit floats, where the host has no instruction for it.
-_CONVERSIONS = ("__extendhfsf2", "__extendhfdf2", "__truncsfhf2", "__truncdfhf2")
 
 # Stand-ins for undefined results: KEEP, VALUE and NOISE of the guards' table, for a width.
 Probe = Callable[[int], tuple[int, int, int]]
@@ -155,7 +152,8 @@ def _bufferize(module: ir.Module, signature: Signature) -> None:
     decompose(module)
     run_upstream(module, "convert-elementwise-to-linalg", "linalg-generalize-named-ops")
     keep_math_unfolded(module)  # again, in the bodies that are new
-    run_upstream(module, ONE_SHOT, "linalg-generalize-named-ops")
+    one_shot(module)
+    run_upstream(module, "linalg-generalize-named-ops")
     entry = entry_function(module)
     results_to_parameters(entry, in_place=False)
     entry.attributes["llvm.bareptr"] = ir.UnitAttr.get()
@@ -179,9 +177,18 @@ def _shared(count: int, dtype: type) -> Array:
 def _library_symbols(module: ir.Module) -> dict[str, int]:
     names = [op.attributes["sym_name"].value for op in walk(module, "llvm.func")]
     names = [name for name in names if name.startswith(LIBRARY_PREFIX)]
-    if any(isinstance(value.type, ir.F16Type) for op in walk(module) for value in op.results):
-        names += _CONVERSIONS
+    if any(_needs_builtins(value.type) for op in walk(module) for value in op.results):
+        offered, own = elf.symbols(libraries.host_library()), ctypes.CDLL(None)
+        builtins = [name for name, at in offered.items() if at and name.startswith("__")]
+        names += [name for name in builtins if not hasattr(own, name)]
     if not names:
         return {}
     library = ctypes.CDLL(str(libraries.host_library()))
     return {name: ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names}
+
+
+def _needs_builtins(kind: ir.Type) -> bool:
+    """Whether the host may lack instructions for it."""
+    kind = kind.element_type if isinstance(kind, ir.VectorType) else kind
+    is_wide = isinstance(kind, ir.IntegerType | ir.FloatType) and kind.width > 64
+    return is_wide or isinstance(kind, ir.F16Type)

@@ -52,7 +52,8 @@ def _build_npu(folder: Path, top: str, rtl: Sequence[Path], waves: bool) -> None
     verilator.verilate(
         folder, "Vnpu", top, rtl, ["-DNPU_SIMULATION", "--assert", *["--trace"] * waves]
     )
-    together(*verilator.model_tasks(folder, "Vnpu", [SIM / "npu.cpp"], [f"-DVM_TRACE={waves:d}"]))
+    flags = [verilator.QUICK, f"-DVM_TRACE={waves:d}"]
+    together(*verilator.model_tasks(folder, "Vnpu", [SIM / "npu.cpp"], flags))
 
 
 def _bench(waves: bool) -> Path:
@@ -68,6 +69,7 @@ def _bench(waves: bool) -> Path:
         flags += ["--trace"] * waves
         verilator.verilate(folder, "Vcore", "sim_core", [*files, SIM / "sim_core.sv"], flags)
         defines = [
+            "-O1",
             *TEST_BENCH_FLAGS,
             f"-DVM_TRACE={waves:d}",
             f"-DMAIN_MEMORY={memory_map.MAIN_MEMORY:#x}",

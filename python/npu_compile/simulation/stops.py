@@ -55,6 +55,11 @@ def explain(end: Ending, fault: int, finished: Sequence[Unit]) -> CompileError:
             "the firmware was compiled for another NPU than the one in hw/",
             remedy="compile the program for this one, with --npu",
         )
+    if end.stop == "trap" and end.trap_value == memory_map.REGISTERS + registers.ID:
+        return CompileError(
+            "the firmware was compiled for an NPU, but hw/ is missing",
+            remedy="restore it, or compile the program again",
+        )
     if end.stop == "assert":
         text = bytes.fromhex(end.message).decode(errors="replace")
         what, remedy = f"an assertion failed on the core {when}: {text}", ""
@@ -72,6 +77,8 @@ def explain(end: Ending, fault: int, finished: Sequence[Unit]) -> CompileError:
             + (f" ({end.value:#010x})" if end.value else ""),
         }[end.stop]
     units = [_state(unit, end, finished.count(unit)) for unit in Unit if end.pending >> unit & 1]
+    if end.stop == "hang":
+        units.append(f"core: near {end.pc:#010x}")
     return CompileError("\n  ".join([what, *units]), remedy=remedy)
 
 

@@ -19,7 +19,8 @@ def trace(run: Run) -> dict[str, Any]:
         numbers[span.unit] += 1
         word = "transfer" if span.unit in (Unit.DMA_IN, Unit.DMA_OUT) else "job"
         name = f"{word} {numbers[span.unit]}"
-        events.append(_event("X", name, int(span.unit), ts=span.start, dur=span.end - span.start))
+        times = {"ts": span.start, "dur": span.end - span.start}
+        events.append(_event("X", name, int(span.unit), **times, args={"busy cycles": span.moving}))
     return {"traceEvents": events}
 
 

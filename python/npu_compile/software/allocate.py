@@ -88,7 +88,7 @@ def _lifetime(op: ir.Operation, entry: ir.Operation, spans: Spans) -> Block:
     is_plain = entry in around and all(len(r.blocks) <= 1 for a in around for r in a.regions)
     if not is_plain or any(use.owner.name in _ESCAPES for use in uses):
         return Block(size, *spans[around[-1]])
-    times = []
+    times: list[int] = []
     for use in uses:
         user = use.owner.operation
         if entry in _ancestors(user) and not (only_passes_on(use) and not len(user.regions)):

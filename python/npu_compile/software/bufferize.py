@@ -6,13 +6,13 @@ from typing import ClassVar
 from torch_mlir import ir
 from torch_mlir.dialects import linalg, tensor
 
-from npu_compile.dialects.base import defining_op, entry_function, walk
+from npu_compile.dialects.base import ENTRY, defining_op, entry_function, error_at, walk
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.software.aliases import buffer_bytes, is_buffer
 from npu_compile.software.loop_buffers import LOOPS, give_loops_their_own_buffers
 from npu_compile.software.out_parameters import results_to_parameters
 
-ONE_SHOT = (
+_ONE_SHOT = (
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
     " function-boundary-type-conversion=identity-layout-map}"
 )
@@ -34,7 +34,9 @@ class Bufferize(Pass):
             _clone_for_each_writer(op)
         # Loops over memrefs mean identity where loops over tensors mean values.
         by_value = not any(is_buffer(v) for loop in walk(module, *LOOPS) for v in loop.operands)
-        run_upstream(module, "eliminate-empty-tensors", ONE_SHOT, "cse", "canonicalize")
+        run_upstream(module, "eliminate-empty-tensors")
+        one_shot(module)
+        run_upstream(module, "cse", "canonicalize")
         if by_value:
             give_loops_their_own_buffers(module)
             run_upstream(module, "canonicalize")
@@ -46,9 +48,26 @@ class Bufferize(Pass):
         run_upstream(module, "buffer-results-to-out-params", "cse", "canonicalize")
 
 
+def one_shot(module: ir.Module) -> None:
+    for op in walk(module, "tensor.gather", "tensor.scatter", "tensor.bitcast"):
+        raise error_at(
+            op,
+            f"MLIR cannot bufferize '{op.name}'",
+            "write it as a linalg.generic, with tensor.extract where it looks up",
+        )
+    run_upstream(module, _ONE_SHOT)
+
+
 def isolate_entry(module: ir.Module) -> None:
     """Leaves the entry as the only public function, and keeps its tensors from being written."""
     entry = entry_function(module)
+    name = entry.attributes["sym_name"].value
+    if any(call.attributes["callee"].value == name for call in walk(module, "func.call")):
+        inner = entry.clone(ir.InsertionPoint(module.body))  # the entry's type will change
+        if ENTRY in inner.attributes:
+            del inner.attributes[ENTRY]
+        ir.SymbolTable.set_symbol_name(inner, f"npu.{name}")
+        ir.SymbolTable.replace_all_symbol_uses(name, f"npu.{name}", module.operation)
     for function in walk(module, "func.func"):
         function.attributes["sym_visibility"] = ir.StringAttr.get("private")
     del entry.attributes["sym_visibility"]

@@ -22,7 +22,9 @@ def give_loops_their_own_buffers(module: ir.Module) -> None:
         ]
         with loop.location:
             with ir.InsertionPoint(loop):
-                homes = [_copy_of(loop.operands[first + number]) for number in carried]
+                # One-shot bufferization gave the loop a copy of whatever is needed after it.
+                starts = [loop.operands[first + number] for number in carried]
+                homes = [start if _is_new(start) else _copy_of(start) for start in starts]
             with ir.InsertionPoint(end):
                 _assign(homes, [end.operands[number] for number in carried])
             for number, home in zip(carried, homes, strict=True):

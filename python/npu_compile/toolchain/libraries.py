@@ -13,6 +13,7 @@ from npu_compile.toolchain.process import together
 
 CORE = LIB / "runtime" / "core"
 TEST_BENCH_FLAGS = (f"-I{CORE}", f"-DTEST_BENCH={SIMULATOR:#x}")
+OUR_PREFIXES = ("npu_", "snrt_")  # of the functions in lib/runtime
 
 # Zig has ported the rest of libm, into its builtins and its libc.
 _MUSL_FILES = """
@@ -40,13 +41,13 @@ def support_for(program: Path) -> list[Path]:
     missing = {name for name in missing if "." not in name}  # dotted names are the model's data
     if any(name.startswith("npu_math_") for name in missing):
         objects += together(_builtins, _libm)
-    elif any(not name.startswith(("npu_", "snrt_")) for name in missing):
+    elif any(not name.startswith(OUR_PREFIXES) for name in missing):
         objects.append(_builtins())
     return objects
 
 
 def host_library() -> Path:
-    """The same libm, and the conversions of 16-bit floats, as a shared library for this machine."""
+    """The same libm, and the compiler's builtins, as a shared library for this machine."""
 
     def build(folder: Path) -> None:
         target = f"{platform.machine()}-linux-musl"
@@ -69,8 +70,8 @@ def _builtins() -> Path:
         musl = _musl(["fma", "scalbn"])
         zig.clang("-c", "-Dfma=musl_fma", *_musl_flags("riscv32"), *musl, cwd=folder)
         zig.clang("-c", CORE / "ieee.c", CORE / "divide.c", cwd=folder)
-        parts = ["ieee.o", "divide.o", *_objects(musl), basics() / "basics.o", "zig_builtins.o"]
-        _merge(folder, "builtins.o", parts)
+        ours = ["ieee.o", "divide.o", *_objects(musl)]
+        _merge(folder, "builtins.o", [*ours, basics() / "basics.o", "zig_builtins.o"])
         keep_only(folder, "builtins.o")
 
     return cached("builtins", _key(), build, "building soft floats for the core") / "builtins.o"

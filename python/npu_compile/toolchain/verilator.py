@@ -23,6 +23,10 @@ CXX = Tool(
     oldest=(8,),
 )
 
+# On an NPU's code, -Og compiles in two thirds of the time of -O1, and runs as fast.
+QUICK = "-Og"
+UNIT_BYTES = 1 << 20  # the least C++ that is worth a compiler of its own
+
 Task = Callable[[], object]
 
 
@@ -42,6 +46,7 @@ def verilate(
             VERILATOR.find().path,
             *("--cc", "--Mdir", ".", "--prefix", prefix, "--top-module", top, "-Irtl"),
             *("-O3", "--no-timing", "-Wno-fatal", "-Wno-lint", "-Wno-style", *flags),
+            *("--output-split-cfuncs", "500"),  # the compiler's time grows faster than a function
             *(f"rtl/{name}" for name in copies if not name.endswith(".svh")),
         ],
         cwd=folder,
@@ -51,22 +56,27 @@ def verilate(
 def model_tasks(
     folder: Path, prefix: str, extra: Sequence[Path], flags: Sequence[str]
 ) -> list[Task]:
-    """Compiles a model in two parts: parsing the headers costs more than most of its files do."""
+    """Compiles a model in few units: parsing the headers costs more than most of its files do."""
     files = sorted(folder.glob(f"{prefix}*.cpp"))
     slow = [file for file in files if "__Slow" in file.name or "__Syms" in file.name]
     fast = [file for file in files if file not in slow]
-    return [
-        partial(compile_unit, folder, "fast", [*fast, *extra], ["-O1", *flags]),
-        partial(compile_unit, folder, "slow", slow, ["-O0", *flags]),
-    ]
+    tasks: list[Task] = []
+    for name, group, level in (("fast", [*fast, *extra], []), ("slow", slow, ["-O0"])):
+        size = sum(file.stat().st_size for file in group)
+        count = max(1, min((os.cpu_count() or 1) // 2, size // UNIT_BYTES))
+        tasks += [
+            partial(compile_unit, folder, f"{name}{n}", group[n::count], [*flags, *level])
+            for n in range(count)
+        ]
+    return tasks
 
 
 def compile_unit(folder: Path, name: str, files: Sequence[Path], flags: Sequence[str]) -> None:
     """Compiles `files` as one, into NAME.o."""
-    included = [word for file in files for word in ("-include", file)]
-    command = [CXX.find().path, "-std=c++17", "-w", "-pipe", "-I.", f"-I{_include()}", *flags]
-    command.append(f"-I{_include() / 'vltstd'}")
-    run([*command, *included, "-x", "c++", "-c", os.devnull, "-o", f"{name}.o"], cwd=folder)
+    included = [word for file in files for word in ("-include", str(file))]
+    folders = ["-I.", f"-I{_include()}", f"-I{_include() / 'vltstd'}"]
+    common = ["-std=c++17", "-w", "-pipe", "-x", "c++", "-c", os.devnull, "-o", f"{name}.o"]
+    run([CXX.find().path, *folders, *flags, *included, *common], cwd=folder)
 
 
 def library(waves: bool = False) -> Path:
@@ -92,9 +102,10 @@ def executable(
     flags: Sequence[str] = (),
 ) -> Path:
     """Builds a test bench around the model V<top> in `folder`. `flags` are Verilator's."""
+    folder = folder.absolute()
     verilate(folder, f"V{top}", top, sources, flags)
-    together(*model_tasks(folder, f"V{top}", cpp_files, []), library)
-    link(folder / top, [folder / "fast.o", folder / "slow.o", library()])
+    together(*model_tasks(folder, f"V{top}", cpp_files, [QUICK]), library)
+    link(folder / top, [*sorted(folder.glob("*.o")), library()])
     return folder / top
 
 

@@ -38,7 +38,7 @@ func.func @recursive() {
 
 memref.global constant @weights : memref<1024xi32> = dense<1>
 
-// expected-error @+1 {{needs 1.5 MiB of main memory (512.0 KiB of arguments and results, 4.0 KiB of constants, 1.0 MiB of intermediate buffers), but memory.mib is 1}}
+// expected-error @+1 {{needs 1.6 MiB of main memory (512 KiB of arguments and results, 4 KiB of constants, 1 MiB of intermediate buffers), but memory.mib is 1}}
 func.func @large(%in: memref<524288xi8>) {
   %a = memref.alloc() : memref<1048576xi8>
   return

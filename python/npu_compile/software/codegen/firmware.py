@@ -12,7 +12,7 @@ from torch_mlir.dialects import llvm
 
 from npu_compile import memory_map, registers
 from npu_compile.architecture import Memory
-from npu_compile.dialects.base import entry_function, walk
+from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.passes import run_passes, run_upstream
 from npu_compile.errors import CompileError, in_units
 from npu_compile.software.allocate import ALIGNMENT
@@ -48,6 +48,7 @@ def build_firmware(
     name_functions(module, signature.symbol)
     data = take_data(module, name)
     run_passes(module, [LowerToLlvm()])
+    _refuse_unknown_calls(module)
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         (work / "sw").mkdir()
@@ -68,6 +69,19 @@ def _scratchpad_addresses(module: ir.Module, signature: Signature) -> dict[str, 
         for name, attributes in marks
         if memory_map.SCRATCHPAD_OFFSET in attributes
     }
+
+
+def _refuse_unknown_calls(module: ir.Module) -> None:
+    functions = walk(module, "llvm.func")
+    missing = {f.attributes["sym_name"].value for f in functions if not len(f.regions[0].blocks)}
+    for call in walk(module, "llvm.call"):
+        name = call.attributes["callee"].value if "callee" in call.attributes else ""
+        if name in missing and not name.startswith(libraries.OUR_PREFIXES):
+            raise error_at(
+                call,
+                f"this needs the function '{name}', which has no body",
+                "firmware has no C library and no console: define it in the source, or do without",
+            )
 
 
 def _llvm_text(module: ir.Module, data: Sequence[Data]) -> str:
@@ -129,7 +143,7 @@ def _runtime_bitcode(runtime: Runtime) -> Path:
             (folder / name).write_text(text, encoding="utf-8")
         zig.clang("-c", "-emit-llvm", "all.c", cwd=folder)
 
-    key = [zig.version(), Path(zig.__file__), repr(sorted(files.items()))]
+    key: list[str | Path] = [zig.version(), Path(zig.__file__), repr(sorted(files.items()))]
     return cached("runtime", key, build, "building the runtime") / "all.bc"
 
 

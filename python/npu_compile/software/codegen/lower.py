@@ -1,12 +1,13 @@
 """From what is left of a bufferized program to MLIR's LLVM dialect."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 from torch_mlir import ir
-from torch_mlir.dialects import linalg, llvm
+from torch_mlir.dialects import arith, linalg, llvm, memref
 from torch_mlir.dialects.transform import interpreter
 
 from npu_compile.dialects.base import entry_function, error_at, walk
@@ -45,6 +46,8 @@ class LowerToLlvm(Pass):
 
 def lower_to_loops(module: ir.Module) -> None:
     keep_math_unfolded(module)
+    for op in walk(module, "memref.atomic_rmw"):
+        _update_plainly(op)
     for copy in walk(module, "memref.copy"):
         if not all(_is_dense(value.type) for value in copy.operands):  # else it becomes memcpy
             with copy.location, ir.InsertionPoint(copy):
@@ -53,6 +56,20 @@ def lower_to_loops(module: ir.Module) -> None:
     run_upstream(module, "convert-linalg-to-loops", "scf-forall-to-for")
     if _has_vectors(module):
         _simplify_vectors(module)
+
+
+def _update_plainly(op: ir.Operation) -> None:
+    """The core has no atomic instructions, and no other core to race with."""
+    value, buffer, *indices = op.operands
+    kind = arith.AtomicRMWKind(op.attributes["kind"].value).name
+    with op.location, ir.InsertionPoint(op):
+        old = memref.load(buffer, indices)
+        if kind != "assign":
+            name = f"arith.{kind}{'i' * kind.endswith(('s', 'u'))}"  # maxs is arith.maxsi
+            value = ir.Operation.create(name, [value.type], [old, value]).result
+        memref.store(value, buffer, indices)
+    op.result.replace_all_uses_with(old)
+    op.erase()
 
 
 def _has_vectors(module: ir.Module) -> bool:
@@ -77,6 +94,7 @@ def lower_loops(module: ir.Module) -> None:
         run_upstream(module, "convert-vector-to-llvm", TO_LLVM)
     run_upstream(module, "reconcile-unrealized-casts")
     left = [op for op in walk(module)[1:] if not op.name.startswith("llvm.")]
+    left += walk(module, "llvm.cmpxchg", "llvm.atomicrmw")
     if left:
         op = next((op for op in left if not op.name.startswith("builtin.")), left[0])
         raise error_at(
@@ -87,7 +105,11 @@ def lower_loops(module: ir.Module) -> None:
 
 
 def _is_dense(kind: ir.MemRefType) -> bool:
-    return bool(kind.has_static_shape and kind == ir.MemRefType.get(kind.shape, kind.element_type))
+    """As upstream judges it: a memcpy needs row-major strides, but may start at any offset."""
+    if not kind.has_static_shape or 0 in kind.shape:
+        return False
+    strides, _ = kind.get_strides_and_offset()
+    return all(stride == math.prod(kind.shape[axis + 1 :]) for axis, stride in enumerate(strides))
 
 
 def _report_assertions(module: ir.Module) -> None:
