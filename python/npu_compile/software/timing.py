@@ -8,3 +8,9 @@ CALL = 5  # to enter the function, and again to leave it
 CORE_PER_TRANSFER = 16
 CORE_PER_STREAM = 7
 CORE_PER_LEVEL = 3
+
+JOB_GAP = 2  # between two jobs that do not depend on each other
+MOST_RETRIES = 1.8  # of a DMA beat, on average, while the engines are at the banks
+URGENT_COST = 1.5  # engine cycles lost when an urgent beat takes a bank that it wanted
+LOST_TO_A = 2.3  # cycles that `b` loses for each of its words that meets one of `a`'s
+IN_STEP = 0.6  # the share of those meetings that remain when both sides read in runs

@@ -23,8 +23,8 @@ from npu_compile.software.plan.jobs import Level
 from npu_compile.software.plan.layout import Held, Placed
 from npu_compile.software.plan.memory import Addresses, home_bytes
 from npu_compile.software.plan.search import Plan
-from npu_compile.software.plan.stage_cost import best_job, held_transfer, task_transfer
 from npu_compile.software.plan.tasks import Buffer, Part
+from npu_compile.software.plan.tile_work import best_job, held_transfer, task_transfer
 from npu_compile.software.plan.views import Globals, Step, Sum, evaluate, index, start_of, view
 
 End = tuple[ir.Value, list[Sum]]  # one end of a transfer: a base, and the terms of its offset
@@ -43,7 +43,7 @@ class Tile:
 class StageWriter:
     def __init__(self, plan: Plan, addresses: Addresses, symbols: Globals) -> None:
         self.layout, self.stage = plan.layout, plan.layout.stage
-        self.urgent = plan.cost.loading > plan.cost.computing > 0
+        self.cost = plan.cost
         self.bases: dict[Buffer | Held, tuple[ir.Value, Step]] = {}
         self.packed: dict[Held, ir.Value] = {}
         for held in self.layout.held:
@@ -147,7 +147,7 @@ class StageWriter:
             base, offset = self._placed_end(streams[stream], tile)
             return view(base, evaluate(*offset), sizes, strides)
 
-        JobWriter(phase, job, viewer).write(cycles)
+        JobWriter(phase, job, viewer).write(cycles * self.cost.job_pace)
 
     def _run_transfer(self, tile: Tile) -> None:
         task, nest = self.stage.root, self.stage.root.main.nest
@@ -197,8 +197,9 @@ class StageWriter:
             else:
                 op = linalg.FillOp([], [source], [out]).operation
                 linalg.fill_builtin_region(op)
-        mark(op, part, queue, cycles, own)
-        if self.urgent and queue == Unit.DMA_IN:
+        pace = self.cost.load_pace if queue == Unit.DMA_IN else self.cost.store_pace
+        mark(op, part, queue, cycles * pace, own)
+        if self.cost.urgent and queue == Unit.DMA_IN:
             marks.put(op, marks.URGENT, ir.UnitAttr.get())
 
     def _placed_end(self, placed: Placed, tile: Tile) -> End:

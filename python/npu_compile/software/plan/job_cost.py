@@ -7,6 +7,7 @@ from itertools import product, takewhile
 from math import gcd, prod
 
 from npu_compile.description import Npu
+from npu_compile.software import timing
 from npu_compile.software.plan.jobs import AXES, Axis, Job, Level, Port, coalesce, widths
 from npu_compile.software.plan.tasks import Task
 
@@ -71,14 +72,37 @@ class JobModel:
             rows, columns = handed or (matrix.result.rows, matrix.result.columns)
             drain = self.blocks * self._pieces("rows", rows) * self._pieces("columns", columns)
             cycles = max(cycles, drain)
-            # `a` goes first at the banks, and takes a share of them from `b`.
-            a, b = sorted(
-                (n for n, p in enumerate(ports) if p.each_step),
-                key=lambda n: ports[n].row_axis != "rows",
-            )
-            taken = min(self.extent["rows"], self.width["rows"]) / self.npu.scratchpad.banks
-            demands[b] /= 1 - min(0.5, taken * min(1, demands[a] / cycles))
+            cycles = max(cycles, self._shared_banks(ports, demands))
+            if self.job.count > 1:  # interleaved blocks start together, but load one by one
+                starts = (demands[n] for n, port in enumerate(ports) if port.starts)
+                cycles += sum(max(0, demand - self.blocks) for demand in starts)
         return max([cycles, *demands])
+
+    def words(self, ports: Sequence[Port]) -> tuple[float, float]:
+        """About how many accesses to a bank the job makes: in runs, and scattered."""
+        found = [0.0, 0.0]
+        for stream, port in enumerate(ports):
+            rows = min(port.rows, self.extent[port.row_axis]) if port.row_axis else 1
+            columns = min(port.columns, self.extent[port.column_axis])
+            contiguous = self._stride(stream, port.column_axis) == 1
+            width = (
+                ceil_div(columns * port.item, self.npu.scratchpad.word_bytes) if contiguous else 1
+            )
+            scattered = rows > 1 and abs(self._stride(stream, port.row_axis)) > 2 * columns
+            found[scattered] += self._demand(stream, port) * rows * width
+        return found[0], found[1]
+
+    def _shared_banks(self, ports: Sequence[Port], demands: Sequence[float]) -> float:
+        """`a` goes first at the banks, so `b` keeps up only while it is read at a lower rate."""
+        steady = [n for n, port in enumerate(ports) if port.each_step]
+        a, b = sorted(steady, key=lambda n: ports[n].row_axis != "rows")
+        rows = min(self.extent["rows"], self.width["rows"])
+        taken = min(0.5, timing.LOST_TO_A * rows / self.npu.scratchpad.banks)
+        job, alone = self.job, 0.0
+        if job.interleave is not None and self.trips[job.interleave] % job.count == 1:
+            alone = self.beats / self.trips[job.interleave]  # the beats with nothing to pair with
+        slowed = demands[b] / (1 - taken * min(1, demands[a] / self.beats))
+        return max(slowed, self.beats + alone * taken / (1 - taken))
 
     def _waiting(self, latency: int) -> float:
         """The factor by which too few accumulators in flight slow a reduction."""

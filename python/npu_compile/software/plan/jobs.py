@@ -40,6 +40,7 @@ class Port:
     each_step: bool = False  # it moves in every step of a reduction, not once for each result
     transposes: bool = False
     writes: bool = False
+    starts: bool = False  # it loads the matrix engine's accumulators
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ def port_of(task: Task, use: Use, array: Array, npu: Npu) -> Port:
         return Port("rows", matrix.handover[0], "columns", matrix.handover[1], item, writes=writes)
     if use.role != "in":
         streamer = matrix.result if writes else matrix.initial
-        return Port("rows", streamer.rows, "columns", streamer.columns, item, writes=writes)
+        rows, columns = streamer.rows, streamer.columns
+        return Port("rows", rows, "columns", columns, item, writes=writes, starts=not writes)
     if use.number == sides(task, array.swapped)[0]:
         return Port("rows", m, "depth", k, item, True, matrix.transposes[0])
     return Port("depth", k, "columns", n, item, True, matrix.transposes[1])

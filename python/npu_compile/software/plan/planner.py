@@ -213,7 +213,7 @@ class Planner:
             )
             if not plans[-1].works:
                 break
-            idle = plan.cost.cycles - plan.cost.loading
+            idle = plan.cost.cycles - plan.cost.loading * plan.cost.load_pace
             lead = max(0, lead - plan.cost.loading) if stage.root.unit == "dma" else idle
         return plans
 

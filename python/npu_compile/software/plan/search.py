@@ -11,14 +11,16 @@ from npu_compile.software.plan.footprint import Footprint
 from npu_compile.software.plan.job_cost import JobModel, ceil_div
 from npu_compile.software.plan.jobs import AXES, Array, job_options, may_reorder, port_of, widths
 from npu_compile.software.plan.layout import Buffering, Homes, Label, Layout, Tiling, packed_order
-from npu_compile.software.plan.stage_cost import TOO_DEEP, StageCost, stage_cost
+from npu_compile.software.plan.stage_cost import StageCost, StageModel
 from npu_compile.software.plan.stages import Stage
 from npu_compile.software.plan.tasks import Task, Use
+from npu_compile.software.plan.tile_work import TOO_DEEP
 
 # Among tilings that are about as fast, these prefer less traffic and a smaller footprint.
 TRAFFIC_WEIGHT = 0.05
 BYTE_WEIGHT = 0.0005
 TOO_LARGE = 1e12
+PACKED_B = 0.95  # weights on `b` can be packed into runs that keep step with the DMA
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ def array_cycles(task: Task, array: Array, npu: Npu) -> float:
     strides = [_packed(task, use, array, npu).strides for use in task.uses]
     ports = [port_of(task, use, array, npu) for use in task.uses]
     jobs = job_options(task, task.bounds, strides, array, npu)
-    return min(JobModel(job, task, npu, banks=False).cycles(ports) for job in jobs)
+    cycles = min(JobModel(job, task, npu, banks=False).cycles(ports) for job in jobs)
+    on_b = (use for use, port in zip(task.uses, ports, strict=True) if port.row_axis == "depth")
+    return cycles * (PACKED_B if any(use.buffer.data is not None for use in on_b) else 1)
 
 
 def _packed(task: Task, use: Use, array: Array, npu: Npu) -> Access:
@@ -62,7 +66,7 @@ def _packed(task: Task, use: Use, array: Array, npu: Npu) -> Access:
 
 
 class Search:
-    """Goes downhill from the largest tile and from the smallest, one choice at a time."""
+    """Goes downhill from the largest tile and from a few small ones, one choice at a time."""
 
     def __init__(
         self, stage: Stage, homes: Homes, npu: Npu, pins: Pins, room: int, lead: float
@@ -90,22 +94,33 @@ class Search:
         whole = tuple(self.pins.tile.get(loop, bound) for loop, bound in enumerate(root.bounds))
         start = Tiling(whole, tuple(order), 2, asked, self.pins.compute_at)
         found = self._downhill(start)
-        if found.layout.loops or not found.works:
-            small = [
-                min(self.granules[n], size) if n in self.free else size
-                for n, size in enumerate(whole)
-            ]
-            found = min(found, self._downhill(self._with_tile(start, small)), key=lambda p: p.score)
-        return found
+        if not found.layout.loops and found.works:
+            return found
+        small = [
+            min(self.granules[n], size) if n in self.free else size for n, size in enumerate(whole)
+        ]
+        deep = [whole[n] if n in root.reduced else 2 * size for n, size in enumerate(small)]
+        deep = [min(size, most) for size, most in zip(deep, whole, strict=True)]
+        starts = [self._with_tile(start, small), self._with_tile(start, deep)]
+        starts.append(self._reusing(self._plan(starts[-1])))
+        return min([found, *map(self._downhill, starts)], key=lambda plan: plan.score)
+
+    def _reusing(self, plan: Plan) -> Tiling:
+        """With every input kept for the outer loops that it stands still on."""
+        tiling = plan.layout.tiling
+        for held in plan.layout.held:
+            if held.role == "in" and any(not held.origin.strides[n] for n in held.counted):
+                tiling = self._toggled(tiling, held.label, "reuse")
+        return tiling
 
     def _plan(self, tiling: Tiling) -> Plan:
         if tiling not in self.plans:
             layout = Layout(self.stage, tiling, self.homes, self.npu)
             if layout.bytes > self.room:
-                cost = StageCost(0, 0, 0, 0)
+                cost = StageCost()
                 score = TOO_DEEP**2 * layout.bytes
             else:
-                cost = stage_cost(layout, self.lead)
+                cost = StageModel(layout, self.lead).cost()
                 traffic = cost.loading + cost.storing
                 score = cost.cycles + TRAFFIC_WEIGHT * traffic + BYTE_WEIGHT * layout.bytes
             self.plans[tiling] = Plan(layout, cost, score)

@@ -4,169 +4,162 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from math import gcd, prod
+from math import prod
 
-from npu_compile.software.plan.footprint import dot
-from npu_compile.software.plan.job_cost import (
-    JobModel,
-    levels_in_hardware,
-    transfer_cycles,
-    transfer_levels,
-)
-from npu_compile.software.plan.jobs import Job, Level, fits_the_loops, job_options, port_of
-from npu_compile.software.plan.layout import Held, Layout, is_on_chip
+from npu_compile.description import Unit
+from npu_compile.software import timing
+from npu_compile.software.plan.job_cost import JobModel, levels_in_hardware
+from npu_compile.software.plan.jobs import Level, port_of
+from npu_compile.software.plan.layout import Held, Layout
 from npu_compile.software.plan.tasks import Task
-from npu_compile.software.timing import (
-    CORE_PER_LEVEL,
-    CORE_PER_STREAM,
-    CORE_PER_TRANSFER,
-    ENGINE_LATENCY,
-    TRANSFER_LATENCY,
-)
-
-TOO_DEEP = 1e15  # the cost of a job that the hardware's loops cannot count
+from npu_compile.software.plan.tile_work import best_job, held_transfer, task_transfer
 
 
 @dataclass(frozen=True)
 class StageCost:
-    cycles: float
-    loading: float  # of those, how long DMA in is busy
-    storing: float
-    computing: float
+    cycles: float = 0
+    loading: float = 0  # beats of DMA in
+    storing: float = 0
+    urgent: bool = False  # loads go before the engines at the banks
+    # The factors by which bank conflicts slow each side.
+    load_pace: float = 1
+    store_pace: float = 1
+    job_pace: float = 1
 
 
-def best_job(layout: Layout, number: int, phase: Task, tile: Sequence[int]) -> tuple[Job, float]:
-    npu, array = layout.npu, layout.stage.arrays[number]
-    sizes = layout.sizes(number, tile)
-    strides = tuple(placed.strides for placed in layout.streams(number, phase))
-    key = (sizes, strides, array)
-    if key not in phase.jobs:
-        ports = [port_of(phase, use, array, npu) for use in phase.uses]
-        costs = [
-            (job, JobModel(job, phase, npu).cycles(ports))
-            if fits_the_loops(job, npu)
-            else (job, TOO_DEEP * prod(sizes))
-            for job in job_options(phase, sizes, strides, array, npu)
-        ]
-        phase.jobs[key] = min(costs, key=lambda both: both[1])
-    return phase.jobs[key]
+@dataclass(frozen=True)
+class Traffic:
+    held: Held
+    count: int
+    beats: float  # of all its transfers
+    first: float  # of the first
 
 
-def held_transfer(layout: Layout, held: Held, tile: Sequence[int]) -> tuple[list[Level], float]:
-    """The levels, with strides in the scratchpad and in main memory, and the cycles."""
-    lows, counts = held.footprint.box(layout.sizes(held.task, tile))
-    if held.buffer.data is not None:  # packed just as it is held
-        length = dot(held.layout.strides, [n - 1 for n in counts]) + 1
-        levels, aligned = [Level(length, (1, 1))], 0
-    else:
-        levels = transfer_levels(counts, held.layout.strides, held.footprint.strides, layout.npu)
-        steps = (held.origin.strides[loop] * layout.tiling.tile[loop] for loop in layout.loops)
-        aligned = gcd(held.origin.offset + dot(held.footprint.strides, lows), *steps)
-    return levels, transfer_cycles(levels, held.buffer.item, 1, aligned, layout.npu)
+class StageModel:
+    def __init__(self, layout: Layout, lead: float) -> None:
+        """`lead`: for how long DMA in was idle before the stage, and could fetch its constants."""
+        self.layout, self.npu, self.lead = layout, layout.npu, lead
+        self.latency = self.npu.memory.latency + timing.TRANSFER_LATENCY
+        self.busy: Counter[str] = Counter()
+        self.jobs = 0
+        self.one_tile = 0.0  # from a tile's first job to the end of its last
+        self.setting_up = 0.0  # the core's cycles before the first job
+        self.words = 0.0  # that the engines read and write in a cycle
+        self.scattered = 0.0  # the share of them that cannot fall into step with the DMA
+        for number, task in enumerate(layout.stage.tasks):
+            if task.unit == "dma":
+                self._add_transfers()
+            else:
+                self._add_jobs(number, task)
+        self.traffic = [self._traffic(held) for held in layout.held if held.role != "local"]
+        self.computing = max(self.busy["vector"], self.busy["matrix"])
 
+    def cost(self) -> StageCost:
+        ways = (False, True) if self.computing and self.busy["in"] else (False,)
+        return min(map(self._cost, ways), key=lambda cost: cost.cycles)
 
-def task_transfer(layout: Layout, tile: Sequence[int]) -> tuple[list[Level], float, bool]:
-    """For a copy or a fill: levels (target, source), cycles, and whether it goes out."""
-    task = layout.stage.root
-    *sources, target = layout.streams(0, task)
-    strides = sources[0].strides if sources else target.strides
-    levels = transfer_levels(layout.sizes(0, tile), target.strides, strides, layout.npu)
-    outward = not isinstance(target.where, Held) and not is_on_chip(target.where, layout.homes)
-    far = sources[0] if sources and not outward else target
-    aligned = gcd(
-        far.origin.offset, *(far.origin.strides[n] * layout.tiling.tile[n] for n in layout.loops)
-    )
-    item = task.writes[0].buffer.item
-    return (
-        levels,
-        transfer_cycles(levels, item, int(far is not target), aligned, layout.npu),
-        outward,
-    )
+    def _cost(self, urgent: bool) -> StageCost:
+        busy, latency, scratchpad = self.busy, self.latency, self.npu.scratchpad
+        beat = self.npu.memory.bus_bits / 8 / scratchpad.word_bytes / scratchpad.banks
+        lost = busy["in"] * beat * timing.URGENT_COST * max(0.05, self.scattered)
+        computing = self.computing + (lost if urgent else 0)
+        # A beat that meets the engines at any of its banks is tried again.
+        tries = 1 + min(timing.MOST_RETRIES, beat * self.words)
 
+        def pace(beats: float) -> float:
+            return min(tries, 1 + computing * (1 - 1 / tries) / beats) if beats else 1
 
-def stage_cost(layout: Layout, lead: float) -> StageCost:
-    """`lead`: for how long DMA in was idle before the stage, and could fetch its constants."""
-    npu, tile = layout.npu, layout.tiling.tile
-    latency = npu.memory.latency + TRANSFER_LATENCY
-    busy: Counter[str] = Counter()
-    one_tile, jobs, setting_up = _add_tasks(layout, busy)
-    computing = max(busy["vector"], busy["matrix"])
-    first = {"constant": 0.0, "in": 0.0, "out": 0.0}
-    stalls, rounds = 0.0, [0.0]
-    for held in (held for held in layout.held if held.role != "local"):
-        total, count = 0.0, 0
+        paces = {"in": 1 if urgent else pace(busy["in"]), "out": pace(busy["out"])}
+        first: Counter[str] = Counter()
+        for each in self.traffic:
+            first["constant" if each.held.buffer.data is not None else each.held.role] += each.first
+        hidden = min(self.lead, first["constant"])
+        waits = latency * (busy["in"] > hidden)
+        before = max(first["in"] + first["constant"] - hidden + waits, self.setting_up - self.lead)
+        after = first["out"] + latency * bool(busy["out"])
+        stalls = sum(self._stall(each, paces[each.held.role], computing) for each in self.traffic)
+        rounds = (self._round(each, paces, computing) for each in self.traffic)
+        steady = max(computing + stalls, busy["core"], *rounds)
+        cycles = max(
+            before + steady + timing.ENGINE_LATENCY + after,
+            busy["in"] * paces["in"] - hidden + latency + self.one_tile + after,
+            before + self.one_tile + busy["out"] * paces["out"] + latency * bool(busy["out"]),
+        )
+        slowed = computing / self.computing if self.computing else 1
+        return StageCost(cycles, busy["in"], busy["out"], urgent, paces["in"], paces["out"], slowed)
+
+    def _stall(self, traffic: Traffic, pace: float, computing: float) -> float:
+        """How long the engines wait for an operand's later tiles."""
+        held, one = traffic.held, pace * traffic.beats / traffic.count
+        waits = [0.0]
+        if held.buffering.buffers == 1 and held.slots < traffic.count:
+            waits.append(one + self.latency + timing.ENGINE_LATENCY)
+        if held.role == "in" and computing:
+            job, layout = computing / self.jobs, self.layout
+            # The core queues a load only so many jobs ahead.
+            waits.append(one + self.latency - self.npu.queue_depths[Unit.VECTOR] * job)
+            if held.buffering.reuse:  # the tiles that are kept all come in the first pass
+                passes = prod(layout.trips[loop] for loop in layout.loops[: held.level])
+                waits.append(one - computing / passes)
+        return max(waits) * (traffic.count - 1)
+
+    def _round(self, traffic: Traffic, paces: dict[str, float], computing: float) -> float:
+        """A slot is filled, used and only then free: the stage cannot go faster than its slots."""
+        held, buffers = traffic.held, traffic.held.buffering.buffers or 1
+        if held.slots >= traffic.count or buffers == 1:
+            return 0
+        beside = [t for t in self.traffic if (t.held.role, t.held.level) == (held.role, held.level)]
+        moving = paces[held.role] * sum(each.beats for each in beside)
+        delays = traffic.count * (self.latency + timing.ENGINE_LATENCY)
+        return (max(computing, self.busy["dma"]) + moving + delays) / buffers
+
+    def _traffic(self, held: Held) -> Traffic:
+        layout, beats, count = self.layout, 0.0, 0
         for times, sizes in _tiles(layout, held.counted):
             levels, cycles = held_transfer(layout, held, sizes)
-            total, count = total + times * cycles, count + times
-            busy["core"] += times * _core_transfers(levels, layout)
-        busy[held.role] += total
-        first["constant" if held.buffer.data is not None else held.role] += held_transfer(
-            layout, held, tile
-        )[1]
-        # A slot is refilled, or emptied, only after the jobs that use it.
-        buffers = held.buffering.buffers or 1
-        if held.slots >= count:
-            turn = 0.0
-        elif buffers == 1:
-            turn = total / count + latency + ENGINE_LATENCY
-        else:
-            turn = 0.0
-            rounds.append(
-                (max(computing, busy["dma"]) + total + count * (latency + ENGINE_LATENCY)) / buffers
-            )
-        if held.role == "in" and computing:  # the core queues a load only two jobs ahead
-            turn = max(turn, total / count + latency - npu.queue_depths[2] * computing / jobs)
-        stalls += turn * (count - 1)
-    hidden = min(lead, first["constant"])
-    waits = first["in"] or first["constant"] > hidden or busy["in"]
-    before = max(
-        first["in"] + first["constant"] - hidden + latency * bool(waits), setting_up - lead
-    )
-    after = first["out"] + latency * bool(busy["out"])
-    cycles = max(
-        before + max(computing + stalls, *rounds, busy["core"]) + ENGINE_LATENCY + after,
-        busy["in"] - hidden + latency + one_tile + after,
-        before + one_tile + busy["out"] + latency * bool(busy["out"]),
-    )
-    return StageCost(cycles, busy["in"], busy["out"], computing)
+            beats, count = beats + times * cycles, count + times
+            self.busy["core"] += times * _core_transfers(levels, layout)
+        self.busy[held.role] += beats
+        return Traffic(held, count, beats, held_transfer(layout, held, layout.tiling.tile)[1])
 
+    def _add_transfers(self) -> None:
+        for times, tile in _tiles(self.layout, self.layout.loops):
+            levels, cycles, outward = task_transfer(self.layout, tile)
+            self.busy["out" if outward else "in"] += times * cycles
+            self.busy["dma"] += times * cycles
+            self.busy["core"] += times * _core_transfers(levels, self.layout)
+            self.jobs += times
 
-def _add_tasks(layout: Layout, busy: Counter[str]) -> tuple[float, int, float]:
-    """Adds the tasks' own work. Returns a tile's latency, the jobs, and the core's first cycles."""
-    stage, npu = layout.stage, layout.npu
-    whole = not any(loop in stage.root.reduced for loop in layout.loops)
-    one_tile, jobs, setting_up = 0.0, 0, 0.0
-    for number, task in enumerate(stage.tasks):
-        if task.unit == "dma":
-            for times, tile in _tiles(layout, layout.loops):
-                levels, cycles, outward = task_transfer(layout, tile)
-                busy["out" if outward else "in"] += times * cycles
-                busy["dma"] += times * cycles
-                busy["core"] += times * _core_transfers(levels, layout)
-                jobs += times
-            continue
+    def _add_jobs(self, number: int, task: Task) -> None:
+        layout, stage, npu = self.layout, self.layout.stage, self.npu
+        whole = not any(loop in stage.root.reduced for loop in layout.loops)
         phase = task if whole or task is not stage.root else task.phases[False, True]
         engine = npu.matrix if task.unit == "matrix" else npu.vector
-        drain = ENGINE_LATENCY + (engine.stages if engine else 0)
+        drain = timing.ENGINE_LATENCY + (engine.stages if engine else 0)
         # A job that reads what the one before it wrote cannot overlap with it.
-        gap = drain if len(stage.tasks) > 1 or not whole else 1
+        gap = drain if len(stage.tasks) > 1 or not whole else timing.JOB_GAP
+        job, cycles = best_job(layout, number, phase, layout.tiling.tile)
+        shape = timing.CORE_PER_LEVEL * len(job.levels) * (len(phase.uses) + len(task.parts))
+        queueing = timing.CORE_PER_STREAM * (len(phase.uses) + len(task.parts))
+        self.one_tile += cycles + drain
+        self.setting_up = self.setting_up or shape + queueing + timing.CORE_PER_TRANSFER * len(
+            layout.held
+        )
+        ports = [port_of(phase, use, stage.arrays[number], npu) for use in phase.uses]
+        in_runs, scattered = JobModel(job, phase, npu).words(ports)
+        self.words = max(self.words, (timing.IN_STEP * in_runs + scattered) / cycles)
+        self.scattered = max(self.scattered, scattered / max(1, in_runs + scattered))
         for times, tile in _tiles(layout, layout.loops[: layout.levels[number]]):
-            job, cycles = best_job(layout, number, phase, tile)
-            busy[task.unit] += times * (cycles + gap)
-            if len(task.parts) > 1 and any(t.unit == "vector" for t in stage.tasks):
-                busy["vector"] += times * cycles
-            shape = CORE_PER_LEVEL * len(job.levels) * (len(phase.uses) + 1)
-            per_tile = CORE_PER_STREAM * (len(phase.uses) + len(task.parts))
-            busy["core"] += times * (per_tile + (shape if len(stage.tasks) > 1 else 0))
-            jobs += times
-        one_tile += best_job(layout, number, phase, layout.tiling.tile)[1] + drain
-        setting_up = setting_up or shape + per_tile + CORE_PER_TRANSFER * len(layout.held)
-    return one_tile, jobs, setting_up
+            cycles = best_job(layout, number, phase, tile)[1]
+            for part in task.parts:
+                self.busy[part.unit] += times * (cycles + gap)
+            self.busy["core"] += times * (queueing + (shape if len(stage.tasks) > 1 else 0))
+            self.jobs += times
 
 
 def _core_transfers(levels: Sequence[Level], layout: Layout) -> int:
     looped = levels[levels_in_hardware(levels, layout.npu) :]
-    return CORE_PER_TRANSFER * prod(level.bound for level in looped)
+    return timing.CORE_PER_TRANSFER * prod(level.bound for level in looped)
 
 
 def _tiles(layout: Layout, loops: Sequence[int]) -> Iterator[tuple[int, list[int]]]:
