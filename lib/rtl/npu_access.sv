@@ -13,6 +13,7 @@ module npu_access
   input  logic             valid_i,
   output logic             done_o,
   input  logic             urgent_i,
+  input  logic             ahead_i,
   input  addr_t            address_i,
   input  logic [Bytes-1:0] strobes_i,
   output logic [Words-1:0] granted_o,  // in this cycle, counted from the first word
@@ -34,6 +35,7 @@ module npu_access
 
   assign request_o = '{
     urgent: urgent_i,
+    ahead: ahead_i,
     write: Write,
     line: address_i[AddrBits-1-:LineBits],
     first: first,

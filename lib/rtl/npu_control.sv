@@ -63,6 +63,7 @@ module npu_control
   assign bank = addr_q[3+:BankBits];
   assign request_o = '{
     urgent: 1'b0,
+    ahead: 1'b0,
     write: we_q,
     line: addr_q[AddrBits-1-:LineBits],
     first: '0,

@@ -76,13 +76,16 @@ module npu_fabric
   banks_t grants[Ports];
   write_t writes[Sources];
   word_t words[Banks];
+  logic favour_results, favour_vector;
 
   npu_scratchpad u_scratchpad (
     .clk_i,
-    .requests_i(requests),
-    .grants_o  (grants),
-    .writes_i  (writes),
-    .words_o   (words)
+    .favour_results_i(favour_results),
+    .favour_vector_i (favour_vector),
+    .requests_i      (requests),
+    .grants_o        (grants),
+    .writes_i        (writes),
+    .words_o         (words)
   );
 
   store_t store;
@@ -286,6 +289,8 @@ module npu_fabric
       .drain_group_o   (matrix_drain_group_o),
       .drain_entry_o   (matrix_drain_entry_o),
       .group_i         (matrix_group_i),
+      .favour_results_o(favour_results),
+      .favour_vector_o (favour_vector),
       .requests_o      (engine_requests),
       .grants_i        (engine_grants),
       .write_o         (writes[SourceResult]),
@@ -297,6 +302,7 @@ module npu_fabric
     assign {matrix_settings_o, matrix_step_o, matrix_depths_o, matrix_a_o, matrix_b_o} = '0;
     assign {matrix_load_rows_o, matrix_load_entry_o, matrix_initial_o} = '0;
     assign {matrix_drain_group_o, matrix_drain_entry_o, handover_valid, handover} = '0;
+    assign {favour_results, favour_vector} = '0;
     assign unused = ^{matrix_group_i, handover_ready};
   end
 

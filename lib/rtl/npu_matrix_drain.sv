@@ -8,6 +8,7 @@ module npu_matrix_drain
 
   // The last step of a reduction claims an entry, and has filled it when it leaves the array.
   output logic                 room_o,
+  output logic                 busy_o,  // some entry is claimed
   output logic [EntryBits-1:0] entry_o,
   input  logic                 claim_i,
   input  count_t               rows_i,
@@ -43,7 +44,7 @@ module npu_matrix_drain
   block_t block;
   fill_t filled_q;
   count_t row_q, column_q, next_row, next_column;
-  logic handover, piece_room, step, ends_row, drained, unused_claimed;
+  logic handover, piece_room, step, ends_row, drained;
 
   npu_fifo #(
     .Width($bits(block_t)),
@@ -54,7 +55,7 @@ module npu_matrix_drain
     .valid_i(claim_i),
     .ready_o(room_o),
     .data_i ({rows_i, columns_i, ends_job_i}),
-    .valid_o(unused_claimed),
+    .valid_o(busy_o),
     .ready_i(drained),
     .data_o (block)
   );

@@ -33,6 +33,10 @@ module npu_matrix_engine
   output logic [EntryBits-1:0]                             drain_entry_o,
   input  logic [LaneRows*BlockColumns*AccumulatorBits-1:0] group_i,
 
+  // The results do not drain as fast as they come, so their ports should win conflicts.
+  output logic     favour_results_o,
+  output logic     favour_vector_o,
+
   // The rows of `a`, those of `b`, the result and the initial values.
   output request_t requests_o[BlockRows+BlockDepth+2],
   input  banks_t   grants_i  [BlockRows+BlockDepth+2],
@@ -299,7 +303,7 @@ module npu_matrix_engine
   banks_t result_grant[1];
   write_t result_write[1];
   logic [BlockColumns*AccumulatorBits-1:0] row;
-  logic row_valid, row_ready, to_vector;
+  logic row_valid, row_ready, to_vector, draining;
 
   assign requests_o[BlockRows+BlockDepth] = result_request[0];
   assign result_grant[0] = grants_i[BlockRows+BlockDepth];
@@ -309,6 +313,7 @@ module npu_matrix_engine
     .clk_i,
     .rst_ni,
     .room_o     (has_room),
+    .busy_o     (draining),
     .entry_o    (result_entry),
     .claim_i    (traces[0].last),
     .rows_i     (position.counts[AxisRow]),
@@ -327,6 +332,14 @@ module npu_matrix_engine
     .handover_ready_i,
     .handover_o
   );
+
+  // Judged each time that a group of interleaved reductions ends: is the last group still there?
+  always_ff @(posedge clk_i or negedge rst_ni) begin
+    if (!rst_ni) favour_results_o <= 1'b0;
+    else if (traces[0].last && position.slot == '0) favour_results_o <= draining;
+  end
+
+  assign favour_vector_o = favour_results_o && draining && to_vector;
 
   npu_writer #(
     .Mover       (MatrixMovers[Result]),

@@ -50,6 +50,7 @@ package npu_pkg;
   // Words from a window that starts at bank `first` of `line` and wraps into the next line.
   typedef struct packed {
     logic   urgent;
+    logic   ahead;  // its reader has a beat to spare
     logic   write;
     line_t  line;
     bank_t  first;

@@ -26,6 +26,7 @@ module npu_read_port
   input  word_t              words_i[Banks]
 );
 
+  localparam int unsigned Latency = 2;  // cycles from a beat's last access until it can be taken
   localparam int unsigned Words = (Bytes + 14) / 8;
   localparam int unsigned Block = block_bytes(Bytes);
   localparam int unsigned BlockBits = $clog2(Block);
@@ -50,6 +51,7 @@ module npu_read_port
     .valid_i  (active),
     .done_o   (ready_o),
     .urgent_i,
+    .ahead_i  (promised_q > fill_t'(Latency)),
     .address_i,
     .strobes_i,
     .granted_o(granted),

@@ -3,10 +3,17 @@
 // Each bank goes to the lowest-numbered port that wants it, after any urgent one; so a port may
 // get only some of its words. A port that wants the very word that the port before it is reading
 // gets it too. Every bank's output is on `words_o` in the cycle after the grant.
+//
+// The matrix engine's operands come first, since nothing can make up a cycle that they lose. But a
+// row that is ahead gives way to those that are not, and to the ports that drain the engine's
+// results while these are what holds it back.
 module npu_scratchpad
   import npu_params_pkg::*, npu_pkg::*;
 (
   input  logic     clk_i,
+
+  input  logic     favour_results_i,
+  input  logic     favour_vector_i,
 
   input  request_t requests_i[Ports],
   output banks_t   grants_o  [Ports],
@@ -29,7 +36,7 @@ module npu_scratchpad
   npu_stall u_stall_odd (.clk_i, .stall_o(stall[1]));
 
   // One bit for each bank. `winner` and `source` hold numbers, one binary digit in each element.
-  banks_t urgent, taken, writing, next_line;
+  banks_t urgent, pressing, taken, writing, next_line;
   banks_t winner[PortBits], source[SourceBits];
 
   always_comb begin
@@ -41,6 +48,14 @@ module npu_scratchpad
       if (requests_i[p].urgent) urgent |= requests_i[p].banks;
     end
 
+    pressing = '0;
+    for (int p = PortA; p < int'(PortDmaIn); p++) begin
+      if (p < int'(PortResult) ? !requests_i[p].ahead :
+          p < int'(PortVector) ? favour_results_i : favour_vector_i) begin
+        pressing |= requests_i[p].banks;
+      end
+    end
+
     {taken, writing, next_line, read_here, read_next, line} = '0;
     for (int k = 0; k < PortBits; k++) winner[k] = '0;
     for (int k = 0; k < SourceBits; k++) source[k] = '0;
@@ -48,6 +63,7 @@ module npu_scratchpad
     for (int unsigned p = 0; p < Ports; p++) begin
       won = requests_i[p].banks & ~taken & ~{(Banks / 2) {stall}};
       if (!requests_i[p].urgent) won &= ~urgent;
+      if (int'(p) < int'(PortResult) && requests_i[p].ahead) won &= ~pressing;
       wrapped = ~({Banks{1'b1}} << requests_i[p].first);
 
       taken |= won;

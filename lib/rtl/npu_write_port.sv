@@ -33,6 +33,7 @@ module npu_write_port
     .valid_i,
     .done_o   (ready_o),
     .urgent_i,
+    .ahead_i  (1'b0),
     .address_i,
     .strobes_i,
     .granted_o(unused_granted),
