@@ -86,7 +86,7 @@ def compile_to(request: Request, phase: str) -> str:
     raise CompileError(f"with these flags, the phase '{phase}' does not run")
 
 
-class _Stop(Exception):  # noqa: N818
+class _Stop(Exception):
     """Carries the IR that `--compile-to` asks for out of the flow."""
 
 
@@ -157,7 +157,10 @@ class _Flow:
             hardware = generate(
                 pes, architecture, self.folder / "hw", firtool=request.firtool, prove=request.prove
             )
-        self.report.proofs = [Proof(kernel=name, status=status) for name, status in hardware.proofs]
+        self.report.proofs = [
+            Proof.model_validate({"kernel": name, "status": status})
+            for name, status in hardware.proofs
+        ]
         self._check_proofs()
         return hardware.description
 

@@ -6,6 +6,7 @@ NAME = "npu.name"  # what reports and schedules call the operation
 FUSED = "npu.fused"  # the names of the operations fused into it
 UNIT = "npu.unit"  # "vector", "matrix", "dma" or "core"
 REASON = "npu.reason"  # why it runs there
+WORK = "npu.work"  # its iterations, before the planner adds any that change nothing
 SETTINGS = "npu.settings"  # how the PE computes its body
 ARRAY = "npu.array"  # which of its loops are spread over the array
 QUEUE = "npu.queue"  # on a job: the number of the queue that takes it

@@ -19,7 +19,7 @@ def read_expression(expr: ir.AffineExpr, dims: Sequence[Access], bounds: Sequenc
     """`expr` over loops of `bounds`, where its dimension `d` stands for `dims[d]`."""
     loops = len(bounds)
     if isinstance(expr, ir.AffineDimExpr):
-        return dims[expr.position]
+        return dims[int(expr.position)]
     if isinstance(expr, ir.AffineConstantExpr):
         return Access.fixed(expr.value, loops)
     if not isinstance(expr, ir.AffineBinaryExpr):

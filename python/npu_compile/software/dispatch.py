@@ -9,7 +9,6 @@ from npu_compile.description import Npu
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.passes import Pass
-from npu_compile.errors import CompileError
 from npu_compile.frontend.contraction import as_contraction
 from npu_compile.frontend.fuse import fuse
 from npu_compile.frontend.graph import Graph, Node
@@ -66,12 +65,7 @@ class Dispatch(Pass):
                 f"the schedule gives '{node.name}' to the {intent.unit} unit, which cannot run it"
             )
             raise error_at(node.op, message, "choose another unit, or leave the choice out")
-        try:
-            return write_pieces(nest, self.npu.vector, node.name, fused, self.strict)
-        except CompileError as refusal:
-            raise (
-                refusal if refusal.location else error_at(node.op, refusal.message, refusal.remedy)
-            )
+        return write_pieces(nest, self.npu.vector, node.name, fused, self.strict)
 
     def _one_job(self, node: Node, intent: Intent) -> Placement | None:
         nest = with_index_tables(node.nest)

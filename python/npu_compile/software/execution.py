@@ -84,7 +84,8 @@ def executed(items: list[Item], steps: Steps) -> Iterator[Site | Unknown]:
     """Keeps `steps` up to date for each item that it yields."""
     for item in items:
         if isinstance(item, Loop):
-            for steps[item.variable] in item.steps:
+            for step in item.steps:
+                steps[item.variable] = step
                 yield from executed(item.body, steps)
         elif isinstance(item, Guard):
             if item.condition(steps):
@@ -213,7 +214,7 @@ _ARITHMETIC: dict[type, Callable[[int, int], int]] = {
 
 def _expression(expr: ir.AffineExpr, dims: list[Known]) -> Known | None:
     if isinstance(expr, ir.AffineDimExpr):
-        return dims[expr.position]
+        return dims[int(expr.position)]
     if isinstance(expr, ir.AffineConstantExpr):
         constant = int(expr.value)
         return lambda _: constant

@@ -7,7 +7,8 @@ from torch_mlir import ir
 
 from npu_compile.description import VectorEngine
 from npu_compile.dialects import marks
-from npu_compile.errors import CompileError
+from npu_compile.dialects.base import source_location
+from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.access import Access
 from npu_compile.frontend.contraction import cut, fed_to_accumulators
 from npu_compile.frontend.nest import Nest, Operand, copy_nest
@@ -34,6 +35,7 @@ def write_placed(
     marks.put(op, marks.NAME, name)
     marks.put(op, marks.UNIT, placement.unit)
     marks.put(op, marks.REASON, placement.reason)
+    marks.put(op, marks.WORK, nest.size)
     if fused:
         marks.put(op, marks.FUSED, ir.ArrayAttr.get([ir.StringAttr.get(n) for n in fused]))
     if placement.settings:
@@ -113,7 +115,8 @@ def _write_reduction(
     if not computed or vector_settings(engine, tail) is None:
         reason = "the part of its body that updates the accumulators does not fit one job"
         if strict:
-            raise CompileError(f"'{name}' cannot run on this NPU: {reason}", None, _add_it())
+            remedy = "add this operation to --ops and make the NPU again, or leave out --strict"
+            raise CompileError(f"'{name}' cannot run on this NPU: {reason}", _here(), remedy)
         return write_placed(nest, Placement("core", reason), name)
     outputs = tuple(_temporary(nest, kernel.nodes[number].type) for number in computed)
     head = Nest(
@@ -147,21 +150,17 @@ def _missing(piece: Piece) -> str:
     if piece.missing is None:
         return "its results are wider than the NPU's streams"
     what = describe(piece.missing, piece.kernel)
-    return f"this NPU has no unit for {what}" if _buildable(piece) else f"no PE can do {what}"
+    return f"this NPU has no unit for {what}" if has_units(piece.kernel) else f"no PE can do {what}"
 
 
-def _buildable(piece: Piece) -> bool:
-    return has_units(piece.kernel)
-
-
-def _add_it() -> str:
-    return "add this operation to --ops and make the NPU again, or leave out --strict"
+def _here() -> Location | None:
+    return source_location(ir.Location.current)
 
 
 def _refusal(piece: Piece, name: str) -> CompileError:
     remedy = "leave out --strict to run it on the core"
-    if piece.missing and _buildable(piece):
+    if piece.missing and has_units(piece.kernel):
         what = describe(piece.missing, piece.kernel)
         remedy = f"add a linalg operation with {what} to --ops and make the NPU again, or {remedy}"
-    location = piece.missing.location if piece.missing else None
+    location = (piece.missing.location if piece.missing else None) or _here()
     return CompileError(f"'{name}' would run on the core: {_missing(piece)}", location, remedy)

@@ -31,14 +31,14 @@ class Runtime:
         """To the element that lies `offset` elements after a memref's first."""
         item = element_bytes(value.type.element_type)
         start = value.type.get_strides_and_offset()[1]
-        cast = defining_op(value)
+        maker = defining_op(value)
+        cast = maker.opview if maker and maker.name == "memref.reinterpret_cast" else None
         if start != DYNAMIC:
             elements = self.number(start + offset)
         else:
-            own = cast and cast.name == "memref.reinterpret_cast"
-            index = cast.opview.offsets[0] if own else memref.ExtractStridedMetadataOp(value).offset
+            index = cast.offsets[0] if cast else memref.ExtractStridedMetadataOp(value).offset
             elements = arith.addi(arith.index_cast(self.word, index), self.number(offset))
-        base = cast.operands[0] if cast and cast.name == "memref.reinterpret_cast" else value
+        base = cast.source if cast else value
         address = arith.index_cast(self.word, memref.extract_aligned_pointer_as_index(base))
         address = arith.addi(address, arith.muli(elements, self.number(item)))
         return llvm.inttoptr(llvm.PointerType.get(), address)
@@ -66,5 +66,5 @@ def constant_bits(value: ir.Value) -> int | None:
     """Of an integer constant."""
     op = defining_op(value)
     if op and op.name == "arith.constant" and isinstance(value.type, ir.IntegerType):
-        return int(op.attributes["value"].value) % (1 << value.type.width)
+        return int(op.attributes["value"].value) % (1 << int(value.type.width))
     return None

@@ -166,7 +166,7 @@ class EngineJob:
         if _made_by(value, "stream.channel"):
             call("npu_ssr_handover", mover)
             return
-        if not _made_by(value, "stream.strided"):
+        if isinstance(value, int) or not _made_by(value, "stream.strided"):
             call("npu_ssr_constant", mover, *self.runtime.halves(value))
             return
         walked = value.owner.operation

@@ -54,7 +54,7 @@ def _values(op: ir.Operation) -> dict[Key, set[object]]:
 
 
 def _thin(block: ir.Block, state: State, steady: set[Key]) -> None:
-    """`steady`: the keys that have one value in the whole of the loop that `block` is the body of."""
+    """`steady`: the keys that have one value throughout the loop whose body is `block`."""
     first_only: list[ir.Operation] = []
     for op in [each.operation for each in block.operations]:
         if written := _written(op):

@@ -55,7 +55,9 @@ def root_of(value: ir.Value) -> ir.Value | None:
 
 def argument_mark(value: ir.Value | None, key: str) -> int | None:
     """An integer attribute of a function's argument."""
-    function = _function_of(value) if isinstance(value, ir.BlockArgument) else None
+    if value is None or not isinstance(value, ir.BlockArgument):
+        return None
+    function = _function_of(value)
     if function is None or "arg_attrs" not in function.attributes:
         return None
     attributes = function.attributes["arg_attrs"][value.arg_number]

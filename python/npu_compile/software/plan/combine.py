@@ -122,12 +122,12 @@ def _borders(fill: Task, writer: Task) -> list[Task] | None:
         gaps.append((low + reach, [(1, stride - reach), (stride, bound - 1), *loops[number + 1 :]]))
         reach += stride * (bound - 1)
     gaps.append((high + 1, [(1, last - high)]))
-    tasks = []
+    tasks: list[Task] = []
     for start, box in (gap for gap in gaps if gap[1][0][1]):
         strides, bounds = zip(*reversed(box), strict=True)
         output = Operand[Source](whole.buffer, Access(start, strides).within(bounds))
-        border = nest.with_accesses(lambda _, rank=len(box): Access.fixed(0, rank))
-        border = replace(border, bounds=bounds, outputs=(output,))
+        inputs = tuple(replace(o, access=Access.fixed(0, len(box))) for o in nest.inputs)
+        border = replace(nest, bounds=bounds, inputs=inputs, outputs=(output,))
         part = replace(fill.main, name=f"{fill.name}/{len(tasks) + 1}", nest=border)
         tasks.append(replace(fill, parts=(part,)))
     return tasks

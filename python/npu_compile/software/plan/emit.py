@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
+from functools import partial
+from itertools import pairwise, product
 from math import prod
 
 import numpy as np
@@ -50,7 +51,7 @@ class StageWriter:
             size, element = held.slots * held.size, held.buffer.element
             self.bases[held] = symbols.scratchpad(addresses[held], size, element), 0
             if held.buffer.data is not None:
-                self.packed[held] = symbols.constant(self._packed(held), element)
+                self.packed[held] = symbols.constant(self._packed(held, held.buffer.data), element)
         direct = [p.where for p in self.layout.placed.values() if isinstance(p.where, Buffer)]
         moved = [h.buffer for h in self.layout.held if h.role != "local" and h not in self.packed]
         for buffer in dict.fromkeys(direct + moved):
@@ -78,7 +79,7 @@ class StageWriter:
                 self._run(number, tile)
         if level < len(layout.loops):
             for steps, inner in self._segments(layout.loops[level], tile):
-                _repeat(steps, lambda step, t=inner: self._write_step(level, t, step))  # type: ignore[misc]
+                _repeat(steps, partial(self._write_step, level, inner))
         for held in here:
             if held.role == "out":
                 self._move(held, tile)
@@ -96,8 +97,7 @@ class StageWriter:
             cuts.add(1)
         if rest or (reduced and tile.last and len(root.parts) > 1):
             cuts.add(trips - 1)
-        ends = sorted(cuts)
-        for start, stop in zip(ends, ends[1:], strict=False):
+        for start, stop in pairwise(sorted(cuts)):
             sizes = list(tile.sizes)
             sizes[loop] = rest if rest and stop == trips else sizes[loop]
             first = tile.first and not (reduced and start > 0)
@@ -105,7 +105,7 @@ class StageWriter:
             yield range(start, stop), Tile(tuple(sizes), tile.steps, first, last)
 
     def _load(self, held: Held, tile: Tile) -> None:
-        """Tiles that are kept are loaded in the first step of the loops that they stand still on."""
+        """Kept tiles are loaded in the first step of the loops that they stand still on."""
         still = [(1, step) for loop, step in tile.steps.items() if loop not in held.counted]
         later = evaluate(Sum(0, still))
         if isinstance(later, ir.Value):
@@ -224,9 +224,9 @@ class StageWriter:
     def _moving(self, held: Held) -> list[int]:
         return [loop for loop in self.layout.loops if held.origin.strides[loop]]
 
-    def _packed(self, held: Held) -> Bits:
+    def _packed(self, held: Held, data: Bits) -> Bits:
         """A constant's tiles one after another, each just as the scratchpad will hold it."""
-        layout, data, loops = self.layout, held.buffer.data, self._moving(held)
+        layout, loops = self.layout, self._moving(held)
         lengths, item = layout.tiling.tile, held.buffer.item
         tiles = list(product(*(range(layout.trips[loop]) for loop in loops)))
         image = np.zeros((len(tiles), held.size), data.dtype)

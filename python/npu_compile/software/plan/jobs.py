@@ -85,15 +85,14 @@ def arrays(task: Task) -> list[Array]:
     parallel = [loop for loop in nest.parallel if nest.bounds[loop] > 1][::-1]
     if task.unit != "matrix":
         return [Array(columns=loop) for loop in parallel if task.unit == "vector"] or [Array()]
-    depths = [loop for loop in sorted(nest.reduced, reverse=True) if nest.bounds[loop] > 1]
+    summed = [loop for loop in sorted(nest.reduced, reverse=True) if nest.bounds[loop] > 1]
+    depths: list[int | None] = [*(summed if may_reorder(task) else summed[:1])]
     found = []
     for swapped in (False, True) if settings and settings.symmetric else (False,):
         a, b = (nest.inputs[number].access.strides for number in sides(task, swapped))
         rows = [loop for loop in parallel if not b[loop]]
         columns = [loop for loop in parallel if not a[loop]]
-        choices = product(
-            [*rows, None], [*columns, None], (depths if may_reorder(task) else depths[:1]) or [None]
-        )
+        choices = product([*rows, None], [*columns, None], depths or [None])
         found += [Array(m, n, k, swapped) for m, n, k in choices if m is None or m != n]
     return found
 

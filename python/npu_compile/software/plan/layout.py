@@ -281,7 +281,7 @@ def in_home(use: Use, bounds: Sequence[int], homes: Homes) -> Access | None:
         return use.access
     shape = (use.buffer.size // row, row)
     indices = coordinates(use.access, bounds, Access.row_major(shape), shape)
-    return indices and Access(0, (row + padding, 1)).through(indices, len(bounds))
+    return Access(0, (row + padding, 1)).through(indices, len(bounds)) if indices else None
 
 
 def row_loop(task: Task, use: Use, array: Array, npu: Npu) -> tuple[int | None, int]:

@@ -133,7 +133,7 @@ def choose_addresses(
 def _started_early(
     blocks: Mapping[Buffer | Held, Block], stages: Sequence[Stage], room: int
 ) -> dict[Buffer | Held, Block]:
-    """What the DMA writes first gets memory that the stages before do not use, while there is room."""
+    """What the DMA writes first avoids the memory of the stages before, while there is room."""
     live = [0] * len(stages)
     for block in blocks.values():
         for number in range(block.first, block.last + 1):

@@ -24,8 +24,8 @@ def allowed_arrays(schedule: Schedule, task: Task) -> list[Array]:
         raise schedule.refusal(
             task.name,
             f"asks for loops on the array that the {task.unit} unit cannot unroll together",
-            "rows and columns each take a parallel loop that one operand stands still on, and depth "
-            f"a reduction; here: {', '.join(options[:4])}".replace("'", ""),
+            "rows and columns each take a parallel loop that one operand stands still on, and "
+            f"depth a reduction; here: {', '.join(options[:4])}".replace("'", ""),
         )
     return found
 
@@ -169,7 +169,5 @@ def choices_of(layout: Layout, homes: Homes) -> Iterator[tuple[str, Choices]]:
             keys["at"] = None if at is None else f"d{at}"
         for part in task.parts:
             own = {o: OperandChoices(**v) for (name, o), v in operands.items() if name == part.name}
-            yield (
-                part.name,
-                Choices(unit=part.unit, operands=own, **(keys if part is task.main else {})),
-            )
+            fields = (keys if part is task.main else {}) | {"unit": part.unit, "operands": own}
+            yield part.name, Choices.model_validate(fields)

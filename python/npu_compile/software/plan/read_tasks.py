@@ -139,8 +139,7 @@ class TaskReader:
         access = in_memory(value, operand.access, bounds)
         offset = value.type.get_strides_and_offset()[1]
         root = root_of(value)
-        movable = offset == DYNAMIC or root is None
-        if movable or root.type.element_type != element or not _starts_at_zero(root):
+        if root is None or offset == DYNAMIC or not _is_plain(root, element):
             buffer, offset = self._buffer(value, root), 0
         else:
             buffer = self._buffer(root, root)
@@ -170,8 +169,9 @@ def _static(value: ir.Value) -> bool:
     return is_shaped(value) and value.type.has_static_shape
 
 
-def _starts_at_zero(root: ir.Value) -> bool:
-    return _static(root) and root.type.get_strides_and_offset()[1] == 0
+def _is_plain(root: ir.Value, element: ir.Type) -> bool:
+    same = _static(root) and root.type.element_type == element
+    return bool(same and root.type.get_strides_and_offset()[1] == 0)
 
 
 def _captures_a_scalar(nest: Nest[Tensor]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -103,7 +104,7 @@ def in_partial_results(task: Task, npu: Npu, pinned: Callable[[Task], int | None
 def _split(task: Task, loop: int, count: int, npu: Npu) -> list[Task] | None:
     nest, part = task.main.nest, task.main
     parts = separate(nest)
-    identity = parts and reduction_identity(parts.reduce)
+    identity = reduction_identity(parts.reduce) if parts else None
     if parts is None or identity is None or (accumulator := nest.accumulators[0]) is None:
         return None
     gathering = cut(parts.reduce, [1, 0], parts.reduce.results)
@@ -129,7 +130,7 @@ def _split(task: Task, loop: int, count: int, npu: Npu) -> list[Task] | None:
     nests["/gather"] = Nest(kept, frozenset([share]), inputs, split.outputs, (1,), gathering)
     tasks = []
     for suffix, made in nests.items():
-        made = made.with_accesses(lambda access, bounds=made.bounds: access.within(bounds))
+        made = made.with_accesses(partial(Access.within, bounds=made.bounds))
         new = replace(part, name=part.name + suffix, nest=made, shares=0 if suffix else count)
         tasks.append(
             replace(task, parts=(replace(new, settings=settings) if suffix == "/gather" else new,))

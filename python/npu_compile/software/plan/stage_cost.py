@@ -1,6 +1,6 @@
 """An estimate of a stage's cycles, quick enough to compare hundreds of tilings."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -40,7 +40,7 @@ class StageModel:
         """`lead`: for how long DMA in was idle before the stage, and could fetch its constants."""
         self.layout, self.npu, self.lead = layout, layout.npu, lead
         self.latency = self.npu.memory.latency + timing.TRANSFER_LATENCY
-        self.busy: Counter[str] = Counter()
+        self.busy: defaultdict[str, float] = defaultdict(float)
         self.jobs = 0
         self.one_tile = 0.0  # from a tile's first job to the end of its last
         self.setting_up = 0.0  # the core's cycles before the first job
@@ -70,7 +70,7 @@ class StageModel:
             return min(tries, 1 + computing * (1 - 1 / tries) / beats) if beats else 1
 
         paces = {"in": 1 if urgent else pace(busy["in"]), "out": pace(busy["out"])}
-        first: Counter[str] = Counter()
+        first: defaultdict[str, float] = defaultdict(float)
         for each in self.traffic:
             first["constant" if each.held.buffer.data is not None else each.held.role] += each.first
         hidden = min(self.lead, first["constant"])

@@ -56,7 +56,7 @@ class Stage:
     def spans_of(
         self, number: int, spans: dict[int, list[Span]], whole: Sequence[int] = ()
     ) -> list[Span] | None:
-        """What task `number` must compute for its readers' `spans`, over all of the `whole` loops."""
+        """What task `number` computes for its readers' `spans` and all of the `whole` loops."""
         task, loops = self.tasks[number], len(self.root.bounds)
         needs = [
             [

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 from typing import Literal as OneOf
 
 from torch_mlir import ir
@@ -45,7 +45,7 @@ class Unused:
     """An operand that the body does not read."""
 
 
-Source = Buffer | ir.Value | Literal | Handover | Unused
+Source: TypeAlias = Buffer | ir.Value | Literal | Handover | Unused
 
 
 @dataclass(frozen=True)

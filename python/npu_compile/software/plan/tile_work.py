@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import gcd, prod
+from typing import cast
 
 from npu_compile.software.plan.footprint import dot
 from npu_compile.software.plan.job_cost import JobModel, transfer_cycles, transfer_levels
@@ -26,7 +27,7 @@ def best_job(layout: Layout, number: int, phase: Task, tile: Sequence[int]) -> t
             for job in job_options(phase, sizes, strides, array, npu)
         ]
         phase.jobs[key] = min(costs, key=lambda both: both[1])
-    return phase.jobs[key]
+    return cast(tuple[Job, float], phase.jobs[key])
 
 
 def held_transfer(layout: Layout, held: Held, tile: Sequence[int]) -> tuple[list[Level], float]:

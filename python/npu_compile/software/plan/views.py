@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from torch_mlir import ir
 from torch_mlir.dialects import affine, arith, memref
@@ -11,7 +12,7 @@ from npu_compile.frontend.tables import Bits
 from npu_compile.memory_map import SCRATCHPAD_SYMBOL
 from npu_compile.software.views import DYNAMIC
 
-Step = ir.Value | int  # which iteration of a tile loop this is
+Step: TypeAlias = ir.Value | int  # which iteration of a tile loop this is
 
 
 def index(value: int) -> ir.Value:
