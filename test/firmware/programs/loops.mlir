@@ -30,7 +30,7 @@ func.func @loops(%a: tensor<8xi32>, %b: tensor<8xi32>, %n: index)
   return %fib#0, %fib#1, %end#1, %end#2 : tensor<8xi32>, tensor<8xi32>, tensor<8xi32>, tensor<8xi32>
 }
 
-func.func @mix(%x: tensor<8xi32>, %y: tensor<8xi32>) -> tensor<8xi32> {
+func.func private @mix(%x: tensor<8xi32>, %y: tensor<8xi32>) -> tensor<8xi32> {
   %empty = tensor.empty() : tensor<8xi32>
   %sum = linalg.generic {indexing_maps = [#same, #shift, #same], iterator_types = ["parallel"]}
       ins(%x, %y : tensor<8xi32>, tensor<8xi32>) outs(%empty : tensor<8xi32>) {

@@ -97,7 +97,8 @@ def _llvm_text(module: ir.Module, data: Sequence[Data]) -> str:
 
 def _write_data(data: Sequence[Data], work: Path) -> None:
     """Writes data.s, which only names the bytes in data.bin."""
-    lines = []
+    scratchpad = memory_map.SCRATCHPAD_SYMBOL  # defined here, so that users' links need no flag
+    lines = [f".weak {scratchpad}", f".set {scratchpad}, {memory_map.SCRATCHPAD:#x}"]
     with (work / "data.bin").open("wb") as blob:
         for item in data:
             if item.values is None:
@@ -152,7 +153,6 @@ def _link(name: str, work: Path) -> None:
     zig.archive(library, ["code.o", "data.o", *libraries.support_for(work / "code.o")], work)
     zig.link(
         f"--defsym=__memory={memory_map.MAIN_MEMORY:#x}",
-        f"--defsym={memory_map.SCRATCHPAD_SYMBOL}={memory_map.SCRATCHPAD:#x}",
         *("--gc-sections", "--nmagic", "--discard-locals", "-T", libraries.CORE / "link.ld"),
         *(libraries.basics() / "start.o", "main.o", library, "-o", f"sw/{name}.elf"),
         cwd=work,
