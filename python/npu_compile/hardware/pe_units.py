@@ -74,8 +74,10 @@ def _logic(net: Netlist, mode: Modes, width: int, a: Bits, b: Bits) -> Bits:
     a, b = resized(a, width), resized(b, width)
     if len(mode.modes) == 1:
         return net.gate(mode.modes[0], a, b)
-    both, one = net.gate("and", a, b), net.gate("xor", a, b)
-    return net.gate("or", net.masked(both, mode("and", "or")), net.masked(one, mode("or", "xor")))
+    both, some = net.gate("and", a, b), net.gate("or", a, b)
+    if "and" in mode.modes:
+        some = net.gate("or", both, net.masked(some, mode("or", "xor")))
+    return net.gate("and", some, inverted(net.masked(both, mode("xor"))))
 
 
 def _comparator(net: Netlist, mode: Modes, width: int, a: Bits, b: Bits) -> Bits:
@@ -153,6 +155,20 @@ def _counter(net: Netlist, _: Modes, width: int, a: Bits) -> Bits:
     return net.sum([(bit,) for bit in a], width)
 
 
+def _encoder(net: Netlist, _: Modes, width: int, a: Bits) -> Bits:
+    return padded(_lowest_one(net, significant(a))[1], width)
+
+
+def _lowest_one(net: Netlist, bits: Bits) -> tuple[int, Bits]:
+    """Whether there is a one, and if so where the lowest is."""
+    if len(bits) == 1:
+        return bits[0], ()
+    half = 1 << (len(bits) - 1).bit_length() - 1
+    (in_low, low), (in_high, high) = _lowest_one(net, bits[:half]), _lowest_one(net, bits[half:])
+    position = net.mux(in_low, low, padded(high, len(low)))
+    return net.bit("or", in_low, in_high), (*position, in_low ^ 1)
+
+
 UNITS: dict[str, Callable[..., Bits]] = {
     "adder": _adder,
     "multiplier": _multiplier,
@@ -162,4 +178,5 @@ UNITS: dict[str, Callable[..., Bits]] = {
     "shifter": _shifter,
     "divider": _divider,
     "counter": _counter,
+    "encoder": _encoder,
 }

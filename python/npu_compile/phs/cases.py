@@ -30,7 +30,7 @@ class Spelling(KernelBuilder):
 def mode_kernel(mode: str, operands: tuple[int, ...], width: int) -> Kernel:
     """The operation at a width where it is exact, between operands and a result of these widths."""
     inner = width
-    if KINDS[mode] in ("comparator", "shifter", "divider", "counter"):
+    if KINDS[mode] in ("comparator", "shifter", "divider", "counter", "encoder"):
         inner = max(width, operands[0] + (mode in DIVISIONS), operands[-1])
     if mode in SHIFTS:
         inner = max(inner, 1 << operands[1] - 1)  # so that no amount is undefined

@@ -82,8 +82,8 @@ def _multiplier(_: Modes, used: int, a: Shape, b: Shape) -> int:
 
 
 def _logic(modes: Modes, used: int, a: Shape, b: Shape) -> int:
-    # An "and" or an "or" is a gate and, often, an inverter.
-    each = (XOR if "xor" in modes else GATE + 2) + 6 * (len(modes) - 1)
+    alone = XOR if "xor" in modes else GATE + 2  # a gate and, often, an inverter
+    each = alone if len(modes) == 1 else 26 if {"and", "xor"} <= modes else 18
     return each * (used & a.varying & b.varying).bit_count()
 
 
@@ -121,6 +121,10 @@ def _counter(_: Modes, __: int, a: Shape) -> int:
     return 36 * a.active.bit_count()
 
 
+def _encoder(_: Modes, __: int, a: Shape) -> int:
+    return MUX * a.active.bit_count()
+
+
 def _lowest(mask: int) -> int:
     return mask & -mask
 
@@ -134,6 +138,7 @@ _COSTS: dict[str, Callable[..., int]] = {
     "shifter": _shifter,
     "divider": _divider,
     "counter": _counter,
+    "encoder": _encoder,
 }
 
 
@@ -177,4 +182,5 @@ def unit_levels(kind: str, width: int, operands: tuple[int, ...]) -> int:
         "shifter": 2 * operands[-1],
         "divider": (operands[0] + 2) * adder_levels(operands[-1]),
         "counter": 6 * depth,
+        "encoder": 2 * depth,
     }[kind]

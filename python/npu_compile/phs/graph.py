@@ -165,6 +165,13 @@ class GraphBuilder:
             return literal(value.bit_count())
         return self._node("count", (unsigned(bits),), (0, sum(bit != ZERO for bit in bits)))
 
+    def trailing_zeros(self, bits: Bits) -> Bits:
+        """A one on top stops the count at the width, on a unit of any size."""
+        stopped = (*bits, ONE, ZERO)
+        if (value := value_of(stopped)) is not None:
+            return literal((value & -value).bit_length() - 1)
+        return self._node("trailing", (stopped,), (0, len(bits)))
+
     def _decided(self, mode: str, a: Bits, b: Bits) -> int | None:
         """A comparison that needs no comparator: the ranges settle it, or the sign does."""
         (a_low, a_high), (b_low, b_high) = self.range(a), self.range(b)

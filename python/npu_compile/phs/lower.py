@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from npu_compile.phs.bits import ZERO, Bits, inverted, literal, resized, trimmed, unsigned
+from npu_compile.phs.bits import ZERO, Bits, literal, resized, trimmed, unsigned
 from npu_compile.phs.graph import REGISTER, STREAM, Graph, GraphBuilder
 from npu_compile.phs.kernel import Constant, Input, Kernel, Operation
 from npu_compile.phs.operations import (
@@ -59,8 +59,10 @@ def apply(builder: GraphBuilder, scalar: Scalar, typed: list[Bits], most_terms: 
         return a
     if mode == "abs":
         return builder.select(a[-1], builder.subtract((ZERO,), a), a)
+    if mode == "count":
+        return builder.count(typed[0])
     if mode in COUNTS:
-        return builder.count(_counted(builder, mode, typed[0]))
+        return builder.trailing_zeros(typed[0] if mode == "trailing" else typed[0][::-1])
     if mode == "select":
         return builder.select(a[0], others[0], others[1])
     (b,) = others
@@ -79,15 +81,3 @@ def apply(builder: GraphBuilder, scalar: Scalar, typed: list[Bits], most_terms: 
     if KINDS[mode] == "logic":
         return builder.logic(mode, a, b)
     return builder.add(a, b) if mode == "add" else builder.subtract(a, b)
-
-
-def _counted(builder: GraphBuilder, mode: str, bits: Bits) -> Bits:
-    """A vector with a one for each bit that the operation counts."""
-    if mode == "count":
-        return bits
-    width = len(bits)
-    for step in range((width - 1).bit_length()):  # spreads each one towards the far end
-        gap = (ZERO,) * (1 << step)
-        moved = bits[len(gap) :] + gap if mode == "leading" else (gap + bits)[:width]
-        bits = resized(builder.logic("or", unsigned(bits), unsigned(moved)), width)
-    return inverted(bits)

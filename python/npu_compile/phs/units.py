@@ -21,6 +21,7 @@ MODES = {
     "shifter": SHIFTS,
     "divider": DIVISIONS,
     "counter": ("count",),
+    "encoder": ("trailing",),
 }
 KINDS = {mode: kind for kind, modes in MODES.items() for mode in modes}
 
