@@ -17,6 +17,13 @@ class Access:
         return Access(0, tuple(prod(shape[d + 1 :]) for d in range(len(shape))))
 
     @staticmethod
+    def dense_like(model: "Access", bounds: Sequence[int]) -> "Access":
+        """One element for each iteration, with the loops in the order of `model`'s strides."""
+        loops = sorted(range(len(bounds)), key=lambda loop: -abs(model.strides[loop]))
+        strides = Access.row_major([bounds[loop] for loop in loops]).strides
+        return Access(0, tuple(strides[loops.index(n)] for n in range(len(loops)))).within(bounds)
+
+    @staticmethod
     def fixed(offset: int, loops: int) -> "Access":
         return Access(offset, (0,) * loops)
 

@@ -77,10 +77,10 @@ def _absorbed(
         if nest is None:
             return None
         fused.append(Node(user.op, nest, (*producer.fused, producer.op, *user.fused)))
-    if not _pays(producer, users, fused):
-        return None
-    on_core = intents[producer.op].unit == "core"
-    return fused if on_core or all(map(accept, fused)) else None
+    if intents[producer.op].unit == "core":  # it computes in time, so nothing is done twice
+        return fused if _used_once(producer, users) else None
+    pays = _used_once(producer, users) or _worth_recomputing(producer, users, fused)
+    return fused if pays and all(map(accept, fused)) else None
 
 
 def _may_fuse(producer: Node, user: Node, intents: Mapping[ir.Operation, Intent]) -> bool:
@@ -110,8 +110,7 @@ def _inlined(user: Node, producer: Node) -> Nest[Tensor] | None:
     return nest.simplified() if nest else None
 
 
-def _pays(producer: Node, users: list[Node], fused: list[Node]) -> bool:
-    """One use always does. More do if the body is cheap and recomputing streams no more bytes."""
+def _used_once(producer: Node, users: list[Node]) -> bool:
     results = list(producer.op.results)
     uses = {
         (user.op, operand.access)
@@ -119,8 +118,11 @@ def _pays(producer: Node, users: list[Node], fused: list[Node]) -> bool:
         for operand in user.nest.inputs
         if isinstance(operand.source, ir.Value) and operand.source in results
     }
-    if len(uses) == 1 and users[0].nest.size <= producer.nest.size:
-        return True
+    return len(uses) == 1 and users[0].nest.size <= producer.nest.size
+
+
+def _worth_recomputing(producer: Node, users: list[Node], fused: list[Node]) -> bool:
+    """If the body is cheap, and that streams no more bytes than storing its results."""
     kernel = producer.nest.kernel
     cheap = has_units(kernel) and estimate(kernel).area <= CHEAP_AREA
     return cheap and sum(map(_traffic, fused)) <= sum(map(_traffic, [producer, *users]))

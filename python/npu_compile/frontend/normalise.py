@@ -9,6 +9,7 @@ from torch_mlir.dialects import func
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import layer_name, walk
+from npu_compile.dialects.inexact import keep_math_unfolded, let_math_fold
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.decompose import decompose
 
@@ -23,15 +24,18 @@ class Normalise(Pass):
     keep_unused: bool = False  # as in an --ops file, where every operation counts
 
     def apply(self, module: ir.Module) -> None:
+        keep_math_unfolded(module)
         if self.keep_unused:
             _use_every_result(module)
         else:
-            run_upstream(module, "inline", "symbol-dce")
+            run_upstream(module, "inline{default-pipeline=}", "symbol-dce")
         run_upstream(module, "convert-elementwise-to-linalg")
         decompose(module)
+        keep_math_unfolded(module)  # again, in the bodies that are new
         run_upstream(module, "canonicalize")
         kinds = {str(op.location): op.name for op in linalg_operations(module)}
         run_upstream(module, "linalg-generalize-named-ops")
+        let_math_fold(module)
         counts: Counter[str] = Counter()
         for op in linalg_operations(module):
             base = kinds.get(str(op.location), op.name).removeprefix("linalg.")

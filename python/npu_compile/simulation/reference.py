@@ -12,6 +12,7 @@ from torch_mlir.execution_engine import ExecutionEngine
 
 from npu_compile.dialects.base import context, entry_function, walk
 from npu_compile.dialects.elements import Array, Element
+from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import run_upstream
 from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.decompose import decompose
@@ -19,7 +20,7 @@ from npu_compile.simulation.guards import TABLE, Column, Site, add_guards
 from npu_compile.simulation.program import AGAIN
 from npu_compile.software.bufferize import isolate_entry, one_shot
 from npu_compile.software.codegen.lower import lower_loops, lower_to_loops
-from npu_compile.software.codegen.numerics import LIBRARY_PREFIX, keep_math_unfolded
+from npu_compile.software.codegen.numerics import LIBRARY_PREFIX
 from npu_compile.software.codegen.symbols import Data, name_functions, take_data
 from npu_compile.software.out_parameters import results_to_parameters
 from npu_compile.software.signature import Signature

@@ -8,16 +8,19 @@ from torch_mlir import ir
 from npu_compile.description import Npu
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass
 from npu_compile.frontend.contraction import as_contraction
 from npu_compile.frontend.fuse import fuse
 from npu_compile.frontend.graph import Graph, Node
-from npu_compile.frontend.nest import Nest
+from npu_compile.frontend.nest import Nest, Operand
 from npu_compile.frontend.tables import Tensor
 from npu_compile.frontend.units import Intent, intents
 from npu_compile.frontend.write_nest import with_fresh_outputs, with_index_tables
+from npu_compile.software.aliases import is_buffer
 from npu_compile.software.pieces import Placement, write_pieces, write_placed
 from npu_compile.software.settings import matrix_settings, vector_settings
+from npu_compile.software.views import root_of
 
 # What a job costs before its first result, in operations of the core.
 JOB_OVERHEAD = 100
@@ -51,6 +54,7 @@ class Dispatch(Pass):
         for op in replaced:
             op.erase()
         _erase_unused_tensors(function)
+        keep_math_unfolded(module)
 
     def _write(self, node: Node, intent: Intent) -> list[ir.Value]:
         nest = with_fresh_outputs(node.nest) if node.is_pure else node.nest
@@ -60,6 +64,9 @@ class Dispatch(Pass):
             return write_placed(with_index_tables(nest), placement, node.name, fused)
         if intent.unit == "core":
             return write_placed(nest, Placement("core", intent.reason), node.name, fused)
+        if _reads_what_it_writes(nest):
+            reason = "it reads and writes the same memory out of step"
+            return write_placed(nest, Placement("core", reason), node.name, fused)
         if marks.text(node.op, marks.UNIT) in ("matrix", "dma"):
             message = (
                 f"the schedule gives '{node.name}' to the {intent.unit} unit, which cannot run it"
@@ -89,6 +96,21 @@ class Dispatch(Pass):
 
 def _worth_a_job(nest: Nest[Tensor]) -> bool:
     return nest.size * (len(nest.kernel.operations) + len(nest.inputs)) > JOB_OVERHEAD
+
+
+def _reads_what_it_writes(nest: Nest[Tensor]) -> bool:
+    """Cut into pieces, it would read all of its inputs before it wrote anything."""
+
+    def memory(operand: Operand[Tensor]) -> set[ir.Value | None]:
+        on_memref = isinstance(operand.source, ir.Value) and is_buffer(operand.source)
+        return {root_of(operand.source)} if on_memref else set()
+
+    return any(
+        memory(read) & memory(output)
+        and not (read == output and (not nest.reduced or number == accumulator))
+        for number, read in enumerate(nest.inputs)
+        for output, accumulator in zip(nest.outputs, nest.accumulators, strict=True)
+    )
 
 
 def _location(node: Node) -> ir.Location:

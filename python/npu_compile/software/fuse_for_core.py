@@ -6,9 +6,9 @@ from typing import ClassVar
 from torch_mlir import ir
 
 from npu_compile.dialects.base import defining_op, walk
+from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.decompose import decompose
-from npu_compile.software.codegen.numerics import keep_math_unfolded
 
 _BARRIER = "npu.barrier"
 

@@ -13,7 +13,8 @@ from npu_compile.memory_map import SCRATCHPAD_OFFSET
 from npu_compile.software.aliases import buffer_bytes, is_buffer
 from npu_compile.software.views import argument_mark
 
-ALIGNMENT = 16
+ALIGNMENT = 64
+STAGGER = 16  # bytes: streams that start in one bank would slow each other
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,14 @@ class OperandsOnChip(Pass):
 
     def apply(self, module: ir.Module) -> None:
         function = entry_function(module)
+        arguments = list(function.regions[0].blocks[0].arguments)
+        roomy = sum(_room(a) + STAGGER for a in arguments) <= self.npu.scratchpad.bytes // 2
         places, end = [], 0
-        for argument in function.regions[0].blocks[0].arguments:
+        for argument in arguments:
             places.append(
                 ir.DictAttr.get({SCRATCHPAD_OFFSET: i64(end)} if is_buffer(argument) else {})
             )
-            end += _room(argument)
+            end += _room(argument) + STAGGER * roomy
         if end > self.npu.scratchpad.bytes:
             sizes = (
                 f"{in_units(end)}, but the scratchpad holds {in_units(self.npu.scratchpad.bytes)}"

@@ -138,12 +138,10 @@ def _write_reduction(
 def _temporary(nest: Nest[Tensor], element: str) -> Operand[Tensor]:
     """One element for each iteration, laid out like the largest operand."""
     model = max((*nest.outputs, *nest.inputs), key=lambda o: o.access.elements(nest.bounds)).access
-    loops = sorted(range(len(nest.bounds)), key=lambda loop: -abs(model.strides[loop]))
+    access = Access.dense_like(model, nest.bounds)
+    loops = sorted(access.moving(), key=lambda loop: -access.strides[loop])
     shape = [nest.bounds[loop] for loop in loops]
-    strides = dict(zip(loops, Access.row_major(shape).strides, strict=True))
-    access = Access(0, tuple(strides[loop] for loop in range(len(loops))))
-    value = temporary(shape, ir.Type.parse(element), nest.outputs[0].source)
-    return Operand(value, access.within(nest.bounds))
+    return Operand(temporary(shape, ir.Type.parse(element), nest.outputs[0].source), access)
 
 
 def _missing(piece: Piece) -> str:

@@ -6,7 +6,7 @@ CALL = 5  # to enter the function, and again to leave it
 
 # The core's cycles to queue work whose shape is already set, and to set one level of a stream.
 CORE_PER_TRANSFER = 16
-CORE_PER_STREAM = 7
+CORE_PER_STREAM = 9
 CORE_PER_LEVEL = 3
 
 JOB_GAP = 2  # between two jobs that do not depend on each other

@@ -13,8 +13,9 @@ from torch_mlir.dialects.transform import interpreter
 from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.constants import constant_array
 from npu_compile.dialects.elements import INDEX_BITS, Array
+from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.software.codegen.numerics import fix_numerics, keep_math_unfolded, rename
+from npu_compile.software.codegen.numerics import fix_numerics, rename
 from npu_compile.software.codegen.reductions import lower_reductions
 
 TRIPLE = "riscv32-unknown-unknown-elf"

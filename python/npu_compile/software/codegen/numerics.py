@@ -6,22 +6,14 @@ from itertools import product
 from torch_mlir import ir
 from torch_mlir.dialects import arith, func, llvm, math, vector
 
-from npu_compile.dialects.base import defining_op, walk
+from npu_compile.dialects.base import walk
+from npu_compile.dialects.inexact import INEXACT
 from npu_compile.dialects.passes import run_upstream
 
 # Under this prefix, lib/runtime/core/math.c offers the same code to both sides. LLVM does not know
 # these names, so it neither folds them with the host's libm nor rewrites them.
 LIBRARY_PREFIX = "npu_math_"
 
-# The functions on which implementations differ. Every right square root, say, gives the same bits.
-_INEXACT = tuple(
-    f"math.{name}"
-    for names in (
-        "exp exp2 expm1 log log2 log10 log1p powf cbrt erf erfc",
-        "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh",
-    )
-    for name in names.split()
-)
 _ARITHMETIC = tuple(
     f"arith.{name}"
     for name in ["addf", "subf", "mulf", "divf", "remf", "negf", "cmpf", "maximumf", "minimumf"]
@@ -40,22 +32,13 @@ def fix_numerics(module: ir.Module) -> None:
         _order_zeros(op)
     for op in walk(module):
         _widen(op)
-    for op in walk(module, *_INEXACT):
+    for op in walk(module, *INEXACT):
         _call_library(module, op)
     for op in walk(module, *_CONVERSIONS):
         _round_bf16_once(module, op)
     run_upstream(
         module, "math-expand-ops{ops=clampf}", "convert-math-to-funcs", "arith-expand{include-bf16}"
     )
-
-
-def keep_math_unfolded(root: ir.Module | ir.Operation) -> None:
-    """MLIR would compute a math function of constants with the host's libm, which is not ours."""
-    for op in walk(root, *_INEXACT):
-        value, maker = op.operands[0], defining_op(op.operands[0])
-        if isinstance(value.type, ir.FloatType) and (maker is None or maker.name != "llvm.freeze"):
-            with op.location, ir.InsertionPoint(op):
-                op.operands[0] = llvm.freeze(value)
 
 
 def declare(

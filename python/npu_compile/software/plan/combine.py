@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import prod
 
 from npu_compile.frontend.access import Access, coordinates
 from npu_compile.frontend.nest import Nest, Operand
 from npu_compile.phs.datapath import Literal
 from npu_compile.phs.kernel import Constant
+from npu_compile.software.plan.jobs import Level, coalesce
 from npu_compile.software.plan.tasks import Buffer, Handover, Source, Task, overlap
 from npu_compile.software.timing import CORE_PER_TRANSFER
 
@@ -124,6 +126,9 @@ def _borders(fill: Task, writer: Task) -> list[Task] | None:
     gaps.append((high + 1, [(1, last - high)]))
     tasks: list[Task] = []
     for start, box in (gap for gap in gaps if gap[1][0][1]):
+        row, length = whole.buffer.row, box[0][1]
+        if start % row == length % row == 0:  # so that the buffer's rows can be padded
+            box = [(1, row), (row, length // row), *box[1:]]
         strides, bounds = zip(*reversed(box), strict=True)
         output = Operand[Source](whole.buffer, Access(start, strides).within(bounds))
         inputs = tuple(replace(o, access=Access.fixed(0, len(box))) for o in nest.inputs)
@@ -137,8 +142,8 @@ def _fill_cycles(fills: list[Task], bus_bytes: int) -> float:
     total = 0.0
     for fill in fills:
         (use,) = fill.writes
-        low, high = use.access.span(fill.bounds)
-        size = fill.main.nest.size
-        rows = 1 if high - low + 1 == size else size // fill.bounds[-1]
-        total += 2 * CORE_PER_TRANSFER + rows + size * use.buffer.item / bus_bytes
+        loops = zip(fill.bounds, use.access.strides, strict=True)
+        levels = coalesce([Level(bound, (stride,)) for bound, stride in loops], use.buffer.size)
+        rows = prod(level.bound for level in levels if level.strides != (1,))
+        total += 2 * CORE_PER_TRANSFER + rows + fill.main.nest.size * use.buffer.item / bus_bytes
     return total

@@ -23,6 +23,7 @@ from npu_compile.software.plan.tasks import Buffer, Source
 
 TILE_SHARE = 4  # one part in so many of the scratchpad is kept for tiles
 LOOK_AHEAD = 2  # stages by which a buffer's life starts early, so that the DMA can run ahead
+SLACK = 9  # words by which a buffer may move away from the banks where others start
 
 Addresses = Mapping[Buffer | Held, int]
 
@@ -122,12 +123,39 @@ def choose_addresses(
     }
     for number, layout in enumerate(layouts):
         blocks |= {held: Block(held.bytes, number, number) for held in layout.held}
-    for share in (1.0, 0.85, 0.7, 0.5, 0.0):
-        early = _started_early(blocks, stages, int(room * share))
-        packing = pack(list(early.values()), npu.scratchpad.word_bytes)
+    word = npu.scratchpad.word_bytes
+    for share, slack in (
+        (1.0, SLACK),
+        (0.85, SLACK),
+        (0.7, SLACK),
+        (0.5, SLACK),
+        (0, SLACK),
+        (0, 0),
+    ):
+        wider = {key: replace(b, size=b.size + slack * word) for key, b in blocks.items()}
+        early = _started_early(wider, stages, int(room * share))
+        packing = pack(list(early.values()), word)
         if packing.size <= room:
-            return dict(zip(early, packing.offsets, strict=True))
+            return _staggered(dict(zip(early, packing.offsets, strict=True)), blocks, slack, npu)
     return None
+
+
+def _staggered(
+    offsets: Addresses, blocks: Mapping[Buffer | Held, Block], slack: int, npu: Npu
+) -> Addresses:
+    """Narrow streams that start in neighbouring banks would take turns at them to the end."""
+    word, banks = npu.scratchpad.word_bytes, npu.scratchpad.banks
+    taken: defaultdict[int, list[int]] = defaultdict(list)  # by stage
+    moved = {}
+    for key, offset in offsets.items():
+        life = range(blocks[key].first, blocks[key].last + 1)
+        near = {(bank + step) % banks for n in life for bank in taken[n] for step in (-1, 0, 1)}
+        words = range(offset // word, offset // word + slack + 1)
+        chosen = next((n for n in words if n % banks not in near), words[0])
+        moved[key] = chosen * word
+        for number in life:
+            taken[number].append(chosen)
+    return moved
 
 
 def _started_early(

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 from math import prod
+from typing import cast
 
 from torch_mlir import ir
 from torch_mlir.dialects import linalg
@@ -130,12 +131,7 @@ class TaskReader:
             return Operand(value, operand.access)
         if not fits_a_word(element := value.type.element_type):
             raise UnreadableError(f"streams carry elements of up to 8 bytes, not {element}")
-        while (
-            (cast := defining_op(value))
-            and cast.name == "memref.cast"
-            and _static(cast.operands[0])
-        ):
-            value = cast.operands[0]
+        value = _before_casts(value)
         access = in_memory(value, operand.access, bounds)
         offset = value.type.get_strides_and_offset()[1]
         root = root_of(value)
@@ -169,6 +165,12 @@ def _static(value: ir.Value) -> bool:
     return is_shaped(value) and value.type.has_static_shape
 
 
+def _before_casts(value: ir.Value) -> ir.Value:
+    op = defining_op(value)
+    hides = op is not None and op.name == "memref.cast" and _static(op.operands[0])
+    return _before_casts(value.owner.operands[0]) if hides else value
+
+
 def _is_plain(root: ir.Value, element: ir.Type) -> bool:
     same = _static(root) and root.type.element_type == element
     return bool(same and root.type.get_strides_and_offset()[1] == 0)
@@ -188,9 +190,10 @@ def _users(value: ir.Value) -> list[ir.Operation]:
 def _check_no_overlap(nest: Nest[Source]) -> None:
     """Streams run ahead of each other, so they may share memory only element for element."""
     for number, output in enumerate(nest.outputs):
+        written = cast(Buffer, output.source)
         low, high = output.access.span(nest.bounds)
         for place, other in enumerate((*nest.inputs, *nest.outputs[:number])):
-            if not (isinstance(other.source, Buffer) and other.source.may_overlap(output.source)):
+            if not (isinstance(other.source, Buffer) and other.source.may_overlap(written)):
                 continue
             first, last = other.access.span(nest.bounds)
             apart = other.source is output.source and (last < low or first > high)

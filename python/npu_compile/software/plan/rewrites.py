@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from math import prod
+from typing import cast
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from npu_compile.description import Npu
 from npu_compile.frontend.access import Access
 from npu_compile.frontend.contraction import channel_loop, cut, dependents, separate
 from npu_compile.frontend.nest import Nest, Operand
-from npu_compile.frontend.tables import gather
+from npu_compile.frontend.tables import Bits, gather
 from npu_compile.frontend.weights import product_summed
 from npu_compile.phs.datapath import Literal
 from npu_compile.phs.evaluate import evaluate
@@ -69,9 +71,10 @@ def _diagonal(
 ) -> Nest[Source]:
     nest = nest.split_loop(channel, group)
     table = nest.inputs[weights]
-    values = gather(table.source.data, table.access, nest.bounds)
+    stored = cast(Buffer, table.source)
+    values = gather(cast(Bits, stored.data), table.access, nest.bounds)
     spread = values[..., None, :] * np.eye(group, dtype=values.dtype)
-    packed = Buffer(table.source.element, spread.size, data=spread.reshape(-1))
+    packed = Buffer(stored.element, spread.size, data=spread.reshape(-1))
     *outer, mixed, own = Access.row_major(spread.shape).within(spread.shape).strides
     read = nest.inputs[data].access
     nest = nest.with_accesses(lambda access: Access(access.offset, (*access.strides, 0)))
@@ -86,7 +89,8 @@ def in_partial_results(task: Task, npu: Npu, pinned: Callable[[Task], int | None
     if task.unit != "vector" or npu.vector is None:
         return [task]
     lanes, nest = npu.vector.lanes, task.main.nest
-    counts = [lanes * npu.vector.latency, lanes, npu.vector.latency]
+    latency = npu.vector.latency
+    counts = sorted({width * n for width in (1, lanes) for n in (1, 2, 3, 4, 6, 8, latency)})
     if (asked := pinned(task)) is not None:
         counts = [asked]
     options = [
@@ -115,10 +119,9 @@ def _split(task: Task, loop: int, count: int, npu: Npu) -> list[Task] | None:
     split = nest.split_loop(loop, count)
     share, loops = len(nest.bounds), len(split.bounds)
     kept = tuple(1 if n in nest.reduced else bound for n, bound in enumerate(split.bounds))
-    shares = Operand[Source](
-        Buffer(element, int(np.prod(kept)), private=True, row=count),
-        Access.row_major(kept).within(kept),
-    )
+    widest = max(split.inputs, key=lambda operand: operand.access.elements(split.bounds))
+    between = Buffer(element, prod(kept), private=True)
+    shares = Operand[Source](between, Access.dense_like(widest.access, kept))
     first = replace(split, reduced=nest.reduced, outputs=(shares,))
     nests = {"": first.with_input(accumulator, Operand(Literal(identity), Access.fixed(0, loops)))}
     if rest := nest.bounds[loop] % count:

@@ -16,7 +16,7 @@ from npu_compile.software.plan.stages import Stage
 from npu_compile.software.plan.tasks import Task, Use
 from npu_compile.software.plan.tile_work import TOO_DEEP
 
-# Among tilings that are about as fast, these prefer less traffic and a smaller footprint.
+# Among tilings that are about as fast, these prefer less traffic, fewer jobs and less room.
 TRAFFIC_WEIGHT = 0.05
 BYTE_WEIGHT = 0.0005
 TOO_LARGE = 1e12
@@ -121,7 +121,7 @@ class Search:
                 score = TOO_DEEP**2 * layout.bytes
             else:
                 cost = StageModel(layout, self.lead).cost()
-                traffic = cost.loading + cost.storing
+                traffic = cost.loading + cost.storing + 4 * cost.queueing
                 score = cost.cycles + TRAFFIC_WEIGHT * traffic + BYTE_WEIGHT * layout.bytes
             self.plans[tiling] = Plan(layout, cost, score)
         return self.plans[tiling]

@@ -20,6 +20,7 @@ class StageCost:
     cycles: float = 0
     loading: float = 0  # beats of DMA in
     storing: float = 0
+    queueing: float = 0  # cycles of the core
     urgent: bool = False  # loads go before the engines at the banks
     # The factors by which bank conflicts slow each side.
     load_pace: float = 1
@@ -86,7 +87,9 @@ class StageModel:
             before + self.one_tile + busy["out"] * paces["out"] + latency * bool(busy["out"]),
         )
         slowed = computing / self.computing if self.computing else 1
-        return StageCost(cycles, busy["in"], busy["out"], urgent, paces["in"], paces["out"], slowed)
+        return StageCost(
+            cycles, busy["in"], busy["out"], busy["core"], urgent, paces["in"], paces["out"], slowed
+        )
 
     def _stall(self, traffic: Traffic, pace: float, computing: float) -> float:
         """How long the engines wait for an operand's later tiles."""
