@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
+from npu_compile.errors import counted
 from npu_compile.frontend.contraction import as_contraction, channel_loop, reuses_an_operand
 from npu_compile.frontend.graph import Graph, Node
 from npu_compile.frontend.nest import Nest
@@ -48,7 +49,7 @@ def _intent(node: Node, tiny: bool) -> Intent:
     if nest.is_copy:
         return Intent("dma", "it only moves data")
     if tiny:
-        return Intent("core", f"it has only {nest.size} iterations", tiny=True)
+        return Intent("core", f"it has only {counted(nest.size, 'iteration')}", tiny=True)
     if as_contraction(nest) and has_units(nest.kernel) and _fills_an_array(nest):
         return Intent("matrix", "it is a contraction")
     return Intent("vector", "it is a reduction" if nest.reduced else "it is elementwise")

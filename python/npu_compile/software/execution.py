@@ -94,6 +94,14 @@ def executed(items: list[Item], steps: Steps) -> Iterator[Site | Unknown]:
             yield item
 
 
+def constant_steps(op: ir.Operation) -> range | None:
+    """Of an `scf.for` whose bounds are constants."""
+    if op.name != "scf.for" or "unsignedCmp" in op.attributes:
+        return None
+    bounds = [known({}) for v in list(op.operands)[:3] if (known := _known(v, frozenset()))]
+    return range(*bounds) if len(bounds) == 3 and bounds[2] > 0 else None
+
+
 def _length(items: list[Item]) -> int:
     return sum(
         len(getattr(item, "steps", [0])) * _length(item.body)
@@ -107,10 +115,8 @@ def _control_flow(op: ir.Operation, open_loops: frozenset[ir.Value]) -> Item:
     blocks = [block for region in op.regions for block in region.blocks]
     if op.name == "scf.if" and len(blocks) == 1 and (test := _known(op.operands[0], open_loops)):
         return Guard(test, read_block(blocks[0], open_loops))
-    bounds = [_known(value, frozenset()) for value in list(op.operands)[:3]]
-    if op.name == "scf.for" and "unsignedCmp" not in op.attributes and all(bounds):
+    if (steps := constant_steps(op)) is not None:
         variable = blocks[0].arguments[0]
-        steps = range(*(bound({}) for bound in bounds if bound))
         loop = Loop(variable, steps, read_block(blocks[0], open_loops | {variable}))
         if _length([loop]) <= MOST_STEPS:
             return loop

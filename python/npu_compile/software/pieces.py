@@ -18,6 +18,7 @@ from npu_compile.phs.datapath import Datapath
 from npu_compile.phs.kernel import Input, Kernel
 from npu_compile.phs.queries import has_units
 from npu_compile.phs.split import Origin, Piece, describe, split_kernel
+from npu_compile.software.execution import constant_steps
 from npu_compile.software.settings import Settings, vector_settings
 
 
@@ -35,12 +36,20 @@ def write_placed(
     marks.put(op, marks.NAME, name)
     marks.put(op, marks.UNIT, placement.unit)
     marks.put(op, marks.REASON, placement.reason)
-    marks.put(op, marks.WORK, nest.size)
+    marks.put(op, marks.WORK, nest.size * _repeats(op))
     if fused:
         marks.put(op, marks.FUSED, ir.ArrayAttr.get([ir.StringAttr.get(n) for n in fused]))
     if placement.settings:
         marks.put(op, marks.SETTINGS, placement.settings.renumbered(places.__getitem__).attribute())
     return list(op.results)
+
+
+def _repeats(op: ir.Operation) -> int:
+    """How often the source's own loops run `op`, as far as their bounds are constant."""
+    parent = op.parent
+    if parent.name == "func.func":
+        return 1
+    return len(constant_steps(parent) or [0]) * _repeats(parent)
 
 
 def write_pieces(

@@ -14,3 +14,4 @@ MOST_RETRIES = 1.8  # of a DMA beat, on average, while the engines are at the ba
 URGENT_COST = 1.5  # engine cycles lost when an urgent beat takes a bank that it wanted
 LOST_TO_A = 2.3  # cycles that `b` loses for each of its words that meets one of `a`'s
 IN_STEP = 0.6  # the share of those meetings that remain when both sides read in runs
+LASTING_CONFLICTS = 1 / 3  # rows that move on through the banks drift apart in their FIFOs

@@ -9,6 +9,7 @@ from torch_mlir.dialects import arith, scf
 
 from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.passes import Pass, run_upstream
+from npu_compile.software.execution import constant_steps
 from npu_compile.software.runtime_calls import constant_bits
 
 # Calls whose registers persist, and how many of their first arguments say which registers.
@@ -80,17 +81,8 @@ def _thin_regions(op: ir.Operation, state: State) -> None:
     for block in (block for region in op.regions for block in region.blocks if values):
         inner = dict(state)
         _thin(block, inner, steady if op.name == "scf.for" else set())
-        if _always_runs(op):
+        if constant_steps(op):  # it runs at least once
             state |= inner
-
-
-def _always_runs(op: ir.Operation) -> bool:
-    if op.name != "scf.for" or "unsignedCmp" in op.attributes:
-        return False
-    ends = [value.owner for value in list(op.operands)[:2]]
-    if not all(getattr(end, "name", "") == "arith.constant" for end in ends):
-        return False
-    return bool(ends[0].attributes["value"].value < ends[1].attributes["value"].value)
 
 
 def _guard(calls: list[ir.Operation]) -> None:

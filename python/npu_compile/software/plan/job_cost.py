@@ -147,7 +147,8 @@ class JobModel:
             run = port.item * (columns if step == 1 else 1)
             count = self.job.levels[self.job.array.rows or 0].bound if skip else 1
             fold = (min(count, 4 * rows), skip * port.item)
-            cycles *= bank_conflicts(rows, pitch * port.item, run, banks, word, fold)
+            ways = bank_conflicts(rows, pitch * port.item, run, banks, word, fold)
+            cycles *= 1 + (ways - 1) * (timing.LASTING_CONFLICTS if port.each_step else 1)
         if port.each_step:
             return self.beats * cycles / self._reuse(stream)
         down = self._pieces(port.row_axis, port.rows) if pitch or skip else 1
