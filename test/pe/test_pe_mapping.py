@@ -137,6 +137,12 @@ def test_a_long_kernel_takes_the_fewest_jobs(filters):
     assert places(split(filters, three(horner))) == "pe pe"
 
 
+def test_a_very_long_kernel_is_split_too(filters):
+    steps = (f"%m{k} = muli %v{k}, %b : T; %v{k + 1} = addi %m{k}, %c : T" for k in range(60))
+    body = "; ".join(steps).replace("%v0", "%a").replace("%v60", "%y")
+    assert len(split_kernel(filters, three(body)).pieces) == 60
+
+
 def test_only_what_has_no_unit_goes_to_the_core(filters):
     body = """%s = muli %a, %b : T; %k = constant 7 : T; %r = remui %s, %k : T
         ; %x = xori %r, %c : T; %y = muli %x, %a : T"""

@@ -60,17 +60,19 @@ class Rows:
 
     def booth(self, a: Bits, b: Bits) -> None:
         """A row for each two bits of `b`, which stand for a digit from -2 to 2."""
-        net, digits = self.net, (ZERO, *b, b[-1])
+        net = self.net
+        # Each of these matters at the even positions; whole words simulate faster than bits.
+        low, negative = (ZERO, *b[:-1]), (*b[1:], b[-1])
+        once = net.gate("xor", low, b)
+        twice = net.gate("and", net.gate("xor", negative, b), inverted(once))
+        first = net.masked(once, a[0])
+        carries = net.gate("and", negative, inverted(first))
         carry: Bits = ()  # completes the last row's negation, in the gap below the next row
-        for position in range(0, len(b), 2):
-            low, middle, negative = digits[position : position + 3]
-            once = net.bit("xor", low, middle)
-            twice = net.bit("and", net.bit("xor", negative, middle), once ^ 1)
-            wide = resized(a, min(len(a) + 1, self.width - position))
-            size = net.gate("or", net.masked(wide[1:], once), net.masked(wide[:-1], twice))
-            first = net.bit("and", once, a[0])
-            self._add((*carry, first, *net.flipped(size, negative)))
-            carry = (ZERO,) * (position + 1) + (net.bit("and", negative, first ^ 1),)
+        for at in range(0, len(b), 2):
+            wide = resized(a, min(len(a) + 1, self.width - at))
+            size = net.gate("or", net.masked(wide[1:], once[at]), net.masked(wide[:-1], twice[at]))
+            self._add((*carry, first[at], *net.flipped(size, negative[at])))
+            carry = (ZERO,) * (at + 1) + (carries[at],)
         self.rows.append(carry)
 
     def _add(self, row: Bits) -> None:

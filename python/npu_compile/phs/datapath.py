@@ -202,7 +202,15 @@ class Datapath:
             (len(mapping.switches), len(mapping.streams), len(feeds))
             == (len(counts), len(self.streams), self.first_unit)
             and all(0 <= k < count for k, count in zip(mapping.switches, counts, strict=True))
-            and all(0 <= f.number < len(kernel.inputs) for f in feeds if isinstance(f, Argument))
+            and all(_carries(kernel, feed, k >= len(self.streams)) for k, feed in enumerate(feeds))
             and len(set(mapping.results)) == len(mapping.results) == len(kernel.results)
             and all(0 <= port < len(self.outputs) for port in mapping.results)
         )
+
+
+def _carries(kernel: Kernel, feed: Feed, is_register: bool) -> bool:
+    """A supported kernel has its uniform inputs in registers, and the others on streams."""
+    if isinstance(feed, Argument):
+        inputs = kernel.inputs
+        return 0 <= feed.number < len(inputs) and inputs[feed.number].uniform == is_register
+    return feed is None or 0 <= feed.bits < 1 << PORT_BITS

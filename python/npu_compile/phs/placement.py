@@ -6,10 +6,12 @@ A kernel uses a slot once at most, so the cost of each of its choices is indepen
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from npu_compile.phs.fabric import Fabric, Placement, Slot, Tasks
+from npu_compile.phs.fabric import RESULT, Fabric, Placement, Slot, Tasks
 from npu_compile.phs.graph import STREAM
 
 HEAVY = 1500  # a task this costly is placed first, so that no cheap one stands in its way
+
+Ports = dict[int, list[tuple[int, tuple[int, ...]]]]  # by form: (port, the steps of its legs)
 
 
 class Plan:
@@ -35,7 +37,7 @@ class Plan:
         """Costly units first; then always the task most tied to those already placed."""
         tasks = self.tasks
         weight = {
-            n: self.alone[n] * bool(tasks[n].sources and tasks[n].kind != "result") for n in tasks
+            n: self.alone[n] * bool(tasks[n].sources and tasks[n].kind != RESULT) for n in tasks
         }
         neighbours = {n: [*task.sources] for n, task in tasks.items()}
         for number, task in tasks.items():
@@ -50,11 +52,9 @@ class Plan:
                 ties[neighbour] += 1
         return order
 
-    def _due(self) -> list[dict[int, dict[int, list[tuple[int, tuple[int, ...]]]]]]:
-        """By step, owner's step and form: (port, its legs' steps) once all of them are placed."""
-        due: list[dict[int, dict[int, list[tuple[int, tuple[int, ...]]]]]] = [
-            {} for _ in self.order
-        ]
+    def _due(self) -> list[dict[int, Ports]]:
+        """For each step, the ports whose last end it places, under their own task's step."""
+        due: list[dict[int, Ports]] = [{} for _ in self.order]
         for owner, number in enumerate(self.order):
             for form, loads in enumerate(self.tasks[number].loads):
                 for port, load in enumerate(loads):

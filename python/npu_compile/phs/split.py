@@ -19,6 +19,7 @@ COPY = "linalg.yield"  # the operation that passes an input, a constant or a rep
 SMALL_CONES = 24  # tried for each value, besides those that are a run of the kernel's operations
 MOST_ATTEMPTS = 120  # at mapping a cone, after which the best cover so far is taken
 MOST_STEPS = 5_000
+WIRING_FOR_A_UNIT = 6  # operations; more than this many in one job are not looked for
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ class Splitter:
             number: node for number, node in enumerate(kernel.nodes) if isinstance(node, Operation)
         }
         self.hopeless = {n for n, each in self.operations.items() if self._has_no_unit(each)}
+        self.costly = {n for n, each in self.operations.items() if self._takes_unit(each)}
         self._fits: dict[Kernel, tuple[bool, Mapping | None]] = {}
 
     def split(self) -> Split:
@@ -151,21 +153,26 @@ class Splitter:
             yield from filter(None, (self._mapped(self._part(cone, (root,))) for cone in cones))
         yield self._part(self._closed({root}), (root,))._replace(on_core=True)
 
+    def _takes_unit(self, operation: Operation) -> bool:
+        """A cast is wiring, and with a constant any operation may be."""
+        operands = (self.kernel.nodes[number] for number in operation.operands)
+        scalar = scalar_of(operation, self.kernel)
+        is_cast = scalar is None or scalar.mode == "cast"
+        return not is_cast and not any(isinstance(operand, Constant) for operand in operands)
+
     def _has_no_unit(self, operation: Operation) -> bool:
-        """Whether no cone that holds it can map. With a constant it may be mere wiring."""
+        """Whether no cone that holds it can map."""
         scalar = scalar_of(operation, self.kernel)
         if scalar is None or self.datapath is None:
             return scalar is None and operation.name != COPY
-        kinds = {unit.kind for unit in self.datapath.units}
-        operands = [self.kernel.nodes[number] for number in operation.operands]
-        variable = not any(isinstance(operand, Constant) for operand in operands)
-        return variable and KINDS.get(scalar.mode) in {"multiplier", "divider", "shifter"} - kinds
+        lacking = {"multiplier", "divider", "shifter"} - {unit.kind for unit in self.datapath.units}
+        return self._takes_unit(operation) and KINDS.get(scalar.mode) in lacking
 
     def _cones(self, root: int) -> Iterator[frozenset[int]]:
         cone = self._closed({root})
         small = [cone]
         yield cone
-        while inner := self._absorbable(cone):
+        while (inner := self._absorbable(cone)) and self._might_fit(cone):
             cone = self._closed(cone | {max(inner)})
             yield cone
         for cone in small:
@@ -174,6 +181,13 @@ class Splitter:
                 if len(small) < SMALL_CONES and larger not in small:
                     small.append(larger)
                     yield larger
+
+    def _might_fit(self, cone: frozenset[int]) -> bool:
+        """Rules out a cone that is far larger than the PE, without a search."""
+        if self.datapath is None:
+            return True
+        room = len(self.datapath.units)
+        return len(cone & self.costly) <= room and len(cone) <= WIRING_FOR_A_UNIT * (room + 2)
 
     def _leaves(self, nodes: Collection[int]) -> list[int]:
         operands = {operand for number in nodes for operand in self.operations[number].operands}
@@ -231,6 +245,7 @@ class Splitter:
         return min(kernel.operations, key=blame, default=copy)
 
     def _join_two(self, parts: list[Part]) -> list[Part] | None:
+        most_results = MOST_RESULTS if self.datapath is None else len(self.datapath.outputs)
         for later, second in enumerate(parts):
             for earlier, first in reversed(list(enumerate(parts[:later]))):
                 if first.on_core != second.on_core:
@@ -238,6 +253,8 @@ class Splitter:
                 others = [part for k, part in enumerate(parts) if k not in (earlier, later)]
                 wanted = {*self.kernel.results, *(leaf for part in others for leaf in part.leaves)}
                 roots = tuple(root for root in (*first.roots, *second.roots) if root in wanted)
+                if not first.on_core and len(roots) > most_results:
+                    continue
                 both = self._part(first.nodes | second.nodes, roots)
                 if self._in_order([*others, both]) is None:
                     continue
