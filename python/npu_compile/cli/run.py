@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npu_compile.cli.console import parser, print_error, run_command
+from npu_compile.cli.layer_table import layer_table
 from npu_compile.errors import CompileError, Location, counted
 
 if TYPE_CHECKING:
+    from npu_compile.report.layers import Layer
+    from npu_compile.report.model import Report
     from npu_compile.simulation import Run
 
 _LOG = logging.getLogger("npu_compile.run")
@@ -64,6 +67,8 @@ def _positive(text: str) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     # These load MLIR, which --help need not wait for.
+    from npu_compile.report.layers import layers
+    from npu_compile.report.timeline import named_jobs, read_report
     from npu_compile.simulation import arrays, run
     from npu_compile.simulation.program import load_program
     from npu_compile.simulation.trace import trace
@@ -89,9 +94,11 @@ def _run(options: argparse.Namespace) -> int:
     )
     for path, values in zip(options.output, result.outputs, strict=False):
         arrays.write_output(path, values)
+    report = read_report(options.folder)
     if options.trace:
-        options.trace.write_text(json.dumps(trace(result)))
-    return _show(result, options.json)
+        names = [job.op.name for job in named_jobs(report, result.spans) or ()]
+        options.trace.write_text(json.dumps(trace(result, names)))
+    return _show(result, report, layers(options.folder, report, result), options.json)
 
 
 def _check_destinations(paths: Sequence[Path | None]) -> None:
@@ -110,10 +117,16 @@ def _check_destinations(paths: Sequence[Path | None]) -> None:
         seen.add(path.resolve())
 
 
-def _show(result: "Run", as_json: bool) -> int:
+def _show(result: "Run", report: "Report", layers: Sequence["Layer"], as_json: bool) -> int:
     if result.undefined:
         _LOG.warning(result.notes[-1])
-    print(json.dumps(_figures(result)) if as_json else _table(result), flush=True)
+    if as_json:
+        text = json.dumps(_figures(result) | {"layers": list(map(asdict, layers))})
+    elif result.has_npu and len(report.ops) > 1:
+        text = f"{_table(result)}\n\n{layer_table(layers)}"
+    else:
+        text = _table(result)
+    print(text, flush=True)
     for mismatch in result.mismatches:
         print_error(CompileError(str(mismatch)))
     return 0 if result.match else 1

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import source_location, walk
+from npu_compile.dialects.base import defining_op, layer_name, source_location, walk
 from npu_compile.errors import counted
 from npu_compile.report.model import Estimate, Operation
 from npu_compile.software import estimate
@@ -29,9 +29,18 @@ def operations(module: ir.Module, on_core: str | None = None) -> list[Operation]
                     "unit": "core" if on_core else marks.text(op, marks.UNIT),
                     "reason": on_core or marks.text(op, marks.REASON),
                     "fused": [each.value for each in fused],
+                    "layer": layer_name(op.location) or name,
+                    "work": marks.number(op, marks.WORK),
+                    "takes_handover": _takes_handover(op),
                 }
             )
     return list(found.values())
+
+
+def _takes_handover(op: ir.Operation) -> bool:
+    makers = filter(None, map(defining_op, op.operands))
+    handed = any(marks.HANDOVER in maker.attributes for maker in makers)
+    return handed and marks.text(op, marks.UNIT) == "vector"
 
 
 def work_of(expected: estimate.Estimate | None) -> Estimate | None:

@@ -11,6 +11,9 @@ class Operation(BaseModel):
     unit: Literal["vector", "matrix", "dma", "core"]
     reason: str
     fused: list[str] = []  # the operations whose bodies it computes too
+    layer: str  # the model's name for the layer that it belongs to; else its own name
+    work: int | None = None  # its iterations in the source: a contraction's useful MACs
+    takes_handover: bool = False  # its operand comes straight from the matrix engine
 
 
 class Proof(BaseModel):

@@ -1,0 +1,116 @@
+"""The table by layer: where a run's cycles went."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+
+from npu_compile.description import Npu, Unit
+from npu_compile.folders import load_npu
+from npu_compile.report.model import Operation, Report
+from npu_compile.report.timeline import Job, Stretch, handovers, named_jobs, stretches
+from npu_compile.simulation import Run
+
+NEAR_PEAK = 0.9  # from this share on, a layer is not said to be held back
+
+_UNITS = ("matrix", "vector", "core", "dma")  # a layer's main unit is the first that it uses
+_DMA = {Unit.DMA_IN: "DMA in", Unit.DMA_OUT: "DMA out"}
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    units: tuple[str, ...]
+    cycles: int  # the layers' add up to the run's
+    share_of_peak: float | None  # of its first unit, if that is an engine
+    dma_bytes: int
+    held_back_by: str | None
+
+
+@dataclass
+class _Account:
+    ops: list[Operation] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
+
+
+def layers(folder: Path, report: Report, run: Run) -> list[Layer]:
+    """In the program's order. Empty if the run's jobs cannot be told apart."""
+    jobs = named_jobs(report, run.spans)
+    if jobs is None or report.estimate is None or not report.ops:
+        return []
+    npu, moved = load_npu(folder).description, report.estimate.dma_bytes
+    accounts: dict[str, _Account] = defaultdict(_Account)
+    for op in report.ops:
+        accounts[op.layer].ops.append(op)
+    for job in jobs:
+        accounts[job.op.layer].jobs.append(job)
+    spent = list(stretches(report.ops, jobs, run.cycles))
+    _join(accounts, [stretch.ops for stretch in spent if len(stretch.ops) > 1])
+    for stretch in spent:
+        accounts[stretch.ops[0].layer].stretches.append(stretch)
+    slowed: Counter[str] = Counter()  # cycles by which a layer's epilogues outlast its products
+    for giver, taker in handovers(jobs):
+        slowed[giver.op.name] += max(0, taker.span.moving - giver.span.moving)
+    distinct = {id(account): account for account in accounts.values()}
+    return [_layer(account, npu, moved, slowed) for account in distinct.values()]
+
+
+def _join(accounts: dict[str, _Account], groups: Iterable[Sequence[Operation]]) -> None:
+    """Layers that the core computes one after the other share a row: the RTL shows no boundary."""
+    for first, *others in groups:
+        for op in others:
+            kept, joined = accounts[first.layer], accounts[op.layer]
+            if joined is not kept:
+                kept.ops += joined.ops
+                kept.jobs += joined.jobs
+                accounts.update({each.layer: kept for each in joined.ops})
+
+
+def _layer(account: _Account, npu: Npu, moved: dict[str, int], slowed: Counter[str]) -> Layer:
+    first, *others = dict.fromkeys(op.layer for op in account.ops)
+    used = [unit for unit in _UNITS if any(op.unit == unit for op in account.ops)]
+    cycles = sum(stretch.cycles for stretch in account.stretches)
+    engine = {"matrix": Unit.MATRIX, "vector": Unit.VECTOR}.get(used[0])
+    losses = _waits(account, engine)
+    share = None
+    if engine is not None:
+        jobs = [job for job in account.jobs if job.span.unit == engine]
+        work = sum(op.work or 0 for op in account.ops if op.unit == used[0])
+        ideal, moving = work / _peak(npu, engine), sum(job.span.moving for job in jobs)
+        stalled = cycles - losses.total() - moving
+        epilogue = min(stalled, sum(slowed[op.name] for op in account.ops))
+        losses["the vector engine"] += max(0, epilogue)
+        losses["stalls"] = stalled - epilogue
+        losses["idle PEs"] = round(moving - ideal)
+        # Work that was hidden behind another layer's took time too.
+        share = ideal / max(cycles, moving, 1)
+    hidden = engine == Unit.VECTOR and all(op.takes_handover for op in account.ops)
+    cause, lost = max(losses.items(), key=lambda loss: loss[1], default=(None, 0))
+    return Layer(
+        name=f"{first} and {len(others)} more" if others else first,
+        units=tuple(unit for unit in used if unit != "dma" or len(used) == 1),
+        cycles=cycles,
+        share_of_peak=None if hidden else share,
+        dma_bytes=sum(moved.get(op.name, 0) for op in account.ops),
+        held_back_by=cause if lost > 0 and (share or 0) < NEAR_PEAK and not hidden else None,
+    )
+
+
+def _waits(account: _Account, engine: Unit | None) -> Counter[str]:
+    """The layer's cycles in which its main engine had no job, by what ran instead."""
+    causes = {None: "the core", Unit.VECTOR: "the vector engine", **_DMA}
+    waits: Counter[str] = Counter()
+    for stretch in account.stretches:
+        unit = stretch.job.span.unit if stretch.job else None
+        if unit is None or unit != engine:
+            waits[causes[unit]] += stretch.cycles
+    return waits
+
+
+def _peak(npu: Npu, engine: Unit) -> int:
+    """Iterations a cycle."""
+    if engine == Unit.MATRIX and npu.matrix:
+        return prod(npu.matrix.shape)
+    return npu.vector.lanes if npu.vector else 1

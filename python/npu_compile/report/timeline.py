@@ -1,0 +1,111 @@
+"""Joins a run's spans with the report, and says which operation each cycle went to."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from npu_compile.description import Unit
+from npu_compile.report.model import Operation, Report
+from npu_compile.simulation.machine import Span
+
+# Where several units are at work, the cycle is the first one's.
+_PRECEDENCE = (Unit.MATRIX, Unit.VECTOR, Unit.DMA_IN, Unit.DMA_OUT)
+
+
+@dataclass(frozen=True)
+class Job:
+    op: Operation
+    span: Span
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Cycles that went to one job or, with no job, to the core on behalf of `ops`."""
+
+    cycles: int
+    ops: tuple[Operation, ...]
+    job: Job | None = None
+
+
+def read_report(folder: Path) -> Report:
+    """A program runs without its report, so a missing or damaged one is only empty."""
+    try:
+        return Report.model_validate_json((folder / "report.json").read_bytes())
+    except (OSError, ValidationError):
+        return Report()
+
+
+def named_jobs(report: Report, spans: Sequence[Span]) -> list[Job] | None:
+    """One for each span. None if the compiler could not foresee the order of the jobs."""
+    if report.estimate is None:
+        return None
+    ops, queues = {op.name: op for op in report.ops}, {}
+    for unit in Unit:
+        runs = report.estimate.queues.get(unit.name.lower(), [])
+        expected = [ops[name] for name, count in runs if name in ops for _ in range(count)]
+        if len(expected) != sum(span.unit == unit for span in spans):
+            return None
+        queues[unit] = iter(expected)
+    return [Job(next(queues[span.unit]), span) for span in spans]
+
+
+def handovers(jobs: Sequence[Job]) -> list[tuple[Job, Job]]:
+    """Each vector job that takes a handover, after the matrix job that feeds it."""
+    givers = _Track(jobs, Unit.MATRIX)
+    takers = (job for job in jobs if job.span.unit == Unit.VECTOR and job.op.takes_handover)
+    return [(giver, job) for job in takers if (giver := givers.last_ended_by(job.span.end))]
+
+
+def stretches(ops: Sequence[Operation], jobs: Sequence[Job], cycles: int) -> Iterator[Stretch]:
+    """Every cycle of the run, once."""
+    # A job that takes a handover starts early, and does nothing until the matrix job starts.
+    starts = {id(job): max(job.span.start, giver.span.start) for giver, job in handovers(jobs)}
+    jobs = [
+        Job(job.op, replace(job.span, start=starts.get(id(job), job.span.start))) for job in jobs
+    ]
+    tracks = [_Track(jobs, unit) for unit in _PRECEDENCE]
+    core = _Core(ops, jobs)
+    edges = {min(edge, cycles) for job in jobs for edge in (job.span.start, job.span.end)}
+    for start, end in pairwise(sorted({0, cycles, *edges})):
+        job = next(filter(None, (track.at(start) for track in tracks)), None)
+        yield Stretch(end - start, (job.op,) if job else core.busy_with(start), job)
+
+
+class _Track:
+    """Jobs that follow one another."""
+
+    def __init__(self, jobs: Sequence[Job], unit: Unit) -> None:
+        self.jobs = [job for job in jobs if job.span.unit == unit]
+        self.ends = [job.span.end for job in self.jobs]
+
+    def at(self, cycle: int) -> Job | None:
+        n = bisect_right(self.ends, cycle)
+        return self.jobs[n] if n < len(self.jobs) and self.jobs[n].span.start <= cycle else None
+
+    def last_ended_by(self, cycle: int) -> Job | None:
+        n = bisect_right(self.ends, cycle)
+        return self.jobs[n - 1] if n else None
+
+
+class _Core:
+    """What the core does while the NPU is idle, told from the jobs before and after."""
+
+    def __init__(self, ops: Sequence[Operation], jobs: Sequence[Job]) -> None:
+        self.ops, self.places = ops, {op.name: place for place, op in enumerate(ops)}
+        self.jobs = sorted(jobs, key=lambda job: job.span.start)
+        # Operands are fetched ahead of time, so their transfers do not show how far the core is.
+        self.marks = [j for j in self.jobs if j.span.unit != Unit.DMA_IN or j.op.unit == "dma"]
+
+    def busy_with(self, cycle: int) -> tuple[Operation, ...]:
+        """Its own operations between those jobs; if there is none, it queues the next job."""
+        n = bisect_right(self.marks, cycle, key=lambda job: job.span.start)
+        first = self.places[self.marks[n - 1].op.name] if n else 0
+        last = self.places[self.marks[n].op.name] if n < len(self.marks) else len(self.ops)
+        if own := tuple(op for op in self.ops[first:last] if op.unit == "core"):
+            return own
+        n = bisect_right(self.jobs, cycle, key=lambda job: job.span.start)
+        return (self.jobs[min(n, len(self.jobs) - 1)].op if self.jobs else self.ops[0],)
