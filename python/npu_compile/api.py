@@ -1,0 +1,202 @@
+"""The public Python API: compile a program, then call it on NumPy arrays."""
+
+import json
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from npu_compile import driver, simulation
+from npu_compile.architecture_file import load_architecture
+from npu_compile.errors import CompileError, Location, counted
+from npu_compile.files import read_text
+from npu_compile.report.layers import layers
+from npu_compile.report.timeline import read_report
+from npu_compile.simulation.program import AGAIN, load_program
+from npu_compile.software.signature import Port
+
+StrPath = str | PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One run on the RTL, whose outputs matched the host's."""
+
+    inputs: tuple[NDArray[Any], ...]
+    outputs: tuple[NDArray[Any], ...]  # the results, then each memref argument that is written
+    cycles: int
+    jobs: int
+    dma_bytes: int
+    layers: tuple[dict[str, Any], ...]  # as in `npu-run --json`
+    notes: tuple[str, ...]
+
+
+class Model:
+    """A compiled program and its NPU. `compile` and `load` make one."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self._signature = load_program(Path(folder)).signature
+        self._folder = Path(folder).absolute()
+
+    @property
+    def folder(self) -> Path:
+        """The output folder, as `npu-compile -o` writes it."""
+        return self._folder
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The contents of `report.json`."""
+        file = self.folder / "report.json"
+        try:
+            return dict(json.loads(read_text(file)))
+        except (TypeError, ValueError):
+            raise CompileError("this file is damaged", Location(str(file)), AGAIN) from None
+
+    def __call__(self, *arguments: ArrayLike) -> Any:
+        """Runs on the RTL. Returns the one output, or a tuple of them."""
+        self._check_count(arguments)
+        outputs = self.run(*arguments).outputs
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def run(
+        self,
+        *arguments: ArrayLike,
+        seed: int = 0,
+        stress: bool = False,
+        max_cycles: int | None = None,
+    ) -> Run:
+        """Runs on the RTL, on random inputs if none is given. A mismatch is a `CompileError`."""
+        inputs = None
+        if arguments:
+            self._check_count(arguments)
+            inputs = list(map(_array, arguments, self._signature.arguments))
+        if max_cycles is not None and max_cycles < 1:
+            raise CompileError(f"max_cycles cannot be {max_cycles}", remedy="it must be positive")
+        run = simulation.run(self.folder, inputs, seed=seed, stress=stress, max_cycles=max_cycles)
+        if run.mismatches:
+            raise CompileError("\n".join(map(str, run.mismatches)), Location(str(self.folder)))
+        return Run(
+            inputs=tuple(run.inputs),
+            outputs=tuple(run.outputs),
+            cycles=run.cycles,
+            jobs=run.jobs,
+            dma_bytes=run.dma_bytes,
+            layers=tuple(map(asdict, layers(self.folder, read_report(self.folder), run))),
+            notes=run.notes,
+        )
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(map(str, self._signature.arguments))
+        return f"<Model {self._signature.name}({arguments}) in '{self.folder}'>"
+
+    def _check_count(self, given: Sequence[object]) -> None:
+        ports = self._signature.arguments
+        if len(given) != len(ports):
+            raise CompileError(
+                f"{self._signature.name} takes {counted(len(ports), 'argument')}"
+                f" ({', '.join(map(str, ports))}), but got {len(given)}",
+                remedy="pass one array for each, in order",
+            )
+
+
+def load(folder: StrPath) -> Model:
+    """Opens a folder that `compile` or `npu-compile` wrote."""
+    return Model(folder)
+
+
+def compile(
+    source: StrPath,
+    output: StrPath | None = None,
+    *,
+    target: Literal["npu", "cpu"] = "npu",
+    npu: Model | StrPath | None = None,
+    ops: StrPath | Iterable[StrPath] = (),
+    arch: StrPath | None = None,
+    settings: Mapping[str, object] | None = None,
+    lanes: int | None = None,
+    matrix: str | None = None,
+    entry: str | None = None,
+    shapes: Mapping[int | str, Sequence[int]] | None = None,
+    schedule: StrPath | None = None,
+    operands: Literal["main", "scratchpad"] = "main",
+    fuse: bool = True,
+    strict: bool = False,
+    fast_math: bool = False,
+) -> Model:
+    """Does what `npu-compile` does. With no `output`, the folder lasts as long as the model."""
+    files = tuple(map(Path, [ops] if isinstance(ops, str | PathLike) else ops))
+    _check_choice("target", target, ("npu", "cpu"))
+    _check_choice("operands", operands, ("main", "scratchpad"))
+    if npu is not None:
+        why = "would change the hardware, but npu names an NPU that exists already"
+        _refuse(why, ops=files, arch=arch, settings=settings, lanes=lanes, matrix=matrix)
+    if target == "cpu":
+        why = "needs an NPU, but the target cpu has none"
+        _refuse(why, npu=npu, ops=files, strict=strict, schedule=schedule)
+    keys = dict(settings or {})
+    keys |= {k: v for k, v in (("vector.lanes", lanes), ("matrix.shape", matrix)) if v is not None}
+    texts = [f"{key}={json.dumps(value, default=_plain)}" for key, value in keys.items()]
+    with ExitStack() as undo:
+        folder = Path(tempfile.mkdtemp(prefix="npu-model-") if output is None else output)
+        if output is None:
+            undo.callback(shutil.rmtree, folder, ignore_errors=True)
+        request = driver.Request(
+            source=Path(source),
+            output=folder,
+            target=target,
+            npu=npu.folder if isinstance(npu, Model) else _path(npu),
+            ops=files,
+            architecture=load_architecture(_path(arch), texts),
+            entry=entry,
+            shapes={key: tuple(map(int, sizes)) for key, sizes in (shapes or {}).items()},
+            schedule=_path(schedule),
+            operands=operands,
+            fuse=fuse,
+            strict=strict,
+            fast_math=fast_math,
+        )
+        driver.compile(request)
+        model = Model(folder)
+        weakref.finalize(model, undo.pop_all().close)
+    return model
+
+
+def _path(path: StrPath | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def _plain(value: object) -> object:
+    """A sweep's settings often come from NumPy."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
+
+
+def _check_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        remedy = f"it must be {' or '.join(map(repr, choices))}"
+        raise CompileError(f"{name} cannot be {value!r}", remedy=remedy)
+
+
+def _refuse(why: str, **options: object) -> None:
+    for name, value in options.items():
+        if value:
+            raise CompileError(f"{name} {why}", remedy="drop one of the two")
+
+
+def _array(value: ArrayLike, port: Port) -> NDArray[Any]:
+    """Python's numbers have no width, so they take the argument's. Arrays are never converted."""
+    array = np.asarray(value)
+    if isinstance(value, np.ndarray | np.generic) or array.dtype.kind not in "biufc":
+        return array
+    if not port.element.is_integer:
+        return array.astype(port.element.dtype) if array.dtype.kind != "c" else array
+    with np.errstate(invalid="ignore"):
+        converted = array.real.astype(port.element.dtype)
+    return converted if np.array_equal(converted, array) else array
