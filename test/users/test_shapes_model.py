@@ -61,7 +61,8 @@ def test_the_manuals_example(manual):
 def test_layers_account_for_the_run(manual):
     run = manual["run"]
     layers = {layer["name"]: layer for layer in run.layers}
-    assert {"stem", "depthwise", "pointwise", "head", "dense", "softmax"} <= layers.keys()
+    in_order = ["stem", "depthwise", "pointwise", "head", "dense", "softmax"]
+    assert [name for name in layers if name in in_order] == in_order
     assert sum(layer["cycles"] for layer in run.layers) == run.cycles
     assert 0.8 * run.dma_bytes <= sum(layer["dma_bytes"] for layer in run.layers) <= run.dma_bytes
     assert layers["softmax"]["held_back_by"] == "the core"
@@ -91,6 +92,15 @@ def test_no_table_where_the_data_decide(manual, capsys, tmp_path):
     model = npu_compile.compile(tmp_path / "loop.mlir", npu=manual["model"])
     assert main([str(model.folder)]) == 0
     assert "no table by layer" in capsys.readouterr().out
+
+
+def test_every_step_of_a_loop_counts(manual, tmp_path):
+    counted = PRODUCTS.replace("%y = scf", "%five = arith.constant 5 : index\n  %y = scf")
+    (tmp_path / "loop.mlir").write_text(counted.replace("to %n", "to %five"))
+    run = npu_compile.compile(tmp_path / "loop.mlir", npu=manual["model"]).run()
+    engine = [layer for layer in run.layers if layer["units"] == ("matrix",)]
+    assert [round(layer["share_of_peak"] * layer["cycles"]) for layer in engine] == [5 * 64, 64]
+    assert sum(layer["cycles"] for layer in run.layers) == run.cycles
 
 
 def test_calling_it_from_c(manual, tmp_path):

@@ -15,7 +15,12 @@ from npu_compile.simulation import Run
 NEAR_PEAK = 0.9  # from this share on, a layer is not said to be held back
 
 _UNITS = ("matrix", "vector", "core", "dma")  # a layer's main unit is the first that it uses
-_DMA = {Unit.DMA_IN: "DMA in", Unit.DMA_OUT: "DMA out"}
+_INSTEAD: dict[Unit | None, str] = {
+    Unit.VECTOR: "the vector engine",
+    Unit.DMA_IN: "DMA in",
+    Unit.DMA_OUT: "DMA out",
+    None: "the core",
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,9 @@ def layers(folder: Path, report: Report, run: Run) -> list[Layer]:
         return []
     npu, moved = load_npu(folder).description, report.estimate.dma_bytes
     accounts: dict[str, _Account] = defaultdict(_Account)
-    for op in report.ops:
+    computing = {op.layer for op in report.ops if op.unit != "dma"}
+    # A layer's fills and copies may come long before it, so they do not decide its place.
+    for op in sorted(report.ops, key=lambda op: op.unit == "dma" and op.layer in computing):
         accounts[op.layer].ops.append(op)
     for job in jobs:
         accounts[job.op.layer].jobs.append(job)
@@ -50,7 +57,7 @@ def layers(folder: Path, report: Report, run: Run) -> list[Layer]:
     _join(accounts, [stretch.ops for stretch in spent if len(stretch.ops) > 1])
     for stretch in spent:
         accounts[stretch.ops[0].layer].stretches.append(stretch)
-    slowed: Counter[str] = Counter()  # cycles by which a layer's epilogues outlast its products
+    slowed: Counter[str] = Counter()  # the cycles by which its epilogue outlasts a product
     for giver, taker in handovers(jobs):
         slowed[giver.op.name] += max(0, taker.span.moving - giver.span.moving)
     distinct = {id(account): account for account in accounts.values()}
@@ -81,7 +88,7 @@ def _layer(account: _Account, npu: Npu, moved: dict[str, int], slowed: Counter[s
         ideal, moving = work / _peak(npu, engine), sum(job.span.moving for job in jobs)
         stalled = cycles - losses.total() - moving
         epilogue = min(stalled, sum(slowed[op.name] for op in account.ops))
-        losses["the vector engine"] += max(0, epilogue)
+        losses[_INSTEAD[Unit.VECTOR]] += max(0, epilogue)
         losses["stalls"] = stalled - epilogue
         losses["idle PEs"] = round(moving - ideal)
         # Work that was hidden behind another layer's took time too.
@@ -100,12 +107,11 @@ def _layer(account: _Account, npu: Npu, moved: dict[str, int], slowed: Counter[s
 
 def _waits(account: _Account, engine: Unit | None) -> Counter[str]:
     """The layer's cycles in which its main engine had no job, by what ran instead."""
-    causes = {None: "the core", Unit.VECTOR: "the vector engine", **_DMA}
     waits: Counter[str] = Counter()
     for stretch in account.stretches:
         unit = stretch.job.span.unit if stretch.job else None
         if unit is None or unit != engine:
-            waits[causes[unit]] += stretch.cycles
+            waits[_INSTEAD[unit]] += stretch.cycles
     return waits
 
 
