@@ -1,0 +1,54 @@
+"""Measures the compiler and its NPUs, and prints Markdown. Every run must match the host."""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import flow, kernels, machine, models, pe, scaling
+from benchmarks.measure import Bench, BenchError
+
+SECTIONS = {"flow": flow, "pe": pe, "kernels": kernels, "scaling": scaling, "models": models}
+
+
+def main() -> int:
+    options, start = _options(), time.monotonic()
+    try:
+        print(machine.describe(), flush=True)
+        for name in dict.fromkeys(options.sections or SECTIONS):
+            print(f"\n## {name}", flush=True)
+            with tempfile.TemporaryDirectory(prefix="npu-bench-") as scratch:
+                for text in SECTIONS[name].measure(Bench(Path(scratch), options.models)):
+                    print(f"\n{text}", flush=True)
+    except BenchError as failure:
+        print(f"error: {failure}", file=sys.stderr)
+        return 1
+    print(f"the benchmarks took {time.monotonic() - start:.0f} s", file=sys.stderr)
+    return 0
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
+    add = parser.add_argument
+    add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)} (default: all)")
+    add(
+        "--models",
+        metavar="DIR",
+        type=Path,
+        default=os.environ.get(models.VARIABLE) or None,
+        help=f"the folder of the MLPerf Tiny models (default: ${models.VARIABLE})",
+    )
+    options = parser.parse_args()
+    if unknown := [name for name in options.sections if name not in SECTIONS]:
+        parser.error(f"there is no section '{unknown[0]}'; choose from {', '.join(SECTIONS)}")
+    if options.models and "models" in (options.sections or SECTIONS):
+        for file in models.files(options.models).values():
+            if not file.is_file():
+                parser.error(f"'{file}' is missing; docs/benchmarks.md says where to get it")
+    return options
+
+
+if __name__ == "__main__":
+    sys.exit(main())

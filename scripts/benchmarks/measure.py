@@ -1,0 +1,110 @@
+"""Runs the commands as a user would, and measures them.
+
+A child's peak memory is at least its parent's, so this process never imports the compiler.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+WORKERS = 2
+
+Case = TypeVar("Case")
+Row = Sequence[object]
+
+
+class BenchError(Exception):
+    """A command failed, or its results differ from the host's."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    """Times and memory include the processes that the command started."""
+
+    stdout: str
+    seconds: float
+    cpu_seconds: float
+    peak_mib: int
+
+
+def execute(*command: str | Path, env: Mapping[str, str] | None = None) -> Finished:
+    words, start = list(map(str, command)), time.monotonic()
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        try:
+            child = subprocess.Popen(
+                words, stdout=out, stderr=err, env={**os.environ, **(env or {})}
+            )
+        except OSError as failure:
+            raise BenchError(f"cannot start {words[0]}: {failure.strerror}") from None
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds, child.returncode = time.monotonic() - start, os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        err.seek(0)
+        if child.returncode:
+            raise BenchError(f"{shlex.join(words)} failed:\n{err.read() or out.read()}")
+        return Finished(out.read(), seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10)
+
+
+@dataclass(frozen=True)
+class Build:
+    folder: Path
+    cost: Finished
+
+    def run(self) -> dict[str, Any]:
+        """The figures of `npu-run`, which fails on a mismatch."""
+        figures = json.loads(execute("npu-run", self.folder, "--json").stdout)
+        if figures["undefined"]:
+            raise BenchError(f"some outputs were not compared: {figures['notes'][-1]}")
+        return dict(figures)
+
+    @property
+    def estimate(self) -> int | None:
+        """The cycles that the compiler expects."""
+        estimate = json.loads((self.folder / "report.json").read_bytes())["estimate"]
+        return int(estimate["cycles"]) if estimate and estimate["cycles"] else None
+
+
+@dataclass(frozen=True)
+class Bench:
+    scratch: Path
+    models: Path | None
+
+    def folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def source(self, text: str | Iterable[str]) -> Path:
+        """A large program comes in pieces."""
+        path = self.folder() / "kernel.mlir"
+        with path.open("w") as file:
+            file.writelines([text] if isinstance(text, str) else text)
+        return path
+
+    def compile(self, *arguments: str | Path, env: Mapping[str, str] | None = None) -> Build:
+        folder = self.folder()
+        return Build(folder, execute("npu-compile", *arguments, "-o", folder, env=env))
+
+
+def ops(files: Iterable[Path]) -> list[str | Path]:
+    return [word for file in files for word in ("--ops", file)]
+
+
+def each(measure: Callable[[Case], Row], cases: Iterable[Case]) -> list[Row]:
+    """Side by side, so not for anything that is measured by the clock on the wall."""
+    with ThreadPoolExecutor(min(WORKERS, os.cpu_count() or 1)) as pool:
+        return list(pool.map(measure, cases))
+
+
+def table(headings: Sequence[str], rows: Iterable[Row], text_columns: int = 1) -> str:
+    """Markdown, with the figures to the right."""
+    rule = ["---" if n < text_columns else "---:" for n in range(len(headings))]
+    cells = ([f"{c:,}" if isinstance(c, int) else str(c) for c in row] for row in rows)
+    return "\n".join(f"| {' | '.join(line)} |" for line in (headings, rule, *cells))
