@@ -11,6 +11,7 @@ SETTINGS = "npu.settings"  # how the PE computes its body
 ARRAY = "npu.array"  # which of its loops are spread over the array
 QUEUE = "npu.queue"  # on a job: the number of the queue that takes it
 CYCLES = "npu.cycles"  # on a job: how long the planner expects it to take
+RETRIES = "npu.retries"  # on a transfer: the cycles that it takes more beside a running engine
 URGENT = "npu.urgent"  # on a transfer: it goes before the engines at the banks
 HANDOVER = "npu.handover"  # on a memref.alloca: a queue between the engines stands for it
 AFTER = "npu.after"  # on a job: the flags that it waits for

@@ -33,7 +33,7 @@ def estimate(module: ir.Module, npu: Npu) -> Estimate | None:
     """After the flags are placed. None if the path through the program depends on its data."""
     blocks = entry_function(module).regions[0].blocks
     queues = {unit: _Queue() for unit in Unit}
-    core, modelled = float(timing.CALL), True
+    core, modelled, retries = float(timing.CALL), True, 0
     moved: dict[str, int] = {}
     work: dict[str, int] = {}
     seen: set[Site] = set()
@@ -55,7 +55,9 @@ def estimate(module: ir.Module, npu: Npu) -> Estimate | None:
             if 0 < lag <= len(queues[u].ends)
         ]
         start = max(core, queue.free, *ends)
-        queue.free = start + job.cycles
+        engines_busy = max(queues[Unit.VECTOR].free, queues[Unit.MATRIX].free) > start
+        retries = job.retries if engines_busy or site.unit == Unit.DMA_OUT else 0
+        queue.free = start + job.cycles + retries
         if site.takes_handover:  # the two engines go at one pace
             matrix = queues[Unit.MATRIX]
             matrix.free = queue.free = max(queue.free, matrix.free)
@@ -66,6 +68,8 @@ def estimate(module: ir.Module, npu: Npu) -> Estimate | None:
         queue.names.append(job.name)
         totals = moved if site.unit in (Unit.DMA_IN, Unit.DMA_OUT) else work
         totals[job.name] = totals.get(job.name, 0) + job.amount
+    if queues[Unit.DMA_OUT].ends:  # the last store has the banks to itself
+        queues[Unit.DMA_OUT].ends[-1] -= retries
     end = max([core, *(queue.ends[-1] for queue in queues.values() if queue.ends)]) + timing.CALL
     order = {
         u: [(name, len(list(run))) for name, run in groupby(q.names)] for u, q in queues.items()
@@ -82,6 +86,7 @@ class _Facts:
     setting_up: int  # the first time
     lags: list[int]
     amount: int
+    retries: int = 0
 
 
 def _facts(site: Site, npu: Npu) -> _Facts:
@@ -92,7 +97,8 @@ def _facts(site: Site, npu: Npu) -> _Facts:
         kind, fills = op.operands[1].type, op.name == "linalg.fill"
         size = 0 if fills else prod(kind.shape) * element_bytes(kind.element_type)
         latency = timing.TRANSFER_LATENCY + (0 if fills else npu.memory.latency)
-        return _Facts(name, cycles, latency, timing.CORE_PER_TRANSFER, 0, lags, size)
+        retries = marks.number(op, marks.RETRIES) or 0
+        return _Facts(name, cycles, latency, timing.CORE_PER_TRANSFER, 0, lags, size, retries)
     engine = npu.matrix if site.unit == Unit.MATRIX else npu.vector
     bounds = list(op.attributes["bounds"])
     latency = timing.ENGINE_LATENCY + (engine.stages if engine else 0)

@@ -10,8 +10,11 @@ CORE_PER_STREAM = 9
 CORE_PER_LEVEL = 3
 
 JOB_GAP = 2  # between two jobs that do not depend on each other
-MOST_RETRIES = 1.8  # of a DMA beat, on average, while the engines are at the banks
-URGENT_COST = 1.5  # engine cycles lost when an urgent beat takes a bank that it wanted
+MOST_RETRIES = 2.5  # of a DMA beat, on average, while the engines are at the banks
+# Engine cycles lost when an urgent beat takes a bank that it wanted.
+URGENT_COST = {"in": 1.3, "out": 3.0}
+JITTER = 1.1  # uneven tiles keep a ring of buffers from turning at its best rate
 LOST_TO_A = 2.3  # cycles that `b` loses for each of its words that meets one of `a`'s
 IN_STEP = 0.6  # the share of those meetings that remain when both sides read in runs
 LASTING_CONFLICTS = 1 / 3  # rows that move on through the banks drift apart in their FIFOs
+DRAIN_PACE = 1.2  # cycles for a row of results, which wait for `a` and `b` at the banks

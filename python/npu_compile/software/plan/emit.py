@@ -198,8 +198,9 @@ class StageWriter:
                 op = linalg.FillOp([], [source], [out]).operation
                 linalg.fill_builtin_region(op)
         pace = self.cost.load_pace if queue == Unit.DMA_IN else self.cost.store_pace
-        mark(op, part, queue, cycles * pace, own)
-        if self.cost.urgent and queue == Unit.DMA_IN:
+        mark(op, part, queue, cycles, own)
+        marks.put(op, marks.RETRIES, round(cycles * (pace - 1)))
+        if ("in" if queue == Unit.DMA_IN else "out") in self.cost.urgent:
             marks.put(op, marks.URGENT, ir.UnitAttr.get())
 
     def _placed_end(self, placed: Placed, tile: Tile) -> End:

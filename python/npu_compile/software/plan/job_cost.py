@@ -71,26 +71,32 @@ class JobModel:
             handed = matrix.handover if len(self.task.parts) > 1 else None
             rows, columns = handed or (matrix.result.rows, matrix.result.columns)
             drain = self.blocks * self._pieces("rows", rows) * self._pieces("columns", columns)
-            cycles = max(cycles, drain)
+            stores = (demands[n] for n, port in enumerate(ports) if port.writes and not handed)
+            cycles = max(cycles, drain, timing.DRAIN_PACE * max(stores, default=0))
             cycles = max(cycles, self._shared_banks(ports, demands))
-            if self.job.count > 1:  # interleaved blocks start together, but load one by one
-                starts = (demands[n] for n, port in enumerate(ports) if port.starts)
-                cycles += sum(max(0, demand - self.blocks) for demand in starts)
+            for demand in (demands[n] for n, port in enumerate(ports) if port.starts):
+                if self.job.count > 1:  # interleaved blocks start together, but load one by one
+                    cycles += max(0, demand - self.blocks) / 2
+                cycles = max(
+                    cycles, 2 * demand if demand > self.blocks or drain <= self.blocks else 0
+                )
         return max([cycles, *demands])
 
-    def words(self, ports: Sequence[Port]) -> tuple[float, float]:
-        """About how many accesses to a bank the job makes: in runs, and scattered."""
-        found = [0.0, 0.0]
+    def pressure(self, ports: Sequence[Port], cycles: float) -> tuple[float, float]:
+        """The words that the job uses in a cycle, and how little slack it has for the DMA (0 to 1)."""
+        words, exposed, bus = 0.0, 0.0, self.npu.memory.bus_bits // 8
         for stream, port in enumerate(ports):
             rows = min(port.rows, self.extent[port.row_axis]) if port.row_axis else 1
             columns = min(port.columns, self.extent[port.column_axis])
             contiguous = self._stride(stream, port.column_axis) == 1
-            width = (
-                ceil_div(columns * port.item, self.npu.scratchpad.word_bytes) if contiguous else 1
-            )
-            scattered = rows > 1 and abs(self._stride(stream, port.row_axis)) > 2 * columns
-            found[scattered] += self._demand(stream, port) * rows * width
-        return found[0], found[1]
+            run = columns * port.item if contiguous else port.item
+            compact = rows == 1 or abs(self._stride(stream, port.row_axis)) <= 2 * columns
+            rate = min(1, self._demand(stream, port) / cycles)
+            width = rows * ceil_div(run, self.npu.scratchpad.word_bytes)
+            words += rate * width * (timing.IN_STEP if compact else 1)
+            if not (compact and rows * run == bus):  # those fall into step with the DMA
+                exposed = max(exposed, 2 * rate - 1)
+        return words, exposed
 
     def _shared_banks(self, ports: Sequence[Port], demands: Sequence[float]) -> float:
         """`a` goes first at the banks, so `b` keeps up only while it is read at a lower rate."""

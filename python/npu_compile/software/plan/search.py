@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import permutations
+from math import prod
+from random import Random
 from typing import Any
 
 from npu_compile.description import Npu
@@ -20,6 +22,9 @@ from npu_compile.software.plan.tile_work import TOO_DEEP
 TRAFFIC_WEIGHT = 0.05
 BYTE_WEIGHT = 0.0005
 TOO_LARGE = 1e12
+GOOD_ENOUGH = 1.03  # times the engines' own cycles
+CYCLES_PER_SAMPLE = 40  # a stage gets a search in proportion to its length
+MOST_SAMPLES = 800
 PACKED_B = 0.95  # weights on `b` can be packed into runs that keep step with the DMA
 
 
@@ -66,7 +71,7 @@ def _packed(task: Task, use: Use, array: Array, npu: Npu) -> Access:
 
 
 class Search:
-    """Goes downhill from the largest tile and from a few small ones, one choice at a time."""
+    """Goes downhill one choice at a time, from the largest tile and from the best of a sample."""
 
     def __init__(
         self, stage: Stage, homes: Homes, npu: Npu, pins: Pins, room: int, lead: float
@@ -94,16 +99,39 @@ class Search:
         whole = tuple(self.pins.tile.get(loop, bound) for loop, bound in enumerate(root.bounds))
         start = Tiling(whole, tuple(order), 2, asked, self.pins.compute_at)
         found = self._downhill(start)
-        if not found.layout.loops and found.works:
+        cost = found.cost
+        pairs = zip(self.stage.tasks, self.stage.arrays, strict=True)
+        least = sum(
+            array_cycles(task, array, self.npu) for task, array in pairs if task.unit != "dma"
+        )
+        if found.works and cost.cycles < GOOD_ENOUGH * least:
             return found
-        small = [
-            min(self.granules[n], size) if n in self.free else size for n, size in enumerate(whole)
-        ]
-        deep = [whole[n] if n in root.reduced else 2 * size for n, size in enumerate(small)]
-        deep = [min(size, most) for size, most in zip(deep, whole, strict=True)]
-        starts = [self._with_tile(start, small), self._with_tile(start, deep)]
-        starts.append(self._reusing(self._plan(starts[-1])))
+        count = (
+            int(min(MOST_SAMPLES, cost.cycles / CYCLES_PER_SAMPLE)) if found.works else MOST_SAMPLES
+        )
+        sampled = sorted(map(self._plan, self._samples(start, count)), key=lambda plan: plan.score)
+        smallest = [1 if n in self.free else size for n, size in enumerate(whole)]
+        starts = [plan.layout.tiling for plan in sampled[:3]]
+        starts += [] if found.works else [self._with_tile(start, smallest)]
         return min([found, *map(self._downhill, starts)], key=lambda plan: plan.score)
+
+    def _samples(self, start: Tiling, count: int) -> Iterator[Tiling]:
+        """Spread over all tilings whose sizes are powers of two; the same ones every time."""
+        root, draw = self.stage.root, Random(0)
+        sizes = [[size] for size in start.tile]
+        for loop in self.free:
+            granule, bound = self.granules[loop], root.bounds[loop]
+            doubled = (granule << n for n in range(bound.bit_length()))
+            sizes[loop] += [size for size in doubled if size < bound]
+            sizes[loop] += [bound] * (len(sizes[loop]) // 2 * (loop in root.reduced))
+        outer = [n for n in self.free if n not in root.reduced and self.pins.order is None]
+        for _ in range(min(count, 4 * prod(map(len, sizes)) * max(1, len(outer)))):
+            tiling = self._with_tile(start, [draw.choice(options) for options in sizes])
+            first = [draw.choice(outer)] if outer else []
+            order = (*first, *(loop for loop in start.order if loop not in first))
+            tiling = replace(tiling, order=order, buffers=draw.choice((2, 3)))
+            yield tiling
+            yield self._reusing(self._plan(tiling))
 
     def _reusing(self, plan: Plan) -> Tiling:
         """With every input kept for the outer loops that it stands still on."""

@@ -21,7 +21,7 @@ class StageCost:
     loading: float = 0  # beats of DMA in
     storing: float = 0
     queueing: float = 0  # cycles of the core
-    urgent: bool = False  # loads go before the engines at the banks
+    urgent: tuple[str, ...] = ()  # of "in" and "out": those that go first at the banks
     # The factors by which bank conflicts slow each side.
     load_pace: float = 1
     store_pace: float = 1
@@ -46,7 +46,7 @@ class StageModel:
         self.one_tile = 0.0  # from a tile's first job to the end of its last
         self.setting_up = 0.0  # the core's cycles before the first job
         self.words = 0.0  # that the engines read and write in a cycle
-        self.scattered = 0.0  # the share of them that cannot fall into step with the DMA
+        self.exposed = 0.0  # the share of their meetings with urgent beats that costs them time
         for number, task in enumerate(layout.stage.tasks):
             if task.unit == "dma":
                 self._add_transfers()
@@ -56,21 +56,21 @@ class StageModel:
         self.computing = max(self.busy["vector"], self.busy["matrix"])
 
     def cost(self) -> StageCost:
-        ways = (False, True) if self.computing and self.busy["in"] else (False,)
+        ways = [(), ("in",), ("out",), ("in", "out")] if self.computing else [()]
         return min(map(self._cost, ways), key=lambda cost: cost.cycles)
 
-    def _cost(self, urgent: bool) -> StageCost:
+    def _cost(self, urgent: tuple[str, ...]) -> StageCost:
         busy, latency, scratchpad = self.busy, self.latency, self.npu.scratchpad
         beat = self.npu.memory.bus_bits / 8 / scratchpad.word_bytes / scratchpad.banks
-        lost = busy["in"] * beat * timing.URGENT_COST * max(0.05, self.scattered)
-        computing = self.computing + (lost if urgent else 0)
+        lost = beat * sum(busy[way] * timing.URGENT_COST[way] for way in urgent)
+        computing = self.computing + lost * max(0.05, self.exposed)
         # A beat that meets the engines at any of its banks is tried again.
         tries = 1 + min(timing.MOST_RETRIES, beat * self.words)
 
         def pace(beats: float) -> float:
             return min(tries, 1 + computing * (1 - 1 / tries) / beats) if beats else 1
 
-        paces = {"in": 1 if urgent else pace(busy["in"]), "out": pace(busy["out"])}
+        paces = {way: 1 if way in urgent else pace(busy[way]) for way in ("in", "out")}
         first: defaultdict[str, float] = defaultdict(float)
         for each in self.traffic:
             first["constant" if each.held.buffer.data is not None else each.held.role] += each.first
@@ -114,7 +114,7 @@ class StageModel:
         beside = [t for t in self.traffic if (t.held.role, t.held.level) == (held.role, held.level)]
         moving = paces[held.role] * sum(each.beats for each in beside)
         delays = traffic.count * (self.latency + timing.ENGINE_LATENCY)
-        return (max(computing, self.busy["dma"]) + moving + delays) / buffers
+        return timing.JITTER * (max(computing, self.busy["dma"]) + moving + delays) / buffers
 
     def _traffic(self, held: Held) -> Traffic:
         layout, beats, count = self.layout, 0.0, 0
@@ -149,9 +149,8 @@ class StageModel:
             layout.held
         )
         ports = [port_of(phase, use, stage.arrays[number], npu) for use in phase.uses]
-        in_runs, scattered = JobModel(job, phase, npu).words(ports)
-        self.words = max(self.words, (timing.IN_STEP * in_runs + scattered) / cycles)
-        self.scattered = max(self.scattered, scattered / max(1, in_runs + scattered))
+        words, exposed = JobModel(job, phase, npu).pressure(ports, cycles)
+        self.words, self.exposed = max(self.words, words), max(self.exposed, exposed)
         for times, tile in _tiles(layout, layout.loops[: layout.levels[number]]):
             cycles = best_job(layout, number, phase, tile)[1]
             for part in task.parts:
