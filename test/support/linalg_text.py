@@ -1,6 +1,7 @@
 """Writes small linalg programs, so that a test can state its shapes beside its oracle."""
 
 from dataclasses import dataclass
+from string import ascii_lowercase
 
 import numpy as np
 
@@ -63,15 +64,17 @@ class Function:
         loops = _letters(writes) + sorted(set(_letters(reads)) - set(_letters(writes)))
         kinds = ", ".join('"parallel"' if n in _letters(writes) else '"reduction"' for n in loops)
         maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({text})>" for text in maps)
-        block = [f"%{name}: {v.element}" for name, v in zip("abcdefgh", ins, strict=False)]
+        block = [f"%{name}: {v.element}" for name, v in zip(ascii_lowercase, ins, strict=False)]
         block += [f"%o{n}: {v.element}" for n, v in enumerate(outs)]
         name = f"%v{len(self.lines)}"
+        yielded = ", ".join(f"%y{n}" for n in range(len(outs)))
         self.lines.append("\n".join([
-            f"{name}:{len(outs)} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}",
+            f"{name}:{len(outs)} = linalg.generic",
+            f"{{indexing_maps = [{maps}], iterator_types = [{kinds}]}}",
             f"{f'ins({_typed(ins)})' if ins else ''} outs({_typed(outs)}) {{",
             f"^bb0({', '.join(block)}):",
             *(statement.strip() for statement in body.split(";")),
-            f"linalg.yield {', '.join(f'%y{n}' for n in range(len(outs)))} : {', '.join(v.element for v in outs)}",
+            f"linalg.yield {yielded} : {', '.join(v.element for v in outs)}",
             f"}} -> ({', '.join(v.type for v in outs)})",
         ]))  # fmt: skip
         results = [Value(f"{name}#{n}", out.shape, out.element) for n, out in enumerate(outs)]
@@ -117,8 +120,8 @@ class Function:
         if len(shape) == 1:
             return source
         group = list(range(len(shape)))
-        text = f"tensor.expand_shape {source.name} [{group}] output_shape {list(shape)} : {source.type} into $"
-        return self.op(shape, source.element, text)
+        text = f"tensor.expand_shape {source.name} [{group}] output_shape {list(shape)}"
+        return self.op(shape, source.element, f"{text} : {source.type} into $")
 
     def returning(self, *results):
         arguments = ", ".join(f"{a.name}: {a.type}" for a in self.arguments)
