@@ -19,7 +19,7 @@ module npu_counters
       jobs_q  <= '0;
       bytes_q <= '0;
     end else begin
-      jobs_q  <= jobs_q + 32'(2'(status_i[UnitVector].done) + 2'(status_i[UnitMatrix].done));
+      jobs_q  <= jobs_q + 32'(status_i[UnitVector].done) + 32'(status_i[UnitMatrix].done);
       bytes_q <= bytes_q + 32'(bytes_in_i) + 32'(bytes_out_i);
     end
   end

@@ -41,13 +41,17 @@ module npu_engine_jobs
   logic changed_q;
 
   logic sets_bound, sets_shape, start;
-  logic [31:0] data, last_slot;
+  logic [31:0] data, last_slot, slots;
 
   assign data       = store_i.data;
   assign last_slot  = 32'(data[ShapeInterleaveLessOneLow+:ShapeInterleaveLessOneBits]);
   assign sets_bound = store_i.valid && hits(store_i.offset, Base + EngineBound, Levels);
   assign sets_shape = store_i.valid && hits(store_i.offset, Base + EngineShape, 1);
   assign start      = store_i.valid && hits(store_i.offset, Base + EngineStart, 1);
+
+  // A vector job that reduces nothing keeps no accumulators, so it can follow any matrix job.
+  assign slots = Unit == UnitVector &&
+      data[ShapeReductionLevelsLow+:ShapeReductionLevelsBits] == '0 ? 1 << SlotBits : Interleave;
 
   function automatic int unsigned settings_offset(int unsigned word);
     if (int'(word) < int'(2 * Scalars)) return Settings + SettingsScalar + 4 * word;
@@ -129,7 +133,7 @@ module npu_engine_jobs
     };
     status_o.faults[FaultDisabled] = start && !enabled_i;
     status_o.faults[FaultRange] = sets_bound && !fits_bound(data) || sets_shape &&
-        (last_slot >= Interleave || 32'(data[ShapeLevelsLow+:ShapeLevelsBits]) > Levels);
+        (last_slot >= slots || 32'(data[ShapeLevelsLow+:ShapeLevelsBits]) > Levels);
   end
 
 endmodule

@@ -76,7 +76,8 @@ module npu_job_queue
     if (push_o || flags_i.done != '0) begin
       for (int e = 0; e < Depth; e++) begin
         for (int u = 0; u < Units; u++) begin
-          automatic jobs_t jobs = push_o && tail_o == index_t'(e) ? flags_i.after[u] : awaited_q[e][u];
+          automatic logic is_new = push_o && tail_o == index_t'(e);
+          automatic jobs_t jobs = is_new ? flags_i.after[u] : awaited_q[e][u];
           awaited_q[e][u] <= jobs - jobs_t'(flags_i.done[u] && jobs != '0);
         end
       end

@@ -36,9 +36,10 @@ module npu_pieces
   assign last_o     = !(Serial && blocks_i) || ends_row_o && rows <= count_t'(Rows);
 
   for (genvar r = 0; r < Rows; r++) begin : gen_row
+    localparam count_t Before = count_t'(r * Columns % Lanes);  // in the rows above, when flat
     count_t rest;
     always_comb begin
-      if (flat_i) rest = columns > count_t'(r * Columns) ? columns - count_t'(r * Columns) : '0;
+      if (flat_i) rest = columns > Before ? columns - Before : '0;
       else rest = rows > count_t'(r) ? columns : '0;
     end
     assign counts_o[r] = rest < width ? rest : width;

@@ -138,7 +138,8 @@ module npu_vector_engine
 
   // The PEs have the settings of the oldest job in them, so a job that changes those must wait.
   assign offered = released[Issue] && &has_operand && (!shape.blocks || handover_valid_i) &&
-      !in_flight_q[entering.slot] && !(changes[cursors[Issue]] && cursors[Issue] != cursors[Retire]);
+      !in_flight_q[entering.slot] &&
+      !(changes[cursors[Issue]] && cursors[Issue] != cursors[Retire]);
   assign issue = offered && room;
   assign advance[Issue] = issue && entering.ends_job;
   assign handover_ready_o = issue && shape.blocks;

@@ -49,6 +49,9 @@ module npu_write_port
   assign back    = -address_i[BlockBits:0];
   assign data    = (8 * Block)'({2{(8 * Block)'(data_i)}} >> {back[BlockBits-1:0], 3'b0});
   assign strobes = (2 * Block)'({2{(2 * Block)'(strobes_i)}} >> back);
-  assign write_o = '{strobes: {(WriteBytes / Block) {strobes}}, data: {(WriteBytes / Block) {data}}};
+  assign write_o = '{
+    strobes: {(WriteBytes / Block) {strobes}},
+    data: {(WriteBytes / Block) {data}}
+  };
 
 endmodule
