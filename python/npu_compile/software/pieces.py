@@ -19,7 +19,7 @@ from npu_compile.phs.kernel import Input, Kernel
 from npu_compile.phs.queries import has_units
 from npu_compile.phs.split import Origin, Piece, describe, split_kernel
 from npu_compile.software.execution import constant_steps
-from npu_compile.software.settings import Settings, vector_settings
+from npu_compile.software.settings import Settings, forms_of, vector_settings
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ def write_pieces(
 
 
 def _split(engine: VectorEngine | None, kernel: Kernel) -> tuple[list[Piece], list[Origin]]:
-    split = split_kernel(engine.datapath if engine else Datapath.empty(), kernel)
+    datapath = engine.datapath if engine else Datapath.empty()
+    splits = (split_kernel(datapath, form) for form in forms_of(kernel, datapath))
+    split = min(splits, key=lambda s: (sum(piece.on_core for piece in s.pieces), len(s.pieces)))
     return list(split.pieces), list(split.results)
 
 

@@ -112,10 +112,16 @@ def matrix_settings(engine: MatrixEngine, parts: Separated, accumulator: int) ->
     )
 
 
-def _mapped(datapath: Datapath, kernel: Kernel) -> Mapping | None:
+def forms_of(kernel: Kernel, datapath: Datapath) -> list[Kernel]:
     """The NPU may have been made from a model, and so hold such constants in registers."""
-    forms = [with_learned_constants(kernel), kernel] if datapath.registers else [kernel]
-    return next(filter(None, (map_kernel(datapath, form) for form in dict.fromkeys(forms))), None)
+    return list(
+        dict.fromkeys([with_learned_constants(kernel)] * bool(datapath.registers) + [kernel])
+    )
+
+
+def _mapped(datapath: Datapath, kernel: Kernel) -> Mapping | None:
+    mappings = (map_kernel(datapath, form) for form in forms_of(kernel, datapath))
+    return next(filter(None, mappings), None)
 
 
 def _is_symmetric(kernel: Kernel) -> bool:

@@ -39,6 +39,14 @@ def pins_of(schedule: Schedule, stage: Stage) -> Pins:
             loop = _loop(schedule, root, name)
             tile[loop] = min(size, root.bounds[loop])
         _check_reduction_order(schedule, root, tile)
+    if asked.at:
+        raise schedule.refusal(
+            root.name,
+            "has 'at', but it is not computed inside another operation",
+            "set 'inside' too",
+        )
+    for task in stage.tasks:
+        _check_operands(schedule, task)
     compute_at = []
     for number, task in enumerate(stage.tasks[:-1]):
         own = schedule.of(task.name)
@@ -86,6 +94,14 @@ def pinned_homes(
                     )
                 pinned[buffer] = None if asked.padding is None else -(-asked.padding // buffer.item)
     return pinned, barred
+
+
+def _check_operands(schedule: Schedule, task: Task) -> None:
+    for part in task.parts:
+        known = [operand for name, operand in map(task.label, task.uses) if name == part.name]
+        if unknown := set(schedule.of(part.name).operands).difference(known):
+            cause = f"names {min(unknown)}, which is no operand that it has in memory"
+            raise schedule.refusal(part.name, cause, f"those are {', '.join(known) or 'none'}")
 
 
 def _loop(schedule: Schedule, task: Task, name: str) -> int:

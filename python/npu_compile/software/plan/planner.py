@@ -229,19 +229,19 @@ class Planner:
             self.apart.add(producers[len(producers) // 2])
         else:
             needed = plan.layout.bytes + sum(home_bytes(b, homes[b]) for b in live)
-            raise self._does_not_fit(stage.root, needed)
+            raise self._does_not_fit(stage, needed)
 
-    def _does_not_fit(self, task: Task, needed: int) -> CompileError:
-        if needed <= self.room // 2:
-            loops = self.npu.loops
-            limits = f"{loops.levels} loops of up to {1 << loops.bound_bits} steps"
-            return self.schedule.refusal(
-                task.name, f"has a tile beyond the NPU's {limits}", "use a smaller tile"
-            )
+    def _does_not_fit(self, stage: Stage, needed: int) -> CompileError:
+        task, loops = stage.root, self.npu.loops
         cause = f"needs {in_units(needed)}, but {in_units(self.room)} of the scratchpad are free"
-        if self.schedule.ops:
-            remedy = "use a smaller tile or fewer buffers, or raise scratchpad.kib"
-            return self.schedule.refusal(task.name, cause, remedy)
+        remedy = "use a smaller tile or fewer buffers, or raise scratchpad.kib"
+        if needed <= self.room // 2:
+            steps = 1 << loops.bound_bits
+            cause = f"has a tile beyond the NPU's {loops.levels} loops of up to {steps} steps"
+            remedy = "use a smaller tile"
+        names = [part.name for each in reversed(stage.tasks) for part in each.parts]
+        if scheduled := [name for name in names if name in self.schedule.ops]:
+            return self.schedule.refusal(scheduled[0], cause, remedy)
         location = source_location(task.main.location)
         return CompileError(
             f"the smallest tile of '{task.name}' {cause}", location, "raise scratchpad.kib"

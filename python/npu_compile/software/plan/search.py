@@ -235,7 +235,8 @@ class Search:
                 yield self._toggled(tiling, held.label, "transpose")
 
     def _toggled(self, tiling: Tiling, label: Label, key: str) -> Tiling:
-        if key in self.pins.buffering.get(label, {}):
+        pinned = self.pins.buffering.get(label, {})
+        if key in pinned or (key == "reuse" and pinned.get("buffers", 1) > 1):
             return tiling
         asked = dict(tiling.buffering)
         now = asked.get(label, Buffering())
