@@ -22,7 +22,8 @@ package npu_pkg;
   localparam int unsigned PortA = 0;
   localparam int unsigned PortResult = PortA + HasMatrix * (BlockRows + BlockDepth);
   localparam int unsigned PortInitial = PortResult + HasMatrix;
-  localparam int unsigned PortVector = PortInitial + HasMatrix;  // writers, then readers
+  localparam int unsigned PortVector = PortInitial + HasMatrix;
+  localparam int unsigned PortVectorWriters = PortVector + VectorReaders * LaneRows;
   localparam int unsigned VectorPorts = (VectorWriters + VectorReaders) * LaneRows;
   localparam int unsigned PortDmaIn = PortVector + VectorPorts;
   localparam int unsigned PortDmaOut = PortDmaIn + 1;

@@ -27,7 +27,7 @@ module npu_scratchpad
   function automatic int unsigned source_of(int unsigned port);
     if (port == PortCore) return SourceCore;
     if (port == PortDmaIn) return SourceDma;
-    if (int'(port) >= int'(PortVector)) return SourceVector + port - PortVector;
+    if (int'(port) >= int'(PortVectorWriters)) return SourceVector + port - PortVectorWriters;
     return SourceResult;
   endfunction
 

@@ -23,14 +23,16 @@ module npu_vector_engine
   output logic [VectorOperandBits-1:0]      operands_o,
   input  logic [VectorResultBits-1:0]       results_i,
 
+  // Readers come first. When a writer waits, the readers get ahead and so out of its way for good;
+  // a reader that waited would delay the writer as much, and meet it again.
   output request_t requests_o[VectorPorts],
   input  banks_t   grants_i  [VectorPorts],
   output write_t   writes_o  [VectorWriters*LaneRows],
   input  word_t    words_i   [Banks]
 );
 
-  // Streamers are numbered as their ports are: writers, then readers. Each is a consumer of the
-  // queue, and so are the two ends of the PEs.
+  // The streamers, writers and then readers, are consumers of the queue, and so are the two ends
+  // of the PEs.
   localparam int unsigned Streamers = VectorWriters + VectorReaders;
   localparam int unsigned Issue = Streamers;
   localparam int unsigned Retire = Streamers + 1;
@@ -187,6 +189,7 @@ module npu_vector_engine
 
   for (genvar w = 0; w < VectorWriters; w++) begin : gen_writer
     localparam int unsigned Bits = VectorPortBits[w];
+    localparam int unsigned Port = (VectorReaders + w) * LaneRows;
 
     logic [Lanes-1:0][Bits-1:0] ring_q[VectorInterleave], results;
     request_t requests[LaneRows];
@@ -206,9 +209,9 @@ module npu_vector_engine
     always_ff @(posedge clk_i) if (retire && !leaving.last) ring_q[leaving.slot] <= results;
 
     for (genvar r = 0; r < LaneRows; r++) begin : gen_port
-      assign requests_o[w*LaneRows+r] = requests[r];
-      assign writes_o[w*LaneRows+r]   = writes[r];
-      assign grants[r]                = grants_i[w*LaneRows+r];
+      assign requests_o[Port+r]     = requests[r];
+      assign writes_o[w*LaneRows+r] = writes[r];
+      assign grants[r]              = grants_i[Port+r];
     end
 
     assign {staged_handover[w], has_operand[w]} = 2'b01;
@@ -248,6 +251,7 @@ module npu_vector_engine
 
   for (genvar s = VectorWriters; s < Streamers; s++) begin : gen_reader
     localparam int unsigned Bits = VectorPortBits[s];
+    localparam int unsigned Port = (s - VectorWriters) * LaneRows;
 
     logic [Lanes-1:0][Bits-1:0] stream, operands;
     route_t route;
@@ -275,8 +279,8 @@ module npu_vector_engine
     end
 
     for (genvar r = 0; r < LaneRows; r++) begin : gen_port
-      assign requests_o[s*LaneRows+r] = requests[r];
-      assign grants[r]                = grants_i[s*LaneRows+r];
+      assign requests_o[Port+r] = requests[r];
+      assign grants[r]          = grants_i[Port+r];
     end
 
     npu_reader #(
