@@ -52,10 +52,12 @@ class PhsToHw(Pass):
 
     name: ClassVar[str] = "phs-to-hw"
     removes: ClassVar[tuple[str, ...]] = ("phs.pe",)
+    foreign: ClassVar[bool] = True
     architecture: Architecture = field(default_factory=Architecture)
 
     def apply(self, module: ir.Module) -> None:
         with _design(read_engines(module), self.architecture) as design:
+            design.top.operation.verify()
             text = design.top.operation.get_asm(print_generic_op_form=True)
         for op in reversed(list(module.body.operations)):
             op.erase()

@@ -27,6 +27,7 @@ LOOPS = Loops(levels=7, bound_bits=16)
 DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
 WORD_BYTES = 8
+STREAM_SHADOW = 4  # how many banks a narrow stream counts as, for each that it uses
 MOST_INTERLEAVE = 1 << registers.SHAPE_FIELDS["interleave_less_one"]
 LONGEST_SIDE, MOST_ELEMENTS = 64, 16_384  # of a matrix engine's block
 
@@ -160,6 +161,7 @@ def _matrix_engine(
 def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine]) -> int:
     """Enough for the busier engine and both directions of the DMA to run at once."""
     bus = architecture.memory.bus_bits // 8
+    bus_words = -(-bus // WORD_BYTES)
     rows, busiest = [bus], 0
     for engine in engines:
         if isinstance(engine, VectorEngine):
@@ -168,7 +170,10 @@ def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine
             steady = engine.a, engine.b
             streamers = (*steady, engine.result)
         rows += [each.columns * each.bytes for each in streamers]
-        words = (each.rows * -(-each.columns * each.bytes // WORD_BYTES) for each in steady)
+        words = [each.rows * -(-each.columns * each.bytes // WORD_BYTES) for each in steady]
+        if len(engines) == 1 and isinstance(engine, VectorEngine):
+            # Its work is to stream, so the DMA is seldom idle, and one word stalls a whole beat.
+            words = [max(n, min(STREAM_SHADOW * n, bus_words)) for n in words]
         busiest = max(busiest, sum(words))
     least = 2 * block_bytes(max(rows)) // WORD_BYTES  # an unaligned row reaches into a second block
     banks = architecture.scratchpad.banks
@@ -177,4 +182,4 @@ def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine
             f"scratchpad.banks is {banks}, but a port of {max(rows)} bytes needs {least}",
             remedy="raise scratchpad.banks, or leave it out",
         )
-    return banks or max(least, _power_of_two(busiest + 2 * -(-bus // WORD_BYTES)))
+    return banks or max(least, _power_of_two(busiest + 2 * bus_words))
