@@ -19,7 +19,7 @@ from npu_compile.frontend.read_nest import (
     read_nest,
     shape_of,
 )
-from npu_compile.frontend.rescales import with_exact_rescales_shifted
+from npu_compile.frontend.rescales import with_plain_rescales
 from npu_compile.frontend.tables import Table, Tensor, fits_a_word, gather, read_bits, scalar_table
 from npu_compile.frontend.weights import with_bias_moved, without_zero_points
 from npu_compile.phs.bodies import constant_of
@@ -113,7 +113,7 @@ class Graph:
             nest = self._resolved(nest, number)
             number += 1
         nest = nest.simplified(_uniform_constants(nest))
-        nest = replace(nest, kernel=with_exact_rescales_shifted(nest.kernel))
+        nest = replace(nest, kernel=with_plain_rescales(nest.kernel))
         nest = without_zero_points(nest) or nest
         self.nodes[op] = Node(op, self._without_bias(op, nest) if self.move_biases else nest)
         self._fold(self.nodes[op])

@@ -1,4 +1,4 @@
-"""A rescale by a power of two that loses no bits is a shift, and needs no wide multiplier."""
+"""Gives fixed-point rescales one form, whatever their constants happen to be."""
 
 from dataclasses import replace
 
@@ -7,7 +7,8 @@ from npu_compile.phs.kernel import Constant, Kernel, KernelBuilder, Operation
 from npu_compile.phs.operations import bit_width
 
 
-def with_exact_rescales_shifted(kernel: Kernel) -> Kernel:
+def with_plain_rescales(kernel: Kernel) -> Kernel:
+    """One that loses no bits is a shift, and needs no wide multiplier."""
     builder = KernelBuilder()
     numbers: list[int] = []
     for number, node in enumerate(kernel.nodes):
@@ -18,6 +19,8 @@ def with_exact_rescales_shifted(kernel: Kernel) -> Kernel:
             continue
         if isinstance(node, Operation):
             node = replace(node, operands=tuple(numbers[operand] for operand in node.operands))
+            if _drops_the_sign(kernel, number):
+                node = replace(node, name="arith.shrsi")
         numbers.append(builder.add(node))
     return builder.finish([numbers[result] for result in kernel.results])
 
@@ -42,3 +45,15 @@ def _exact_rescale(kernel: Kernel, number: int) -> tuple[int, int] | None:
     left, width = factor.bit_length() - 1 - shift, bit_width(narrow)
     fits = shift + width <= bit_width(kernel.nodes[value].type)
     return (source[0], left) if fits and 0 <= left < width and rounding >> shift == 0 else None
+
+
+def _drops_the_sign(kernel: Kernel, number: int) -> bool:
+    """Canonicalization makes a signed shift unsigned where it keeps just the upper half."""
+    operands = operands_of(kernel, number, "arith.shrui")
+    amount = kernel.nodes[operands[1]] if operands else None
+    if not isinstance(amount, Constant) or number in kernel.results:
+        return False
+    kept = bit_width(amount.type) - amount.bits
+    users = [user for user in kernel.operations if number in user.operands]
+    halves = 2 * kept == bit_width(amount.type) == 64
+    return halves and all(u.name == "arith.trunci" and bit_width(u.type) <= kept for u in users)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from torch_mlir import ir
-from torch_mlir.dialects import affine, linalg, memref, tensor
+from torch_mlir.dialects import affine, bufferization, linalg, memref, tensor
 
 from npu_compile.dialects.base import defining_op
 from npu_compile.frontend.access import Access, coordinates
@@ -101,6 +101,15 @@ def with_fresh_outputs(nest: Nest[Tensor]) -> Nest[Tensor]:
         return temporary(shape_of(value), value.type.element_type, value)
 
     return replace(nest, outputs=tuple(replace(o, source=fresh(o.source)) for o in nest.outputs))
+
+
+def with_copied_outputs(nest: Nest[Tensor]) -> Nest[Tensor]:
+    """For a nest that writes part of a tensor: upstream keeps the rest only if the body reads it."""
+
+    def copied(value: ir.Value) -> ir.Value:
+        return bufferization.AllocTensorOp(value.type, [], copy=value).result
+
+    return replace(nest, outputs=tuple(replace(o, source=copied(o.source)) for o in nest.outputs))
 
 
 def _is_operand(nest: Nest[Tensor], number: int) -> bool:

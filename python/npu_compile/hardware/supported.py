@@ -46,8 +46,12 @@ class LinalgToPhs(Pass):
         if self.fuse:
             fuse(graph, meant)
         trained = any(weights_of(node.nest) is not None for node in graph.nodes.values())
-        for op, node in graph.nodes.items():
-            for engine, kernel in _engine_kernels(node, meant[op].unit):
+        nodes = list(graph.nodes.values())
+        if trained:  # other scales may reorder a fused body, so its parts must run alone too
+            fused = (op for node in nodes if node.fused for op in (*node.fused, node.op))
+            nodes += [graph.originals[op] for op in dict.fromkeys(fused)]
+        for node in nodes:
+            for engine, kernel in _engine_kernels(node, meant[node.op].unit):
                 yield node.name, engine, with_learned_constants(kernel) if trained else kernel
 
 

@@ -11,7 +11,7 @@ from npu_compile.phs import notation
 from npu_compile.phs.bits import ONE, Bits, index_of, source_of
 from npu_compile.phs.canonical import Canonical, canonical
 from npu_compile.phs.kernel import Kernel
-from npu_compile.phs.operations import PORT_BITS
+from npu_compile.phs.operations import PORT_BITS, bit_width, storage_bits
 from npu_compile.phs.units import KINDS, SCALARS
 
 
@@ -119,6 +119,15 @@ class Datapath:
     def results(self) -> tuple[int, ...]:
         """Bits of each output."""
         return tuple(len(port[0]) for port in self.outputs)
+
+    @cached_property
+    def stored_results(self) -> tuple[int, ...]:
+        """Bits of the widest element that each output's writer stores."""
+        widths = list(self.results)
+        for each in self.kernels:
+            for port, node in zip(each.mapping.results, each.kernel.results, strict=True):
+                widths[port] = max(widths[port], bit_width(each.kernel.nodes[node].type))
+        return tuple(map(storage_bits, widths))
 
     @property
     def first_unit(self) -> int:

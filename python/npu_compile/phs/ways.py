@@ -85,7 +85,8 @@ class Ways:
     def _result(self, result: int) -> Iterator[Candidate]:
         bits, care = stored(self.graph.results[result])
         for port, width in enumerate(self.datapath.results):
-            if not any(bits[width:]):  # the writer fills the rest with zeros
+            # The writer fills the rest of its widest element with zeros.
+            if len(bits) <= self.datapath.stored_results[port] and not any(bits[width:]):
                 need = Need(bits[:width], care & ones(width))
                 yield 0, (output_key(port), result), (PortGoal((OUTPUTS, port), need),)
 

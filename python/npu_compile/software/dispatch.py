@@ -16,7 +16,11 @@ from npu_compile.frontend.graph import Graph, Node
 from npu_compile.frontend.nest import Nest, Operand
 from npu_compile.frontend.tables import Tensor
 from npu_compile.frontend.units import Intent, intents
-from npu_compile.frontend.write_nest import with_fresh_outputs, with_index_tables
+from npu_compile.frontend.write_nest import (
+    with_copied_outputs,
+    with_fresh_outputs,
+    with_index_tables,
+)
 from npu_compile.software.aliases import is_buffer
 from npu_compile.software.pieces import Placement, write_pieces, write_placed
 from npu_compile.software.settings import matrix_settings, vector_settings
@@ -57,7 +61,9 @@ class Dispatch(Pass):
         keep_math_unfolded(module)
 
     def _write(self, node: Node, intent: Intent) -> list[ir.Value]:
-        nest = with_fresh_outputs(node.nest) if node.is_pure else node.nest
+        nest = node.nest
+        if len(node.op.results):
+            nest = with_fresh_outputs(nest) if node.is_pure else with_copied_outputs(nest)
         fused = tuple(dict.fromkeys(marks.text(op, marks.NAME) or "" for op in node.fused))
         placement = self._one_job(node, intent)
         if placement:

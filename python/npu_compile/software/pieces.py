@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 from torch_mlir import ir
 
@@ -15,11 +16,13 @@ from npu_compile.frontend.nest import Nest, Operand, copy_nest
 from npu_compile.frontend.tables import Tensor
 from npu_compile.frontend.write_nest import temporary, with_index_tables, write_nest
 from npu_compile.phs.datapath import Datapath
-from npu_compile.phs.kernel import Input, Kernel
+from npu_compile.phs.kernel import Input, Kernel, Operation
 from npu_compile.phs.queries import has_units
 from npu_compile.phs.split import Origin, Piece, describe, split_kernel
 from npu_compile.software.execution import constant_steps
-from npu_compile.software.settings import Settings, forms_of, vector_settings
+from npu_compile.software.settings import Settings, forms_of, settings_of, vector_settings
+
+SEVERAL_JOBS = "its body takes several jobs"
 
 
 @dataclass(frozen=True)
@@ -96,12 +99,10 @@ def _write_elementwise(
         part = Nest(
             nest.bounds, frozenset(), inputs, tuple(outputs), (None,) * len(own), piece.kernel
         )
-        settings = None if piece.on_core else vector_settings(engine, piece.kernel)
-        placement = (
-            Placement("vector", "its body takes several jobs", settings)
-            if settings
-            else Placement("core", _missing(piece))
-        )
+        if engine and piece.mapping:
+            placement = Placement("vector", SEVERAL_JOBS, settings_of(engine, piece.mapping))
+        else:
+            placement = Placement("core", _missing(piece))
         values = write_placed(part, placement, f"{name}/{number + 1}")
         values = values or [output.source for output in outputs]
         made |= {o: replace(out, source=v) for o, out, v in zip(own, outputs, values, strict=True)}
@@ -143,7 +144,7 @@ def _write_reduction(
         outputs = tuple(replace(o, source=v) for o, v in zip(outputs, values, strict=True))
     rest = replace(nest, inputs=(*nest.inputs, *outputs), kernel=tail).simplified()
     settings = vector_settings(engine, rest.kernel)
-    return write_placed(rest, Placement("vector", "its body takes several jobs", settings), name)
+    return write_placed(rest, Placement("vector", SEVERAL_JOBS, settings), name)
 
 
 def _temporary(nest: Nest[Tensor], element: str) -> Operand[Tensor]:
@@ -156,9 +157,7 @@ def _temporary(nest: Nest[Tensor], element: str) -> Operand[Tensor]:
 
 
 def _missing(piece: Piece) -> str:
-    if piece.missing is None:
-        return "its results are wider than the NPU's streams"
-    what = describe(piece.missing, piece.kernel)
+    what = describe(cast(Operation, piece.missing), piece.kernel)
     return f"this NPU has no unit for {what}" if has_units(piece.kernel) else f"no PE can do {what}"
 
 

@@ -74,11 +74,10 @@ class Settings:
 
 def vector_settings(engine: VectorEngine | None, kernel: Kernel) -> Settings | None:
     mapping = _mapped(engine.datapath, kernel) if engine else None
-    if engine is None or mapping is None:
-        return None
-    for result, writer in zip(kernel.results, mapping.results, strict=True):
-        if _bytes(kernel, result) > engine.writers[writer].bytes:
-            return None
+    return settings_of(engine, mapping) if engine and mapping else None
+
+
+def settings_of(engine: VectorEngine, mapping: Mapping) -> Settings:
     words = engine.datapath.switch_words(mapping)
     return Settings(words, mapping.streams, mapping.registers, mapping.results)
 

@@ -45,8 +45,23 @@ class LowerToLlvm(Pass):
             _hide_float_literal(op)
 
 
+def _flatten_empty_arguments(entry: ir.Operation) -> None:
+    """A bare pointer needs static strides, which a memref with an inner size of 0 lacks."""
+    block = entry.regions[0].blocks[0]
+    for argument in block.arguments:
+        if isinstance(kind := argument.type, ir.MemRefType) and 0 in kind.shape[1:]:
+            with ir.InsertionPoint.at_block_begin(block):
+                argument.replace_all_uses_with(memref.alloca(kind, [], []))
+            argument.set_type(ir.MemRefType.get([0], kind.element_type))
+    kind = ir.FunctionType.get(
+        [argument.type for argument in block.arguments], entry.opview.type.results
+    )
+    entry.attributes["function_type"] = ir.TypeAttr.get(kind)
+
+
 def lower_to_loops(module: ir.Module) -> None:
     keep_math_unfolded(module)
+    _flatten_empty_arguments(entry_function(module))
     for op in walk(module, "memref.atomic_rmw"):
         _update_plainly(op)
     for copy in walk(module, "memref.copy"):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import permutations
 from math import prod
 from typing import cast
 
@@ -88,7 +89,8 @@ def in_partial_results(task: Task, npu: Npu, pinned: Callable[[Task], int | None
     """A reduction that may be reordered can give each lane a share, and then gather the shares."""
     if task.unit != "vector" or npu.vector is None:
         return [task]
-    lanes, nest = npu.vector.lanes, task.main.nest
+    flat = task.with_nest(_with_reductions_merged(task.main.nest))
+    lanes, nest = npu.vector.lanes, flat.main.nest
     latency = npu.vector.latency
     counts = sorted({width * n for width in (1, lanes) for n in (1, 2, 3, 4, 6, 8, latency)})
     if (asked := pinned(task)) is not None:
@@ -97,12 +99,24 @@ def in_partial_results(task: Task, npu: Npu, pinned: Callable[[Task], int | None
         split
         for count in counts
         for loop in sorted(nest.reduced)
-        if 1 < count <= nest.bounds[loop] // 2 and (split := _split(task, loop, count, npu))
+        if 1 < count <= nest.bounds[loop] // 2 and (split := _split(flat, loop, count, npu))
     ]
     if asked is None or not options:
         options.insert(0, [task])
     *shares, last = min(options, key=lambda tasks: sum(fastest(task, npu) for task in tasks))
     return [*shares, *in_partial_results(last, npu, pinned)] if shares else [last]
+
+
+def _with_reductions_merged(nest: Nest[Source]) -> Nest[Source]:
+    """Reduced loops that every input walks as one become the inner one."""
+    for inner, outer in permutations(sorted(nest.reduced, reverse=True), 2):
+        steps = [(o.access.strides[inner], o.access.strides[outer]) for o in nest.inputs]
+        long = min(nest.bounds[inner], nest.bounds[outer]) > 1
+        if long and all(fine * nest.bounds[inner] == coarse for fine, coarse in steps):
+            bounds = list(nest.bounds)
+            bounds[inner], bounds[outer] = bounds[inner] * bounds[outer], 1
+            nest = replace(nest, bounds=tuple(bounds))
+    return nest
 
 
 def _split(task: Task, loop: int, count: int, npu: Npu) -> list[Task] | None:
