@@ -17,6 +17,7 @@ class Pass:
 
     name: ClassVar[str]
     removes: ClassVar[tuple[str, ...]] = ()  # operations that must be gone afterwards
+    foreign: ClassVar[bool] = False  # it leaves dialects that only CIRCT can verify
 
     def apply(self, module: ir.Module) -> None:
         raise NotImplementedError
@@ -35,4 +36,5 @@ def run_passes(module: ir.Module, passes: Iterable[Pass]) -> None:
         step.apply(module)
         if step.removes and (left := walk(module, *step.removes)):
             raise error_at(left[0], f"'{left[0].name}' is left after {step.name}")
-        verify(module)
+        if not step.foreign:
+            verify(module)

@@ -14,7 +14,7 @@ from npu_compile.software.aliases import buffer_bytes, is_buffer
 from npu_compile.software.views import argument_mark
 
 ALIGNMENT = 64
-STAGGER = 16  # bytes: streams that start in one bank would slow each other
+STAGGER = 40  # bytes: streams that start in one bank would slow each other
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from npu_compile.description import Npu
 from npu_compile.frontend.access import Access
@@ -23,7 +24,7 @@ from npu_compile.software.plan.tasks import Buffer, Source
 
 TILE_SHARE = 4  # one part in so many of the scratchpad is kept for tiles
 LOOK_AHEAD = 2  # stages by which a buffer's life starts early, so that the DMA can run ahead
-SLACK = 9  # words by which a buffer may move away from the banks where others start
+SLACK = 31  # words by which a buffer may move away from the banks where others start
 
 Addresses = Mapping[Buffer | Held, int]
 
@@ -123,39 +124,40 @@ def choose_addresses(
     }
     for number, layout in enumerate(layouts):
         blocks |= {held: Block(held.bytes, number, number) for held in layout.held}
-    word = npu.scratchpad.word_bytes
-    for share, slack in (
-        (1.0, SLACK),
-        (0.85, SLACK),
-        (0.7, SLACK),
-        (0.5, SLACK),
-        (0, SLACK),
-        (0, 0),
-    ):
-        wider = {key: replace(b, size=b.size + slack * word) for key, b in blocks.items()}
+    word, lanes = npu.scratchpad.word_bytes, npu.vector.lanes if npu.vector else 0
+    items = {key: (key.buffer if isinstance(key, Held) else key).item for key in blocks}
+    slack = {key: SLACK for key, item in items.items() if lanes * item % word}
+    wider = {k: replace(b, size=b.size + slack.get(k, 0) * word) for k, b in blocks.items()}
+    for share in (1.0, 0.85, 0.7, 0.5, 0.0):
+        # Streams that start on the bus's boundaries fall into step with the DMA.
         early = _started_early(wider, stages, int(room * share))
-        packing = pack(list(early.values()), word)
+        packing = pack(list(early.values()), max(word, npu.memory.bus_bits // 8))
         if packing.size <= room:
             return _staggered(dict(zip(early, packing.offsets, strict=True)), blocks, slack, npu)
-    return None
+    packing = pack(list(blocks.values()), word)
+    return dict(zip(blocks, packing.offsets, strict=True)) if packing.size <= room else None
 
 
 def _staggered(
-    offsets: Addresses, blocks: Mapping[Buffer | Held, Block], slack: int, npu: Npu
+    offsets: Addresses, blocks: Mapping[Buffer | Held, Block], slack: Addresses, npu: Npu
 ) -> Addresses:
-    """Narrow streams that start in neighbouring banks would take turns at them to the end."""
+    """Streams of less than a word a beat would take turns at a bank that they both start in."""
     word, banks = npu.scratchpad.word_bytes, npu.scratchpad.banks
     taken: defaultdict[int, list[int]] = defaultdict(list)  # by stage
     moved = {}
     for key, offset in offsets.items():
         life = range(blocks[key].first, blocks[key].last + 1)
-        near = {(bank + step) % banks for n in life for bank in taken[n] for step in (-1, 0, 1)}
-        words = range(offset // word, offset // word + slack + 1)
-        chosen = next((n for n in words if n % banks not in near), words[0])
+        others = [start for number in life for start in taken[number]]
+        words = range(offset // word, offset // word + slack.get(key, 0) + 1)
+        chosen = max(words, key=partial(_clearance, others, banks))
         moved[key] = chosen * word
         for number in life:
             taken[number].append(chosen)
     return moved
+
+
+def _clearance(others: Sequence[int], banks: int, word: int) -> int:
+    return min((min((word - n) % banks, (n - word) % banks) for n in others), default=0)
 
 
 def _started_early(
