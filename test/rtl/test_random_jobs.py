@@ -1,6 +1,7 @@
 """Random jobs and transfers on all units at once, against a model of what they mean."""
 
 import pytest
+
 from support.npu_designs import design
 from support.npu_random import RandomProgram
 

@@ -1,10 +1,10 @@
 """The rates that the compiler's cost model counts on. Figures are cycles of one job's span."""
 
 import pytest
-from support.npu_designs import design
-from support.npu_program import HANDOVER, NO_LEVEL, Program, Shape, Stream
 
 from npu_compile.description import Unit
+from support.npu_designs import design
+from support.npu_program import HANDOVER, NO_LEVEL, Program, Shape, Stream
 
 MAC = ("multiply", "add32")
 START = 12  # cycles that a job may take beyond its beats, to fill and empty its pipelines

@@ -44,14 +44,14 @@ DESIGNS = {
         "vector.stages=1 memory.bus_bits=32 scratchpad.kib=32 name=other",
     ),
     "in-order": (
-        {"combine": "xor16", "reduce": "horner"},
+        {"vector": "xor16", "combine": "xor16", "reduce": "horner"},
         "matrix.shape=1x2x3 matrix.dataflow=weight-stationary matrix.stages=3 "
-        "memory.bus_bits=1024 scratchpad.kib=32",
+        "vector.lanes=2 memory.bus_bits=1024 scratchpad.kib=32",
     ),
     "output-stationary": (MAC, "matrix.shape=4x4x1 matrix.dataflow=output-stationary"),
     "weight-stationary": (MAC, "matrix.shape=1x4x4 matrix.dataflow=weight-stationary"),
     "cube": ({"vector": "add32 narrow", **MAC}, "vector.lanes=16"),
-    "dma": ({}, "memory.bus_bits=64 scratchpad.kib=16"),
+    "dma": ({}, "memory.bus_bits=64 scratchpad.kib=24"),
     "smallest": (MAC, "matrix.shape=1x1x1 matrix.stages=0 memory.bus_bits=32 scratchpad.kib=1"),
     "no-readers": ({"vector": "fill"}, "vector.lanes=1"),
 }

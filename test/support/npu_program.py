@@ -246,7 +246,8 @@ def run_c(design, folder, body, memory=b"", stress=False, seed=0):
         "\n".join([
             *(f'#include "{name}"' for name in files if name[-1] == "c"),
             '#include "test_bench.h"',
-            f'_Alignas(4096) __attribute__((section(".bss.npu_buffers"))) char memory[{MAIN_BYTES}];',
+            '_Alignas(4096) __attribute__((section(".bss.npu_buffers")))',
+            f"char memory[{MAIN_BYTES}];",
             "int main(void) {",
             "snrt_ssr_enable();",
             "TEST_BENCH_WRITE(TEST_BENCH_CALL, 0);",
