@@ -1,6 +1,6 @@
-// RUN: npu-opt %s --lanes 2 --matrix 1x2x2 --set name=chip --phs-aggregate --phs-to-hw \
-// RUN:   | FileCheck %s --implicit-check-not=phs.pe
+// RUN: npu-opt %s --lanes 2 --matrix 1x2x2 --set name=chip --phs-aggregate --phs-to-hw | FileCheck %s
 
+// CHECK-NOT:  phs.pe
 // CHECK:      sym_name = "chip_vector_pe"
 // CHECK:        "comb.xor"
 // CHECK:      sym_name = "chip_vector_array"
