@@ -142,3 +142,28 @@ def _narrowed(bits: Bits) -> tuple[Bits, str]:
     reach = max(int(signed.max()), ~int(signed.min()))
     element = next(word for word in WORDS if reach < 1 << (int(word[1:]) - 1))
     return bits.astype(bits_dtype(element)), element
+
+
+def as_product_with_ones(nest: Nest[Tensor]) -> Nest[Tensor] | None:
+    """A sum of widened values, as in average pooling, is a contraction with weights of one."""
+    kernel, (accumulator, *others) = nest.kernel, nest.accumulators
+    if others or accumulator is None or len(nest.streamed) != 1 or len(nest.inputs) != 2:
+        return None
+    terms = set(operands_of(kernel, kernel.results[0], "arith.addi")) - {accumulator}
+    if len(kernel.operations) != 2 or [operands_of(kernel, n, "arith.extsi") for n in terms] != [
+        tuple(nest.streamed)
+    ]:
+        return None
+    narrow, wide = kernel.nodes[nest.streamed[0]].type, kernel.nodes[accumulator].type
+    if narrow not in WORDS or accumulator not in kernel.cone(kernel.results):
+        return None
+    builder = KernelBuilder()
+    inputs = [builder.add(kind) for kind in (*kernel.inputs, Input(narrow))]
+    factors = (
+        builder.add(Operation("arith.extsi", (n,), wide)) for n in (nest.streamed[0], inputs[-1])
+    )
+    product = builder.add(Operation("arith.muli", tuple(factors), wide))
+    total = builder.add(Operation("arith.addi", (accumulator, product), wide))
+    shape = [bound if loop in nest.reduced else 1 for loop, bound in enumerate(nest.bounds)]
+    ones = Operand[Tensor](*laid_out(np.ones(shape, bits_dtype(narrow)), narrow))
+    return replace(nest, inputs=(*nest.inputs, ones), kernel=builder.finish([total]))

@@ -1,6 +1,7 @@
 """The pass that gives each generic to a unit, knowing the NPU from its description alone."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import ClassVar
 
 from torch_mlir import ir
@@ -16,6 +17,7 @@ from npu_compile.frontend.graph import Graph, Node
 from npu_compile.frontend.nest import Nest, Operand
 from npu_compile.frontend.tables import Tensor
 from npu_compile.frontend.units import Intent, intents
+from npu_compile.frontend.weights import as_product_with_ones
 from npu_compile.frontend.write_nest import (
     with_copied_outputs,
     with_fresh_outputs,
@@ -65,6 +67,8 @@ class Dispatch(Pass):
         if len(node.op.results):
             nest = with_fresh_outputs(nest) if node.is_pure else with_copied_outputs(nest)
         fused = tuple(dict.fromkeys(marks.text(op, marks.NAME) or "" for op in node.fused))
+        if (product := self._sum_on_the_array(node, nest)) is not None:
+            return write_placed(*product, node.name, fused)
         placement = self._one_job(node, intent)
         if placement:
             return write_placed(with_index_tables(nest), placement, node.name, fused)
@@ -79,6 +83,26 @@ class Dispatch(Pass):
             )
             raise error_at(node.op, message, "choose another unit, or leave the choice out")
         return write_pieces(nest, self.npu.vector, node.name, fused, self.strict)
+
+    def _sum_on_the_array(
+        self, node: Node, nest: Nest[Tensor]
+    ) -> tuple[Nest[Tensor], Placement] | None:
+        """Where one row of the matrix engine adds more in a cycle than all the lanes do."""
+        matrix, vector = self.npu.matrix, self.npu.vector
+        if matrix is None or marks.text(node.op, marks.UNIT) not in (None, "matrix"):
+            return None
+        _, columns, depth = matrix.shape
+        terms = prod(nest.bounds[loop] for loop in nest.reduced)
+        large = terms >= 2 * depth and nest.size >= max(terms * columns, JOB_OVERHEAD)
+        if not large or (vector and columns * depth < 2 * vector.lanes):
+            return None
+        product = as_product_with_ones(nest)
+        parts = as_contraction(product) if product else None
+        if product is None or parts is None:
+            return None
+        settings = matrix_settings(matrix, parts, product.accumulators[0] or 0)
+        reason = "it is a sum, and so a product with ones"
+        return (product, Placement("matrix", reason, settings)) if settings else None
 
     def _one_job(self, node: Node, intent: Intent) -> Placement | None:
         nest = with_index_tables(node.nest)

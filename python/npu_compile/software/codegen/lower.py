@@ -61,7 +61,9 @@ def _flatten_empty_arguments(entry: ir.Operation) -> None:
 
 def lower_to_loops(module: ir.Module) -> None:
     keep_math_unfolded(module)
-    _flatten_empty_arguments(entry_function(module))
+    for function in walk(module, "func.func"):
+        if "llvm.bareptr" in function.attributes:
+            _flatten_empty_arguments(function)
     for op in walk(module, "memref.atomic_rmw"):
         _update_plainly(op)
     for copy in walk(module, "memref.copy"):
