@@ -13,7 +13,7 @@ from npu_compile.frontend.fuse import fuse
 from npu_compile.frontend.graph import Graph, Node
 from npu_compile.frontend.learned import with_learned_constants
 from npu_compile.frontend.units import intents
-from npu_compile.frontend.weights import weights_of
+from npu_compile.frontend.weights import as_product_with_ones, weights_of
 from npu_compile.frontend.write_nest import with_index_tables
 from npu_compile.phs.dialect import write_kernel
 from npu_compile.phs.kernel import Kernel
@@ -58,7 +58,7 @@ class LinalgToPhs(Pass):
 def _engine_kernels(node: Node, unit: str) -> Iterator[tuple[str, Kernel]]:
     nest = with_index_tables(node.nest)
     if unit == "matrix":
-        parts = as_contraction(nest)
+        parts = as_contraction(as_product_with_ones(nest) or nest)
         if parts is None:
             message = f"the matrix engine cannot run '{node.name}', which is no contraction"
             raise error_at(node.op, message, "choose another unit in the schedule")

@@ -89,12 +89,14 @@ class Dispatch(Pass):
     ) -> tuple[Nest[Tensor], Placement] | None:
         """Where one row of the matrix engine adds more in a cycle than all the lanes do."""
         matrix, vector = self.npu.matrix, self.npu.vector
-        if matrix is None or marks.text(node.op, marks.UNIT) not in (None, "matrix"):
+        pinned = marks.text(node.op, marks.UNIT)
+        if matrix is None or pinned not in (None, "matrix"):
             return None
         _, columns, depth = matrix.shape
         terms = prod(nest.bounds[loop] for loop in nest.reduced)
         large = terms >= 2 * depth and nest.size >= max(terms * columns, JOB_OVERHEAD)
-        if not large or (vector and columns * depth < 2 * vector.lanes):
+        faster = large and not (vector and columns * depth < 2 * vector.lanes)
+        if not (faster or pinned):
             return None
         product = as_product_with_ones(nest)
         parts = as_contraction(product) if product else None

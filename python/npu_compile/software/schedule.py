@@ -118,7 +118,8 @@ def schedule_text(choices: Mapping[str, Choices], notes: Mapping[str, str]) -> s
         keys = chosen.model_dump(exclude_none=True)
         keys |= keys.pop("operands")
         lines += ["", f"[op.{_toml(name)}]", *([f"# {notes[name]}"] if name in notes else [])]
-        lines += [f"{key} = {_toml(value)}" for key, value in keys.items()]
+        # Naming a unit would also change which hardware is made, so that is left to the user.
+        lines += [f"{'# ' * (key == 'unit')}{key} = {_toml(value)}" for key, value in keys.items()]
     return "\n".join(lines) + "\n"
 
 
