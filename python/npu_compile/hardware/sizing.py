@@ -27,7 +27,6 @@ LOOPS = Loops(levels=7, bound_bits=16)
 DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
 WORD_BYTES = 8
-STREAM_SHADOW = 4  # how many banks a narrow stream counts as, for each that it uses
 MOST_INTERLEAVE = 1 << registers.SHAPE_FIELDS["interleave_less_one"]
 LONGEST_SIDE, MOST_ELEMENTS = 64, 16_384  # of a matrix engine's block
 
@@ -98,14 +97,12 @@ def _handover(lanes: int, shape: Shape) -> tuple[int, int]:
 
 def _element_bytes(datapath: Datapath) -> tuple[list[int], list[int]]:
     """Of each stream and each result. An element may be wider than the bits that the PE uses."""
-    streams, results = list(datapath.streams), list(datapath.results)
+    streams = list(datapath.streams)
     for each in datapath.kernels:
         for port, feed in enumerate(each.mapping.streams):
             if isinstance(feed, Argument):
                 streams[port] = max(streams[port], bit_width(each.kernel.inputs[feed.number].type))
-        for port, node in zip(each.mapping.results, each.kernel.results, strict=True):
-            results[port] = max(results[port], bit_width(each.kernel.nodes[node].type))
-    return [storage_bits(n) // 8 for n in streams], [storage_bits(n) // 8 for n in results]
+    return [storage_bits(n) // 8 for n in streams], [n // 8 for n in datapath.stored_results]
 
 
 def _vector_engine(
@@ -171,9 +168,6 @@ def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine
             streamers = (*steady, engine.result)
         rows += [each.columns * each.bytes for each in streamers]
         words = [each.rows * -(-each.columns * each.bytes // WORD_BYTES) for each in steady]
-        if len(engines) == 1 and isinstance(engine, VectorEngine):
-            # Its work is to stream, so the DMA is seldom idle, and one word stalls a whole beat.
-            words = [max(n, min(STREAM_SHADOW * n, bus_words)) for n in words]
         busiest = max(busiest, sum(words))
     least = 2 * block_bytes(max(rows)) // WORD_BYTES  # an unaligned row reaches into a second block
     banks = architecture.scratchpad.banks
