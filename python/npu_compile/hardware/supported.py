@@ -1,7 +1,7 @@
 """The pass that says which bodies an NPU is made for."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from torch_mlir import ir
@@ -12,6 +12,7 @@ from npu_compile.frontend.contraction import as_contraction, separate
 from npu_compile.frontend.fuse import fuse
 from npu_compile.frontend.graph import Graph, Node
 from npu_compile.frontend.learned import with_learned_constants
+from npu_compile.frontend.read_nest import read_nest
 from npu_compile.frontend.units import intents
 from npu_compile.frontend.weights import as_product_with_ones, weights_of
 from npu_compile.frontend.write_nest import with_index_tables
@@ -50,9 +51,20 @@ class LinalgToPhs(Pass):
         if trained:  # other scales may reorder a fused body, so its parts must run alone too
             fused = (op for node in nodes if node.fused for op in (*node.fused, node.op))
             nodes += [graph.originals[op] for op in dict.fromkeys(fused)]
+        if not self.fuse:
+            nodes += filter(None, map(_with_operands_apart, graph.nodes.values()))
         for node in nodes:
             for engine, kernel in _engine_kernels(node, meant[node.op].unit):
                 yield node.name, engine, with_learned_constants(kernel) if trained else kernel
+
+
+def _with_operands_apart(node: Node) -> Node | None:
+    """As written, `add(a, a)` and `add(a, ones)` are additions of any two tensors."""
+    nest = read_nest(node.op)
+    inputs = [replace(o, access=replace(o.access, offset=n)) for n, o in enumerate(nest.inputs)]
+    nest = replace(nest, inputs=tuple(inputs)).simplified()
+    more = len(nest.streamed) > len(node.nest.streamed) and not nest.is_copy
+    return replace(node, nest=nest) if more else None
 
 
 def _engine_kernels(node: Node, unit: str) -> Iterator[tuple[str, Kernel]]:
