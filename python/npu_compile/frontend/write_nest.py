@@ -156,7 +156,14 @@ def _indexed(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Indexed:
         value = tensor.CollapseShapeOp(flat, value, [list(range(value.type.rank))]).result
     loops = [_plain_loop(index) for index in found]
     sizes = [n if loop is None else bounds[loop] for n, loop in zip(shape, loops, strict=True)]
-    if sizes != shape:  # linalg takes a loop's bound from such a dimension
+    # Linalg takes a loop's bound from a dimension that it alone indexes.
+    if sizes != shape and 1 in bounds:
+        still = Access.index(bounds.index(1), len(bounds))
+        found = tuple(
+            index if size == extent else Access(0, (1, 1)).through([index, still], len(bounds))
+            for index, size, extent in zip(found, sizes, shape, strict=True)
+        )
+    elif sizes != shape:
         part = ir.RankedTensorType.get(sizes, value.type.element_type)
         zeros, ones = [0] * len(sizes), [1] * len(sizes)
         value = tensor.ExtractSliceOp(part, value, [], [], [], zeros, sizes, ones).result

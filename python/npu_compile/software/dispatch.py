@@ -26,7 +26,7 @@ from npu_compile.frontend.write_nest import (
 from npu_compile.software.aliases import is_buffer
 from npu_compile.software.pieces import Placement, write_pieces, write_placed
 from npu_compile.software.settings import matrix_settings, vector_settings
-from npu_compile.software.views import root_of
+from npu_compile.software.views import memories_of
 
 # What a job costs before its first result, in operations of the core.
 JOB_OVERHEAD = 100
@@ -133,9 +133,9 @@ def _worth_a_job(nest: Nest[Tensor]) -> bool:
 def _reads_what_it_writes(nest: Nest[Tensor]) -> bool:
     """Cut into pieces, it would read all of its inputs before it wrote anything."""
 
-    def memory(operand: Operand[Tensor]) -> set[ir.Value | None]:
+    def memory(operand: Operand[Tensor]) -> frozenset[object]:
         on_memref = isinstance(operand.source, ir.Value) and is_buffer(operand.source)
-        return {root_of(operand.source)} if on_memref else set()
+        return memories_of(operand.source) if on_memref else frozenset()
 
     return any(
         memory(read) & memory(output)

@@ -7,6 +7,7 @@ from torch_mlir import ir
 from npu_compile.dialects.base import defining_op
 from npu_compile.frontend.access import Access, coordinates
 from npu_compile.frontend.read_nest import UnreadableError
+from npu_compile.software.aliases import is_buffer
 
 VIEWS = (
     "memref.subview", "memref.collapse_shape", "memref.expand_shape", "memref.reinterpret_cast",
@@ -51,6 +52,28 @@ def root_of(value: ir.Value) -> ir.Value | None:
     if op.name == "memref.view":
         return root_of(op.operands[0])
     return base if op.name in ROOTS else None
+
+
+def memories_of(value: ir.Value) -> frozenset[object]:
+    """All that `value` may be a part of, through branches and loops: roots, or globals' names."""
+    found: set[object] = set()
+    seen, waiting = set(), [value]
+    while waiting:
+        base = base_of(waiting.pop())
+        if base in seen:
+            continue
+        seen.add(base)
+        if (root := root_of(base)) is not None:
+            maker = defining_op(root)
+            found.add(
+                maker.attributes["name"] if maker and maker.name == "memref.get_global" else root
+            )
+            continue
+        op = defining_op(base) or base.owner.owner.operation
+        ends = [block.operations[-1] for region in op.regions for block in region.blocks]
+        waiting += [v for each in (op, *ends) for v in each.operands if is_buffer(v)]
+        found.add(base)
+    return frozenset(found)
 
 
 def argument_mark(value: ir.Value | None, key: str) -> int | None:

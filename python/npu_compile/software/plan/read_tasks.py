@@ -19,7 +19,16 @@ from npu_compile.frontend.units import TINY_ITERATIONS
 from npu_compile.memory_map import SCRATCHPAD_OFFSET
 from npu_compile.software.plan.tasks import Buffer, Part, Source, Task, unused
 from npu_compile.software.settings import Settings
-from npu_compile.software.views import DYNAMIC, PASSIVE, VIEWS, argument_mark, in_memory, root_of
+from npu_compile.software.views import (
+    DYNAMIC,
+    PASSIVE,
+    VIEWS,
+    argument_mark,
+    base_of,
+    in_memory,
+    memories_of,
+    root_of,
+)
 
 
 def as_generics(module: ir.Module, function: ir.Operation) -> None:
@@ -135,7 +144,10 @@ class TaskReader:
         access = in_memory(value, operand.access, bounds)
         offset = value.type.get_strides_and_offset()[1]
         root = root_of(value)
-        if root is None or offset == DYNAMIC or not _is_plain(root, element):
+        on_chip = (argument_mark(each, SCRATCHPAD_OFFSET) for each in memories_of(value))
+        if root is None and any(place is not None for place in on_chip):
+            raise UnreadableError("only the run decides whether an operand is in the scratchpad")
+        if root is None or offset == DYNAMIC or not _is_plain(value, root):
             buffer, offset = self._buffer(value, root), 0
         else:
             buffer = self._buffer(root, root)
@@ -145,7 +157,7 @@ class TaskReader:
         if value not in self.buffers:
             shape, element = list(value.type.shape), str(value.type.element_type)
             row = next((extent for extent in reversed(shape) if extent > 1), 1)
-            buffer = Buffer(element, prod(shape), value, root, row=row)
+            buffer = Buffer(element, prod(shape), value, root, memories_of(value), row=row)
             buffer.given_on_chip = argument_mark(root, SCRATCHPAD_OFFSET) is not None
             maker = defining_op(value)
             if maker and maker.name == "memref.get_global":
@@ -171,8 +183,9 @@ def _before_casts(value: ir.Value) -> ir.Value:
     return _before_casts(value.owner.operands[0]) if hides else value
 
 
-def _is_plain(root: ir.Value, element: ir.Type) -> bool:
-    same = _static(root) and root.type.element_type == element
+def _is_plain(value: ir.Value, root: ir.Value) -> bool:
+    """Whether the offset in the type of `value` counts from the first element of `root`."""
+    same = _static(root) and base_of(value) == root
     return bool(same and root.type.get_strides_and_offset()[1] == 0)
 
 

@@ -21,6 +21,7 @@ class Buffer:
     size: int  # elements
     value: ir.Value | None = None  # accesses count from this memref's start; None: a new buffer
     root: ir.Value | None = None  # what `value` is a part of, where that is known
+    memories: frozenset[object] = frozenset()  # all that it may be a part of
     data: Bits | None = None  # of a constant
     private: bool = False  # only one run of tasks touches it, so it may live anywhere
     given_on_chip: bool = False  # an argument that the caller put in the scratchpad
@@ -31,8 +32,7 @@ class Buffer:
         self.item = element_bytes(ir.Type.parse(self.element))
 
     def may_overlap(self, other: "Buffer") -> bool:
-        known = self.root is not None and other.root is not None
-        return self is other or (known and self.root == other.root)
+        return self is other or bool(self.memories & other.memories)
 
 
 @dataclass(frozen=True)
