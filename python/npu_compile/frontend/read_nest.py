@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 
 from torch_mlir import ir
 
@@ -98,10 +99,21 @@ def _reduced_loops(
     moving = {tuple(output.access.moving()) for output in outputs}
     if len(moving) != 1:
         raise UnreadableError("its results are not reduced over the same loops")
-    if not all(output.access.is_injective(bounds) for output in outputs):
+    if not all(o.access.is_injective(bounds) and _lies_apart(o.source) for o in outputs):
         raise UnreadableError("different iterations write the same element")
     still = set(range(len(bounds))).difference(*moving)
     return frozenset(loop for loop in still if bounds[loop] > 1 or loop in declared)
+
+
+def _lies_apart(value: ir.Value) -> bool:
+    """A memref's strides can lay its rows over each other."""
+    if not isinstance(value.type, ir.MemRefType):
+        return True
+    strides, shape = value.type.get_strides_and_offset()[0], shape_of(value)
+    if ir.ShapedType.get_dynamic_stride_or_offset() in strides:
+        return True
+    layout = Access(0, tuple(strides))
+    return layout.elements(shape) == prod(shape) and layout.is_injective(shape)
 
 
 def _check_order(dims: Sequence[Access], reduced: frozenset[int], bounds: Sequence[int]) -> None:
