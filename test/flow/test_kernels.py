@@ -132,3 +132,46 @@ def test_nine_loops_that_do_not_merge(compiler, roomy, body, unit):
 @pytest.mark.parametrize("text", [programs.add(101), programs.matmul(9, 10, 11)], ids=["add", "mm"])
 def test_operands_in_the_scratchpad_need_no_dma(compiler, roomy, text):
     assert compiler(text, roomy, operands="scratchpad").check().dma_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("index", "shape", "written"),
+    [("i, i", (40, 40), np.diag_indices(40)), ("79 - 2 * i", (80,), np.s_[::-2])],
+    ids=["diagonal", "backwards"],
+)
+def test_elements_that_no_iteration_writes_are_kept(compiler, cramped, index, shape, written):
+    f = Function()
+    x, first = f.argument((40,), "i32"), f.argument(shape, "i32")
+    y = f.generic(f"i -> {index}", [x], [first], "%y0 = arith.addi %a, %o0 : i32")
+    run = compiler(f.returning(y), cramped).check()
+    expected = run.inputs[1].copy()
+    expected[written] += run.inputs[0]
+    np.testing.assert_array_equal(run.outputs[0], expected)
+
+
+def test_a_product_of_no_terms(compiler, cramped):
+    run = compiler(programs.matmul(5, 6, 0), cramped).check()
+    np.testing.assert_array_equal(run.outputs[0], np.zeros((5, 6)))
+
+
+def test_a_stencil(compiler, cramped):
+    f = Function()
+    x, indices = f.argument((40, 50), "i16"), "i + 1, j + 2; i + 2, 47 - j; 39 - i, j + 1 -> i, j"
+    body = "%s = arith.addi %a, %b : i16; %y0 = arith.subi %s, %c : i16"
+    y = f.generic(indices, [x] * 3, [f.empty((38, 48), "i16")], body)
+    run = compiler(f.returning(y), cramped).check()
+    (x,) = run.inputs
+    np.testing.assert_array_equal(run.outputs[0], x[1:-1, 2:] + x[2:, 47::-1] - x[:1:-1, 1:-1])
+
+
+def test_a_producer_with_two_users(compiler, cramped):
+    """As in softmax: each row less its largest element."""
+    f = Function()
+    x = f.map([f.argument((30, 60), "i16")], "%y0 = arith.muli %a, %a : T")
+    lowest = f.filled((30,), "i16", -32768)
+    top = f.generic("i, k -> i", [x], [lowest], "%y0 = arith.maxsi %a, %o0 : i16")
+    body = "%y0 = arith.subi %a, %b : i16"
+    y = f.generic("i, j; i -> i, j", [x, top], [f.empty((30, 60), "i16")], body)
+    run = compiler(f.returning(y), cramped).check()
+    squares = run.inputs[0] ** 2
+    np.testing.assert_array_equal(run.outputs[0], squares - squares.max(1, keepdims=True))
