@@ -104,7 +104,7 @@ def with_fresh_outputs(nest: Nest[Tensor]) -> Nest[Tensor]:
 
 
 def with_copied_outputs(nest: Nest[Tensor]) -> Nest[Tensor]:
-    """For a nest that writes part of a tensor: upstream keeps the rest only if the body reads it."""
+    """For a nest that writes part of a tensor: upstream keeps the rest only if it is read."""
 
     def copied(value: ir.Value) -> ir.Value:
         return bufferization.AllocTensorOp(value.type, [], copy=value).result

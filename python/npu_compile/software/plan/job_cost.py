@@ -83,7 +83,7 @@ class JobModel:
         return max([cycles, *demands])
 
     def pressure(self, ports: Sequence[Port], cycles: float) -> tuple[float, float]:
-        """The words that the job uses in a cycle, and how little slack it has for the DMA (0 to 1)."""
+        """The words that it uses in a cycle, and how little slack it has for the DMA (0 to 1)."""
         words, exposed, bus = 0.0, 0.0, self.npu.memory.bus_bits // 8
         for stream, port in enumerate(ports):
             rows = min(port.rows, self.extent[port.row_axis]) if port.row_axis else 1
