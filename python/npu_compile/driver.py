@@ -138,14 +138,12 @@ class _Flow:
         symbols = ir.SymbolTable(pes.operation)
         programs = [self._read_operations(path) for path in request.ops]
         if source is not None and not programs:
-            programs = [(source.operation.clone(), request.fuse)]
-        for program, fuse in programs:
-            made = ir.Module.create()
-            for op in list(program.regions[0].blocks[0].operations):
-                made.body.append(op)
-            run_passes(
-                made, [LinalgToPhs(fuse, request.strict or (bool(request.ops) and not fuse))]
-            )
+            copy = ir.Module.create()
+            for op in source.body.operations:
+                op.clone(ir.InsertionPoint(copy.body))
+            programs = [(copy, LinalgToPhs(request.fuse, request.strict))]
+        for made, to_phs in programs:
+            run_passes(made, [to_phs])
             for pe in list(made.body.operations):
                 pes.body.append(pe)
                 symbols.insert(pe)
@@ -164,12 +162,14 @@ class _Flow:
         self._check_proofs()
         return hardware.description
 
-    def _read_operations(self, path: Path) -> tuple[ir.Operation, bool]:
+    def _read_operations(self, path: Path) -> tuple[ir.Module, LinalgToPhs]:
         """A model is treated as it would be as the source; other files count as written."""
         model = is_model(path)
         module = read_program(path) if model else read_module(path)
         run_passes(module, [Normalise(keep_unused=not model)])
-        return module.operation, model and self.request.fuse
+        if model:
+            return module, LinalgToPhs(self.request.fuse, self.request.strict)
+        return module, LinalgToPhs(fuse=False, strict=True, warn=True)
 
     def _check_proofs(self) -> None:
         if names := [proof.kernel for proof in self.report.proofs if proof.status != "proved"]:

@@ -29,16 +29,17 @@ class Normalise(Pass):
             _use_every_result(module)
         else:
             run_upstream(module, "inline{default-pipeline=}", "symbol-dce")
+        kinds = {str(op.location): op.name for op in walk(module) if _is_scalar_on_tensors(op)}
         run_upstream(module, "convert-elementwise-to-linalg")
         decompose(module)
         keep_math_unfolded(module)  # again, in the bodies that are new
         run_upstream(module, "canonicalize")
-        kinds = {str(op.location): op.name for op in linalg_operations(module)}
+        kinds = {str(op.location): op.name for op in linalg_operations(module)} | kinds
         run_upstream(module, "linalg-generalize-named-ops")
         let_math_fold(module)
         counts: Counter[str] = Counter()
         for op in linalg_operations(module):
-            base = kinds.get(str(op.location), op.name).removeprefix("linalg.")
+            base = kinds.get(str(op.location), op.name).partition(".")[2]
             if layer := layer_name(op.location):
                 computes = any(len(block.operations) > 1 for r in op.regions for block in r.blocks)
                 base = layer if computes else f"{layer}/copy"
@@ -48,6 +49,11 @@ class Normalise(Pass):
 
 def linalg_operations(root: ir.Module | ir.Operation) -> list[ir.Operation]:
     return [op for op in walk(root) if op.name.startswith("linalg.") and op.name not in NOT_NESTS]
+
+
+def _is_scalar_on_tensors(op: ir.Operation) -> bool:
+    on_tensors = any(isinstance(value.type, ir.RankedTensorType) for value in op.operands)
+    return on_tensors and op.name.startswith(("arith.", "math."))
 
 
 def _use_every_result(module: ir.Module) -> None:

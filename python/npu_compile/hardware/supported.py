@@ -1,12 +1,13 @@
 """The pass that says which bodies an NPU is made for."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from torch_mlir import ir
 
-from npu_compile.dialects.base import error_at, walk
+from npu_compile.dialects.base import error_at, source_location, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.frontend.contraction import as_contraction, separate
 from npu_compile.frontend.fuse import fuse
@@ -19,7 +20,9 @@ from npu_compile.frontend.write_nest import with_index_tables
 from npu_compile.phs.dialect import write_kernel
 from npu_compile.phs.kernel import Kernel
 from npu_compile.phs.queries import reduction_identity
-from npu_compile.phs.split import split_kernel
+from npu_compile.phs.split import describe, split_kernel
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class LinalgToPhs(Pass):
     removes: ClassVar[tuple[str, ...]] = ("linalg.generic",)
     fuse: bool = True
     strict: bool = False
+    warn: bool = False  # of operations that no PE can do, as no later pass will
 
     def apply(self, module: ir.Module) -> None:
         program = list(module.body.operations)
@@ -46,6 +50,8 @@ class LinalgToPhs(Pass):
         meant = intents(graph, self.strict)
         if self.fuse:
             fuse(graph, meant)
+        if self.warn:
+            _warn_of_unsupported(graph)
         trained = any(weights_of(node.nest) is not None for node in graph.nodes.values())
         nodes = list(graph.nodes.values())
         if trained:  # other scales may reorder a fused body, so its parts must run alone too
@@ -56,6 +62,17 @@ class LinalgToPhs(Pass):
         for node in nodes:
             for engine, kernel in _engine_kernels(node, meant[node.op].unit):
                 yield node.name, engine, with_learned_constants(kernel) if trained else kernel
+
+
+def _warn_of_unsupported(graph: Graph) -> None:
+    reasons = dict(graph.unreadable)
+    for op, node in graph.nodes.items():
+        pieces = split_kernel(None, with_index_tables(node.nest).kernel).pieces
+        if lacking := [describe(p.missing, p.kernel) for p in pieces if p.missing]:
+            reasons[op] = f"no PE can do {lacking[0]}"
+    for op, reason in reasons.items():
+        place = source_location(op.location)
+        _LOG.warning("the NPU will not support the operation at %s: %s", place, reason)
 
 
 def _with_operands_apart(node: Node) -> Node | None:
