@@ -1,7 +1,7 @@
 """Builds calls of the C runtime in lib/runtime."""
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, func, llvm, memref
+from torch_mlir.dialects import arith, builtin, func, llvm, memref
 
 from npu_compile.dialects.base import defining_op, element_bytes
 from npu_compile.software.views import DYNAMIC
@@ -56,6 +56,9 @@ class Runtime:
             value = arith.index_castui(self.word, value)
         elif isinstance(kind, ir.FloatType):
             value = arith.bitcast(ir.IntegerType.get_signless(kind.width), value)
+        elif not kind.is_signless:
+            signless = ir.IntegerType.get_signless(kind.width)
+            value = builtin.UnrealizedConversionCastOp([signless], [value]).result
         value = value if value.type == wide else arith.extui(wide, value)
         value = arith.muli(value, arith.constant(wide, copies))
         high = arith.shrui(value, arith.constant(wide, 32))

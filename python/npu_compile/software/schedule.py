@@ -67,10 +67,13 @@ def read_schedule(path: Path | None) -> Schedule:
     file, text = display_name(path), read_text(path)
     table = read_toml(file, text)
     tables = table.pop("op", {})
-    if table.pop("format", 1) != 1:
+    version = table.pop("format", 1)
+    if isinstance(version, int) and version > 1:
         raise CompileError(
             "this schedule has a newer format", Location(file), "upgrade npu-compile"
         )
+    if version != 1:
+        raise CompileError("a schedule's format is a number", Location(file), "write format = 1")
     if table or not isinstance(tables, dict):
         message = f"a schedule has no key '{next(iter(table), 'op')}' outside an operation's table"
         raise CompileError(message, Location(file), 'start each table with [op."NAME"]')
