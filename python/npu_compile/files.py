@@ -68,7 +68,7 @@ def read_toml(name: str, text: str) -> dict[str, Any]:
         raise CompileError(
             f"this is not valid TOML: {cause[:1].lower()}{cause[1:]}",
             location_in(name, text, line, column),
-            'write each key once, as key = value, with text in quotes: shape = "8x8x8"',
+            "write each key once, as key = value, with text in quotes",
         ) from None
 
 
