@@ -62,6 +62,10 @@ def with_index_tables(nest: Nest[Tensor]) -> Nest[Tensor]:
 
 def write_nest(nest: Nest[Tensor]) -> tuple[ir.Operation, dict[int, int]]:
     """The generic, and for each input that is an operand of it, its block argument's number."""
+    on_memrefs = isinstance(nest.outputs[0].source.type, ir.MemRefType)
+    unsliceable = [*nest.outputs, *(nest.inputs if on_memrefs else ())]
+    if 1 not in nest.bounds and any(_is_too_long(o, nest.bounds) for o in unsliceable):
+        nest = nest.split_loop(0, 1)
     passed = [n for n in range(len(nest.inputs)) if _is_operand(nest, n)]
     ins = [_indexed(nest.inputs[n], nest.bounds) for n in passed]
     outs = [
@@ -96,11 +100,15 @@ def with_fresh_outputs(nest: Nest[Tensor]) -> Nest[Tensor]:
     def fresh(value: ir.Value) -> ir.Value:
         op = defining_op(value)
         in_loop = op is None and value.owner.owner.operation.name != "func.func"
-        if in_loop or (op and op.name == "tensor.extract_slice"):
+        if in_loop or (op and op.name == "tensor.extract_slice" and _is_updated(op.operands[0])):
             return value
         return temporary(shape_of(value), value.type.element_type, value)
 
     return replace(nest, outputs=tuple(replace(o, source=fresh(o.source)) for o in nest.outputs))
+
+
+def _is_updated(whole: ir.Value) -> bool:
+    return any(use.owner.operation.name == "tensor.insert_slice" for use in whole.uses)
 
 
 def with_copied_outputs(nest: Nest[Tensor]) -> Nest[Tensor]:
@@ -168,6 +176,14 @@ def _indexed(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Indexed:
         zeros, ones = [0] * len(sizes), [1] * len(sizes)
         value = tensor.ExtractSliceOp(part, value, [], [], [], zeros, sizes, ones).result
     return value, list(found)
+
+
+def _is_too_long(operand: Operand[Tensor], bounds: tuple[int, ...]) -> bool:
+    """Whether one loop alone indexes a dimension, and stops short of its end."""
+    shape = shape_of(operand.source) if isinstance(operand.source, ir.Value) else []
+    found = coordinates(operand.access, bounds, Access.row_major(shape), shape) or ()
+    loops = zip(map(_plain_loop, found), shape, strict=False)
+    return any(loop is not None and bounds[loop] != extent for loop, extent in loops)
 
 
 def _plain_loop(index: Access) -> int | None:

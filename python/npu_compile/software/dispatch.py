@@ -1,6 +1,7 @@
 """The pass that gives each generic to a unit, knowing the NPU from its description alone."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from math import prod
 from typing import ClassVar
 
@@ -137,7 +138,8 @@ def _reads_what_it_writes(nest: Nest[Tensor]) -> bool:
         on_memref = isinstance(operand.source, ir.Value) and is_buffer(operand.source)
         return memories_of(operand.source) if on_memref else frozenset()
 
-    return any(
+    pairs = combinations(map(memory, nest.outputs), 2)
+    return any(one & other for one, other in pairs) or any(
         memory(read) & memory(output)
         and not (read == output and (not nest.reduced or number == accumulator))
         for number, read in enumerate(nest.inputs)
