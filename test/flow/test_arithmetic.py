@@ -106,3 +106,10 @@ def test_twenty_inputs(compiler, cramped):
     for each in run.inputs[1:]:
         expected = each - expected
     np.testing.assert_array_equal(run.outputs[0], expected)
+
+
+def test_a_clamp_and_then_an_extension(compiler, roomy):
+    f = Function()
+    body = "%k = arith.constant 2 : T; %m = arith.minui %a, %k : T; %y0 = arith.extsi %m : T to i16"
+    run = compiler(f.returning(f.map([f.argument((88,), "i8")], body, "i16")), roomy).check()
+    np.testing.assert_array_equal(run.outputs[0], np.minimum(run.inputs[0].view(np.uint8), 2))

@@ -38,7 +38,7 @@ def edits(rng, planned):
             "tile": {loop: rng.randint(1, 9) for loop in loops if rng.random() < 0.7},
             "order": rng.sample(loops, len(loops)),
         }
-        if keys["unit"] != "dma":
+        if "array" in keys:  # it runs on an engine
             options |= {"inside": following or False, "at": rng.choice(["d0", "d1"])}
         for key in {"swap", "handover"} & keys.keys():
             options[key] = not keys[key]
