@@ -175,3 +175,19 @@ def test_a_producer_with_two_users(compiler, cramped):
     run = compiler(f.returning(y), cramped).check()
     squares = run.inputs[0] ** 2
     np.testing.assert_array_equal(run.outputs[0], squares - squares.max(1, keepdims=True))
+
+
+def test_a_loop_of_one_step_in_a_results_index(compiler, roomy):
+    f = Function()
+    x, first = f.argument((64, 1), "i32"), f.argument((70,), "i32")
+    y = f.generic("i, j -> i + j", [x], [first], "%y0 = arith.addi %a, %o0 : i32")
+    compiler(f.returning(y), roomy).check()
+
+
+def test_sum_pooling(compiler, roomy):
+    f = Function()
+    ins = [f.argument((1, 9, 9, 8), "i8"), f.empty((3, 3), "i8")]
+    y = f.named("pooling_nhwc_sum", ins, f.filled((1, 7, 7, 8), "i32"))
+    run = compiler(f.returning(y), roomy).check()
+    windows = np.lib.stride_tricks.sliding_window_view(run.inputs[0], (3, 3), (1, 2))
+    np.testing.assert_array_equal(run.outputs[0], windows.sum((4, 5)))

@@ -153,3 +153,51 @@ def test_the_core_does_what_the_npu_cannot_and_says_why(compiler, cramped, caplo
     compiled.check()
     with pytest.raises(CompileError, match=f"would run on the core: .*{cause}"):
         compiler(text, cramped)
+
+
+ALIASES = {
+    "views of two types": """
+    !Bytes = memref<800xi8>
+    !Words = memref<200xi32>
+    func.func @kernel(%x: !Words, %raw: memref<900xi8>) {
+      %start = arith.constant 8 : index
+      %bytes = memref.view %raw[%start][] : memref<900xi8> to !Bytes
+      %words = memref.view %raw[%start][] : memref<900xi8> to !Words
+      linalg.add ins(%bytes, %bytes : !Bytes, !Bytes) outs(%bytes : !Bytes)
+      linalg.add ins(%words, %x : !Words, !Words) outs(%x : !Words)
+      return
+    }""",
+    "a selected memref is the destination": """
+    !T = memref<20x20xi32>
+    func.func @kernel(%x: !T, %y: !T, %n: i32) {
+      %unlikely = arith.constant 12345 : i32
+      %first = arith.cmpi ne, %n, %unlikely : i32
+      %either = arith.select %first, %x, %y : !T
+      linalg.transpose ins(%either : !T) outs(%x : !T) permutation = [1, 0]
+      return
+    }""",
+    "a selected memref changes before a hand-over": """
+    !A = memref<16x16xi8>
+    !C = memref<16x16xi32>
+    func.func @kernel(%a: !A, %b: !A, %n: i32, %c: !C) {
+      %zero = arith.constant 0 : i32
+      %first = arith.cmpi ne, %n, %zero : i32
+      %either = arith.select %first, %a, %b : !A
+      %product = memref.alloc() : !C
+      linalg.fill ins(%zero : i32) outs(%product : !C)
+      linalg.matmul ins(%either, %b : !A, !A) outs(%product : !C)
+      linalg.add ins(%a, %b : !A, !A) outs(%a : !A)
+      linalg.add ins(%product, %c : !C, !C) outs(%c : !C)
+      return
+    }""",
+    "a window of one leaves input unread": """
+    func.func @kernel(%x: memref<70xi32>, %w: memref<1xi32>, %y: memref<64xi32>) {
+      linalg.conv_1d ins(%x, %w : memref<70xi32>, memref<1xi32>) outs(%y : memref<64xi32>)
+      return
+    }""",
+}
+
+
+@pytest.mark.parametrize("name", ALIASES)
+def test_memrefs_that_are_not_what_they_seem(compiler, roomy, name):
+    compiler(ALIASES[name], roomy, strict=False).check()

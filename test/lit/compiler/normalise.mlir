@@ -5,7 +5,7 @@
 // CHECK-SAME:  (%[[X:\w+]]: tensor<8xi32>)
 // CHECK:       %[[A:\w+]] = linalg.generic {{.*}} ins(%[[X]], %[[X]] : {{.*}}npu.name = "add"
 // CHECK:       %[[B:\w+]] = linalg.generic {{.*}} ins(%[[A]], %[[X]] : {{.*}}npu.name = "add#2"
-// CHECK:       linalg.generic {{.*}} ins(%[[B]], %[[X]] : {{.*}}npu.name = "generic"
+// CHECK:       linalg.generic {{.*}} ins(%[[B]], %[[X]] : {{.*}}npu.name = "xori"
 // CHECK:       arith.xori {{.*}} : i32
 // CHECK-NOT:   arith.muli
 // CHECK-NOT:   @helper

@@ -4,12 +4,12 @@
 
 // CHECK-LABEL: func.func @generated
 // CHECK:       npu.reason = "it computes its elements one by one", npu.unit = "core"
-func.func @generated() -> tensor<64xindex> {
-  %y = tensor.generate {
+func.func @generated(%x: tensor<60xindex>) -> tensor<64xindex> {
+  %y = tensor.pad %x low[1] high[3] {
   ^bb0(%i: index):
     %square = arith.muli %i, %i : index
     tensor.yield %square : index
-  } : tensor<64xindex>
+  } : tensor<60xindex> to tensor<64xindex>
   return %y : tensor<64xindex>
 }
 
