@@ -102,3 +102,4 @@ def test_retraining_needs_no_new_hardware(compiler, for_the_model, trained, tmp_
     assert again.core_reasons == trained.core_reasons
     jobs = again.check().jobs
     assert branch < 1 or jobs == jobs_of(trained)  # in the example, the branch is the larger
+    assert len(again.report.ops) <= len(trained.report.ops) + 1  # else the sum runs on its own

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from copy import copy
+from functools import partial
 
 from torch_mlir import ir
 
@@ -27,17 +29,32 @@ def fuse(graph: Graph, intents: Mapping[ir.Operation, Intent], runs: Accept | No
     Fuses all that one PE could compute, which is what hardware is made for.
 
     Where `runs` says that an existing NPU cannot run the result as one job, its parts are fused
-    again, a pair at a time, for as long as it can.
+    again: first apart from any contraction's epilogue, then a pair at a time for as long as it can.
     """
     unfused = dict(graph.nodes)
     _fuse_pairs(graph, intents, _fits_a_pe)
     if runs is None:
         return
-    kept = {op: n for op, n in graph.nodes.items() if intents[op].unit == "core" or runs(n)}
-    if any(node.fused for op, node in graph.nodes.items() if op not in kept):
+    for accept in (partial(_fits_without_epilogue, intents), runs):
+        kept = {op: n for op, n in graph.nodes.items() if intents[op].unit == "core" or runs(n)}
+        if not any(node.fused for op, node in graph.nodes.items() if op not in kept):
+            return
         graph.nodes = unfused | kept
         graph.drop_dead()
-        _fuse_pairs(graph, intents, runs)
+        _fuse_pairs(graph, intents, accept)
+
+
+def fused_apart_from_epilogues(graph: Graph, intents: Mapping[ir.Operation, Intent]) -> list[Node]:
+    """What `fuse` tries second, such as a residual add on its own. Leaves `graph` as it is."""
+    trial = copy(graph)
+    trial.nodes = dict(graph.originals)
+    trial.drop_dead()
+    _fuse_pairs(trial, intents, partial(_fits_without_epilogue, intents))
+    return [node for node in trial.nodes.values() if node.fused]
+
+
+def _fits_without_epilogue(intents: Mapping[ir.Operation, Intent], node: Node) -> bool:
+    return not any(intents[op].behind_matrix for op in node.fused) and _fits_a_pe(node)
 
 
 def _fits_a_pe(node: Node) -> bool:

@@ -10,7 +10,7 @@ from torch_mlir import ir
 from npu_compile.dialects.base import error_at, source_location, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.frontend.contraction import as_contraction, separate
-from npu_compile.frontend.fuse import fuse
+from npu_compile.frontend.fuse import fuse, fused_apart_from_epilogues
 from npu_compile.frontend.graph import Graph, Node
 from npu_compile.frontend.learned import with_learned_constants
 from npu_compile.frontend.read_nest import read_nest
@@ -57,6 +57,7 @@ class LinalgToPhs(Pass):
         if trained:  # other scales may reorder a fused body, so its parts must run alone too
             fused = (op for node in nodes if node.fused for op in (*node.fused, node.op))
             nodes += [graph.originals[op] for op in dict.fromkeys(fused)]
+            nodes += fused_apart_from_epilogues(graph, meant) if self.fuse else []
         if not self.fuse:
             nodes += filter(None, map(_with_operands_apart, graph.nodes.values()))
         for node in nodes:

@@ -20,3 +20,4 @@ URGENT_COST = {"in": 1.3, "out": 3.0}  # to an engine, when an urgent beat takes
 LOST_TO_A = 2.3  # to `b`, for each of its words that meets one of `a`'s
 LASTING_CONFLICTS = 1 / 3  # rows that move on through the banks drift apart in their FIFOs
 DRAIN_PACE = 1.2  # for a row of results, which wait for `a` and `b`
+FEW_BANKS = 1 / 16  # a share for `a` at which the others no longer wait

@@ -71,8 +71,9 @@ class JobModel:
             handed = matrix.handover if len(self.task.parts) > 1 else None
             rows, columns = handed or (matrix.result.rows, matrix.result.columns)
             drain = self.blocks * self._pieces("rows", rows) * self._pieces("columns", columns)
+            pace = 1 if self._leaves_banks_free(ports) else timing.DRAIN_PACE
             stores = (demands[n] for n, port in enumerate(ports) if port.writes and not handed)
-            cycles = max(cycles, drain, timing.DRAIN_PACE * max(stores, default=0))
+            cycles = max(cycles, drain, pace * max(stores, default=0))
             cycles = max(cycles, self._shared_banks(ports, demands))
             for demand in (demands[n] for n, port in enumerate(ports) if port.starts):
                 if self.job.count > 1:  # interleaved blocks start together, but load one by one
@@ -96,12 +97,20 @@ class JobModel:
             words += rate * width * (timing.IN_STEP if compact else 1)
             if not (compact and rows * run == bus):  # those fall into step with the DMA
                 exposed = max(exposed, 2 * rate - 1)
-        return words, exposed
+        return (timing.IN_STEP * words, 0) if self._leaves_banks_free(ports) else (words, exposed)
+
+    def _leaves_banks_free(self, ports: Sequence[Port]) -> bool:
+        """Whether `a` takes few banks, and `b`, which then runs at full rate, reads in runs."""
+        if self.task.unit != "matrix":
+            return False
+        a, b = _operands(ports)
+        taken = ports[a].rows * self._demand(a, ports[a]) / self.beats
+        in_runs = abs(self._stride(b, "depth")) <= 2 * ports[b].columns
+        return in_runs and taken <= timing.FEW_BANKS * self.npu.scratchpad.banks
 
     def _shared_banks(self, ports: Sequence[Port], demands: Sequence[float]) -> float:
         """`a` goes first at the banks, so `b` keeps up only while it is read at a lower rate."""
-        steady = [n for n, port in enumerate(ports) if port.each_step]
-        a, b = sorted(steady, key=lambda n: ports[n].row_axis != "rows")
+        a, b = _operands(ports)
         rows = min(self.extent["rows"], self.width["rows"])
         taken = min(0.5, timing.LOST_TO_A * rows / self.npu.scratchpad.banks)
         job, alone = self.job, 0.0
@@ -173,6 +182,12 @@ class JobModel:
             return 1 if moves(job.interleave) else along / ceil_div(along, job.count)
         still = takewhile(lambda n: self.trips[n] == 1 or not moves(n), range(len(self.trips)))
         return prod(self.trips[n] for n in still)
+
+
+def _operands(ports: Sequence[Port]) -> list[int]:
+    """The streams of the matrix engine's `a` and `b`."""
+    steady = [n for n, port in enumerate(ports) if port.each_step]
+    return sorted(steady, key=lambda n: ports[n].row_axis != "rows")
 
 
 def transfer_levels(
