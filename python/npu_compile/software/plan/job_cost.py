@@ -110,6 +110,8 @@ class JobModel:
 
     def _shared_banks(self, ports: Sequence[Port], demands: Sequence[float]) -> float:
         """`a` goes first at the banks, so `b` keeps up only while it is read at a lower rate."""
+        if self._leaves_banks_free(ports):
+            return self.beats
         a, b = _operands(ports)
         rows = min(self.extent["rows"], self.width["rows"])
         taken = min(0.5, timing.LOST_TO_A * rows / self.npu.scratchpad.banks)
