@@ -2,6 +2,7 @@
 
 ENGINE_LATENCY = 8  # from a job's release to its flag, beyond its beats and its PE's stages
 TRANSFER_LATENCY = 4  # the same for a transfer, beyond its beats and main memory's latency
+READ_TO_WRITE = 3  # from reading an element to writing its result, beyond the PE's stages
 JOB_GAP = 2  # between two jobs that do not depend on each other
 JITTER = 1.1  # uneven tiles keep a ring of buffers from turning at its best rate
 

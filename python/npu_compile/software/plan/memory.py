@@ -8,6 +8,7 @@ from functools import partial
 from npu_compile.description import Npu
 from npu_compile.frontend.access import Access
 from npu_compile.frontend.nest import Operand
+from npu_compile.software import timing
 from npu_compile.software.packing import Block, pack
 from npu_compile.software.plan.jobs import Array
 from npu_compile.software.plan.layout import (
@@ -125,35 +126,49 @@ def choose_addresses(
     for number, layout in enumerate(layouts):
         blocks |= {held: Block(held.bytes, number, number) for held in layout.held}
     word, lanes = npu.scratchpad.word_bytes, npu.vector.lanes if npu.vector else 0
-    items = {key: (key.buffer if isinstance(key, Held) else key).item for key in blocks}
-    slack = {key: SLACK for key, item in items.items() if lanes * item % word}
-    wider = {k: replace(b, size=b.size + slack.get(k, 0) * word) for k, b in blocks.items()}
+    bus = max(word, npu.memory.bus_bits // 8)
+    # In words. Streams that start on the bus's boundaries fall into step with the DMA.
+    steps: dict[Buffer | Held, int] = {}
+    for key, block in blocks.items():
+        if lanes * (key.buffer if isinstance(key, Held) else key).item % word:
+            steps[key] = 1
+        elif all(task.unit == "vector" for task in stages[block.first].tasks):
+            steps[key] = bus // word
+    wider = {k: replace(b, size=b.size + SLACK * word * (k in steps)) for k, b in blocks.items()}
     for share in (1.0, 0.85, 0.7, 0.5, 0.0):
-        # Streams that start on the bus's boundaries fall into step with the DMA.
         early = _started_early(wider, stages, int(room * share))
-        packing = pack(list(early.values()), max(word, npu.memory.bus_bits // 8))
+        packing = pack(list(early.values()), bus)
         if packing.size <= room:
-            return _staggered(dict(zip(early, packing.offsets, strict=True)), blocks, slack, npu)
+            return _staggered(dict(zip(early, packing.offsets, strict=True)), blocks, steps, npu)
     packing = pack(list(blocks.values()), word)
     return dict(zip(blocks, packing.offsets, strict=True)) if packing.size <= room else None
 
 
 def _staggered(
-    offsets: Addresses, blocks: Mapping[Buffer | Held, Block], slack: Addresses, npu: Npu
+    offsets: Addresses, blocks: Mapping[Buffer | Held, Block], steps: Addresses, npu: Npu
 ) -> Addresses:
-    """Streams of less than a word a beat would take turns at a bank that they both start in."""
+    """Streams that start in one bank would take turns at it, and slow the lanes."""
     word, banks = npu.scratchpad.word_bytes, npu.scratchpad.banks
     taken: defaultdict[int, list[int]] = defaultdict(list)  # by stage
     moved = {}
     for key, offset in offsets.items():
         life = range(blocks[key].first, blocks[key].last + 1)
-        others = [start for number in life for start in taken[number]]
-        words = range(offset // word, offset // word + slack.get(key, 0) + 1)
+        lag = _lag(key, npu)
+        others = [start + lag for number in life for start in taken[number]]
+        words = range(offset // word, offset // word + SLACK + 1, steps.get(key, SLACK + 1))
         chosen = max(words, key=partial(_clearance, others, banks))
         moved[key] = chosen * word
         for number in life:
-            taken[number].append(chosen)
+            taken[number].append(chosen - lag)
     return moved
+
+
+def _lag(key: Buffer | Held, npu: Npu) -> int:
+    """The words by which a result's stream runs behind those of its inputs."""
+    if npu.vector is None or not isinstance(key, Held) or key.role == "in":
+        return 0
+    cycles = npu.vector.stages + timing.READ_TO_WRITE
+    return cycles * npu.vector.lanes * key.buffer.item // npu.scratchpad.word_bytes
 
 
 def _clearance(others: Sequence[int], banks: int, word: int) -> int:
