@@ -1,9 +1,11 @@
 """Schedules that cannot work, and the reasons for which the core gets an operation."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
+from npu_compile import driver
 from npu_compile.errors import CompileError
 from support import flow_programs as programs
 from support.flow import Compiler, make_npu
@@ -51,6 +53,7 @@ CHAIN, ORDERED = chain(), ordered_reduction()
 # The program, the schedule, and a pattern for the message with its remedy.
 SCHEDULES = [
     (ADD, "format = 2", "this schedule has a newer format"),
+    (ADD, "format = '1'", "format is a number.*write format = 1"),
     (ADD, "[op.add]\nat = 'd0'", "inside"),
     (ADD, "tile = {d0 = 4}", "no key 'tile' outside an operation's table.*start each table"),
     (ADD, "op = 3", "no key 'op' outside"),
@@ -209,3 +212,25 @@ def test_an_ops_file_counts_as_written_and_warns_of_what_no_pe_can_do(compiler, 
     (warning,) = caplog.messages
     assert re.search(r"will not support the operation at .*ops0.mlir:3:.*arith.addf", warning)
     assert compiler(ADD, made).units == {"vector"}
+
+
+def test_a_long_narrow_sum_goes_to_the_matrix_engine(compiler, npu):
+    def total(terms):
+        f = Function()
+        body = "%w = arith.extsi %a : i8 to i32; %y0 = arith.addi %o0, %w : i32"
+        x = f.argument((terms, 32), "i8")
+        return f.returning(f.generic("k, c -> c", [x], [f.filled((32,), "i32")], body))
+
+    assert compiler(total(49), npu).units == {"matrix"}
+    assert compiler(total(4), npu).units == {"vector"}
+
+
+def test_a_proof_that_runs_out_of_time_warns_or_fails(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("npu_compile.hardware.prove.prove", lambda *_: [("add", "not proved")])
+    (tmp_path / "add.mlir").write_text(ADD)
+    request = driver.Request(ops=(tmp_path / "add.mlir",), output=tmp_path / "out", prove=True)
+    with pytest.raises(CompileError, match="ran out of time on 1 kernel: add"):
+        driver.compile(replace(request, strict_proof=True))
+    assert not request.output.exists()
+    assert [proof.status for proof in driver.compile(request).proofs] == ["not proved"]
+    assert "they are not proved" in caplog.text
