@@ -35,7 +35,7 @@ case $9 in llvm*) set llc 22.1 "$5" ;; verilator*) set verilator_bin 5.052 "$5" 
 printf '#!/bin/sh\\necho %s' "$2" >"$3/bin/$1" && chmod +x "$3/bin/$1"
 """
 
-FIRST_USE = ["venv", "pip .[tflite]", "conda llvm-tools=22", "conda verilator>=5.036"]
+FIRST_USE = ["venv", "pip .[onnx,tflite]", "conda llvm-tools=22", "conda verilator>=5.036"]
 
 
 class Clone:
@@ -95,7 +95,7 @@ def test_changed_dependencies_are_installed(clone):
     clone.run()
     with (clone.root / "constraints.txt").open("a") as pins:
         pins.write("six==1.17.0\n")
-    assert clone.run()[3] == ["pip .[tflite]"]
+    assert clone.run()[3] == ["pip .[onnx,tflite]"]
 
 
 def test_moved_clone_gets_a_new_environment(clone, tmp_path):
@@ -121,7 +121,7 @@ def test_failure_of_pip_is_shown_and_tried_again(clone):
 
 def test_importer_is_optional(clone):
     status, _, err, _ = clone.run(PIP="no-extra")
-    assert (status, "warning: could not install the TFLite importer" in err) == (0, True)
+    assert (status, "warning: could not install the importers" in err) == (0, True)
 
 
 def test_missing_tool_does_not_stop_a_compile_and_is_sought_again_for_a_run(clone):
