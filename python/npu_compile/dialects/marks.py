@@ -17,6 +17,7 @@ HANDOVER = "npu.handover"  # on a memref.alloca: a queue between the engines sta
 AFTER = "npu.after"  # on a job: the flags that it waits for
 WAIT = "npu.wait"  # on the core's operations: the flags that the core waits for first
 SCHEDULE = "npu.schedule"  # on the module: the planner's choices, as the text of a schedule file
+OCCUPANCY = "npu.occupancy"  # on the module: the scratchpad's buffers, as JSON for the report
 
 
 def text(op: ir.Operation, key: str) -> str | None:

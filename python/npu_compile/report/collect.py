@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import defining_op, layer_name, source_location, walk
+from npu_compile.dialects.base import defining_op, element_bytes, layer_name, source_location, walk
 from npu_compile.errors import counted
 from npu_compile.report.model import Estimate, Operation
 from npu_compile.software import estimate
+from npu_compile.software.occupancy import Occupancy
+from npu_compile.software.settings import Settings
 
 MOST_REASONS = 3  # in the warning; the report has them all
 
@@ -32,6 +34,7 @@ def operations(module: ir.Module, on_core: str | None = None) -> list[Operation]
                     "layer": layer_name(op.location) or name,
                     "work": marks.number(op, marks.WORK),
                     "takes_handover": _takes_handover(op),
+                    "setting": None if on_core else _setting(op),
                 }
             )
     return list(found.values())
@@ -41,6 +44,18 @@ def _takes_handover(op: ir.Operation) -> bool:
     makers = filter(None, map(defining_op, op.operands))
     handed = any(marks.HANDOVER in maker.attributes for maker in makers)
     return handed and marks.text(op, marks.UNIT) == "vector"
+
+
+def _setting(op: ir.Operation) -> dict[str, object] | None:
+    if marks.SETTINGS not in op.attributes:
+        return None
+    settings = Settings.read(op.attributes[marks.SETTINGS])
+    bits = [8 * element_bytes(out.type.element_type) for out in op.opview.outputs]
+    return {"switches": settings.switches, "results": dict(zip(settings.results, bits))}
+
+
+def occupancy(module: ir.Module) -> Occupancy:
+    return Occupancy.model_validate_json(marks.text(module.operation, marks.OCCUPANCY) or "{}")
 
 
 def work_of(expected: estimate.Estimate | None) -> Estimate | None:
