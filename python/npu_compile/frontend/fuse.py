@@ -32,7 +32,7 @@ def fuse(graph: Graph, intents: Mapping[ir.Operation, Intent], runs: Accept | No
     again: first apart from any contraction's epilogue, then a pair at a time for as long as it can.
     """
     unfused = dict(graph.nodes)
-    _fuse_pairs(graph, intents, _fits_a_pe)
+    fuse_pairs(graph, intents, _fits_a_pe)
     if runs is None:
         return
     for accept in (partial(_fits_without_epilogue, intents), runs):
@@ -41,7 +41,7 @@ def fuse(graph: Graph, intents: Mapping[ir.Operation, Intent], runs: Accept | No
             return
         graph.nodes = unfused | kept
         graph.drop_dead()
-        _fuse_pairs(graph, intents, accept)
+        fuse_pairs(graph, intents, accept)
 
 
 def fused_apart_from_epilogues(graph: Graph, intents: Mapping[ir.Operation, Intent]) -> list[Node]:
@@ -49,7 +49,7 @@ def fused_apart_from_epilogues(graph: Graph, intents: Mapping[ir.Operation, Inte
     trial = copy(graph)
     trial.nodes = dict(graph.originals)
     trial.drop_dead()
-    _fuse_pairs(trial, intents, partial(_fits_without_epilogue, intents))
+    fuse_pairs(trial, intents, partial(_fits_without_epilogue, intents))
     return [node for node in trial.nodes.values() if node.fused]
 
 
@@ -62,7 +62,7 @@ def _fits_a_pe(node: Node) -> bool:
     return len(pieces) == 1 and not pieces[0].on_core
 
 
-def _fuse_pairs(graph: Graph, intents: Mapping[ir.Operation, Intent], accept: Accept) -> None:
+def fuse_pairs(graph: Graph, intents: Mapping[ir.Operation, Intent], accept: Accept) -> None:
     # Consumers come first, so that the two sides of a diamond are one user when its top is met.
     readers: defaultdict[Tensor, dict[ir.Operation, None]] = defaultdict(dict)
     read: set[Tensor] = set()

@@ -14,6 +14,7 @@ from npu_compile.dialects.base import entry_function, error_at, source_location,
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.errors import CompileError, did_you_mean, in_units
 from npu_compile.frontend.normalise import linalg_operations
+from npu_compile.software.occupancy import Occupancy
 from npu_compile.software.operands import reserved_bytes
 from npu_compile.software.plan.combine import fill_only_borders, forward_first_values, hand_over
 from npu_compile.software.plan.emit import StageWriter
@@ -54,6 +55,7 @@ class PlanTiles(Pass):
     npu: Npu
     strict: bool = False
     schedule: Path | None = None
+    quick: bool = False  # a shorter search, which is enough to compare NPUs
 
     def apply(self, module: ir.Module) -> None:
         function = entry_function(module)
@@ -65,10 +67,12 @@ class PlanTiles(Pass):
         symbols = Globals(module, self.npu.scratchpad.bytes)
         choices: dict[str, Choices] = {}
         notes: dict[str, str] = {}
+        occupancy = Occupancy()
         for tasks in reader.sequences:
-            planner = Planner(self.npu, schedule, self.npu.scratchpad.bytes - start)
+            planner = Planner(self.npu, schedule, self.npu.scratchpad.bytes - start, self.quick)
             plans, homes, offsets = planner.plan(tasks)
             addresses = {key: start + offset for key, offset in offsets.items()}
+            occupancy.add(plans, addresses)
             for plan in plans:
                 root = plan.layout.stage.root
                 with root.main.location, ir.InsertionPoint(root.anchor):
@@ -82,14 +86,16 @@ class PlanTiles(Pass):
             if all(next(iter(result.uses), None) is None for result in op.results):
                 op.erase()
         run_upstream(module, "symbol-dce")
+        occupancy.reserve(start)
+        marks.put(module.operation, marks.OCCUPANCY, occupancy.model_dump_json())
         marks.put(module.operation, marks.SCHEDULE, schedule_text(choices, notes))
 
 
 class Planner:
     """Plans a sequence of tasks that has `room` bytes of the scratchpad to itself."""
 
-    def __init__(self, npu: Npu, schedule: Schedule, room: int) -> None:
-        self.npu, self.schedule, self.room = npu, schedule, room
+    def __init__(self, npu: Npu, schedule: Schedule, room: int, quick: bool) -> None:
+        self.npu, self.schedule, self.room, self.quick = npu, schedule, room, quick
         self.users: defaultdict[Buffer, list[Task]] = defaultdict(list)
         self.barred: set[Buffer] = set()
         self.apart: set[Task] = set()  # tasks that did not fit inside their consumers
@@ -196,7 +202,8 @@ class Planner:
         return together.score < sum(plan.score for plan in apart)
 
     def _search(self, stage: Stage, homes: Homes, room: int, lead: float) -> Plan:
-        return Search(stage, homes, self.npu, pins_of(self.schedule, stage), room, lead).best()
+        pins = pins_of(self.schedule, stage)
+        return Search(stage, homes, self.npu, pins, room, lead).best(self.quick)
 
     def _tiled(self, stages: Sequence[Stage], homes: Homes, share: float) -> list[Plan]:
         """Stops after the first stage that does not fit."""

@@ -88,7 +88,8 @@ class Search:
                 self.granules[loop] = width[axis]
         self.free = [n for n, bound in enumerate(root.bounds) if bound > 1 and n not in pins.tile]
 
-    def best(self) -> Plan:
+    def best(self, quick: bool = False) -> Plan:
+        """If `quick`, only from the largest tile."""
         root = self.stage.root
         written = root.parts[-1].nest.outputs[0].access.strides
         order = sorted(root.main.nest.parallel, key=lambda loop: -abs(written[loop]))
@@ -109,7 +110,8 @@ class Search:
         count = (
             int(min(MOST_SAMPLES, cost.cycles / CYCLES_PER_SAMPLE)) if found.works else MOST_SAMPLES
         )
-        sampled = sorted(map(self._plan, self._samples(start, count)), key=lambda plan: plan.score)
+        samples = () if quick else self._samples(start, count)
+        sampled = sorted(map(self._plan, samples), key=lambda plan: plan.score)
         smallest = [1 if n in self.free else size for n, size in enumerate(whole)]
         starts = [plan.layout.tiling for plan in sampled[:3]]
         starts += [] if found.works else [self._with_tile(start, smallest)]
