@@ -1,0 +1,48 @@
+"""The table of `--area`, as text."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from npu_compile.errors import in_units
+from npu_compile.hardware.area.model import Area, Memory
+
+
+def area_table(area: Area) -> str:
+    resources: Counter[str] = Counter()
+    for block in area.blocks:
+        resources.update(block.resources)
+    places = 1 if area.unit == "um2" else 0
+
+    def row(
+        name: str, logic: float, flip_flops: int, used: Mapping[str, int], depth: float | None
+    ) -> tuple[str, ...]:
+        return (
+            name,
+            f"{logic:,.{places}f}",
+            f"{logic / area.logic:.1%}",
+            f"{flip_flops:,}",
+            *(f"{used.get(each, 0):,}" for each in resources),
+            "" if depth is None else f"{depth:.{2 if area.depth_unit == 'ns' else 0}f}",
+        )
+
+    flip_flops = sum(block.flip_flops for block in area.blocks)
+    rows = [
+        ("block", area.unit, "share", "flip-flops", *resources, f"depth ({area.depth_unit})"),
+        *(row(b.name, b.logic, b.flip_flops, b.resources, b.depth) for b in area.blocks),
+        row("all logic", area.logic, flip_flops, resources, area.depth),
+    ]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
+    return "\n".join(
+        [
+            *lines,
+            f"{area.overhead:.1%} of the logic is outside the arrays of PEs",
+            *map(_memory, area.memories),
+        ]
+    )
+
+
+def _memory(memory: Memory) -> str:
+    used = "".join(f", {count:,} {name}" for name, count in memory.resources.items() if count)
+    size = in_units(memory.bits // 8)
+    return f"counted apart: the {memory.name}, {size} in {memory.instances} banks{used}"

@@ -1,0 +1,103 @@
+"""Synthesises each distinct part of an NPU once, and sums the parts into blocks."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from npu_compile import progress
+from npu_compile.description import Npu
+from npu_compile.hardware.area.model import Area, Block, Kind, scratchpad
+from npu_compile.toolchain import process, rtlil, yosys
+from npu_compile.toolchain.technologies import Figures, Fpga, Gates, Technology
+
+# The modules that are synthesised apart: the blocks, and what they hold many of.
+PARTS = (
+    *("matrix_array", "matrix_pe", "accumulator", "vector_array", "vector_pe"),
+    *("matrix_engine", "vector_engine", "engine_jobs", "stream_registers"),
+    *("reader", "reader_row", "writer", "scratchpad", "sram", "dma_in", "dma_out", "counters"),
+)
+
+# A part belongs to the first block whose pattern is in its instance's path.
+BLOCKS: tuple[tuple[str, str, Kind], ...] = (
+    (r"^u_matrix", "matrix array", "engine"),
+    (r"^u_vector", "vector array", "engine"),
+    (r"gen_(matrix|vector)\..*\.u_(jobs|registers)$", r"\1 queue", "queue"),
+    (r"gen_operand\[0]", "matrix reader a", "streamer"),
+    (r"gen_operand\[1]", "matrix reader b", "streamer"),
+    (r"u_initial", "matrix initial reader", "streamer"),
+    (r"u_result", "matrix writer", "streamer"),
+    (r"gen_(reader|writer)\[", r"vector \1s", "streamer"),
+    (r"gen_(matrix|vector)\.", r"\1 sequencer", "control"),
+    (r"u_scratchpad", "interconnect", "interconnect"),
+    (r"u_dma_(in|out)", r"DMA \1", "dma"),
+    (r"u_counters", "counters", "control"),
+    (r"", "control port", "control"),
+)
+
+
+def measure(hw: Path, technology: Technology | None = None) -> Area:
+    """In transistors, unless there is a `technology`."""
+    technology = technology or Gates()
+    npu = Npu.model_validate_json((hw / "npu.json").read_text("utf-8-sig"))
+    prefix = npu.top_module.removesuffix("top")
+    with progress.step("reading the RTL into Yosys"):
+        design = yosys.elaborate(hw, npu.top_module)
+        parts = list(rtlil.parts(design, {prefix + name for name in PARTS}))
+    logic = [part for part in parts if part.module != f"{prefix}sram"]
+    figures = _synthesise(parts if isinstance(technology, Fpga) else logic, technology)
+
+    blocks: defaultdict[tuple[str, Kind], list[Figures]] = defaultdict(list)
+    for part in logic:
+        blocks[_block_of(part.path)].append(figures[part.text])
+    banks = [figures[p.text] for p in parts if p.module == f"{prefix}sram" and p.text in figures]
+    return Area(
+        technology=technology.name,
+        unit=technology.unit,
+        depth_unit=technology.depth_unit,
+        blocks=sorted(
+            (_block(*key, found) for key, found in blocks.items()),
+            key=lambda block: (get_args(Kind).index(block.kind), block.name),
+        ),
+        memories=[scratchpad(npu).model_copy(update={"resources": _bank_resources(banks)})],
+    )
+
+
+def _synthesise(parts: Sequence[rtlil.Part], technology: Technology) -> dict[str, Figures]:
+    """By each part's text. The longest go first, which evens out the processes' ends."""
+    modules = {part.text: part.module for part in parts}
+    texts = sorted(modules, key=len, reverse=True)
+    jobs = (
+        partial(yosys.map_part, text, technology, f"synthesising {modules[text]}") for text in texts
+    )
+    return dict(zip(texts, process.together(*jobs), strict=True))
+
+
+def _block_of(path: str) -> tuple[str, Kind]:
+    matches = ((re.search(pattern, path), name, kind) for pattern, name, kind in BLOCKS)
+    return next((match.expand(name), kind) for match, name, kind in matches if match)
+
+
+def _block(name: str, kind: Kind, parts: Sequence[Figures]) -> Block:
+    return Block(
+        name=name,
+        kind=kind,
+        logic=round(sum(part.logic for part in parts), 3),
+        flip_flops=sum(part.flip_flops for part in parts),
+        depth=round(max(part.depth for part in parts), 3),
+        resources=_resources(parts),
+    )
+
+
+def _resources(parts: Sequence[Figures]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for part in parts:
+        total.update(part.resources)
+    return dict(total)
+
+
+def _bank_resources(banks: Sequence[Figures]) -> dict[str, int]:
+    """A small bank may be made of LUTs."""
+    return _resources(banks) | {"LUTs": int(sum(bank.logic for bank in banks))} if banks else {}

@@ -1,0 +1,204 @@
+"""What a design can be mapped to: a Yosys script for each, and how to read its results."""
+
+import codecs
+import gzip
+import json
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from npu_compile.errors import CompileError, Location, did_you_mean
+from npu_compile.toolchain.rtlil import BOX, TOP
+
+Unit = Literal["transistors", "um2", "LUTs"]
+DepthUnit = Literal["gates", "ns", "cells"]
+
+STATISTICS = "statistics.json"
+
+# ABC's default script can take many minutes over a few multipliers; this one takes seconds.
+OPTIMISE = "+strash;dc2;map,-a"
+_TO_GATES = f"synth -flatten -noabc -noshare -top {TOP}"
+_COUNT = f"opt_clean; delete t:{BOX}* t:$scopeinfo; tee -q -o {STATISTICS} stat -json"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one of these scripts."""
+
+    cells: Mapping[str, int]  # by type
+    area: float  # by a library
+    picoseconds: float  # by a library
+    library_flip_flops: int
+    longest_path: int  # in cells
+
+    @classmethod
+    def read(cls, statistics: str, log: str) -> "Outcome":
+        design = json.loads(statistics)["design"]
+        return cls(
+            design["num_cells_by_type"],
+            design.get("area", 0),
+            max(map(float, re.findall(r"Delay\s*=\s*([\d.]+) ps", log)), default=0),
+            sum(map(int, re.findall(r"mapped (\d+) \$_DFF", log))),
+            max(map(int, re.findall(r"Longest topological path .*length=(\d+)", log)), default=0),
+        )
+
+    def count(self, pattern: str) -> int:
+        return sum(count for cell, count in self.cells.items() if re.fullmatch(pattern, cell))
+
+    def weigh(self, weights: Mapping[str, int]) -> int:
+        return sum(weight * self.count(pattern) for pattern, weight in weights.items())
+
+
+@dataclass(frozen=True)
+class Figures:
+    logic: float  # with the flip-flops, unless it is in LUTs
+    flip_flops: int
+    depth: float
+    resources: Mapping[str, int] = field(default_factory=dict)  # an FPGA's other cells
+
+
+@dataclass(frozen=True)
+class Gates:
+    """Static CMOS: NAND, NOR, NOT, and flip-flops whose enable is a multiplexer."""
+
+    name: ClassVar[str] = "CMOS gates"
+    unit: ClassVar[Unit] = "transistors"
+    depth_unit: ClassVar[DepthUnit] = "gates"
+    files: ClassVar[Mapping[str, bytes]] = {}
+    TRANSISTORS: ClassVar[Mapping[str, int]] = {
+        "$_NOT_": 2,
+        "$_NAND_": 4,
+        "$_NOR_": 4,
+        "$_DFF_P_": 16,
+        "$_DFF_PN0_": 20,
+        "$_DFF_PN1_": 20,
+    }
+    script: ClassVar[str] = (
+        f"{_TO_GATES}; dfflegalize -cell $_DFF_P_ 01 -cell $_DFF_PN?_ 01; "
+        f"abc -g cmos2 -script {OPTIMISE}; {_COUNT}; ltp -noff"
+    )
+
+    def figures(self, outcome: Outcome) -> Figures:
+        if unknown := outcome.cells.keys() - self.TRANSISTORS.keys():
+            raise CompileError(f"Yosys left cells of unknown size: {', '.join(sorted(unknown))}")
+        logic = sum(self.TRANSISTORS[cell] * count for cell, count in outcome.cells.items())
+        return Figures(logic, outcome.count(r"\$_DFF.*"), outcome.longest_path)
+
+
+@dataclass(frozen=True)
+class Liberty:
+    """The standard cells of a Liberty file, whose areas are taken to be square microns."""
+
+    path: Path
+    unit: ClassVar[Unit] = "um2"
+    depth_unit: ClassVar[DepthUnit] = "ns"
+    script: ClassVar[str] = (
+        f"{_TO_GATES}; dfflibmap -liberty cells.lib; "
+        f"abc -liberty cells.lib -script {OPTIMISE};topo;buffer,-p;upsize;dnsize;stime,-p; "
+        f"{_COUNT} -liberty cells.lib"
+    )
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @cached_property
+    def files(self) -> Mapping[str, bytes]:
+        try:
+            data = self.path.read_bytes()
+            if data.startswith(b"\x1f\x8b"):
+                data = gzip.decompress(data)
+        except (OSError, EOFError, zlib.error) as failure:
+            cause = getattr(failure, "strerror", None) or failure
+            raise self.refusal(f"cannot read the Liberty file: {cause}") from None
+        if not re.search(rb"\blibrary\s*\(", data):
+            raise self.refusal("this is not a Liberty file: it has no 'library' group")
+        return {"cells.lib": data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")}
+
+    def refusal(self, message: str) -> CompileError:
+        return CompileError(
+            message,
+            Location(str(self.path)),
+            "give a .lib or .lib.gz with areas and delay tables for an inverter, a buffer, "
+            "a two-input gate and a flip-flop with an asynchronous reset",
+        )
+
+    def figures(self, outcome: Outcome) -> Figures:
+        if outcome.count(r"\$.*") or (outcome.cells and not outcome.area):
+            raise self.refusal("the library lacks cells that the design needs, or their areas")
+        return Figures(outcome.area, outcome.library_flip_flops, outcome.picoseconds / 1000)
+
+
+@dataclass(frozen=True)
+class _Family:
+    command: str
+    luts: Mapping[str, int]  # patterns of cell types, and the LUTs that each takes
+    flip_flops: str
+    resources: Mapping[str, Mapping[str, int]]
+    on_paths: str  # a selection of the cells that count towards depth
+
+
+def _xilinx(family: str) -> _Family:
+    return _Family(
+        f"synth_xilinx -family {family} -flatten -noiopad -noclkbuf",
+        {r"LUT\d|INV|SRLC?\d+E|RAM(32|64)X1S": 1, r"RAM(32|64)X1D|RAM128X1S": 2}
+        | {r"RAM(32|64)M|RAM128X1D|RAM256X1S": 4}
+        | {r"RAM32M16|RAM64M8|RAM32X16DR8|RAM64X8SW|RAM256X1D|RAM512X1S": 8},
+        r"FD\w+",
+        {"DSPs": {r"DSP48\w+": 1}, "block RAMs": {r"RAMB18\w+": 1, r"RAMB36\w+": 2}},
+        "t:LUT* t:INV t:MUXF* t:CARRY*",
+    )
+
+
+FAMILIES = {
+    "xc7": _xilinx("xc7"),
+    "xcup": _xilinx("xcup"),
+    "ecp5": _Family(
+        "synth_ecp5",
+        {"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
+        "TRELLIS_FF",
+        {"DSPs": {"MULT18X18D": 1}, "block RAMs": {"P?DPW?16KD": 1}},
+        "t:LUT4 t:CCU2C t:PFUMX t:L6MUX21",
+    ),
+    "ice40": _Family(
+        "synth_ice40 -dsp",
+        {"SB_LUT4": 1},
+        r"SB_DFF\w*",
+        {"DSPs": {"SB_MAC16": 1}, "block RAMs": {r"SB_RAM40\w+": 1}},
+        "t:SB_LUT4 t:SB_CARRY",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Fpga:
+    name: str  # of the family
+    unit: ClassVar[Unit] = "LUTs"
+    depth_unit: ClassVar[DepthUnit] = "cells"
+    files: ClassVar[Mapping[str, bytes]] = {}
+
+    def __post_init__(self) -> None:
+        if self.name not in FAMILIES:
+            remedy = did_you_mean(self.name, FAMILIES) or f"the families are {', '.join(FAMILIES)}"
+            raise CompileError(f"there is no FPGA family '{self.name}'", remedy=remedy)
+
+    @property
+    def script(self) -> str:
+        family = FAMILIES[self.name]
+        return f"{family.command} -top {TOP}; {_COUNT}; ltp {family.on_paths} w:*"
+
+    def figures(self, outcome: Outcome) -> Figures:
+        family = FAMILIES[self.name]
+        return Figures(
+            outcome.weigh(family.luts),
+            outcome.count(family.flip_flops),
+            outcome.longest_path,
+            {name: outcome.weigh(weights) for name, weights in family.resources.items()},
+        )
+
+
+Technology = Gates | Liberty | Fpga
