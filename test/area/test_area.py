@@ -38,7 +38,7 @@ endmodule
 def gate(name, area, function, inputs):
     """Every path through it takes 0.25 ns, and more under a load."""
     tables = "".join(
-        f'{table}(delay) {{ values("0.25, 0.5", "0.25, 0.5"); }}\n'
+        f'{table}(delay) {{ values("0.25, 0.5, 0.75", "0.25, 0.5, 0.75"); }}\n'
         for table in ("cell_rise", "cell_fall", "rise_transition", "fall_transition")
     )
     sense = "negative_unate" if "!" in function else "positive_unate"
@@ -63,7 +63,7 @@ LIBRARY = f"""library(toy) {{
 time_unit: "1ns"; capacitive_load_unit(1, pf);
 lu_table_template(delay) {{
 variable_1: input_net_transition; variable_2: total_output_net_capacitance;
-index_1("0.01, 1"); index_2("0, 0.1"); }}
+index_1("0.01, 1"); index_2("0, 0.1, 0.2"); }}
 {gate("INV", 0.5, "!A", "A")}{gate("BUF", 1, "A", "A")}
 {gate("NAND", 0.75, "!(A&B)", "AB")}{gate("NOR", 0.75, "!(A|B)", "AB")}{FLIP_FLOP}}}
 """

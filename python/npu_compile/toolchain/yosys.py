@@ -59,7 +59,7 @@ def map_part(part: str, technology: Technology, doing: str) -> Figures:
         outcome = _outcome(yosys.path, part, technology)
         (entry / "outcome.json").write_text(json.dumps(asdict(outcome)), "utf-8")
 
-    key = (yosys.version, technology.script, *technology.files.values(), part)
+    key: list[str | bytes] = [yosys.version, technology.script, *technology.files.values(), part]
     entry = cache.cached("synthesis", key, build, doing)
     return technology.figures(Outcome(**json.loads((entry / "outcome.json").read_text("utf-8"))))
 
@@ -69,7 +69,7 @@ def _outcome(yosys: Path, part: str, technology: Technology) -> Outcome:
         folder = Path(scratch)
         for name, data in {"part.il": part.encode(), **technology.files}.items():
             (folder / name).write_bytes(data)
-        command = [yosys, "-p", f"read_rtlil part.il; {technology.script}"]
+        command: process.Command = [yosys, "-p", f"read_rtlil part.il; {technology.script}"]
         is_users = isinstance(technology, Liberty)
         done = process.run(command, cwd=folder, env={"TMPDIR": "."}, check=not is_users)
         if done.returncode and isinstance(technology, Liberty):
