@@ -19,14 +19,15 @@ from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import Pass, run_passes
 from npu_compile.dialects.syntax import to_text
 from npu_compile.errors import CompileError, counted, did_you_mean
+from npu_compile.files import display_name
 from npu_compile.folders import load_npu, output_folder
 from npu_compile.frontend.normalise import Normalise
 from npu_compile.frontend.read import is_model, read_module, read_program
 from npu_compile.hardware.generate import PhsToHw, generate
 from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.phs.aggregate import PhsAggregate
-from npu_compile.report.collect import core_summary, operations, work_of
-from npu_compile.report.model import Proof, Report
+from npu_compile.report.collect import core_summary, occupancy, operations, work_of
+from npu_compile.report.model import Proof, Report, Target
 from npu_compile.simulation.program import save_program
 from npu_compile.software.codegen import Runtime, build_firmware
 from npu_compile.software.codegen.lower import LowerToLlvm
@@ -46,7 +47,7 @@ class Request:
     source: Path | None = None
     ops: tuple[Path, ...] = ()
     npu: Path | None = None
-    target: Literal["npu", "cpu"] = "npu"
+    target: Target = "npu"
     architecture: Architecture = field(default_factory=Architecture)
     fuse: bool = True
     strict: bool = False
@@ -100,6 +101,7 @@ class _Flow:
     def run(self) -> Report:
         request = self.request
         self.report.target = request.target
+        self.report.source = display_name(request.source) if request.source else None
         existing = load_npu(request.npu) if request.npu else None
         memory = existing.description.memory if existing else request.architecture.memory
         with context(), tools.recording() as used:
@@ -109,7 +111,9 @@ class _Flow:
                 module = read_program(request.source, request.entry, request.shapes)
                 self._phase("import", module)
                 signature = read_signature(module, request.source.stem)
-                save_program(module, signature, self.folder, memory, request.fast_math)
+                save_program(
+                    module, signature, self.folder, memory, request.fast_math, request.target
+                )
                 self._phase("normalise", module, Normalise(), ChooseUnits(request.schedule))
             npu = existing.description if existing else None
             if existing:
@@ -196,7 +200,7 @@ class _Flow:
         for name, passes in phases.items():
             self._phase(name, module, *passes)
             if name == "plan":
-                self.report.ops = operations(module)
+                self.report.ops, self.report.scratchpad = operations(module), occupancy(module)
                 text = marks.text(module.operation, marks.SCHEDULE) or ""
                 (self.folder / "schedule.toml").write_text(text, "utf-8")
             elif name == "linalg-to-stream":

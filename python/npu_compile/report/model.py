@@ -4,6 +4,17 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from npu_compile.software.occupancy import Occupancy
+
+Target = Literal["npu", "cpu", "snitch"]
+
+
+class Setting(BaseModel):
+    """How an engine's PE is switched for an operation."""
+
+    switches: list[int]  # 32-bit words
+    results: dict[int, int]  # the bits that are stored of each output port
+
 
 class Operation(BaseModel):
     name: str
@@ -14,6 +25,7 @@ class Operation(BaseModel):
     layer: str  # the model's name for the layer that it belongs to; else its own name
     work: int | None = None  # its iterations in the source: a contraction's useful MACs
     takes_handover: bool = False  # its operand comes straight from the matrix engine
+    setting: Setting | None = None
 
 
 class Proof(BaseModel):
@@ -34,8 +46,10 @@ class Estimate(BaseModel):
 
 class Report(BaseModel):
     format: Literal[1] = 1
-    target: Literal["npu", "cpu"] = "npu"
+    target: Target = "npu"
+    source: str | None = None
     ops: list[Operation] = []
+    scratchpad: Occupancy | None = None
     tools: dict[str, str] = {}
     proofs: list[Proof] = []
     estimate: Estimate | None = None

@@ -13,6 +13,7 @@ from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.constants import constant_array, constant_attribute, is_resource
 from npu_compile.dialects.elements import Element
 from npu_compile.errors import CompileError, Location
+from npu_compile.report.model import Target
 from npu_compile.software.footprint import check_fits
 from npu_compile.software.signature import Signature, c_name
 
@@ -25,6 +26,7 @@ class Program(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     format: Literal[1] = 1
+    target: Target = "npu"
     signature: Signature
     memory: Memory
     tolerance: float  # relative; 0 where floats must agree in every bit
@@ -34,11 +36,17 @@ class Program(BaseModel):
 
 
 def save_program(
-    module: ir.Module, signature: Signature, folder: Path, memory: Memory, reordered: bool = False
+    module: ir.Module,
+    signature: Signature,
+    folder: Path,
+    memory: Memory,
+    reordered: bool = False,
+    target: Target = "npu",
 ) -> None:
     """Takes the module as it was read. `reordered` says that --fast-math was given."""
     check_fits(module, memory.mib)
-    program = Program(signature=signature, memory=memory, tolerance=_tolerance(module, reordered))
+    tolerance = _tolerance(module, reordered)
+    program = Program(target=target, signature=signature, memory=memory, tolerance=tolerance)
     (folder / RECORD).parent.mkdir(parents=True, exist_ok=True)
     (folder / RECORD).write_text(program.model_dump_json(indent=1) + "\n")
     _inline_resources(module)

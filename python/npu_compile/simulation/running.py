@@ -9,7 +9,7 @@ import numpy as np
 from npu_compile import progress
 from npu_compile.dialects.elements import Array
 from npu_compile.errors import CompileError
-from npu_compile.simulation import arrays
+from npu_compile.simulation import arrays, snitch
 from npu_compile.simulation.compare import Mismatch, compare
 from npu_compile.simulation.machine import Conditions, Span, simulate
 from npu_compile.simulation.program import SOURCE, load_program
@@ -21,6 +21,7 @@ from npu_compile.simulation.reference import Expected, Reference
 class Run:
     name: str
     has_npu: bool
+    modelled: bool  # the cycles come from the model of Snitch, not from RTL
     inputs: list[Array]
     outputs: list[Array]  # the results, then each memref argument that the function writes
     expected: list[Array]
@@ -71,14 +72,13 @@ def run(
 
     hw = folder / "hw" if (folder / "hw").exists() else None
     given = zip(signature.ports.items(), inputs, strict=False)
-    simulated = simulate(
-        program.executable(folder),
-        hw,
-        program.memory,
-        loads={name: port.element.stored(values).tobytes() for (name, port), values in given},
-        dumps={name: port.bytes for name, port in signature.outputs.items()},
-        conditions=Conditions(seed, stress, max_cycles, waves),
-    )
+    loads = {name: port.element.stored(values).tobytes() for (name, port), values in given}
+    dumps = {name: port.bytes for name, port in signature.outputs.items()}
+    executable, conditions = program.executable(folder), Conditions(seed, stress, max_cycles, waves)
+    if modelled := program.target == "snitch":
+        simulated = snitch.simulate(executable, loads, dumps, conditions)
+    else:
+        simulated = simulate(executable, hw, program.memory, loads, dumps, conditions)
     outputs = [
         port.element.loaded(np.frombuffer(simulated.dumps[name], np.uint8))
         .reshape(port.shape)
@@ -88,6 +88,7 @@ def run(
     return Run(
         name=signature.name,
         has_npu=hw is not None,
+        modelled=modelled,
         inputs=list(inputs),
         outputs=outputs,
         expected=expected.outputs,

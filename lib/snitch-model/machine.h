@@ -1,0 +1,93 @@
+// What the parts of the model share: the clock, the timing, the memories and the way to stop.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <cstring>
+#include <random>
+#include <string>
+
+using Cycle = uint64_t;
+
+struct Stop {
+  const char *kind;  // "exit", "assert", "limit" or "fault"
+  uint32_t value;    // main's result, a message's address, or the faulting instruction's address
+  std::string why;
+};
+
+template <typename... Values>
+[[noreturn]] void fault(uint32_t pc, const char *format, Values... values) {
+  char text[200];
+  std::snprintf(text, sizeof text, format, values..., 0);
+  throw Stop{"fault", pc, text};
+}
+
+// In cycles. simulation/snitch.py has the values, and where each comes from.
+struct Timing {
+  unsigned f64, f32, convert, move, load, main_memory, divide, multiply, offload, line_bytes, miss,
+      call;
+};
+
+inline uint32_t bits(uint32_t word, unsigned high, unsigned low) {
+  return word >> low & ((2u << (high - low)) - 1);
+}
+
+struct Region {
+  uint32_t base, size;
+  uint8_t *data;
+
+  uint8_t *at(uint32_t address, uint32_t bytes) const {
+    return uint64_t(address - base) + bytes <= size ? data + (address - base) : nullptr;
+  }
+};
+
+class Machine {
+ public:
+  Cycle now = 0, progress = 0;  // `progress`: when an instruction was last issued
+  const Timing timing;
+  const Region scratchpad, main;
+
+  Machine(Timing timing, Region scratchpad, Region main, bool stress, uint64_t seed)
+      : timing(timing), scratchpad(scratchpad), main(main), stress_(stress), random_(seed) {}
+
+  void tick() { now++, taken_ = 0; }
+
+  bool stalls() { return stress_ && random_() % 4 == 0; }
+
+  // A bank serves one access a cycle. The core, the FPU and stream 0 also share a port.
+  bool claim(uint32_t address, bool shared_port) {
+    uint64_t wanted = uint64_t(shared_port) << kBanks;
+    if (scratchpad.at(address, 1)) wanted |= uint64_t(1) << address / 8 % kBanks;
+    if (taken_ & wanted) return false;
+    taken_ |= wanted;
+    return true;
+  }
+
+  unsigned load_latency(uint32_t address) const {
+    return scratchpad.at(address, 1) ? timing.load : timing.main_memory;
+  }
+
+  uint64_t load(uint32_t address, unsigned bytes, uint32_t pc) const {
+    uint64_t value = 0;
+    std::memcpy(&value, place(address, bytes, pc), bytes);
+    return value;
+  }
+
+  void store(uint32_t address, unsigned bytes, uint64_t value, uint32_t pc) {
+    std::memcpy(place(address, bytes, pc), &value, bytes);
+  }
+
+ private:
+  static constexpr unsigned kBanks = 32;
+
+  uint8_t *place(uint32_t address, unsigned bytes, uint32_t pc) const {
+    if (address % bytes) fault(pc, "an access of %u bytes at 0x%08x is misaligned", bytes, address);
+    if (uint8_t *found = scratchpad.at(address, bytes)) return found;
+    if (uint8_t *found = main.at(address, bytes)) return found;
+    fault(pc, "there is no memory at 0x%08x", address);
+  }
+
+  const bool stress_;
+  std::mt19937_64 random_;
+  uint64_t taken_ = 0;
+};

@@ -1,0 +1,138 @@
+"""Runs an executable on the model of a Snitch core in lib/snitch-model. No RTL is involved."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from npu_compile import memory_map, progress
+from npu_compile.errors import CompileError
+from npu_compile.resources import LIB
+from npu_compile.simulation.machine import Conditions, Simulated
+from npu_compile.toolchain import elf, process
+from npu_compile.toolchain.cache import cached
+from npu_compile.toolchain.libraries import CORE, TEST_BENCH_FLAGS
+from npu_compile.toolchain.verilator import CXX
+
+SCRATCHPAD_BYTES = 128 << 10
+_SOURCES = LIB / "snitch-model"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """In cycles, and in the order of `Timing` in machine.h."""
+
+    # The default cluster's configuration: the FPU's stages, and the registers around the core.
+    f64: int = 3
+    f32: int = 2
+    convert: int = 2
+    move: int = 1
+    load: int = 3
+    # Guesses. The published kernels neither touch main memory nor divide.
+    main_memory: int = 16
+    divide: int = 34
+    # Fitted by scripts/benchmarks/snitch_calibration.py.
+    multiply: int = 4
+    offload: int = 1
+    line_bytes: int = 64
+    miss: int = 12
+    call: int = 3
+
+
+def simulate(
+    executable: Path,
+    loads: Mapping[str, bytes],
+    dumps: Mapping[str, int],
+    conditions: Conditions,
+    timing: Timing | None = None,
+) -> Simulated:
+    """Fills the symbols in `loads`, runs, and returns so many bytes of each symbol in `dumps`."""
+    if conditions.waves:
+        raise CompileError(
+            "there are no waves of a Snitch run, which uses a model and not RTL",
+            remedy="drop --waves",
+        )
+    image, symbols = executable.read_bytes(), elf.symbols(executable)
+    if not {*loads, *dumps, "_start"} <= symbols.keys():
+        raise elf.damaged(executable)
+    address = {name: at or 0 for name, at in symbols.items()}
+    parts = [(at, image[offset : offset + size]) for at, offset, size in elf.segments(executable)]
+    parts += [(address[name], data) for name, data in loads.items()]
+    ends = [*address.values(), *(at + len(data) for at, data in parts)]
+    with tempfile.TemporaryDirectory() as scratch, progress.step("running the Snitch model"):
+        memories = _Memories(executable, Path(scratch), max(ends), conditions)
+        for at, data in parts:
+            memories.at(at, len(data))[:] = np.frombuffer(data, np.uint8)
+        said = _start(address["_start"], conditions, timing or Timing(), Path(scratch))
+        if said["stop"] != "exit" or said["value"]:
+            raise _explain(said, memories)
+        contents = {name: memories.at(address[name], n).tobytes() for name, n in dumps.items()}
+    counters = {name: said[name] for name in ("instructions", "fpu_operations")}
+    return Simulated(said["cycles"], {"jobs": 0, "dma_bytes": 0, **counters}, (), contents)
+
+
+class _Memories:
+    """Files that the model maps too."""
+
+    def __init__(self, executable: Path, folder: Path, end: int, conditions: Conditions) -> None:
+        self.executable = executable
+        main_bytes = max(end - memory_map.MAIN_MEMORY, 0) + 4096
+        self.regions = {
+            base: np.memmap(folder / name, np.uint8, "w+", shape=size)
+            for name, base, size in (
+                ("main", memory_map.MAIN_MEMORY, main_bytes),
+                ("scratchpad", memory_map.SCRATCHPAD, SCRATCHPAD_BYTES),
+            )
+        }
+        if conditions.stress:
+            random = np.random.default_rng(conditions.seed % 2**64)
+            for region in self.regions.values():
+                region[:] = random.integers(256, size=region.size, dtype=np.uint8)
+
+    def at(self, address: int, size: int | None = None) -> np.ndarray:
+        for base, region in self.regions.items():
+            if base <= address <= base + region.size - (size or 0):
+                return region[address - base :][:size]
+        raise elf.damaged(self.executable)
+
+
+def _start(entry: int, conditions: Conditions, timing: Timing, cwd: Path) -> dict[str, Any]:
+    limit = min(conditions.max_cycles or 2**63, 2**63)
+    numbers = (entry, limit, int(conditions.stress), conditions.seed % 2**64, *astuple(timing))
+    return dict(json.loads(process.run([_model(), *map(str, numbers)], cwd=cwd).stdout))
+
+
+def _explain(said: Mapping[str, Any], memories: _Memories) -> CompileError:
+    if said["stop"] == "limit":
+        return CompileError(
+            "the run reached --max-cycles", remedy="raise the limit, or leave it out"
+        )
+    if said["stop"] == "assert":
+        text = memories.at(said["value"]).tobytes().partition(b"\0")[0].decode(errors="replace")
+        return CompileError(f"an assertion failed on the core: {text}")
+    if said["stop"] == "exit":
+        return CompileError(f"the firmware's main function returned {said['value']}")
+    return CompileError(
+        f"the Snitch model stopped at the instruction at {said['value']:#010x}: {said['why']}",
+        remedy="compile again if the folder was edited",
+    )
+
+
+def _model() -> Path:
+    flags = [
+        *("-std=c++17", "-O1", "-w", "-ffp-contract=off", *TEST_BENCH_FLAGS),
+        f"-DSCRATCHPAD={memory_map.SCRATCHPAD:#x}",
+        f"-DMAIN_MEMORY={memory_map.MAIN_MEMORY:#x}",
+    ]
+    compiler = CXX.find()
+
+    def build(folder: Path) -> None:
+        process.run([compiler.path, *flags, _SOURCES / "main.cpp", "-o", "model"], cwd=folder)
+
+    files = [Path(__file__), CORE / "test_bench.h", *sorted(_SOURCES.iterdir())]
+    key: list[str | Path] = [repr(compiler), *files]
+    return cached("snitch-model", key, build, "building the Snitch model") / "model"
