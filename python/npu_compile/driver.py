@@ -23,6 +23,7 @@ from npu_compile.files import display_name
 from npu_compile.folders import load_npu, output_folder
 from npu_compile.frontend.normalise import Normalise
 from npu_compile.frontend.read import is_model, read_module, read_program
+from npu_compile.hardware.area.measure import measure
 from npu_compile.hardware.generate import PhsToHw, generate
 from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.phs.aggregate import PhsAggregate
@@ -35,6 +36,7 @@ from npu_compile.software.estimate import estimate
 from npu_compile.software.schedule import ChooseUnits
 from npu_compile.software.signature import read_signature
 from npu_compile.toolchain import tools
+from npu_compile.toolchain.technologies import Technology
 
 _LOG = logging.getLogger(__name__)
 
@@ -59,6 +61,7 @@ class Request:
     strict_proof: bool = False
     firtool: Path | None = None
     schedule: Path | None = None
+    area: Technology | None = None  # to synthesise the NPU in
 
 
 def compile(request: Request) -> Report:
@@ -127,6 +130,8 @@ class _Flow:
                 runtime = Runtime(registers.runtime_files(npu), npu.id) if npu else None
                 with progress.step("building the firmware"):
                     build_firmware(module, signature, self.folder / "sw", memory, runtime)
+            if request.area and npu and self.last_phase is None:
+                self.report.area = measure(self.folder / "hw", request.area)
         self.report.tools = dict(sorted(used.items()))
         return self.report
 

@@ -9,8 +9,10 @@ from pathlib import Path
 from npu_compile.cli import console
 from npu_compile.cli.hardware_flags import add_hardware_flags, architecture_from
 from npu_compile.errors import CompileError
+from npu_compile.toolchain.technologies import FAMILIES, Fpga, Gates, Liberty, Technology
 
 _HARDWARE_FLAGS = ("ops", "arch", "set", "lanes", "matrix", "firtool")
+_AREA_FLAGS = ("area", "liberty", "fpga")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,6 +48,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--prove", action="store_true", help="prove that the PE computes each integer kernel")
     add("--strict-proof", action="store_true", help="prove, and fail if a proof times out")
     add("--firtool", type=Path, metavar="PATH", help="export with this firtool or circt-opt")
+
+    group = parser.add_argument_group("area")
+    group.add_argument("--area", action="store_true", help="synthesise with Yosys, in transistors")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--liberty", type=Path, metavar="FILE", help="--area in this library's um2 and ns")
+    add("--fpga", choices=FAMILIES, help="--area in this family's LUTs, DSPs and block RAMs")
 
     add = parser.add_argument_group("software").add_argument
     add("--entry", metavar="NAME", help="the function to compile (default: the only public one)")
@@ -87,8 +95,8 @@ def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -
             parser.error("give a SOURCE to compile, or --ops FILE to make only hardware")
         if needing := _given(options, "run", "entry", "shape", "schedule"):
             parser.error(f"{needing} needs a SOURCE; with --ops alone, only hardware is made")
-    if options.run and options.compile_to is not None:
-        parser.error("--run needs the whole flow, so it cannot go with --compile-to")
+    if options.compile_to is not None and (flag := _given(options, "run", *_AREA_FLAGS)):
+        parser.error(f"{flag} needs the whole flow, so it cannot go with --compile-to")
     if len(set(options.shape or ())) != len(dict(options.shape or ())):
         parser.error("--shape gives one argument two different shapes")
 
@@ -105,7 +113,7 @@ def _check_hardware_flags(options: argparse.Namespace) -> None:
             remedy=f"give {proving} to the command that makes the NPU",
         )
     npu_only = ("npu", "ops", "firtool", "prove", "strict_proof", "strict", "schedule")
-    if options.target == "cpu" and (flag := _given(options, *npu_only)):
+    if options.target == "cpu" and (flag := _given(options, *npu_only, *_AREA_FLAGS)):
         raise CompileError(f"{flag} needs an NPU, but --target cpu has none", remedy="drop one")
 
 
@@ -122,6 +130,7 @@ def _compile(options: argparse.Namespace) -> int:
 
     # These load MLIR, which --help and a mistyped flag need not wait for.
     from npu_compile import driver
+    from npu_compile.cli.area_table import area_table
     from npu_compile.folders import default_output, output_folder
 
     ops = tuple(options.ops or ())
@@ -145,6 +154,7 @@ def _compile(options: argparse.Namespace) -> int:
         strict_proof=options.strict_proof,
         firtool=options.firtool,
         schedule=options.schedule,
+        area=_technology(options),
     )
     if options.compile_to is not None:
         text = driver.compile_to(request, options.compile_to)
@@ -154,13 +164,23 @@ def _compile(options: argparse.Namespace) -> int:
                 (folder / f"{options.compile_to}.mlir").write_text(text, "utf-8")
         print(text, end="")
         return 0
-    driver.compile(request)
+    report = driver.compile(request)
     print(f"wrote {output}: {_contents(options)}", file=sys.stderr)
+    if report.area:
+        print(area_table(report.area))
     if options.run:
         from npu_compile.cli.run import run_and_print
 
         return run_and_print(output)
     return 0
+
+
+def _technology(options: argparse.Namespace) -> Technology | None:
+    if options.liberty:
+        return Liberty(options.liberty)
+    if options.fpga:
+        return Fpga(options.fpga)
+    return Gates() if options.area else None
 
 
 def _contents(options: argparse.Namespace) -> str:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from npu_compile.hardware.area.model import Area
 from npu_compile.software.occupancy import Occupancy
 
 Target = Literal["npu", "cpu", "snitch"]
@@ -53,3 +54,4 @@ class Report(BaseModel):
     tools: dict[str, str] = {}
     proofs: list[Proof] = []
     estimate: Estimate | None = None
+    area: Area | None = None
