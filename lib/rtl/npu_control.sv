@@ -2,7 +2,8 @@
 //
 // An access is registered and then carried out, so the port's outputs depend on registers only.
 // Its response comes in the next cycle, unless it stalls; a load from the scratchpad takes one
-// more. After a fault no register stalls, so that the fault can be read.
+// more. After a fault no register stalls, so that the fault can be read. An address that is
+// not the NPU's and a store to part of a register are errors, and have no effect.
 module npu_control
   import npu_params_pkg::*, npu_pkg::*;
 (
@@ -25,6 +26,7 @@ module npu_control
   input  status_t     status_i[Units],
   input  faults_t     faults_i,
   output logic        fault_o,
+  output logic        interrupt_o,
   input  logic [31:0] counters_i[Counters],
 
   output request_t    request_o,
@@ -46,13 +48,14 @@ module npu_control
     if (gnt_o && req_i) {we_q, be_q, addr_q, wdata_q} <= {we_i, be_i, addr_i[31:2], 2'b0, wdata_i};
   end
 
-  logic to_scratchpad, to_registers;
+  logic to_scratchpad, to_registers, stores;
   logic [OffsetBits-1:0] offset;
 
   assign to_scratchpad = in_scratchpad(addr_q);
   assign to_registers  = addr_q >> OffsetBits == RegistersBase >> OffsetBits;
   assign offset        = addr_q[OffsetBits-1:0];
-  assign store_o       = '{valid: held_q && to_registers && we_q, offset: offset, data: wdata_q};
+  assign stores        = held_q && to_registers && we_q;
+  assign store_o       = '{valid: stores && be_q == '1, offset: offset, data: wdata_q};
 
   ////////////////
   // Scratchpad //
@@ -86,20 +89,24 @@ module npu_control
   logic [31:0] after_q;
   logic [1:0][15:0] transfers_q;
   faults_t faults, faults_q;
-  logic waits, stalled, queued;
+  jobs_t [Units-1:0] awaited;  // by the store on offer, if its data are flags
+  logic stalled, queued;
 
-  assign waits = store_o.valid && hits(offset, ControlBase + ControlWait, 1);
+  function automatic logic sets(logic valid, logic [OffsetBits-1:0] at, int unsigned register);
+    return valid && hits(at, ControlBase + register, 1);
+  endfunction
 
   for (genvar u = 0; u < Units; u++) begin : gen_flags
     assign flags_o.after[u] = jobs_until(after_q[8*u+:8], status_i[u].unfinished);
     assign flags_o.done[u]  = status_i[u].done;
+    assign awaited[u]       = jobs_until(wdata_q[8*u+:8], status_i[u].unfinished);
   end
 
   always_comb begin
-    {stalled, queued, faults} = {2'b0, faults_i};
+    {queued, faults} = {1'b0, faults_i};
+    stalled = sets(store_o.valid, offset, ControlWait) && awaited != '0;
     for (int u = 0; u < Units; u++) begin
       stalled |= status_i[u].stall;
-      stalled |= waits && jobs_until(wdata_q[8*u+:8], status_i[u].unfinished) != '0;
       queued |= status_i[u].queued;
       faults |= status_i[u].faults;
     end
@@ -109,8 +116,8 @@ module npu_control
     if (!rst_ni) begin
       {after_q, enabled_o, transfers_q, faults_q, loaded_q} <= '0;
     end else begin
-      if (store_o.valid && hits(offset, ControlBase + ControlEnable, 1)) enabled_o <= wdata_q[0];
-      if (store_o.valid && hits(offset, ControlBase + ControlAfter, 1)) after_q <= wdata_q;
+      if (sets(store_o.valid, offset, ControlEnable)) enabled_o <= wdata_q[0];
+      if (sets(store_o.valid, offset, ControlAfter)) after_q <= wdata_q;
       if (queued) after_q <= '0;
       if (status_i[UnitDmaIn].queued) transfers_q[0] <= transfers_q[0] + 1'b1;
       if (status_i[UnitDmaOut].queued) transfers_q[1] <= transfers_q[1] + 1'b1;
@@ -118,6 +125,23 @@ module npu_control
       loaded_q <= grant_i != '0 && !we_q;
     end
   end
+
+  logic [Interrupts-1:0] interrupt_enable, interrupt_status;
+
+  npu_interrupt u_interrupt (
+    .clk_i,
+    .rst_ni,
+    .set_enable_i(sets(store_o.valid, offset, ControlInterruptEnable)),
+    .clear_i     (sets(store_o.valid, offset, ControlInterruptStatus)),
+    .data_i      (wdata_q[Interrupts-1:0]),
+    .notify_i    (sets(store_o.valid, offset, ControlNotify)),
+    .jobs_i      (awaited),
+    .done_i      (flags_o.done),
+    .new_fault_i ((faults & ~faults_q) != '0),
+    .enable_o    (interrupt_enable),
+    .status_o    (interrupt_status),
+    .interrupt_o
+  );
 
   //////////////
   // Response //
@@ -137,16 +161,18 @@ module npu_control
       rdata_o = counters_i[$clog2(Counters)'((32'(offset)-ControlBase-ControlCounter)/4)];
     end else begin
       case (32'(offset) - ControlBase)
-        ControlId:     rdata_o = Id;
-        ControlFault:  rdata_o = 32'(faults_q);
-        ControlQueued: rdata_o = transfers_q;
-        default:       ;
+        ControlId:              rdata_o = Id;
+        ControlFault:           rdata_o = 32'(faults_q);
+        ControlQueued:          rdata_o = transfers_q;
+        ControlInterruptEnable: rdata_o = 32'(interrupt_enable);
+        ControlInterruptStatus: rdata_o = 32'(interrupt_status);
+        default:                ;
       endcase
     end
   end
 
   assign gnt_o   = !held_q || rvalid_o;
-  assign err_o   = held_q && !to_scratchpad && !to_registers;
+  assign err_o   = held_q && !to_scratchpad && !to_registers || stores && be_q != '1 && be_q != '0;
   assign fault_o = faults_q != '0;
 
   logic unused;

@@ -47,6 +47,7 @@ module npu_fabric
   output logic [Units-1:0]    moving_o,
   output logic [Units-1:0]    done_o,
   output logic                fault_o,
+  output logic                interrupt_o,
 
   output logic [VectorEnables-1:0]                         vector_enables_o,
   output logic [32*VectorSettingsWords-1:0]                vector_settings_o,
@@ -114,6 +115,7 @@ module npu_fabric
     .status_i  (status),
     .faults_i  (dma_faults),
     .fault_o,
+    .interrupt_o,
     .counters_i(counters),
     .request_o (requests[PortCore]),
     .grant_i   (grants[PortCore]),

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from npu_compile import memory_map
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
@@ -45,6 +47,18 @@ class Memory(Section):
     bus_bits: Literal[32, 64, 128, 256, 512, 1024] = 512
     latency: int = _whole(20, 1, 10_000)
     mib: int = _whole(64, 1, 1024)
+    npu_base: int = Field(
+        default=memory_map.DEFAULT_NPU_BASE,
+        gt=0,  # the scratchpad would start at the null pointer
+        lt=1 << 32,
+        multiple_of=memory_map.WINDOW_BYTES,
+        description=f"a 32-bit address above 0 that is a multiple of {memory_map.WINDOW_BYTES:#x}",
+    )
+    fences: bool = Field(default=False, description="true or false")
+
+    @property
+    def registers_base(self) -> int:
+        return self.npu_base + memory_map.REGISTERS_OFFSET
 
 
 class Architecture(Section):

@@ -2,8 +2,8 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,10 +59,10 @@ def _from_setting(setting: str) -> _Choice:
         raise CompileError(f"the setting '{setting}' lacks a key or a value", remedy=remedy)
     if re.fullmatch(r"[+-]?[0-9]{1,18}", text):
         return _Choice(key, int(text))
-    try:  # words need no quotes on a command line
-        return _Choice(key, tomllib.loads(f"v = {text}")["v"] if text[:1] in "\"'[" else text)
-    except tomllib.TOMLDecodeError:
-        return _Choice(key, text)
+    if re.match(r"""["'[]|0x|true$|false$""", text):  # other words need no quotes here
+        with suppress(CompileError):
+            return _Choice(key, read_toml(key, f"v = {text}")["v"])
+    return _Choice(key, text)
 
 
 def _from_file(file: Path) -> Iterator[_Choice]:

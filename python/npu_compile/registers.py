@@ -58,6 +58,12 @@ FAULTS = {
     "disabled": "a job was started on an engine that is disabled or absent",
 }
 
+# The bits of the interrupt's registers, lowest first.
+INTERRUPTS = {
+    "done": "the flags that were stored to `notify` are set",
+    "fault": "the `fault` register gained a bit",
+}
+
 # The fields of an engine's shape register, lowest first: their widths.
 SHAPE_FIELDS = {
     "levels": 4,
@@ -80,6 +86,9 @@ CONTROL = Block(
         Register("enable", 0x0C, "1 lets the engines take jobs"),
         Register("after", 0x10, "flags that the next job queued waits for"),
         Register("wait", 0x14, "flags; the store ends when they are set"),
+        Register("notify", 0x18, "flags; raises `done` when they are set"),
+        Register("interrupt_enable", 0x1C, "read and write: the causes that drive the line"),
+        Register("interrupt_status", 0x20, "read: the causes that are raised; a 1 clears one"),
         Register("counter", 0x80, "read: the counters", len(COUNTER_NAMES)),
     ),
 )
@@ -138,7 +147,7 @@ SETTINGS = Block(
 )
 BLOCKS = (CONTROL, DMA, ENGINE, STREAM, SETTINGS)
 
-# Offsets from memory_map.REGISTERS. Reading has no effect on the NPU.
+# Offsets from the registers' base. Reading has no effect on the NPU.
 ID = CONTROL.offset("id")
 FAULT = CONTROL.offset("fault")
 COUNTERS = {name: CONTROL.offset("counter") + 4 * i for i, name in enumerate(COUNTER_NAMES)}
@@ -149,16 +158,18 @@ def describe_faults(register: int) -> list[str]:
     return [meaning for bit, meaning in enumerate(FAULTS.values()) if register >> bit & 1]
 
 
-def constants() -> dict[str, int]:
+def constants(npu: Npu) -> dict[str, int]:
     """The map as snake_case names and values. A register's offset is from its block's base."""
     values = {
-        "scratchpad_base": memory_map.SCRATCHPAD,
-        "registers_base": memory_map.REGISTERS,
+        "scratchpad_base": npu.memory.npu_base,
+        "registers_base": npu.memory.registers_base,
+        "window_bits": memory_map.WINDOW_BITS,
         "all_movers": ALL_MOVERS,
         "no_level": NO_LEVEL,
         "counters": len(COUNTER_NAMES),
         "activities": len(ACTIVITIES),
         "faults": len(FAULTS),
+        "interrupts": len(INTERRUPTS),
     }
     values |= {f"unit_{unit.name.lower()}": unit.value for unit in Unit}
     for block in BLOCKS:
@@ -169,6 +180,7 @@ def constants() -> dict[str, int]:
     values |= {f"counter_{name}": i for i, name in enumerate(COUNTER_NAMES)}
     values |= {f"activity_{name}": i for i, name in enumerate(ACTIVITIES)}
     values |= {f"fault_{name}": i for i, name in enumerate(FAULTS)}
+    values |= {f"interrupt_{name}": i for i, name in enumerate(INTERRUPTS)}
     low = 0
     for name, bits in SHAPE_FIELDS.items():
         values |= {f"shape_{name}_low": low, f"shape_{name}_bits": bits}
@@ -178,7 +190,8 @@ def constants() -> dict[str, int]:
 
 def c_header(npu: Npu) -> str:
     """`npu_registers.h`: the map, and what firmware may need to know of this NPU."""
-    values = constants() | {"id": npu.id, "scratchpad_bytes": npu.scratchpad.bytes}
+    values = constants(npu) | {"id": npu.id, "scratchpad_bytes": npu.scratchpad.bytes}
+    values["fences"] = int(npu.memory.fences)
     lines = [f"#define NPU_{name.upper()} {value:#x}u" for name, value in values.items()]
     return "\n".join(
         [
@@ -191,10 +204,10 @@ def c_header(npu: Npu) -> str:
     )
 
 
-def sv_package(name: str, parameters: Mapping[str, int | tuple[int, ...]]) -> str:
+def sv_package(name: str, npu: Npu, parameters: Mapping[str, int | tuple[int, ...]]) -> str:
     """A SystemVerilog package of the map and `parameters`; a tuple becomes an array."""
     lines = []
-    for key, value in {**constants(), **parameters}.items():
+    for key, value in {**constants(npu), **parameters}.items():
         camel = key.title().replace("_", "")
         if isinstance(value, tuple):
             items = ", ".join(f"32'd{item}" for item in reversed(value))

@@ -23,6 +23,8 @@ def test_the_page_lists_every_register_and_fault():
             assert f"| {offset} | `{each.name}` | {each.meaning} |" in rows
     for bit, meaning in enumerate(registers.FAULTS.values()):
         assert f"| {bit} | {meaning} |" in rows
+    for bit, (name, meaning) in enumerate(registers.INTERRUPTS.items()):
+        assert f"| {bit} | `{name}` | {meaning} |" in rows
 
 
 def test_faults_in_words():

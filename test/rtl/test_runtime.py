@@ -138,6 +138,24 @@ def test_waiting_for_a_transfer_leaves_later_ones_running(tmp_path):
     assert late == 4976
 
 
+def test_notify_raises_done_once_its_flags_are_set(tmp_path):
+    body = """
+        npu_interrupt_enable(NPU_ON_DONE);
+        for (int bytes = 8; bytes <= 512; bytes += 8) {  /* some end as the notify arrives */
+          uint32_t before = npu_counter(NPU_COUNTER_DMA_BYTES);
+          npu_dma_fill(spad, bytes, 0, 0, 0);
+          if (bytes % 64 == 0) npu_dma_start(spad, memory, 4096, 0);
+          npu_notify(NPU_FLAG(NPU_UNIT_DMA_IN, 1));
+          if (bytes % 64 == 0 && npu_interrupt_status()) return 1;
+          while (npu_interrupt_status() != NPU_ON_DONE) {}
+          if (npu_counter(NPU_COUNTER_DMA_BYTES) - before != (bytes % 64 ? 0 : 4096)) return 2;
+          npu_interrupt_clear(NPU_ON_DONE);
+          if (npu_interrupt_status() || npu_faults()) return 3;
+        }
+    """
+    assert run(tmp_path, body)[0].counters["dma_bytes"] == 8 * 4096
+
+
 def test_counters_split_a_units_time(tmp_path):
     program = Program(design("vector"))
     program.copy(0, program.main, 800)

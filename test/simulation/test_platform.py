@@ -30,7 +30,7 @@ def run_c(alu, folder, body):
     files = registers.runtime_files(load_npu(alu).description)
     files["main.c"] = f"""#include "npu_runtime.h"
         #include <test_bench.h>
-        #define LOCAL ((char *){memory_map.SCRATCHPAD})
+        #define LOCAL ((char *){memory_map.DEFAULT_NPU_BASE})
         char buffer[4096];
         int deep(int n) {{ volatile char frame[64] = {{n}}; return deep(n + 1) + frame[0]; }}
         int main(void) {{ TEST_BENCH_WRITE(TEST_BENCH_CALL, 0); {body} return 0; }}"""
@@ -66,7 +66,7 @@ def test_operands_in_the_scratchpad(alu, tmp_path):
     driver.compile(driver.Request(output=folder, source=ALU, npu=alu, operands="scratchpad"))
     result = run(folder, stress=True)
     assert (result.match, result.dma_bytes) == (True, 0)
-    assert f"*){memory_map.SCRATCHPAD:#x}u" in next(folder.glob("sw/*.h")).read_text()
+    assert f"*){memory_map.DEFAULT_NPU_BASE:#x}u" in next(folder.glob("sw/*.h")).read_text()
 
 
 def test_trace_and_waves(alu, tmp_path, capsys):

@@ -15,7 +15,19 @@
 #define NPU_ENGINE(unit, name, i) NPU_COPY_OF(ENGINE, unit, name, i)
 #define NPU_SETTINGS(unit, name, i) NPU_COPY_OF(SETTINGS, unit, name, i)
 
-/* Jobs read and write memory, so the compiler must not move the core's accesses across them. */
-static inline void npu_barrier(void) { __asm__ volatile("" ::: "memory"); }
+/* Jobs read and write memory, so the core's own accesses must not move across them. */
+static inline void npu_barrier(void) {
+  if (NPU_FENCES) __asm__ volatile("fence iorw, iorw" ::: "memory");
+  __asm__ volatile("" ::: "memory");
+}
+
+/* A bus may acknowledge a store before the NPU has ended it, but no load overtakes it. */
+static inline void npu_await_stores(void) {
+  npu_barrier();
+  if (NPU_FENCES) {
+    (void)NPU_CONTROL(ID, 0);
+    npu_barrier();
+  }
+}
 
 #endif

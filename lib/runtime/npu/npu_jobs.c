@@ -38,7 +38,7 @@ void npu_after(uint32_t flags) { NPU_CONTROL(AFTER, 0) = flags; }
 
 void npu_wait(uint32_t flags) {
   NPU_CONTROL(WAIT, 0) = flags;
-  npu_barrier();
+  npu_await_stores();
 }
 
 uint32_t npu_counter(uint32_t index) { return NPU_CONTROL(COUNTER, index); }

@@ -45,6 +45,20 @@ void npu_dma_start(volatile void *dst, volatile void *src, uint32_t size, uint32
 /* Queues a fill on DMA in: the byte at address a gets byte a % 8 of the pattern. */
 void npu_dma_fill(volatile void *dst, uint32_t size, uint32_t levels, uint32_t low, uint32_t high);
 
+/* The interrupt's causes. Combine with |. */
+#define NPU_ON_DONE (1u << NPU_INTERRUPT_DONE)
+#define NPU_ON_FAULT (1u << NPU_INTERRUPT_FAULT)
+
+/* Returns at once; NPU_ON_DONE is raised when these flags are set. Replaces an earlier request. */
+void npu_notify(uint32_t flags);
+/* The line is high while one of these causes is raised. At reset there is none. */
+void npu_interrupt_enable(uint32_t causes);
+/* The causes that are raised, enabled or not. Each stays until it is cleared. */
+uint32_t npu_interrupt_status(void);
+void npu_interrupt_clear(uint32_t causes);
+/* Bit NPU_FAULT_* for each kind of fault since reset. */
+uint32_t npu_faults(void);
+
 /* `index` is one of NPU_COUNTER_*. Counters start at reset and wrap. */
 uint32_t npu_counter(uint32_t index);
 /* Equal to NPU_ID on the NPU that this runtime was made for. */

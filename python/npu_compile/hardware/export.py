@@ -6,6 +6,7 @@ from pathlib import Path
 
 from npu_compile.errors import CompileError
 from npu_compile.hardware.circt import WHEEL, ir, library, passmanager
+from npu_compile.hardware.names import name_signals
 from npu_compile.toolchain import tools
 from npu_compile.toolchain.firtool import export_with
 
@@ -15,6 +16,7 @@ LOWERING = "lower-seq-to-sv,hw.module(hw-cleanup,prettify-verilog)"
 def export(top: ir.Module, firtool: Path | None = None) -> dict[str, str]:
     """The files' names and texts, in the order in which their modules were built."""
     top.operation.verify()
+    name_signals(top)
     names = [f"{op.name.value}.sv" for op in top.body if op.operation.name == "hw.module"]
     with tempfile.TemporaryDirectory(prefix="npu-export-") as scratch:
         folder = Path(scratch)

@@ -1,6 +1,5 @@
 """From aggregated PEs to the `hw` folder."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -18,7 +17,8 @@ from npu_compile.errors import CompileError
 from npu_compile.hardware import circt
 from npu_compile.hardware.dataflow import read_dataflow
 from npu_compile.hardware.export import export
-from npu_compile.hardware.library import PARAMETERS, library_files
+from npu_compile.hardware.library import PARAMETERS, WRAPPER, library_files
+from npu_compile.hardware.manifests import manifests
 from npu_compile.hardware.matrix_array import Grid, K, build_matrix_array
 from npu_compile.hardware.matrix_pe import Arithmetic, build_matrix_pe
 from npu_compile.hardware.parameters import parameters, slot_bits
@@ -26,6 +26,7 @@ from npu_compile.hardware.pe import Pe, build_pe
 from npu_compile.hardware.sizing import describe, matrix_shape
 from npu_compile.hardware.top import build_top
 from npu_compile.hardware.vector_array import build_vector_array
+from npu_compile.identity import npu_id
 from npu_compile.phs.datapath import Datapath
 from npu_compile.phs.dialect import read_engines
 
@@ -81,6 +82,12 @@ def generate(
     return hardware
 
 
+def outline(module: ir.Module, architecture: Architecture) -> Npu:
+    """The description that `generate` would give, but for its id, with no RTL."""
+    with _design(read_engines(module), architecture) as design:
+        return design.npu
+
+
 def generate_from(
     datapaths: Mapping[str, Datapath],
     architecture: Architecture,
@@ -92,16 +99,18 @@ def generate_from(
     with _design(datapaths, architecture) as design:
         proofs = _proofs(design) if prove else []
         generated, hw_dialect = export(design.top, firtool), str(design.top)
-        library = library_files(architecture.name, design.npu)
-        npu = design.npu.model_copy(update={"id": _hash(design.npu, library)})
+        npu = design.npu.model_copy(update={"id": npu_id(design.npu.model_dump(mode="json"))})
         package = f"{architecture.name}_{PARAMETERS}"
-        files = {f"{package}.sv": registers.sv_package(package, parameters(npu, design.grid))}
+        files = {f"{package}.sv": registers.sv_package(package, npu, parameters(npu, design.grid))}
 
-    files |= library | generated
+    files |= library_files(architecture.name, npu) | generated
+    wrapper = f"{architecture.name}_{WRAPPER}.sv"
+    files[wrapper] = files.pop(wrapper)  # last, since it holds the generated top
     (hw / "rtl").mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         _write(hw / "rtl" / name, text)
-    _write(hw / "files.f", "".join(f"rtl/{name}\n" for name in files))
+    for name, text in manifests(architecture.name, list(files)).items():
+        _write(hw / name, text)
     _write(hw / "hw.mlir", hw_dialect)
     _write(hw / "npu.json", npu.model_dump_json(indent=2) + "\n")
     return Hardware(npu, proofs)
@@ -147,12 +156,6 @@ def _proofs(design: Design) -> list[tuple[str, str]]:
     from npu_compile.hardware.prove import prove  # only now: the solver is slow to import
 
     return [proof for pe, datapath in design.pes for proof in prove(pe, datapath)]
-
-
-def _hash(npu: Npu, library: Mapping[str, str]) -> int:
-    """The description fixes the generated modules, whichever tool exports them."""
-    text = "".join([npu.model_dump_json(), *library.values()])
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
 
 
 def _write(path: Path, text: str) -> None:

@@ -6,7 +6,8 @@ from graphlib import TopologicalSorter
 from npu_compile.description import Npu
 from npu_compile.resources import LIB
 
-PARAMETERS = "params_pkg"  # generated, and so not in the library
+PARAMETERS, TOP = "params_pkg", "top"  # generated, and so not in the library
+WRAPPER, SRAM = "axi_lite", "sram"
 _NAME = re.compile(r"\bnpu_(\w+)")
 _COMMENT = re.compile(r"//.*")
 
@@ -19,12 +20,12 @@ def library_files(prefix: str, npu: Npu) -> dict[str, str]:
     }
     absent = {"vector_engine", "matrix_engine"} - {f"{each.kind}_engine" for each in npu.engines}
     uses: dict[str, list[str]] = {}
-    waiting = ["fabric", *["accumulator"] * (npu.matrix is not None)]
+    waiting = [WRAPPER, "fabric", *["accumulator"] * (npu.matrix is not None)]
     while waiting:
         name = waiting.pop()
         if name not in uses:
             named = set(_NAME.findall(_COMMENT.sub("", texts[name])))
-            uses[name] = sorted(named - absent - {name, PARAMETERS})
+            uses[name] = sorted(named - absent - {name, PARAMETERS, TOP})
             waiting += uses[name]
     order = sorted(TopologicalSorter(uses).static_order(), key=lambda name: name != "pkg")
     return {f"{prefix}_{name}.sv": _NAME.sub(rf"{prefix}_\1", texts[name]) for name in order}

@@ -34,7 +34,7 @@ def outer_ports(npu: Npu) -> dict[str, int]:
         | {f"ctrl_{name}": bits for name, bits in control.items()}
         | {f"m_axi_{c}{name}": n for c, ports in channels.items() for name, n in ports.items()}
         | dict.fromkeys(("pending_o", "running_o", "moving_o", "done_o"), len(Unit))
-        | {"fault_o": 1}
+        | {"fault_o": 1, "interrupt_o": 1}
     )
 
 

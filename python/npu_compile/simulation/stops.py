@@ -1,9 +1,10 @@
-"""Puts into words why a simulation ended early."""
+"""Puts into words why a simulation ended early, or cannot start."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from npu_compile import memory_map, registers
+from npu_compile.architecture import Memory
 from npu_compile.description import Unit
 from npu_compile.errors import CompileError
 from npu_compile.simulation.simulator import BOOT_ADDRESS
@@ -29,6 +30,7 @@ _STALLS = {
     Unit.MATRIX: "for operands from its streams, or for its results to be taken",
 }
 _STACK_BYTES = BOOT_ADDRESS - memory_map.MAIN_MEMORY
+_ID_OFFSET = memory_map.REGISTERS_OFFSET + registers.ID
 _LOOK = "compile again if the folder was edited; --waves FILE shows what the hardware did"
 
 
@@ -47,6 +49,17 @@ class Ending:
     message: str
 
 
+def check_platform(memory: Memory) -> None:
+    """Any base makes hardware and firmware, but the simulated platform has places of its own."""
+    in_main_memory = 0 <= memory.npu_base - memory_map.MAIN_MEMORY < memory.mib << 20
+    if in_main_memory or memory.npu_base == memory_map.SIMULATOR:
+        raise CompileError(
+            f"the NPU is at {memory.npu_base:#x}, where the simulated platform has its"
+            f" {'main memory' if in_main_memory else 'test bench'}",
+            remedy="to simulate this design, make it once more with another memory.npu_base",
+        )
+
+
 def explain(end: Ending, fault: int, finished: Sequence[Unit]) -> CompileError:
     """`finished` has the unit of each job that ended."""
     when, remedy = f"after {end.cycles:,} cycles", _LOOK
@@ -55,7 +68,7 @@ def explain(end: Ending, fault: int, finished: Sequence[Unit]) -> CompileError:
             "the firmware was compiled for another NPU than the one in hw/",
             remedy="compile the program for this one, with --npu",
         )
-    if end.stop == "trap" and end.trap_value == memory_map.REGISTERS + registers.ID:
+    if end.stop == "trap" and end.trap_value % memory_map.WINDOW_BYTES == _ID_OFFSET:
         return CompileError(
             "the firmware was compiled for an NPU, but hw/ is missing",
             remedy="restore it, or compile the program again",
