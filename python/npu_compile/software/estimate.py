@@ -1,5 +1,6 @@
 """Replays the queues with the planner's durations: an estimate of the cycles, and the job order."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import groupby
@@ -32,14 +33,34 @@ class _Queue:
 def estimate(module: ir.Module, npu: Npu) -> Estimate | None:
     """After the flags are placed. None if the path through the program depends on its data."""
     blocks = entry_function(module).regions[0].blocks
+    return _replay(executed(read_block(blocks[0]), {}), npu) if len(blocks) == 1 else None
+
+
+def npu_cycles(module: ir.Module, npu: Npu) -> int:
+    """For any program: as if the core computed in no time, and every open path were taken once."""
+    replayed = _replay(_jobs(entry_function(module).regions[0].blocks), npu)
+    assert replayed is not None and replayed.cycles is not None
+    return replayed.cycles
+
+
+def _jobs(blocks: Iterable[ir.Block]) -> Iterator[Site]:
+    for block in blocks:
+        for item in executed(read_block(block), {}):
+            if isinstance(item, Unknown):
+                yield from _jobs(item.blocks)
+            elif item.unit is not None:
+                yield item
+
+
+def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> Estimate | None:
     queues = {unit: _Queue() for unit in Unit}
     core, modelled, retries = float(timing.CALL), True, 0
     moved: dict[str, int] = {}
     work: dict[str, int] = {}
     seen: set[Site] = set()
     facts = cache(lambda site: _facts(site, npu))
-    for site in executed(read_block(blocks[0]), {}):
-        if isinstance(site, Unknown) or len(blocks) > 1:
+    for site in sites:
+        if isinstance(site, Unknown):
             return None
         if site.unit is None:
             modelled = False
