@@ -10,7 +10,7 @@ from pathlib import Path
 from torch_mlir import ir
 from torch_mlir.dialects import llvm
 
-from npu_compile import memory_map, registers
+from npu_compile import memory_map
 from npu_compile.architecture import Memory
 from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.passes import run_passes, run_upstream
@@ -18,7 +18,7 @@ from npu_compile.errors import CompileError, in_units
 from npu_compile.software.allocate import ALIGNMENT
 from npu_compile.software.codegen import c_interface
 from npu_compile.software.codegen.lower import LowerToLlvm
-from npu_compile.software.codegen.symbols import Data, name_functions, take_data
+from npu_compile.software.codegen.symbols import Data, name_functions, name_scratchpad, take_data
 from npu_compile.software.footprint import MIB
 from npu_compile.software.signature import Signature
 from npu_compile.toolchain import elf, libraries, zig
@@ -43,9 +43,10 @@ def build_firmware(
     runtime: Runtime | None = None,
 ) -> None:
     """Writes NAME.ll, NAME.s, NAME.h, libNAME.a and NAME.elf. The module is used up."""
-    name, addresses = signature.name, _scratchpad_addresses(module, signature)
-    id_register = (memory_map.REGISTERS + registers.ID, runtime.npu_id) if runtime else None
-    name_functions(module, signature.symbol)
+    name, addresses = signature.name, _scratchpad_addresses(module, signature, memory.npu_base)
+    device = c_interface.Device(runtime.npu_id, memory) if runtime else None
+    name_functions(module, c_interface.entry_symbol(signature, device))
+    scratchpad = name_scratchpad(module, name)
     data = take_data(module, name)
     run_passes(module, [LowerToLlvm()])
     _refuse_unknown_calls(module)
@@ -53,19 +54,20 @@ def build_firmware(
         work = Path(scratch)
         (work / "sw").mkdir()
         (work / f"sw/{name}.ll").write_text(_llvm_text(module, data))
-        (work / f"sw/{name}.h").write_text(c_interface.header(signature, addresses, id_register))
-        (work / "main.c").write_text(c_interface.test_main(signature, addresses, bool(runtime)))
-        _write_data(data, work)
+        (work / f"sw/{name}.h").write_text(c_interface.header(signature, addresses, device))
+        (work / "main.c").write_text(c_interface.test_main(signature, addresses, device))
+        (work / "checks.c").write_text(c_interface.checks(signature, device) if device else "")
+        _write_data(data, {scratchpad: memory.npu_base}, work)
         _compile(name, runtime, work)
         _link(name, work)
         _check_size(work / f"sw/{name}.elf", memory)
         shutil.copytree(work / "sw", sw, dirs_exist_ok=True)
 
 
-def _scratchpad_addresses(module: ir.Module, signature: Signature) -> dict[str, int]:
+def _scratchpad_addresses(module: ir.Module, signature: Signature, base: int) -> dict[str, int]:
     marks = zip(signature.ports, entry_function(module).opview.arg_attrs, strict=True)
     return {
-        name: memory_map.SCRATCHPAD + attributes[memory_map.SCRATCHPAD_OFFSET].value
+        name: base + attributes[memory_map.SCRATCHPAD_OFFSET].value
         for name, attributes in marks
         if memory_map.SCRATCHPAD_OFFSET in attributes
     }
@@ -95,10 +97,9 @@ def _llvm_text(module: ir.Module, data: Sequence[Data]) -> str:
     return str(llvm.translate_module_to_llvmir(module.operation))
 
 
-def _write_data(data: Sequence[Data], work: Path) -> None:
+def _write_data(data: Sequence[Data], addresses: Mapping[str, int], work: Path) -> None:
     """Writes data.s, which only names the bytes in data.bin."""
-    scratchpad = memory_map.SCRATCHPAD_SYMBOL  # defined here, so that users' links need no flag
-    lines = [f".weak {scratchpad}", f".set {scratchpad}, {memory_map.SCRATCHPAD:#x}"]
+    lines = [f".globl {symbol}\n.set {symbol}, {at:#x}" for symbol, at in addresses.items()]
     with (work / "data.bin").open("wb") as blob:
         for item in data:
             if item.values is None:
@@ -126,7 +127,7 @@ def _compile(name: str, runtime: Runtime | None, work: Path) -> None:
     together(
         partial(clang, *inlined, source, "-o", "code.o"),
         partial(write_assembly, find_llc(), source, f"sw/{name}.s", work),
-        partial(clang, *libraries.TEST_BENCH_FLAGS, "main.c", "data.s"),
+        partial(clang, *libraries.TEST_BENCH_FLAGS, "main.c", "checks.c", "data.s"),
     )
 
 
@@ -150,7 +151,8 @@ def _runtime_bitcode(runtime: Runtime) -> Path:
 
 def _link(name: str, work: Path) -> None:
     library = f"sw/lib{name}.a"
-    zig.archive(library, ["code.o", "data.o", *libraries.support_for(work / "code.o")], work)
+    objects = ["code.o", "checks.o", "data.o"]
+    zig.archive(library, [*objects, *libraries.support_for(work / "code.o")], work)
     zig.link(
         f"--defsym=__memory={memory_map.MAIN_MEMORY:#x}",
         *("--gc-sections", "--nmagic", "--discard-locals", "-T", libraries.CORE / "link.ld"),

@@ -8,6 +8,7 @@ from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.constants import constant_array
 from npu_compile.dialects.elements import Array, Element
 from npu_compile.errors import CompileError
+from npu_compile.memory_map import SCRATCHPAD_SYMBOL
 from npu_compile.software.aliases import buffer_bytes
 from npu_compile.software.codegen.numerics import rename
 
@@ -30,6 +31,15 @@ def name_functions(module: ir.Module, symbol: str) -> None:
             rename(module, op, f"{symbol}.function{number}")
             op.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
     rename(module, entry, symbol)
+
+
+def name_scratchpad(module: ir.Module, prefix: str) -> str:
+    """Each program has its own symbol for it: one executable may drive several NPUs."""
+    symbol = f"{prefix}.scratchpad"
+    for op in walk(module, "memref.global"):
+        if op.attributes["sym_name"].value == SCRATCHPAD_SYMBOL:
+            rename(module, op, symbol)
+    return symbol
 
 
 def take_data(module: ir.Module, prefix: str) -> list[Data]:
