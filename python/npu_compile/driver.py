@@ -12,19 +12,19 @@ from typing import Literal
 from torch_mlir import ir
 
 from npu_compile import pipeline, progress, registers
-from npu_compile.architecture import Architecture
+from npu_compile.architecture import Architecture, Memory
 from npu_compile.description import Npu
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import Pass, run_passes
-from npu_compile.dialects.syntax import to_text
+from npu_compile.dialects.syntax import parse, to_text
 from npu_compile.errors import CompileError, counted, did_you_mean
 from npu_compile.files import display_name
 from npu_compile.folders import load_npu, output_folder
 from npu_compile.frontend.normalise import Normalise
 from npu_compile.frontend.read import is_model, read_module, read_program
 from npu_compile.hardware.area.measure import measure
-from npu_compile.hardware.generate import PhsToHw, generate
+from npu_compile.hardware.generate import PhsToHw, generate, outline
 from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.phs.aggregate import PhsAggregate
 from npu_compile.report.collect import core_summary, occupancy, operations, work_of
@@ -32,9 +32,9 @@ from npu_compile.report.model import Proof, Report, Target
 from npu_compile.simulation.program import save_program
 from npu_compile.software.codegen import Runtime, build_firmware
 from npu_compile.software.codegen.lower import LowerToLlvm
-from npu_compile.software.estimate import estimate
+from npu_compile.software.estimate import estimate, npu_cycles
 from npu_compile.software.schedule import ChooseUnits
-from npu_compile.software.signature import read_signature
+from npu_compile.software.signature import Signature, read_signature
 from npu_compile.toolchain import tools
 from npu_compile.toolchain.technologies import Technology
 
@@ -48,6 +48,8 @@ class Request:
     output: Path
     source: Path | None = None
     ops: tuple[Path, ...] = ()
+    also: tuple[Path, ...] = ()
+    pes: str | None = None  # what `phs-aggregate` printed for the same programs: it saves the merge
     npu: Path | None = None
     target: Target = "npu"
     architecture: Architecture = field(default_factory=Architecture)
@@ -63,11 +65,14 @@ class Request:
     schedule: Path | None = None
     area: Technology | None = None  # to synthesise the NPU in
 
+    @property
+    def inputs(self) -> list[Path]:
+        return [path for path in (self.source, *self.ops, *self.also, self.npu) if path]
+
 
 def compile(request: Request) -> Report:
     """Writes the output folder, or nothing."""
-    inputs = (request.source, *request.ops, request.npu)
-    with output_folder(request.output, [path for path in inputs if path]) as folder:
+    with output_folder(request.output, request.inputs) as folder:
         report = _Flow(request, folder, None).run()
         (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
     if request.target == "npu" and (summary := core_summary(report.ops)):
@@ -88,6 +93,25 @@ def compile_to(request: Request, phase: str) -> str:
         except _Stop as stop:
             return str(stop)
     raise CompileError(f"with these flags, the phase '{phase}' does not run")
+
+
+@dataclass(frozen=True)
+class Forecast:
+    npu: Npu
+    npu_cycles: int  # an estimate
+    whole: bool  # of the whole run: the core computes nothing, and no path depends on data
+
+
+def forecast(request: Request) -> Forecast:
+    """Plans the source, in a hurry, for an NPU whose RTL is never made. Writes nothing."""
+    assert request.source is not None
+    with TemporaryDirectory() as folder, context():
+        flow = _Flow(request, Path(folder), None)
+        module, _ = flow.read(request.source, request.architecture.memory)
+        npu = outline(flow.merged_pes(module), request.architecture)
+        flow.plan(module, npu, quick=True)
+        whole = flow.report.estimate.cycles if flow.report.estimate else None
+        return Forecast(npu, whole or npu_cycles(module, npu), bool(whole))
 
 
 class _Stop(Exception):
@@ -111,13 +135,7 @@ class _Flow:
             tools.record("torch-mlir", version("torch-mlir"))
             module = None
             if request.source:
-                module = read_program(request.source, request.entry, request.shapes)
-                self._phase("import", module)
-                signature = read_signature(module, request.source.stem)
-                save_program(
-                    module, signature, self.folder, memory, request.fast_math, request.target
-                )
-                self._phase("normalise", module, Normalise(), ChooseUnits(request.schedule))
+                module, signature = self.read(request.source, memory)
             npu = existing.description if existing else None
             if existing:
                 shutil.copytree(existing.hw, self.folder / "hw", copy_function=shutil.copyfile)
@@ -135,22 +153,34 @@ class _Flow:
         self.report.tools = dict(sorted(used.items()))
         return self.report
 
+    def read(self, source: Path, memory: Memory) -> tuple[ir.Module, Signature]:
+        request = self.request
+        module = read_program(source, request.entry, request.shapes)
+        self._phase("import", module)
+        signature = read_signature(module, source.stem)
+        save_program(module, signature, self.folder, memory, request.fast_math, request.target)
+        self._phase("normalise", module, Normalise(), ChooseUnits(request.schedule))
+        return module, signature
+
     def _phase(self, name: str, module: ir.Module, *passes: Pass) -> None:
         with progress.step(f"running {name}"):
             run_passes(module, passes)
         if name == self.last_phase:
             raise _Stop(to_text(module))
 
-    def _hardware(self, source: ir.Module | None) -> Npu:
+    def merged_pes(self, source: ir.Module | None) -> ir.Module:
         request, architecture = self.request, self.request.architecture
+        if request.pes is not None:
+            return parse(request.pes)
         pes = ir.Module.create()
         symbols = ir.SymbolTable(pes.operation)
-        programs = [self._read_operations(path) for path in request.ops]
+        programs = [self._read_operations(path, is_model(path)) for path in request.ops]
         if source is not None and not programs:
             copy = ir.Module.create()
             for op in source.body.operations:
                 op.clone(ir.InsertionPoint(copy.body))
             programs = [(copy, LinalgToPhs(request.fuse, request.strict))]
+        programs += [self._read_operations(path, as_source=True) for path in request.also]
         for made, to_phs in programs:
             run_passes(made, [to_phs])
             for pe in list(made.body.operations):
@@ -158,6 +188,11 @@ class _Flow:
                 symbols.insert(pe)
         self._phase("linalg-to-phs", pes)
         self._phase("phs-aggregate", pes, PhsAggregate(architecture.vector.constants))
+        return pes
+
+    def _hardware(self, source: ir.Module | None) -> Npu:
+        request, architecture = self.request, self.request.architecture
+        pes = self.merged_pes(source)
         if self.last_phase == "phs-to-hw":
             self._phase("phs-to-hw", pes, PhsToHw(architecture))
         with progress.step("generating the hardware"):
@@ -171,12 +206,11 @@ class _Flow:
         self._check_proofs()
         return hardware.description
 
-    def _read_operations(self, path: Path) -> tuple[ir.Module, LinalgToPhs]:
-        """A model is treated as it would be as the source; other files count as written."""
-        model = is_model(path)
-        module = read_program(path) if model else read_module(path)
-        run_passes(module, [Normalise(keep_unused=not model)])
-        if model:
+    def _read_operations(self, path: Path, as_source: bool) -> tuple[ir.Module, LinalgToPhs]:
+        """A program that is not treated as the source would be counts as written."""
+        module = read_program(path) if as_source else read_module(path)
+        run_passes(module, [Normalise(keep_unused=not as_source)])
+        if as_source:
             return module, LinalgToPhs(self.request.fuse, self.request.strict)
         return module, LinalgToPhs(fuse=False, strict=True, warn=True)
 
@@ -195,12 +229,18 @@ class _Flow:
             self.report.ops = operations(module, on_core="the target has no NPU")
             run_passes(module, pipeline.cpu_passes(request.architecture.memory.mib))
             return
+        self.plan(module, npu)
+        self._phase("stream-to-runtime", module, *pipeline.runtime_passes(npu))
+
+    def plan(self, module: ir.Module, npu: Npu, quick: bool = False) -> None:
+        request = self.request
         phases = pipeline.npu_passes(
             npu,
             fuse=request.fuse,
             strict=request.strict,
             operands_on_chip=request.operands == "scratchpad",
             schedule=request.schedule,
+            quick=quick,
         )
         for name, passes in phases.items():
             self._phase(name, module, *passes)
@@ -208,5 +248,4 @@ class _Flow:
                 self.report.ops, self.report.scratchpad = operations(module), occupancy(module)
                 text = marks.text(module.operation, marks.SCHEDULE) or ""
                 (self.folder / "schedule.toml").write_text(text, "utf-8")
-            elif name == "linalg-to-stream":
-                self.report.estimate = work_of(estimate(module, npu))
+        self.report.estimate = work_of(estimate(module, npu))

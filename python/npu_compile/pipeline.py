@@ -34,7 +34,13 @@ PASSES: tuple[type[Pass], ...] = (
 
 
 def npu_passes(
-    npu: Npu, *, fuse: bool, strict: bool, operands_on_chip: bool, schedule: Path | None
+    npu: Npu,
+    *,
+    fuse: bool,
+    strict: bool,
+    operands_on_chip: bool,
+    schedule: Path | None,
+    quick: bool = False,
 ) -> dict[str, list[Pass]]:
     return {
         "dispatch": [Dispatch(npu, fuse, strict)],
@@ -42,12 +48,15 @@ def npu_passes(
         "plan": [
             Bufferize(),
             *([OperandsOnChip(npu)] if operands_on_chip else []),
-            PlanTiles(npu, strict, schedule),
+            PlanTiles(npu, strict, schedule, quick),
         ],
         # Buffers share main memory, so flags are placed once every address is known.
         "linalg-to-stream": [LinalgToStream(), Allocate(npu.memory.mib), PlaceFlags(npu)],
-        "stream-to-runtime": [StreamToRuntime(npu), SkipUnchangedRegisters()],
     }
+
+
+def runtime_passes(npu: Npu) -> list[Pass]:
+    return [StreamToRuntime(npu), SkipUnchangedRegisters()]
 
 
 def cpu_passes(memory_mib: int) -> list[Pass]:

@@ -11,7 +11,7 @@ from npu_compile.cli.hardware_flags import add_hardware_flags, architecture_from
 from npu_compile.errors import CompileError
 from npu_compile.toolchain.technologies import FAMILIES, Fpga, Gates, Liberty, Technology
 
-_HARDWARE_FLAGS = ("ops", "arch", "set", "lanes", "matrix", "firtool")
+_HARDWARE_FLAGS = ("ops", "also", "arch", "set", "lanes", "matrix", "firtool")
 _AREA_FLAGS = ("area", "liberty", "fpga")
 
 
@@ -43,6 +43,13 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         metavar="FILE",
         help="make the NPU for this file's operations, not SOURCE's (repeatable)",
+    )
+    add(
+        "--also",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="make the NPU for this program too, as if it were SOURCE (repeatable)",
     )
     add_hardware_flags(group)
     add("--prove", action="store_true", help="prove that the PE computes each integer kernel")
@@ -112,7 +119,7 @@ def _check_hardware_flags(options: argparse.Namespace) -> None:
             f"{proving} checks hardware as it is made, but --npu names an NPU that exists already",
             remedy=f"give {proving} to the command that makes the NPU",
         )
-    npu_only = ("npu", "ops", "firtool", "prove", "strict_proof", "strict", "schedule")
+    npu_only = ("npu", "ops", "also", "firtool", "prove", "strict_proof", "strict", "schedule")
     if options.target == "cpu" and (flag := _given(options, *npu_only, *_AREA_FLAGS)):
         raise CompileError(f"{flag} needs an NPU, but --target cpu has none", remedy="drop one")
 
@@ -140,6 +147,7 @@ def _compile(options: argparse.Namespace) -> int:
     request = driver.Request(
         source=options.source,
         ops=ops,
+        also=tuple(options.also or ()),
         npu=options.npu,
         target=options.target,
         architecture=architecture,
@@ -159,8 +167,7 @@ def _compile(options: argparse.Namespace) -> int:
     if options.compile_to is not None:
         text = driver.compile_to(request, options.compile_to)
         if options.output:
-            inputs = [path for path in (request.source, *ops, request.npu) if path]
-            with output_folder(output, inputs, add=True) as folder:
+            with output_folder(output, request.inputs, add=True) as folder:
                 (folder / f"{options.compile_to}.mlir").write_text(text, "utf-8")
         print(text, end="")
         return 0
