@@ -75,6 +75,16 @@ def test_a_double_is_rounded_to_bf16_only_once(tmp_path):
     assert result.outputs[0].tolist() == [1 + 2**-7, -1 - 2**-7]
 
 
+def test_bf16_passes_through_a_loop(tmp_path):
+    body = """%i = arith.constant 0 : index; %step = arith.constant 1 : index
+        ; %b16 = arith.bitcast %a : T to i16; %n = arith.index_castui %b16 : i16 to index
+        ; %end = arith.constant 3 : index; %some = arith.andi %n, %end : index
+        ; %y = scf.for %k = %i to %some step %step iter_args(%t = %a) -> T {
+        ; %u = arith.addf %t, %a : T; scf.yield %u : T }"""
+    folder = compile_for_core(elementwise("bf16", 1, COUNT, [body]), tmp_path)
+    assert run(folder, [hard_floats("bf16", 0)]).mismatches == ()
+
+
 @pytest.mark.parametrize("element", ["f16", "f32", "f64"])
 def test_math_functions(tmp_path, element):
     names = [
@@ -118,7 +128,7 @@ def test_math_functions(tmp_path, element):
 
 def test_math_of_constants_is_not_left_to_the_compilers_libm(tmp_path):
     values = np.linspace(-2, 2, 60)
-    bodies = [f"%k = arith.constant {x:.6f} : T; %y = math.tanh %k : T" for x in values]
+    bodies = [f"%k = arith.constant {x:.6f} : T; %y = math.atan %k : T" for x in values]
     folder = compile_for_core(elementwise("f32", 1, 1, bodies), tmp_path)
-    assert (folder / "sw/f.ll").read_text().count("call float @npu_math_tanhf") == len(values)
+    assert (folder / "sw/f.ll").read_text().count("call float @npu_math_atanf") == len(values)
     assert run(folder).match

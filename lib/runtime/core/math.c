@@ -1,5 +1,5 @@
-// The math functions, under names that LLVM does not know. This file and the libm behind it are
-// built for the core and for the host, so that both compute the same bits.
+// The math functions that no PE has, under names that LLVM does not know. This file and the libm
+// behind it are built for the core and for the host, so that both compute the same bits.
 
 #include <stdint.h>
 
@@ -15,19 +15,14 @@
   float npu_math_##name##f(float x, float y) { return name##f(x, y); }  \
   double npu_math_##name(double x, double y) { return name(x, y); }
 
-UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(log) UNARY(log1p)
-UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) BINARY(atan2)
-UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(atanh)
-UNARY(erf) UNARY(erfc) UNARY(cbrt) BINARY(pow)
+UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) BINARY(atan2)
+UNARY(sinh) UNARY(cosh) UNARY(asinh) UNARY(atanh)
+UNARY(erfc) UNARY(cbrt) BINARY(pow)
 
-// Zig's ports of these go wrong on subnormal doubles, and acosh on some negative numbers.
-float log2f(float), log10f(float), acoshf(float);
-double log2(double), log10(double), acosh(double);
+// Zig's port of this goes wrong on some negative numbers.
+float acoshf(float);
+double acosh(double);
 
-float npu_math_log2f(float x) { return log2f(x); }
-double npu_math_log2(double x) { return x < 0x1p-1022 ? log2(x * 0x1p54) - 54 : log2(x); }
-float npu_math_log10f(float x) { return log10f(x); }
-double npu_math_log10(double x) { return x < 0x1p-1022 ? log10(x * 1e22) - 22 : log10(x); }
 float npu_math_acoshf(float x) { return x < 1 ? __builtin_nanf("") : acoshf(x); }
 double npu_math_acosh(double x) { return x < 1 ? __builtin_nan("") : acosh(x); }
 

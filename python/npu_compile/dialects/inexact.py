@@ -9,7 +9,7 @@ from npu_compile.dialects.base import defining_op, walk
 INEXACT = tuple(
     f"math.{name}"
     for names in (
-        "exp exp2 expm1 log log2 log10 log1p powf cbrt erf erfc",
+        "exp exp2 expm1 log log2 log10 log1p powf fpowi rsqrt cbrt erf erfc",
         "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh",
     )
     for name in names.split()

@@ -192,4 +192,4 @@ def _needs_builtins(kind: ir.Type) -> bool:
     """Whether the host may lack instructions for it."""
     kind = kind.element_type if isinstance(kind, ir.VectorType) else kind
     is_wide = isinstance(kind, ir.IntegerType | ir.FloatType) and kind.width > 64
-    return is_wide or isinstance(kind, ir.F16Type)
+    return is_wide or isinstance(kind, ir.F16Type | ir.BF16Type)

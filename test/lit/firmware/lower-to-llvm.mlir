@@ -16,13 +16,15 @@ func.func @sum(%a: memref<8xi8>, %y: memref<i8>) {
 // CHECK-LABEL: llvm.func @floats
 // CHECK:         %[[BITS:.*]] = llvm.mlir.constant(1036831949 : i32)
 // CHECK-NEXT:    llvm.freeze %[[BITS]]
-// CHECK:         llvm.call @npu_math_expf
+// CHECK:         llvm.call @math.exp.f32(
+// CHECK:         llvm.call @npu_math_atanf
 // CHECK-NOT:     fast
 // CHECK:         llvm.call @npu_assert_failed
 func.func @floats(%x: f32, %y: memref<f32>, %fine: i1) {
   %tenth = arith.constant 0.1 : f32
   %e = math.exp %x : f32
-  %sum = arith.addf %e, %tenth fastmath<fast> : f32
+  %a = math.atan %e : f32
+  %sum = arith.addf %a, %tenth fastmath<fast> : f32
   memref.store %sum, %y[] : memref<f32>
   cf.assert %fine, "not fine"
   return

@@ -1,14 +1,14 @@
 """Pins down what MLIR and LLVM leave to the target, so that the core and the host agree in bits."""
 
 from collections.abc import Sequence
-from itertools import product
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, func, llvm, math, vector
+from torch_mlir.dialects import arith, func, llvm, math
 
 from npu_compile.dialects.base import walk
 from npu_compile.dialects.inexact import INEXACT
 from npu_compile.dialects.passes import run_upstream
+from npu_compile.software.codegen.functions import define_functions, element_of, on_each_element
 
 # Under this prefix, lib/runtime/core/math.c offers the same code to both sides. LLVM does not know
 # these names, so it neither folds them with the host's libm nor rewrites them.
@@ -28,6 +28,7 @@ def fix_numerics(module: ir.Module) -> None:
     run_upstream(module, "convert-complex-to-standard")
     for op in walk(module, "math.sincos"):
         _split_sincos(op)
+    define_functions(module)
     for op in walk(module, "arith.maxnumf", "arith.minnumf"):
         _order_zeros(op)
     for op in walk(module):
@@ -89,15 +90,15 @@ def _widen(op: ir.Operation) -> None:
     is_math = op.name.startswith("math.")
     if not is_math and op.name not in (*_ARITHMETIC, "arith.fptosi", "arith.fptoui"):
         return
-    narrow = _element(op.operands[0].type)
+    narrow = element_of(op.operands[0].type)
     if not isinstance(narrow, (ir.BF16Type, ir.F16Type) if is_math else ir.BF16Type):
         return
     wide = ir.F64Type.get() if op.name == "math.fma" else ir.F32Type.get()
     with op.location, ir.InsertionPoint(op):
         for number, value in enumerate(op.operands):
-            if _element(value.type) == narrow:
+            if element_of(value.type) == narrow:
                 op.operands[number] = arith.extf(_with_element(value.type, wide), value)
-    if _element(op.result.type) == narrow:
+    if element_of(op.result.type) == narrow:
         with op.location, ir.InsertionPoint.after(op):
             kind, users = op.result.type, [(u.owner, u.operand_number) for u in op.result.uses]
             op.result.set_type(_with_element(kind, wide))
@@ -107,7 +108,7 @@ def _widen(op: ir.Operation) -> None:
 
 
 def _call_library(module: ir.Module, op: ir.Operation) -> None:
-    element = _element(op.result.type)
+    element = element_of(op.result.type)
     if isinstance(element, ir.F32Type | ir.F64Type):
         name = op.name.removeprefix("math.").replace("powf", "pow") + "f" * (element.width == 32)
         with op.location, ir.InsertionPoint(op):
@@ -117,7 +118,7 @@ def _call_library(module: ir.Module, op: ir.Operation) -> None:
 def _round_bf16_once(module: ir.Module, op: ir.Operation) -> None:
     """Upstream expands only the conversions between bf16 and f32."""
     value, single, double = op.operands[0], ir.F32Type.get(), ir.F64Type.get()
-    source, result = _element(value.type), _element(op.result.type)
+    source, result = element_of(value.type), element_of(op.result.type)
     with op.location, ir.InsertionPoint(op):
         if isinstance(source, ir.BF16Type) and result != single:
             op.operands[0] = llvm.freeze(arith.extf(_with_element(value.type, single), value))
@@ -131,19 +132,10 @@ def _round_bf16_once(module: ir.Module, op: ir.Operation) -> None:
 
 def _call(module: ir.Module, name: str, operands: Sequence[ir.Value], result: ir.Type) -> ir.Value:
     """Calls a function of the math library, on each element if the operands are vectors."""
-    kind = operands[0].type
-    if isinstance(kind, ir.VectorType):
-        results = [
-            _call(module, name, [vector.extract(value, [], at) for value in operands], result)
-            for at in product(*map(range, kind.shape))
-        ]
-        return vector.from_elements(_with_element(kind, result), results)
-    declare(module, LIBRARY_PREFIX + name, [value.type for value in operands], [result])
-    return func.call([result], LIBRARY_PREFIX + name, operands)
-
-
-def _element(kind: ir.Type) -> ir.Type:
-    return kind.element_type if isinstance(kind, ir.VectorType) else kind
+    declare(module, LIBRARY_PREFIX + name, [element_of(value.type) for value in operands], [result])
+    return on_each_element(
+        lambda *scalars: func.call([result], LIBRARY_PREFIX + name, scalars), operands, result
+    )
 
 
 def _with_element(kind: ir.Type, element: ir.Type) -> ir.Type:

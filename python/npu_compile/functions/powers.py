@@ -1,0 +1,97 @@
+"""Powers with a small exponent, as operations that a PE has units for."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import TypeVar
+
+import ml_dtypes
+import numpy as np
+
+from npu_compile.functions.fixed import Builder, Fixed
+from npu_compile.functions.parts import FORMATS, Parts, normalised
+from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder, Operation
+from npu_compile.phs.operations import bit_width
+
+POWERS = ("math.powf", "math.fpowi")
+EXPONENTS = (*range(-8, 9), -0.5, 0.5)
+IN_FLOATS = range(-2, 5)  # beyond these, a rounding for each product would add up to over 3 ULP
+
+_DTYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
+Factor = TypeVar("Factor")
+
+
+def small_exponent(constant: Constant) -> float | None:
+    width = bit_width(constant.type)
+    value: float = constant.bits - (constant.bits >> width - 1 << width)
+    if constant.type in FORMATS:
+        value = float(np.array(constant.bits, f"u{width // 8}").view(_DTYPES[constant.type]))
+    return value if value in EXPONENTS else None
+
+
+def with_powers_expanded(kernel: Kernel) -> Kernel:
+    builder = KernelBuilder()
+    numbers: list[int] = []
+    for node in kernel.nodes:
+        if isinstance(node, Operation):
+            operands = tuple(numbers[operand] for operand in node.operands)
+            exponent = builder.nodes[operands[1]] if node.name in POWERS else None
+            small = small_exponent(exponent) if isinstance(exponent, Constant) else None
+            if small is not None and node.type in FORMATS:
+                numbers += builder.inline(power(node.type, small), operands[:1])
+                continue
+            node = replace(node, operands=operands)
+        numbers.append(builder.add(node))
+    return builder.finish([numbers[result] for result in kernel.results])
+
+
+@cache
+def power(element: str, exponent: float) -> Kernel:
+    """`x ** exponent`, for one of `EXPONENTS`."""
+    builder = Builder()
+    x = builder.add(Input(element))
+
+    def make(name: str, *operands: int) -> int:
+        return builder.add(Operation(name, operands, element))
+
+    def constant(value: float) -> int:
+        array = np.array(value, _DTYPES[element])
+        return builder.add(Constant(element, int(array.view(f"u{array.itemsize}"))))
+
+    if exponent == 0:
+        result = constant(1)
+    elif exponent in IN_FLOATS:
+        base = x if exponent > 0 else make("arith.divf", constant(1), x)
+        result = _by_squaring(base, abs(int(exponent)), lambda a, b: make("arith.mulf", a, b))
+    elif abs(exponent) == 0.5:  # unlike a root, it drops the sign of a zero or an infinity
+        root = make("math.absf", make("math.sqrt" if exponent > 0 else "math.rsqrt", x))
+        equal = (("predicate", "1 : i64"),)
+        lowest = builder.add(Operation("arith.cmpf", (x, constant(-np.inf)), "i1", equal))
+        result = make("arith.select", lowest, constant(np.inf**exponent), root)
+    else:
+        width = bit_width(element)
+        bits = Fixed.unsigned(
+            builder, builder.add(Operation("arith.bitcast", (x,), f"i{width}")), width
+        )
+        result = make("arith.bitcast", _wide(Parts(bits, element), int(exponent)).typed(width))
+    return builder.finish([result])
+
+
+def _wide(x: Parts, count: int) -> Fixed:
+    """Multiplies the significand with a few more bits, and rounds once."""
+    point = x.precision + 4
+    fraction, exponent = normalised(x.significand, x.exponent)
+    value = _by_squaring(fraction + 1, abs(count), lambda a, b: (a * b).at(point))
+    if count < 0:
+        value = value.constant(1).at(2 * point - count) // value
+    size = x.rounded(value, exponent * count, least=min(0, count))
+    small, large = (0, x.infinity) if count > 0 else (x.infinity, 0)
+    size = x.is_zero.choose(small, x.is_infinite.choose(large, size))
+    return x.is_nan.choose(x.nan, x.signed(size, x.negative) if count % 2 else size)
+
+
+def _by_squaring(base: Factor, count: int, times: Callable[[Factor, Factor], Factor]) -> Factor:
+    if count == 1:
+        return base
+    half = _by_squaring(base, count // 2, times)
+    return times(times(half, half), base) if count % 2 else times(half, half)
