@@ -5,7 +5,7 @@
 module sim_core #(
   parameter logic [31:0] BootAddress = '0,
   parameter logic [31:0] NpuFirst    = '0,
-  parameter logic [31:0] NpuEnd      = '0
+  parameter logic [31:0] NpuLast     = '0
 ) (
   input  logic        clk_i,
   input  logic        rst_ni,
@@ -46,7 +46,7 @@ module sim_core #(
   end
 
   logic fetch_req, data_req, for_npu;
-  assign for_npu   = data_addr_o >= NpuFirst && data_addr_o < NpuEnd;
+  assign for_npu   = data_addr_o >= NpuFirst && data_addr_o <= NpuLast;
   assign fetch_o   = fetch_req && fetch_gnt_q;
   assign npu_req_o = data_req && data_open_q && for_npu;
   assign memory_o  = data_req && data_open_q && !for_npu;

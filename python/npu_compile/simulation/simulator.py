@@ -31,20 +31,22 @@ _IBEX_INCLUDES = (
 )
 
 
-def simulator(top: str | None, rtl: Sequence[Path], waves: bool) -> Path:
-    """The program that simulates the core with the NPU `top`, or alone."""
+def simulator(
+    top: str | None, rtl: Sequence[Path], waves: bool, base: int = memory_map.DEFAULT_NPU_BASE
+) -> Path:
+    """The program that simulates the core with the NPU `top` at `base`, or alone."""
 
     def build(folder: Path) -> None:
         if top:
             npu = partial(_build_npu, folder, top, rtl, waves)
         else:
             npu = partial(verilator.compile_unit, folder, "no_npu", [SIM / "no_npu.cpp"], ["-O1"])
-        together(partial(_bench, waves), npu, partial(verilator.library, waves))
-        objects = [*sorted(folder.glob("*.o")), *sorted(_bench(waves).glob("*.o"))]
+        together(partial(_bench, waves, base), npu, partial(verilator.library, waves))
+        objects = [*sorted(folder.glob("*.o")), *sorted(_bench(waves, base).glob("*.o"))]
         verilator.link(folder / "simulator", [*objects, verilator.library(waves)])
         keep_only(folder, "simulator")
 
-    key = [*_key(waves), top or "", *rtl]
+    key = [*_key(waves), hex(base), top or "", *rtl]
     return cached("simulator", key, build, "building the simulator") / "simulator"
 
 
@@ -56,14 +58,14 @@ def _build_npu(folder: Path, top: str, rtl: Sequence[Path], waves: bool) -> None
     together(*verilator.model_tasks(folder, "Vnpu", [SIM / "npu.cpp"], flags))
 
 
-def _bench(waves: bool) -> Path:
+def _bench(waves: bool, base: int) -> Path:
     def build(folder: Path) -> None:
         files = [_IBEX / "vendor/lowrisc_ip" / name for name in _IBEX_INCLUDES]
         files += [_IBEX / "rtl" / f"ibex_{name}.sv" for name in _IBEX_MODULES.split()]
         addresses = {
             "BootAddress": BOOT_ADDRESS,
-            "NpuFirst": memory_map.SCRATCHPAD,
-            "NpuEnd": memory_map.SIMULATOR,
+            "NpuFirst": base,
+            "NpuLast": base + memory_map.WINDOW_BYTES - 1,
         }
         flags = ["-DSYNTHESIS", *(f"-G{name}=32'h{at:x}" for name, at in addresses.items())]
         flags += ["--trace"] * waves
@@ -73,12 +75,12 @@ def _bench(waves: bool) -> Path:
             *TEST_BENCH_FLAGS,
             f"-DVM_TRACE={waves:d}",
             f"-DMAIN_MEMORY={memory_map.MAIN_MEMORY:#x}",
-            f"-DNPU_REGISTERS={memory_map.REGISTERS:#x}",
+            f"-DNPU_REGISTERS={base + memory_map.REGISTERS_OFFSET:#x}",
         ]
         together(*verilator.model_tasks(folder, "Vcore", [SIM / "main.cpp"], defines))
         keep_only(folder, "*.o")
 
-    return cached("bench", _key(waves), build, "building the core's simulator")
+    return cached("bench", [*_key(waves), hex(base)], build, "building the core's simulator")
 
 
 def _key(waves: bool) -> list[str | Path]:
