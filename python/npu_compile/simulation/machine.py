@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from npu_compile import memory_map, progress, registers
+from npu_compile import progress, registers
 from npu_compile.architecture import Memory
 from npu_compile.description import Unit
 from npu_compile.errors import CompileError
 from npu_compile.folders import load_npu
 from npu_compile.simulation.simulator import simulator
-from npu_compile.simulation.stops import Ending, explain
+from npu_compile.simulation.stops import Ending, check_platform, explain
 from npu_compile.toolchain import elf, process
 
 NO_LIMIT = 2**63
@@ -63,9 +63,9 @@ def simulate(
     commands = [
         *(f"load {address} {len(data)}" for address, data in parts),
         *(f"dump {addresses[name]} {size}" for name, size in dumps.items()),
-        *(f"read {memory_map.REGISTERS + offset} 4" for offset in offsets.values()),
+        *(f"read {memory.registers_base + offset} 4" for offset in offsets.values()),
     ]
-    program = _simulator(hw, waves=conditions.waves is not None)
+    program = _simulator(hw, memory, waves=conditions.waves is not None)
     with tempfile.TemporaryDirectory() as scratch, progress.step("simulating"):
         with Path(scratch, "memory.in").open("wb") as stream:
             stream.writelines(data for _, data in parts)
@@ -80,12 +80,13 @@ def simulate(
     return Simulated(said["cycles"], counters, spans, contents)
 
 
-def _simulator(hw: Path | None, waves: bool) -> Path:
+def _simulator(hw: Path | None, memory: Memory, waves: bool) -> Path:
     if hw is None:
         return simulator(None, [], waves)
+    check_platform(memory)
     top = load_npu(hw).description.top_module
     files = [hw / line for line in (hw / "files.f").read_text(encoding="utf-8").split()]
-    return simulator(top, files, waves)
+    return simulator(top, files, waves, memory.npu_base)
 
 
 def _start(
