@@ -56,7 +56,8 @@ def host_library() -> Path:
             partial(_build_zig_builtins, folder, flags),
             partial(_build_libm, folder, flags, (f"--target={target}", "-fPIC")),
         )
-        _merge(folder, "all.o", ["libm.o", "zig_builtins.o"])
+        zig.clang("-c", CORE / "bf16.c", cwd=folder, target=(f"--target={target}", "-fPIC"))
+        _merge(folder, "all.o", ["bf16.o", "libm.o", "zig_builtins.o"])
         zig.link("-shared", "-Bsymbolic", "-znoexecstack", "all.o", "-o", "host.so", cwd=folder)
         keep_only(folder, "host.so")
 
@@ -69,8 +70,8 @@ def _builtins() -> Path:
         _build_zig_builtins(folder, ("-target", "riscv32-freestanding", *_ZIG_CPU))
         musl = _musl(["fma", "scalbn"])
         zig.clang("-c", "-Dfma=musl_fma", *_musl_flags("riscv32"), *musl, cwd=folder)
-        zig.clang("-c", CORE / "ieee.c", CORE / "divide.c", cwd=folder)
-        ours = ["ieee.o", "divide.o", *_objects(musl)]
+        zig.clang("-c", CORE / "ieee.c", CORE / "divide.c", CORE / "bf16.c", cwd=folder)
+        ours = ["ieee.o", "divide.o", "bf16.o", *_objects(musl)]
         _merge(folder, "builtins.o", [*ours, basics() / "basics.o", "zig_builtins.o"])
         keep_only(folder, "builtins.o")
 
