@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from npu_compile import memory_map
+from npu_compile import limits, memory_map
 
 
 class Section(BaseModel):
@@ -20,7 +20,7 @@ class Pipeline(Section):
 
 
 class Vector(Section):
-    lanes: int = _whole(4, 1, 256)
+    lanes: int = _whole(4, 1, limits.LANES.most)
     stages: int | None = _whole(None, 0, 256)
     constants: Literal["auto", "registers"] = "auto"
 
@@ -28,7 +28,7 @@ class Vector(Section):
 class Matrix(Section):
     shape: str | None = Field(
         default=None,
-        pattern=r"^[1-9][0-9]*x[1-9][0-9]*x[1-9][0-9]*$",
+        pattern=r"^[1-9][0-9]{0,17}(x[1-9][0-9]{0,17}){2}$",
         description='three positive sizes as MxNxK, such as "8x8x8"',
     )
     stages: int | None = _whole(None, 0, 64)
@@ -39,14 +39,14 @@ class Matrix(Section):
 
 
 class Scratchpad(Section):
-    kib: int = _whole(128, 1, 16384)
+    kib: int = _whole(128, 1, limits.SCRATCHPAD_KIB.most)
     banks: Literal[2, 4, 8, 16, 32, 64, 128, 256, 512, 1024] | None = None
 
 
 class Memory(Section):
     bus_bits: Literal[32, 64, 128, 256, 512, 1024] = 512
     latency: int = _whole(20, 1, 10_000)
-    mib: int = _whole(64, 1, 1024)
+    mib: int = _whole(64, 1, limits.MEMORY_MIB.most)
     npu_base: int = Field(
         default=memory_map.DEFAULT_NPU_BASE,
         gt=0,  # the scratchpad would start at the null pointer

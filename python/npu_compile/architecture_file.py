@@ -59,7 +59,8 @@ def _from_setting(setting: str) -> _Choice:
         raise CompileError(f"the setting '{setting}' lacks a key or a value", remedy=remedy)
     if re.fullmatch(r"[+-]?[0-9]{1,18}", text):
         return _Choice(key, int(text))
-    if re.match(r"""["'[]|0x|true$|false$""", text):  # other words need no quotes here
+    is_switch = key in keys() and keys()[key].annotation is bool
+    if is_switch or text.startswith(("0x", '"', "'", "[")):  # other words need no quotes here
         with suppress(CompileError):
             return _Choice(key, read_toml(key, f"v = {text}")["v"])
     return _Choice(key, text)

@@ -1,17 +1,20 @@
 """Reads users' files, however their editor saved them."""
 
 import codecs
+import io
 import re
 import sys
 import tomllib
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+from npu_compile import limits
 from npu_compile.errors import CompileError, Location, did_you_mean
 
 STDIN = "<stdin>"  # what messages call the file "-"
 
+_MOST_DOTS = 8 * limits.NESTING.most  # tomllib's time grows with the square of a key's parts
 _MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -29,7 +32,11 @@ def display_name(path: Path | str) -> str:
 def read_bytes(path: Path | str) -> bytes:
     where = Location(display_name(path))
     try:
-        return _stdin() if str(path) == "-" else Path(path).read_bytes()
+        if str(path) == "-":
+            return _stdin()
+        with Path(path).open("rb") as stream:
+            limits.FILE_BYTES.check(Path(path).stat().st_size, where)
+            return _to_end(stream, where)
     except FileNotFoundError:
         raise CompileError("no such file", where, _similar_file(Path(path))) from None
     except IsADirectoryError:
@@ -59,8 +66,11 @@ def decode(data: bytes, filename: str) -> str:
 
 
 def read_toml(name: str, text: str) -> dict[str, Any]:
+    limits.TOML_BYTES.check(len(text), Location(name))
+    if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
+        raise limits.NESTING.refusal(Location(name))
     try:
-        return tomllib.loads(text)
+        table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as failure:
         cause, _, place = str(failure).rpartition(" (at ")
         numbers = [int(number) for number in re.findall(r"\d+", place)]
@@ -70,6 +80,25 @@ def read_toml(name: str, text: str) -> dict[str, Any]:
             location_in(name, text, line, column),
             "write each key once, as key = value, with text in quotes",
         ) from None
+    except RecursionError:
+        raise limits.NESTING.refusal(Location(name)) from None
+    except ValueError:
+        raise _too_large(name) from None
+    _check_values(name, table)
+    return table
+
+
+def _check_values(name: str, value: object, depth: int = 0) -> None:
+    limits.NESTING.check(depth, Location(name))
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_values(name, item, depth + 1)
+    elif isinstance(value, int) and value.bit_length() > 63:
+        raise _too_large(name)
+
+
+def _too_large(name: str) -> CompileError:
+    return CompileError("a number is too large", Location(name), "TOML's integers have 64 bits")
 
 
 def split_line(location: Location) -> tuple[str, str] | None:
@@ -93,7 +122,17 @@ def location_in(filename: str, text: str, line: int, column: int) -> Location:
 
 @cache
 def _stdin() -> bytes:
-    return sys.stdin.buffer.read() if sys.stdin else b""
+    return _to_end(sys.stdin.buffer, Location(STDIN)) if sys.stdin else b""
+
+
+def _to_end(stream: BinaryIO, where: Location) -> bytes:
+    """A pipe or a device has no size, and may have no end."""
+    data = io.BytesIO()
+    while chunk := stream.read(1 << 24):
+        data.write(chunk)
+        if data.tell() > limits.FILE_BYTES.most:
+            raise limits.FILE_BYTES.refusal(where)
+    return data.getvalue()
 
 
 def _similar_file(path: Path) -> str:

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,8 @@ from pydantic import ValidationError
 from npu_compile.description import Npu
 from npu_compile.errors import CompileError, Location
 from npu_compile.files import location_in, read_text
+from npu_compile.identity import PLATFORM_KEYS, npu_id
+from npu_compile.toolchain.children import uninterrupted
 
 MANIFEST = ".npu-compile"  # the files that we wrote: the only ones that we replace or remove
 
@@ -26,17 +29,33 @@ _REMAKE = "restore the folder from a copy, or make the NPU again"
 class ExistingNpu:
     hw: Path
     description: Npu
+    rtl: tuple[Path, ...]  # in compile order
 
 
 def load_npu(path: Path) -> ExistingNpu:
     file = find_description(path)
     description = read_description(file)
-    listing = file.parent / "files.f"
-    names = read_text(listing).split("\n") if listing.is_file() else [listing.name]
-    for name in map(str.strip, names):
-        if name and not name.startswith(("+", "-", "/", "#")) and not (file.parent / name).exists():
-            raise CompileError(f"the NPU's {name} is missing", Location(str(file.parent)), _REMAKE)
-    return ExistingNpu(file.parent, description)
+    return ExistingNpu(file.parent, description, _listed_files(file.parent))
+
+
+def _listed_files(hw: Path) -> tuple[Path, ...]:
+    """The files in files.f. An integrator may have added comments and a simulator's options."""
+    listing = hw / "files.f"
+    lines = read_text(listing).split("\n") if listing.is_file() else [listing.name]
+    names = [re.sub(r"(^|\s)(#|//).*", "", line).strip() for line in lines]
+    names = [name for name in names if name and not name.startswith(("+", "-"))]
+    for name in names:
+        if not _is_file(hw / name):
+            raise CompileError(f"the NPU's {name[:200]} is missing", Location(str(hw)), _REMAKE)
+    if not names:
+        raise CompileError("this list of the NPU's files is empty", Location(str(listing)), _REMAKE)
+    return tuple(hw / name for name in names)
+
+
+def _is_file(path: Path) -> bool:
+    with suppress(OSError):  # the name may be too long
+        return path.is_file()
+    return False
 
 
 def find_description(path: Path) -> Path:
@@ -60,6 +79,8 @@ def read_description(file: Path) -> Npu:
         raise CompileError(
             f"the NPU's description is damaged: {failure.msg}", where, _REMAKE
         ) from None
+    except (RecursionError, ValueError):  # too deep, or a number of thousands of digits
+        record = None
     version = record.get("format") if isinstance(record, dict) else None
     known = Npu.model_fields["format"].default
     if not isinstance(version, int):
@@ -68,11 +89,16 @@ def read_description(file: Path) -> Npu:
         message = f"the NPU's description has format {version}, but this compiler reads {known}"
         raise CompileError(message, where, "upgrade npu-compile")
     try:
-        return Npu.model_validate_json(text)
+        npu = Npu.model_validate_json(text)
     except ValidationError as failure:
         fault = failure.errors()[0]
         cause = ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
         raise CompileError(f"the NPU's description is damaged: {cause}", where, _REMAKE) from None
+    if npu_id(record) != npu.id:  # firmware for it would pass its own check, on other hardware
+        free = ", ".join(f"memory.{key}" for key in PLATFORM_KEYS)
+        message = "the NPU's description does not match its id, so it no longer tells of the RTL"
+        raise CompileError(message, where, f"{_REMAKE}; only {free} may be edited")
+    return npu
 
 
 def default_output(
@@ -99,9 +125,9 @@ def output_folder(path: Path, keep: Sequence[Path] = (), add: bool = False) -> I
         yield Path(scratch)
         with ExitStack() as undo:
             _make_folder(path, undo)
-            with _locked(path):
+            with _locked(path), uninterrupted():
                 _replace(path, Path(scratch), keep, add)
-            undo.pop_all()
+                undo.pop_all()
 
 
 def _check_destination(path: Path, keep: Sequence[Path]) -> None:
@@ -145,6 +171,8 @@ def _replace(path: Path, scratch: Path, keep: Sequence[Path], add: bool) -> None
     old = ours & new if add else ours
     _check_kept(path, new, keep)
     _check_room(path, new, old)
+    for stale in path.glob(f"{MANIFEST}-{'?' * 8}"):  # of a compile that was killed
+        shutil.rmtree(stale, ignore_errors=True)
     # All that takes disk space comes first, beside the old output. Then only renames are left.
     with tempfile.TemporaryDirectory(prefix=f"{MANIFEST}-", dir=path) as name, ExitStack() as undo:
         staging = Path(name)

@@ -8,11 +8,13 @@ from functools import cached_property
 from torch_mlir import ir
 
 from npu_compile.dialects.base import error_from, layer_name, source_location, walk
+from npu_compile.dialects.nesting import check_nesting
 from npu_compile.dialects.phs_printer import to_custom
 from npu_compile.dialects.phs_reader import to_generic
 from npu_compile.dialects.tokens import SyntaxFault
 from npu_compile.dialects.verify import unknown_operation, verify
 from npu_compile.errors import CompileError, Location
+from npu_compile.toolchain import process
 
 BYTECODE_MAGIC = b"ML\xefR"
 _BUFFER = "-"  # what MLIR calls the text that it is given
@@ -20,14 +22,13 @@ _BUFFER = "-"  # what MLIR calls the text that it is given
 
 def parse(text: str, filename: str = "<string>") -> ir.Module:
     """A verified module, whose locations name `filename`."""
+    check_nesting(text, filename)
     original = _Lines(text, filename)
     try:
         _check_names(text)
         generic = to_generic(text)
     except SyntaxFault as fault:
         raise CompileError(str(fault), original.location(fault.offset)) from None
-    except RecursionError:
-        raise CompileError("phs operations are nested too deeply", Location(filename)) from None
     if generic is None:
         module = _parse(text, filename, lambda at: Location(filename, at.line, at.column))
     else:
@@ -41,11 +42,20 @@ def parse(text: str, filename: str = "<string>") -> ir.Module:
 
 
 def parse_bytecode(data: bytes, filename: str) -> ir.Module:
+    def read() -> ir.Module:
+        return _parse(data, filename, lambda _: Location(filename))
+
+    def damaged(sign: str) -> CompileError:
+        message = f"the bytecode is damaged, or from another version of MLIR: {sign}"
+        return CompileError(message, Location(filename), "export it again, as text")
+
+    # MLIR's reader trusts its input, so a copy of this process tries first.
+    if (status := process.isolated(read, quiet=True)) < 0:
+        raise damaged(f"its reader {process.ending(status)}")
     try:
-        module = _parse(data, filename, lambda _: Location(filename))
+        module = read()
     except CompileError as error:
-        message = f"the bytecode is damaged, or from another version of MLIR: {error.message}"
-        raise CompileError(message, Location(filename), "export it again, as text") from None
+        raise damaged(error.message) from None
     verify(module)
     return module
 

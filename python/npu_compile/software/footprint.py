@@ -2,6 +2,7 @@
 
 from torch_mlir import ir
 
+from npu_compile import limits
 from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.errors import in_units
 from npu_compile.memory_map import SCRATCHPAD_OFFSET
@@ -29,8 +30,15 @@ def check_fits(module: ir.Module, memory_mib: int, arena: int = 0) -> None:
             entry,
             f"the program needs {in_units(total)} of main memory ({parts}),"
             f" but memory.mib is {memory_mib}",
-            f"raise it with --set memory.mib={total // MIB + 1}, or use smaller tensors",
+            more_memory(total),
         )
+
+
+def more_memory(needed: int) -> str:
+    """The remedy for a program that needs so many bytes."""
+    if needed // MIB < limits.MEMORY_MIB.most:
+        return f"raise it with --set memory.mib={needed // MIB + 1}, or use smaller tensors"
+    return f"use smaller tensors: the limit is {limits.MEMORY_MIB.most:,} {limits.MEMORY_MIB.what}"
 
 
 def _bytes(kind: ir.Type) -> int:

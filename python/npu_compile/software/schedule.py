@@ -2,8 +2,8 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -77,7 +77,7 @@ def read_schedule(path: Path | None) -> Schedule:
     if table or not isinstance(tables, dict):
         message = f"a schedule has no key '{next(iter(table), 'op')}' outside an operation's table"
         raise CompileError(message, Location(file), 'start each table with [op."NAME"]')
-    schedule = Schedule({}, {name: _place(file, text, name) for name in tables})
+    schedule = Schedule({}, dict.fromkeys(tables, Location(file)) | _places(file, text))
     return Schedule({n: _choices(schedule, n, keys) for n, keys in tables.items()}, schedule.places)
 
 
@@ -102,14 +102,15 @@ def _choices(schedule: Schedule, name: str, keys: object) -> Choices:
         ) from None
 
 
-def _place(file: str, text: str, name: str) -> Location:
+def _places(file: str, text: str) -> dict[str, Location]:
+    """Where each operation's table starts: tomllib does not say."""
+    places: dict[str, Location] = {}
     for number, line in enumerate(text.split("\n"), 1):
-        try:
-            if line.lstrip().startswith("[") and name in tomllib.loads(line).get("op", ()):
-                return Location(file, number, 1)
-        except tomllib.TOMLDecodeError:
-            continue
-    return Location(file)
+        with suppress(CompileError):
+            header = read_toml(file, line).get("op") if line.lstrip().startswith("[") else None
+            for name in header if isinstance(header, dict) else ():
+                places.setdefault(name, Location(file, number, 1))
+    return places
 
 
 def schedule_text(choices: Mapping[str, Choices], notes: Mapping[str, str]) -> str:

@@ -3,14 +3,23 @@
 import fcntl
 import hashlib
 import os
+import re
 import shutil
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from npu_compile import progress
 from npu_compile.errors import CompileError
+from npu_compile.toolchain import children
 
 VARIABLE = "NPU_COMPILE_CACHE"
+SIZE_VARIABLE = "NPU_COMPILE_CACHE_MIB"
+DEFAULT_MIB = 1024
+GRACE_SECONDS = 3600  # an entry that was asked for since then may be in use, and stays
+
+_ENTRY = re.compile(r"[0-9a-f]{24}")
 
 
 def root() -> Path:
@@ -34,12 +43,14 @@ def cached(
 ) -> Path:
     """The folder that `build` fills for this key. `doing` is shown while the user waits."""
     entry = root() / kind / digest(key)
+    with suppress(OSError):  # a cache may be read-only
+        os.utime(entry)
     if entry.is_dir():
         return entry
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
-        with progress.step(doing), entry.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)  # the system drops it if this process dies
+        _prune()
+        with progress.step(doing), _locked(entry):
             if not entry.is_dir():
                 _fill(entry, build)
     except OSError as failure:
@@ -50,18 +61,6 @@ def cached(
     return entry
 
 
-def _fill(entry: Path, build: Callable[[Path], object]) -> None:
-    for stale in entry.parent.glob(f"{entry.name}.partial*"):
-        shutil.rmtree(stale, ignore_errors=True)
-    partial = entry.with_suffix(f".partial{os.getpid()}")
-    partial.mkdir()
-    try:
-        build(partial)
-        partial.rename(entry)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
-
-
 def keep_only(folder: Path, pattern: str) -> None:
     """Removes a build's by-products."""
     for path in folder.iterdir():
@@ -69,3 +68,78 @@ def keep_only(folder: Path, pattern: str) -> None:
             shutil.rmtree(path)
         elif not path.match(pattern):
             path.unlink()
+
+
+def _fill(entry: Path, build: Callable[[Path], object]) -> None:
+    _remove_partials(entry)
+    partial = entry.with_suffix(f".partial{os.getpid()}")
+    try:
+        partial.mkdir()
+        build(partial)
+        partial.rename(entry)
+    finally:
+        with children.uninterrupted():
+            _remove_partials(entry)
+
+
+def _remove_partials(entry: Path) -> None:
+    for partial in entry.parent.glob(f"{entry.name}.partial*"):
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def _locked(entry: Path, wait: bool = True) -> Iterator[None]:
+    """The system drops the lock if this process dies."""
+    path = entry.with_suffix(".lock")
+    while True:
+        with path.open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                held = os.path.samestat(os.fstat(lock.fileno()), path.stat())  # or it was pruned
+            except (BlockingIOError, FileNotFoundError):
+                held = False
+            if held:
+                yield
+                return
+        if not wait:
+            raise BlockingIOError
+        children.check_wanted()
+        time.sleep(0.05)
+
+
+def _prune() -> None:
+    """Removes what killed builds left, and the entries that were used least recently."""
+    room, cutoff = _bound(), time.time() - GRACE_SECONDS
+    locks = [lock for lock in root().glob("*/*.lock") if _ENTRY.fullmatch(lock.stem)]
+    uses = {lock.with_suffix(""): _last_use(lock) for lock in locks}
+    for entry in sorted(uses, key=uses.__getitem__, reverse=True):
+        with suppress(OSError):  # another process is building it, or pruning it too
+            room -= _bytes(entry)
+            if uses[entry] < cutoff and (room < 0 or not entry.is_dir()):
+                _remove(entry)
+
+
+def _remove(entry: Path) -> None:
+    with _locked(entry, wait=False), children.uninterrupted():
+        if entry.is_dir():
+            entry.rename(entry.with_suffix(".partial"))  # at once, so that none sees half of it
+        _remove_partials(entry)
+        entry.with_suffix(".lock").unlink()
+
+
+def _bound() -> int:
+    mib = os.environ.get(SIZE_VARIABLE) or str(DEFAULT_MIB)
+    if not re.fullmatch(r"[0-9]{1,12}", mib):
+        raise CompileError(f"{SIZE_VARIABLE} cannot be '{mib}'", remedy="give a whole number")
+    return int(mib) << 20
+
+
+def _last_use(lock: Path) -> float:
+    for path in (lock.with_suffix(""), lock):
+        with suppress(OSError):
+            return path.stat().st_mtime
+    return time.time()
+
+
+def _bytes(entry: Path) -> int:
+    return sum(path.lstat().st_size for path in entry.rglob("*"))

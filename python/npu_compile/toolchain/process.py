@@ -8,10 +8,12 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from npu_compile.errors import CompileError
+from npu_compile.toolchain import children
 
 T = TypeVar("T")
 Command = Sequence[str | Path]
@@ -30,18 +32,21 @@ def run(
     """Runs a program to its end. `env` adds to the environment; `check` makes failure an error."""
     words = [str(word) for word in command]
     name = Path(words[0]).name
+    start = partial(
+        subprocess.Popen,
+        words,
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        errors="replace",
+    )
     try:
-        done = subprocess.run(
-            words,
-            cwd=cwd,
-            input=stdin,
-            env={**os.environ, **(env or {})},
-            timeout=timeout,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
-        )
+        with children.tracked(start) as child:
+            printed = child.communicate(stdin, timeout)
+        done = subprocess.CompletedProcess(words, child.returncode, *printed)
     except subprocess.TimeoutExpired:
         raise CompileError(f"{name} did not finish within {timeout:g} s") from None
     except OSError as failure:
@@ -66,31 +71,47 @@ def together(*tasks: Callable[[], T]) -> list[T]:
     """The results of tasks that mostly wait for programs, run as many at a time as fit."""
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
-        return list(pool.map(lambda task: task(), tasks))
+        try:
+            return list(pool.map(lambda task: task(), tasks))
+        except Exception:
+            pool.shutdown(cancel_futures=True)
+            raise
+    except (KeyboardInterrupt, SystemExit):
+        with children.stopping():
+            pool.shutdown(cancel_futures=True)
+        raise
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown()
 
 
-def isolated(task: Callable[[], object]) -> int:
+def isolated(task: Callable[[], object], quiet: bool = False) -> int:
     """Runs native code that may crash in a copy of this process, and returns the copy's status.
 
-    The task hands back its results through shared memory.
+    The task hands back its results through shared memory. `quiet` drops its error output.
     """
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # the copy needs no thread's locks
-        child = os.fork()
-    if child == 0:
-        try:
-            for crash in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL):
-                signal.signal(crash, signal.SIG_DFL)
-            task()
-            os._exit(0)
-        finally:
-            os._exit(1)
+    child = 0
     try:
+        with children.uninterrupted(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # the copy needs no thread's locks
+            if (child := os.fork()) == 0:
+                _be_the_copy(task, quiet)
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     except BaseException:
-        with suppress(OSError):
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
+        if child:
+            with suppress(OSError):
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
         raise
+
+
+def _be_the_copy(task: Callable[[], object], quiet: bool) -> NoReturn:
+    try:
+        for name in ("SEGV", "BUS", "FPE", "ILL", "ABRT", "TRAP", "INT", "TERM", "HUP"):
+            if signal.getsignal(number := signal.Signals[f"SIG{name}"]) != signal.SIG_IGN:
+                signal.signal(number, signal.SIG_DFL)
+        if quiet:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        task()
+        os._exit(0)
+    finally:
+        os._exit(1)

@@ -1,0 +1,90 @@
+"""Keeps track of the programs that we start, so that an interruption leaves none behind."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_lock = threading.Lock()
+_running: set["subprocess.Popen[str]"] = set()
+_stopping = threading.Event()
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Ctrl-C and its kin take effect after the block."""
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    is_main = threading.current_thread() is threading.main_thread()  # no other gets signals
+    live = [n for n in numbers if is_main and signal.getsignal(n) not in (signal.SIG_IGN, None)]
+    held: list[int] = []
+    earlier = {n: signal.signal(n, lambda number, _: held.append(number)) for n in live}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+        if held:
+            signal.raise_signal(held[0])
+
+
+@contextmanager
+def tracked(start: Callable[[], "subprocess.Popen[str]"]) -> Iterator["subprocess.Popen[str]"]:
+    """If the block fails, the program is ended with all that it started."""
+    child = None
+    try:
+        with uninterrupted(), _lock:
+            check_wanted()
+            _running.add(child := start())
+        yield child
+    finally:
+        if child:
+            with uninterrupted(), child, _lock:  # leaving `child` waits for it
+                _running.discard(child)
+                _end(child)
+
+
+@contextmanager
+def stopping() -> Iterator[None]:
+    """Ends the programs of every thread, and lets none start during the block."""
+    if _stopping.is_set():  # a thread that was told to stop, within the main thread's block
+        yield
+        return
+    with uninterrupted():
+        with _lock:
+            _stopping.set()
+            for child in _running:
+                _end(child)
+        try:
+            yield
+        finally:
+            _stopping.clear()
+
+
+def check_wanted() -> None:
+    """Passes the main thread's interruption on to another thread."""
+    if _stopping.is_set():
+        raise KeyboardInterrupt
+
+
+def _end(child: "subprocess.Popen[str]") -> None:
+    if child.returncode is None:
+        _kill_tree(child.pid)
+
+
+def _kill_tree(pid: int) -> None:
+    """Children stay in our process group, where the terminal reaches them, so we must seek them."""
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGSTOP)  # so that it starts no more
+        for child in list(_children(pid)):
+            _kill_tree(child)
+        os.kill(pid, signal.SIGKILL)
+
+
+def _children(pid: int) -> Iterator[int]:
+    for status in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            if int((status / "stat").read_bytes().rpartition(b")")[2].split()[1]) == pid:
+                yield int(status.name)
