@@ -84,9 +84,8 @@ def _simulator(hw: Path | None, memory: Memory, waves: bool) -> Path:
     if hw is None:
         return simulator(None, [], waves)
     check_platform(memory)
-    top = load_npu(hw).description.top_module
-    files = [hw / line for line in (hw / "files.f").read_text(encoding="utf-8").split()]
-    return simulator(top, files, waves, memory.npu_base)
+    npu = load_npu(hw)
+    return simulator(npu.description.top_module, npu.rtl, waves, memory.npu_base)
 
 
 def _start(
