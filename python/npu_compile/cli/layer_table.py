@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from npu_compile.report.names import shortened
+
 if TYPE_CHECKING:
     from npu_compile.report.layers import Layer
 
@@ -24,18 +26,10 @@ def layer_table(layers: Sequence["Layer"]) -> str:
 
 def _row(layer: "Layer") -> tuple[str, ...]:
     return (
-        _shortened(layer.name),
+        shortened(layer.name, WIDEST_NAME),
         "+".join(layer.units),
         f"{layer.cycles:,}",
         "" if layer.share_of_peak is None else f"{layer.share_of_peak:.0%}",
         f"{layer.dma_bytes:,}",
         layer.held_back_by or "",
     )
-
-
-def _shortened(name: str) -> str:
-    """Converters join the names of all that they fused with ';'. The end of a path says most."""
-    name = "".join(c if c.isprintable() else "?" for c in name)
-    if len(name) > WIDEST_NAME:
-        name = name.partition(";")[0] or name
-    return name if len(name) <= WIDEST_NAME else f"...{name[3 - WIDEST_NAME :]}"

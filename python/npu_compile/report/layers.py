@@ -31,6 +31,8 @@ class Layer:
     share_of_peak: float | None  # of its first unit, if that is an engine
     dma_bytes: int
     held_back_by: str | None
+    iterations: int = 0  # the source's, on that engine
+    losses: dict[str, int] = field(default_factory=dict)  # the cycles that were not useful work
 
 
 @dataclass
@@ -81,17 +83,18 @@ def _layer(account: _Account, npu: Npu, moved: dict[str, int], slowed: Counter[s
     cycles = sum(stretch.cycles for stretch in account.stretches)
     engine = {"matrix": Unit.MATRIX, "vector": Unit.VECTOR}.get(used[0])
     losses = _waits(account, engine)
-    share = None
+    share, work = None, 0
     if engine is not None:
         jobs = [job for job in account.jobs if job.span.unit == engine]
         work = sum(op.work or 0 for op in account.ops if op.unit == used[0])
-        ideal, moving = work / _peak(npu, engine), sum(job.span.moving for job in jobs)
-        stalled = cycles - losses.total() - moving
+        ideal, moving = work / peak(npu, engine), sum(job.span.moving for job in jobs)
+        # Work that was hidden behind another layer's is in that layer's cycles.
+        seen = min(moving, cycles - losses.total())
+        stalled = cycles - losses.total() - seen
         epilogue = min(stalled, sum(slowed[op.name] for op in account.ops))
-        losses[_INSTEAD[Unit.VECTOR]] += max(0, epilogue)
+        losses[_INSTEAD[Unit.VECTOR]] += epilogue
         losses["stalls"] = stalled - epilogue
-        losses["idle PEs"] = round(moving - ideal)
-        # Work that was hidden behind another layer's took time too.
+        losses["idle PEs"] = round(seen * (1 - ideal / max(moving, 1)))
         share = ideal / max(cycles, moving, 1)
     hidden = engine == Unit.VECTOR and all(op.takes_handover for op in account.ops)
     cause, lost = max(losses.items(), key=lambda loss: loss[1], default=(None, 0))
@@ -102,6 +105,8 @@ def _layer(account: _Account, npu: Npu, moved: dict[str, int], slowed: Counter[s
         share_of_peak=None if hidden else share,
         dma_bytes=sum(moved.get(op.name, 0) for op in account.ops),
         held_back_by=cause if lost > 0 and (share or 0) < NEAR_PEAK and not hidden else None,
+        iterations=work,
+        losses=dict(+losses),
     )
 
 
@@ -115,7 +120,7 @@ def _waits(account: _Account, engine: Unit | None) -> Counter[str]:
     return waits
 
 
-def _peak(npu: Npu, engine: Unit) -> int:
+def peak(npu: Npu, engine: Unit) -> int:
     """Iterations a cycle."""
     if engine == Unit.MATRIX and npu.matrix:
         return prod(npu.matrix.shape)

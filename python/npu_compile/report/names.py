@@ -1,0 +1,27 @@
+"""Users' names, made fit to show."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+
+def printable(name: str) -> str:
+    """Control characters could break a line, or reverse the text around them."""
+    return name if name.isprintable() else "".join(c if c.isprintable() else "?" for c in name)
+
+
+def shortened(name: str, widest: int) -> str:
+    """Converters join the names of all that they fused with ';'. The end of a path says most."""
+    name = printable(name)
+    if len(name) > widest:
+        name = name.partition(";")[0] or name
+    return name if len(name) <= widest else f"...{name[3 - widest :]}"
+
+
+def nicknames(layers: Iterable[str]) -> dict[str, str]:
+    """For charts: of a path such as `model/conv_3/Relu`, the last part that no other layer has."""
+    paths = {layer: layer.split("/") for layer in layers}
+    counts = Counter(part for path in paths.values() for part in set(path))
+    return {
+        layer: next((p for p in reversed(path) if counts[p] == 1 and p[:1].isalpha()), layer)
+        for layer, path in paths.items()
+    }

@@ -1,0 +1,68 @@
+"""What was established about the hardware: its area, and its proofs."""
+
+from collections.abc import Sequence
+
+from npu_compile.errors import counted, in_units
+from npu_compile.hardware.area.model import Area, Block, Memory
+from npu_compile.report.model import Proof
+from npu_compile.report.page.markup import Content, tag
+from npu_compile.report.page.parts import Section, bar, legend, name, note, share, table
+
+_KINDS = {
+    "engine": "matrix",
+    "streamer": "vector",
+    "interconnect": "violet",
+    "dma": "dma",
+    "queue": "rose",
+    "control": "core",
+}
+
+
+def area(found: Area) -> Section:
+    unit, places = ("µm²", 1) if found.unit == "um2" else (found.unit, 0)
+    largest = max(block.logic for block in found.blocks)
+    resources = list(dict.fromkeys(each for block in found.blocks for each in block.resources))
+    kinds = {kind: sum(b.logic for b in found.blocks if b.kind == kind) for kind in _KINDS}
+
+    def row(block: Block) -> list[Content]:
+        return [
+            block.name,
+            f"{block.logic:,.{places}f}",
+            bar({block.kind: block.logic}, largest, _KINDS, unit),
+            f"{block.flip_flops:,}",
+            *(f"{block.resources.get(each, 0):,}" for each in resources),
+            "" if block.depth is None else f"{block.depth:.4g}",
+        ]
+
+    columns = ["Block", f">Logic, {unit}", "To scale", ">Flip-flops"]
+    columns += [*(f">{each}" for each in resources), f">Depth, {found.depth_unit}"]
+    said = f"{found.logic:,.{places}f} {unit} of logic, {found.overhead:.1%} of it outside the PEs."
+    how = "An estimate" if found.estimated else "Synthesised by Yosys, without place and route"
+    memories = "; ".join(map(_memory, found.memories))
+    content = [
+        tag("p.verdict", said),
+        note(f"{how}: {found.technology}. Counted apart: {memories}."),
+        tag("div.large", bar(kinds, found.logic, _KINDS, unit)),
+        legend((f"{kind} {share(n, found.logic)}", _KINDS[kind]) for kind, n in kinds.items() if n),
+        table("Area by block", columns, map(row, found.blocks)),
+    ]
+    return Section("area", "Area", content)
+
+
+def _memory(memory: Memory) -> str:
+    used = "".join(f", {count:,} {each}" for each, count in memory.resources.items() if count)
+    return f"the {memory.name}, {in_units(memory.bits // 8)}{used}"
+
+
+def proofs(found: Sequence[Proof]) -> Section:
+    open_ = [proof for proof in found if proof.status != "proved"]
+    said = f"{len(found) - len(open_)} of {counted(len(found), 'kernel')} proved."
+    about = note(
+        "A proof shows that the PE, pipeline registers included, gives the source's result for"
+        " every input on which the source is defined.",
+        " The solver ran out of time on the others." * bool(open_),
+    )
+    ordered = sorted(found, key=lambda proof: proof.status == "proved")
+    rows = table("Proofs", ["Kernel", "Outcome"], ([name(p.kernel), p.status] for p in ordered))
+    listing = tag("details", tag("summary", "Every kernel"), rows, open=bool(open_))
+    return Section("proofs", "Proofs", [tag("p.verdict", said), about, listing])

@@ -1,0 +1,62 @@
+"""The top of the page: what was compiled, and its main figures."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from npu_compile.description import Npu
+from npu_compile.errors import counted, in_units
+from npu_compile.report.model import Report
+from npu_compile.report.page.markup import Content, Markup, tag
+from npu_compile.report.page.parts import note, tile
+from npu_compile.simulation import Run
+
+_TARGETS = {"cpu": "the Ibex core alone", "snitch": "a Snitch core"}
+
+
+def title(report: Report, npu: Npu | None) -> str:
+    return PurePath(report.source).name if report.source else npu.top_module if npu else "Report"
+
+
+def headline(report: Report, npu: Npu | None, run: Run | None, stress: bool) -> Markup:
+    target = f"the NPU {npu.top_module} (id {npu.id:#010x})" if npu else _TARGETS[report.target]
+    about = f"Compiled for {target}." if report.source else f"Hardware only: {target}."
+    if report.source and not run:
+        about += " It has not been run: npu-run adds the cycles to this page."
+    tiles = [_run(run, stress) if run else None, _compile(report, npu)]
+    notes: Content = map(note, run.notes) if run else None
+    faults = (tag("p.fault", f"Mismatch: {each}") for each in (run.mismatches if run else ()))
+    heading = tag("h1", tag("bdi", title(report, npu)))
+    return tag("header", heading, note(about), faults, tag("dl.tiles", tiles), notes)
+
+
+def _run(run: Run, stress: bool) -> Iterator[Markup]:
+    how = "modelled, not from RTL" if run.modelled else "measured on RTL"
+    yield tile(f"{run.cycles:,}", f"cycles, {how}{', with random stalls' * stress}")
+    exactly = f"within {run.tolerance:.1e}" if run.tolerance else "bit for bit"
+    if run.match:
+        yield tile("Matches", f"the host, {exactly}", "good")
+    else:
+        yield tile("Differs", "from the host", "fault")
+    if run.has_npu:
+        yield tile(f"{run.jobs:,}", f"jobs; {in_units(run.dma_bytes)} by DMA")
+    elif run.modelled:
+        for key in ("instructions", "fpu_operations"):
+            yield tile(f"{run.counters[key]:,}", key.replace("fpu_", "FPU "))
+
+
+def _compile(report: Report, npu: Npu | None) -> Iterator[Markup]:
+    if report.estimate and report.estimate.cycles is not None:
+        yield tile(f"≈ {report.estimate.cycles:,}", "cycles, the compiler's estimate", "estimate")
+    if report.ops and report.target != "cpu":
+        moved = sum(op.unit != "core" for op in report.ops)
+        yield tile(
+            f"{moved} of {len(report.ops)}", f"operations {'on the NPU' if npu else 'stream'}"
+        )
+    elif report.ops:
+        yield tile(str(len(report.ops)), "operations, all on the core")
+    if npu and npu.matrix:
+        yield tile("x".join(map(str, npu.matrix.shape)), "matrix engine")
+    if npu and npu.vector:
+        yield tile(counted(npu.vector.lanes, "lane"), "vector engine")
+    if npu:
+        yield tile(in_units(npu.scratchpad.bytes), "scratchpad")
