@@ -29,6 +29,7 @@ from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.phs.aggregate import PhsAggregate
 from npu_compile.report.collect import core_summary, occupancy, operations, work_of
 from npu_compile.report.model import Proof, Report, Target
+from npu_compile.report.page import write_page
 from npu_compile.simulation.program import save_program
 from npu_compile.software.codegen import Runtime, build_firmware
 from npu_compile.software.codegen.lower import LowerToLlvm
@@ -75,6 +76,7 @@ def compile(request: Request) -> Report:
     with output_folder(request.output, request.inputs) as folder:
         report = _Flow(request, folder, None).run()
         (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
+        write_page(folder)
     if request.target == "npu" and (summary := core_summary(report.ops)):
         _LOG.warning(summary)
     return report

@@ -193,4 +193,4 @@ def _technology(options: argparse.Namespace) -> Technology | None:
 def _contents(options: argparse.Namespace) -> str:
     hardware = ["the NPU in hw/"] if options.target == "npu" else []
     software = ["firmware in sw/"] if options.source else []
-    return ", ".join([*hardware, *software, "report.json"])
+    return ", ".join([*hardware, *software, "report.html"])

@@ -68,6 +68,7 @@ def _positive(text: str) -> int:
 def _run(options: argparse.Namespace) -> int:
     # These load MLIR, which --help need not wait for.
     from npu_compile.report.layers import layers
+    from npu_compile.report.page import update_page
     from npu_compile.report.timeline import named_jobs, read_report
     from npu_compile.simulation import arrays, run
     from npu_compile.simulation.program import load_program
@@ -98,7 +99,9 @@ def _run(options: argparse.Namespace) -> int:
     if options.trace:
         names = [job.op.name for job in named_jobs(report, result.spans) or ()]
         options.trace.write_text(json.dumps(trace(result, names)))
-    return _show(result, report, layers(options.folder, report, result), options.json)
+    by_layer = layers(options.folder, report, result)
+    update_page(options.folder, result, by_layer, options.stress)
+    return _show(result, report, by_layer, options.json)
 
 
 def _check_destinations(paths: Sequence[Path | None]) -> None:
