@@ -2,63 +2,44 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
-from npu_compile.description import Unit
 from npu_compile.errors import counted
 from npu_compile.report.model import Report
 from npu_compile.report.names import nicknames, shortened
 from npu_compile.report.page.markup import Content, Markup, percent, tag
 from npu_compile.report.page.parts import Section, note, round_step, scroller
-from npu_compile.report.timeline import named_jobs, stretches
+from npu_compile.report.tracks import CORE, LAYERS, Bar, tracks
 from npu_compile.simulation import Run
-from npu_compile.simulation.stops import UNIT_NAMES
 
 TRACK, PITCH, AXIS = 28, 36, 22  # pixels
 MOST_BARS = 3000  # on a track; past this, short neighbours are drawn as one
 MOST_LAYER_LABELS = 400
 
-_STYLES = {Unit.DMA_IN: "dma", Unit.MATRIX: "matrix", Unit.VECTOR: "vector", Unit.DMA_OUT: "rose"}
-
-
-@dataclass
-class Bar:
-    name: str
-    start: int
-    end: int
-    moving: int
-    jobs: int = 1
+_STYLES = {
+    CORE: "core",
+    "DMA in": "dma",
+    "matrix engine": "matrix",
+    "vector engine": "vector",
+    "DMA out": "rose",
+}
 
 
 def section(report: Report, run: Run) -> Section:
-    jobs = named_jobs(report, run.spans)
-    names = [job.op.name for job in jobs] if jobs else ["jobs"] * len(run.spans)
-    by_unit: defaultdict[Unit, list[Bar]] = defaultdict(list)
-    for label, span in zip(names, run.spans, strict=True):
-        by_unit[span.unit].append(Bar(label, span.start, span.end, span.moving))
-    tracks: dict[str, Content] = {
-        UNIT_NAMES[u]: _jobs(by_unit[u], _STYLES[u], run.cycles) for u in _STYLES if by_unit[u]
+    found = tracks(report, run)
+    drawn: dict[str, Content] = {
+        name: _layers(bars, run.cycles)
+        if name == LAYERS
+        else _jobs(bars, _STYLES[name], run.cycles)
+        for name, bars in found.items()
     }
-    if jobs:
-        layers, core, start = list[Bar](), list[Bar](), 0
-        for stretch in stretches(report.ops, jobs, run.cycles):
-            op, end = stretch.ops[0], start + stretch.cycles
-            _extend(layers, Bar(op.layer, start, end, 0))
-            if stretch.job is None:
-                computes = op.unit == "core"
-                label = op.layer if computes else "queueing and waiting"
-                _extend(core, Bar(label, start, end, stretch.cycles * computes, jobs=0))
-            start = end
-        alone = _jobs(core, "core", run.cycles)
-        tracks = {"layer": _layers(layers, run.cycles), "core alone": alone, **tracks}
-    crowded = any(len(bars) > MOST_BARS for bars in by_unit.values())
+    crowded = any(len(bars) > MOST_BARS for bars in found.values())
     about = note(
         "Measured on the RTL. A pale bar is a job, and its solid part the share of its cycles in"
         " which the unit moved data. The core shows only while the NPU is idle, and is solid"
         " where it computes.",
         " Short jobs next to each other share a bar here; --trace has every one." * crowded,
     )
-    return Section("timeline", "Timeline", [about, _chart(tracks, run.cycles)])
+    return Section("timeline", "Timeline", [about, _chart(drawn, run.cycles)])
 
 
 def joined(bars: Sequence[Bar], cycles: int) -> list[Bar]:
@@ -73,13 +54,6 @@ def joined(bars: Sequence[Bar], cycles: int) -> list[Bar]:
         else:
             found.append(bar)
     return found
-
-
-def _extend(bars: list[Bar], bar: Bar) -> None:
-    if bars and (bars[-1].name, bars[-1].end) == (bar.name, bar.start):
-        bars[-1].end, bars[-1].moving = bar.end, bars[-1].moving + bar.moving
-    else:
-        bars.append(bar)
 
 
 def _by_name(bars: Iterable[Bar]) -> defaultdict[str, list[Bar]]:
@@ -132,10 +106,10 @@ def _layers(bars: Sequence[Bar], cycles: int) -> Iterator[Markup]:
         )
 
 
-def _chart(tracks: dict[str, Content], cycles: int) -> Content:
-    tops = [AXIS + 4 + PITCH * place for place in range(len(tracks))]
+def _chart(drawn: dict[str, Content], cycles: int) -> Content:
+    tops = [AXIS + 4 + PITCH * place for place in range(len(drawn))]
     height = tops[-1] + PITCH
-    labels = (tag("text.end", label, x=96, y=y + 18) for label, y in zip(tracks, tops))
+    labels = (tag("text.end", label, x=96, y=y + 18) for label, y in zip(drawn, tops))
     ticks = (
         tag(
             "svg.open",
@@ -148,7 +122,7 @@ def _chart(tracks: dict[str, Content], cycles: int) -> Content:
     plot = tag(
         "svg.plot",
         tag("g.ticks", ticks),
-        (tag("svg.open", track, y=y) for track, y in zip(tracks.values(), tops)),
+        (tag("svg.open", track, y=y) for track, y in zip(drawn.values(), tops)),
         height=height,
         role="img",
         aria_label=f"The jobs of each unit over {cycles:,} cycles",
