@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 LOG = logging.getLogger("npu_compile.progress")
+NOTES = logging.getLogger("npu_compile.notes")
 
 
 @contextmanager
@@ -15,3 +16,8 @@ def step(doing: str) -> Iterator[None]:
         yield
     finally:
         LOG.info("")
+
+
+def note(text: str) -> None:
+    """Logs a line that stays on the screen, and is also written where there is no terminal."""
+    NOTES.info("%s", text)

@@ -137,6 +137,9 @@ class _Display(logging.Handler):
         if record.levelno >= logging.WARNING:
             self.hide()
             print(f"{_styled('warning:', _MAGENTA)} {text}", file=sys.stderr)
+        elif record.name == progress.NOTES.name:
+            self.hide()
+            print(text, file=sys.stderr)
         elif record.name == progress.LOG.name:
             self.steps = [*self.steps, text] if text else self.steps[:-1]
         if self.steps and _is_terminal():

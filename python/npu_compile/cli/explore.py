@@ -1,0 +1,133 @@
+"""`npu-explore`: searches architectures for the best trades of area against cycles."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from npu_compile.cli import console
+from npu_compile.cli.program_flags import add_program_flags, check_shapes
+
+ESTIMATES, MEASUREMENTS = 40, 6
+_AXES = {
+    "lanes": "vector.lanes",
+    "matrix": "matrix.shape",
+    "dataflow": "matrix.dataflow",
+    "scratchpad": "scratchpad.kib",
+}
+_SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_intermixed_args(argv)
+    check_shapes(parser, options)
+    if Path("-") in options.sources:
+        parser.error("each SOURCE must be a file, since the commands that rebuild a design name it")
+    return console.run_command(lambda: _explore(options))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = console.parser(
+        "npu-explore",
+        "Searches for one NPU that serves every SOURCE. Ranks designs with the cost models, "
+        "measures the best on RTL and with Yosys, and gives the Pareto front of cycles and area.",
+    )
+    parser.usage = "%(prog)s SOURCE... [-o DIR] [options]"
+    add = parser.add_argument
+    add("sources", nargs="+", type=Path, metavar="SOURCE", help="a program, as for npu-compile")
+    add("-o", "--output", type=Path, metavar="DIR", help="default: build/<stem>-explore")
+    add("--budget", type=_area, metavar="AREA", help="the most transistors, as in 2.5M or 800k")
+
+    add = parser.add_argument_group(
+        "axes", "One value fixes an axis, as does its key."
+    ).add_argument
+    for flag, metavar, meaning in (
+        ("--lanes", "N,...", "PEs in the vector engine"),
+        ("--matrix", "MxNxK,...", "shapes of the matrix engine"),
+        ("--dataflow", "NAME,...", "broadcast, output-stationary or weight-stationary"),
+        ("--scratchpad", "KIB,...", "sizes of the scratchpad"),
+    ):
+        add(flag, action="extend", type=_values, metavar=metavar, help=meaning)
+    add("--fuse", action=argparse.BooleanOptionalAction, help="only fused, or only unfused designs")
+    add("--arch", type=Path, metavar="FILE.toml", help="keys that every design shares")
+    add("--set", action="append", metavar="KEY=VALUE", help="one such key (repeatable)")
+
+    group = parser.add_argument_group("effort")
+    for flag, default, meaning in (
+        ("--estimate", ESTIMATES, "the most designs to rank with the cost models"),
+        ("--measure", MEASUREMENTS, "the most designs to measure"),
+    ):
+        meaning += " (default: %(default)s)"
+        group.add_argument(flag, type=_positive, default=default, metavar="N", help=meaning)
+    add = group.add_mutually_exclusive_group().add_argument
+    add("-j", "--jobs", type=_positive, metavar="N", help="designs at once (default: one a core)")
+    add("--dask", metavar="ADDRESS", help="run on the Dask cluster that has this scheduler")
+
+    note = "As for npu-compile. --entry and --shape are for the first SOURCE."
+    add_program_flags(parser.add_argument_group("software", note))
+    return parser
+
+
+def _values(text: str) -> list[str]:
+    values = [value.strip().lower() for value in text.split(",")]
+    if not all(re.fullmatch(r"[\w.+-]+", value) for value in values):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a list of values, with commas between")
+    return values
+
+
+def _positive(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,9}", text) or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def _area(text: str) -> int:
+    found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?(?:e[0-9])?) ?([kmg]?)", text.lower())
+    if not found or (area := int(Decimal(found[1]) * _SUFFIXES[found[2]])) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of transistors, such as 2.5M")
+    return area
+
+
+def _cores() -> int:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+
+
+def _explore(options: argparse.Namespace) -> int:
+    # These load MLIR, which --help and a mistyped flag need not wait for.
+    from npu_compile.architecture_file import load_architecture
+    from npu_compile.cli.front_table import check_results, front_table
+    from npu_compile.explore.exploration import explore
+    from npu_compile.explore.request import Request
+    from npu_compile.explore.space import read_axes
+
+    base = load_architecture(options.arch, options.set or ())
+    listed = {key: getattr(options, flag) or () for flag, key in _AXES.items()}
+    request = Request(
+        sources=tuple(dict.fromkeys(options.sources)),
+        output=options.output or Path("build", f"{options.sources[0].stem}-explore"),
+        estimates=max(options.estimate, options.measure),
+        measurements=options.measure,
+        base=base,
+        base_file=options.arch,
+        axes=read_axes(base, listed, options.fuse),
+        budget=options.budget,
+        jobs=options.jobs or _cores(),
+        dask=options.dask,
+        entry=options.entry,
+        shapes=dict(options.shape or ()),
+        strict=options.strict,
+        fast_math=options.fast_math,
+        operands=options.operands,
+    )
+    results = explore(request)
+    files = "pareto.svg, front.csv, points.csv, results.json"
+    print(f"wrote {request.output}: {files}", file=sys.stderr)
+    if results.measured:
+        print(front_table(results), flush=True)
+    check_results(results)
+    return 0

@@ -1,0 +1,1 @@
+"""`npu-explore`: a search over architectures. `exploration.py` has the flow."""

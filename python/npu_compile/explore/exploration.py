@@ -1,0 +1,125 @@
+"""One exploration: import, merge, estimate many designs, measure the best, and write them out."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from npu_compile import progress
+from npu_compile.errors import CompileError, Location, counted
+from npu_compile.explore import executors, tasks
+from npu_compile.explore.output import write_output
+from npu_compile.explore.points import Design, Estimated, Failure, Measured, Point, briefly
+from npu_compile.explore.request import Request
+from npu_compile.explore.results import Results, results_of
+from npu_compile.explore.runner import Runner
+from npu_compile.explore.search import Search, to_measure
+from npu_compile.explore.sources import Source, read_source
+from npu_compile.explore.space import Pes, designs, summary
+from npu_compile.folders import MANIFEST, output_folder
+
+_LOG = logging.getLogger(__name__)
+
+
+def explore(request: Request) -> Results:
+    """Writes the output folder at the end, or nothing. Results so far are in the cache."""
+    _check_not_compiled(request.output)
+    inputs = [*request.sources, *filter(None, [request.base_file])]
+    with output_folder(request.output, inputs) as folder:
+        sources = tuple(_read(request, path) for path in request.sources)
+        workload = tasks.Workload(
+            sources, request.base, request.strict, request.fast_math, request.operands
+        )
+        workers = executors.cluster(request.dask) if request.dask else executors.local(request.jobs)
+        with workers as submit:
+            results = _Exploration(request, workload, Runner(submit)).run()
+        write_output(results, request.base, folder)
+    return results
+
+
+def _check_not_compiled(output: Path) -> None:
+    if (output / MANIFEST).exists() and any((output / name).exists() for name in ("hw", "sw")):
+        message = "this folder holds an output of npu-compile, which would be lost"
+        raise CompileError(message, Location(str(output)), "choose another folder with -o")
+
+
+def _read(request: Request, path: Path) -> Source:
+    if path == request.sources[0]:
+        return read_source(path, request.base.memory, request.entry, request.shapes)
+    try:
+        return read_source(path, request.base.memory, None, {})
+    except CompileError as error:
+        if "--shape" in error.remedy or "--entry" in error.remedy:
+            error.remedy += "; that flag is for the first SOURCE, so give this one first"
+        raise
+
+
+@dataclass
+class _Exploration:
+    request: Request
+    workload: tasks.Workload
+    runner: Runner
+    known: dict[Design, Point] = field(default_factory=dict)
+
+    def run(self) -> Results:
+        request = self.request
+        merged = self._merge()
+        space = designs(request.axes, merged, max(s.data_bytes for s in self.workload.sources))
+        self._warn_of_unused_axes(space)
+        progress.note(f"{counted(len(space), 'design')}: {summary(space)}")
+        search = Search(space, request.estimates, request.budget)
+        while batch := search.to_estimate(self.known):
+            self._estimate(batch, merged)
+            progress.note(f"estimated {len(self.known)} of them")
+        points = self.known.values()
+        if not any(point.estimated for point in points):
+            roomiest = max(points, key=lambda point: point.design.kib)
+            assert roomiest.failure
+            raise roomiest.failure.as_error(f"no design compiles; for {roomiest.design.name}, ")
+        while batch := to_measure(self.known, request.measurements, request.budget):
+            self._measure(batch, merged)
+        if self.runner.reused:
+            progress.note(f"{counted(self.runner.reused, 'result')} came from an earlier run")
+        return results_of(request, list(points), len(space), self.runner.tools)
+
+    def _merge(self) -> dict[bool, Pes]:
+        """By setting of fusion, without one that fails or changes nothing."""
+        work = {f: partial(tasks.merge, self.workload, f) for f in self.request.axes.fusions}
+        found = dict(self.runner.run("merging the PEs", Pes, work))
+        merged: dict[bool, Pes] = {}
+        for fuse in work:
+            pes = found[fuse]
+            if isinstance(pes, Pes) and pes not in merged.values():
+                merged[fuse] = pes
+            elif isinstance(pes, Failure):
+                if all(isinstance(other, Failure) for other in found.values()):
+                    raise pes.as_error()
+                _LOG.warning("no design can be %s: %s", "fused" if fuse else "unfused", pes.reason)
+        return merged
+
+    def _warn_of_unused_axes(self, space: Sequence[Design]) -> None:
+        axes = self.request.axes
+        if len(axes.lanes) > 1 and not any(design.lanes for design in space):
+            _LOG.warning("the NPU needs no vector engine, so lanes are not searched")
+        if max(len(axes.shapes), len(axes.dataflows)) > 1 and not any(d.shape for d in space):
+            _LOG.warning("the NPU needs no matrix engine, so arrays are not searched")
+
+    def _estimate(self, batch: Sequence[Design], merged: Mapping[bool, Pes]) -> None:
+        work = {d: partial(tasks.estimate, self.workload, merged[d.fuse], d) for d in batch}
+        found = dict(self.runner.run("estimating", Estimated, work))
+        for design in batch:  # in this order, not in the workers'
+            self.known[design] = Point(design=design).knowing(found[design])
+
+    def _measure(self, batch: Sequence[Design], merged: Mapping[bool, Pes]) -> None:
+        progress.note(f"measuring {counted(len(batch), 'design')} on RTL and with Yosys")
+        # The largest take longest, so they go first.
+        batch = sorted(batch, key=lambda design: -(design.macs + 16 * (design.lanes or 0)))
+        work = {d: partial(tasks.measure, self.workload, merged[d.fuse], d) for d in batch}
+        for design, found in self.runner.run("measuring", Measured, work):
+            self.known[design] = self.known[design].knowing(found)
+            if isinstance(found, Measured):
+                figures = f"{found.cycles:,} cycles, {briefly(found.area)} transistors"
+                progress.note(f"  {design.name}: {figures}")
+            else:
+                _LOG.warning("%s failed: %s", design.name, found.reason)

@@ -1,0 +1,133 @@
+"""A design, and what is known of it."""
+
+from collections.abc import Iterable
+from math import prod
+
+from pydantic import BaseModel, ConfigDict, computed_field
+
+from npu_compile.architecture import Architecture
+from npu_compile.errors import CompileError, Location
+
+TRANSISTORS_PER_BIT = 6  # an SRAM cell, without the decoders and amplifiers around it
+
+Dataflow = str | tuple[tuple[int, ...], ...]
+Shape = tuple[int, int, int]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Design(Record):
+    """A value on each axis. Those of an engine that the NPU lacks are None."""
+
+    lanes: int | None
+    shape: Shape | None
+    dataflow: Dataflow | None
+    kib: int
+    fuse: bool
+
+    @property
+    def macs(self) -> int:
+        return prod(self.shape or ())
+
+    @property
+    def array(self) -> str:
+        return "x".join(map(str, self.shape or ()))
+
+    @property
+    def flow(self) -> str:
+        return "custom" if isinstance(self.dataflow, tuple) else self.dataflow or ""
+
+    @property
+    def name(self) -> str:
+        lanes = f"lanes{self.lanes}" if self.lanes else ""
+        flow = "" if self.flow == "broadcast" else self.flow
+        parts = (lanes, self.array, flow, f"{self.kib}kib", "" if self.fuse else "unfused")
+        return "-".join(filter(None, parts))
+
+    def applied_to(self, base: Architecture) -> Architecture:
+        tree = base.model_dump()
+        tree["scratchpad"]["kib"] = self.kib
+        if self.lanes:
+            tree["vector"]["lanes"] = self.lanes
+        if self.dataflow:
+            tree["matrix"] |= {"shape": self.array, "dataflow": as_setting(self.dataflow)}
+        return Architecture.model_validate(tree)
+
+
+class Figures(Record):
+    cycles_by_source: tuple[int, ...]
+    logic: int  # transistors
+    memory: int
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def cycles(self) -> int:
+        """Of one run of each source."""
+        return sum(self.cycles_by_source)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def area(self) -> int:
+        return self.logic + self.memory
+
+
+class Estimated(Figures):
+    whole: bool  # if not, the cycles lack the core's computing or the turns of a loop
+
+
+class Measured(Figures):
+    depth: int  # gates on the longest path within a module
+    npu_id: int
+
+
+class Failure(Record):
+    reason: str
+    location: Location | None = None
+    remedy: str = ""
+    mismatch: bool = False  # it ran, and its results differ from the host's
+
+    def as_error(self, context: str = "") -> CompileError:
+        return CompileError(context + self.reason, self.location, self.remedy)
+
+
+class Point(Record):
+    design: Design
+    estimated: Estimated | None = None
+    measured: Measured | None = None
+    failure: Failure | None = None
+
+    def knowing(self, result: Estimated | Measured | Failure) -> "Point":
+        return self.model_copy(update={type(result).__name__.lower(): result})
+
+
+def as_setting(dataflow: Dataflow) -> str | list[list[int]]:
+    return dataflow if isinstance(dataflow, str) else list(map(list, dataflow))
+
+
+def front_of(points: Iterable[Point], budget: int | None) -> list[Point]:
+    """The measured points within the budget that no other beats, smallest first."""
+    fitting = [(p.measured, p) for p in points if p.measured and fits(p.measured, budget)]
+    front: list[tuple[Measured, Point]] = []
+    for figures, point in sorted(fitting, key=lambda pair: (pair[0].area, pair[0].cycles)):
+        if not front or figures.cycles < front[-1][0].cycles:
+            front.append((figures, point))
+    return [point for _, point in front]
+
+
+def fits(figures: Figures, budget: int | None) -> bool:
+    return budget is None or figures.area <= budget
+
+
+def memory_transistors(kib: int) -> int:
+    return TRANSISTORS_PER_BIT * 8 * 1024 * kib
+
+
+def briefly(number: float) -> str:
+    """Three digits and a suffix: "950", "27.8k", "1.23M"."""
+    rounded = float(f"{number:.3g}")
+    for suffix, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if rounded >= size:
+            return f"{rounded / size:g}{suffix}"
+    return f"{rounded:g}"

@@ -1,0 +1,54 @@
+"""The flags of `npu-explore`, and the flags of `npu-compile` that make one of its designs."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from npu_compile.architecture import Architecture
+from npu_compile.explore.points import Design
+from npu_compile.explore.space import Axes
+from npu_compile.files import display_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    sources: tuple[Path, ...]
+    output: Path
+    estimates: int  # the most designs to estimate
+    measurements: int
+    base: Architecture = field(default_factory=Architecture)
+    base_file: Path | None = None
+    axes: Axes = field(default_factory=Axes)
+    budget: int | None = None  # transistors
+    jobs: int = 1
+    dask: str | None = None
+    entry: str | None = None  # of the first source, like `shapes`
+    shapes: Mapping[int | str, tuple[int, ...]] = field(default_factory=dict)
+    strict: bool = False
+    fast_math: bool = False
+    operands: Literal["main", "scratchpad"] = "main"
+
+    def commands(self, design: Design) -> list[str]:
+        """One makes the NPU and compiles the first source. Each other source has one more."""
+        first, *others = map(_word, self.sources)
+        npu = _word(self.output / design.name)
+        shared = [
+            *["--no-fuse"] * (not design.fuse),
+            *["--strict"] * self.strict,
+            *["--fast-math"] * self.fast_math,
+            *["--operands", self.operands] * (self.operands != "main"),
+        ]
+        own = [word for other in others for word in ("--also", other)]
+        own += [f"--entry={self.entry}"] if self.entry else []
+        own += [f"--shape={arg}={'x'.join(map(str, dims))}" for arg, dims in self.shapes.items()]
+        lines = [[first, *own, "--arch", f"{npu}.toml", *shared, "-o", npu]]
+        for number, other in enumerate(others, 2):
+            lines.append([other, "--npu", npu, *shared, "-o", f"{npu}-source{number}"])
+        return [shlex.join(["npu-compile", *line]) for line in lines]
+
+
+def _word(path: Path) -> str:
+    """Never taken for a flag."""
+    return "./" * str(path).startswith("-") + display_name(path)

@@ -1,0 +1,120 @@
+"""`results.json`: every design that was tried, and how well the estimates did."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from string import ascii_uppercase
+from typing import Literal
+
+from npu_compile.explore.points import (
+    TRANSISTORS_PER_BIT,
+    Estimated,
+    Measured,
+    Point,
+    Record,
+    fits,
+    front_of,
+)
+from npu_compile.explore.request import Request
+from npu_compile.files import display_name
+
+Status = Literal["front", "dominated", "over budget", "mismatch", "failed", "estimated"]
+
+
+class Entry(Point):
+    name: str
+    status: Status
+    label: str | None  # of a measured design, in the plot and the table
+    architecture: str | None  # a file, for each design that was chosen to be measured
+    commands: list[str]
+
+
+class Agreement(Record):
+    """Of one figure's estimates with its measurements."""
+
+    pairs: int  # of measured designs that differ in it
+    in_order: int  # those that the estimates put in the same order
+    least_error: float  # (estimated - measured) / measured
+    greatest_error: float
+
+
+class Results(Record):
+    format: Literal[1] = 1
+    sources: list[str]
+    budget: int | None
+    transistors_per_bit: int = TRANSISTORS_PER_BIT
+    designs: int  # in the whole space
+    tools: dict[str, str]
+    agreement: dict[str, Agreement]
+    points: list[Entry]  # the front by area, the other measured designs, and then the rest
+
+    def having(self, *statuses: Status) -> list[Entry]:
+        return [point for point in self.points if point.status in statuses]
+
+    @property
+    def measured(self) -> list[tuple[Entry, Measured]]:
+        return [(point, point.measured) for point in self.points if point.measured]
+
+    @property
+    def estimates_are_whole(self) -> bool:
+        return all(point.estimated.whole for point in self.points if point.estimated)
+
+
+def results_of(
+    request: Request, points: Sequence[Point], designs: int, tools: dict[str, str]
+) -> Results:
+    front = front_of(points, request.budget)
+
+    def status(point: Point) -> Status:
+        if point.failure:
+            return "mismatch" if point.failure.mismatch else "failed"
+        if point.measured is None:
+            return "estimated"
+        if not fits(point.measured, request.budget):
+            return "over budget"
+        return "front" if point in front else "dominated"
+
+    def place(point: Point) -> tuple[bool, bool, bool, int]:
+        figures = point.measured or point.estimated
+        area = figures.area if figures else 0
+        return point not in front, point.measured is None, point.failure is not None, area
+
+    entries = []
+    for number, point in enumerate(sorted(points, key=place)):
+        was_built = point.estimated and (point.measured or point.failure)
+        entries.append(
+            Entry(
+                **dict(point),
+                name=point.design.name,
+                status=status(point),
+                label=_label(number) if point.measured else None,
+                architecture=f"{point.design.name}.toml" if was_built else None,
+                commands=request.commands(point.design) if was_built else [],
+            )
+        )
+    both = [(p.estimated, p.measured) for p in points if p.estimated and p.measured]
+    return Results(
+        sources=list(map(display_name, request.sources)),
+        budget=request.budget,
+        designs=designs,
+        tools=dict(sorted(tools.items())),
+        agreement={name: _agreement(both, name) for name in ("cycles", "area") if both},
+        points=entries,
+    )
+
+
+def _label(number: int) -> str:
+    """A to Z, then AA."""
+    above, last = divmod(number, len(ascii_uppercase))
+    return (_label(above - 1) if above else "") + ascii_uppercase[last]
+
+
+def _agreement(both: Sequence[tuple[Estimated, Measured]], figure: str) -> Agreement:
+    values = [(getattr(e, figure), getattr(m, figure)) for e, m in both]
+    signs = [(a[0] - b[0]) * (a[1] - b[1]) for a, b in combinations(values, 2) if a[1] != b[1]]
+    errors = [round(estimated / measured - 1, 4) for estimated, measured in values]
+    return Agreement(
+        pairs=len(signs),
+        in_order=sum(sign > 0 for sign in signs),
+        least_error=min(errors),
+        greatest_error=max(errors),
+    )

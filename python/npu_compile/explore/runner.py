@@ -1,0 +1,87 @@
+"""Runs tasks side by side, and keeps each result, so that the same command resumes."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from npu_compile import progress
+from npu_compile.errors import CompileError
+from npu_compile.explore import tasks
+from npu_compile.explore.executors import Submit
+from npu_compile.explore.points import Failure
+from npu_compile.toolchain import cache
+from npu_compile.toolchain.workers import Crash
+
+Key = TypeVar("Key")
+Result = TypeVar("Result", bound=BaseModel)
+
+
+class Runner:
+    def __init__(self, submit: Submit) -> None:
+        self._submit = submit
+        self.reused = 0  # results that an earlier run left
+        with progress.step("starting the workers"):
+            found = _outcome(submit(tasks.tools))
+        if isinstance(found, Failure):
+            raise found.as_error("a worker cannot start: ")
+        self.tools: dict[str, str] = found
+        tasks.check_tools(found | {"npu-compile": tasks.compiler()}, found)
+
+    def run(
+        self, doing: str, kind: type[Result], work: Mapping[Key, "partial[Any]"]
+    ) -> Iterator[tuple[Key, Result | Failure]]:
+        """Yields results as they come. Failures are not kept: their cause may be gone next time."""
+        pending: dict[Future[Any], Key] = {}
+        for key, task in work.items():
+            if (kept := self._recall(task, kind)) is not None:
+                self.reused += 1
+                yield key, kept
+            else:
+                pending[self._submit(partial(tasks.attempt, task, self.tools))] = key
+        while pending:
+            with progress.step(f"{doing}: {len(work) - len(pending)} of {len(work)} done"):
+                done, _ = wait(pending, return_when=FIRST_COMPLETED)
+            for future in done:
+                key, result = pending.pop(future), _outcome(future)
+                if isinstance(result, kind):
+                    self._keep(work[key], result)
+                yield key, result
+
+    def _entry(self, task: "partial[Any]") -> Path:
+        key = [repr(sorted(self.tools.items())), task.func.__name__, *map(repr, task.args)]
+        return cache.root() / "explore" / f"{cache.digest(key)}.json"
+
+    def _recall(self, task: "partial[Any]", kind: type[Result]) -> Result | None:
+        with suppress(OSError, ValidationError):  # a file that was cut short does not parse
+            return kind.model_validate_json(self._entry(task).read_bytes())
+        return None
+
+    def _keep(self, task: "partial[Any]", result: BaseModel) -> None:
+        entry = self._entry(task)
+        try:
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            entry.write_text(result.model_dump_json(), "utf-8")
+        except OSError as error:
+            raise CompileError(
+                f"cannot write to the cache in {cache.root()}: {error.strerror}",
+                remedy=f"set {cache.VARIABLE} to a writable folder with free space",
+            ) from None
+
+
+def _outcome(future: Future[Any]) -> Any:
+    try:
+        return future.result()
+    except Crash as crash:
+        return Failure(reason=str(crash), remedy="if memory ran out, use fewer --jobs")
+    except (CompileError, OSError):
+        raise
+    except Exception as error:  # a lost scheduler, or a worker that cannot load the task
+        raise CompileError(
+            f"the workers failed: {type(error).__name__}: {error}",
+            remedy="check that they run and have npu-compile; the same command then resumes",
+        ) from None

@@ -1,0 +1,56 @@
+"""The user's programs, imported once and kept as bytecode, which can travel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import prod
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from torch_mlir import ir
+
+from npu_compile.architecture import Memory
+from npu_compile.dialects.base import context, element_bytes, entry_function, walk
+from npu_compile.files import display_name
+from npu_compile.frontend.read import read_program
+from npu_compile.simulation.program import SOURCE, save_program
+from npu_compile.software.signature import read_signature
+from npu_compile.toolchain.cache import digest
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    data_bytes: int  # of all its tensors together
+    digest: str  # it stands for the bytecode in a task's key
+    bytecode: bytes = field(repr=False)
+
+    def written_to(self, folder: Path) -> Path:
+        folder.mkdir()
+        file = folder / f"{Path(self.name).stem[:64]}.mlirbc"
+        file.write_bytes(self.bytecode)
+        return file
+
+
+def read_source(
+    path: Path, memory: Memory, entry: str | None, shapes: Mapping[int | str, tuple[int, ...]]
+) -> Source:
+    with context(), TemporaryDirectory() as folder:
+        module = read_program(path, entry, shapes)
+        save_program(module, read_signature(module, path.stem), Path(folder), memory)
+        bytecode = Path(folder, SOURCE).read_bytes()
+        return Source(display_name(path), _data_bytes(module), digest([bytecode]), bytecode)
+
+
+def _data_bytes(module: ir.Module) -> int:
+    values = [*entry_function(module).regions[0].blocks[0].arguments]
+    values += [result for op in walk(module) for result in op.results]
+    kinds = [v.type for v in values if isinstance(v.type, ir.RankedTensorType | ir.MemRefType)]
+    return sum(
+        prod(kind.shape) * _item_bytes(kind.element_type) for kind in kinds if kind.has_static_shape
+    )
+
+
+def _item_bytes(element: ir.Type) -> int:
+    """Only numbers reach the scratchpad."""
+    is_number = isinstance(element, ir.IntegerType | ir.FloatType | ir.IndexType)
+    return element_bytes(element) if is_number else 0

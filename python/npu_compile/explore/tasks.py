@@ -1,0 +1,165 @@
+"""The work that is handed out. A task carries all its inputs, so any machine can do it."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal, TypeVar
+
+import npu_compile
+from npu_compile import driver, simulation
+from npu_compile.architecture import Architecture
+from npu_compile.dialects.base import context
+from npu_compile.dialects.syntax import parse
+from npu_compile.errors import CompileError
+from npu_compile.explore.points import Design, Estimated, Failure, Measured, memory_transistors
+from npu_compile.explore.sources import Source
+from npu_compile.explore.space import Pes
+from npu_compile.folders import load_npu
+from npu_compile.hardware.area.estimate import estimate as estimate_area
+from npu_compile.hardware.area.measure import measure as measure_area
+from npu_compile.phs.dialect import read_engines
+from npu_compile.phs.operations import storage_bits
+from npu_compile.resources import LIB
+from npu_compile.toolchain import llvm, verilator, yosys
+from npu_compile.toolchain.cache import digest
+
+T = TypeVar("T")
+
+_PACKAGES = (
+    *("torch-mlir", "circt", "pycde", "ziglang", "pythondata-cpu-ibex"),
+    *("numpy", "ml-dtypes", "z3-solver"),
+)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What all designs share."""
+
+    sources: tuple[Source, ...]
+    base: Architecture = field(default_factory=Architecture)
+    strict: bool = False
+    fast_math: bool = False
+    operands: Literal["main", "scratchpad"] = "main"
+
+
+def merge(workload: Workload, fuse: bool) -> Pes:
+    with _requests(workload, workload.base, fuse) as (first, *others):
+        also = tuple(other.source for other in others if other.source)
+        text = driver.compile_to(replace(first, also=also), "phs-aggregate")
+    with context():
+        engines = read_engines(parse(text))
+    widest = max(engines["combine"].streams) if "combine" in engines else None
+    return Pes(
+        text=text,
+        has_vector="vector" in engines,
+        matrix_bytes=storage_bits(widest) // 8 if widest else None,
+    )
+
+
+def estimate(workload: Workload, pes: Pes, design: Design) -> Estimated:
+    with _requests(workload, design.applied_to(workload.base), design.fuse) as requests:
+        forecasts = [driver.forecast(replace(each, pes=pes.text)) for each in requests]
+    return Estimated(
+        cycles_by_source=tuple(each.npu_cycles for each in forecasts),
+        logic=round(estimate_area(forecasts[0].npu).logic),
+        memory=memory_transistors(design.kib),
+        whole=all(each.whole for each in forecasts),
+    )
+
+
+def measure(workload: Workload, pes: Pes, design: Design) -> Measured | Failure:
+    cycles = []
+    with _requests(workload, design.applied_to(workload.base), design.fuse) as requests:
+        first, *others = requests
+        driver.compile(replace(first, pes=pes.text))
+        for other in others:
+            driver.compile(replace(other, npu=first.output))
+        for source, request in zip(workload.sources, requests, strict=True):
+            run = simulation.run(request.output)
+            if run.mismatches:
+                return Failure(reason=f"for {source.name}, {run.mismatches[0]}", mismatch=True)
+            cycles.append(run.cycles)
+        area = measure_area(first.output / "hw")
+        npu_id = load_npu(first.output).description.id
+    return Measured(
+        cycles_by_source=tuple(cycles),
+        logic=round(area.logic),
+        memory=memory_transistors(design.kib),
+        depth=round(area.depth or 0),
+        npu_id=npu_id,
+    )
+
+
+@contextmanager
+def _requests(
+    workload: Workload, architecture: Architecture, fuse: bool
+) -> Iterator[list[driver.Request]]:
+    """One for each source, in a folder of their own."""
+    with TemporaryDirectory(prefix="npu-explore-") as scratch:
+        yield [
+            driver.Request(
+                source=source.written_to(Path(scratch, f"source{number}")),
+                output=Path(scratch, f"output{number}"),
+                architecture=architecture,
+                fuse=fuse,
+                strict=workload.strict,
+                fast_math=workload.fast_math,
+                operands=workload.operands,
+            )
+            for number, source in enumerate(workload.sources)
+        ]
+
+
+@cache
+def compiler() -> str:
+    """A hash of npu-compile itself: its version number does not follow every edit."""
+    package = Path(npu_compile.__file__).parent
+    files = {*package.rglob("*.py"), *package.rglob("*.mlir")} - set(LIB.rglob("*"))
+    library = (path for path in LIB.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return digest([*sorted(files), *sorted(library)])
+
+
+@cache
+def tools() -> dict[str, str]:
+    """All that a result depends on, besides the task. A missing program is an error."""
+    verilator.CXX.find()
+    found = {
+        "npu-compile": compiler(),
+        "verilator": verilator.VERILATOR.find().version,
+        "yosys": yosys.YOSYS.find().version,
+    }
+    with suppress(CompileError):  # the back end inside Zig stands in for it
+        found["llc"] = llvm.LLC.find().version
+    for name in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+def check_tools(expected: dict[str, str], found: dict[str, str]) -> None:
+    for name in sorted(expected | found):
+        if (one := expected.get(name, "absent")) != (other := found.get(name, "absent")):
+            raise CompileError(
+                f"{name} is not the same everywhere: {one} in one place, and {other} in another",
+                remedy="install the same npu-compile and tools on every machine, and run again",
+            )
+
+
+def attempt(task: Callable[[], T], expected: dict[str, str]) -> T | Failure:
+    """In a worker. What is wrong with one design is a result; a fault of the machine is not."""
+    logging.getLogger("npu_compile").setLevel(logging.ERROR)  # each design would warn of the same
+    check_tools(expected, tools())
+    try:
+        return task()
+    except CompileError as error:
+        return Failure(reason=error.message, location=error.location, remedy=error.remedy)
+    except OSError:
+        raise
+    except Exception as error:
+        reason = f"internal error: {type(error).__name__}: {error}"
+        return Failure(reason=reason, remedy="this is a bug in npu-compile; please report it")

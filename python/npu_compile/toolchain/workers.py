@@ -1,0 +1,137 @@
+"""Python processes that run calls: a crash costs one call, and none outlives its owner."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import IO, Self, TypeVar, cast
+
+from npu_compile.toolchain.process import ending
+
+T = TypeVar("T")
+GRACE_SECONDS = 5  # for a worker to remove its temporary files
+
+
+class Crash(Exception):
+    """The process ended before it answered."""
+
+
+class Workers:
+    """As many processes as there are calls at once. Each serves later calls too."""
+
+    def __init__(self) -> None:
+        self._all: list[subprocess.Popen[bytes]] = []
+        self._idle: list[subprocess.Popen[bytes]] = []
+        self._lock, self._closed = threading.Lock(), False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._closed = True
+        for worker in self._all:
+            _signal(worker, signal.SIGTERM)
+        for worker in self._all:
+            _reap(worker)
+
+    def call(self, task: Callable[[], T]) -> T:
+        """Returns or raises what `task` does. It and its result must pickle."""
+        worker = self._take()
+        assert worker.stdin and worker.stdout
+        try:
+            _send(worker.stdin, pickle.dumps(task))
+            result, error = pickle.load(worker.stdout)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            _signal(worker, signal.SIGTERM)  # for the programs that it started
+            raise Crash(f"its process {ending(_reap(worker))}") from None
+        self._idle.append(worker)
+        if error:
+            raise error
+        return cast(T, result)
+
+    def _take(self) -> "subprocess.Popen[bytes]":
+        with self._lock:
+            if self._closed:
+                raise Crash("its process was not started")
+            if self._idle:
+                return self._idle.pop()
+            worker = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                process_group=0,  # so one signal reaches it and all that it started
+            )
+            self._all.append(worker)
+            return worker
+
+
+def call_apart(task: Callable[[], T]) -> T:
+    with Workers() as workers:
+        return workers.call(task)
+
+
+def _send(pipe: IO[bytes], value: object) -> None:
+    pipe.write(pickle.dumps(value))
+    pipe.flush()
+
+
+def _signal(worker: "subprocess.Popen[bytes]", number: int) -> None:
+    if worker.returncode is None:  # afterwards, its id may be another's
+        with suppress(OSError):
+            os.killpg(worker.pid, number)
+
+
+def _reap(worker: "subprocess.Popen[bytes]") -> int:
+    with suppress(subprocess.TimeoutExpired):
+        worker.wait(GRACE_SECONDS)
+    _signal(worker, signal.SIGKILL)
+    for pipe in filter(None, (worker.stdin, worker.stdout)):
+        with suppress(OSError):
+            pipe.close()
+    return worker.wait()
+
+
+def _serve() -> None:
+    tasks: SimpleQueue[bytes] = SimpleQueue()
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    for standard in (0, 1):  # what a library reads or prints must not be part of the dialogue
+        os.dup2(os.open(os.devnull, os.O_RDWR), standard)
+    signal.signal(signal.SIGTERM, _unwind)
+    threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
+    while True:
+        _send(answers, _answer(tasks.get()))
+
+
+def _answer(task: bytes) -> tuple[object, Exception | None]:
+    try:
+        return pickle.loads(task)(), None
+    except Exception as error:
+        return None, error
+
+
+def _listen(requests: IO[bytes], tasks: "SimpleQueue[bytes]") -> None:
+    """The pipe closes however the owner ends, even by SIGKILL."""
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            tasks.put(pickle.load(requests))
+    os.killpg(0, signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _unwind(number: int, _: object) -> None:
+    signal.signal(number, lambda *_: None)  # a second one would cut the cleaning short
+    raise SystemExit(128 + number)
+
+
+if __name__ == "__main__":
+    with suppress(BrokenPipeError):
+        _serve()
