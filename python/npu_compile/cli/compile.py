@@ -1,13 +1,13 @@
 """`npu-compile`: makes an NPU for a workload, and compiles the workload for it."""
 
 import argparse
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from npu_compile.cli import console
 from npu_compile.cli.hardware_flags import add_hardware_flags, architecture_from
+from npu_compile.cli.program_flags import add_program_flags, check_shapes
 from npu_compile.errors import CompileError
 from npu_compile.toolchain.technologies import FAMILIES, Fpga, Gates, Liberty, Technology
 
@@ -62,24 +62,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--liberty", type=Path, metavar="FILE", help="--area in this library's um2 and ns")
     add("--fpga", choices=FAMILIES, help="--area in this family's LUTs, DSPs and block RAMs")
 
-    add = parser.add_argument_group("software").add_argument
-    add("--entry", metavar="NAME", help="the function to compile (default: the only public one)")
-    add(
-        "--shape",
-        action="append",
-        type=_shape,
-        metavar="ARG=DIMS",
-        help="pin a dynamic argument, by index or name: 0=1x96x96x3 (repeatable)",
-    )
+    group = parser.add_argument_group("software")
+    add_program_flags(group)
+    add = group.add_argument
     add("--no-fuse", action="store_true", help="keep every linalg operation a body of its own")
-    add("--strict", action="store_true", help="refuse to compute any linalg operation on the core")
-    add("--fast-math", action="store_true", help="let float arithmetic be reordered")
-    add(
-        "--operands",
-        choices=("main", "scratchpad"),
-        default="main",
-        help="the memory that holds arguments and results (default: main)",
-    )
     add("--schedule", type=Path, metavar="FILE", help="use these choices, not the planner's")
     add(
         "--compile-to",
@@ -87,13 +73,6 @@ def _parser() -> argparse.ArgumentParser:
         help="stop after this phase, and print the IR (-o saves it too)",
     )
     return parser
-
-
-def _shape(text: str) -> tuple[int | str, tuple[int, ...]]:
-    key, _, dims = (part.strip() for part in text.rpartition("="))
-    if not key or not re.fullmatch(r"[0-9]{1,10}(\s*[xX,]\s*[0-9]{1,10})*", dims):
-        raise argparse.ArgumentTypeError(f"'{text}' is not ARG=DIMS, as in 0=1x96x96x3")
-    return int(key) if key.isdecimal() else key, tuple(map(int, re.findall("[0-9]+", dims)))
 
 
 def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
@@ -104,8 +83,7 @@ def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -
             parser.error(f"{needing} needs a SOURCE; with --ops alone, only hardware is made")
     if options.compile_to is not None and (flag := _given(options, "run", *_AREA_FLAGS)):
         parser.error(f"{flag} needs the whole flow, so it cannot go with --compile-to")
-    if len(set(options.shape or ())) != len(dict(options.shape or ())):
-        parser.error("--shape gives one argument two different shapes")
+    check_shapes(parser, options)
 
 
 def _check_hardware_flags(options: argparse.Namespace) -> None:
