@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import count
 
-from npu_compile import registers
+from npu_compile import limits, registers
 from npu_compile.architecture import Architecture
 from npu_compile.description import (
     Dma,
@@ -28,7 +28,6 @@ DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
 WORD_BYTES = 8
 MOST_INTERLEAVE = 1 << registers.SHAPE_FIELDS["interleave_less_one"]
-LONGEST_SIDE, MOST_ELEMENTS = 64, 16_384  # of a matrix engine's block
 
 # By the bytes of the wider operand.
 DEFAULT_SHAPES = {1: (8, 8, 8), 2: (4, 8, 4), 4: (4, 4, 2), 8: (2, 2, 2)}
@@ -41,10 +40,11 @@ def matrix_shape(architecture: Architecture, dataflow: Dataflow, arithmetic: Ari
         m, n, k = (size if dataflow.in_space(loop) else 1 for loop, size in enumerate(usual))
         return m, n, k
     m, n, k = map(int, architecture.matrix.shape.split("x"))
-    if max(m, n, k) > LONGEST_SIDE or m * n * k > MOST_ELEMENTS:
+    side, points = limits.ARRAY_SIDE.most, limits.ARRAY_POINTS.most
+    if max(m, n, k) > side or m * n * k > points:
         raise CompileError(
             f"matrix.shape {architecture.matrix.shape} is too large",
-            remedy=f"keep each size to {LONGEST_SIDE}, and their product to {MOST_ELEMENTS}",
+            remedy=f"keep each size to {side}, and their product to {points}",
         )
     check_shape(dataflow, (m, n, k))
     return m, n, k
@@ -53,7 +53,7 @@ def matrix_shape(architecture: Architecture, dataflow: Dataflow, arithmetic: Ari
 def describe(
     architecture: Architecture, vector: tuple[Pe, Datapath] | None, grid: Grid | None
 ) -> Npu:
-    """All of `npu.json` but the id, which covers the RTL too."""
+    """All of `npu.json` but the id."""
     movers = (number for number in count() if number != registers.ALL_MOVERS)
     lanes = architecture.vector.lanes
     handover = _handover(lanes, grid.shape) if vector and grid else None
