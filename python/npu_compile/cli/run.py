@@ -69,10 +69,10 @@ def _run(options: argparse.Namespace) -> int:
     # These load MLIR, which --help need not wait for.
     from npu_compile.report.layers import layers
     from npu_compile.report.page import update_page
-    from npu_compile.report.timeline import named_jobs, read_report
+    from npu_compile.report.timeline import read_report
+    from npu_compile.report.trace import trace
     from npu_compile.simulation import arrays, run
     from npu_compile.simulation.program import load_program
-    from npu_compile.simulation.trace import trace
 
     signature = load_program(options.folder).signature
     inputs = arrays.read_inputs(options.input, signature) if options.input else None
@@ -84,7 +84,10 @@ def _run(options: argparse.Namespace) -> int:
         )
     _check_destinations([*options.output, options.trace, options.waves])
     if options.waves and options.waves.suffix == ".fst":
-        raise CompileError("waves are written as VCD, not FST", remedy="name a .vcd file")
+        raise CompileError(
+            "waves are written as VCD, not FST",
+            remedy="name a .vcd file; GTKWave's vcd2fst converts it",
+        )
     result = run(
         options.folder,
         inputs,
@@ -97,8 +100,7 @@ def _run(options: argparse.Namespace) -> int:
         arrays.write_output(path, values)
     report = read_report(options.folder)
     if options.trace:
-        names = [job.op.name for job in named_jobs(report, result.spans) or ()]
-        options.trace.write_text(json.dumps(trace(result, names)))
+        options.trace.write_text(json.dumps(trace(report, result)))
     by_layer = layers(options.folder, report, result)
     update_page(options.folder, result, by_layer, options.stress)
     return _show(result, report, by_layer, options.json)
