@@ -10,10 +10,12 @@ from npu_compile.dialects.passes import run_upstream
 from npu_compile.phs.bodies import build_body, build_constant, constant_of
 from npu_compile.phs.evaluate import evaluate
 from npu_compile.phs.kernel import Constant, Input, Kernel
-from npu_compile.phs.operations import DIVISIONS, OPERATIONS, SHIFTS, spelled
+from npu_compile.phs.operations import DIVISIONS, INTEGER_OPERATIONS, SHIFTS, spelled
 from support.kernels import binary, corner, kernel
 
-ARITHMETIC = [key for key, scalar in OPERATIONS.items() if scalar.mode not in ("cast", "select")]
+ARITHMETIC = [
+    key for key, scalar in INTEGER_OPERATIONS.items() if scalar.mode not in ("cast", "select")
+]
 
 
 def folded(source, values):
@@ -31,7 +33,7 @@ def folded(source, values):
 @pytest.mark.parametrize("key", ARITHMETIC)
 @pytest.mark.parametrize("width", [1, 7, 64])
 def test_agrees_with_mlir(mlir, key, width):
-    scalar, rng = OPERATIONS[key], random.Random(key)
+    scalar, rng = INTEGER_OPERATIONS[key], random.Random(key)
     operation = spelled(key, tuple(range(scalar.arity)), "i1" if "cmpi" in key else f"i{width}")
     source = Kernel((*[Input(f"i{width}")] * scalar.arity, operation), (scalar.arity,))
     compared = 0
@@ -70,4 +72,4 @@ def test_inputs_broadcast_and_floats_are_bits():
 def test_undefined_inputs_do_no_harm():
     for name in ("divsi", "remui", "shli"):
         evaluate(binary(name), [np.int32([-(2**31), 5]), np.int32([-1, 0])])[0].tolist()
-    assert evaluate(binary("addf", "f32"), [np.float32([1])] * 2) is None
+    assert evaluate(binary("remf", "f32"), [np.float32([1])] * 2) is None

@@ -10,7 +10,7 @@ from npu_compile.phs.datapath import Datapath, Literal
 from npu_compile.phs.evaluate import evaluate
 from npu_compile.phs.kernel import Kernel
 from npu_compile.phs.mapping import map_kernel
-from npu_compile.phs.operations import OPERATIONS, bit_width, fits_port
+from npu_compile.phs.operations import INTEGER_OPERATIONS, bit_width, fits_port
 from npu_compile.phs.split import Origin, describe, split_kernel
 from support.kernels import Simulator, binary, corner, kernel, merged, random_kernel, requantisation
 
@@ -190,7 +190,7 @@ def test_before_there_is_a_pe_only_floats_and_port_counts_split():
 def test_random_kernels_on_random_pes(seed):
     rng = random.Random(seed)
     widths = rng.choice([(8,), (32,), (1, 8, 16)])
-    keys = tuple(rng.sample(list(OPERATIONS), 3))
+    keys = tuple(rng.sample(list(INTEGER_OPERATIONS), 3))
     datapath = merged(*(random_kernel(rng, widths, 3, keys) for _ in range(2)))
     for _ in range(3):
         assert split(datapath, random_kernel(rng, widths, 4, keys))

@@ -14,7 +14,7 @@ from npu_compile.phs.datapath import Argument, Datapath
 from npu_compile.phs.dialect import read_pe, write_pe
 from npu_compile.phs.fabric import Fabric
 from npu_compile.phs.mapping import map_kernel
-from npu_compile.phs.operations import OPERATIONS
+from npu_compile.phs.operations import INTEGER_OPERATIONS
 from npu_compile.phs.placement import Placer
 from support.kernels import Simulator, binary, kernel, merged, random_kernel, requantisation
 
@@ -39,7 +39,7 @@ def test_every_kernel_of_a_random_set_runs_on_its_pe(mlir, monkeypatch, seed):
     monkeypatch.setattr(mapping, "search", None)  # a supported kernel needs none
     rng = random.Random(seed)
     widths = rng.choice([(1, 5, 8, 16, 32, 64), (3, 4), (8,), (32,), (16, 64, 96)])
-    keys = tuple(rng.sample(list(OPERATIONS), rng.choice([4, len(OPERATIONS)])))
+    keys = tuple(rng.sample(list(INTEGER_OPERATIONS), rng.choice([4, len(INTEGER_OPERATIONS)])))
     kernels = [random_kernel(rng, widths, keys=keys) for _ in range(rng.randint(1, 5))]
     datapath = merged(*kernels, constants=rng.choice(["auto", "auto", "registers"]))
     simulator = Simulator(datapath, stages=rng.choice([0, 1, 4]))
@@ -59,7 +59,7 @@ def test_one_adder_adds_subtracts_and_negates():
 
 
 def test_one_comparator_serves_every_predicate():
-    predicates = [key.removeprefix("arith.") + "," for key in OPERATIONS if "cmpi" in key]
+    predicates = [key.removeprefix("arith.") + "," for key in INTEGER_OPERATIONS if "cmpi" in key]
     assert kinds(checked(*map(binary, predicates))) == {"comparator": 1}
 
 

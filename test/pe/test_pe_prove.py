@@ -9,7 +9,7 @@ from npu_compile.hardware import circt
 from npu_compile.hardware.pe import build_pe
 from npu_compile.hardware.prove import prove
 from npu_compile.hardware.prove_terms import Arithmetic
-from npu_compile.phs.operations import OPERATIONS
+from npu_compile.phs.operations import INTEGER_OPERATIONS
 from support.kernels import Simulator, binary, kernel, merged, random_kernel, requantisation
 
 PATIENT = 120  # seconds, so that a busy machine does not change a verdict
@@ -27,9 +27,11 @@ def operations(pe, name):
 
 
 def test_every_operation_is_proved():
-    keys = [key for key, scalar in OPERATIONS.items() if scalar.arity == 2]
+    keys = [key for key, scalar in INTEGER_OPERATIONS.items() if scalar.arity == 2]
     kernels = [binary(key.removeprefix("arith.") + "," * ("cmpi" in key)) for key in keys]
-    kernels += [kernel("i32", f"%y = {key} %a : i32") for key in OPERATIONS if "math" in key]
+    kernels += [
+        kernel("i32", f"%y = {key} %a : i32") for key in INTEGER_OPERATIONS if "math" in key
+    ]
     assert statuses(merged(*kernels), stages=5) == ["proved"] * len(kernels)
 
 
@@ -127,7 +129,7 @@ def test_the_facts_about_products_and_quotients_are_true():
 def test_random_pes_are_proved_and_their_mutants_only_if_they_work(seed):
     rng = random.Random(seed)
     # A signed quotient can overflow: a proof rightly ignores that, and the simulator does not.
-    keys = tuple(key for key in OPERATIONS if "divsi" not in key)
+    keys = tuple(key for key in INTEGER_OPERATIONS if "divsi" not in key)
     datapath = merged(*(random_kernel(rng, (1, 5, 8), 5, keys) for _ in range(2)))
     assert statuses(datapath) == ["proved"] * 2
 

@@ -19,6 +19,7 @@ from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder
 from npu_compile.phs.merge import merge
 from npu_compile.phs.operations import (
     DIVISIONS,
+    INTEGER_OPERATIONS,
     OPERATIONS,
     SHIFTS,
     bit_width,
@@ -64,7 +65,7 @@ def kernel(inputs, body, results="i32"):
 
 
 def binary(operation, element="i32"):
-    result = "i1" if operation.startswith("cmpi") else element
+    result = "i1" if operation.startswith("cmp") else element
     return kernel(f"{element} {element}", f"%y = {operation} %a, %b : {element}", result)
 
 
@@ -100,7 +101,7 @@ def corner(rng, width):
     return rng.choice(some) & ones(width)
 
 
-def random_kernel(rng, widths=(1, 5, 8, 16, 32, 64), operations=6, keys=tuple(OPERATIONS)):
+def random_kernel(rng, widths=(1, 5, 8, 16, 32, 64), operations=6, keys=tuple(INTEGER_OPERATIONS)):
     """Any integer operations, guarded against zero divisors and long shifts."""
     builder = KernelBuilder()
     usual = rng.choice(widths)
@@ -198,6 +199,8 @@ class Simulator:
                 "add": lambda *v: sum(v),
                 "sub": operator.sub,
                 "mul": lambda *v: math.prod(v),
+                "shl": operator.lshift,
+                "shru": operator.rshift,
                 "and": operator.and_,
                 "or": operator.or_,
                 "xor": lambda *v: reduce(operator.xor, v),

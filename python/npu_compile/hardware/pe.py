@@ -1,11 +1,13 @@
 """One lane's PE as a CIRCT module."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 
 from npu_compile.hardware import circt
 from npu_compile.hardware.circt import comb, ir
+from npu_compile.hardware.pe_float_units import float_unit
 from npu_compile.hardware.pe_netlist import (
     REGISTER,
     STREAM,
@@ -19,6 +21,7 @@ from npu_compile.hardware.pe_stages import Schedule, schedule
 from npu_compile.hardware.pe_units import UNITS, Modes, Switch, multiplex
 from npu_compile.phs.bits import CONSTANT, ONE, Bits, Run, index_of, rewired, runs, source_of
 from npu_compile.phs.datapath import MODE, OUTPUTS, Choice, Datapath, Port
+from npu_compile.phs.float_units import FLOAT_KINDS
 
 PREDICATES = {"eq": 0, "slt": 2}  # as `comb.icmp` numbers them
 
@@ -34,7 +37,10 @@ class Pe:
 
 def build_pe(datapath: Datapath, name: str, stages: int | None = None, depth: int = 48) -> Pe:
     """With no number of `stages`, as few as keep each within `depth` gate levels."""
-    gates = Gates(datapath)
+    gates = Gates(datapath, depth if stages is None else math.inf)
+    if stages and any(unit.kind in FLOAT_KINDS for unit in datapath.units):
+        whole = schedule(gates.net.cells, gates.results, 0, depth).levels
+        gates = Gates(datapath, whole / (stages + 1))
     cells = gates.net.cells
     plan = schedule(cells, gates.results, stages, depth)
     ports = {"clk_i": 1, "enable_i": plan.registers} if plan.registers else {}
@@ -49,8 +55,8 @@ def build_pe(datapath: Datapath, name: str, stages: int | None = None, depth: in
 class Gates:
     """The netlist of a datapath."""
 
-    def __init__(self, datapath: Datapath) -> None:
-        self.net = net = Netlist(in_array=datapath.fixed_streams)
+    def __init__(self, datapath: Datapath, grain: float) -> None:
+        self.net = net = Netlist(datapath.fixed_streams, grain)
         self.values = [
             net.input(kind, f"{kind}_{k}_i", width)
             for kind, widths in ((STREAM, datapath.streams), (REGISTER, datapath.registers))
@@ -66,9 +72,10 @@ class Gates:
                 self._port((number, k), port, f"{name}_{'abc'[k]}")
                 for k, port in enumerate(unit.operands)
             ]
-            net.scope = name
+            net.begin(name)
             modes = Modes(unit.modes, self._switch((number, MODE)))
-            self.values.append(UNITS[unit.kind](net, modes, unit.width, *operands))
+            build = float_unit if unit.kind in FLOAT_KINDS else UNITS[unit.kind]
+            self.values.append(build(net, modes, unit.width, *operands))
         self.results = [
             self._port((OUTPUTS, k), port, f"result{k}") for k, port in enumerate(datapath.outputs)
         ]
@@ -77,7 +84,7 @@ class Gates:
         return Switch(self.net, self.switches.get(choice, ()))
 
     def _port(self, choice: Choice, port: Port, name: str) -> Bits:
-        self.net.scope = name
+        self.net.begin(name)
         options = tuple(rewired(option, self.values) for option in port)
         return multiplex(self.net, options, self._switch(choice))
 

@@ -1,7 +1,7 @@
 """Multipliers as rows and a tree of full adders: smaller than what synthesis makes of `*`,
 and open to a pipeline register at every level."""
 
-from npu_compile.hardware.pe_netlist import Netlist, Product, padded
+from npu_compile.hardware.pe_netlist import Netlist, Product, multiplier_levels, padded
 from npu_compile.phs.bits import (
     ONE,
     ZERO,
@@ -11,11 +11,13 @@ from npu_compile.phs.bits import (
     resized,
     signed_digits,
     trimmed,
+    unsigned,
     value_of,
 )
 from npu_compile.phs.cost import Shape, multiplier_plan
 
 NARROW = 9  # bits of an operand: a byte of either sign
+MOST_SLICES = 4
 
 
 def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
@@ -23,12 +25,36 @@ def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
     if net.in_array and max(len(a), len(b)) <= NARROW:
         # There are hundreds of these, and `*` is one instruction to a simulator.
         return net.cell("mul", (resized(a, width), resized(b, width)), width)
+    product = _tree(net, a, b, width)
+    net.landmarks.append(Product(a, b, product))
+    return product
+
+
+def multiply_significands(net: Netlist, a: Bits, b: Bits) -> Bits:
+    """The whole product of unsigned vectors. A lane may hold dozens of these, so they are `*`,
+    in as few slices as fit a stage; only very short stages and constants get a tree."""
+    width = len(a) + len(b)
+    if value_of(a) is None and value_of(b) is None:
+        for size in (-(-len(b) // slices) for slices in range(1, MOST_SLICES + 1)):
+            if multiplier_levels(size, len(a) + size) <= net.grain:
+                rows = [
+                    (ZERO,) * low + _times(net, a, b[low : low + size])
+                    for low in range(0, len(b), size)
+                ]
+                return net.sum(rows, width)
+    return _tree(net, unsigned(a), unsigned(b), width)
+
+
+def _times(net: Netlist, a: Bits, b: Bits) -> Bits:
+    width = len(a) + len(b)
+    return net.cell("mul", (padded(a, width), padded(b, width)), width)
+
+
+def _tree(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
     plan = multiplier_plan(_shape(a), _shape(b), width)
     rows = Rows(net, width)
     (rows.booth if plan.booth else rows.plain)(*((b, a) if plan.swapped else (a, b)))
-    product = rows.total()
-    net.landmarks.append(Product(a, b, product))
-    return product
+    return rows.total()
 
 
 def _shape(bits: Bits) -> Shape:

@@ -1,5 +1,6 @@
 """A PE as word-wide gates, each small enough to lie within one pipeline stage."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from npu_compile.phs.cost import adder_levels
 from npu_compile.phs.graph import fold_bit
 
 STREAM, REGISTER, SWITCHES = "stream", "register", "switches"
+SHIFTS = ("shl", "shru")
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,16 @@ class Cell:
             return adder_levels(self.width) + compressor_levels(rows)
         if self.operation == "mul":
             rows = min(sum(bit != ZERO for bit in operand) for operand in self.operands)
-            return 1 + compressor_levels(rows) + adder_levels(self.width)
+            return multiplier_levels(rows, self.width)
+        if self.operation in SHIFTS:
+            return 2 * len(significant(self.operands[1]))
         depth = (len(self.operands[0]) - 1).bit_length()
         fixed = {"sub": adder_levels(self.width), "slt": 2 * depth + 2, "eq": depth + 2}
         return {**fixed, "xor": 2, "mux": 2}.get(self.operation, 1)
+
+
+def multiplier_levels(rows: int, width: int) -> int:
+    return 1 + compressor_levels(rows) + adder_levels(width)
 
 
 def compressor_levels(rows: int) -> int:
@@ -62,12 +70,22 @@ class Division(NamedTuple):
 class Netlist:
     """Cells in order of definition. Equal cells are one, and constant bits take no gate."""
 
-    def __init__(self, in_array: bool = False) -> None:
+    def __init__(self, in_array: bool = False, grain: float = math.inf) -> None:
+        self.grain = grain  # the levels that a stage will have, about
         self.in_array = in_array  # of the matrix engine
         self.cells: list[Cell] = []
         self.landmarks: list[Product | Division] = []  # where a proof should look for lemmas
         self.scope = ""  # the name of the cells now being made
+        self._owner = ""
         self._known: dict[tuple[str, tuple[Bits, ...]], Bits] = {}
+
+    def begin(self, name: str) -> None:
+        """The cells that follow belong to this unit or port."""
+        self.scope = self._owner = name
+
+    def step(self, name: str) -> None:
+        """The cells that follow are this step of the unit."""
+        self.scope = f"{self._owner}_{name}"
 
     def input(self, kind: str, name: str, width: int) -> Bits:
         self.cells.append(Cell(kind, (), width, name, kind == SWITCHES))

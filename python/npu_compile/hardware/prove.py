@@ -17,7 +17,7 @@ from npu_compile.hardware.prove_sweep import Sweep, samples
 from npu_compile.hardware.prove_terms import Arithmetic, CircuitTerms, KernelTerms, Term, resize
 from npu_compile.phs.bits import literal, wire
 from npu_compile.phs.datapath import Argument, Datapath, Literal, Supported
-from npu_compile.phs.operations import bit_width, storage_bits
+from npu_compile.phs.operations import bit_width, storage_bits, uses_floats
 from npu_compile.progress import step
 from npu_compile.toolchain import tools
 
@@ -39,7 +39,9 @@ def prove(pe: Pe, datapath: Datapath, seconds: float = 10) -> list[tuple[str, St
         units = with_units(reader)
         statuses: dict[object, Status] = {}
         for each in datapath.kernels:
-            if (each.kernel, each.mapping) not in statuses:
+            if uses_floats(each.kernel):
+                statuses[each.kernel, each.mapping] = "not proved"
+            elif (each.kernel, each.mapping) not in statuses:
                 proof = Proof(datapath, each, time.monotonic() + seconds)
                 statuses[each.kernel, each.mapping] = proof.run(reader.circuit, units)
     return [(each.name, statuses[each.kernel, each.mapping]) for each in datapath.kernels]

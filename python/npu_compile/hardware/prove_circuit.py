@@ -13,7 +13,7 @@ from npu_compile.hardware.pe_netlist import STREAM, Netlist
 from npu_compile.phs.bits import Bits, literal, rewired, sources
 
 UNKNOWN = "unknown"  # an input about which nothing may be assumed
-_WORD_WIDE = ("comb.add", "comb.sub", "comb.mul")
+_WORD_WIDE = ("comb.add", "comb.sub", "comb.mul", "comb.shl", "comb.shru")
 _BITWISE = ("comb.and", "comb.or", "comb.xor")
 
 

@@ -12,6 +12,7 @@ ZERO, ONE = 0, 1
 CONSTANT = -1  # the source of ZERO and ONE
 _INDEX_BITS = 12
 MOST_BITS = 1 << _INDEX_BITS
+WIDEST = 256  # of a type inside a PE
 
 
 def bit_of(source: int, index: int) -> int:

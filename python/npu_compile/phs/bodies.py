@@ -15,6 +15,7 @@ PURE_DIALECTS = ("arith", "math", "complex", "index")
 PURE_OPERATIONS = ("linalg.index", "affine.apply", "tensor.extract", "memref.load", RETYPE)
 # These only make more inputs undefined, so the operation is still right without them.
 PROMISES = ("overflowFlags", "isExact", "nonNeg")
+NO_LICENCE = ("fastmath", "#arith.fastmath<none>")
 EXTENDED = ("arith.addui_extended", "arith.subui_extended", "arith.mulsi_extended",
             "arith.mului_extended")  # fmt: skip
 
@@ -93,6 +94,7 @@ class BodyReader:
 def operation_of(op: ir.Operation, operands: tuple[int, ...]) -> Operation:
     names = sorted(name for name in op.attributes if name not in PROMISES)
     attributes = tuple((name, str(op.attributes[name])) for name in names)
+    attributes = tuple(each for each in attributes if each != NO_LICENCE)
     location = source_location(op.location)
     return Operation(op.name, operands, str(op.result.type), attributes, location)
 

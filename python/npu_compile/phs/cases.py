@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from npu_compile.phs.bits import CONSTANT, Bits, Run, ones, runs
+from npu_compile.phs.float_units import FLOAT_MODES
+from npu_compile.phs.formats import FORMATS
 from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder
 from npu_compile.phs.operations import DIVISIONS, SHIFTS, bit_width, spelled
 from npu_compile.phs.units import KINDS, SPELLINGS
@@ -29,6 +31,8 @@ class Spelling(KernelBuilder):
 
 def mode_kernel(mode: str, operands: tuple[int, ...], width: int) -> Kernel:
     """The operation at a width where it is exact, between operands and a result of these widths."""
+    if mode in FLOAT_MODES:
+        return _float_kernel(mode, operands, width)
     inner = width
     if KINDS[mode] in ("comparator", "shifter", "divider", "counter", "encoder"):
         inner = max(width, operands[0] + (mode in DIVISIONS), operands[-1])
@@ -39,6 +43,18 @@ def mode_kernel(mode: str, operands: tuple[int, ...], width: int) -> Kernel:
     values = tuple(text.resize(number, bits, signed=True) for number, bits in enumerate(widths))
     result = "i1" if KINDS[mode] == "comparator" else f"i{inner}"
     made = text.add(spelled(SPELLINGS[mode], values, result))
+    return text.finish([text.resize(made, width, signed=True)])
+
+
+def _float_kernel(mode: str, operands: tuple[int, ...], width: int) -> Kernel:
+    given, result = FLOAT_MODES[mode].types
+    text, values = Spelling(operands), list(range(len(operands)))
+    if given in FORMATS:
+        values = [text.resize(value, bit_width(given), signed=True) for value in values]
+        values = [text.add(spelled("arith.bitcast", (value,), given)) for value in values]
+    made = text.add(spelled(SPELLINGS[mode], tuple(values), result))
+    if result in FORMATS:
+        made = text.add(spelled("arith.bitcast", (made,), f"i{bit_width(result)}"))
     return text.finish([text.resize(made, width, signed=True)])
 
 

@@ -5,6 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from npu_compile.phs.bits import ones, signed_digits
+from npu_compile.phs.float_cost import float_cost, float_levels
+from npu_compile.phs.float_units import FLOAT_KINDS
 from npu_compile.phs.operations import storage_bits
 from npu_compile.phs.units import ORDERS
 
@@ -40,7 +42,11 @@ Modes = frozenset[str]
 @lru_cache(maxsize=1 << 16)
 def unit_cost(kind: str, modes: Modes, used: int, operands: tuple[Shape, ...]) -> int:
     """`used` is a mask of the result's bits."""
-    return _COSTS[kind](modes, used, *operands) + SETTING * (len(modes) - 1)
+    switch = SETTING * (len(modes) - 1)
+    if kind in FLOAT_KINDS:
+        varying = [each.varying & ones(each.length) for each in operands]
+        return float_cost(FLOAT_KINDS[kind], len(modes), used.bit_length(), varying) + switch
+    return _COSTS[kind](modes, used, *operands) + switch
 
 
 def _adder(modes: Modes, used: int, a: Shape, b: Shape) -> int:
@@ -172,6 +178,8 @@ def adder_levels(width: int) -> int:
 
 def unit_levels(kind: str, width: int, operands: tuple[int, ...]) -> int:
     """Roughly, the gates on a unit's longest path, given the widths of its operands."""
+    if kind in FLOAT_KINDS:
+        return float_levels(FLOAT_KINDS[kind])
     depth = (max(operands) - 1).bit_length()
     return {
         "adder": adder_levels(width),

@@ -14,6 +14,7 @@ from npu_compile.phs.operations import (
     OPERATIONS,
     SHIFTS,
     bit_width,
+    compute_floats,
     spelling,
     storage_bits,
 )
@@ -25,7 +26,8 @@ Array = NDArray[Any]  # unsigned bits: uint64, or Python's integers for a wider 
 def evaluate(kernel: Kernel, arrays: Sequence[Array]) -> list[Array] | None:
     """The results' bits as unsigned elements, or None if no PE could do the kernel.
 
-    Where the source is undefined (a zero divisor, too long a shift) the result is arbitrary.
+    Where the source is undefined (a zero divisor, too long a shift, a float that does not fit its
+    integer) the result is arbitrary. So are the sign and payload of a NaN that is computed.
     """
     if not has_units(kernel):
         return None
@@ -48,6 +50,11 @@ def evaluate(kernel: Kernel, arrays: Sequence[Array]) -> list[Array] | None:
 def _apply(operation: Operation, kernel: Kernel, operands: list[Array]) -> Array:
     scalar = OPERATIONS[spelling(operation)]
     widths = [bit_width(kernel.nodes[operand].type) for operand in operation.operands]
+    if scalar.floats:
+        if scalar.mode == "from_int" and scalar.signed:
+            operands = [_signed(operands[0], widths[0])]
+        given = kernel.nodes[operation.operands[0]].type
+        return np.asarray(compute_floats(scalar, operands, given, operation.type))
     if scalar.mode in SHIFTS:
         operands[1] = np.minimum(operands[1], widths[1] - 1)
     if scalar.mode in DIVISIONS:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from npu_compile.phs.bits import (
     ONE,
     ZERO,
@@ -10,6 +12,7 @@ from npu_compile.phs.bits import (
     bounds,
     index_of,
     literal,
+    ones,
     resized,
     signed_digits,
     signed_width,
@@ -19,7 +22,9 @@ from npu_compile.phs.bits import (
     value_of,
     wire,
 )
-from npu_compile.phs.operations import DIVISIONS
+from npu_compile.phs.float_units import FLOAT_MODES
+from npu_compile.phs.formats import FORMATS
+from npu_compile.phs.operations import DIVISIONS, bit_width, compute_floats
 from npu_compile.phs.units import KINDS, MIRRORED, OPPOSITE, SCALARS, Need, needs
 
 STREAM, REGISTER = "stream", "register"
@@ -171,6 +176,20 @@ class GraphBuilder:
         if (value := value_of(stopped)) is not None:
             return literal((value & -value).bit_length() - 1)
         return self._node("trailing", (stopped,), (0, len(bits)))
+
+    def floating(self, mode: str, *operands: Bits) -> Bits:
+        """What a float unit gives, at the full width of its result."""
+        given, result = FLOAT_MODES[mode].types
+        operands, width = tuple(map(trimmed, operands)), bit_width(result)
+        values = [value for value in map(value_of, operands) if value is not None]
+        if len(values) == len(operands):
+            if given in FORMATS:
+                values = [value & ones(bit_width(given)) for value in values]
+            arrays = [np.array([value], object) for value in values]
+            return literal(int(compute_floats(SCALARS[mode], arrays, given, result)[0]), width)
+        if mode in MIRRORED and _rank(operands[1]) < _rank(operands[0]):
+            mode, operands = MIRRORED[mode], operands[::-1]
+        return resized(self._node(mode, operands, (-1 << width - 1, ones(width - 1))), width)
 
     def _decided(self, mode: str, a: Bits, b: Bits) -> int | None:
         """A comparison that needs no comparator: the ranges settle it, or the sign does."""

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from npu_compile.phs.bits import ZERO, Bits, literal, resized, trimmed, unsigned
 from npu_compile.phs.graph import REGISTER, STREAM, Graph, GraphBuilder
 from npu_compile.phs.kernel import Constant, Input, Kernel, Operation
+from npu_compile.phs.lower_floats import apply_float
 from npu_compile.phs.operations import (
     COUNTS,
     DIVISIONS,
@@ -34,7 +35,12 @@ def lower(kernel: Kernel, most_terms: int = POWERS_OF_TWO, kept: Collection[int]
         elif number in live:
             builder.folding = number not in kept
             scalar, operands = simplified(node, kernel)
-            result = apply(builder, scalar, [values[n] for n in operands], most_terms)
+            typed = [values[n] for n in operands]
+            if scalar.floats:
+                types = [kernel.nodes[operands[0]].type, node.type]
+                result = apply_float(builder, scalar, typed, types)
+            else:
+                result = apply(builder, scalar, typed, most_terms)
             values[number] = resized(result, width)
     return Graph(tuple(builder.nodes), tuple(values[result] for result in kernel.results))
 

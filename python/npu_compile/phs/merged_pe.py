@@ -14,11 +14,12 @@ from npu_compile.phs.bits import Bits, literal, renumbered, resized, sources, wi
 from npu_compile.phs.bodies import build_body, constant_of, operation_of, read_body
 from npu_compile.phs.cases import mode_kernel, wiring_kernel
 from npu_compile.phs.datapath import Datapath, Port, Supported, Unit
+from npu_compile.phs.float_units import FLOAT_MODES
 from npu_compile.phs.graph import GraphBuilder
 from npu_compile.phs.kernel import Kernel
 from npu_compile.phs.lower import POWERS_OF_TWO, apply
-from npu_compile.phs.operations import OPERATIONS, bit_width, spelling
-from npu_compile.phs.units import KINDS, SCALARS
+from npu_compile.phs.operations import INTEGER_OPERATIONS, bit_width, spelling
+from npu_compile.phs.units import SCALARS, SPELLINGS
 
 KERNELS = "phs.kernels"  # the supported kernels with their settings, as `npu.json` has them
 STREAMS = "phs.streams"  # how many of the inputs are streams; registers follow them
@@ -133,7 +134,7 @@ class Reader:
         if constant := constant_of(op):
             return literal(constant.bits, width)
         builder = GraphBuilder()
-        if scalar := OPERATIONS.get(spelling(operation_of(op, ()))):
+        if scalar := INTEGER_OPERATIONS.get(spelling(operation_of(op, ()))):
             bits = apply(builder, scalar, self._plain(op, list(op.operands)), POWERS_OF_TWO)
             if not builder.nodes:
                 return resized(bits, width)
@@ -144,8 +145,11 @@ def _mode(case: ir.Block, width: int) -> str | None:
     """The mode of a unit that this case spells out, if it does."""
     kernel, _ = read_body(case) or (Kernel((), ()), ())
     widths = tuple(bit_width(each.type) for each in kernel.inputs)
-    scalars = filter(None, (OPERATIONS.get(spelling(each)) for each in kernel.operations))
-    for mode in (scalar.mode for scalar in scalars if scalar.mode in KINDS):
+    keys = set(map(spelling, kernel.operations))
+    types = {node.type for node in kernel.nodes}
+    for mode in (mode for mode, key in SPELLINGS.items() if key in keys):
+        if mode in FLOAT_MODES and FLOAT_MODES[mode].form.name not in types:
+            continue
         if SCALARS[mode].arity == len(widths) and kernel == mode_kernel(mode, widths, width):
             return mode
     return None

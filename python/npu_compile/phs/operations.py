@@ -9,23 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from npu_compile.phs.bits import ones
+from npu_compile.phs import ieee
+from npu_compile.phs.bits import WIDEST, ones
+from npu_compile.phs.float_units import INVERSES, RELATIONS
+from npu_compile.phs.formats import FORMATS, Format
 from npu_compile.phs.kernel import Kernel, Operation
 
 INDEX_BITS = 32
 PORT_BITS = 64  # the widest element that a streamer moves or a register holds
-WIDEST = 256  # of a value inside a PE
 
 RETYPE = "builtin.unrealized_conversion_cast"  # between ui8 and i8, say
 SHIFTS = ("shl", "shr")
 DIVISIONS = ("div", "rem", "floordiv", "ceildiv")
 COUNTS = ("count", "leading", "trailing")
-PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+PREDICATES = {  # as MLIR numbers them
+    "arith.cmpi": ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"),
+    "arith.cmpf": ("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
+                   "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
+}  # fmt: skip
+NEAREST_EVEN = "0 : i32"  # the only `roundingmode` that has units
 
 
 @dataclass(frozen=True)
 class Scalar:
-    """One operation, as a function of whole numbers whose result is then cut to its type."""
+    """One operation, as a function of numbers whose result is then cut or rounded to its type."""
 
     mode: str  # of the unit that does it (units.py), or a rule of lower.py
     compute: Callable[..., Any]  # on Python's integers and on NumPy's arrays alike
@@ -33,6 +40,16 @@ class Scalar:
     arity: int = 2
     commutative: bool = False
     identity: Callable[[int], int] | None = None  # by width; only if it is associative
+    floats: bool = False  # it reads or gives them
+
+
+@dataclass(frozen=True)
+class FloatScalar(Scalar):
+    """Its mode is the action of a float unit (float_units.py), or a rule of lower_floats.py."""
+
+    floats: bool = True
+    neutral: Callable[[Format], int] | None = None
+    associative: bool = False  # with no licence from the source
 
 
 def _quotient(a: Any, b: Any) -> Any:
@@ -62,7 +79,7 @@ def _cast(signed: bool) -> Scalar:
     return Scalar("cast", lambda a: a, signed, arity=1)
 
 
-OPERATIONS: dict[str, Scalar] = {
+INTEGER_OPERATIONS: dict[str, Scalar] = {
     "arith.addi": _associative("add", operator.add, lambda _: 0),
     "arith.subi": Scalar("sub", operator.sub),
     "arith.muli": _associative("mul", operator.mul, lambda _: 1),
@@ -105,19 +122,92 @@ OPERATIONS: dict[str, Scalar] = {
 }
 
 
+def _unary(mode: str, compute: Callable[..., Any], signed: bool = True) -> FloatScalar:
+    return FloatScalar(mode, compute, signed, arity=1)
+
+
+def _extreme(mode: str, compute: Callable[..., Any], neutral: Callable[[Format], int]) -> Scalar:
+    return FloatScalar(mode, compute, commutative=True, neutral=neutral, associative=True)
+
+
+def _comparison(predicate: str) -> FloatScalar:
+    inverts = predicate in INVERSES or predicate == "true"
+    holds = RELATIONS.get(INVERSES.get(predicate, predicate), "")
+
+    def compute(a: Any, b: Any) -> Any:
+        less, equal, greater = (relation in holds for relation in "<=>")
+        return ((a < b) & less | (a == b) & equal | (a > b) & greater) ^ inverts
+
+    return FloatScalar(predicate, compute, commutative=("<" in holds) == (">" in holds))
+
+
+def _is_normal(a: Any, form: Format) -> Any:
+    return np.isfinite(a) & (np.abs(a) >= 2.0 ** (1 - form.bias))
+
+
+# These compute on doubles; "fma", "from_int" and "isnormal" take the format as well. The three
+# that only set the sign compute on bits, and take the sign's mask.
+SIGNS = ("neg", "abs", "copysign")
+FLOAT_OPERATIONS: dict[str, Scalar] = {
+    "arith.addf": FloatScalar("add", operator.add, commutative=True, neutral=lambda f: f.sign),
+    "arith.subf": FloatScalar("sub", operator.sub),
+    "arith.mulf": FloatScalar("mul", operator.mul, commutative=True, neutral=lambda f: f.one),
+    "arith.divf": FloatScalar("div", operator.truediv),
+    "math.fma": FloatScalar("fma", ieee.fused, arity=3),
+    "math.sqrt": _unary("sqrt", np.sqrt),
+    "arith.negf": _unary("neg", operator.xor),
+    "math.absf": _unary("abs", lambda a, sign: a & ~sign),
+    "math.copysign": FloatScalar("copysign", lambda a, b, sign: a & ~sign | b & sign),
+    "arith.minimumf": _extreme("minimum", ieee.minimum, lambda f: f.infinity),
+    "arith.maximumf": _extreme("maximum", ieee.maximum, lambda f: f.sign | f.infinity),
+    "arith.minnumf": _extreme("minnum", ieee.minimum_number, lambda f: f.nan),
+    "arith.maxnumf": _extreme("maxnum", ieee.maximum_number, lambda f: f.nan),
+    **{f"arith.cmpf {each}": _comparison(each) for each in PREDICATES["arith.cmpf"]},
+    "math.roundeven": _unary("roundeven", np.rint),
+    "math.round": _unary("round", ieee.round_away),
+    "math.floor": _unary("floor", np.floor),
+    "math.ceil": _unary("ceil", np.ceil),
+    "math.trunc": _unary("trunc", np.trunc),
+    **{f"arith.{name}": _unary("convert", operator.pos) for name in ("extf", "truncf", "convertf")},
+    "arith.sitofp": _unary("from_int", ieee.from_integers),
+    "arith.uitofp": _unary("from_int", ieee.from_integers, signed=False),
+    "arith.fptosi": _unary("to_int", ieee.to_integers),
+    "arith.fptoui": _unary("to_int", ieee.to_integers),
+    "math.isnan": _unary("isnan", np.isnan),
+    "math.isinf": _unary("isinf", np.isinf),
+    "math.isfinite": _unary("isfinite", np.isfinite),
+    "math.isnormal": _unary("isnormal", _is_normal),
+}
+OPERATIONS = INTEGER_OPERATIONS | FLOAT_OPERATIONS
+
+
+def compute_floats(scalar: Scalar, operands: list[Any], given: str, result: str) -> Any:
+    """From bits to bits, between types of these names. Integers are numbers, with their signs."""
+    form = FORMATS.get(given) or FORMATS[result]
+    if scalar.mode in SIGNS:
+        return scalar.compute(*operands, np.uint64(form.sign))
+    with np.errstate(all="ignore"):
+        numbers = [ieee.decode(each, form) for each in operands] if given in FORMATS else operands
+        more = [form] if scalar.mode in ("fma", "from_int", "isnormal") else []
+        value = scalar.compute(*numbers, *more)
+        return ieee.encode(value, FORMATS[result]) if result in FORMATS else value
+
+
 def spelling(operation: Operation) -> str:
     """Its name, and a comparison's predicate: its key in the table."""
-    if operation.name != "arith.cmpi":
+    if operation.name not in PREDICATES:
         return operation.name
     number = dict(operation.attributes)["predicate"].partition(" ")[0]
-    return f"arith.cmpi {PREDICATES[int(number)]}"
+    return f"{operation.name} {PREDICATES[operation.name][int(number)]}"
 
 
 def spelled(key: str, operands: tuple[int, ...], result: str) -> Operation:
     """The operation with this key in the table."""
     name, _, predicate = key.partition(" ")
-    attributes = (("predicate", f"{PREDICATES.index(predicate)} : i64"),) if predicate else ()
-    return Operation(name, operands, result, attributes)
+    if not predicate:
+        return Operation(name, operands, result)
+    number = PREDICATES[name].index(predicate)
+    return Operation(name, operands, result, (("predicate", f"{number} : i64"),))
 
 
 @cache
@@ -143,4 +233,14 @@ def scalar_of(operation: Operation, kernel: Kernel) -> Scalar | None:
     widths = set(map(bit_width, types))
     if 0 in widths or (operation.name == RETYPE and (len(types), len(widths)) != (2, 1)):
         return None
-    return OPERATIONS.get(spelling(operation))
+    scalar = OPERATIONS.get(spelling(operation))
+    if scalar and scalar.floats:
+        known = all(each in FORMATS or each[0] == "i" for each in types)
+        rounding = dict(operation.attributes).get("roundingmode", NEAREST_EVEN)
+        return scalar if known and rounding == NEAREST_EVEN else None
+    return scalar
+
+
+def uses_floats(kernel: Kernel) -> bool:
+    """Whether it computes on them. To select or to move one is to handle bits."""
+    return any(spelling(operation) in FLOAT_OPERATIONS for operation in kernel.operations)

@@ -1,13 +1,22 @@
 """Small questions about a kernel."""
 
+import re
 from dataclasses import dataclass
 
 from npu_compile.errors import CompileError
 from npu_compile.phs.cost import unit_levels
 from npu_compile.phs.fabric import Slot, tasks_of
+from npu_compile.phs.formats import FORMATS
 from npu_compile.phs.kernel import Input, Kernel, Operation
 from npu_compile.phs.lower import lower, simplified
-from npu_compile.phs.operations import PORT_BITS, bit_width, fits_port, scalar_of, spelling
+from npu_compile.phs.operations import (
+    PORT_BITS,
+    FloatScalar,
+    bit_width,
+    fits_port,
+    scalar_of,
+    spelling,
+)
 from npu_compile.phs.units import MODES
 
 
@@ -57,9 +66,12 @@ def reduction_identity(kernel: Kernel) -> int | None:
     if not isinstance(last, Operation):
         return None
     scalar, operands = simplified(last, kernel)
-    if scalar.identity is None or sorted(operands) != [0, 1]:
+    if sorted(operands) != [0, 1]:
         return None
-    return scalar.identity(bit_width(last.type))
+    if isinstance(scalar, FloatScalar) and scalar.neutral:
+        licence = re.search("reassoc|<fast>", dict(last.attributes).get("fastmath", ""))
+        return scalar.neutral(FORMATS[last.type]) if scalar.associative or licence else None
+    return scalar.identity(bit_width(last.type)) if scalar.identity else None
 
 
 @dataclass(frozen=True)

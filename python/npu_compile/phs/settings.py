@@ -1,6 +1,6 @@
 """How a unit can be set so that its result has certain bits of a graph."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from npu_compile.phs.bits import (
     ONE,
@@ -33,9 +33,9 @@ ANYTHING = Need((ZERO,), 0)
 _WITH_TIES = {"lt": "le", "le": "lt", "gt": "ge", "ge": "gt"}
 
 
-def settings_for(graph: Graph, wanted: Wanted) -> list[Form]:
+def settings_for(graph: Graph, wanted: Wanted, modes: Container[str]) -> list[Form]:
     """Those that do the graph's own operation, and those that only move or mask its bits."""
-    found = list(_passing(wanted))
+    found = list(_passing(wanted, modes))
     if (position := first_wire(wanted)) is not None:
         bit = filled(wanted)[position]
         node = graph.nodes[source_of(bit)]
@@ -90,11 +90,11 @@ def _comparing(mode: str, a: Bits, b: Bits, any_tie: bool = False) -> Iterator[F
         yield from forms(_WITH_TIES[mode], (a, nearest), 1)
 
 
-def _passing(wanted: Wanted) -> Iterator[Form]:
+def _passing(wanted: Wanted, modes: Container[str]) -> Iterator[Form]:
     """One operand goes through unchanged: x + 0, x * 1."""
     need, below = _need(wanted), ones(len(wanted))
     for mode, options in NEUTRAL.items():
-        for through, constants in options:
+        for through, constants in options if mode in modes else ():
             modular = KINDS[mode] in ("adder", "multiplier", "logic")
             operands = [ANYTHING] * SCALARS[mode].arity
             operands[through] = need

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from npu_compile.phs.datapath import Datapath, Mapping
 from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder, Operation
 from npu_compile.phs.mapping import map_kernel
-from npu_compile.phs.operations import fits_port, scalar_of
+from npu_compile.phs.operations import SIGNS, fits_port, scalar_of
 from npu_compile.phs.queries import describe, has_units
 from npu_compile.phs.units import KINDS
 
@@ -157,7 +157,7 @@ class Splitter:
         """A cast is wiring, and with a constant any operation may be."""
         operands = (self.kernel.nodes[number] for number in operation.operands)
         scalar = scalar_of(operation, self.kernel)
-        is_cast = scalar is None or scalar.mode == "cast"
+        is_cast = scalar is None or scalar.mode in ("cast", *SIGNS)
         return not is_cast and not any(isinstance(operand, Constant) for operand in operands)
 
     def _has_no_unit(self, operation: Operation) -> bool:
@@ -166,7 +166,9 @@ class Splitter:
         if scalar is None or self.datapath is None:
             return scalar is None and operation.name != COPY
         lacking = {"multiplier", "divider", "shifter"} - {unit.kind for unit in self.datapath.units}
-        return self._takes_unit(operation) and KINDS.get(scalar.mode) in lacking
+        return (
+            self._takes_unit(operation) and not scalar.floats and KINDS.get(scalar.mode) in lacking
+        )
 
     def _cones(self, root: int) -> Iterator[frozenset[int]]:
         cone = self._closed({root})

@@ -2,14 +2,22 @@
 
 Every unit reads its operands as signed numbers, computes exactly, and keeps the low bits of the
 result. An unsigned operand is wired with a zero on top, so one unit serves both signs and every
-narrower width.
+narrower width. Float units (float_units.py) read the bits of their format in the same way.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from npu_compile.phs.bits import Bits, inverted, literal, ones, resized, trimmed, value_of
-from npu_compile.phs.operations import DIVISIONS, OPERATIONS, SHIFTS
+from npu_compile.phs.float_units import FLOAT_KINDS, FLOAT_MODES, FloatMode, neutral
+from npu_compile.phs.formats import FORMATS
+from npu_compile.phs.operations import (
+    DIVISIONS,
+    FLOAT_OPERATIONS,
+    INTEGER_OPERATIONS,
+    OPERATIONS,
+    SHIFTS,
+)
 
 ORDERS = ("lt", "le", "gt", "ge")
 MODES = {
@@ -22,16 +30,37 @@ MODES = {
     "divider": DIVISIONS,
     "counter": ("count",),
     "encoder": ("trailing",),
+    **{kind: tuple(n for n, m in FLOAT_MODES.items() if m.kind == kind) for kind in FLOAT_KINDS},
 }
 KINDS = {mode: kind for kind, modes in MODES.items() for mode in modes}
 
-# The signed operation that each mode is: the first in the table.
-SPELLINGS = {
-    mode: next(key for key, scalar in OPERATIONS.items() if scalar.mode == mode) for mode in KINDS
-}
+
+def _spelling(mode: str) -> str:
+    """The signed operation that a mode is: the first in the table."""
+    if mode not in FLOAT_MODES:
+        return next(key for key, scalar in INTEGER_OPERATIONS.items() if scalar.mode == mode)
+    job, action, form, target = FLOAT_MODES[mode]
+    if job == "converter" and form.width != target.width:
+        return "arith.extf" if form.width < target.width else "arith.truncf"
+    if job == "converter":
+        return "arith.convertf"
+    return next(key for key, scalar in FLOAT_OPERATIONS.items() if scalar.mode == action)
+
+
+def _float_neutral(mode: FloatMode) -> tuple[tuple[int, dict[int, int]], ...]:
+    """With each constant as the signed number that has its bits."""
+    sign = mode.form.sign
+    return tuple(
+        (through, {number: (bits ^ sign) - sign for number, bits in constants.items()})
+        for through, constants in neutral(mode)
+    )
+
+
+SPELLINGS = {mode: _spelling(mode) for mode in KINDS}
 SCALARS = {mode: OPERATIONS[key] for mode, key in SPELLINGS.items()}
 
 MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
+MIRRORED |= {f"{form}.o{a}": f"{form}.o{b}" for form in FORMATS for a, b in MIRRORED.items()}
 OPPOSITE = {"lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "eq": "ne", "ne": "eq"}
 
 # How each mode passes one operand through: which, and the constant on each other one.
@@ -46,6 +75,7 @@ NEUTRAL: dict[str, tuple[tuple[int, dict[int, int]], ...]] = {
     "shl": ((0, {1: 0}),),
     "shr": ((0, {1: 0}),),
     **dict.fromkeys(("div", "floordiv", "ceildiv"), ((0, {1: 1}),)),
+    **{name: _float_neutral(mode) for name, mode in FLOAT_MODES.items() if neutral(mode)},
 }
 
 EVERY_BIT = -1
@@ -97,6 +127,8 @@ def _equivalents(mode: str, operands: tuple[Bits, ...]) -> Iterator[tuple[str, t
     yield mode, operands
     if SCALARS[mode].commutative or mode in MIRRORED:
         yield MIRRORED.get(mode, mode), operands[::-1]
+    if mode.endswith(".fma"):
+        yield mode, (operands[1], operands[0], operands[2])
     if mode == "select":
         yield mode, (inverted(operands[0]), operands[2], operands[1])
     if mode == "add":

@@ -55,6 +55,7 @@ def output_key(port: int) -> str:
 class Ways:
     def __init__(self, datapath: Datapath, graph: Graph) -> None:
         self.datapath, self.graph = datapath, graph
+        self._modes = {mode for unit in datapath.units for mode in unit.modes}
         self._known: dict[Goal, list[Way]] = {}
         self._settings: dict[Wanted, dict[str, list[tuple[Need, ...]]]] = {}
 
@@ -118,7 +119,7 @@ class Ways:
     def _unit(self, number: int, wanted: Wanted) -> Iterator[Candidate]:
         if (by_mode := self._settings.get(wanted)) is None:
             by_mode = self._settings[wanted] = {}
-            for mode, needs in settings_for(self.graph, wanted):
+            for mode, needs in settings_for(self.graph, wanted, self._modes):
                 by_mode.setdefault(mode, []).append(needs)
         for option, mode in enumerate(self.datapath.units[number].modes):
             for needs in by_mode.get(mode, ()):
