@@ -1,8 +1,8 @@
 // RUN: npu-opt %s --split-input-file --phs-aggregate --verify-diagnostics
 
 phs.pe @float with %s (%a : f32) {
-  // expected-error @+1 {{a PE has no unit for arith.addf on f32}}
-  %y = arith.addf %a, %a : f32
+  // expected-error @+1 {{a PE has no unit for arith.remf on f32}}
+  %y = arith.remf %a, %a : f32
   phs.yield %y : f32
 }
 
