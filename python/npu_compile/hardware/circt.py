@@ -3,7 +3,8 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from types import MappingProxyType
+from importlib.util import find_spec
+from types import MappingProxyType, ModuleType
 
 if sys.version_info >= (3, 13):
     import circt as library
@@ -18,10 +19,15 @@ __all__ = ["comb", "hw", "ir", "library", "passmanager", "seq"]
 
 WHEEL = library.__name__.partition(".")[0]
 
+# The bindings search the disk for this module whenever they meet a type, and it may not exist.
+_BUILTIN = f"{library.__name__}.dialects.builtin"
+if find_spec(_BUILTIN) is None:
+    sys.modules[_BUILTIN] = ModuleType(_BUILTIN)
+
 # Yosys's own reader rejects `automatic` variables, and locations would name the user's folders.
 LOWERING_OPTIONS = (
     "disallowLocalVariables,locationInfoStyle=none,omitVersionComment,emittedLineLength=100,"
-    "wireSpillingHeuristic=spillLargeTermsWithNamehints,wireSpillingNamehintTermLimit=1"
+    "wireSpillingHeuristic=spillLargeTermsWithNamehints,wireSpillingNamehintTermLimit=12"
 )
 
 
