@@ -46,7 +46,7 @@ class Runner:
         while pending:
             with progress.step(f"{doing}: {len(work) - len(pending)} of {len(work)} done"):
                 done, _ = wait(pending, return_when=FIRST_COMPLETED)
-            for future in done:
+            for future in [each for each in pending if each in done]:
                 key, result = pending.pop(future), _outcome(future)
                 if isinstance(result, kind):
                     self._keep(work[key], result)

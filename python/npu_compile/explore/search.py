@@ -30,6 +30,7 @@ class Search:
     def __init__(self, space: Sequence[Design], estimates: int, budget: int | None) -> None:
         self.space, self.estimates, self.budget = space, estimates, budget
         self.surrogate = Surrogate(space)
+        self.fuses = np.array([design.fuse for design in space])
 
     def to_estimate(self, known: Known) -> list[Design]:
         left = self.estimates - len(known)
@@ -47,7 +48,12 @@ class Search:
         hope = HOPE * max(0, left - ROUND) / self.estimates
         fitting = area <= (self.budget or np.inf) * MARGIN
         allowed, chosen = self._worth_trying(known), list[int]()
-        for _ in range(min(ROUND, left)):
+        if left <= ROUND:  # so that a setting of fusion which loses is shown at its best
+            for setting in (self.fuses, ~self.fuses):
+                best = _least(area * cycles, fitting & setting)
+                chosen += [best] if best is not None and allowed[best] else []
+            allowed[chosen] = False
+        while len(chosen) < min(ROUND, left):
             held = [n for n in (*seen, *chosen) if fitting[n]]
             hoped = cycles * (1 - hope * self.surrogate.doubt([*seen, *chosen]))
             if held:
@@ -58,7 +64,7 @@ class Search:
                 break
             chosen.append(best)
             allowed[best] = False
-        return [self.space[number] for number in chosen]
+        return [self.space[number] for number in chosen[:left]]
 
     def _seeds(self) -> list[Design]:
         """Each fusion and dataflow once, and designs of the first kind spread over the axes."""

@@ -1,6 +1,5 @@
 """The work that is handed out. A task carries all its inputs, so any machine can do it."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -152,7 +151,6 @@ def check_tools(expected: dict[str, str], found: dict[str, str]) -> None:
 
 def attempt(task: Callable[[], T], expected: dict[str, str]) -> T | Failure:
     """In a worker. What is wrong with one design is a result; a fault of the machine is not."""
-    logging.getLogger("npu_compile").setLevel(logging.ERROR)  # each design would warn of the same
     check_tools(expected, tools())
     try:
         return task()

@@ -1,5 +1,6 @@
 """Python processes that run calls: a crash costs one call, and none outlives its owner."""
 
+import logging
 import os
 import pickle
 import signal
@@ -104,6 +105,7 @@ def _serve() -> None:
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     for standard in (0, 1):  # what a library reads or prints must not be part of the dialogue
         os.dup2(os.open(os.devnull, os.O_RDWR), standard)
+    logging.disable()  # only the owner speaks to the user
     signal.signal(signal.SIGTERM, _unwind)
     threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
     while True:

@@ -1,0 +1,42 @@
+"""Worker processes: they answer, survive each other, and end with their owner."""
+
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+
+from npu_compile.toolchain.workers import Crash, Workers
+
+
+def test_a_worker_is_reused_until_it_crashes():
+    with Workers() as workers:
+        first = workers.call(os.getpid)
+        assert workers.call(partial(print, "this is no answer", flush=True)) is None
+        with pytest.raises(ZeroDivisionError):
+            workers.call(partial(divmod, 1, 0))
+        assert workers.call(os.getpid) == first != os.getpid()
+        with pytest.raises(Crash, match="failed with status 3"):
+            workers.call(partial(os._exit, 3))
+        second = workers.call(os.getpid)
+    assert second != first
+    with pytest.raises(ProcessLookupError):
+        os.kill(second, 0)
+
+
+@pytest.mark.parametrize("ending", ["SIGINT", "SIGKILL"])
+def test_no_process_outlives_the_owner(ending):
+    """The worker and the program that it starts both hold the owner's stderr open."""
+    code = """if True:
+        import functools, signal, subprocess
+        from npu_compile.toolchain.workers import call_apart
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        call_apart(functools.partial(subprocess.run, "echo started >&2; sleep 100", shell=True))
+    """
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as owner:
+        assert owner.stderr.readline() == b"started\n"
+        owner.send_signal(getattr(signal, ending))
+        owner.communicate(timeout=60)
+    assert owner.returncode == -getattr(signal, ending)
