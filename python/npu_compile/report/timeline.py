@@ -9,6 +9,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from npu_compile.description import Unit
+from npu_compile.errors import CompileError
+from npu_compile.files import read_text
 from npu_compile.report.model import Operation, Report
 from npu_compile.simulation.machine import Span
 
@@ -34,8 +36,8 @@ class Stretch:
 def read_report(folder: Path) -> Report:
     """A program runs without its report, so a missing or damaged one is only empty."""
     try:
-        return Report.model_validate_json((folder / "report.json").read_bytes())
-    except (OSError, ValidationError):
+        return Report.model_validate_json(read_text(folder / "report.json"))
+    except (CompileError, ValidationError):
         return Report()
 
 

@@ -51,6 +51,8 @@ def update_page(folder: Path, run: Run, layers: Sequence[Layer], stress: bool = 
             draft.unlink(missing_ok=True)
     except OSError as error:
         _LOG.warning("%s does not show this run: %s", folder / PAGE, error.strerror)
+    except (LookupError, ValueError, ArithmeticError):
+        _LOG.warning("%s does not show this run: report.json is not this program's", folder / PAGE)
 
 
 def _page(
