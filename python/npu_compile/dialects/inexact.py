@@ -3,6 +3,7 @@
 from torch_mlir import ir
 from torch_mlir.dialects import llvm
 
+from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, walk
 
 # The functions on which implementations differ. Every right square root, say, gives the same bits.
@@ -19,6 +20,8 @@ INEXACT = tuple(
 def keep_math_unfolded(root: ir.Module | ir.Operation) -> None:
     """MLIR would compute a math function of constants with the host's libm, which is not ours."""
     for op in walk(root, *INEXACT):
+        if marks.SETTINGS in op.parent.attributes:  # a PE computes it, whatever the body becomes
+            continue
         value, maker = op.operands[0], defining_op(op.operands[0])
         if isinstance(value.type, ir.FloatType) and (maker is None or maker.name != "llvm.freeze"):
             with op.location, ir.InsertionPoint(op):

@@ -19,7 +19,7 @@ from npu_compile.phs.split import split_kernel
 
 # Transistors: a few adders. Recomputing a larger body would put more of them in every lane.
 CHEAP_AREA = 8_000
-WIDENINGS = ("arith.extsi", "arith.extui")
+WIDENINGS = ("arith.extsi", "arith.extui", "arith.extf")
 
 Accept = Callable[[Node], bool]
 
@@ -108,6 +108,8 @@ def _may_fuse(producer: Node, user: Node, intents: Mapping[ir.Operation, Intent]
     taken = user.nest.reduced or any(intents[op].behind_matrix for op in (user.op, *user.fused))
     if intents[producer.op].behind_matrix and taken and producer_unit != "core":
         return False
+    if intents[producer.op].in_epilogue and user.nest.reduced and user_unit == "vector":
+        return False  # an epilogue takes no time, but would slow every step of a reduction
     if user_unit == "matrix":  # an array repeats its body for every reuse of an operand
         only_widens = all(o.name in WIDENINGS for o in producer.nest.kernel.operations)
         return producer_unit == "vector" and only_widens and len(producer.nest.inputs) == 1

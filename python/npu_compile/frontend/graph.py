@@ -10,8 +10,10 @@ from torch_mlir import ir
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, walk
 from npu_compile.frontend.access import Access, coordinates
+from npu_compile.frontend.assertions import assertions_in, yielding_its_conditions
+from npu_compile.frontend.fold import computed, with_floats_folded
 from npu_compile.frontend.inline import inline_producer, producer_inputs
-from npu_compile.frontend.nest import Nest, Operand
+from npu_compile.frontend.nest import Nest, Operand, copy_nest
 from npu_compile.frontend.read_nest import (
     UnreadableError,
     has_static_shapes,
@@ -20,11 +22,19 @@ from npu_compile.frontend.read_nest import (
     shape_of,
 )
 from npu_compile.frontend.rescales import with_plain_rescales
-from npu_compile.frontend.tables import Table, Tensor, fits_a_word, gather, read_bits, scalar_table
+from npu_compile.frontend.tables import (
+    Bits,
+    Table,
+    Tensor,
+    fits_a_word,
+    gather,
+    read_bits,
+    scalar_table,
+)
 from npu_compile.frontend.weights import with_bias_moved, without_zero_points
+from npu_compile.functions.powers import with_powers_expanded
 from npu_compile.phs.bodies import constant_of
-from npu_compile.phs.evaluate import evaluate
-from npu_compile.phs.kernel import Constant
+from npu_compile.phs.kernel import Constant, Input, Kernel
 
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape", "tensor.cast")
 VIEWS = (*RESHAPES, "tensor.extract_slice")
@@ -104,6 +114,17 @@ class Graph:
     def _add(self, op: ir.Operation) -> None:
         if op.parent.name.startswith("linalg."):
             raise UnreadableError("it is inside another operation's body")
+        self._drop_proved_assertions(op)
+        node = Node(op, self._read(op))
+        if node.is_pure and (results := computed(node.nest)):
+            self.nodes[op] = self._folded(node, results)
+            return
+        nest = node.nest.simplified(_uniform_constants(node.nest))
+        nest = replace(nest, kernel=with_plain_rescales(_plain_floats(nest.kernel))).simplified()
+        nest = without_zero_points(nest) or nest
+        self.nodes[op] = Node(op, self._without_bias(op, nest) if self.move_biases else nest)
+
+    def _read(self, op: ir.Operation) -> Nest[Tensor]:
         nest = read_nest(op)
         if has_static_shapes(op) and not all(_inside(o, nest) for o in nest.inputs + nest.outputs):
             raise UnreadableError("it reaches outside an operand")
@@ -112,11 +133,16 @@ class Graph:
         while number < len(nest.inputs):
             nest = self._resolved(nest, number)
             number += 1
-        nest = nest.simplified(_uniform_constants(nest))
-        nest = replace(nest, kernel=with_plain_rescales(nest.kernel))
-        nest = without_zero_points(nest) or nest
-        self.nodes[op] = Node(op, self._without_bias(op, nest) if self.move_biases else nest)
-        self._fold(self.nodes[op])
+        return replace(nest, kernel=_plain_floats(nest.kernel)).simplified()
+
+    def _drop_proved_assertions(self, op: ir.Operation) -> None:
+        """PyTorch checks that a BatchNorm's constant variances are not zero."""
+        if assertions_in(op):
+            with yielding_its_conditions(op) as twin:
+                nest = self._read(twin)
+                holds = None if nest.reduced else computed(nest)
+            for assertion in assertions_in(op) if holds and holds[0].all() else ():
+                assertion.erase()
 
     def _without_bias(self, op: ir.Operation, nest: Nest[Tensor]) -> Nest[Tensor]:
         sources = [operand.source for operand in nest.inputs]
@@ -162,23 +188,25 @@ class Graph:
                 self.tables[value] = Table(bits, str(element), value)
         return self.tables.get(value)
 
-    def _fold(self, node: Node) -> None:
-        """Computes now what depends on constants alone, unless that would store more."""
+    def _folded(self, node: Node, results: list[Bits]) -> Node:
+        """Nodes will read its results as tables. For any other reader, it copies the table."""
         nest = node.nest
-        tables = [o.source for o in nest.inputs if isinstance(o.source, Table)]
-        if nest.reduced or not node.is_pure or not tables or len(tables) < len(nest.inputs):
-            return
-        if nest.size > max(table.data.size for table in tables):
-            return
-        pairs = zip(tables, nest.inputs, strict=True)
-        results = evaluate(nest.kernel, [gather(t.data, o.access, nest.bounds) for t, o in pairs])
-        if results is None:
-            return
         for value, output, result in zip(node.op.results, nest.outputs, results, strict=True):
             data = np.empty(shape_of(value), result.dtype)
             places = gather(np.arange(data.size, dtype=np.uint32), output.access, nest.bounds)
             data.reshape(-1)[places] = result
             self.tables[value] = Table(data, str(value.type.element_type))
+        if len(results) > 1:
+            return node
+        table, (output,) = self.tables[node.op.result], nest.outputs
+        bounds = [1 if loop in nest.reduced else n for loop, n in enumerate(nest.bounds)]
+        source = replace(output, source=table)
+        return replace(node, nest=copy_nest(bounds, Input(table.element), source, output))
+
+
+def _plain_floats(kernel: Kernel) -> Kernel:
+    """An exponent may become a constant by folding, and a power of a constant folds."""
+    return with_floats_folded(with_powers_expanded(with_floats_folded(kernel)))
 
 
 def _erased_if_empty(op: ir.Operation) -> bool:

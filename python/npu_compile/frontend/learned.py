@@ -4,11 +4,15 @@ from dataclasses import replace
 
 from npu_compile.phs.kernel import Constant, Kernel, KernelBuilder, Operation
 
-# Where quantised models keep their scales, zero points and clamps: by operation, which operands.
-PARAMETERS = dict.fromkeys(
-    (f"arith.{name}" for name in ("addi", "subi", "muli", "minsi", "maxsi", "minui", "maxui")),
-    (0, 1),
-) | dict.fromkeys(("arith.shli", "arith.shrsi", "arith.shrui"), (1,))
+_EITHER = """
+    addi subi muli minsi maxsi minui maxui addf subf mulf divf minimumf maximumf minnumf maxnumf
+"""
+# Where models keep their scales, zero points and clamps: by operation, which operands.
+PARAMETERS = (
+    {f"arith.{name}": (0, 1) for name in _EITHER.split()}
+    | dict.fromkeys(("arith.shli", "arith.shrsi", "arith.shrui"), (1,))
+    | {"math.fma": (0, 1, 2)}
+)
 
 
 def with_learned_constants(kernel: Kernel) -> Kernel:

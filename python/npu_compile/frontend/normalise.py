@@ -12,7 +12,9 @@ from npu_compile.dialects.base import layer_name, walk
 from npu_compile.dialects.inexact import keep_math_unfolded, let_math_fold
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.access import Access
+from npu_compile.frontend.dead_results import drop_dead_results
 from npu_compile.frontend.decompose import decompose
+from npu_compile.frontend.float_forms import allow_fast_math
 from npu_compile.frontend.write_nest import build_generic
 
 NOT_NESTS = ("linalg.yield", "linalg.index")
@@ -24,6 +26,7 @@ class Normalise(Pass):
 
     name: ClassVar[str] = "normalise"
     keep_unused: bool = False  # as in an --ops file, where every operation counts
+    fast_math: bool = False
 
     def apply(self, module: ir.Module) -> None:
         keep_math_unfolded(module)
@@ -39,10 +42,13 @@ class Normalise(Pass):
                 kinds[str(op.location)] = op.name
                 _generate_as_generic(op)
         keep_math_unfolded(module)  # again, in the bodies that are new
+        drop_dead_results(module)
         run_upstream(module, "canonicalize")
         kinds = {str(op.location): op.name for op in linalg_operations(module)} | kinds
         run_upstream(module, "linalg-generalize-named-ops")
         let_math_fold(module)
+        if self.fast_math:
+            allow_fast_math(module)
         counts: Counter[str] = Counter()
         for op in linalg_operations(module):
             base = kinds.get(str(op.location), op.name).partition(".")[2]

@@ -1,5 +1,6 @@
 """Which unit an operation is meant for, whatever a given NPU can do."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from torch_mlir import ir
@@ -12,11 +13,13 @@ from npu_compile.frontend.nest import Nest
 from npu_compile.frontend.read_nest import is_shaped
 from npu_compile.frontend.tables import Tensor, fits_a_word
 from npu_compile.frontend.weights import product_summed, weights_of
+from npu_compile.phs.operations import uses_floats
 from npu_compile.phs.queries import has_units
 
 # An operation is tiny with so few iterations, in a program with a far larger one.
 TINY_ITERATIONS = 32
 TINY_SHARE = 256
+SOFT_FLOAT = 32  # an iteration with float arithmetic takes the core as long as so many without
 
 
 @dataclass(frozen=True)
@@ -25,20 +28,32 @@ class Intent:
     reason: str
     tiny: bool = False
     behind_matrix: bool = False  # it reads a contraction's result
+    in_epilogue: bool = False  # it is in a chain of elementwise operations behind a contraction
 
 
 def intents(graph: Graph, strict: bool) -> dict[ir.Operation, Intent]:
     largest = max((node.nest.size for node in graph.nodes.values()), default=0)
     limit = 0 if strict else min(TINY_ITERATIONS, largest // TINY_SHARE)
     found: dict[ir.Operation, Intent] = {}
+    readers = Counter(read for node in graph.nodes.values() for read in set(node.reads()))
     for op, node in graph.originals.items():
-        producers = filter(None, map(graph.producer, node.reads()))
-        behind_matrix = any(found[producer.op].unit == "matrix" for producer, _ in producers)
-        intent = _intent(node, tiny=node.nest.size <= limit and not behind_matrix)
+        producers = [producer for producer, _ in filter(None, map(graph.producer, node.reads()))]
+        behind_matrix = any(found[producer.op].unit == "matrix" for producer in producers)
+        in_epilogue = not node.nest.reduced and any(
+            (found[p.op].unit == "matrix" or found[p.op].in_epilogue)
+            and readers[p.op.results[0]] == 1
+            for p in producers
+        )
+        intent = _intent(node, tiny=work_for_the_core(node.nest) <= limit and not behind_matrix)
         if (unit := marks.text(op, marks.UNIT)) and unit != intent.unit:
             intent = Intent(unit, "the schedule puts it there")
-        found[op] = replace(intent, behind_matrix=behind_matrix)
+        found[op] = replace(intent, behind_matrix=behind_matrix, in_epilogue=in_epilogue)
     return found
+
+
+def work_for_the_core(nest: Nest[Tensor]) -> int:
+    """In iterations on integers."""
+    return nest.size * (SOFT_FLOAT if uses_floats(nest.kernel) else 1)
 
 
 def _intent(node: Node, tiny: bool) -> Intent:

@@ -10,6 +10,7 @@ from npu_compile.frontend.contraction import cut, dependents
 from npu_compile.frontend.nest import Nest, Operand
 from npu_compile.frontend.tables import Bits, Table, Tensor, bits_dtype, gather, laid_out
 from npu_compile.phs.evaluate import evaluate
+from npu_compile.phs.formats import FORMATS
 from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder, Operation
 
 WORDS = ("i8", "i16", "i32", "i64")
@@ -145,25 +146,30 @@ def _narrowed(bits: Bits) -> tuple[Bits, str]:
 
 
 def as_product_with_ones(nest: Nest[Tensor]) -> Nest[Tensor] | None:
-    """A sum of widened values, as in average pooling, is a contraction with weights of one."""
+    """A sum of floats or of widened integers, as in pooling, is a contraction with weights of 1."""
     kernel, (accumulator, *others) = nest.kernel, nest.accumulators
     if others or accumulator is None or len(nest.streamed) != 1 or len(nest.inputs) != 2:
         return None
-    terms = set(operands_of(kernel, kernel.results[0], "arith.addi")) - {accumulator}
-    if len(kernel.operations) != 2 or [operands_of(kernel, n, "arith.extsi") for n in terms] != [
-        tuple(nest.streamed)
-    ]:
+    if not kernel.operations:
         return None
     narrow, wide = kernel.nodes[nest.streamed[0]].type, kernel.nodes[accumulator].type
-    if narrow not in WORDS or accumulator not in kernel.cone(kernel.results):
+    if narrow in FORMATS:
+        widen, times, plus, one = "arith.extf", "arith.mulf", "arith.addf", FORMATS[narrow].one
+    else:
+        widen, times, plus, one = "arith.extsi", "arith.muli", "arith.addi", 1
+    *widening, total = kernel.operations
+    widens = [(op.name, op.operands) for op in widening] == [(widen, tuple(nest.streamed))]
+    if not ((widens and narrow in WORDS) or (narrow in FORMATS and (widens or not widening))):
+        return None
+    if total.name != plus or total.operands.count(accumulator) != 1:
         return None
     builder = KernelBuilder()
     inputs = [builder.add(kind) for kind in (*kernel.inputs, Input(narrow))]
-    factors = (
-        builder.add(Operation("arith.extsi", (n,), wide)) for n in (nest.streamed[0], inputs[-1])
-    )
-    product = builder.add(Operation("arith.muli", tuple(factors), wide))
-    total = builder.add(Operation("arith.addi", (accumulator, product), wide))
+    factors = [nest.streamed[0], inputs[-1]]
+    if widens:
+        factors = [builder.add(Operation(widen, (n,), wide)) for n in factors]
+    product = builder.add(Operation(times, tuple(factors), wide))
+    result = builder.add(replace(total, operands=(accumulator, product)))
     shape = [bound if loop in nest.reduced else 1 for loop, bound in enumerate(nest.bounds)]
-    ones = Operand[Tensor](*laid_out(np.ones(shape, bits_dtype(narrow)), narrow))
-    return replace(nest, inputs=(*nest.inputs, ones), kernel=builder.finish([total]))
+    ones = Operand[Tensor](*laid_out(np.full(shape, one, bits_dtype(narrow)), narrow))
+    return replace(nest, inputs=(*nest.inputs, ones), kernel=builder.finish([result]))

@@ -7,7 +7,8 @@ from typing import Self
 
 from npu_compile.phs.bits import ones, signed_width
 from npu_compile.phs.kernel import Constant, Input, KernelBuilder, Operation
-from npu_compile.phs.operations import spelled
+
+EQUAL, LESS, GREATER = "0 : i64", "2 : i64", "4 : i64"  # predicates of arith.cmpi
 
 
 class Builder(KernelBuilder):
@@ -105,13 +106,13 @@ class Fixed:
         return a if a.low >= b.high else a._monotone("arith.maxsi", b, max)
 
     def equals(self, other: "Number") -> "Fixed":
-        return self._compared("eq", other)
+        return self._compared(EQUAL, other)
 
     def __lt__(self, other: "Number") -> "Fixed":
-        return self._compared("slt", other)
+        return self._compared(LESS, other)
 
     def __gt__(self, other: "Number") -> "Fixed":
-        return self._compared("sgt", other)
+        return self._compared(GREATER, other)
 
     def __and__(self, flag: "Fixed") -> "Fixed":
         return self._made("arith.andi", flag, 0, 1)
@@ -175,7 +176,8 @@ class Fixed:
     def _compared(self, predicate: str, other: "Number") -> "Fixed":
         a, b = self._aligned(other)
         width = max(a.width, b.width)
-        test = spelled(f"arith.cmpi {predicate}", (a.typed(width), b.typed(width)), "i1")
+        operands = a.typed(width), b.typed(width)
+        test = Operation("arith.cmpi", operands, "i1", (("predicate", predicate),))
         return Fixed.unsigned(self.builder, self.builder.add(test), 1)
 
 

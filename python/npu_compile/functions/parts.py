@@ -1,24 +1,19 @@
 """Takes a float's bits apart into fixed-point numbers, and puts a result together."""
 
 from npu_compile.functions.fixed import Fixed, Number
-
-# The bits of the exponent, and of the significand with its leading one.
-FORMATS = {"f16": (5, 11), "bf16": (8, 8), "f32": (8, 24), "f64": (11, 53)}
+from npu_compile.phs.formats import Format
 
 
 class Parts:
     """A finite float is `significand * 2**exponent`, with a significand below 2."""
 
-    def __init__(self, bits: Fixed, element: str) -> None:
-        exponent_bits, self.precision = FORMATS[element]
-        stored = self.precision - 1
-        self.width = exponent_bits + self.precision
-        self.bias = (1 << exponent_bits - 1) - 1
-        self.one, self.infinity = self.bias << stored, 2 * self.bias + 1 << stored
-        self.nan = self.infinity | 1 << stored - 1
+    def __init__(self, bits: Fixed, form: Format) -> None:
+        self.width, self.precision, self.bias = form.width, form.precision, form.bias
+        self.one, self.infinity, self.nan = form.one, form.infinity, form.nan
+        stored = form.fraction
         self.bits, self.size = bits, bits.field(0, self.width - 1)
         self.negative = bits.field(self.width - 1, 1)
-        biased = bits.field(stored, exponent_bits)
+        biased = bits.field(stored, form.exponent)
         subnormal = biased.equals(0)
         self.is_zero, self.is_nan = self.size.equals(0), self.size > self.infinity
         self.is_infinite = self.size.equals(self.infinity)

@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
-import ml_dtypes
 import numpy as np
 
 from npu_compile.functions.fixed import Builder, Fixed
-from npu_compile.functions.parts import FORMATS, Parts, normalised
+from npu_compile.functions.parts import Parts, normalised
+from npu_compile.phs import ieee
+from npu_compile.phs.formats import FORMATS
 from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder, Operation
 from npu_compile.phs.operations import bit_width
 
@@ -17,7 +18,6 @@ POWERS = ("math.powf", "math.fpowi")
 EXPONENTS = (*range(-8, 9), -0.5, 0.5)
 IN_FLOATS = range(-2, 5)  # beyond these, a rounding for each product would add up to over 3 ULP
 
-_DTYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
 Factor = TypeVar("Factor")
 
 
@@ -25,7 +25,7 @@ def small_exponent(constant: Constant) -> float | None:
     width = bit_width(constant.type)
     value: float = constant.bits - (constant.bits >> width - 1 << width)
     if constant.type in FORMATS:
-        value = float(np.array(constant.bits, f"u{width // 8}").view(_DTYPES[constant.type]))
+        value = float(ieee.decode(np.array([constant.bits], np.uint64), FORMATS[constant.type])[0])
     return value if value in EXPONENTS else None
 
 
@@ -48,15 +48,16 @@ def with_powers_expanded(kernel: Kernel) -> Kernel:
 @cache
 def power(element: str, exponent: float) -> Kernel:
     """`x ** exponent`, for one of `EXPONENTS`."""
-    builder = Builder()
+    builder, form = Builder(), FORMATS[element]
     x = builder.add(Input(element))
 
     def make(name: str, *operands: int) -> int:
         return builder.add(Operation(name, operands, element))
 
     def constant(value: float) -> int:
-        array = np.array(value, _DTYPES[element])
-        return builder.add(Constant(element, int(array.view(f"u{array.itemsize}"))))
+        with np.errstate(invalid="ignore"):
+            (bits,) = ieee.encode(np.array([value], float), form)
+        return builder.add(Constant(element, int(bits)))
 
     if exponent == 0:
         result = constant(1)
@@ -69,11 +70,11 @@ def power(element: str, exponent: float) -> Kernel:
         lowest = builder.add(Operation("arith.cmpf", (x, constant(-np.inf)), "i1", equal))
         result = make("arith.select", lowest, constant(np.inf**exponent), root)
     else:
-        width = bit_width(element)
+        width = form.width
         bits = Fixed.unsigned(
             builder, builder.add(Operation("arith.bitcast", (x,), f"i{width}")), width
         )
-        result = make("arith.bitcast", _wide(Parts(bits, element), int(exponent)).typed(width))
+        result = make("arith.bitcast", _wide(Parts(bits, form), int(exponent)).typed(width))
     return builder.finish([result])
 
 

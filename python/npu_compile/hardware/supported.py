@@ -10,6 +10,7 @@ from torch_mlir import ir
 from npu_compile.dialects.base import error_at, source_location, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.frontend.contraction import as_contraction, separate
+from npu_compile.frontend.float_forms import cheapest_form
 from npu_compile.frontend.fuse import fuse, fused_apart_from_epilogues
 from npu_compile.frontend.graph import Graph, Node
 from npu_compile.frontend.learned import with_learned_constants
@@ -97,7 +98,9 @@ def _engine_kernels(node: Node, unit: str) -> Iterator[tuple[str, Kernel]]:
         pieces = split_kernel(None, nest.kernel).pieces
         if nest.reduced and any(piece.on_core for piece in pieces):
             return
-        yield from (("vector", piece.kernel) for piece in pieces if not piece.on_core)
+        yield from (
+            ("vector", cheapest_form(piece.kernel)) for piece in pieces if not piece.on_core
+        )
         parts = separate(nest)
         if parts and parts.combine.operations and reduction_identity(parts.reduce) is not None:
             yield "vector", parts.reduce  # it gathers the lanes' partial results

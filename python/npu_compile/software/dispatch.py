@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import combinations
-from math import prod
 from typing import ClassVar
 
 from torch_mlir import ir
@@ -17,8 +16,7 @@ from npu_compile.frontend.fuse import fuse
 from npu_compile.frontend.graph import Graph, Node
 from npu_compile.frontend.nest import Nest, Operand
 from npu_compile.frontend.tables import Tensor
-from npu_compile.frontend.units import Intent, intents
-from npu_compile.frontend.weights import as_product_with_ones
+from npu_compile.frontend.units import Intent, intents, work_for_the_core
 from npu_compile.frontend.write_nest import (
     with_copied_outputs,
     with_fresh_outputs,
@@ -27,6 +25,7 @@ from npu_compile.frontend.write_nest import (
 from npu_compile.software.aliases import is_buffer
 from npu_compile.software.pieces import Placement, write_pieces, write_placed
 from npu_compile.software.settings import matrix_settings, vector_settings
+from npu_compile.software.sums import sum_on_the_array
 from npu_compile.software.views import memories_of
 
 # What a job costs before its first result, in operations of the core.
@@ -68,7 +67,9 @@ class Dispatch(Pass):
         if len(node.op.results):
             nest = with_fresh_outputs(nest) if node.is_pure else with_copied_outputs(nest)
         fused = tuple(dict.fromkeys(marks.text(op, marks.NAME) or "" for op in node.fused))
-        if (product := self._sum_on_the_array(node, nest)) is not None:
+        pinned = marks.text(node.op, marks.UNIT)
+        may_move = pinned == "matrix" or not (pinned or intent.unit == "matrix")
+        if may_move and (product := sum_on_the_array(nest, self.npu, node.name, bool(pinned))):
             return write_placed(*product, node.name, fused)
         placement = self._one_job(node, intent)
         if placement:
@@ -78,34 +79,12 @@ class Dispatch(Pass):
         if _reads_what_it_writes(nest):
             reason = "it reads and writes the same memory out of step"
             return write_placed(nest, Placement("core", reason), node.name, fused)
-        if marks.text(node.op, marks.UNIT) in ("matrix", "dma"):
+        if pinned in ("matrix", "dma"):
             message = (
                 f"the schedule gives '{node.name}' to the {intent.unit} unit, which cannot run it"
             )
             raise error_at(node.op, message, "choose another unit, or leave the choice out")
         return write_pieces(nest, self.npu.vector, node.name, fused, self.strict)
-
-    def _sum_on_the_array(
-        self, node: Node, nest: Nest[Tensor]
-    ) -> tuple[Nest[Tensor], Placement] | None:
-        """Where one row of the matrix engine adds more in a cycle than all the lanes do."""
-        matrix, vector = self.npu.matrix, self.npu.vector
-        pinned = marks.text(node.op, marks.UNIT)
-        if matrix is None or pinned not in (None, "matrix"):
-            return None
-        _, columns, depth = matrix.shape
-        terms = prod(nest.bounds[loop] for loop in nest.reduced)
-        large = terms >= 2 * depth and nest.size >= max(terms * columns, JOB_OVERHEAD)
-        faster = large and not (vector and columns * depth < 2 * vector.lanes)
-        if not (faster or pinned):
-            return None
-        product = as_product_with_ones(nest)
-        parts = as_contraction(product) if product else None
-        if product is None or parts is None:
-            return None
-        settings = matrix_settings(matrix, parts, product.accumulators[0] or 0)
-        reason = "it is a sum, and so a product with ones"
-        return (product, Placement("matrix", reason, settings)) if settings else None
 
     def _one_job(self, node: Node, intent: Intent) -> Placement | None:
         nest = with_index_tables(node.nest)
@@ -128,7 +107,7 @@ class Dispatch(Pass):
 
 
 def _worth_a_job(nest: Nest[Tensor]) -> bool:
-    return nest.size * (len(nest.kernel.operations) + len(nest.inputs)) > JOB_OVERHEAD
+    return work_for_the_core(nest) * (len(nest.kernel.operations) + len(nest.inputs)) > JOB_OVERHEAD
 
 
 def _reads_what_it_writes(nest: Nest[Tensor]) -> bool:

@@ -119,17 +119,27 @@ def _write_elementwise(
 def _write_reduction(
     nest: Nest[Tensor], engine: VectorEngine | None, name: str, strict: bool
 ) -> list[ir.Value]:
-    """Computes what the accumulators are fed for every iteration first, and reduces that."""
-    kernel, fed = nest.kernel, fed_to_accumulators(nest)
-    computed = [number for number in fed if number >= len(nest.inputs)]
-    inputs = list(range(len(nest.inputs)))
-    tail = cut(kernel, inputs + computed, kernel.results)
+    computed, tail = _terms_and_tail(nest)
     if not computed or vector_settings(engine, tail) is None:
         reason = "the part of its body that updates the accumulators does not fit one job"
         if strict:
             remedy = "add this operation to --ops and make the NPU again, or leave out --strict"
             raise CompileError(f"'{name}' cannot run on this NPU: {reason}", _here(), remedy)
         return write_placed(nest, Placement("core", reason), name)
+    rest = with_terms_stored(nest, engine, name)
+    settings = vector_settings(engine, rest.kernel)
+    return write_placed(rest, Placement("vector", SEVERAL_JOBS, settings), name)
+
+
+def _terms_and_tail(nest: Nest[Tensor]) -> tuple[list[int], Kernel]:
+    """The operations that feed the accumulators, and the body with those as further inputs."""
+    computed = [number for number in fed_to_accumulators(nest) if number >= len(nest.inputs)]
+    return computed, cut(nest.kernel, [*range(len(nest.inputs)), *computed], nest.kernel.results)
+
+
+def with_terms_stored(nest: Nest[Tensor], engine: VectorEngine | None, name: str) -> Nest[Tensor]:
+    """Writes jobs for what a reduction's accumulators are fed, and returns what reduces that."""
+    kernel, (computed, tail) = nest.kernel, _terms_and_tail(nest)
     outputs = tuple(_temporary(nest, kernel.nodes[number].type) for number in computed)
     head = Nest(
         nest.bounds,
@@ -137,14 +147,12 @@ def _write_reduction(
         nest.inputs,
         outputs,
         (None,) * len(outputs),
-        cut(kernel, inputs, computed),
+        cut(kernel, range(len(nest.inputs)), computed),
     ).simplified()
     values = _write_elementwise(head, *_split(engine, head.kernel), engine, name)
     if values:
         outputs = tuple(replace(o, source=v) for o, v in zip(outputs, values, strict=True))
-    rest = replace(nest, inputs=(*nest.inputs, *outputs), kernel=tail).simplified()
-    settings = vector_settings(engine, rest.kernel)
-    return write_placed(rest, Placement("vector", SEVERAL_JOBS, settings), name)
+    return replace(nest, inputs=(*nest.inputs, *outputs), kernel=tail).simplified()
 
 
 def _temporary(nest: Nest[Tensor], element: str) -> Operand[Tensor]:

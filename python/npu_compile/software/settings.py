@@ -8,13 +8,13 @@ from torch_mlir import ir
 from npu_compile.description import MatrixEngine, VectorEngine
 from npu_compile.dialects.base import element_bytes, i64
 from npu_compile.frontend.contraction import Separated, cut
+from npu_compile.frontend.float_forms import cheapest_form
 from npu_compile.frontend.learned import with_learned_constants
 from npu_compile.phs.datapath import Argument, Datapath, Feed, Literal, Mapping
 from npu_compile.phs.kernel import Kernel, Operation
 from npu_compile.phs.mapping import map_kernel
+from npu_compile.phs.operations import scalar_of
 from npu_compile.phs.queries import reduction_identity
-
-COMMUTATIVE = ("addi", "muli", "andi", "ori", "xori", "minsi", "maxsi", "minui", "maxui")
 
 
 @dataclass(frozen=True)
@@ -91,10 +91,10 @@ def matrix_settings(engine: MatrixEngine, parts: Separated, accumulator: int) ->
     if combine is None or reduce is None or set(combine.streams) != {Argument(0), Argument(1)}:
         return None
     in_order = reduce.streams == (Argument(0), Argument(1))
-    commutes = reduction_identity(parts.reduce) is not None
+    commutes = reduction_identity(parts.reduce) is not None or _is_symmetric(parts.reduce)
     if not (in_order or (commutes and reduce.streams == (Argument(1), Argument(0)))):
         return None
-    if (engine.reorders and not commutes) or _bytes(parts.reduce, 0) > engine.result.bytes:
+    if _bytes(parts.reduce, 0) > engine.result.bytes:
         return None
     bits = _joined(engine.combine.switch_words(combine))
     bits |= _joined(engine.reduce.switch_words(reduce)) << engine.combine.switch_bits
@@ -113,9 +113,9 @@ def matrix_settings(engine: MatrixEngine, parts: Separated, accumulator: int) ->
 
 def forms_of(kernel: Kernel, datapath: Datapath) -> list[Kernel]:
     """The NPU may have been made from a model, and so hold such constants in registers."""
-    return list(
-        dict.fromkeys([with_learned_constants(kernel)] * bool(datapath.registers) + [kernel])
-    )
+    forms = [cheapest_form(kernel), kernel]
+    learned = [with_learned_constants(form) for form in forms if datapath.registers]
+    return list(dict.fromkeys(learned + forms))
 
 
 def _mapped(datapath: Datapath, kernel: Kernel) -> Mapping | None:
@@ -130,7 +130,7 @@ def _is_symmetric(kernel: Kernel) -> bool:
             key: object = (number, node) if number < len(kernel.inputs) else node
             if isinstance(node, Operation):
                 operands = [numbers[operand] for operand in node.operands]
-                commutes = node.name.removeprefix("arith.") in COMMUTATIVE
+                commutes = (scalar := scalar_of(node, kernel)) and scalar.commutative
                 key = replace(node, operands=tuple(sorted(operands) if commutes else operands))
             numbers.append(forms.setdefault(key, len(forms)))
         return numbers[kernel.results[0]]

@@ -10,10 +10,10 @@ from torch_mlir.dialects import arith, func, math, memref, scf, vector
 
 from npu_compile.dialects.base import defining_op, walk
 from npu_compile.functions.formulas import FORMULAS
-from npu_compile.functions.parts import FORMATS
 from npu_compile.functions.powers import EXPONENTS, POWERS, power, small_exponent
 from npu_compile.functions.recipes import recipe
 from npu_compile.phs.bodies import build_body, build_constant, build_operation, constant_of
+from npu_compile.phs.formats import FORMATS
 from npu_compile.phs.kernel import Constant, Operation
 
 Scalar = Callable[..., ir.Value]
@@ -64,7 +64,7 @@ def _replace_by_call(module: ir.Module, op: ir.Operation, title: str, body: Scal
 
 
 def _from_recipe(module: ir.Module, name: str, x: ir.Value) -> ir.Value:
-    made = recipe(name, str(x.type))
+    made = recipe(name, FORMATS[str(x.type)])
     nodes, (result, *indices) = made.kernel.nodes, made.kernel.results
     values = {0: arith.bitcast(ir.Type.parse(nodes[0].type), x)}
 

@@ -79,14 +79,16 @@ def sides(task: Task, swapped: bool) -> tuple[int, int]:
     return (b, a) if swapped else (a, b)
 
 
-def arrays(task: Task) -> list[Array]:
+def arrays(task: Task, npu: Npu) -> list[Array]:
     """Every way to lay the task's loops on its engine."""
     nest, settings = task.main.nest, task.main.settings
     parallel = [loop for loop in nest.parallel if nest.bounds[loop] > 1][::-1]
     if task.unit != "matrix":
         return [Array(columns=loop) for loop in parallel if task.unit == "vector"] or [Array()]
     summed = [loop for loop in sorted(nest.reduced, reverse=True) if nest.bounds[loop] > 1]
-    depths: list[int | None] = [*(summed if may_reorder(task) else summed[:1])]
+    if not may_reorder(task):  # a tree along K keeps the order only with one element at a time
+        summed = [] if npu.matrix and npu.matrix.reorders else summed[:1]
+    depths: list[int | None] = [*summed]
     found = []
     for swapped in (False, True) if settings and settings.symmetric else (False,):
         a, b = (nest.inputs[number].access.strides for number in sides(task, swapped))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from npu_compile.description import Npu
 from npu_compile.software.plan.jobs import AXES, Array, arrays, may_reorder
 from npu_compile.software.plan.layout import Homes, Layout
 from npu_compile.software.plan.memory import can_be_padded
@@ -13,14 +14,14 @@ from npu_compile.software.plan.tasks import Buffer, Task, Use
 from npu_compile.software.schedule import Choices, OperandChoices, Schedule
 
 
-def allowed_arrays(schedule: Schedule, task: Task) -> list[Array]:
+def allowed_arrays(schedule: Schedule, task: Task, npu: Npu) -> list[Array]:
     asked = schedule.of(task.name)
-    found = [array for array in arrays(task) if asked.swap in (None, array.swapped)]
+    found = [array for array in arrays(task, npu) if asked.swap in (None, array.swapped)]
     if asked.array is not None:
         loops = {axis: _loop(schedule, task, name) for axis, name in asked.array.items()}
         found = [a for a in found if all(a.loop(axis) == loops.get(axis) for axis in AXES)]
     if not found:
-        options = list(dict.fromkeys(str(_array_words(array)) for array in arrays(task)))
+        options = list(dict.fromkeys(str(_array_words(array)) for array in arrays(task, npu)))
         raise schedule.refusal(
             task.name,
             f"asks for loops on the array that the {task.unit} unit cannot unroll together",

@@ -148,7 +148,7 @@ class Planner:
         return fill_only_borders(tasks, self.npu.memory.bus_bits // 8)
 
     def _stage(self, task: Task) -> Stage:
-        options = allowed_arrays(self.schedule, task)
+        options = allowed_arrays(self.schedule, task, self.npu)
         if len(options) > 1:
             options.sort(key=lambda array: array_cycles(task, array, self.npu))
         return Stage((task,), (options[0],))

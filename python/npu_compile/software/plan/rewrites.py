@@ -27,7 +27,7 @@ JOB_CYCLES = 40  # what one more job costs that depends on the one before
 
 
 def fastest(task: Task, npu: Npu) -> float:
-    return min(array_cycles(task, array, npu) for array in arrays(task)) + JOB_CYCLES
+    return min(array_cycles(task, array, npu) for array in arrays(task, npu)) + JOB_CYCLES
 
 
 def on_a_diagonal(task: Task, npu: Npu) -> Task:
