@@ -34,3 +34,12 @@ float npu_math_round_to_odd(double x) {
   }
   return near.value;
 }
+
+// The same for a sum, as a double.
+double npu_math_sum_to_odd(double a, double b) {
+  union { double value; uint64_t bits; } sum = {a + b};
+  double part = sum.value - a;
+  double error = (a - (sum.value - part)) + (b - part);
+  if (error < 0 || error > 0) sum.bits = (sum.bits - ((error > 0) != (sum.value > 0))) | 1;
+  return sum.value;
+}

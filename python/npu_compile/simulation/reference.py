@@ -82,10 +82,7 @@ class Reference:
         """`most_steps` bounds each loop whose length depends on the data."""
 
         def attempt(probe: Probe, only: Site | None = None) -> list[Array]:
-            for row, site in zip(self.table, self.sites, strict=True):
-                row[:] = (0, *(probe if only in (None, site) else _PROBES[0])(site.bits))
-                if site.kind == "loop":
-                    row[Column.VALUE] = min(most_steps or 2**62, 2**62)
+            self._arm(probe, only, most_steps)
             return self._execute(inputs)
 
         def varying(probes: Sequence[Probe], only: Site | None = None) -> list[Array]:
@@ -103,6 +100,17 @@ class Reference:
         suspects += [site for site in self.sites if site.kind == "unwritten"]
         guilty = (s for s in suspects if any(mask.any() for mask in varying(_PROBES[1:3], s)))
         return Expected(outputs, varying(_PROBES[1:]), next(guilty, suspects[0]))
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        """One run, in which whatever is undefined is noise."""
+        self._arm(_PROBES[1], None, None)
+        return self._execute(inputs)
+
+    def _arm(self, probe: Probe, only: Site | None, most_steps: int | None) -> None:
+        for row, site in zip(self.table, self.sites, strict=True):
+            row[:] = (0, *(probe if only in (None, site) else _PROBES[0])(site.bits))
+            if site.kind == "loop":
+                row[Column.VALUE] = min(most_steps or 2**62, 2**62)
 
     def _execute(self, inputs: Sequence[Array]) -> list[Array]:
         ports = self.signature.ports

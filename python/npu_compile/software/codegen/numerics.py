@@ -8,6 +8,7 @@ from torch_mlir.dialects import arith, func, llvm, math
 from npu_compile.dialects.base import walk
 from npu_compile.dialects.inexact import INEXACT
 from npu_compile.dialects.passes import run_upstream
+from npu_compile.phs.formats import FORMATS
 from npu_compile.software.codegen.functions import define_functions, element_of, on_each_element
 
 # Under this prefix, lib/runtime/core/math.c offers the same code to both sides. LLVM does not know
@@ -16,7 +17,7 @@ LIBRARY_PREFIX = "npu_math_"
 
 _ARITHMETIC = tuple(
     f"arith.{name}"
-    for name in ["addf", "subf", "mulf", "divf", "remf", "negf", "cmpf", "maximumf", "minimumf"]
+    for name in ["addf", "subf", "mulf", "divf", "remf", "cmpf", "maximumf", "minimumf"]
 )
 _CONVERSIONS = ("arith.extf", "arith.truncf", "arith.sitofp", "arith.uitofp")
 
@@ -31,6 +32,14 @@ def fix_numerics(module: ir.Module) -> None:
     define_functions(module)
     for op in walk(module, "arith.maxnumf", "arith.minnumf"):
         _order_zeros(op)
+    for op in walk(module, "math.isinf", "math.isnormal"):
+        _classify(op)
+    for op in walk(module, "arith.convertf"):
+        _convert_through_f32(op)
+    for op in walk(module, "arith.negf", "math.absf", "math.copysign"):
+        _set_bf16_sign(op)
+    for op in walk(module, "math.fma"):
+        _fuse_bf16(module, op)
     for op in walk(module):
         _widen(op)
     for op in walk(module, *INEXACT):
@@ -76,6 +85,56 @@ def _order_zeros(op: ir.Operation) -> None:
                 arith.cmpf(arith.CmpFPredicate.UNO, suspect, suspect), other, chosen
             )
     _replace(op, chosen)
+
+
+def _classify(op: ir.Operation) -> None:
+    """Upstream lowers neither test, and a subnormal would be normal once widened."""
+    kind = op.operands[0].type
+    form = FORMATS.get(str(element_of(kind)))
+    if form is None:
+        return
+
+    def compare(predicate: arith.CmpFPredicate, limit: float) -> ir.Value:
+        return arith.cmpf(predicate, size, _constant(kind, limit))
+
+    with op.location, ir.InsertionPoint(op):
+        size, tests = math.absf(op.operands[0]), arith.CmpFPredicate
+        if op.name == "math.isinf":
+            _replace(op, compare(tests.OEQ, float("inf")))
+        else:
+            least = compare(tests.OGE, 2.0 ** (1 - form.bias))
+            _replace(op, arith.andi(least, compare(tests.OLT, float("inf"))))
+
+
+def _convert_through_f32(op: ir.Operation) -> None:
+    """Between f16 and bf16, both of which it holds exactly."""
+    with op.location, ir.InsertionPoint(op):
+        single = arith.extf(_with_element(op.result.type, ir.F32Type.get()), op.operands[0])
+        _replace(op, arith.truncf(op.result.type, llvm.freeze(single)))  # or it is folded back
+
+
+def _set_bf16_sign(op: ir.Operation) -> None:
+    """On the bits: widening would lose those of a NaN."""
+    kind = op.result.type
+    if not isinstance(element_of(kind), ir.BF16Type):
+        return
+    bits = _with_element(kind, ir.IntegerType.get_signless(16))
+    with op.location, ir.InsertionPoint(op):
+        a, *other = (arith.bitcast(bits, value) for value in op.operands)
+        flips = _constant(bits, -0x8000)
+        if op.name != "arith.negf":
+            flips = arith.andi(arith.xori(a, other[0]) if other else a, flips)
+        _replace(op, arith.bitcast(kind, arith.xori(a, flips)))
+
+
+def _fuse_bf16(module: ir.Module, op: ir.Operation) -> None:
+    """A double holds the product exactly, but not always the sum."""
+    kind, double = op.result.type, ir.F64Type.get()
+    if isinstance(element_of(kind), ir.BF16Type):
+        with op.location, ir.InsertionPoint(op):
+            a, b, c = (arith.extf(_with_element(kind, double), value) for value in op.operands)
+            odd = _call(module, "sum_to_odd", [arith.mulf(a, b), c], double)
+            _replace(op, arith.truncf(kind, odd))
 
 
 def _split_sincos(op: ir.Operation) -> None:
@@ -125,9 +184,24 @@ def _round_bf16_once(module: ir.Module, op: ir.Operation) -> None:
         elif isinstance(result, ir.BF16Type) and source != single:
             if source != double:
                 kind = _with_element(value.type, double)
-                value = ir.Operation.create(op.name, [kind], [value]).result
+                parts = [ir.Operation.create(op.name, [kind], [p]).result for p in _parts(value)]
+                value = _call(module, "sum_to_odd", parts, double) if parts[1:] else parts[0]
             odd = _call(module, "round_to_odd", [value], single)
             _replace(op, arith.truncf(op.result.type, odd))
+
+
+def _parts(value: ir.Value) -> list[ir.Value]:
+    """Terms of `value` that a double holds exactly, if it has at most 64 bits."""
+    if element_of(value.type).width <= 53:
+        return [value]
+    return [arith.andi(value, _constant(value.type, mask)) for mask in (~0xFFF, 0xFFF)]
+
+
+def _constant(kind: ir.Type, number: float) -> ir.Value:
+    scalar = ir.IntegerAttr if isinstance(element_of(kind), ir.IntegerType) else ir.FloatAttr
+    value = scalar.get(element_of(kind), number)
+    is_vector = isinstance(kind, ir.VectorType)
+    return arith.constant(kind, ir.DenseElementsAttr.get_splat(kind, value) if is_vector else value)
 
 
 def _call(module: ir.Module, name: str, operands: Sequence[ir.Value], result: ir.Type) -> ir.Value:
