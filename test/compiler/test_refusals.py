@@ -166,8 +166,8 @@ REASONS = {
     "this NPU has no unit for arith.divui on i32": generic(
         "i; i -> i", [(64,)] * 2, (64,), "%y0 = arith.divui %a, %b : i32"
     ),
-    "no PE can do arith.addf": generic(
-        "i; i -> i", [(64,)] * 2, (64,), "%y0 = arith.addf %a, %b : f32", "f32"
+    "no PE can do arith.remf": generic(
+        "i; i -> i", [(64,)] * 2, (64,), "%y0 = arith.remf %a, %b : f32", "f32"
     ),
     "streams carry elements of up to 8 bytes, not complex<f64>": generic(
         "i -> i", [(64,)], (64,), "%y0 = complex.neg %a : complex<f64>", "complex<f64>"
@@ -210,7 +210,7 @@ def test_an_ops_file_counts_as_written_and_warns_of_what_no_pe_can_do(compiler, 
     ops = f.returning(*(f.named("add", [each, each], each) for each in (x, real)))
     made = make_npu(tmp_path, [ops], {})
     (warning,) = caplog.messages
-    assert re.search(r"will not support the operation at .*ops0.mlir:3:.*arith.addf", warning)
+    assert re.search(r"will not support the operation at .*ops0.mlir:3:.*arith.remf", warning)
     assert compiler(ADD, made).units == {"vector"}
 
 
