@@ -91,6 +91,8 @@ def _lifetime(op: ir.Operation, entry: ir.Operation, spans: Spans) -> Block:
     times: list[int] = []
     for use in uses:
         user = use.owner.operation
+        if user.name.startswith("stream.strided"):  # its generic is what touches the buffer
+            user = next(iter(user.result.uses)).owner.operation
         if entry in _ancestors(user) and not (only_passes_on(use) and not len(user.regions)):
             times += spans[next(a for a in [user, *_ancestors(user)] if a.parent in around)]
     return Block(size, min(times or spans[op]), max(times or spans[op]))

@@ -1,7 +1,9 @@
 """The code that compiled programs call: built on first need, and cached."""
 
 import platform
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from npu_compile.toolchain.cache import cached, keep_only
 from npu_compile.toolchain.process import together
 
 CORE = LIB / "runtime" / "core"
+SNITCH_RUNTIME = LIB / "runtime" / "snitch"
 TEST_BENCH_FLAGS = (f"-I{CORE}", f"-DTEST_BENCH={SIMULATOR:#x}")
 OUR_PREFIXES = ("npu_", "snrt_")  # of the functions in lib/runtime
 
@@ -22,81 +25,130 @@ _MUSL_FILES = """
     atan2 atan2f atanh atanhf erf erff exp2f_data exp_data expm1 expm1f pow pow_data powf powf_data
     sinh sinhf
 """
-_ZIG_CPU = ("-mcpu", "generic_rv32+m+c")
 
 
-def basics() -> Path:
+@dataclass(frozen=True)
+class Processor:
+    machine: str
+    clang: tuple[str, ...]  # its flags
+    zig: tuple[str, ...]
+    lacks_divider: bool = False  # it has an FPU, but one that neither divides nor takes roots
+
+
+IBEX = Processor("riscv32", zig.RISCV, ("-mcpu", "generic_rv32+m+c"))
+SNITCH = Processor(
+    "riscv32",
+    ("--target=riscv32-unknown-unknown-elf", "-march=rv32imafd", "-mabi=ilp32d"),
+    ("-mcpu", "generic_rv32+m+a+f+d"),
+    lacks_divider=True,
+)
+
+
+def basics(core: Processor = IBEX) -> Path:
     """A folder with start.o, and basics.o: memcpy and its kin."""
 
     def build(folder: Path) -> None:
-        zig.clang("-c", *TEST_BENCH_FLAGS, CORE / "start.S", CORE / "basics.c", cwd=folder)
+        sources = (CORE / "start.S", CORE / "basics.c")
+        zig.clang("-c", *TEST_BENCH_FLAGS, *sources, cwd=folder, target=core.clang)
 
-    return cached("basics", _key(), build, "building the start-up code")
+    return cached("basics", _key(core), build, "building the start-up code")
 
 
-def support_for(program: Path) -> list[Path]:
+def support_for(program: Path, core: Processor = IBEX) -> list[Path]:
     """The objects that `program` needs. Most integer programs need no builtins."""
-    objects = [basics() / "basics.o"]
+    objects = [basics(core) / "basics.o"]
     missing = elf.undefined(program) - elf.symbols(objects[0]).keys()
     missing = {name for name in missing if "." not in name}  # dotted names are the model's data
     if any(name.startswith("npu_math_") for name in missing):
-        objects += together(_builtins, _libm)
-    elif any(not name.startswith(OUR_PREFIXES) for name in missing):
-        objects.append(_builtins())
+        objects += together(partial(_builtins, core), partial(_libm, core))
+    elif any(core.lacks_divider or not name.startswith(OUR_PREFIXES) for name in missing):
+        objects.append(_builtins(core))
     return objects
 
 
 def host_library() -> Path:
     """The same libm, and the compiler's builtins, as a shared library for this machine."""
+    machine = platform.machine()
+    flags = (f"--target={machine}-linux-musl", "-fPIC")
+    host = Processor(machine, flags, ("-mcpu", "baseline", "-fPIC"))
 
     def build(folder: Path) -> None:
-        target = f"{platform.machine()}-linux-musl"
-        flags = ("-target", target, "-mcpu", "baseline", "-fPIC")
         together(
-            partial(_build_zig_builtins, folder, flags),
-            partial(_build_libm, folder, flags, (f"--target={target}", "-fPIC")),
+            partial(_compile_zig, host, "compiler_rt", "linux-musl", folder),
+            partial(_build_libm, host, folder),
         )
-        zig.clang("-c", CORE / "bf16.c", cwd=folder, target=(f"--target={target}", "-fPIC"))
-        _merge(folder, "all.o", ["bf16.o", "libm.o", "zig_builtins.o"])
+        own = _compile_c(host, [CORE / "bf16.c"], folder)
+        _merge(folder, "all.o", [*own, "libm.o", "zig_compiler_rt.o"])
         zig.link("-shared", "-Bsymbolic", "-znoexecstack", "all.o", "-o", "host.so", cwd=folder)
         keep_only(folder, "host.so")
 
-    key = [*_key(), platform.machine()]
-    return cached("host-libm", key, build, "building the math library for the host") / "host.so"
+    built = cached("host-libm", _key(host), build, "building the math library for the host")
+    return built / "host.so"
 
 
-def _builtins() -> Path:
+def _builtins(core: Processor) -> Path:
     def build(folder: Path) -> None:
-        _build_zig_builtins(folder, ("-target", "riscv32-freestanding", *_ZIG_CPU))
-        musl = _musl(["fma", "scalbn"])
-        zig.clang("-c", "-Dfma=musl_fma", *_musl_flags("riscv32"), *musl, cwd=folder)
-        zig.clang("-c", CORE / "ieee.c", CORE / "divide.c", CORE / "bf16.c", cwd=folder)
-        ours = ["ieee.o", "divide.o", "bf16.o", *_objects(musl)]
-        _merge(folder, "builtins.o", [*ours, basics() / "basics.o", "zig_builtins.o"])
+        own = [CORE / "ieee.c", CORE / "divide.c", CORE / "bf16.c"]
+        own += [SNITCH_RUNTIME / "no_divider.c"] * core.lacks_divider
+        flags = ("-Dfma=musl_fma", *_musl_flags(core.machine))
+        objects: list[str | Path] = [
+            *_compile_c(core, own, folder),
+            *_compile_c(core, _musl(["fma", "scalbn"]), folder, *flags),
+            basics(core) / "basics.o",
+            _compile_zig(core, "compiler_rt", "freestanding", folder),
+        ]
+        _merge(folder, "builtins.o", objects)
         keep_only(folder, "builtins.o")
 
-    return cached("builtins", _key(), build, "building soft floats for the core") / "builtins.o"
+    return cached("builtins", _key(core), build, "building soft floats for the core") / "builtins.o"
 
 
-def _libm() -> Path:
+def _libm(core: Processor) -> Path:
     def build(folder: Path) -> None:
-        _build_libm(folder, ("-target", "riscv32-linux-musl", *_ZIG_CPU), zig.RISCV)
+        _build_libm(core, folder)
         keep_only(folder, "libm.o")
 
-    return cached("libm", _key(), build, "building the math library for the core") / "libm.o"
+    return cached("libm", _key(core), build, "building the math library for the core") / "libm.o"
 
 
-def _build_zig_builtins(folder: Path, flags: Sequence[str]) -> None:
-    zig.build_object(zig.sources() / "compiler_rt.zig", "zig_builtins.o", *flags, cwd=folder)
-
-
-def _build_libm(folder: Path, zig_flags: Sequence[str], target: Sequence[str]) -> None:
-    zig.build_object(zig.sources() / "c.zig", "zig_libc.o", "-lc", *zig_flags, cwd=folder)
-    machine = zig_flags[1].split("-")[0]
+def _build_libm(core: Processor, folder: Path) -> None:
     files = [CORE / "math.c", *_musl(_MUSL_FILES.split())]
-    zig.clang("-c", *_musl_flags(machine), *files, cwd=folder, target=target)
+    objects = _compile_c(core, files, folder, *_musl_flags(core.machine))
+    objects.append(_compile_zig(core, "c", "linux-musl", folder, "-lc"))
     wanted = [f"--undefined={n}" for n in elf.symbols(folder / "math.o") if n.startswith("npu_")]
-    _merge(folder, "libm.o", ["--gc-sections", *wanted, *_objects(files), "zig_libc.o"])
+    _merge(folder, "libm.o", ["--gc-sections", *wanted, *objects])
+
+
+def _compile_c(core: Processor, files: Sequence[Path], folder: Path, *flags: str) -> list[str]:
+    output = ("-S", "-emit-llvm") if core.lacks_divider else ("-c",)
+    zig.clang(*output, *flags, *files, cwd=folder, target=core.clang)
+    if core.lacks_divider:
+        _finish_without_divider(core, [folder / f"{file.stem}.ll" for file in files])
+    return [f"{file.stem}.o" for file in files]
+
+
+def _compile_zig(core: Processor, name: str, system: str, folder: Path, *flags: str) -> str:
+    output = f"zig_{name}.{'ll' if core.lacks_divider else 'o'}"
+    flags = (*flags, "-target", f"{core.machine}-{system}", *core.zig)
+    zig.build_object(zig.sources() / f"{name}.zig", output, *flags, cwd=folder)
+    if core.lacks_divider:
+        _finish_without_divider(core, [folder / output])
+    return f"zig_{name}.o"
+
+
+def _finish_without_divider(core: Processor, files: Sequence[Path]) -> None:
+    """Stock LLVM has no flag for that, so the instructions become calls in its optimised IR."""
+    for file in files:
+        text = file.read_text()
+        for kind, bits in (("float", 32), ("double", 64)):
+            divide, root = f"{kind} @npu_divide_{kind}", f"{kind} @npu_sqrt_{kind}"
+            division = rf"= fdiv (?:\w+ )*{kind} ([^\s,]+), ([^\s,]+)"
+            text, divides = re.subn(division, rf"= call {divide}({kind} \1, {kind} \2)", text)
+            text += f"declare {divide}({kind}, {kind})\n" * bool(divides)
+            text = text.replace(f"{kind} @llvm.sqrt.f{bits}", root)
+        file.write_text(text)
+    flags = ("-c", "-w", "-Xclang", "-disable-llvm-passes")
+    zig.clang(*flags, *files, cwd=files[0].parent, target=core.clang)
 
 
 def _musl(names: Sequence[str]) -> list[Path]:
@@ -109,16 +161,12 @@ def _musl_flags(machine: str) -> list[str]:
     return ["-w", "-std=c11", *(f"-I{zig.sources() / 'libc' / folder}" for folder in folders)]
 
 
-def _objects(files: Sequence[Path]) -> list[str]:
-    return [f"{file.stem}.o" for file in files]
-
-
 def _merge(folder: Path, output: str, inputs: Sequence[str | Path]) -> None:
     """Where two inputs define a symbol, the first wins."""
     zig.link("-r", "--unique", *inputs, "-o", output, cwd=folder)
     elf.weaken(folder / output)
 
 
-def _key() -> list[str | Path]:
-    recipes = [Path(__file__), Path(zig.__file__)]
-    return [zig.version(), hex(SIMULATOR), *recipes, *sorted(CORE.iterdir())]
+def _key(core: Processor) -> list[str | Path]:
+    recipes = [Path(__file__), Path(zig.__file__), *sorted(SNITCH_RUNTIME.iterdir())]
+    return [zig.version(), hex(SIMULATOR), repr(core), *recipes, *sorted(CORE.iterdir())]

@@ -42,10 +42,12 @@ def clang(*arguments: str | Path, cwd: Path, target: Sequence[str] = RISCV) -> N
 
 
 def build_object(source: Path, output: str, *flags: str, cwd: Path) -> None:
-    """Compiles one of Zig's own libraries."""
+    """Compiles one of Zig's own libraries, to LLVM IR if `output` ends in .ll."""
+    is_ir = output.endswith(".ll")
+    emit = ("-fno-emit-bin", f"-femit-llvm-ir={output}") if is_ir else (f"-femit-bin={output}",)
     _zig(
         "build-obj", source, *flags, "-OReleaseFast", "-fstrip", "-fno-builtin",
-        "-fno-compiler-rt", "-ffunction-sections", "-fdata-sections", f"-femit-bin={output}",
+        "-fno-compiler-rt", "-ffunction-sections", "-fdata-sections", *emit,
         "--cache-dir", "zig-cache", "--global-cache-dir", "zig-cache", cwd=cwd,
     )  # fmt: skip
 

@@ -8,18 +8,18 @@ from functools import partial
 from pathlib import Path
 
 from torch_mlir import ir
-from torch_mlir.dialects import llvm
 
 from npu_compile import memory_map
 from npu_compile.architecture import Memory
-from npu_compile.dialects.base import entry_function, error_at, walk
-from npu_compile.dialects.passes import run_passes, run_upstream
+from npu_compile.dialects.base import entry_function
+from npu_compile.dialects.passes import run_passes
 from npu_compile.errors import CompileError, in_units
 from npu_compile.software.allocate import ALIGNMENT
 from npu_compile.software.codegen import c_interface
+from npu_compile.software.codegen.llvm_text import llvm_text
 from npu_compile.software.codegen.lower import LowerToLlvm
 from npu_compile.software.codegen.symbols import Data, name_functions, name_scratchpad, take_data
-from npu_compile.software.footprint import MIB
+from npu_compile.software.footprint import MIB, more_memory
 from npu_compile.software.signature import Signature
 from npu_compile.toolchain import elf, libraries, zig
 from npu_compile.toolchain.cache import cached
@@ -49,11 +49,10 @@ def build_firmware(
     scratchpad = name_scratchpad(module, name)
     data = take_data(module, name)
     run_passes(module, [LowerToLlvm()])
-    _refuse_unknown_calls(module)
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         (work / "sw").mkdir()
-        (work / f"sw/{name}.ll").write_text(_llvm_text(module, data))
+        (work / f"sw/{name}.ll").write_text(llvm_text(module, data))
         (work / f"sw/{name}.h").write_text(c_interface.header(signature, addresses, device))
         (work / "main.c").write_text(c_interface.test_main(signature, addresses, device))
         (work / "checks.c").write_text(c_interface.checks(signature, device) if device else "")
@@ -71,30 +70,6 @@ def _scratchpad_addresses(module: ir.Module, signature: Signature, base: int) ->
         for name, attributes in marks
         if memory_map.SCRATCHPAD_OFFSET in attributes
     }
-
-
-def _refuse_unknown_calls(module: ir.Module) -> None:
-    functions = walk(module, "llvm.func")
-    missing = {f.attributes["sym_name"].value for f in functions if not len(f.regions[0].blocks)}
-    for call in walk(module, "llvm.call"):
-        name = call.attributes["callee"].value if "callee" in call.attributes else ""
-        if name in missing and not name.startswith(libraries.OUR_PREFIXES):
-            raise error_at(
-                call,
-                f"this needs the function '{name}', which has no body",
-                "firmware has no C library and no console: define it in the source, or do without",
-            )
-
-
-def _llvm_text(module: ir.Module, data: Sequence[Data]) -> str:
-    constants = {item.symbol for item in data if item.constant}
-    for op in walk(module, "llvm.mlir.global"):
-        if op.attributes["sym_name"].value in constants:
-            op.attributes["constant"] = ir.UnitAttr.get()
-    for op in walk(module, "llvm.func"):
-        op.attributes["no_unwind"] = ir.UnitAttr.get()
-    run_upstream(module, "strip-debuginfo", "canonicalize", "cse")
-    return str(llvm.translate_module_to_llvmir(module.operation))
 
 
 def _write_data(data: Sequence[Data], addresses: Mapping[str, int], work: Path) -> None:
@@ -167,5 +142,5 @@ def _check_size(executable: Path, memory: Memory) -> None:
         raise CompileError(
             f"with its code and stack the program needs {in_units(size)} of main memory,"
             f" but memory.mib is {memory.mib}",
-            remedy=f"raise it with --set memory.mib={size // MIB + 1}, or use smaller tensors",
+            remedy=more_memory(size),
         )

@@ -63,10 +63,11 @@ def _extent(buffer: ir.Value) -> Extent | None:
     if maker.name == "memref.get_global":
         return maker.attributes["name"].value, 0, buffer_bytes(buffer.type)
     if maker.name == "memref.view" and buffer.type.has_static_shape:
-        whole, shift = map(defining_op, maker.operands)
-        if whole and shift and (whole.name, shift.name) == ("memref.get_global", "arith.constant"):
-            start = shift.attributes["value"].value
-            return whole.attributes["name"].value, start, start + buffer_bytes(buffer.type)
+        whole, shift = _extent(maker.operands[0]), defining_op(maker.operands[1])
+        is_part = (inner := defining_op(maker.operands[0])) is not None and inner.name in _VIEWS
+        if whole and not is_part and shift and shift.name == "arith.constant":
+            start = whole[1] + shift.attributes["value"].value
+            return whole[0], start, start + buffer_bytes(buffer.type)
     return None
 
 

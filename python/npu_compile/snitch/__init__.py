@@ -1,0 +1,1 @@
+"""The Snitch back end: from the `stream` dialect to stream registers and frep loops."""

@@ -1,0 +1,103 @@
+"""The pass that decides which generics stream, and says why the others cannot."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.inexact import let_math_fold
+from npu_compile.dialects.passes import Pass
+from npu_compile.dialects.snitch import MOST_ITERATIONS
+from npu_compile.frontend.nest import Nest, Operand
+from npu_compile.frontend.normalise import linalg_operations
+from npu_compile.frontend.read_nest import UnreadableError, has_static_shapes, is_shaped, read_nest
+from npu_compile.frontend.tables import Index, Tensor
+from npu_compile.phs.kernel import Kernel
+from npu_compile.snitch.instructions import select_instructions
+from npu_compile.snitch.jobs import Job, in_order
+from npu_compile.snitch.overlap import is_out_of_step
+from npu_compile.snitch.scratchpad import check_fits
+from npu_compile.snitch.search import fits_registers
+from npu_compile.snitch.split import can_split
+from npu_compile.software.plan.read_tasks import as_generics
+from npu_compile.software.views import in_memory
+
+UNIT = "vector"  # the reports' word for what takes one step of a stream at a time
+
+
+@dataclass(frozen=True)
+class SnitchDispatch(Pass):
+    """Marks each generic on memrefs to stream, or to run as plain RISC-V, with the reason."""
+
+    name: ClassVar[str] = "snitch-dispatch"
+    streams: bool = True
+    strict: bool = False
+    fast_math: bool = False
+
+    def apply(self, module: ir.Module) -> None:
+        check_fits(module)
+        as_generics(module, module.operation)
+        let_math_fold(module)
+        in_entry = set(walk(entry_function(module)))
+        for op in linalg_operations(module):
+            try:
+                if not self.streams:
+                    raise UnreadableError("streams are switched off")
+                if op not in in_entry or _in_a_body(op):
+                    raise UnreadableError("it is in a recursive function, or in another's body")
+                job = self._job(op)
+            except UnreadableError as reason:
+                self._leave_to_the_core(op, str(reason))
+                continue
+            marks.put(op, marks.UNIT, UNIT)
+            marks.put(op, marks.REASON, "it streams through the FPU")
+            marks.put(op, marks.WORK, job.size)
+
+    def _job(self, op: ir.Operation) -> Job:
+        if op.name != "linalg.generic" or not has_static_shapes(op):
+            raise UnreadableError("its size is known only at run time")
+        nest = read_nest(op).simplified()
+        if nest.size == 0:
+            raise UnreadableError("it has no elements")
+        kernel = streaming_body(nest, self.fast_math)
+        inputs, outputs = (
+            tuple(_in_memory(operand, nest) for operand in operands)
+            for operands in (nest.inputs, nest.outputs)
+        )
+        job = in_order(replace(nest, inputs=inputs, outputs=outputs, kernel=kernel))
+        if max(job.bounds, default=1) > MOST_ITERATIONS:
+            raise UnreadableError(f"one of its loops has more than {MOST_ITERATIONS:,} steps")
+        if is_out_of_step(job):
+            raise UnreadableError("it reads and writes the same memory out of step")
+        if (job.reduced or not can_split(job)) and not fits_registers(job):
+            raise UnreadableError("its body needs more registers than Snitch has")
+        return job
+
+    def _leave_to_the_core(self, op: ir.Operation, reason: str) -> None:
+        if self.strict:
+            name = marks.text(op, marks.NAME)
+            message = f"{f'{name!r}' if name else 'this copy'} cannot stream: {reason}"
+            raise error_at(op, message, "leave out --strict to run it as plain RISC-V")
+        marks.put(op, marks.UNIT, "core")
+        marks.put(op, marks.REASON, reason)
+
+
+def streaming_body(nest: Nest[Tensor], fast_math: bool) -> Kernel:
+    """Raises UnreadableError with the reason if there is none."""
+    if any(isinstance(operand.source, Index) for operand in nest.inputs):
+        raise UnreadableError("its body uses a loop's index")
+    if None in nest.accumulators and any(nest.bounds[loop] > 1 for loop in nest.reduced):
+        raise UnreadableError("it reduces, but a result does not depend on its earlier value")
+    return select_instructions(nest, fast_math)
+
+
+def _in_a_body(op: ir.Operation) -> bool:
+    parent = op.parent
+    return parent.name != "func.func" and (parent.name.startswith("linalg.") or _in_a_body(parent))
+
+
+def _in_memory(operand: Operand[Tensor], nest: Nest[Tensor]) -> Operand[ir.Value]:
+    value, access = operand.source, operand.access
+    return Operand(value, in_memory(value, access, nest.bounds) if is_shaped(value) else access)

@@ -1,0 +1,67 @@
+"""The pass that fuses what Snitch can run as one job."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import entry_function
+from npu_compile.dialects.inexact import keep_math_unfolded
+from npu_compile.dialects.passes import Pass, run_upstream
+from npu_compile.dialects.snitch import LONGEST_BODY
+from npu_compile.frontend.fuse import fuse_pairs
+from npu_compile.frontend.graph import Graph, Node
+from npu_compile.frontend.read_nest import UnreadableError
+from npu_compile.frontend.units import Intent
+from npu_compile.frontend.write_nest import with_copied_outputs, with_fresh_outputs, write_nest
+from npu_compile.snitch.dispatch import UNIT, streaming_body
+from npu_compile.snitch.instructions import exceeds_movers
+
+
+@dataclass(frozen=True)
+class FuseForSnitch(Pass):
+    """Sees through views and copies, and fuses producers within three streams and one frep."""
+
+    name: ClassVar[str] = "fuse-for-snitch"
+    fuse: bool = True
+    fast_math: bool = False
+
+    def apply(self, module: ir.Module) -> None:
+        graph = Graph(entry_function(module), move_biases=False)
+        if self.fuse:
+            meant = {op: self._intent(node) for op, node in graph.originals.items()}
+            fuse_pairs(graph, meant, self._is_one_job)
+        rewritten = {op: _write(node) for op, node in graph.nodes.items()}
+        for op, new in rewritten.items():
+            for before, after in zip(op.results, new.results, strict=True):
+                before.replace_all_uses_with(after)
+        for op in rewritten:
+            op.erase()
+        keep_math_unfolded(module)
+        run_upstream(module, "canonicalize")
+
+    def _length(self, node: Node) -> int | None:
+        try:
+            return len(streaming_body(node.nest, self.fast_math).operations)
+        except UnreadableError:
+            return None
+
+    def _intent(self, node: Node) -> Intent:
+        return Intent("core" if self._length(node) is None else UNIT, "")
+
+    def _is_one_job(self, node: Node) -> bool:
+        length = self._length(node)
+        return length is not None and length <= LONGEST_BODY and not exceeds_movers(node.nest)
+
+
+def _write(node: Node) -> ir.Operation:
+    nest, location = node.nest, ir.Location.fused([op.location for op in (node.op, *node.fused)])
+    with location, ir.InsertionPoint(node.op):
+        if len(node.op.results):
+            nest = with_fresh_outputs(nest) if node.is_pure else with_copied_outputs(nest)
+        op, _ = write_nest(nest)
+    marks.put(op, marks.NAME, node.name)
+    if names := dict.fromkeys(marks.text(each, marks.NAME) or "" for each in node.fused):
+        marks.put(op, marks.FUSED, ir.ArrayAttr.get([ir.StringAttr.get(name) for name in names]))
+    return op

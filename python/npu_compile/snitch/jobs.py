@@ -1,0 +1,121 @@
+"""Between a `stream.generic` and a nest whose accesses count elements in memory."""
+
+from dataclasses import replace
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks, snitch, stream
+from npu_compile.dialects.base import defining_op, error_at
+from npu_compile.frontend.access import Access
+from npu_compile.frontend.nest import Nest, Operand
+from npu_compile.frontend.read_nest import is_shaped
+from npu_compile.phs.bodies import BodyReader, build_constant, build_operation
+from npu_compile.phs.kernel import Constant, Input, Kernel, Operation
+from npu_compile.snitch.fpu import REORDER
+
+Job = Nest[ir.Value]  # its reductions are its last loops, and every loop has several steps
+
+
+def read_job(op: ir.Operation) -> Job:
+    bounds = tuple(op.attributes["bounds"])
+    first_reduced = len(bounds) - op.attributes["reduced"].value
+    reduced = frozenset(n for n in range(first_reduced, len(bounds)) if bounds[n] > 1)
+    accumulators = tuple(n if reduced and n >= 0 else None for n in op.attributes["accumulators"])
+    reader = BodyReader()
+    for number, argument in enumerate(op.regions[0].blocks[0].arguments):
+        uniform = _stream_of(op.operands[number]) is None and number not in accumulators
+        reader.numbers[argument] = reader.builder.add(Input(str(argument.type), uniform))
+    *operations, end = snitch.body_of(op)
+    for inner in operations:
+        if inner.name == "snitch.fpu":
+            operands = tuple(map(reader.number, inner.operands))
+            flags = REORDER if "reorder" in inner.attributes else ()
+            node = Operation(inner.attributes["opcode"].value, operands, "f64", flags)
+            reader.numbers[inner.result] = reader.builder.add(node)
+        elif not reader.read(inner):
+            raise error_at(inner, f"'{inner.name}' cannot be in a body that streams")
+    kernel = reader.builder.finish([reader.number(value) for value in end.operands])
+    inputs, outputs = (
+        tuple(_operand(value, len(bounds)) for value in values)
+        for values in ([*op.opview.inputs, *reader.captured], op.opview.outputs)
+    )
+    return in_order(Nest(bounds, reduced, inputs, outputs, accumulators, kernel).simplified())
+
+
+def in_order(job: Job) -> Job:
+    """Without loops of one step, and with the parallel ones in the order of its first result."""
+    strides = job.outputs[0].access.strides
+    parallel = sorted(job.parallel, key=lambda loop: -abs(strides[loop]))
+    loops = [loop for loop in (*parallel, *sorted(job.reduced)) if job.bounds[loop] > 1]
+    return replace(
+        job.with_accesses(lambda a: Access(a.offset, tuple(a.strides[loop] for loop in loops))),
+        bounds=tuple(job.bounds[loop] for loop in loops),
+        reduced=frozenset(n for n, loop in enumerate(loops) if loop in job.reduced),
+    )
+
+
+def _stream_of(value: ir.Value) -> ir.Operation | None:
+    maker = defining_op(value)
+    if maker and maker.name == "stream.channel":
+        raise error_at(maker, "Snitch has no channels: its streams read and write memory")
+    return maker if maker and maker.name.startswith("stream.strided") else None
+
+
+def _operand(value: ir.Value, loops: int) -> Operand[ir.Value]:
+    maker = _stream_of(value)
+    if maker is None:
+        return Operand(value, Access.fixed(0, loops))
+    strides = (*maker.attributes["strides"], *[0] * loops)[:loops]
+    return Operand(maker.operands[0], Access(maker.attributes["offset"].value, strides))
+
+
+def write_job(job: Job, like: ir.Operation) -> None:
+    """Builds it before `like`, whose location and marks it takes."""
+
+    def streamed(operand: Operand[ir.Value], way: stream.Direction, loops: int) -> ir.Value:
+        memory, access = operand.source, operand.access
+        if not is_shaped(memory):
+            return memory
+        make = stream.StridedReadOp if way == "readable" else stream.StridedWriteOp
+        kind = stream.stream_type(way, memory.type.element_type)
+        return make(kind, memory, access.offset, job.bounds[:loops], access.strides[:loops]).result
+
+    every, parallel = len(job.bounds), len(job.parallel)
+    with like.location, ir.InsertionPoint(like):
+        inputs = [
+            streamed(operand, "readable", parallel if number in job.accumulators else every)
+            for number, operand in enumerate(job.inputs)
+        ]
+        outputs = [streamed(output, "writable", parallel) for output in job.outputs]
+        carried = [-1 if number is None else number for number in job.accumulators]
+        generic = stream.GenericOp(inputs, outputs, job.bounds, len(job.reduced), carried)
+        block = generic.body.blocks.append(*(ir.Type.parse(k.type) for k in job.kernel.inputs))
+        with ir.InsertionPoint(block):
+            stream.YieldOp(_build_body(job.kernel, list(block.arguments)))
+    for key, attribute in marks.all_of(like).items():
+        generic.attributes[key] = attribute
+
+
+def _build_body(kernel: Kernel, values: list[ir.Value]) -> list[ir.Value]:
+    for node in kernel.nodes[len(values) :]:
+        if isinstance(node, Constant):
+            values.append(build_constant(node))
+        elif isinstance(node, Operation):
+            operands = [values[n] for n in node.operands]
+            if node.name in snitch.OPERAND_COUNTS:
+                values.append(build_fpu(node.name, operands, node.attributes == REORDER))
+            else:
+                values.append(build_operation(node, operands))
+    return [values[result] for result in kernel.results]
+
+
+def build_fpu(opcode: str, operands: list[ir.Value], reorder: bool = False) -> ir.Value:
+    return snitch.FpuOp(ir.F64Type.get(), operands, opcode, reorder=reorder).result
+
+
+def erase_job(op: ir.Operation) -> None:
+    makers = dict.fromkeys(filter(None, map(defining_op, op.operands)))
+    op.erase()
+    for maker in makers:
+        if maker.name.startswith(("stream.", "ub.")) and not list(maker.result.uses):
+            maker.erase()

@@ -1,0 +1,44 @@
+"""What a mover's four levels and its repeat counter can do of an access."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+from npu_compile.dialects.snitch import LEVELS, LONGEST_REPEAT, MOST_ITERATIONS
+
+Level = tuple[int, int]  # a bound, and a stride in elements
+
+
+@dataclass(frozen=True)
+class Pattern:
+    levels: tuple[Level, ...]  # innermost first
+    repeat: int
+    depth: int  # the outer loops that it leaves out: each of their steps starts it again
+    accesses: int  # of the scratchpad, in all
+
+
+def pattern_of(loops: Sequence[Level], is_read: bool) -> Pattern:
+    """`loops` come outermost first."""
+    depth = 0
+    while True:
+        levels, repeat = _merged(loops[depth:]), 1
+        if is_read and levels and levels[0][1] == 0:
+            count = levels[0][0]
+            repeat = max(n for n in range(1, LONGEST_REPEAT + 1) if count % n == 0)
+            levels[:1] = [(count // repeat, 0)] * (count > repeat)
+        if len(levels) <= LEVELS:
+            accesses = prod(bound for bound, _ in loops) // repeat
+            return Pattern(tuple(levels) or ((1, 0),), repeat, depth, accesses)
+        depth += 1
+
+
+def _merged(loops: Sequence[Level]) -> list[Level]:
+    """Loops that continue each other in memory take one level."""
+    levels: list[Level] = []
+    for bound, stride in reversed(loops):
+        count, step = levels[-1] if levels else (0, 0)
+        if levels and stride == count * step and bound * count <= MOST_ITERATIONS:
+            levels[-1] = (bound * count, step)
+        elif bound > 1:
+            levels.append((bound, stride))
+    return levels
