@@ -182,8 +182,8 @@ def test_a_large_set_is_merged_the_same_every_time(monkeypatch):
 
 
 def test_what_no_pe_can_do_is_refused():
-    with pytest.raises(CompileError, match=r"a PE has no unit for arith\.addf on f32"):
-        merged(binary("addf", "f32"))
+    with pytest.raises(CompileError, match=r"a PE has no unit for arith\.remf on f32"):
+        merged(binary("remf", "f32"))
     with pytest.raises(CompileError, match="at most 64 bits, not i128"):
         merged(binary("addi", "i128"))
 
