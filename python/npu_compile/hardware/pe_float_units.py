@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from npu_compile.functions.recipes import recipe
+from npu_compile.hardware.function_units import function_unit
 from npu_compile.hardware.pe_float_arithmetic import add, divide, fuse, multiply, root
 from npu_compile.hardware.pe_float_fields import Exact, rounded, unpacked
 from npu_compile.hardware.pe_netlist import Netlist, padded, significant
@@ -17,7 +19,7 @@ from npu_compile.hardware.pe_words import (
     total,
 )
 from npu_compile.phs.bits import ONE, ZERO, Bits, inverted, literal, resized
-from npu_compile.phs.float_units import FLOAT_MODES, RELATIONS
+from npu_compile.phs.float_units import FLOAT_MODES, FUNCTIONS, RELATIONS
 from npu_compile.phs.formats import Format
 
 _ARITHMETIC: dict[str, Callable[..., Exact]] = {
@@ -34,6 +36,8 @@ def float_unit(net: Netlist, modes: Modes, width: int, *operands: Bits) -> Bits:
     if job == "from_int":
         return rounded(net, form, _from_integer(net, form, *operands))[:width]
     floats = [resized(bits, form.width) for bits in operands]
+    if job in FUNCTIONS:
+        return function_unit(net, recipe(f"math.{job}", form), *floats)[:width]
     if job == "to_int":
         return _to_integer(net, form, width, *floats)
     if job == "converter":

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
-from npu_compile.phs.float_units import FloatMode
+from npu_compile.phs.float_units import FUNCTIONS, FloatMode
 
 
 def float_cost(unit: FloatMode, modes: int, width: int, varying: Sequence[int]) -> int:
     p = unit.form.precision
     steps = p.bit_length()
+    if unit.job in FUNCTIONS:  # always worth sharing, so one figure will do for all
+        return 140 * p * p
     return {
         "adder": 60 * p * steps,
         "multiplier": 36 * p * p + 40 * p * steps,
@@ -21,6 +23,8 @@ def float_cost(unit: FloatMode, modes: int, width: int, varying: Sequence[int]) 
 
 
 def float_levels(unit: FloatMode) -> int:
+    if unit.job in FUNCTIONS:
+        return 150 + 12 * unit.form.precision
     digits = 22 * unit.form.precision
     slow = {"adder": 130, "multiplier": 130, "fma": 180, "divider": 100 + digits, "root": digits}
     return (slow | {"comparator": 20, "minmax": 20}).get(unit.job, 60)

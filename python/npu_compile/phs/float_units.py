@@ -6,10 +6,12 @@ subtracts, and an unordered comparison is the inverse of an ordered one.
 
 from typing import NamedTuple
 
+from npu_compile.functions.formulas import FORMULAS
 from npu_compile.phs.bits import WIDEST
 from npu_compile.phs.formats import FORMATS, Format
 
 ROUNDINGS = ("roundeven", "round", "floor", "ceil", "trunc")
+FUNCTIONS = tuple(name.removeprefix("math.") for name in FORMULAS)
 EXTREMES = ("minimum", "maximum", "minnum", "maxnum")
 # For which of "less", "equal" and "greater" each ordered comparison holds.
 RELATIONS = {
@@ -31,6 +33,7 @@ _JOBS = {
     "rounder": ROUNDINGS,
     "to_int": ("to_int",),
     "from_int": ("from_int",),
+    **{function: (function,) for function in FUNCTIONS},
 }
 
 

@@ -4,14 +4,15 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from npu_compile.functions.recipes import computed
 from npu_compile.phs import ieee
 from npu_compile.phs.bits import WIDEST, ones
-from npu_compile.phs.float_units import INVERSES, RELATIONS
+from npu_compile.phs.float_units import FUNCTIONS, INVERSES, RELATIONS
 from npu_compile.phs.formats import FORMATS, Format
 from npu_compile.phs.kernel import Kernel, Operation
 
@@ -177,6 +178,7 @@ FLOAT_OPERATIONS: dict[str, Scalar] = {
     "math.isinf": _unary("isinf", np.isinf),
     "math.isfinite": _unary("isfinite", np.isfinite),
     "math.isnormal": _unary("isnormal", _is_normal),
+    **{f"math.{name}": _unary(name, partial(computed, f"math.{name}")) for name in FUNCTIONS},
 }
 OPERATIONS = INTEGER_OPERATIONS | FLOAT_OPERATIONS
 
@@ -186,6 +188,8 @@ def compute_floats(scalar: Scalar, operands: list[Any], given: str, result: str)
     form = FORMATS.get(given) or FORMATS[result]
     if scalar.mode in SIGNS:
         return scalar.compute(*operands, np.uint64(form.sign))
+    if scalar.mode in FUNCTIONS:
+        return scalar.compute(*operands, form)
     with np.errstate(all="ignore"):
         numbers = [ieee.decode(each, form) for each in operands] if given in FORMATS else operands
         more = [form] if scalar.mode in ("fma", "from_int", "isnormal") else []
