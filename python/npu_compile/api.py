@@ -2,14 +2,15 @@
 
 import json
 import shutil
+import sys
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,9 +20,13 @@ from npu_compile.architecture_file import load_architecture
 from npu_compile.errors import CompileError, Location, counted
 from npu_compile.files import read_text
 from npu_compile.report.layers import layers
+from npu_compile.report.page import update_page
 from npu_compile.report.timeline import read_report
 from npu_compile.simulation.program import AGAIN, load_program
 from npu_compile.software.signature import Port
+
+if TYPE_CHECKING:
+    import torch
 
 StrPath = str | PathLike[str]
 
@@ -81,6 +86,8 @@ class Model:
         if max_cycles is not None and max_cycles < 1:
             raise CompileError(f"max_cycles cannot be {max_cycles}", remedy="it must be positive")
         run = simulation.run(self.folder, inputs, seed=seed, stress=stress, max_cycles=max_cycles)
+        by_layer = layers(self.folder, read_report(self.folder), run)
+        update_page(self.folder, run, by_layer, stress)
         if run.mismatches:
             raise CompileError("\n".join(map(str, run.mismatches)), Location(str(self.folder)))
         return Run(
@@ -89,7 +96,7 @@ class Model:
             cycles=run.cycles,
             jobs=run.jobs,
             dma_bytes=run.dma_bytes,
-            layers=tuple(map(asdict, layers(self.folder, read_report(self.folder), run))),
+            layers=tuple(map(asdict, by_layer)),
             notes=run.notes,
         )
 
@@ -113,9 +120,10 @@ def load(folder: StrPath) -> Model:
 
 
 def compile(
-    source: StrPath,
+    source: "StrPath | torch.nn.Module",
     output: StrPath | None = None,
     *,
+    inputs: Any = None,
     target: Literal["npu", "cpu"] = "npu",
     npu: Model | StrPath | None = None,
     ops: StrPath | Iterable[StrPath] = (),
@@ -131,7 +139,10 @@ def compile(
     strict: bool = False,
     fast_math: bool = False,
 ) -> Model:
-    """Does what `npu-compile` does. With no `output`, the folder lasts as long as the model."""
+    """Does what `npu-compile` does. With no `output`, the folder lasts as long as the model.
+
+    A PyTorch module needs `inputs`: the arguments of an example call.
+    """
     files = tuple(map(Path, [ops] if isinstance(ops, str | PathLike) else ops))
     _check_choice("target", target, ("npu", "cpu"))
     _check_choice("operands", operands, ("main", "scratchpad"))
@@ -144,12 +155,12 @@ def compile(
     keys = dict(settings or {})
     keys |= {k: v for k, v in (("vector.lanes", lanes), ("matrix.shape", matrix)) if v is not None}
     texts = [f"{key}={json.dumps(value, default=_plain)}" for key, value in keys.items()]
-    with ExitStack() as undo:
+    with ExitStack() as undo, _as_file(source, inputs) as file:
         folder = Path(tempfile.mkdtemp(prefix="npu-model-") if output is None else output)
         if output is None:
             undo.callback(shutil.rmtree, folder, ignore_errors=True)
         request = driver.Request(
-            source=Path(source),
+            source=file,
             output=folder,
             target=target,
             npu=npu.folder if isinstance(npu, Model) else _path(npu),
@@ -167,6 +178,30 @@ def compile(
         model = Model(folder)
         weakref.finalize(model, undo.pop_all().close)
     return model
+
+
+@contextmanager
+def _as_file(source: object, inputs: Any) -> Iterator[Path]:
+    if isinstance(source, str | PathLike):
+        if inputs is not None:
+            raise CompileError("inputs is for a torch.nn.Module", remedy="for a file, use shapes")
+        yield Path(source)
+        return
+    if not ((torch := _loaded_torch()) and isinstance(source, torch.nn.Module)):
+        remedy = "give a file's path, or a torch.nn.Module"
+        raise CompileError(f"cannot compile a {type(source).__name__}", remedy=remedy)
+    if inputs is None:
+        remedy = "pass the arguments of one call, as in inputs=(x,)"
+        raise CompileError("a torch.nn.Module needs example inputs", remedy=remedy)
+    from npu_compile.importers.pytorch.program import export
+
+    with tempfile.TemporaryDirectory(prefix="npu-module-") as folder:
+        yield export(source, inputs, Path(folder))
+
+
+def _loaded_torch() -> Any:
+    """Whoever has a module or a tensor has imported PyTorch. Nobody else should wait for it."""
+    return sys.modules.get("torch")
 
 
 def _path(path: StrPath | None) -> Path | None:
@@ -192,6 +227,10 @@ def _refuse(why: str, **options: object) -> None:
 
 def _array(value: ArrayLike, port: Port) -> NDArray[Any]:
     """Python's numbers have no width, so they take the argument's. Arrays are never converted."""
+    if (torch := _loaded_torch()) and isinstance(value, torch.Tensor):
+        from npu_compile.importers.pytorch.arrays import to_array
+
+        return to_array(value)
     array = np.asarray(value)
     if isinstance(value, np.ndarray | np.generic) or array.dtype.kind not in "biufc":
         return array

@@ -12,9 +12,9 @@ import make_shapes
 from npu_compile.dialects.base import layer_name, source_location, walk
 from npu_compile.errors import CompileError
 from npu_compile.frontend.read import read_program
-from npu_compile.frontend.tflite import importer
-from npu_compile.frontend.tflite.checked import CHECKED, quantised_type
-from npu_compile.frontend.tflite.model import read_model
+from npu_compile.importers.tflite import importer
+from npu_compile.importers.tflite.checked import CHECKED, quantised_type
+from npu_compile.importers.tflite.model import read_model
 from npu_compile.simulation.reference import Reference
 from npu_compile.software.signature import read_signature
 from npu_compile.toolchain.tosa_converter import Conversion

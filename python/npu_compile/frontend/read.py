@@ -31,7 +31,7 @@ def read_program(
     select_entry(module, entry)
     pin_shapes(module, shapes or {}, batch=1 if tosa_operations(module) else None)
     lower_tosa(module)
-    _check_supported(entry_function(module))
+    check_supported(entry_function(module))
     return module
 
 
@@ -54,7 +54,7 @@ def _read_tflite(path: Path | str, entry: str | None, shapes: Shapes) -> ir.Modu
             Location(name),
             "in the project's folder, run scripts/setup or pip install '.[tflite]'",
         )
-    from npu_compile.frontend.tflite.importer import import_tflite
+    from npu_compile.importers.tflite.importer import import_tflite
 
     with progress.step("importing the model"):
         return import_tflite(data, name, entry, shapes)
@@ -83,7 +83,7 @@ def _read_mlir(path: Path | str) -> ir.Module:
     return module
 
 
-def _check_supported(entry: ir.Operation) -> None:
+def check_supported(entry: ir.Operation) -> None:
     remedy = "lower it to linalg or TOSA first"
     for op in walk(entry):
         if op.name.partition(".")[0] not in _DIALECTS:

@@ -46,14 +46,12 @@ def argument_shapes(
     entry: ir.Operation, shapes: Shapes, batch: int | None = None
 ) -> dict[int, tuple[int, ...]]:
     """By index, a shape for every dynamic argument. `batch` is for a dynamic first size."""
-    pinned = _by_index(entry, shapes)
+    pinned = requested_shapes(entry, shapes)
     for index, argument in enumerate(entry.regions[0].blocks[0].arguments):
         declared = argument.type
-        if index in pinned:
-            _check_fits(argument, pinned[index])
-        elif not is_dynamic(declared):
+        if index in pinned or not is_dynamic(declared):
             continue
-        elif batch and declared.has_rank and min(declared.shape[1:], default=0) >= 0:
+        if batch and declared.has_rank and min(declared.shape[1:], default=0) >= 0:
             pinned[index] = (batch, *declared.shape[1:])
         else:
             remedy = f"pin it, as in --shape {index}={_example(declared)}"
@@ -77,7 +75,8 @@ def _argument_names(argument: ir.BlockArgument) -> list[str]:
     return list(filter(None, names))
 
 
-def _by_index(entry: ir.Operation, shapes: Shapes) -> dict[int, tuple[int, ...]]:
+def requested_shapes(entry: ir.Operation, shapes: Shapes) -> dict[int, tuple[int, ...]]:
+    """By index, the shapes that --shape gives."""
     arguments = list(entry.regions[0].blocks[0].arguments)
     named = any(isinstance(key, str) for key in shapes)
     names = [_argument_names(argument) if named else [] for argument in arguments]
@@ -91,6 +90,7 @@ def _by_index(entry: ir.Operation, shapes: Shapes) -> dict[int, tuple[int, ...]]
             raise error_at(entry, f"--shape names the argument '{key}', which is not there", remedy)
         if pinned.setdefault(index, shape) != shape:
             raise _argument_error(arguments[index], "gets two different shapes", "keep one --shape")
+        _check_fits(arguments[index], shape)
     return pinned
 
 

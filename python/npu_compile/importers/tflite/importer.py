@@ -11,9 +11,10 @@ from npu_compile.dialects.base import error_from, layer_name, walk
 from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.entry import select_entry
 from npu_compile.frontend.shapes import NAMES, Shapes, argument_shapes, pin_shapes
-from npu_compile.frontend.tflite.checked import warn_of_unchecked
-from npu_compile.frontend.tflite.mend import mend
-from npu_compile.frontend.tflite.model import (
+from npu_compile.frontend.tosa import lower_tosa
+from npu_compile.importers.tflite.checked import warn_of_unchecked
+from npu_compile.importers.tflite.mend import mend
+from npu_compile.importers.tflite.model import (
     Layer,
     Model,
     damaged,
@@ -21,7 +22,6 @@ from npu_compile.frontend.tflite.model import (
     read_model,
     with_input_shapes,
 )
-from npu_compile.frontend.tosa import lower_tosa
 from npu_compile.toolchain.tosa_converter import Conversion, convert
 
 _ELEMENTS = {"bool": "i1", "bfloat16": "bf16"}

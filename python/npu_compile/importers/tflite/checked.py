@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from npu_compile.frontend.tflite.model import Layer
+from npu_compile.importers.tflite.model import Layer
 
 _MOVES = {
     *(

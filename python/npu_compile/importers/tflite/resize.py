@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg, tensor
 
-from npu_compile.frontend.tflite.build import constant, parallel, tosa_constant
-from npu_compile.frontend.tflite.model import Layer
+from npu_compile.importers.tflite.build import constant, parallel, tosa_constant
+from npu_compile.importers.tflite.model import Layer
 
 _ONE = 1 << 10  # bilinear coordinates and weights have 10 fractional bits
 _AXES = (1, 2)

@@ -1,0 +1,1 @@
+"""From a model in a framework's format to linalg on tensors. `read.py` is the way in."""

@@ -1,0 +1,104 @@
+"""Imports a network and checks it, in a process of its own: frameworks and converters may crash."""
+
+import io
+import logging
+import os
+import pickle
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from torch_mlir import ir
+from torch_mlir.dialects import torch as torch_dialect
+
+from npu_compile.dialects.passes import run_upstream
+from npu_compile.errors import CompileError, Location
+from npu_compile.importers import fold, integers
+from npu_compile.importers.check import check
+from npu_compile.importers.lower.function import lower
+from npu_compile.importers.network import REPLACE, Network, first_line
+from npu_compile.importers.rewrite import rewrite
+from npu_compile.toolchain import process, tools
+
+
+@dataclass
+class _Outcome:
+    bytecode: bytes = b""
+    failure: Exception | None = None
+    warnings: list[str] = field(default_factory=list)
+    tools: dict[str, str] = field(default_factory=dict)
+
+
+def import_network(read: Callable[[], Network], filename: str) -> ir.Module:
+    """Only the child calls `read`, so only it loads the framework."""
+    with TemporaryDirectory(prefix="npu-compile-") as name:
+        folder = Path(name)
+        status = process.isolated(lambda: _in_child(read, filename, folder))
+        if status:
+            message = f"cannot import {_doing(folder)}: the importer {process.ending(status)}"
+            raise CompileError(message, Location(filename), REPLACE)
+        outcome: _Outcome = pickle.loads((folder / "outcome").read_bytes())
+    for warning in outcome.warnings:
+        logging.getLogger(__name__).warning("%s", warning)
+    for tool in outcome.tools.items():
+        tools.record(*tool)
+    if outcome.failure:
+        raise outcome.failure
+    module = ir.Module.parse(outcome.bytecode)
+    run_upstream(module, "cse")
+    return module
+
+
+def _in_child(read: Callable[[], Network], filename: str, folder: Path) -> None:
+    def announce(what: object) -> None:
+        (folder / "doing").write_text(str(what), "utf-8")
+
+    outcome, heard = _Outcome(), _silence()
+    try:
+        with tools.recording() as outcome.tools, np.errstate(all="ignore"):
+            torch_dialect.register_dialect(ir.Context.current)
+            network = read()
+            rewrite(network, [*integers.RULES, *fold.RULES])
+            lowered = lower(network, announce)
+            announce("the model")
+            stream = io.BytesIO()
+            lowered.module.operation.write_bytecode(stream)
+            check(network, lowered)
+            outcome.bytecode = stream.getvalue()
+    except (CompileError, OSError) as error:
+        outcome.failure = error
+    except MemoryError:
+        outcome.failure = MemoryError()
+    except Exception as error:
+        outcome.failure = _internal(error, _doing(folder), filename)
+    outcome.warnings = [record.getMessage() for record in heard.buffer]
+    (folder / "outcome").write_bytes(pickle.dumps(outcome))
+
+
+def _doing(folder: Path) -> str:
+    return (folder / "doing").read_text("utf-8") if (folder / "doing").exists() else "the model"
+
+
+def _internal(error: Exception, doing: str, filename: str) -> CompileError:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    cause = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
+    remedy = "unless the model is damaged, this is a bug in npu-compile; please report it"
+    message = f"cannot import {doing}: {cause}: {first_line(error)}"
+    failure = CompileError(message, Location(filename), remedy)
+    failure.add_note(traceback.format_exc())
+    return failure
+
+
+def _silence() -> BufferingHandler:
+    """The frameworks chatter. Our own warnings are kept, for the parent to give."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    heard, log = BufferingHandler(capacity=2**31), logging.getLogger("npu_compile")
+    heard.setLevel(logging.WARNING)
+    log.handlers, log.propagate = [heard], False
+    return heard

@@ -1,0 +1,176 @@
+"""Rules that bring a quantised model's contractions back to integers.
+
+Such a model either wraps float operators in DequantizeLinear and QuantizeLinear (QDQ), or has
+operators on integers (QLinear). Contractions end up in the second form, and the rest in the first.
+"""
+
+import logging
+
+import numpy as np
+
+from npu_compile.importers.lower.moves import RESHAPES
+from npu_compile.importers.network import Kind, Layer, is_float
+from npu_compile.importers.rewrite import Rewriter, Rule
+
+# ONNX Runtime's own operators, which its quantiser writes.
+QLINEAR = tuple(
+    f"QLinear{name}"
+    for names in ("Add Mul Concat Where", "Sigmoid LeakyRelu Softmax AveragePool GlobalAveragePool")
+    for name in names.split()
+)
+_ON_INTEGERS = {
+    "Conv": "QLinearConv",
+    "ConvTranspose": "QLinearConvTranspose",
+    "MatMul": "QLinearMatMul",
+    "Gemm": "QLinearMatMul",
+}
+_DEQUANTIZE, _QUANTIZE = "DequantizeLinear", "QuantizeLinear"
+
+
+def _qlinear_as_qdq(graph: Rewriter, layer: Layer) -> list[Layer] | None:
+    if layer.meaning == "QGemm":
+        inputs = [layer.input(n) for n in (*range(6), 7, 8, 6)]
+        return [layer.becomes("QLinearMatMul", inputs, layer.outputs[0], **layer.attributes)]
+    if layer.meaning not in QLINEAR:
+        return None
+    meaning, attributes = layer.meaning.removeprefix("QLinear"), dict(layer.attributes)
+    if not attributes.get("channels_last"):
+        attributes.pop("channels_last", None)
+    if meaning == "Softmax":
+        attributes["flattens"] = attributes.pop("opset") < 13
+    names = list(layer.inputs)
+    operands = [names.pop(0)] if meaning == "Where" else []
+    names = names[2:] + names[:2] if meaning == "Concat" else names
+    names += [""] * ((2 - len(names)) % 3)  # triples of tensor, scale and zero point, then a pair
+
+    def real(name: str) -> str:
+        return graph.new(Kind(graph.kinds[name].shape, np.dtype(np.float32)))
+
+    triples = [names[n : n + 3] for n in range(0, len(names) - 2, 3)]
+    parts = [layer.becomes(_DEQUANTIZE, triple, real(triple[0])) for triple in triples]
+    operands += [part.outputs[0] for part in parts]
+    result = real(layer.outputs[0])
+    parts.append(layer.becomes(meaning, operands, result, **attributes))
+    return [*parts, layer.becomes(_QUANTIZE, [result, *names[-2:]], layer.outputs[0])]
+
+
+def _move_before_dequantizing(graph: Rewriter, layer: Layer) -> list[Layer] | None:
+    if layer.meaning not in (*RESHAPES, "Transpose", "MaxPool") or not graph.has_one_result(layer):
+        return None
+    source = graph.maker(layer.inputs[0], _DEQUANTIZE)
+    if not source or not _has_positive_scales(graph, source):
+        return None
+    attributes, axis = dict(source.attributes), _channel_axis(graph, source)
+    shape = graph.kinds[layer.outputs[0]].shape
+    if axis is not None:
+        if layer.meaning != "Transpose":
+            return None
+        attributes["axis"] = list(layer.attributes.get("perm") or range(len(shape))[::-1]).index(
+            axis
+        )
+    moved = graph.new(Kind(shape, graph.kinds[source.inputs[0]].dtype))
+    return [
+        layer.becomes(
+            layer.meaning, [source.inputs[0], *layer.inputs[1:]], moved, **layer.attributes
+        ),
+        source.becomes(_DEQUANTIZE, [moved, *source.inputs[1:]], layer.outputs[0], **attributes),
+    ]
+
+
+def _cancel_round_trip(graph: Rewriter, layer: Layer) -> list[Layer] | None:
+    source = graph.maker(layer.input(0), _DEQUANTIZE)
+    if layer.meaning != _QUANTIZE or not source:
+        return None
+    for each in (layer, source):
+        if not _has_positive_scales(graph, each) or _channel_axis(graph, each) is not None:
+            return None
+    old, new = (
+        [graph.constants.get(each.input(n), np.zeros(1)).item() for n in (1, 2)]
+        for each in (source, layer)
+    )
+    if old != new or graph.kinds[source.inputs[0]] != graph.kinds[layer.outputs[0]]:
+        return None
+    return [layer.becomes("Identity", source.inputs[:1], layer.outputs[0])]
+
+
+def _contract_in_integers(graph: Rewriter, layer: Layer) -> list[Layer] | None:
+    a, b = (graph.maker(layer.input(n), _DEQUANTIZE) for n in (0, 1))
+    if layer.meaning not in _ON_INTEGERS or not a or not b:
+        return None
+    attributes = dict(layer.attributes)
+    beta = attributes.pop("beta", 1)
+    for source, free in zip((a, b), _free_axes(graph, layer)):
+        usable = _has_positive_scales(graph, source) and not _holds_floats(graph, source)
+        if not usable or _channel_axis(graph, source) not in (None, free) or beta != 1:
+            logging.getLogger(__name__).warning(
+                "%s: the layer '%s' computes in floats, as its scales cannot move behind its sums",
+                graph.network.filename,
+                layer.name,
+            )
+            return None
+    operands = [each.input(n) for each in (a, b) for n in range(3)]
+    inputs = [*operands, "", "", _bias(graph, layer, a, b)]
+    return [layer.becomes(_ON_INTEGERS[layer.meaning], inputs, layer.outputs[0], **attributes)]
+
+
+def _requantise_in_contraction(graph: Rewriter, layer: Layer) -> list[Layer] | None:
+    source = graph.sole_maker(layer.input(0), *_ON_INTEGERS.values())
+    if layer.meaning != _QUANTIZE or not source or source.input(6):
+        return None
+    if _channel_axis(graph, layer) is not None:
+        return None
+    inputs = [*source.inputs[:6], layer.input(1), layer.input(2), source.input(8)]
+    return [source.becomes(source.meaning, inputs, layer.outputs[0], **source.attributes)]
+
+
+def _free_axes(graph: Rewriter, layer: Layer) -> tuple[int | None, int | None]:
+    """For each operand, the axis along which its scale may vary: one that is not summed over."""
+    if layer.meaning == "Conv":
+        return None, 0
+    if layer.meaning == "ConvTranspose":
+        return None, 1 if layer.attributes.get("group", 1) == 1 else None
+    a, b = (len(graph.kinds[name].shape) for name in layer.inputs[:2])
+    rows, columns = (
+        a - 2 + layer.attributes.get("transA", 0),
+        b - 1 - layer.attributes.get("transB", 0),
+    )
+    return rows if a > 1 else None, columns if b > 1 else None
+
+
+def _bias(graph: Rewriter, layer: Layer, a: Layer, b: Layer) -> str:
+    """In integers, if it is in the unit of the sums. Else it is added after them."""
+    source = graph.maker(layer.input(2), _DEQUANTIZE)
+    if not source or not _has_positive_scales(graph, source) or _holds_floats(graph, source):
+        return layer.input(2)
+    a_scale, b_scale, scale = (graph.constants[x.inputs[1]].astype(float) for x in (a, b, source))
+    is_vector = len(graph.kinds[source.inputs[0]].shape) == 1 and a_scale.size == 1
+    if not is_vector or graph.constants.get(source.input(2), np.zeros(1)).any():
+        return layer.input(2)
+    unit = a_scale * b_scale * layer.attributes.get("alpha", 1)
+    return source.inputs[0] if np.allclose(scale, unit, 1e-6, 0) else layer.input(2)
+
+
+def _holds_floats(graph: Rewriter, layer: Layer) -> bool:
+    return is_float(graph.kinds[layer.inputs[0]].dtype)
+
+
+def _has_positive_scales(graph: Rewriter, layer: Layer) -> bool:
+    """Constant ones, for the tensor or for its channels."""
+    known = all(name in graph.constants for name in layer.inputs[1:] if name)
+    blocked = layer.attributes.get("block_size")
+    return known and not blocked and bool((graph.constants[layer.inputs[1]] > 0).all())
+
+
+def _channel_axis(graph: Rewriter, layer: Layer) -> int | None:
+    if np.prod(graph.kinds[layer.inputs[1]].shape) == 1:
+        return None
+    return int(layer.attributes.get("axis", 1)) % len(graph.kinds[layer.inputs[0]].shape)
+
+
+RULES: list[Rule] = [
+    _qlinear_as_qdq,
+    _move_before_dequantizing,
+    _cancel_round_trip,
+    _contract_in_integers,
+    _requantise_in_contraction,
+]

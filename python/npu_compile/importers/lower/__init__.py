@@ -1,0 +1,1 @@
+"""Builds linalg for the layers of a network. `function.py` is the way in."""

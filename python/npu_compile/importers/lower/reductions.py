@@ -1,0 +1,241 @@
+"""Reductions, softmax and the normalisations. None computes in more than 32 bits unless asked."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from npu_compile.importers.lower.moves import Integers
+from npu_compile.importers.lower.pointwise import Lowering
+from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, working_type
+from npu_compile.importers.lower.tensors import Body, Tensor, compute, elementwise, folded, integers
+from npu_compile.importers.network import Kind, float_limits, is_float
+
+Axes = Sequence[int]
+EPSILON = 1e-5
+
+
+def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    if is_float(dtype):
+        return -np.inf, np.inf
+    return (False, True) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def reduced(x: Tensor, axes: Axes, start: Tensor, body: Body) -> Tensor:
+    """The axes stay, with size 1. `body` takes an element and the accumulator."""
+    inner = [axis for axis in x.order if axis in axes]
+    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+    indices = [{x.rank + inner.index(a) if a in axes else a: 1} for a in range(x.rank)]
+    return compute(shape, [(x, indices)], body, x.order, [x.shape[a] for a in inner], start)
+
+
+def total(x: Tensor, axes: Axes, term: Body = lambda x: x, start: float = 0) -> Tensor:
+    first = Tensor.constant(start, working_type(x.dtype))
+    return reduced(x, axes, first, lambda x, sum: sum + term(sum.like(x)))
+
+
+def largest(x: Tensor, axes: Axes, start: Any = None) -> Tensor:
+    first = Tensor.constant(extremes(x.dtype)[0] if start is None else start, x.dtype)
+    return reduced(x, axes, first, lambda x, best: best.max(x))
+
+
+def smallest(x: Tensor, axes: Axes, start: Any = None) -> Tensor:
+    first = Tensor.constant(extremes(x.dtype)[1] if start is None else start, x.dtype)
+    return reduced(x, axes, first, lambda x, best: best.min(x))
+
+
+def _mean(x: Tensor, axes: Axes, term: Body = lambda x: x) -> Tensor:
+    count = prod(x.shape[axis] for axis in axes)
+    share: Body = (lambda n: n * (1 / count)) if is_float(x.dtype) else (lambda n: n / count)
+    return elementwise(share, total(x, axes, term))
+
+
+def _variance(result: Kind, x: Tensor, *, axes: Axes | None, correction: float) -> Tensor:
+    chosen = [axis % x.rank for axis in axes or range(x.rank)]
+    share = np.divide(1, max(prod(x.shape[axis] for axis in chosen) - correction, 0))
+    squares = total(_centred(x, chosen), chosen, _square)
+    return elementwise(lambda n: (n * share).to(result.dtype), squares).reshaped(result.shape)
+
+
+def _centred(x: Tensor, axes: Axes) -> Tensor:
+    return elementwise(lambda x, mean: mean.like(x) - mean, x, _mean(x, axes))
+
+
+def _product(x: Tensor, axes: Axes) -> Tensor:
+    return reduced(x, axes, Tensor.constant(1, working_type(x.dtype)), lambda x, acc: acc * x)
+
+
+def _square(x: Scalar) -> Scalar:
+    return x * x
+
+
+def _apply(function: str, x: Tensor) -> Tensor:
+    return elementwise(lambda x: x.math(function), x)
+
+
+def _below_largest(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
+    """Its exponentials cannot overflow. A row of nothing but minus infinity stays so."""
+    top = largest(x, axes, float_limits(x.dtype).min)
+    return elementwise(lambda x, top: x.to(working_type(x.dtype)) - top, x, top), top
+
+
+def _log_sum_exp(x: Tensor, axes: Axes) -> Tensor:
+    shifted, top = _below_largest(x if is_float(x.dtype) else x.to(np.dtype(float)), axes)
+    return elementwise(lambda n, top: n.math("log") + top, total(_apply("exp", shifted), axes), top)
+
+
+def _reduction(compute: Callable[[Tensor, Axes], Tensor]) -> Lowering:
+    def lower(
+        result: Kind,
+        x: Tensor,
+        axes: Integers | None = None,
+        *,
+        keepdims: int = 1,
+        noop_with_empty_axes: int = 0,
+    ) -> Tensor:
+        chosen = [axis % x.rank for axis in integers(axes or [])]
+        everything = [] if noop_with_empty_axes else list(range(x.rank))
+        return compute(x, chosen or everything).to(result.dtype).reshaped(result.shape)
+
+    return lower
+
+
+def _global(compute: Callable[[Tensor, Axes], Tensor]) -> Lowering:
+    return lambda result, x: compute(x, range(2, x.rank)).to(result.dtype)
+
+
+def _running_sum(
+    result: Kind, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
+) -> Tensor:
+    """A sum for each element, with a table of the terms that count."""
+    along = integers(axis)[0] % x.rank
+    counts = np.tri(x.shape[along], k=-exclusive, dtype=bool)
+    table = Tensor.constant(counts.T if reverse else counts), [{along: 1}, {x.rank: 1}]
+    terms = x, [{x.rank if n == along else n: 1} for n in range(x.rank)]
+
+    def body(counts: Scalar, x: Scalar, sum: Scalar) -> Scalar:
+        return sum + counts.select(x, 0)
+
+    start = Tensor.constant(0, working_type(x.dtype))
+    return compute(x.shape, [table, terms], body, x.order, [len(counts)], start).to(result.dtype)
+
+
+def _softmax_axes(x: Tensor, axis: int, flattens: bool) -> Axes:
+    """Before opset 13, it flattened all the axes from `axis` on."""
+    return range(axis % x.rank, x.rank) if flattens else [axis % x.rank]
+
+
+def _softmax(
+    result: Kind, x: Tensor, *, axis: int = -1, flattens: bool = False, safe: bool = False
+) -> Tensor:
+    """With `safe`, as in PyTorch's attention, a row that is all masked gives zeros."""
+    axes = _softmax_axes(x, axis, flattens)
+    powers = _apply("exp", _below_largest(x, axes)[0])
+    sums = total(powers, axes, start=float(np.finfo(powers.dtype).tiny) if safe else 0)
+    return elementwise(lambda power, sum: (power / sum).to(result.dtype), powers, sums)
+
+
+def _log_softmax(result: Kind, x: Tensor, *, axis: int = -1, flattens: bool = False) -> Tensor:
+    axes = _softmax_axes(x, axis, flattens)
+    shifted, _ = _below_largest(x, axes)
+    logs = _apply("log", total(_apply("exp", shifted), axes))
+    return elementwise(lambda x, log: (x - log).to(result.dtype), shifted, logs)
+
+
+def _unit_variance(x: Tensor, axes: Axes, epsilon: float, centre: bool = True) -> Tensor:
+    x = _centred(x, axes) if centre else x
+    inverse = elementwise(lambda mean: (mean + epsilon).math("rsqrt"), _mean(x, axes, _square))
+    return elementwise(lambda x, inverse: inverse.like(x) * inverse, x, inverse)
+
+
+def _affine(result: Kind, x: Tensor, scale: Tensor | None, bias: Tensor | None) -> Tensor:
+    x = elementwise(Scalar.__mul__, x, scale) if scale else x
+    return (elementwise(Scalar.__add__, x, bias) if bias else x).to(result.dtype)
+
+
+def _last_axes_norm(centre: bool) -> Lowering:
+    def lower(
+        result: Kind,
+        x: Tensor,
+        scale: Tensor | None = None,
+        bias: Tensor | None = None,
+        *,
+        axis: int = -1,
+        epsilon: float = EPSILON,
+        stash_type: int = 1,
+    ) -> Tensor:
+        unit = _unit_variance(x, range(axis % x.rank, x.rank), epsilon, centre)
+        return _affine(result, unit, scale, bias)
+
+    return lower
+
+
+def _group_norm(
+    result: Kind,
+    x: Tensor,
+    scale: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    num_groups: int | None = None,
+    epsilon: float = EPSILON,
+    stash_type: int = 1,
+) -> Tensor:
+    batch, channels = x.shape[:2]
+    groups = num_groups or channels
+    grouped = x.reshaped([batch, groups, channels // groups, prod(x.shape[2:])])
+    # Before opset 21, a group had one scale and one bias.
+    scale, bias = (p and p.reshaped([groups, p.size // groups, 1]) for p in (scale, bias))
+    return _affine(result, _unit_variance(grouped, [2, 3], epsilon), scale, bias).reshaped(x.shape)
+
+
+def batch_norm_terms(
+    parameters: Sequence[Tensor], epsilon: float = EPSILON
+) -> tuple[Tensor, Tensor]:
+    """It is `x * factor + offset`."""
+    scale, bias, mean, variance = parameters
+    wide = np.dtype(float) if variance.is_constant else working_type(variance.dtype)
+    spread = folded(lambda variance: variance + epsilon, variance.to(wide))
+    root = Tensor.constant(np.sqrt(spread.array)) if spread.is_constant else _apply("sqrt", spread)
+    factor = folded(lambda scale, root: scale / root, scale.to(wide), root)
+    return factor, folded(lambda b, mean, f: b - mean * f, bias.to(wide), mean.to(wide), factor)
+
+
+def _batch_norm(
+    result: Kind,
+    x: Tensor,
+    *parameters: Tensor,
+    epsilon: float = EPSILON,
+    momentum: float = 0,
+    training_mode: int = 0,
+    spatial: int = 1,
+    is_test: int = 1,
+) -> Tensor:
+    if training_mode or not (spatial and is_test):
+        raise UnsupportedError("it takes its statistics from the batch")
+    wide, terms = working_type(x.dtype), batch_norm_terms(parameters, epsilon)
+    factor, offset = (term.to(wide).along(1, x.rank) for term in terms)
+    return _affine(result, x.to(wide), factor, offset)
+
+
+OPERATORS: dict[str, Lowering] = {
+    "ReduceSum": _reduction(total),
+    "ReduceMean": _reduction(_mean),
+    "ReduceMax": _reduction(largest),
+    "ReduceMin": _reduction(smallest),
+    "ReduceProd": _reduction(_product),
+    "ReduceSumSquare": _reduction(lambda x, axes: total(x, axes, _square)),
+    "ReduceL2": _reduction(lambda x, axes: _apply("sqrt", total(x, axes, _square))),
+    "ReduceLogSumExp": _reduction(_log_sum_exp),
+    "ReduceVariance": _variance,
+    "GlobalAveragePool": _global(_mean),
+    "GlobalMaxPool": _global(largest),
+    "CumSum": _running_sum,
+    "Softmax": _softmax,
+    "LogSoftmax": _log_softmax,
+    "LayerNormalization": _last_axes_norm(centre=True),
+    "RMSNormalization": _last_axes_norm(centre=False),
+    "GroupNormalization": _group_norm,
+    "InstanceNormalization": _group_norm,
+    "BatchNormalization": _batch_norm,
+}

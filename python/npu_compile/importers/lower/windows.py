@@ -1,0 +1,103 @@
+"""Sliding windows, and the pools that reduce them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from npu_compile.dialects.elements import Array
+from npu_compile.importers.lower.moves import padded
+from npu_compile.importers.lower.pointwise import Lowering
+from npu_compile.importers.lower.reductions import extremes
+from npu_compile.importers.lower.scalars import working_type
+from npu_compile.importers.lower.tensors import Body, Index, Tensor, compute, elementwise
+from npu_compile.importers.network import Kind
+
+
+@dataclass(frozen=True)
+class Slide:
+    """How a window moves along one axis."""
+
+    size: int  # of the input
+    steps: int  # the size of the result
+    taps: int
+    stride: int
+    dilation: int
+    before: int  # the padding that the model declares
+    after: int
+
+    @property
+    def overhang(self) -> int:
+        """How far the last window reaches past the input."""
+        reach = (self.steps - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+        return reach - self.before - self.size
+
+    def index(self, step_loop: int, tap_loop: int) -> Index:
+        return {step_loop: self.stride, tap_loop: self.dilation}
+
+    def counts(self, with_padding: bool) -> Array:
+        """How many elements each window holds."""
+        starts = np.arange(self.steps)[:, None] * self.stride - self.before
+        places = starts + np.arange(self.taps) * self.dilation
+        low, high = (-self.before, self.size + self.after) if with_padding else (0, self.size)
+        return np.asarray(((low <= places) & (places < high)).sum(axis=1))
+
+
+def slides(
+    result: Sequence[int],
+    x: Sequence[int],
+    *,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int] | None = None,
+    dilations: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,  # the result's shape says as much
+) -> list[Slide]:
+    found = []
+    for axis, taps in enumerate(kernel_shape):
+        stride, dilation = (given[axis] if given else 1 for given in (strides, dilations))
+        geometry = x[2 + axis], result[2 + axis], taps, stride, dilation
+        before, after = pads[axis :: len(kernel_shape)] if pads else (0, 0)
+        if auto_pad.startswith("SAME"):
+            both = max(Slide(*geometry, 0, 0).overhang, 0)
+            before = (both + (auto_pad == "SAME_LOWER")) // 2
+            after = both - before
+        found.append(Slide(*geometry, before, after))
+    return found
+
+
+def channels_last(rank: int) -> list[int]:
+    return [0, *range(2, rank), 1]
+
+
+def with_borders(x: Tensor, window: Sequence[Slide], fill: Any) -> Tensor:
+    before, after = [s.before for s in window], [max(s.overhang, 0) for s in window]
+    return padded(x, [0, 0, *before], [0, 0, *after], fill)
+
+
+def _pooled(result: Kind, x: Tensor, window: Sequence[Slide], start: Tensor, body: Body) -> Tensor:
+    indices = [{0: 1}, {1: 1}, *(s.index(2 + n, x.rank + n) for n, s in enumerate(window))]
+    read = with_borders(x, window, start.array.item()), indices
+    return compute(result.shape, [read], body, x.order, [s.taps for s in window], start)
+
+
+def _max_pool(result: Kind, x: Tensor, *, storage_order: int = 0, **geometry: Any) -> Tensor:
+    lowest = Tensor.constant(extremes(x.dtype)[0], x.dtype)
+    window = slides(result.shape, x.shape, **geometry)
+    return _pooled(result, x, window, lowest, lambda x, best: best.max(x))
+
+
+def _average_pool(
+    result: Kind, x: Tensor, *, count_include_pad: int = 0, **geometry: Any
+) -> Tensor:
+    window, wide = slides(result.shape, x.shape, **geometry), working_type(x.dtype)
+    sums = _pooled(result, x, window, Tensor.constant(0, wide), lambda x, sum: sum + x)
+    counts = reduce(np.multiply.outer, [s.counts(bool(count_include_pad)) for s in window])
+    shares = Tensor.constant(1 / (counts if np.ptp(counts) else counts.max()), wide)
+    return elementwise(lambda sum, share: (sum * share).to(result.dtype), sums, shares)
+
+
+OPERATORS: dict[str, Lowering] = {"MaxPool": _max_pool, "AveragePool": _average_pool}

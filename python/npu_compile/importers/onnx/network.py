@@ -1,0 +1,123 @@
+"""From an ONNX file to a network with samples."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper, shape_inference
+
+from npu_compile.dialects.elements import Array
+from npu_compile.errors import CompileError, Location
+from npu_compile.files import display_name
+from npu_compile.frontend.shapes import Shapes
+from npu_compile.importers.inputs import Declared, input_shapes, port_element
+from npu_compile.importers.network import Kind, Layer, Network, Sample, first_line, refusal
+from npu_compile.importers.onnx.model import layer_of, load, opset, take_branch
+from npu_compile.importers.onnx.runtime import samples_of
+from npu_compile.importers.onnx.upstream import type_of, upstream
+from npu_compile.importers.samples import RejectedError
+from npu_compile.toolchain import tools
+
+_OF_SHAPES = ("Shape", "Size", "EyeLike")  # they read no element of their operand
+_LONGEST_SHAPE = 64
+
+
+def read_network(data: bytes, path: Path, shapes: Shapes) -> Network:
+    tools.record("onnx", onnx.__version__)
+    filename, model = display_name(path), load(data, path)
+    inputs = _pin_inputs(model.graph, shapes, filename)
+    while True:
+        try:
+            framework, samples = samples_of(model, inputs)
+        except RejectedError as rejection:
+            message = f"ONNX Runtime cannot run the model: {rejection}"
+            remedy = "check the model, and the sizes of its inputs, which --shape sets"
+            raise CompileError(message, Location(filename), remedy) from None
+        constants = _constants(model.graph, samples[0])
+        choice = next((node for node in model.graph.node if node.op_type == "If"), None)
+        if choice is None:
+            break
+        if choice.input[0] not in constants:
+            raise refusal(filename, layer_of(choice), "its condition depends on the data")
+        take_branch(model, choice, bool(constants[choice.input[0]].item()), filename)
+    outputs = [each.name for each in model.graph.output]
+    network = Network(filename, framework, list(inputs), outputs, [], constants, samples)
+    network.layers = [_layer(network, model, node) for node in model.graph.node]
+    nodes = {name: node for node in model.graph.node for name in node.output}
+    for layer in network.needed():
+        _check_static(network, model, nodes[max(layer.outputs)])
+    return network
+
+
+def _pin_inputs(graph: onnx.GraphProto, shapes: Shapes, filename: str) -> dict[str, Kind]:
+    """Old exporters list the weights among the inputs."""
+    weights = {each.name for each in graph.initializer}
+    inputs = [each for each in graph.input if each.name not in weights]
+    dtypes, declared = [], []
+    for each in inputs:
+        kind = each.type.tensor_type
+        dtypes.append(np.dtype(helper.tensor_dtype_to_np_dtype(kind.elem_type or 8)))
+        sizes = [d.dim_value if d.dim_value > 0 else _symbol(d) for d in kind.shape.dim]
+        element = port_element(each.name, dtypes[-1] if kind.elem_type else None, filename)
+        declared.append(Declared([each.name], sizes if kind.HasField("shape") else None, element))
+    kinds = list(map(Kind, input_shapes(declared, shapes, filename), dtypes))
+    for each, kind in zip(inputs, kinds):
+        each.type.CopyFrom(type_of(kind))
+    return {each.name: kind for each, kind in zip(inputs, kinds)}
+
+
+def _symbol(size: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    if size.HasField("dim_value"):
+        return int(size.dim_value)
+    return size.dim_param if size.dim_param not in ("", "?", "None") else None
+
+
+def _constants(graph: onnx.GraphProto, sample: Sample) -> dict[str, Array]:
+    found = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+    found |= {each.name: sample[each.name] for each in graph.input if _is_empty(each.name, sample)}
+    fixed = {"", *found}
+    for node in graph.node:
+        if node.op_type in _OF_SHAPES or (node.op_type != "If" and fixed.issuperset(node.input)):
+            fixed.update(node.output)
+    return found | {name: sample[name] for name in sample.keys() & fixed}
+
+
+def _is_empty(name: str, sample: Sample) -> bool:
+    return name in sample and not sample[name].size
+
+
+def _layer(network: Network, model: onnx.ModelProto, node: onnx.NodeProto) -> Layer:
+    layer, version = layer_of(node), opset(model)
+    attributes = {key: value for key, value in layer.attributes.items() if key != "consumed_inputs"}
+    if layer.meaning in ("Softmax", "LogSoftmax") and version < 13:
+        attributes = {"axis": 1, "flattens": True} | attributes
+    if layer.meaning == "Resize" and version < 11:
+        layer = replace(layer, meaning="Upsample")
+    training = layer.input(2) if layer.meaning == "Dropout" else ""
+    if training and np.any(network.constants.get(training, True)):
+        raise refusal(network.filename, layer, "its results are random in training")
+    results = [network.kinds.get(name) for name in node.output]
+    other = None if node.domain else upstream(node, version, results)
+    return replace(layer, attributes=attributes, upstream=other)
+
+
+def _check_static(network: Network, model: onnx.ModelProto, node: onnx.NodeProto) -> None:
+    """The samples show the shapes, but not that every input gives the same."""
+    names = [name for name in node.input if name]
+    if node.domain or not all(name in network.kinds for name in names):
+        return
+    small = {n: a for n in names if (a := network.constants.get(n)) is not None}
+    data = {n: numpy_helper.from_array(a) for n, a in small.items() if a.size <= _LONGEST_SHAPE}
+    types = {name: type_of(network.kinds[name]) for name in names}
+    schema = onnx.defs.get_schema(node.op_type, opset(model))
+    try:
+        results = shape_inference.infer_node_outputs(schema, node, types, data, model.opset_import)
+    except Exception as failure:
+        raise refusal(network.filename, layer_of(node), first_line(failure)) from None
+    known = [result.tensor_type for result in results.values()]
+    static = all(
+        t.HasField("shape") and all(d.HasField("dim_value") for d in t.shape.dim) for t in known
+    )
+    if not static:
+        raise refusal(network.filename, layer_of(node), "its result's shape depends on the data")

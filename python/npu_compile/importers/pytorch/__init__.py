@@ -1,0 +1,1 @@
+"""Reads exported PyTorch programs. Only this package needs the extra `torch`."""

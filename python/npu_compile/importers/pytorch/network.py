@@ -1,0 +1,135 @@
+"""From a .pt2 file to a network with samples."""
+
+import operator
+from typing import Any
+
+import torch
+from torch import fx
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils import _pytree as pytree
+
+from npu_compile.errors import CompileError, Location
+from npu_compile.frontend.shapes import Shapes
+from npu_compile.importers.inputs import Declared, input_shapes, port_element
+from npu_compile.importers.network import Kind, Network, Sample, first_line, refusal
+from npu_compile.importers.pytorch.arrays import to_array, to_dtype, to_tensor
+from npu_compile.importers.pytorch.layers import layers_of, name_of, outline, tensors_of
+from npu_compile.importers.pytorch.program import load
+from npu_compile.importers.samples import RejectedError, take_samples
+from npu_compile.toolchain import tools
+
+_EVALUATE = "if it is in training mode, call eval() on the module before it is exported"
+_OF_SHAPES = ("aten.sym_size", "aten.sym_numel", "aten.sym_stride", "aten.full_like")
+
+
+def read_network(data: bytes, filename: str, shapes: Shapes) -> Network:
+    torch.set_num_threads(1)  # threads do not survive a fork
+    torch.set_grad_enabled(False)
+    tools.record("torch", str(torch.__version__))
+    program, filename = load(data, filename)
+    _check_pure(program, filename)
+    bound, given = _bind(program)
+    inputs = _pin_inputs(program, given, shapes, filename)
+    nodes = [node for node in program.graph.nodes if node.op == "call_function"]
+
+    def evaluate(sample: Sample) -> dict[fx.Node, Any]:
+        values = bound | {node: to_tensor(sample[node.name]) for node in given}
+        for node in nodes:
+            arguments, keywords = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+            try:
+                values[node] = node.target(*arguments, **keywords)
+            except Exception as failure:
+                raise RejectedError(f"{outline(node)} says: {first_line(failure)}") from None
+        return values
+
+    try:
+        example = _example(program, inputs)
+        samples = take_samples(inputs, lambda sample: _arrays(evaluate(sample)), example)
+    except RejectedError as rejection:
+        remedy = "check the model, and the sizes of its inputs, which --shape sets"
+        message = f"PyTorch cannot run the model: {rejection}"
+        raise CompileError(message, Location(filename), remedy) from None
+    values, fixed = evaluate(samples[0]), set(bound)
+    for node in nodes:
+        if outline(node).operator in _OF_SHAPES or fixed.issuperset(node.all_input_nodes):
+            fixed.add(node)
+    constants = _arrays({node: value for node, value in values.items() if node in fixed})
+    outputs = _outputs(program, filename)
+    network = Network(filename, "PyTorch", list(inputs), outputs, [], constants, samples)
+    for node in nodes:
+        if node not in fixed and node.users and node.target is not operator.getitem:
+            network.layers += layers_of(network, node, values)
+    return network
+
+
+def _arrays(values: dict[fx.Node, Any]) -> Sample:
+    named = (pair for node, value in values.items() for pair in tensors_of(node, value).items())
+    return {name: to_array(tensor) for name, tensor in named}
+
+
+def _check_pure(program: ExportedProgram, filename: str) -> None:
+    for spec in program.graph_signature.output_specs:
+        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION):
+            message = f"cannot import a model that changes its state, as in '{spec.target}'"
+            raise CompileError(message, Location(filename), _EVALUATE)
+    for node in program.graph.nodes:
+        if isinstance(node.target, torch._ops.HigherOrderOperator):
+            raise refusal(filename, outline(node), "control flow is not supported")
+        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+            raise refusal(filename, outline(node), "its results are random", _EVALUATE)
+
+
+def _bind(program: ExportedProgram) -> tuple[dict[fx.Node, Any], list[fx.Node]]:
+    """The values of the weights and of arguments that export has fixed, and the other inputs."""
+    stored = program.state_dict | program.constants
+    bound, given = {}, []
+    placeholders = program.graph.find_nodes(op="placeholder")
+    for node, spec in zip(placeholders, program.graph_signature.input_specs, strict=True):
+        if spec.kind != InputKind.USER_INPUT:
+            bound[node] = stored[spec.target]
+        elif hasattr(spec.arg, "value"):
+            bound[node] = spec.arg.value
+        else:
+            given.append(node)
+    return bound, given
+
+
+def _pin_inputs(
+    program: ExportedProgram, nodes: list[fx.Node], shapes: Shapes, filename: str
+) -> dict[str, Kind]:
+    dtypes, declared = [], []
+    for node in nodes:
+        value = node.meta["val"]
+        dtype = to_dtype(value.dtype) if isinstance(value, torch.Tensor) else None
+        element = port_element(node.name, dtype, filename)
+        sizes = [size if isinstance(size, int) else str(size) for size in value.shape]
+        dtypes.append(to_dtype(value.dtype))
+        declared.append(Declared([node.name], sizes, element))
+    pinned = input_shapes(declared, shapes, filename)
+    ranges = {str(symbol): limits for symbol, limits in program.range_constraints.items()}
+    for each, shape in zip(declared, pinned):
+        for symbol, size in zip(each.shape or (), shape):
+            # export says 2 where it means no lower limit.
+            limits = ranges.get(str(symbol))
+            if limits and (size > limits.upper or (size < limits.lower and limits.lower > 2)):
+                message = f"'{each.names[0]}' was exported for sizes from {limits.lower}"
+                message += f" to {limits.upper}, not for {size}".replace("int_oo", "any")
+                raise CompileError(message, Location(filename), "give such a size with --shape")
+    return {node.name: Kind(shape, dtype) for node, shape, dtype in zip(nodes, pinned, dtypes)}
+
+
+def _example(program: ExportedProgram, inputs: dict[str, Kind]) -> Sample | None:
+    """The input that it was exported with, if it has the shapes that are compiled for."""
+    leaves = pytree.tree_leaves(program.example_inputs)
+    arrays = [to_array(leaf) for leaf in leaves if isinstance(leaf, torch.Tensor)]
+    return dict(zip(inputs, arrays)) if list(map(Kind.of, arrays)) == [*inputs.values()] else None
+
+
+def _outputs(program: ExportedProgram, filename: str) -> list[str]:
+    pairs = zip(program.graph.output_node().args[0], program.graph_signature.output_specs)
+    results = [node for node, spec in pairs if spec.kind == OutputKind.USER_OUTPUT]
+    names = [name_of(node) for node in results if isinstance(node, fx.Node)]
+    if not names:
+        raise CompileError("the model returns no tensor", Location(filename), "return one")
+    return names

@@ -1,0 +1,67 @@
+"""Saves a module as an exported program, and loads one in PyTorch's core operators."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from npu_compile.errors import CompileError, Location
+from npu_compile.importers.network import first_line
+from npu_compile.importers.pytorch.arrays import to_tensor
+from npu_compile.importers.pytorch.operators import KEPT_WHOLE
+
+_SHOWN_AS = "npu-compile-name"  # in the archive of a module, whose file's name says nothing
+
+
+def export(module: torch.nn.Module, inputs: Any, folder: Path) -> Path:
+    """`inputs` are the arguments of one call: one, a sequence, or a mapping by keyword."""
+    name = type(module).__name__
+    inputs = pytree.tree_map_only(np.ndarray, to_tensor, inputs)
+    keywords = dict(inputs) if isinstance(inputs, Mapping) else {}
+    positional = inputs if isinstance(inputs, tuple | list) else () if keywords else (inputs,)
+    # export takes two arguments that are the same tensor for one.
+    arguments = pytree.tree_map_only(torch.Tensor, _copy, (tuple(positional), keywords))
+    path = folder / f"{name}.pt2"
+    try:
+        program = torch.export.export(module, *arguments)
+        torch.export.save(program, path, extra_files={_SHOWN_AS: name})
+    except Exception as failure:
+        message = f"torch.export cannot export the module: {first_line(failure)}"
+        remedy = "check that it runs on the example inputs, and that no branch depends on the data"
+        raise CompileError(message, Location(name), remedy) from failure
+    return path
+
+
+def load(data: bytes, filename: str) -> tuple[torch.export.ExportedProgram, str]:
+    """The program, and what messages should call it."""
+    extra = {_SHOWN_AS: ""}
+    try:
+        program = torch.export.load(io.BytesIO(data), extra_files=extra)
+    except Exception:
+        message = "this file is damaged, or not a program that this PyTorch can load"
+        remedy = (
+            f"write it with torch.export.save in PyTorch {torch.__version__.partition('+')[0]},"
+            " and without custom operators"
+        )
+        raise CompileError(message, Location(filename), remedy) from None
+    filename = extra.get(_SHOWN_AS) or filename
+    table = torch.export.default_decompositions()
+    for operator in [op for op in table if op.name().partition(".")[0] in _kept_names()]:
+        table.pop(operator)
+    try:
+        return program.run_decompositions(table), filename
+    except Exception as failure:
+        message = f"PyTorch cannot decompose the program: {first_line(failure)}"
+        raise CompileError(message, Location(filename)) from None
+
+
+def _kept_names() -> set[str]:
+    return {f"aten::{name}" for name in KEPT_WHOLE}
+
+
+def _copy(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().clone(memory_format=torch.contiguous_format)

@@ -1,0 +1,93 @@
+"""From a user's file of any kind to linalg. Call these inside `dialects.base.context`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from torch_mlir import ir
+
+from npu_compile import progress
+from npu_compile.errors import CompileError, Location
+from npu_compile.files import display_name, read_bytes
+from npu_compile.frontend.entry import select_entry
+from npu_compile.frontend.read import read_program
+from npu_compile.frontend.shapes import Shapes
+from npu_compile.importers.network import Network
+
+
+def read_source(
+    path: Path | str, entry: str | None = None, shapes: Shapes | None = None
+) -> ir.Module:
+    """A program to compile: its entry is marked, and its shapes are static."""
+    if not is_model(path):
+        return read_program(path, entry, shapes)
+    suffix = Path(path).suffix.lower()
+    data, known = read_bytes(path), _FORMATS[suffix]
+    require(known.extra, f"reading {suffix} files", Location(display_name(path)))
+    with progress.step("importing the model"):
+        return known.read(data, Path(path), entry, shapes or {})
+
+
+def is_model(path: Path | str) -> bool:
+    return Path(path).suffix.lower() in _FORMATS
+
+
+def require(extra: str, purpose: str, where: Location | None = None) -> None:
+    if not all(map(find_spec, _PACKAGES[extra])):
+        in_a_clone = "scripts/in-env --extra torch true" if extra == "torch" else "scripts/setup"
+        raise CompileError(
+            f"{purpose} needs the extra '{extra}', which is not installed",
+            where,
+            f"in the project's folder, run {in_a_clone} or pip install '.[{extra}]'",
+        )
+
+
+def _read_tflite(data: bytes, path: Path, entry: str | None, shapes: Shapes) -> ir.Module:
+    from npu_compile.importers.tflite.importer import import_tflite
+
+    return import_tflite(data, display_name(path), entry, shapes)
+
+
+def _read_onnx(data: bytes, path: Path, entry: str | None, shapes: Shapes) -> ir.Module:
+    def read() -> Network:
+        from npu_compile.importers.onnx.network import read_network
+
+        return read_network(data, path, shapes)
+
+    return _imported(read, path, entry)
+
+
+def _read_pytorch(data: bytes, path: Path, entry: str | None, shapes: Shapes) -> ir.Module:
+    def read() -> Network:
+        from npu_compile.importers.pytorch.network import read_network
+
+        return read_network(data, display_name(path), shapes)
+
+    return _imported(read, path, entry)
+
+
+def _imported(read: Callable[[], Network], path: Path, entry: str | None) -> ir.Module:
+    from npu_compile.importers.child import import_network
+
+    module = import_network(read, display_name(path))
+    select_entry(module, entry)
+    return module
+
+
+@dataclass(frozen=True)
+class _Format:
+    extra: str
+    read: Callable[[bytes, Path, str | None, Shapes], ir.Module]
+
+
+_FORMATS = {
+    ".tflite": _Format("tflite", _read_tflite),
+    ".onnx": _Format("onnx", _read_onnx),
+    ".pt2": _Format("torch", _read_pytorch),
+}
+_PACKAGES = {
+    "tflite": ("tosa_converter_for_tflite", "tflite"),
+    "onnx": ("onnx", "onnxruntime"),
+    "torch": ("torch",),
+}
