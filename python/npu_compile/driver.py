@@ -31,6 +31,8 @@ from npu_compile.report.collect import core_summary, occupancy, operations, work
 from npu_compile.report.model import Proof, Report, Target
 from npu_compile.report.page import write_page
 from npu_compile.simulation.program import save_program
+from npu_compile.snitch import pipeline as snitch
+from npu_compile.snitch.build import build_library
 from npu_compile.software.codegen import Runtime, build_firmware
 from npu_compile.software.codegen.lower import LowerToLlvm
 from npu_compile.software.estimate import estimate, npu_cycles
@@ -53,6 +55,7 @@ class Request:
     pes: str | None = None  # what `phs-aggregate` printed for the same programs: it saves the merge
     npu: Path | None = None
     target: Target = "npu"
+    extensions: snitch.Extensions = "frep"  # of Snitch
     architecture: Architecture = field(default_factory=Architecture)
     fuse: bool = True
     strict: bool = False
@@ -77,7 +80,7 @@ def compile(request: Request) -> Report:
         report = _Flow(request, folder, None).run()
         (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
         write_page(folder)
-    if request.target == "npu" and (summary := core_summary(report.ops)):
+    if request.target != "cpu" and (summary := core_summary(report.ops)):
         _LOG.warning(summary)
     return report
 
@@ -143,7 +146,9 @@ class _Flow:
                 shutil.copytree(existing.hw, self.folder / "hw", copy_function=shutil.copyfile)
             elif request.target == "npu":
                 npu = self._hardware(module)
-            if module is not None:
+            if module is not None and request.target == "snitch":
+                self._snitch(module, signature)
+            elif module is not None:
                 self._software(module, npu)
                 if self.last_phase == "codegen":
                     self._phase("codegen", module, LowerToLlvm())
@@ -224,6 +229,23 @@ class _Flow:
             if self.request.strict_proof:
                 raise CompileError(message, remedy="use --prove, which only warns of this")
             _LOG.warning("%s; they are not proved", message)
+
+    def _snitch(self, module: ir.Module, signature: Signature) -> None:
+        request = self.request
+        phases = snitch.phases(
+            request.extensions,
+            fuse=request.fuse,
+            strict=request.strict,
+            fast_math=request.fast_math,
+        )
+        for name, passes in phases.items():
+            self._phase(name, module, *passes)
+            if name == "linalg-to-stream":
+                self.report.ops = operations(module)
+        if self.last_phase == "codegen":
+            self._phase("codegen", module, *snitch.CODEGEN)
+        with progress.step("building the library"):
+            build_library(module, signature, self.folder / "sw")
 
     def _software(self, module: ir.Module, npu: Npu | None) -> None:
         request = self.request

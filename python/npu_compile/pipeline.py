@@ -9,6 +9,7 @@ from npu_compile.frontend.tosa import LowerTosa
 from npu_compile.hardware.generate import PhsToHw
 from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.phs.aggregate import PhsAggregate
+from npu_compile.snitch import pipeline as snitch
 from npu_compile.software.allocate import Allocate
 from npu_compile.software.bufferize import Bufferize
 from npu_compile.software.codegen.lower import LowerToLlvm
@@ -24,12 +25,13 @@ from npu_compile.software.unchanged_registers import SkipUnchangedRegisters
 
 HARDWARE_PHASES = ("linalg-to-phs", "phs-aggregate", "phs-to-hw")
 NPU_PHASES = ("dispatch", "plan", "linalg-to-stream", "stream-to-runtime")
-PHASES = ("import", "normalise", *HARDWARE_PHASES, *NPU_PHASES, "codegen")
+SOFTWARE_PHASES = tuple(dict.fromkeys([*NPU_PHASES, *snitch.phases()]))
+PHASES = ("import", "normalise", *HARDWARE_PHASES, *SOFTWARE_PHASES, "codegen")
 
 PASSES: tuple[type[Pass], ...] = (
     LowerTosa, Normalise, ChooseUnits, LinalgToPhs, PhsAggregate, PhsToHw, Dispatch, FuseForCore,
     Bufferize, OperandsOnChip, PlanTiles, LinalgToStream, Allocate, PlaceFlags, StreamToRuntime,
-    SkipUnchangedRegisters, LowerToLlvm,
+    SkipUnchangedRegisters, LowerToLlvm, *snitch.PASSES,
 )  # fmt: skip
 
 

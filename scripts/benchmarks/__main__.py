@@ -7,10 +7,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import flow, kernels, machine, models, pe, scaling
+from benchmarks import flow, kernels, machine, models, pe, scaling, snitch
 from benchmarks.measure import Bench, BenchError
 
-SECTIONS = {"flow": flow, "pe": pe, "kernels": kernels, "scaling": scaling, "models": models}
+SECTIONS = {
+    "flow": flow,
+    "pe": pe,
+    "kernels": kernels,
+    "scaling": scaling,
+    "models": models,
+    "snitch": snitch,
+}
 
 
 def main() -> int:

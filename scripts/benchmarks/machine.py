@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.measure import BenchError, execute, table
 
-PACKAGES = ("npu-compile", "torch-mlir", "circt", "pycde", "ziglang", "ethos-u-vela")
+PACKAGES = ("npu-compile", "torch-mlir", "circt", "pycde", "ziglang", "ethos-u-vela", "xdsl")
 PROGRAMS = {"verilator": "NPU_VERILATOR", "c++": "NPU_CXX", "llc": "NPU_LLC", "yosys": "NPU_YOSYS"}
 
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from benchmarks.measure import BenchError
 from benchmarks.snitch_kernels import Kernel
-from npu_compile import memory_map
+from npu_compile import driver, memory_map
 from npu_compile.simulation import snitch
 from npu_compile.simulation.machine import Conditions
+from npu_compile.snitch.pipeline import Extensions
+from npu_compile.snitch.scratchpad import SCRATCHPAD_BYTES
 from npu_compile.toolchain import zig
 
 TARGET = ("--target=riscv32-unknown-unknown-elf", "-march=rv32imafd", "-mabi=ilp32d")
@@ -41,11 +43,24 @@ def xdsl_assembly(kernel: Kernel) -> str:
     module = Parser(context, kernel.text).parse_module()
     TestLowerLinalgToSnitchPass().apply(context, module)
     print_assembly(module, text)
-    return re.sub(r"(?m)^kernel:", "kernel_run:", text.getvalue())
+    return re.sub(r"(?m)^kernel:", "kernel_start:", text.getvalue())
+
+
+def our_library(kernel: Kernel, folder: Path, extensions: Extensions = "frep") -> Path:
+    (folder / "kernel.mlir").write_text(kernel.text)
+    request = driver.Request(
+        source=folder / "kernel.mlir",
+        output=folder / "ours",
+        target="snitch",
+        strict=extensions != "none",
+        extensions=extensions,
+    )
+    driver.compile(request)
+    return request.output / "sw" / "libkernel.a"
 
 
 def link(kernel: Kernel, folder: Path, assembly: str = "", objects: Sequence[Path] = ()) -> Path:
-    """A program that calls `kernel_run` on operands that follow each other in the scratchpad."""
+    """A program that calls `kernel_start` on operands that follow each other in the scratchpad."""
     lines, address, pointers = [], memory_map.SCRATCHPAD, 0
     for n, shape in enumerate(kernel.shapes):
         lines += [f".globl operand{n}", f".set operand{n}, {address}"]
@@ -57,12 +72,12 @@ def link(kernel: Kernel, folder: Path, assembly: str = "", objects: Sequence[Pat
     program = f"""{MACROS}
     .globl _start
     _start:
-      li sp, {memory_map.SCRATCHPAD + snitch.SCRATCHPAD_BYTES}
+      li sp, {memory_map.SCRATCHPAD + SCRATCHPAD_BYTES}
       li s0, {memory_map.SIMULATOR}
       {"; ".join(lines)}
       .balign 16
       sw zero, 0(s0)
-      jal kernel_run
+      jal kernel_start
       sw zero, 4(s0)
       sw zero, 16(s0)
     .balign 256

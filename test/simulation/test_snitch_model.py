@@ -37,7 +37,7 @@ def copy(read, written, body):
 @pytest.fixture
 def run(tmp_path):
     def run(code, given=b"", conditions=None):
-        executable = harness.link(BUFFERS, tmp_path, f"kernel_run: {code}; ret")
+        executable = harness.link(BUFFERS, tmp_path, f"kernel_start: {code}; ret")
         given = given or np.arange(SIZE, dtype=np.float64).tobytes()
         return snitch.simulate(
             executable, {"operand0": given}, {"operand1": 8 * SIZE}, conditions or Conditions()

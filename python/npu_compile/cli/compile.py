@@ -36,7 +36,17 @@ def _parser() -> argparse.ArgumentParser:
 
     group = parser.add_argument_group("hardware")
     add = group.add_argument
-    add("--target", choices=("npu", "cpu"), default="npu", help="cpu: the same core with no NPU")
+    add(
+        "--target",
+        choices=("npu", "cpu", "snitch"),
+        default="npu",
+        help="cpu: the same core with no NPU; snitch: a library for a Snitch core",
+    )
+    add(
+        "--extensions",
+        choices=("none", "ssr", "frep"),
+        help="for snitch: plain RISC-V, stream registers, or those and frep (default)",
+    )
     add(
         "--ops",
         action="append",
@@ -97,9 +107,13 @@ def _check_hardware_flags(options: argparse.Namespace) -> None:
             f"{proving} checks hardware as it is made, but --npu names an NPU that exists already",
             remedy=f"give {proving} to the command that makes the NPU",
         )
-    npu_only = ("npu", "ops", "also", "firtool", "prove", "strict_proof", "strict", "schedule")
-    if options.target == "cpu" and (flag := _given(options, *npu_only, *_AREA_FLAGS)):
-        raise CompileError(f"{flag} needs an NPU, but --target cpu has none", remedy="drop one")
+    npu_only = ("npu", "ops", "also", "firtool", "prove", "strict_proof", "schedule", *_AREA_FLAGS)
+    refused = {"cpu": (*npu_only, "strict"), "snitch": (*npu_only, *_HARDWARE_FLAGS)}
+    if flag := _given(options, *refused.get(options.target, ())):
+        message = f"{flag} needs an NPU, but --target {options.target} has none"
+        raise CompileError(message, remedy="drop one")
+    if options.target != "snitch" and options.extensions:
+        raise CompileError("--extensions chooses among Snitch's", remedy="add --target snitch")
 
 
 def _given(options: argparse.Namespace, *names: str) -> str | None:
@@ -133,6 +147,7 @@ def _compile(options: argparse.Namespace) -> int:
         fuse=not options.no_fuse,
         strict=options.strict,
         operands=options.operands,
+        extensions=options.extensions or "frep",
         entry=options.entry,
         shapes=dict(options.shape or ()),
         fast_math=options.fast_math,

@@ -13,12 +13,12 @@ from npu_compile import memory_map, progress
 from npu_compile.errors import CompileError
 from npu_compile.resources import LIB
 from npu_compile.simulation.machine import Conditions, Simulated
+from npu_compile.snitch.scratchpad import SCRATCHPAD_BYTES
 from npu_compile.toolchain import elf, process
 from npu_compile.toolchain.cache import cached
 from npu_compile.toolchain.libraries import CORE, TEST_BENCH_FLAGS
 from npu_compile.toolchain.verilator import CXX
 
-SCRATCHPAD_BYTES = 128 << 10
 _SOURCES = LIB / "snitch-model"
 
 
