@@ -6,14 +6,18 @@ rows, and the layout is a placement along one line.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
-from statistics import fmean, median
+from math import inf
+from random import Random
+from statistics import median
 
 GAP = 14  # beside a box
 TRUNK_GAP = 7  # between two trunks
-ROUNDS = 40
+FREE_WIDTH = 720  # a drawing is wider only if it must be
+MOST_SWEEPS = 20
+EFFORT = 100_000  # neighbours to look at: a very large graph gets fewer sweeps
+GRAVITY = 0.1  # draws everything towards the middle, or a long chain would drift sideways
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,6 @@ class _Item:
     rows: range
     x: float = 0
     pulls: list[tuple["_Item", float]] = field(default_factory=list)  # to other.x + offset
-
-
-_Spacing = dict[_Item, dict[_Item, float]]  # each item's neighbours on one side, and how far
 
 
 def lay_out(boxes: Sequence[Box]) -> Layout:
@@ -86,56 +87,53 @@ def _connect(boxes: Sequence[Box], items: Sequence[_Item], rows: Sequence[int]) 
     return trunks
 
 
-def _place(items: list[_Item]) -> None:
-    """Everything moves towards what it is wired to, and is then pushed apart. The best is kept."""
-    for item in sorted(items, key=lambda item: -item.rows.start):
-        below = [o.x + offset for o, offset in item.pulls if o.rows.start > item.rows.start]
-        item.x = fmean(below) if below else 0
-    tried = []
-    for _ in range(ROUNDS):
-        order = sorted(items, key=lambda item: item.x)
-        _push_apart(order, *_neighbours(order))
-        tried.append((_length(items), [item.x for item in items]))
-        for item in items:
-            item.x = fmean([other.x + offset for other, offset in item.pulls] or [item.x])
-    for item, x in zip(items, min(tried)[1], strict=True):
-        item.x = x
-    _straighten(sorted(items, key=lambda item: item.x))
-
-
-def _neighbours(order: Iterable[_Item]) -> tuple[_Spacing, _Spacing]:
+def _place(items: Sequence[_Item]) -> None:
+    """Sweeps up and down. What starts or ends in a row is placed afresh, if that is no worse."""
     rows: defaultdict[int, list[_Item]] = defaultdict(list)
-    for item in order:
+    for item in items:
         for row in item.rows:
             rows[row].append(item)
-    lefts: _Spacing = defaultdict(dict)
-    rights: _Spacing = defaultdict(dict)
-    for one, other in dict.fromkeys(pair for row in rows.values() for pair in pairwise(row)):
-        widths = one.width + other.width
-        lefts[other][one] = rights[one][other] = widths / 2 + (GAP if widths else TRUNK_GAP)
-    return lefts, rights
+    beside = {item: {other for row in item.rows for other in rows[row]} for item in items}
+    sample, placed = Random(0).sample, set[_Item]()
+    for sweep in range(min(MOST_SWEEPS, 1 + EFFORT // sum(map(len, beside.values())))):
+        for row in sorted(rows, reverse=sweep % 2 == 0):
+            group = {item: item.x for item in rows[row] if row in (item.rows[0], item.rows[-1])}
+            before = _cost(group, placed) if sweep else inf
+            placed -= group.keys()
+            for item in sample(list(group), len(group)):
+                _put(item, beside[item] & placed, placed)
+                placed.add(item)
+            if _cost(group, placed) > before:
+                for item, x in group.items():
+                    item.x = x
 
 
-def _push_apart(order: Sequence[_Item], lefts: _Spacing, rights: _Spacing) -> None:
-    """Pushing right makes room, and so does pushing left. So does their mean, which is fairer."""
-    high: dict[_Item, float] = {}
-    low: dict[_Item, float] = {}
-    for item in order:
-        high[item] = max([item.x, *(high[other] + gap for other, gap in lefts[item].items())])
-    for item in reversed(order):
-        low[item] = min([item.x, *(low[other] - gap for other, gap in rights[item].items())])
-    for item in order:
-        item.x = (high[item] + low[item]) / 2
+def _put(item: _Item, others: Collection[_Item], placed: Collection[_Item]) -> None:
+    """At the free x nearest to the middle of its wires, on whichever side is better."""
+    wanted = median([other.x + offset for other, offset in item.pulls if other in placed] or [0])
+    limit = (FREE_WIDTH - item.width) / 2
+    gaps = [(other.x, _gap(item, other)) for other in others]
+    options = []
+    for way in (1, -1):
+        x = way * min(max(wanted, -limit), limit)
+        for low, high in sorted((way * at - gap, way * at + gap) for at, gap in gaps):
+            x = high if low < x < high else x
+        item.x = way * x
+        options.append((_cost([item], placed), item.x))
+    item.x = min(options)[1]
 
 
-def _straighten(order: Sequence[_Item]) -> None:
-    """Lines each item up with most of its wires, as far as its neighbours leave room."""
-    lefts, rights = _neighbours(order)
-    for item in [*order, *reversed(order)] * 4:
-        wanted = median([other.x + offset for other, offset in item.pulls] or [item.x])
-        wanted = max([wanted, *(other.x + gap for other, gap in lefts[item].items())])
-        item.x = min([wanted, *(other.x - gap for other, gap in rights[item].items())])
+def _gap(one: _Item, other: _Item) -> float:
+    widths = one.width + other.width
+    return widths / 2 + (GAP if widths else TRUNK_GAP)
 
 
-def _length(items: Iterable[_Item]) -> float:
-    return sum(abs(other.x + offset - item.x) for item in items for other, offset in item.pulls)
+def _cost(items: Collection[_Item], placed: Collection[_Item]) -> float:
+    """How far their wires go sideways, and how far they stray from the middle."""
+    cost = 0.0
+    for item in items:
+        cost += GRAVITY * abs(item.x) + 10 * max(0, abs(item.x) + (item.width - FREE_WIDTH) / 2)
+        for other, offset in item.pulls:
+            if other in placed:
+                cost += abs(other.x + offset - item.x) / (1 + (other in items))
+    return cost

@@ -8,6 +8,7 @@ from itertools import accumulate
 from npu_compile.errors import counted
 from npu_compile.phs.bits import CONSTANT, sources, value_of
 from npu_compile.phs.datapath import OUTPUTS, Choice, Datapath, Port
+from npu_compile.phs.notation import wiring_text
 from npu_compile.report.layout import Box, lay_out
 from npu_compile.report.page.markup import Content, Markup, number, tag
 from npu_compile.report.page.parts import chart
@@ -179,7 +180,7 @@ class Drawing:
         y, lit = node.bottom - BODY, _lit(self.users[operand.choice])
         stub = tag("path.wire", class_=lit, d=f"M{number(x)} {number(y)}v-{STUB}")
         if operand.constant:
-            value = tag("title", str(value_of(operand.port[0])))
+            value = tag("title", wiring_text(operand.port[0]))
             return stub, tag("text.constant", value, operand.constant, x=x, y=y - STUB - 3)
         if len(operand.port) == 1:
             return None

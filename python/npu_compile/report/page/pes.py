@@ -120,9 +120,10 @@ def _pe(pe: Pe) -> Markup:
         f"{pe.title}. {facts}"
     )
     small = len(datapath.units) <= SMALL and datapath.first_unit <= 3
-    fit = tag("label.fit", tag("input", type="checkbox"), "Fit to the window")
-    side = tag("div.side", _choices(pe), (_details(pe, n, p) for n, p in enumerate(pe.paths)))
-    figure = tag("div.drawing", None if small else fit, scroller(pe.title, drawing))
+    fit = None if small else tag("label.fit", tag("input", type="checkbox"), "Fit to the window")
+    details = (_details(pe, number, path) for number, path in enumerate(pe.paths))
+    side = tag("div.side", fit, _choices(pe), details)
+    figure = scroller(pe.title, drawing)
     return tag(
         "div.pe",
         tag("h3", pe.title),
