@@ -1,0 +1,150 @@
+"""What report.html says, and how it is written."""
+
+import errno
+import json
+from itertools import combinations, pairwise
+from pathlib import Path
+
+import pytest
+
+from npu_compile import driver
+from npu_compile.cli.run import main
+from npu_compile.description import Unit
+from npu_compile.folders import load_npu
+from npu_compile.hardware.area.estimate import estimate
+from npu_compile.report.bottleneck import bottleneck, spending
+from npu_compile.report.layers import Layer, layers
+from npu_compile.report.model import Proof
+from npu_compile.report.page import update_page, write_page
+from npu_compile.report.page.timeline import MOST_BARS, joined
+from npu_compile.report.timeline import read_report
+from npu_compile.report.tracks import Bar
+from npu_compile.simulation.machine import Span
+from support.flow import EXAMPLES
+from support.pages import Page, add_made_up_run, made_up_run
+
+COMPILED = ["npu", "pes", "operations", "scratchpad"]
+RUN = ["bottleneck", "timeline", "layers", "roofline", "units"]
+
+
+def test_before_a_run_cycles_are_an_estimate(alu):
+    page = Page(alu)
+    assert page.sections == COMPILED
+    assert f"the compiler's estimate≈ {read_report(alu).estimate.cycles}" in page.text
+    assert "measured" not in page.text
+
+
+def test_a_run_adds_its_cycles_and_a_compile_takes_them_away(copy, capsys):
+    before = (copy / "report.html").read_bytes()
+    assert main([str(copy), "--json", "--stress"]) == 0
+    figures, page = json.loads(capsys.readouterr().out), Page(copy)
+    assert page.sections == RUN + COMPILED
+    assert f"measured on RTL, with random stalls{figures['cycles']:,}" in page.text
+    driver.compile(driver.Request(output=copy, source=EXAMPLES / "alu.mlir", strict=True))
+    assert (copy / "report.html").read_bytes() == before
+
+
+def test_a_page_that_cannot_be_written_stays_whole(copy, monkeypatch, caplog):
+    def half(path, text, *_):
+        path.write_bytes(text[:100].encode())
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = {path: path.read_bytes() for path in copy.iterdir() if path.is_file()}
+    monkeypatch.setattr(Path, "write_text", half)
+    add_made_up_run(copy)
+    assert {path: path.read_bytes() for path in copy.iterdir() if path.is_file()} == before
+    assert "report.html does not show this run: No space left on device" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [lambda text: text[:50], lambda text: text.replace('"last": 0', '"last": 9')],
+)
+def test_a_damaged_report_leaves_the_page_and_the_run(copy, edit):
+    before, file = (copy / "report.html").read_bytes(), copy / "report.json"
+    file.write_text(edit(file.read_text()))
+    assert main([str(copy)]) == 0
+    assert (copy / "report.html").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("target", "label"), [("cpu", "measured on RTL"), ("snitch", "modelled, not from RTL")]
+)
+def test_targets_without_an_npu(target, label, tmp_path):
+    driver.compile(driver.Request(output=tmp_path, source=EXAMPLES / "alu.mlir", target=target))
+    counters = {"instructions": 900, "fpu_operations": 0}
+    run = made_up_run([], 1234, has_npu=False, modelled=target == "snitch", counters=counters)
+    update_page(tmp_path, run, [])
+    page = Page(tmp_path)
+    assert page.sections == ["operations"]
+    assert f"cycles, {label}1,234" in page.text
+
+
+def test_area_proofs_and_a_mismatch(copy):
+    report = read_report(copy)
+    report.area = estimate(load_npu(copy).description)
+    report.proofs = [Proof(kernel="a", status="proved"), Proof(kernel="b", status="not proved")]
+    (copy / "report.json").write_text(report.model_dump_json())
+    write_page(copy)
+    text = Page(copy).text
+    assert f"{report.area.logic:,.0f} transistors of logic" in text
+    assert all(words in text for words in ("An estimate", "interconnect", "1 of 2 kernels proved"))
+    update_page(copy, made_up_run([], 10, mismatches=("result 0 is wrong",)), [])
+    assert "Mismatch: result 0 is wrong" in Page(copy).text
+
+
+def test_buffers_that_live_together_lie_apart(model):
+    occupancy = read_report(model).scratchpad
+    assert {"whole", "constants", "in", "out"} <= {buffer.kind for buffer in occupancy.buffers}
+    for one, other in combinations(occupancy.buffers, 2):
+        if one.first <= other.last and other.first <= one.last:
+            low, high = sorted((one, other), key=lambda buffer: buffer.address)
+            assert low.address + low.bytes <= high.address
+    assert "head in1: constants" in Page(model).text
+
+
+def test_every_cycle_has_one_cause(model):
+    run = add_made_up_run(model)
+    assert sum(spending(layers(model, read_report(model), run)).values()) == run.cycles
+
+
+def test_waiting_for_an_engine_counts_with_its_own_work():
+    product = Layer("conv", ("matrix",), 700, 0.5, 0, None, losses={"the vector engine": 300})
+    pool = Layer("pool", ("vector",), 300, 0.7, 0, None, losses={"stalls": 90})
+    said = bottleneck(made_up_run([Span(Unit.MATRIX, 0, 1, 1)], 1000), [product, pool])
+    assert said[:2] == [
+        "The bottleneck is the vector engine.",
+        "51% of the cycles go to the vector engine: in 210 it worked at its peak, and in 300 the"
+        " matrix engine waited for it. The largest part, 300, is in 'conv'."
+        " What may help: more --lanes.",
+    ]
+    assert [text.partition(":")[0] for text in said[2:]] == [
+        "40% of the cycles go to the matrix engine"
+    ]
+
+
+def test_jobs_that_depend_on_data_still_get_a_timeline(copy):
+    update_page(copy, made_up_run([Span(Unit.DMA_IN, 0, 80, 60)], 100), [])
+    page = Page(copy)
+    assert page.sections == ["bottleneck", "timeline", "units", *COMPILED]
+    assert "The busiest unit is DMA in.It moved data in 60% of the cycles." in page.text
+
+
+def test_100_000_jobs_share_bars_but_not_across_a_pause():
+    bars = [Bar("a", 10 * n, 10 * n + 9, 5, 1) for n in range(110_000) if not 500 <= n < 10_500]
+    few = joined(bars, 1_100_000)
+    assert len(few) <= 2 * MOST_BARS
+    assert (sum(bar.jobs for bar in few), sum(bar.moving for bar in few)) == (100_000, 500_000)
+    assert (4999, 105_000) in {(one.end, other.start) for one, other in pairwise(few)}
+
+
+def test_slices_on_a_track_of_the_trace_never_overlap(awkward):
+    events = json.loads((awkward / "trace.json").read_text())["traceEvents"]
+    names = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    assert list(names.values()) == [
+        "call", "layer", "core alone", "DMA in", "vector engine", "DMA out",
+    ]  # fmt: skip
+    for track in names:
+        own = [(e["ts"], e["dur"]) for e in events if e["ph"] == "X" and e["tid"] == track]
+        assert all(ts >= 0 and duration > 0 for ts, duration in own)
+        assert all(ts + duration <= later for (ts, duration), (later, _) in pairwise(own))
