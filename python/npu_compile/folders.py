@@ -177,7 +177,10 @@ def _replace(path: Path, scratch: Path, keep: Sequence[Path], add: bool) -> None
     with tempfile.TemporaryDirectory(prefix=f"{MANIFEST}-", dir=path) as name, ExitStack() as undo:
         staging = Path(name)
         for number, file in enumerate(sorted(new)):
-            shutil.copyfile(scratch / file, staging / f"new{number}")
+            try:
+                shutil.copyfile(scratch / file, staging / f"new{number}")
+            except OSError as failure:  # which would name the source, on the disk that has room
+                raise OSError(failure.errno, failure.strerror, str(path / file)) from None
         for label, files in (("both", ours | new), ("final", ours - old | new)):
             (staging / label).write_text(json.dumps(sorted(map(str, files)), indent=0) + "\n")
         _move(path / MANIFEST, staging / "earlier", undo)

@@ -8,8 +8,6 @@ REGISTERS_OFFSET = 0x100_0000  # so a scratchpad holds at most 16 MiB
 WINDOW_BITS = 25
 WINDOW_BYTES = 1 << WINDOW_BITS
 
-REGISTERS = DEFAULT_NPU_BASE + REGISTERS_OFFSET  # being replaced
-
 # The rest of the simulated platform.
 SIMULATOR = 0x2000_0000  # the test bench's own registers
 MAIN_MEMORY = 0x8000_0000

@@ -108,3 +108,22 @@ def test_verilator_in_a_folder_with_spaces(tmp_path):
     """)
     program = verilator.executable(folder, "top", [folder / "top.sv"], [folder / "main.cpp"])
     assert process.run([program], check=False).returncode == 42
+
+
+@pytest.mark.usefixtures("empty_cache")
+def test_the_cache_drops_what_was_used_least_recently(monkeypatch):
+    def use(key):
+        return cache.cached("kind", [key], lambda f: (f / "made").write_bytes(bytes(400_000)), "")
+
+    monkeypatch.setenv(cache.SIZE_VARIABLE, "1")
+    entries = {key: use(key) for key in "abcd"}
+    assert all(entry.is_dir() for entry in entries.values())  # they may still be in use
+    theirs, killed = cache.root() / "kind/notes", cache.root() / "kind" / f"{'0' * 24}.partial7"
+    for path in (theirs, killed):
+        path.mkdir()
+        path.with_suffix(".lock").touch()
+    for day, path in enumerate([*entries.values(), theirs, killed.with_suffix(".lock")], 1):
+        os.utime(path, (86400 * day,) * 2)
+    use("a")
+    kept = {entries["a"], entries["d"], use("e"), theirs}
+    assert set(cache.root().glob("kind/*")) == kept | {path.with_suffix(".lock") for path in kept}

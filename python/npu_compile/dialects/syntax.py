@@ -42,22 +42,25 @@ def parse(text: str, filename: str = "<string>") -> ir.Module:
 
 
 def parse_bytecode(data: bytes, filename: str) -> ir.Module:
-    def read() -> ir.Module:
-        return _parse(data, filename, lambda _: Location(filename))
-
     def damaged(sign: str) -> CompileError:
         message = f"the bytecode is damaged, or from another version of MLIR: {sign}"
         return CompileError(message, Location(filename), "export it again, as text")
+
+    def read() -> ir.Module:
+        try:
+            module = _parse(data, filename, lambda _: Location(filename))
+        except CompileError as error:
+            raise damaged(error.message) from None
+        verify(module)
+        return module
 
     # MLIR's reader trusts its input, so a copy of this process tries first.
     if (status := process.isolated(read, quiet=True)) < 0:
         raise damaged(f"its reader {process.ending(status)}")
     try:
-        module = read()
-    except CompileError as error:
-        raise damaged(error.message) from None
-    verify(module)
-    return module
+        return read()
+    except (RuntimeError, UnicodeError):  # from the bindings
+        raise damaged("a name in it is not text") from None
 
 
 def to_text(

@@ -1,5 +1,7 @@
 """From a CIRCT design to SystemVerilog, one file a module."""
 
+import io
+import re
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +13,7 @@ from npu_compile.toolchain import tools
 from npu_compile.toolchain.firtool import export_with
 
 LOWERING = "lower-seq-to-sv,hw.module(hw-cleanup,prettify-verilog)"
+_MODULE = re.compile(r"^module (\w+).*?^endmodule\n", re.MULTILINE | re.DOTALL)
 
 
 def export(top: ir.Module, firtool: Path | None = None) -> dict[str, str]:
@@ -18,19 +21,22 @@ def export(top: ir.Module, firtool: Path | None = None) -> dict[str, str]:
     top.operation.verify()
     name_signals(top)
     names = [f"{op.name.value}.sv" for op in top.body if op.operation.name == "hw.module"]
-    with tempfile.TemporaryDirectory(prefix="npu-export-") as scratch:
-        folder = Path(scratch)
-        if firtool is None:
-            _export_in_process(top, folder)
-        else:
-            export_with(firtool, str(top), LOWERING, folder)
-        if missing := [name for name in names if not (folder / name).is_file()]:
-            raise CompileError(f"{firtool or 'CIRCT'} did not write {missing[0]}")
-        return {name: (folder / name).read_text(encoding="utf-8") for name in names}
+    texts = _export_with(firtool, top) if firtool else _export_in_process(top)
+    if missing := [name for name in names if name not in texts]:
+        raise CompileError(f"{firtool or 'CIRCT'} did not write {missing[0]}")
+    return {name: texts[name] for name in names}
 
 
-def _export_in_process(top: ir.Module, folder: Path) -> None:
+def _export_with(firtool: Path, top: ir.Module) -> dict[str, str]:
+    with tempfile.TemporaryDirectory(prefix="npu-export-") as folder:
+        export_with(firtool, str(top), LOWERING, Path(folder))
+        return {path.name: path.read_text(encoding="utf-8") for path in Path(folder).glob("*.sv")}
+
+
+def _export_in_process(top: ir.Module) -> dict[str, str]:
+    """Through memory: where CIRCT cannot write a file, it ends the process."""
     tools.record("circt", f"{WHEEL} {version(WHEEL)}")
     copy = ir.Module.parse(str(top))  # exporting rewrites the design
     passmanager.PassManager.parse(f"builtin.module({LOWERING})").run(copy.operation)
-    library.export_split_verilog(copy, str(folder))
+    library.export_verilog(copy, text := io.StringIO())
+    return {f"{found[1]}.sv": found[0] for found in _MODULE.finditer(text.getvalue())}
