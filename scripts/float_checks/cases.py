@@ -23,10 +23,10 @@ def patterns(rng: Generator, width: int, count: int) -> Array:
     """Random bits, and runs of ones or zeros: these make long carries, ties and exact results."""
 
     def run() -> Array:
-        return np.uint64(ones(width)) >> rng.integers(0, width + 1, count, np.uint64)
+        return np.asarray(np.uint64(ones(width)) >> rng.integers(0, width + 1, count, np.uint64))
 
     noise = rng.integers(0, ones(width), count, np.uint64, endpoint=True)
-    runs = run() ^ run()
+    runs: Array = run() ^ run()
     few = runs & -runs | (runs >> 1) + 1
     styles = [noise, noise & ~run(), noise | run(), noise & run(), runs, ~runs, few, runs ^ run()]
     return np.asarray(np.choose(rng.integers(0, len(styles), count), styles) & ones(width))
@@ -93,7 +93,6 @@ def special_triples(form: Format) -> list[Array]:
 
 def integers(rng: Generator, width: int, count: int) -> Array:
     """Of every length and both signs."""
-    bits = patterns(rng, width, count) >> rng.integers(0, width, count, np.uint64) * (
-        rng.random(count) < 0.5
-    )
+    shorter = np.maximum(rng.integers(-width, width, count), 0).astype(np.uint64)
+    bits = patterns(rng, width, count) >> shorter
     return np.asarray(np.where(rng.random(count) < 0.3, -bits, bits) & ones(width))

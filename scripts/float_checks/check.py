@@ -13,6 +13,7 @@ from float_checks.host import Host
 from float_checks.rtl import Bench
 from npu_compile.dialects.elements import Array
 from npu_compile.phs.evaluate import evaluate
+from npu_compile.phs.float_units import EXTREMES, FUNCTIONS, ROUNDINGS
 from npu_compile.phs.formats import FORMATS, Format
 from npu_compile.phs.kernel import Input, Kernel, KernelBuilder, Operation
 from npu_compile.phs.merge import merge
@@ -20,7 +21,7 @@ from npu_compile.phs.operations import FLOAT_OPERATIONS, SIGNS, bit_width, spell
 from npu_compile.phs.queries import describe
 
 BATCH = 1 << 16  # every value of a 16-bit type
-ARITHMETIC = ("add", "sub", "mul", "div", "fma", "sqrt")
+STAGES = 3
 INTEGERS = ("i1", "i8", "i13", "i32", "i64")
 # Every kernel takes three floats, and an integer of each type.
 A, B, C, FIRST_INTEGER = range(4)
@@ -46,6 +47,22 @@ def _result_types(key: str, form: Format) -> Sequence[str]:
     if mode == "to_int":
         return INTEGERS
     return ["i1" if "cmpf" in key or mode.startswith("is") else form.name]
+
+
+def families(form: Format) -> dict[str, list[list[Operation]]]:
+    """Operations by PE and by kernel. Those that differ in a mode or a sign have a kernel each,
+    so that they are checked on one unit, through its switches."""
+    found: dict[str, list[list[Operation]]] = {"arithmetic": [[]], "switched": [], "others": [[]]}
+    found["functions"] = [[]]
+    for each in operations(form):
+        mode = FLOAT_OPERATIONS[spelling(each)].mode
+        if mode in ("add", "sub", *ROUNDINGS, *EXTREMES) or each.name == "arith.cmpf":
+            found["switched"].append([each])
+        elif mode in ("mul", "div", "fma", "sqrt"):
+            found["arithmetic"][0].append(each)
+        else:
+            found["functions" if mode in FUNCTIONS else "others"][0].append(each)
+    return found
 
 
 def kernel_of(form: Format, chosen: Sequence[Operation]) -> Kernel:
@@ -100,15 +117,15 @@ def is_nan(bits: Array, form: Format) -> Array:
 
 
 def check_rtl(
-    form: Format, groups: Sequence[Sequence[Operation]], batches: int, folder: Path, stages: int
+    form: Format, groups: Sequence[Sequence[Operation]], batches: range, folder: Path
 ) -> Tally:
-    """On one PE, which has a kernel for each group of operations."""
+    """On one pipelined PE, which has a kernel for each group of operations."""
     kernels = [kernel_of(form, group) for group in groups]
     datapath = merge([(str(number), each) for number, each in enumerate(kernels)])
-    bench = Bench(datapath, folder, stages)
+    bench = Bench(datapath, folder, STAGES)
     host = Host(kernel_of(form, [each for group in groups for each in group]), BATCH, folder)
     rng, tally = np.random.default_rng(form.fraction), Tally()
-    for number in range(batches):
+    for number in batches:
         inputs = batch(rng, form, number)
         expected = iter(host.run(inputs))
         for kernel, supported in zip(kernels, datapath.kernels, strict=True):
@@ -120,13 +137,11 @@ def check_rtl(
 
 def check_evaluate(form: Format, count: int, folder: Path) -> Tally:
     """The compiler folds constants with `evaluate`, so it must agree with the host too."""
-    kernel, rng, tally = kernel_of(form, list(operations(form))), np.random.default_rng(0), Tally()
-    inputs = [column[:: BATCH // count] for column in batch(rng, form, 0)]
-    inputs = [np.concatenate(pair) for pair in zip(inputs, batch(rng, form, 2), strict=True)]
-    inputs = [column[: 2 * count] for column in inputs]
-    expected = Host(kernel, 2 * count, folder).run(inputs)
-    for node, got, host in zip(
-        kernel.results, evaluate(kernel, inputs) or (), expected, strict=True
-    ):
+    chosen = [each for each in operations(form) if each.name.removeprefix("math.") not in FUNCTIONS]
+    kernel, rng, tally = kernel_of(form, chosen), np.random.default_rng(0), Tally()
+    pairs = zip(batch(rng, form, 0), batch(rng, form, 2), strict=True)
+    inputs = [np.concatenate([rng.choice(column, count) for column in pair]) for pair in pairs]
+    expected, results = Host(kernel, 2 * count, folder).run(inputs), evaluate(kernel, inputs) or ()
+    for node, got, host in zip(kernel.results, results, expected, strict=True):
         tally.compare(kernel, node, inputs, got.astype(np.uint64), host)
     return tally

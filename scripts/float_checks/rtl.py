@@ -18,7 +18,7 @@ from npu_compile.toolchain import process, verilator
 
 
 class Bench:
-    def __init__(self, datapath: Datapath, folder: Path, stages: int | None = None) -> None:
+    def __init__(self, datapath: Datapath, folder: Path, stages: int) -> None:
         with circt.design() as top:
             pe = build_pe(datapath, "pe", stages)
             build_vector_array("pe_bench", pe, datapath, lanes=1)

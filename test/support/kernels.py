@@ -8,23 +8,33 @@ from functools import reduce
 
 import numpy as np
 
+from float_checks.cases import floats, specials
 from npu_compile.dialects.base import context, ir, walk
 from npu_compile.hardware import circt
 from npu_compile.hardware.pe import build_pe
 from npu_compile.phs.bits import ones
-from npu_compile.phs.bodies import read_body
+from npu_compile.phs.bodies import constant_of, read_body
 from npu_compile.phs.datapath import Argument, Literal
 from npu_compile.phs.evaluate import evaluate
+from npu_compile.phs.formats import FORMATS
+from npu_compile.phs.ieee import encode
 from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder
 from npu_compile.phs.merge import merge
 from npu_compile.phs.operations import (
     DIVISIONS,
     INTEGER_OPERATIONS,
     OPERATIONS,
+    PREDICATES,
     SHIFTS,
     bit_width,
     spelled,
     storage_bits,
+    uses_floats,
+)
+
+FLOAT_KEYS = (
+    *(f"arith.{name}f" for name in ("add", "sub", "mul", "div", "neg", "maximum", "minnum")),
+    *("math.fma", "math.absf", "math.floor", "math.sqrt", "select"),
 )
 
 
@@ -52,15 +62,9 @@ def kernel(inputs, body, results="i32"):
         module = ir.Module.parse(text)
         block = walk(module, "func.func")[0].regions[0].blocks[0]
         read, _ = read_body(block, [k for k, t in enumerate(types) if t.endswith("!")])
-    learned = {
-        (line.split()[-1], int(line.split()[3]) & ones(bit_width(line.split()[-1])))
-        for line in lines
-        if line.startswith("%L")
-    }
-    nodes = tuple(
-        replace(n, learned=True) if isinstance(n, Constant) and (n.type, n.bits) in learned else n
-        for n in read.nodes
-    )
+        named = zip(lines, block.operations, strict=False)
+        learned = {constant_of(op.operation) for line, op in named if line.startswith("%L")}
+    nodes = tuple(replace(n, learned=True) if n in learned else n for n in read.nodes)
     return Kernel(nodes, read.results)
 
 
@@ -152,6 +156,41 @@ def random_kernel(rng, widths=(1, 5, 8, 16, 32, 64), operations=6, keys=tuple(IN
     return builder.finish(narrow)
 
 
+def random_float_kernel(rng, formats=("f16",), operations=4, keys=None):
+    """Nothing in it depends on the bits of a computed NaN, or on an integer that overflows."""
+    builder = KernelBuilder()
+    inputs = [Input(rng.choice(formats), k > 0 and rng.random() < 0.2) for k in range(3)]
+    pool = [builder.add(each) for each in inputs[: rng.randint(1, 3)]]
+
+    def add(key, result, *operands):
+        return builder.add(spelled(key, operands, result))
+
+    def operand(form):
+        if rng.random() < 0.3:
+            number = rng.choice([0.0, -0.0, 1.0, -1.0, 2.0, 0.25, 3.0, math.inf, rng.random()])
+            bits = int(encode(np.array([number]), FORMATS[form])[0])
+            return builder.add(Constant(form, bits, rng.random() < 0.3))
+        value = rng.choice([pool[-1], rng.choice(pool)])
+        longer = np.sign(bit_width(form) - bit_width(have := builder.nodes[value].type))
+        key = ["convertf", "extf", "truncf"][longer]
+        return value if have == form else add(f"arith.{key}", form, value)
+
+    for _ in range(rng.randint(1, operations)):
+        key, form = rng.choice(keys or FLOAT_KEYS), rng.choice(formats)
+        if key == "select":
+            a, b = operand(form), operand(form)
+            test = add(f"arith.cmpf {rng.choice(PREDICATES['arith.cmpf'])}", "i1", a, b)
+            pool.append(add("arith.select", form, test, *rng.sample([a, b], 2)))
+        else:
+            pool.append(add(key, form, *(operand(form) for _ in range(OPERATIONS[key].arity))))
+    return builder.finish(pool[-1:])
+
+
+def canonical_nans(values, scalar_type):
+    form = FORMATS.get(scalar_type)
+    return [form.nan if form and v & ~form.sign > form.infinity else v for v in values]
+
+
 def _signed(value, width):
     return value - (value >> width - 1 << width)
 
@@ -236,7 +275,7 @@ class Simulator:
         pairs = enumerate(zip(feeds, widths, strict=True))
         return {f"{kind}_{k}_i": bits(feed) & ones(width) for k, (feed, width) in pairs}
 
-    def check(self, source, mapping, count=24, seed=0):
+    def check(self, source, mapping, count=24, seed=0, exact_nans=False):
         """Compares with `evaluate`. Inputs carry junk between their type and their storage."""
         rng = random.Random(seed)
         assert not any(
@@ -248,9 +287,15 @@ class Simulator:
             width = bit_width(each.type)
             junk = storage_bits(width) - width
             drawn = [corner(rng, width) | rng.getrandbits(junk) << width for _ in range(count)]
+            if form := FORMATS.get(each.type):
+                hard = [*specials(form), *floats(np.random.default_rng(drawn), form, count)]
+                drawn = [int(rng.choice(hard)) for _ in drawn]
             columns.append(drawn[:1] * count if each.uniform else drawn)
         expected = evaluate(source, [np.array(column, np.uint64) for column in columns])
         got = self.run(mapping, [[column[k] for column in columns] for k in range(count)], rng)
-        for want, port in zip(expected, mapping.results, strict=True):
+        for want, port, node in zip(expected, mapping.results, source.results, strict=True):
             stored = [ports[port] & ones(8 * want.itemsize) for ports in got]
-            assert stored == np.broadcast_to(want, (count,)).tolist(), (source, columns)
+            both = stored, np.broadcast_to(want, (count,)).tolist()
+            if uses_floats(source) and not exact_nans:
+                both = [canonical_nans(each, source.nodes[node].type) for each in both]
+            assert both[0] == both[1], (source, columns)

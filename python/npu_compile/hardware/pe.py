@@ -105,23 +105,27 @@ class Emitter:
         reads = [(stages[n], bits) for n in order for bits in self.cells[n].operands]
         reads += [(last, bits) for bits in results]
         last_read = {bit & ~1: stage for stage, bits in reads for bit in bits if bit > ONE}
+        held: dict[int, list[int]] = {}  # for each cell, its bits that are still to be read
+        wanted = {n: list(bits) for n, bits in groupby(sorted(last_read), source_of)}
+        by_stage = {stage: list(cells) for stage, cells in groupby(order, stages.__getitem__)}
         for stage in range(last + 1):
-            for number in (n for n in order if stages[n] == stage):
+            for number in by_stage.get(stage, ()):
                 cell = self.cells[number]
                 self.built[number] = self._cell(cell)
                 self.values[number] = self.built[number], range(cell.width)
+                held[number] = [] if cell.steady else wanted.get(number, [])
+            later = ((n, [bit for bit in held[n] if last_read[bit] > stage]) for n in sorted(held))
+            held = {number: bits for number, bits in later if bits}
             if stage < last:
-                self._register(stage, sorted(bit for bit, at in last_read.items() if at > stage))
+                self._register(stage, held)
         return [self._vector(bits) for bits in results]
 
-    def _register(self, stage: int, bits: Sequence[int]) -> None:
+    def _register(self, stage: int, held: dict[int, list[int]]) -> None:
         enable = circt.extract(self.module["enable_i"], stage, 1)
-        for number, group in groupby(bits, source_of):
-            cell, held = self.cells[number], tuple(group)
-            if number in self.values and not cell.steady:
-                name = f"{cell.name.removesuffix('_i')}_q{stage}"
-                value = circt.register(self._vector(held), self.module["clk_i"], enable, name)
-                self.values[number] = value, [index_of(bit) for bit in held]
+        for number, bits in held.items():
+            name = f"{self.cells[number].name.removesuffix('_i')}_q{stage}"
+            value = circt.register(self._vector(tuple(bits)), self.module["clk_i"], enable, name)
+            self.values[number] = value, [index_of(bit) for bit in bits]
         self.made = {}
 
     def _cell(self, cell: Cell) -> ir.Value:

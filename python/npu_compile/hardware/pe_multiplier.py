@@ -14,7 +14,8 @@ from npu_compile.phs.bits import (
     unsigned,
     value_of,
 )
-from npu_compile.phs.cost import Shape, multiplier_plan
+from npu_compile.phs.cost import multiplier_plan
+from npu_compile.phs.units import Shape
 
 NARROW = 9  # bits of an operand: a byte of either sign
 MOST_SLICES = 4

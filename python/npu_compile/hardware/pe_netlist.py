@@ -32,6 +32,8 @@ class Cell:
             return 0
         if self.operation == "add":
             wide = sum(any(operand[1:]) for operand in self.operands)  # a carry in is free
+            if wide == 1 and len(self.operands) == 2:  # an increment needs only a tree of "and"
+                return (self.width - 1).bit_length() + 2
             rows = max(wide, len(self.operands) - 1)
             return adder_levels(self.width) + compressor_levels(rows)
         if self.operation == "mul":
@@ -40,6 +42,8 @@ class Cell:
         if self.operation in SHIFTS:
             return 2 * len(significant(self.operands[1]))
         depth = (len(self.operands[0]) - 1).bit_length()
+        if self.operation == "eq" and not sources(self.operands[1]):
+            return max(depth, 1)
         fixed = {"sub": adder_levels(self.width), "slt": 2 * depth + 2, "eq": depth + 2}
         return {**fixed, "xor": 2, "mux": 2}.get(self.operation, 1)
 

@@ -85,6 +85,9 @@ def normalised(
 
 def reduced(net: Netlist, rest: Bits, trial: Bits) -> tuple[int, Bits]:
     """One step of a long division or root: whether `trial` fits, and what is then left."""
+    if trial[0] == ZERO:  # as in a constant such as 3.0
+        fits, upper = reduced(net, rest[1:], trial[1:])
+        return fits, (rest[0], *upper)
     width = max(len(significant(rest)), len(significant(trial)))
     *left, borrow = net.add(padded(rest, width + 1), padded(trial, width + 1), ONE, width + 1)
     return borrow ^ 1, net.mux(borrow, padded(rest, width), tuple(left))

@@ -22,7 +22,7 @@ from npu_compile.progress import step
 from npu_compile.toolchain import tools
 
 GLANCE_SECONDS, STEP_SECONDS = 0.5, 2.5  # for attempts that have others after them
-Status = typing.Literal["proved", "not proved"]
+Status = typing.Literal["proved", "not proved", "not covered"]  # the last: it computes on floats
 
 
 class Comparison(NamedTuple):

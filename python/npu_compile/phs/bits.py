@@ -4,6 +4,7 @@ Casts, shifts by constants, masks and negations are all just wiring, and cost no
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 Bits = tuple[int, ...]  # least significant first; `bit ^ 1` is a bit's inverse
@@ -40,6 +41,7 @@ def signed_width(value: int) -> int:
     return max(value, ~value).bit_length() + 1
 
 
+@lru_cache(maxsize=1 << 10)
 def literal(value: int, width: int | None = None) -> Bits:
     return tuple(value >> i & 1 for i in range(signed_width(value) if width is None else width))
 

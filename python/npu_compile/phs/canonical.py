@@ -10,6 +10,8 @@ from npu_compile.phs.operations import (
     OPERATIONS,
     PORT_BITS,
     bit_width,
+    licensed,
+    may_reassociate,
     spelled,
     spelling,
     storage_bits,
@@ -128,7 +130,8 @@ def template(kernel: Kernel, every_constant: bool = False) -> tuple[Kernel, list
     for number, node in enumerate(kernel.nodes):
         if isinstance(node, Operation) and number in live:
             operands = [use(operand, node.operands) for operand in node.operands]
-            numbers[number] = builder.add(_plain(node, operands))
+            plain = spelled(spelling(node), tuple(operands), node.type)
+            numbers[number] = builder.add(licensed(plain) if may_reassociate(node) else plain)
     return builder.finish([use(result, ()) for result in kernel.results]), values
 
 

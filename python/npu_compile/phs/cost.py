@@ -8,7 +8,7 @@ from npu_compile.phs.bits import ones, signed_digits
 from npu_compile.phs.float_cost import float_cost, float_levels
 from npu_compile.phs.float_units import FLOAT_KINDS
 from npu_compile.phs.operations import storage_bits
-from npu_compile.phs.units import ORDERS
+from npu_compile.phs.units import ORDERS, Shape
 
 GATE = 4
 LEG = 9  # one more input of a one-hot multiplexer, for one bit
@@ -24,18 +24,6 @@ STREAMER = 25_000
 STREAMER_BIT = 50
 
 
-class Shape(NamedTuple):
-    """An operand over all kernels. The masks go on past `length`, with the sign."""
-
-    length: int
-    varying: int
-    ones: int  # the bits that are always one
-
-    @property
-    def active(self) -> int:
-        return (self.varying | self.ones) & ones(self.length)
-
-
 Modes = frozenset[str]
 
 
@@ -44,8 +32,7 @@ def unit_cost(kind: str, modes: Modes, used: int, operands: tuple[Shape, ...]) -
     """`used` is a mask of the result's bits."""
     switch = SETTING * (len(modes) - 1)
     if kind in FLOAT_KINDS:
-        varying = [each.varying & ones(each.length) for each in operands]
-        return float_cost(FLOAT_KINDS[kind], len(modes), used.bit_length(), varying) + switch
+        return float_cost(FLOAT_KINDS[kind], len(modes), used.bit_length(), operands) + switch
     return _COSTS[kind](modes, used, *operands) + switch
 
 

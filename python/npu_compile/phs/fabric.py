@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from npu_compile.phs.bits import ONE, ZERO, index_of, ones, source_of
-from npu_compile.phs.cost import SETTING, Shape, mux_cost, streamer_cost, unit_cost
+from npu_compile.phs.cost import SETTING, mux_cost, streamer_cost, unit_cost
 from npu_compile.phs.graph import REGISTER, STREAM, Graph
 from npu_compile.phs.operations import storage_bits
-from npu_compile.phs.units import KINDS, Form, Need, forms
+from npu_compile.phs.units import KINDS, Form, Need, Shape, forms
 
 RESULT = "result"
 
@@ -52,6 +52,11 @@ class Task:
     @cached_property
     def loads(self) -> tuple[tuple[Load, ...], ...]:
         return tuple(tuple(map(load_of, form.needs)) for form in self.forms)
+
+    @cached_property
+    def kinds(self) -> tuple[str, ...]:
+        """Of slot, for each form. A few forms borrow a unit of another kind than the task's."""
+        return tuple(KINDS.get(form.mode, self.kind) for form in self.forms)
 
     @cached_property
     def sources(self) -> tuple[int, ...]:
@@ -189,7 +194,7 @@ class Fabric:
             task = placement.tasks[number]
             behind = tuple(tuple(places[n][0] for n, *_ in load.legs) for load in task.loads[form])
             if slot not in self.slots:
-                self.slots[slot] = Slot(task.kind, len(behind))
+                self.slots[slot] = Slot(task.kinds[form], len(behind))
             self.slots[slot].add(kernel, Use(task, form, behind))
 
     def remove(self, kernels: Iterable[int]) -> dict[int, Placement]:

@@ -23,6 +23,7 @@ def decode(bits: Array, form: Format) -> Array:
     return bits.astype(f"u{size}").view(f"f{size}").astype(np.float64)
 
 
+@np.errstate(all="ignore")
 def encode(values: Array, form: Format) -> Array:
     """The bits of the nearest value, ties to even. Every NaN is the same one."""
     if form == BF16:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from npu_compile.phs.bits import ZERO, Bits, literal, resized, trimmed, unsigned
 from npu_compile.phs.graph import REGISTER, STREAM, Graph, GraphBuilder
 from npu_compile.phs.kernel import Constant, Input, Kernel, Operation
-from npu_compile.phs.lower_floats import apply_float
+from npu_compile.phs.lower_floats import FloatLowering, as_extreme
 from npu_compile.phs.operations import (
     COUNTS,
     DIVISIONS,
@@ -21,9 +21,16 @@ from npu_compile.phs.units import KINDS, ORDERS
 POWERS_OF_TWO, FEW_TERMS, ANY_TERMS = 1, 4, 256
 
 
-def lower(kernel: Kernel, most_terms: int = POWERS_OF_TWO, kept: Collection[int] = ()) -> Graph:
-    """The `kept` operations take a unit even where a constant operand makes them mere wiring."""
+def lower(
+    kernel: Kernel,
+    most_terms: int = POWERS_OF_TWO,
+    kept: Collection[int] = (),
+    offered: Collection[str] = (),
+) -> Graph:
+    """The `kept` operations take their own units even where a constant operand makes them
+    something simpler. A float operation prefers the kinds of unit that are `offered`."""
     builder = GraphBuilder()
+    floats = FloatLowering(builder, offered)
     live = kernel.cone(kernel.results)
     values: dict[int, Bits] = {}
     for number, node in enumerate(kernel.nodes):
@@ -35,10 +42,12 @@ def lower(kernel: Kernel, most_terms: int = POWERS_OF_TWO, kept: Collection[int]
         elif number in live:
             builder.folding = number not in kept
             scalar, operands = simplified(node, kernel)
+            if node.name == "arith.select" and builder.folding:
+                extreme = as_extreme(node, kernel)
+                scalar, operands = (extreme, operands[1:]) if extreme else (scalar, operands)
             typed = [values[n] for n in operands]
             if scalar.floats:
-                types = [kernel.nodes[operands[0]].type, node.type]
-                result = apply_float(builder, scalar, typed, types)
+                result = floats.apply(scalar, typed, kernel.nodes[operands[0]].type, node.type)
             else:
                 result = apply(builder, scalar, typed, most_terms)
             values[number] = resized(result, width)

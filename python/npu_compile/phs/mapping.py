@@ -18,7 +18,7 @@ def map_kernel(datapath: Datapath, kernel: Kernel) -> Mapping | None:
         return None
     if found := _look_up(datapath, kernel):
         return found
-    return next(filter(None, (search(datapath, g) for g in _graphs(kernel))), None)
+    return next(filter(None, (search(datapath, g) for g in _graphs(datapath, kernel))), None)
 
 
 def _look_up(datapath: Datapath, kernel: Kernel) -> Mapping | None:
@@ -59,7 +59,7 @@ def _with_constants(
     return replace(mapping, registers=registers)
 
 
-def _graphs(kernel: Kernel) -> Iterator[Graph]:
+def _graphs(datapath: Datapath, kernel: Kernel) -> Iterator[Graph]:
     """Lowerings to try: an operation on a constant may be wiring in this PE, or take a unit."""
     learned = {
         n for n, node in enumerate(kernel.nodes) if isinstance(node, Constant) and node.learned
@@ -70,13 +70,13 @@ def _graphs(kernel: Kernel) -> Iterator[Graph]:
         if isinstance(node, Operation) and not learned.isdisjoint(node.operands)
     }
     has_factors = any(operation.name == "arith.muli" for operation in kernel.operations)
-    seen = set()
+    seen, kinds = set(), {unit.kind for unit in datapath.units}
     for most_terms, kept in (
         *([(POWERS_OF_TWO, trained)] if trained else []),
         (POWERS_OF_TWO, ()),
         *([(FEW_TERMS, ()), (ANY_TERMS, ())] if has_factors else []),
         (POWERS_OF_TWO, range(len(kernel.nodes))),
     ):
-        if (graph := lower(kernel, most_terms, kept)) not in seen:
+        if (graph := lower(kernel, most_terms, kept, kinds)) not in seen:
             seen.add(graph)
             yield graph

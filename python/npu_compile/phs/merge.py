@@ -10,9 +10,11 @@ from npu_compile.phs.assemble import assemble
 from npu_compile.phs.canonical import canonical, template
 from npu_compile.phs.datapath import Datapath, Supported
 from npu_compile.phs.fabric import Fabric, Placement, tasks_of
+from npu_compile.phs.float_units import FLOAT_MODES
 from npu_compile.phs.kernel import Kernel
 from npu_compile.phs.lower import ANY_TERMS, FEW_TERMS, POWERS_OF_TWO, lower
 from npu_compile.phs.mapping import carried_over
+from npu_compile.phs.operations import uses_floats
 from npu_compile.phs.placement import Placer, Plan
 from npu_compile.phs.queries import require_units
 
@@ -54,14 +56,32 @@ def _require_two_streams(name: str, kernel: Kernel) -> None:
         )
 
 
+def _offers(kernels: Sequence[Kernel]) -> list[set[str]]:
+    """Where the kernels do one job in several formats: the widest units of the large kinds, and
+    of all kinds."""
+    nodes = (node for each in kernels if uses_floats(each) for node in lower(each).nodes)
+    units = {FLOAT_MODES[node.mode] for node in nodes if node.mode in FLOAT_MODES}
+    widest = {
+        unit
+        for unit in units
+        for peers in [[each.form.width for each in units if each.job == unit.job]]
+        if min(peers) < unit.form.width == max(peers)
+    }
+    large = {unit for unit in widest if unit.job in ("multiplier", "divider", "root")}
+    return [{unit.kind for unit in each} for each in (large, widest) if each]
+
+
 class Merger:
     """Places the kernels one by one, then keeps taking a few out and placing them better."""
 
     def __init__(self, kernels: Sequence[Kernel], fixed_streams: bool) -> None:
-        # For each kernel, a plan for each way to treat its multiplications by constants.
+        # For each kernel, a plan for each way to treat its multiplications by constants, and for
+        # each set of wider float units that it could borrow.
         self.plans: list[list[Plan]] = []
+        offers = _offers(kernels)
         for kernel in kernels:
             graphs = [lower(kernel, terms) for terms in (POWERS_OF_TWO, FEW_TERMS, ANY_TERMS)]
+            graphs += [lower(kernel, offered=kinds) for kinds in offers]
             plans = {g: Plan(tasks_of(g), fixed_streams) for g in dict.fromkeys(graphs)}
             self.plans.append([plans[graph] for graph in graphs])
         self.order = sorted(

@@ -4,7 +4,14 @@ import re
 
 from npu_compile.phs.bits import CONSTANT, MOST_BITS, Bits, Run, bit_of, literal, runs
 from npu_compile.phs.kernel import Constant, Input, Kernel, Node, Operation
-from npu_compile.phs.operations import OPERATIONS, bit_width, spelled, spelling
+from npu_compile.phs.operations import (
+    OPERATIONS,
+    bit_width,
+    licensed,
+    may_reassociate,
+    spelled,
+    spelling,
+)
 
 
 def wiring_text(bits: Bits) -> str:
@@ -43,7 +50,8 @@ def kernel_text(kernel: Kernel) -> str:
 
 def _node_text(node: Node) -> str:
     if isinstance(node, Operation):
-        return " ".join([spelling(node), *map(str, node.operands)])
+        flags = ["reassoc"] * may_reassociate(node)
+        return " ".join([spelling(node), *map(str, node.operands), *flags])
     if isinstance(node, Constant):
         return str(node.bits)
     return "uniform" if node.uniform else "stream"
@@ -68,8 +76,10 @@ def _parse_node(text: str, number: int) -> Node:
             return Input(scalar_type, rest == "uniform")
         if rest.isdecimal():
             return Constant(scalar_type, int(rest))
-        if (match := re.fullmatch(r"(\D+)((?: \d+)+)", rest)) and match[1] in OPERATIONS:
+        match = re.fullmatch(r"(.+?)((?: \d+)+)( reassoc)?", rest)
+        if match and match[1] in OPERATIONS:
             operands = tuple(map(int, match[2].split()))
             if len(operands) == OPERATIONS[match[1]].arity and max(operands) < number:
-                return spelled(match[1], operands, scalar_type)
+                operation = spelled(match[1], operands, scalar_type)
+                return licensed(operation) if match[3] else operation
     raise ValueError(f"'{text}' is not a node of a kernel")

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -243,6 +243,16 @@ def scalar_of(operation: Operation, kernel: Kernel) -> Scalar | None:
         rounding = dict(operation.attributes).get("roundingmode", NEAREST_EVEN)
         return scalar if known and rounding == NEAREST_EVEN else None
     return scalar
+
+
+def may_reassociate(operation: Operation) -> bool:
+    return bool(re.search("reassoc|<fast>", dict(operation.attributes).get("fastmath", "")))
+
+
+def licensed(operation: Operation) -> Operation:
+    """With the one flag that matters to hardware: a reduction that has it may be a tree."""
+    flag = "fastmath", "#arith.fastmath<reassoc>"
+    return replace(operation, attributes=(flag, *operation.attributes))
 
 
 def uses_floats(kernel: Kernel) -> bool:

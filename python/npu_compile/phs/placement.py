@@ -94,15 +94,17 @@ class Placer:
         if number in self.plan.pinned:
             candidates = [number]
         else:
-            candidates = [n for n, slot in sorted(fabric.slots.items()) if slot.kind == task.kind]
+            candidates = [n for n, slot in sorted(fabric.slots.items()) if slot.kind in task.kinds]
             candidates.append(next(fresh))
         self.slots.setdefault(candidates[-1], empty_slot(self.plan.tasks, number))
-        self.work += 3 * len(candidates) * len(task.forms)
-        return sorted(
+        options = sorted(
             (self.slots[n].own_cost_with(task, form) - self.slots[n].own_cost, n, form)
             for n in candidates
-            for form in range(len(task.forms))
+            for form, kind in enumerate(task.kinds)
+            if kind == self.slots[n].kind
         )
+        self.work += 3 * len(options)
+        return options
 
     def placements(self, width: int, bound: float) -> list[tuple[int, Placement]]:
         """Up to `width` placements that add less than `bound`, with what they add."""

@@ -1,6 +1,5 @@
 """Small questions about a kernel."""
 
-import re
 from dataclasses import dataclass
 
 from npu_compile.errors import CompileError
@@ -14,6 +13,7 @@ from npu_compile.phs.operations import (
     FloatScalar,
     bit_width,
     fits_port,
+    may_reassociate,
     scalar_of,
     spelling,
 )
@@ -69,8 +69,8 @@ def reduction_identity(kernel: Kernel) -> int | None:
     if sorted(operands) != [0, 1]:
         return None
     if isinstance(scalar, FloatScalar) and scalar.neutral:
-        licence = re.search("reassoc|<fast>", dict(last.attributes).get("fastmath", ""))
-        return scalar.neutral(FORMATS[last.type]) if scalar.associative or licence else None
+        free = scalar.associative or may_reassociate(last)
+        return scalar.neutral(FORMATS[last.type]) if free else None
     return scalar.identity(bit_width(last.type)) if scalar.identity else None
 
 

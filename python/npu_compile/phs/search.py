@@ -8,6 +8,7 @@ from collections import Counter
 from typing import Any
 
 from npu_compile.phs.datapath import Argument, Datapath, Feed, Literal, Mapping
+from npu_compile.phs.formats import FORMATS
 from npu_compile.phs.graph import REGISTER, STREAM, Graph
 from npu_compile.phs.units import KINDS
 from npu_compile.phs.ways import Fixed, ResultGoal, Setting, Way, Ways, output_key
@@ -42,6 +43,8 @@ def _feed(setting: int | Fixed | None) -> Feed:
 def _has_room(datapath: Datapath, graph: Graph) -> bool:
     have = Counter(unit.kind for unit in datapath.units)
     have.update({STREAM: len(datapath.streams), REGISTER: datapath.first_unit})
+    for form in FORMATS:
+        have.update(dict.fromkeys((f"{form}_adder", f"{form}_multiplier"), have[f"{form}_fma"]))
     live = (node for node, used in zip(graph.nodes, graph.used_bits(), strict=True) if used)
     return Counter(KINDS.get(node.mode, node.mode) for node in live) <= have
 

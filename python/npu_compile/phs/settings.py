@@ -15,6 +15,7 @@ from npu_compile.phs.bits import (
     trimmed,
     value_of,
 )
+from npu_compile.phs.formats import FORMATS
 from npu_compile.phs.graph import Graph, Node
 from npu_compile.phs.units import (
     EVERY_BIT,
@@ -42,6 +43,7 @@ def settings_for(graph: Graph, wanted: Wanted, modes: Container[str]) -> list[Fo
         found += _computing(node, wanted)
         found += _shifting(wanted, index_of(bit) - position)
         found += _masking(wanted)
+        found += _negating(wanted, modes)
         found += _deciding(node, wanted, bit)
     return list(dict.fromkeys(found))
 
@@ -127,6 +129,15 @@ def _masking(wanted: Wanted) -> Iterator[Form]:
         variable, constant = zip(*columns, strict=True)
         if variable != wanted:
             operands = _need(variable), narrowed(constant, mask_of(wanted))
+            yield from (Form(mode, operands), Form(mode, operands[::-1]))
+
+
+def _negating(wanted: Wanted, modes: Container[str]) -> Iterator[Form]:
+    """A float's sign is flipped by x * -1.0, which alters no other bit."""
+    for form in FORMATS.values():
+        if len(wanted) == form.width and (mode := f"{form.name}.mul") in modes:
+            flipped = _need((*wanted[:-1], filled(wanted)[-1] ^ 1))
+            operands = flipped, Need(literal(form.one - form.sign))
             yield from (Form(mode, operands), Form(mode, operands[::-1]))
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from npu_compile.phs.datapath import Datapath, Mapping
+from npu_compile.phs.float_units import FUNCTIONS
 from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder, Operation
 from npu_compile.phs.mapping import map_kernel
 from npu_compile.phs.operations import SIGNS, fits_port, scalar_of
@@ -157,7 +158,7 @@ class Splitter:
         """A cast is wiring, and with a constant any operation may be."""
         operands = (self.kernel.nodes[number] for number in operation.operands)
         scalar = scalar_of(operation, self.kernel)
-        is_cast = scalar is None or scalar.mode in ("cast", *SIGNS)
+        is_cast = scalar is None or scalar.mode in ("cast", "convert", *SIGNS)
         return not is_cast and not any(isinstance(operand, Constant) for operand in operands)
 
     def _has_no_unit(self, operation: Operation) -> bool:
@@ -165,10 +166,13 @@ class Splitter:
         scalar = scalar_of(operation, self.kernel)
         if scalar is None or self.datapath is None:
             return scalar is None and operation.name != COPY
-        lacking = {"multiplier", "divider", "shifter"} - {unit.kind for unit in self.datapath.units}
-        return (
-            self._takes_unit(operation) and not scalar.floats and KINDS.get(scalar.mode) in lacking
-        )
+        if not scalar.floats:
+            kind = KINDS.get(scalar.mode)
+            needed = kind if kind in ("multiplier", "divider", "shifter") else None
+        else:  # the others may have a stand-in
+            needed = f"{operation.type}_{scalar.mode}" if scalar.mode in FUNCTIONS else None
+        kinds = {None, *(unit.kind for unit in self.datapath.units)}
+        return self._takes_unit(operation) and needed not in kinds
 
     def _cones(self, root: int) -> Iterator[frozenset[int]]:
         cone = self._closed({root})

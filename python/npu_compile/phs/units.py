@@ -88,6 +88,18 @@ class Need(NamedTuple):
     care: int = EVERY_BIT
 
 
+class Shape(NamedTuple):
+    """An operand over all kernels. The masks go on past `length`, with the sign."""
+
+    length: int
+    varying: int
+    ones: int  # the bits that are always one
+
+    @property
+    def active(self) -> int:
+        return (self.varying | self.ones) & ones(self.length)
+
+
 class Form(NamedTuple):
     """One way to set a unit."""
 
@@ -127,11 +139,24 @@ def _equivalents(mode: str, operands: tuple[Bits, ...]) -> Iterator[tuple[str, t
     yield mode, operands
     if SCALARS[mode].commutative or mode in MIRRORED:
         yield MIRRORED.get(mode, mode), operands[::-1]
-    if mode.endswith(".fma"):
-        yield mode, (operands[1], operands[0], operands[2])
+    if mode in FLOAT_MODES:
+        yield from _fused(FLOAT_MODES[mode], operands)
     if mode == "select":
         yield mode, (inverted(operands[0]), operands[2], operands[1])
     if mode == "add":
         for variable, other in (operands, operands[::-1]):
             if (value := value_of(other)) is not None:
                 yield "sub", (variable, literal(-value))
+
+
+def _fused(mode: FloatMode, operands: tuple[Bits, ...]) -> Iterator[tuple[str, tuple[Bits, ...]]]:
+    """A fused unit also adds and multiplies: a * 1.0 + b, and a * b + -0.0."""
+    form = mode.form
+    one, zero = literal(form.one), literal(-form.sign)
+    settings = [operands] if mode.action == "fma" else []
+    if mode.action == "add":
+        settings = [(a, one, b) for a, b in (operands, operands[::-1])]
+    elif mode.action == "mul":
+        settings = [(*operands, zero)]
+    for a, b, c in settings:
+        yield from ((f"{form.name}.fma", each) for each in ((a, b, c), (b, a, c)))
