@@ -22,10 +22,11 @@ from npu_compile.errors import CompileError, counted, did_you_mean
 from npu_compile.files import display_name
 from npu_compile.folders import load_npu, output_folder
 from npu_compile.frontend.normalise import Normalise
-from npu_compile.frontend.read import is_model, read_module, read_program
+from npu_compile.frontend.read import read_module
 from npu_compile.hardware.area.measure import measure
 from npu_compile.hardware.generate import PhsToHw, generate, outline
 from npu_compile.hardware.supported import LinalgToPhs
+from npu_compile.importers.read import is_model, read_source
 from npu_compile.phs.aggregate import PhsAggregate
 from npu_compile.report.collect import core_summary, occupancy, operations, work_of
 from npu_compile.report.model import Proof, Report, Target
@@ -42,6 +43,10 @@ from npu_compile.toolchain import tools
 from npu_compile.toolchain.technologies import Technology
 
 _LOG = logging.getLogger(__name__)
+_UNPROVED = {
+    "not proved": "the solver ran out of time",
+    "not covered": "the proof does not cover float arithmetic",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,11 +167,12 @@ class _Flow:
 
     def read(self, source: Path, memory: Memory) -> tuple[ir.Module, Signature]:
         request = self.request
-        module = read_program(source, request.entry, request.shapes)
+        module = read_source(source, request.entry, request.shapes)
         self._phase("import", module)
         signature = read_signature(module, source.stem)
         save_program(module, signature, self.folder, memory, request.fast_math, request.target)
-        self._phase("normalise", module, Normalise(), ChooseUnits(request.schedule))
+        normalise = Normalise(fast_math=request.fast_math)
+        self._phase("normalise", module, normalise, ChooseUnits(request.schedule))
         return module, signature
 
     def _phase(self, name: str, module: ir.Module, *passes: Pass) -> None:
@@ -207,28 +213,29 @@ class _Flow:
                 pes, architecture, self.folder / "hw", firtool=request.firtool, prove=request.prove
             )
         self.report.proofs = [
-            Proof.model_validate({"kernel": name, "status": status})
-            for name, status in hardware.proofs
+            Proof(kernel=name, status="proved")
+            if outcome == "proved"
+            else Proof(kernel=name, status="not proved", reason=_UNPROVED[outcome])
+            for name, outcome in hardware.proofs
         ]
         self._check_proofs()
         return hardware.description
 
     def _read_operations(self, path: Path, as_source: bool) -> tuple[ir.Module, LinalgToPhs]:
         """A program that is not treated as the source would be counts as written."""
-        module = read_program(path) if as_source else read_module(path)
-        run_passes(module, [Normalise(keep_unused=not as_source)])
+        module = read_source(path) if as_source else read_module(path)
+        run_passes(module, [Normalise(not as_source, self.request.fast_math)])
         if as_source:
             return module, LinalgToPhs(self.request.fuse, self.request.strict)
         return module, LinalgToPhs(fuse=False, strict=True, warn=True)
 
     def _check_proofs(self) -> None:
-        if names := [proof.kernel for proof in self.report.proofs if proof.status != "proved"]:
-            message = (
-                f"the solver ran out of time on {counted(len(names), 'kernel')}: {', '.join(names)}"
-            )
-            if self.request.strict_proof:
-                raise CompileError(message, remedy="use --prove, which only warns of this")
-            _LOG.warning("%s; they are not proved", message)
+        for reason in _UNPROVED.values():
+            if names := [proof.kernel for proof in self.report.proofs if proof.reason == reason]:
+                message = f"{reason} on {counted(len(names), 'kernel')}: {', '.join(names)}"
+                if self.request.strict_proof:
+                    raise CompileError(message, remedy="use --prove, which only warns of this")
+                _LOG.warning("%s; they are not proved", message)
 
     def _snitch(self, module: ir.Module, signature: Signature) -> None:
         request = self.request

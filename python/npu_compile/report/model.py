@@ -32,6 +32,7 @@ class Operation(BaseModel):
 class Proof(BaseModel):
     kernel: str
     status: Literal["proved", "not proved"]
+    reason: str = ""  # why not
 
 
 class Estimate(BaseModel):

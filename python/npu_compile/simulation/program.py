@@ -1,5 +1,7 @@
 """DIR/run/: what npu-run needs to know of a compiled program, and its source for the reference."""
 
+import io
+import json
 import math
 from pathlib import Path
 from typing import Literal
@@ -15,7 +17,8 @@ from npu_compile.dialects.elements import Element
 from npu_compile.errors import CompileError, Location
 from npu_compile.report.model import Target
 from npu_compile.software.footprint import check_fits
-from npu_compile.software.signature import Signature, c_name
+from npu_compile.software.signature import Signature
+from npu_compile.toolchain.cache import digest
 
 RECORD = "run/program.json"
 SOURCE = "run/source.mlirbc"
@@ -30,6 +33,7 @@ class Program(BaseModel):
     signature: Signature
     memory: Memory
     tolerance: float  # relative; 0 where floats must agree in every bit
+    seal: str  # of the signature and the source, which the host's JIT trusts
 
     def executable(self, folder: Path) -> Path:
         return folder / "sw" / f"{self.signature.name}.elf"
@@ -46,12 +50,21 @@ def save_program(
     """Takes the module as it was read. `reordered` says that --fast-math was given."""
     check_fits(module, memory.mib)
     tolerance = _tolerance(module, reordered)
-    program = Program(target=target, signature=signature, memory=memory, tolerance=tolerance)
+    _inline_resources(module)
+    module.operation.write_bytecode(source := io.BytesIO())
+    program = Program(
+        target=target, signature=signature, memory=memory, tolerance=tolerance, seal=""
+    )
+    seal = _seal(program.model_dump_json().encode(), source.getvalue())
+    program = program.model_copy(update={"seal": seal})
     (folder / RECORD).parent.mkdir(parents=True, exist_ok=True)
     (folder / RECORD).write_text(program.model_dump_json(indent=1) + "\n")
-    _inline_resources(module)
-    with (folder / SOURCE).open("wb") as stream:
-        module.operation.write_bytecode(stream)
+    (folder / SOURCE).write_bytes(source.getvalue())
+
+
+def _seal(record: bytes, source: bytes) -> str:
+    """From the record as it is stored, so that a later release computes the same."""
+    return digest([json.dumps(json.loads(record)["signature"]), source])
 
 
 def _inline_resources(module: ir.Module) -> None:
@@ -69,22 +82,23 @@ def _inline_resources(module: ir.Module) -> None:
 def load_program(folder: Path) -> Program:
     if not (folder / RECORD).is_file():
         raise _not_runnable(folder)
+    record = (folder / RECORD).read_bytes()
     try:
-        program = Program.model_validate_json((folder / RECORD).read_bytes())
+        program = Program.model_validate_json(record)
     except ValidationError:
-        program = None
-    if program is None or not _is_sound(program.signature):
         message = "this file is damaged, or from another version of npu-compile"
-        raise CompileError(message, Location(str(folder / RECORD)), AGAIN)
-    for needed in (folder / SOURCE, program.executable(folder)):
-        if not needed.is_file():
-            raise CompileError("this file is missing", Location(str(needed)), AGAIN)
+        raise CompileError(message, Location(str(folder / RECORD)), AGAIN) from None
+    if program.seal != _seal(record, _existing(folder / SOURCE).read_bytes()):
+        message = f"this file is damaged, or {RECORD} is"
+        raise CompileError(message, Location(str(folder / SOURCE)), AGAIN)
+    _existing(program.executable(folder))
     return program
 
 
-def _is_sound(signature: Signature) -> bool:
-    ports = signature.ports.values()
-    return c_name(signature.name) == signature.name and all(p.element.supported for p in ports)
+def _existing(file: Path) -> Path:
+    if not file.is_file():
+        raise CompileError("this file is missing", Location(str(file)), AGAIN)
+    return file
 
 
 def _not_runnable(folder: Path) -> CompileError:
