@@ -110,7 +110,7 @@ def _of_the_compile(report: Report, npu: Npu | None, found: Sequence[pes.Pe]) ->
     if found:
         yield pes.section(found)
     if report.ops:
-        yield operations.section(report.ops, report.source or "", pes.anchors(found))
+        yield operations.section(report, pes.anchors(found))
     if npu and report.scratchpad and report.scratchpad.buffers:
         yield scratchpad.section(report.scratchpad, npu.scratchpad.bytes, report.ops)
     if report.area:

@@ -21,8 +21,7 @@ Stream = tuple[str, bool]  # its label, and whether it reads
 def section(npu: Npu) -> Section:
     engines: list[Content] = []
     y = TOP
-    for engine in filter(None, (npu.matrix, npu.vector)):
-        assert isinstance(engine, MatrixEngine | VectorEngine)
+    for engine in sorted(npu.engines, key=lambda engine: engine.kind):
         if engines and npu.matrix and npu.matrix.handover:
             rows, columns = npu.matrix.handover
             x = ENGINES[0] + 60
@@ -55,10 +54,9 @@ def _shell(npu: Npu, bottom: int) -> Iterator[Content]:
     half, left = (height - 14) / 2, DMA[0] - 20
     yield tag("rect.chip", x=left, y=1, width=WIDTH - left - 1, height=bottom + 19, rx=10)
     yield _block(OUTSIDE, 20, 54, "core", "Ibex core", "rv32imc")
-    depths = f"four job queues of {min(npu.queue_depths)} to {max(npu.queue_depths)} jobs"
     control = DMA[0], _right(ENGINES) - DMA[0]
     yield _block(
-        control, 20, 54, "plain", f"{npu.top_module}: control", f"{depths}, flags, counters"
+        control, 20, 54, "plain", f"{npu.top_module}: control", "job queues, flags and counters"
     )
     yield _arrow(_right(OUTSIDE), 47, DMA[0], 47), _text(170, 39, "32 bits")
     latency = f"{counted(memory.latency, 'cycle')} away"

@@ -50,7 +50,7 @@ def _compile(report: Report, npu: Npu | None) -> Iterator[Markup]:
     if report.ops and report.target != "cpu":
         moved = sum(op.unit != "core" for op in report.ops)
         yield tile(
-            f"{moved} of {len(report.ops)}", f"operations {'on the NPU' if npu else 'stream'}"
+            f"{moved} of {len(report.ops)}", f"operations {'on the NPU' if npu else 'that stream'}"
         )
     elif report.ops:
         yield tile(str(len(report.ops)), "operations, all on the core")

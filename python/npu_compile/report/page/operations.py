@@ -1,17 +1,20 @@
 """Where each operation runs, and why."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import PurePath
 
-from npu_compile.report.model import Operation
+from npu_compile.report.model import Operation, Report
 from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, badge, name, table
 
 LONG = 12  # rows, from which a filter helps
 
 
-def section(ops: Sequence[Operation], source: str, anchors: Mapping[str, str]) -> Section:
+def section(report: Report, anchors: Mapping[str, str]) -> Section:
+    ops, source = report.ops, report.source or ""
+    if report.target == "snitch":  # it has no engines
+        ops = [op if op.unit == "core" else op.model_copy(update={"unit": "streams"}) for op in ops]
     counts = Counter(op.unit for op in ops).most_common()
     summary = [tag("span", badge(unit), f" {count}") for unit, count in counts]
     search = tag("label", "Filter ", tag("input.filter", type="search"), hidden=True)

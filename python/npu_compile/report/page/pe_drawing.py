@@ -88,10 +88,11 @@ class Drawing:
             node.x = MARGIN + centre
         self._untwist_pins()
         self._stack_rows()
+        self.width, self.height = self.layout.width + 2 * MARGIN, self.bottoms[-1] + MARGIN
 
     def svg(self, label: str) -> Markup:
         parts = [self._wires(), [self._node(n, node) for n, node in enumerate(self.nodes)]]
-        return chart(label, self.layout.width + 2 * MARGIN, self.bottoms[-1] + MARGIN, parts)
+        return chart(label, self.width, self.height, parts)
 
     def _arrives_at(self, source: int, row: int) -> float:
         """The x from which a value comes down to a reader in `row`."""

@@ -19,7 +19,7 @@ from npu_compile.report.page.pe_drawing import Drawing
 from npu_compile.report.routes import Route, options_in, route, route_of
 
 WIDEST_NAME = 30
-SMALL = 4  # units: such PEs stand side by side
+SMALL, LARGE = 260, 640  # pixels: small drawings stand side by side, and large ones can shrink
 MOST_NAMED = 4  # of the operations that share a path
 
 
@@ -102,8 +102,9 @@ def lighting(pes: Sequence[Pe]) -> Markup:
 def section(pes: Sequence[Pe]) -> Section:
     intro = note(
         "Choose a kernel to light up its path. Data flow downwards, from streams and registers"
-        " (r0, r1, …) through units to results. A trapezium is a multiplexer with so many wirings,"
-        " a small square its constants, and the number at a part's right its bits."
+        " (r0, r1) through units to results. The number at a part's right is its bits, and a dashed"
+        " wire has one. A multiplexer shows how many wirings it has, and a small square if some are"
+        " constants; k is a long constant. Point at a part for more."
     )
     return Section("pes", "Processing elements", [intro, tag("div.pes", map(_pe, pes))])
 
@@ -116,14 +117,13 @@ def _pe(pe: Pe) -> Markup:
         f" {counted(sum(len(port) > 1 for port in ports), 'multiplexer')}"
         f" and {counted(datapath.switch_bits, 'switch bit')}."
     )
-    drawing = Drawing(datapath, pe.streams, [path.route for path in pe.paths]).svg(
-        f"{pe.title}. {facts}"
-    )
-    small = len(datapath.units) <= SMALL and datapath.first_unit <= 3
-    fit = None if small else tag("label.fit", tag("input", type="checkbox"), "Fit to the window")
+    drawing = Drawing(datapath, pe.streams, [path.route for path in pe.paths])
+    small = pe.unit == "matrix" and drawing.width <= SMALL
+    large = max(drawing.width, drawing.height) > LARGE
+    fit = tag("label.fit", tag("input", type="checkbox"), "Fit to the window") if large else None
     details = (_details(pe, number, path) for number, path in enumerate(pe.paths))
     side = tag("div.side", fit, _choices(pe), details)
-    figure = scroller(pe.title, drawing)
+    figure = scroller(pe.title, drawing.svg(f"{pe.title}. {facts}"))
     return tag(
         "div.pe",
         tag("h3", pe.title),

@@ -80,7 +80,7 @@ class _Chart:
         ticks = (
             tag("text.end", in_units(a) if a else "0", x=76, y=y + 4) for a, y in levels.items()
         )
-        axis = tag("svg", ticks, width=84, height=height, aria_hidden="true")
+        axis = tag("svg.sticky", ticks, width=84, height=ABOVE + HEIGHT + 6, aria_hidden="true")
         return scroller("The scratchpad over time", tag("div.with-axis", axis, plot))
 
     def _y(self, address: int) -> float:
