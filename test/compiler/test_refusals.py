@@ -207,10 +207,10 @@ def test_the_core_runs_it_with_a_reason_unless_strict(compiler, npu, reason):
 def test_an_ops_file_counts_as_written_and_warns_of_what_no_pe_can_do(compiler, tmp_path, caplog):
     f = Function()
     x, real = f.argument((8,), "i32"), f.argument((8,), "f32")
-    ops = f.returning(*(f.named("add", [each, each], each) for each in (x, real)))
+    ops = f.returning(f.named("add", [x, x], x), f.map([real], "%y0 = arith.remf %a, %a : T"))
     made = make_npu(tmp_path, [ops], {})
     (warning,) = caplog.messages
-    assert re.search(r"will not support the operation at .*ops0.mlir:3:.*arith.remf", warning)
+    assert re.search(r"will not support the operation at .*ops0.mlir:4:.*arith.remf", warning)
     assert compiler(ADD, made).units == {"vector"}
 
 
