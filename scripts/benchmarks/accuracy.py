@@ -15,6 +15,7 @@ from torch_mlir import ir
 
 from npu_compile.architecture import Memory
 from npu_compile.dialects.base import context
+from npu_compile.frontend.tosa import lower_tosa
 from npu_compile.functions.formulas import FORMULAS
 from npu_compile.functions.powers import EXPONENTS
 from npu_compile.simulation.program import SOURCE, save_program
@@ -41,17 +42,21 @@ def _power(exponent: float) -> tuple[str, Callable[[Array], Array]]:
 
 
 _ORACLES = {"math.erf": _erf, "math.rsqrt": lambda x: 1 / np.sqrt(x)}
-# A body that computes %y from %a in the type T, and the true function.
+# A body that computes %y from %a in the type T (or a TOSA operation), and the true function.
 FUNCTIONS: dict[str, tuple[str, Callable[[Array], Array]]] = {
     name[5:]: (f"%y = {name} %a : T", _ORACLES.get(name) or getattr(np, name[5:]))
     for name in FORMULAS
 } | {f"x^{exponent}": _power(exponent) for exponent in EXPONENTS}
+FUNCTIONS["tosa.sigmoid"] = "tosa.sigmoid", lambda x: np.exp(x.clip(max=0)) / (1 + np.exp(-abs(x)))
 
 
 def on_the_host(bodies: Sequence[str], element: str, count: int) -> Callable[[Array], list[Array]]:
     tensor = f"tensor<{count}x{element}>"
     lines = [f"%empty = tensor.empty() : {tensor}"]
     for number, body in enumerate(bodies):
+        if body.startswith("tosa."):
+            lines += [f"%r{number} = {body} %x : ({tensor}) -> {tensor}"]
+            continue
         lines += [
             f"%r{number} = linalg.map ins(%x : {tensor}) outs(%empty : {tensor}) (%a: T, %o: T) {{",
             *body.split(";"),
@@ -65,6 +70,7 @@ def on_the_host(bodies: Sequence[str], element: str, count: int) -> Callable[[Ar
     with TemporaryDirectory() as folder:
         with context():
             module = ir.Module.parse("\n".join(text).replace("T", element))
+            lower_tosa(module)
             signature = read_signature(module, "f")
             save_program(module, signature, Path(folder), Memory(mib=1024))
         reference = Reference(Path(folder) / SOURCE, signature)

@@ -10,7 +10,9 @@ from npu_compile.functions.formulas import FORMULAS
 from npu_compile.simulation.reference import differing
 
 # In ULP. Below 1, a result that a float can hold is exact.
-BOUNDS = dict.fromkeys(FUNCTIONS, 1) | dict.fromkeys(("x^-2", "x^3", "x^4"), 2)
+BOUNDS = (
+    dict.fromkeys(FUNCTIONS, 1) | dict.fromkeys(("x^-2", "x^3", "x^4"), 2) | {"tosa.sigmoid": 3}
+)
 
 
 def inputs(element):

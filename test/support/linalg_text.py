@@ -36,7 +36,9 @@ class Function:
 
     def table(self, array):
         text = f'arith.constant dense<"0x{array.tobytes().hex()}"> : $'
-        return self.op(array.shape, f"i{8 * array.itemsize}", text)
+        return self.op(
+            array.shape, f"{array.dtype.kind.replace('u', 'i')}{8 * array.itemsize}", text
+        )
 
     def scalar(self, number, element):
         return self.op((), element, f"arith.constant {number} : {element}").name

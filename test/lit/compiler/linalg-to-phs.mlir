@@ -59,3 +59,43 @@ func.func @no_contraction(%x: !V) -> !V {
   } -> !V
   return %y : !V
 }
+
+// -----
+
+// What depends on constants alone needs no unit, and neither does its assertion.
+#each = affine_map<(i) -> (i)>
+!F = tensor<2xf32>
+// CHECK-NOT:   math.sqrt
+// CHECK-LABEL: phs.pe @mulf
+// CHECK-NOT:   arith.divf
+func.func @batch_norm(%x: !F) -> !F {
+  %variance = arith.constant dense<[2.0, 3.0]> : !F
+  %zero = arith.constant 0.0 : f32
+  %one = arith.constant 1.0 : f32
+  %scale = linalg.generic {indexing_maps = [#each, #each], iterator_types = ["parallel"]}
+      ins(%variance : !F) outs(%x : !F) {
+  ^bb0(%v: f32, %old: f32):
+    %root = math.sqrt %v : f32
+    %fine = arith.cmpf one, %root, %zero : f32
+    cf.assert %fine, "a variance is zero"
+    %inverse = arith.divf %one, %root : f32
+    linalg.yield %inverse : f32
+  } -> !F
+  %y = arith.mulf %x, %scale : !F
+  return %y : !F
+}
+
+// -----
+
+// A cube is two products, and a division by 4 is a third.
+!F = tensor<8xf32>
+// CHECK-LABEL: phs.pe @divf
+// CHECK-COUNT-3: arith.mulf
+// CHECK-NOT:   arith.divf
+func.func @cube(%x: !F) -> !F {
+  %three = arith.constant dense<3.0> : !F
+  %four = arith.constant dense<4.0> : !F
+  %cube = math.powf %x, %three : !F
+  %y = arith.divf %cube, %four : !F
+  return %y : !F
+}
