@@ -56,7 +56,8 @@ class Expected:
 
 
 class Reference:
-    def __init__(self, source: Path, signature: Signature) -> None:
+    def __init__(self, source: Path, signature: Signature, optimised: bool = True) -> None:
+        """Without `optimised` it is made several times sooner, and runs as much slower."""
         self.signature = signature
         with context():
             try:
@@ -71,7 +72,7 @@ class Reference:
             self.table = _shared(len(self.sites) * len(Column), np.int64).reshape(-1, len(Column))
             self.data = {item.symbol: _initial(item) for item in data} | {TABLE: self.table}
             symbols = {name: array.ctypes.data for name, array in self.data.items()}
-            self.engine = ExecutionEngine(module, opt_level=1)
+            self.engine = ExecutionEngine(module, opt_level=int(optimised))
             for name, address in (symbols | _library_symbols(module)).items():
                 self.engine.raw_register_runtime(name, ctypes.c_void_p(address))
         self.entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(
