@@ -7,6 +7,7 @@ from npu_compile.hardware.area.model import Area, Block, Kind, scratchpad
 from npu_compile.phs import cost
 from npu_compile.phs.bits import ONE, ones, trimmed
 from npu_compile.phs.datapath import Datapath, Port
+from npu_compile.phs.units import Shape
 from npu_compile.toolchain.technologies import Gates
 
 Item = tuple[str, Kind, float]
@@ -92,7 +93,7 @@ def _pe(datapath: Datapath) -> int:
     return units + sum(cost.LEG * len(wires) for wires in columns if len(wires) > 1)
 
 
-def _shape(port: Port) -> cost.Shape:
+def _shape(port: Port) -> Shape:
     """The masks go on past the port's length, with the sign."""
     length = max(len(trimmed(option)) for option in port)
     varying = set_bits = 0
@@ -102,4 +103,4 @@ def _shape(port: Port) -> cost.Shape:
             set_bits |= here
         elif any(bits):
             varying |= here
-    return cost.Shape(length, varying, set_bits)
+    return Shape(length, varying, set_bits)
