@@ -115,7 +115,11 @@ class Arithmetic {
   static uint64_t rounded(const Offload &op, unsigned rounding, Compute compute) {
     static constexpr int kModes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
     if (rounding == 0) return boxed(compute());
-    if (rounding > 3) fault(op.pc, "rounding mode %u is not modelled", rounding);
+    if (rounding > 3) {  // the host cannot round ties away, but an exact result needs no rounding
+      uint64_t up = rounded(op, 3, compute);
+      if (value(up) == value(rounded(op, 2, compute)) || up == kNan) return up;
+      fault(op.pc, "rounding mode %u is modelled only for exact results", rounding);
+    }
     std::fesetround(kModes[rounding]);
     T number = apart(compute);
     std::fesetround(FE_TONEAREST);

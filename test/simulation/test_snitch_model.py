@@ -143,6 +143,7 @@ def test_float_results(run):
         "fcvt.d.s fa7, fa3": np.nan,  # a single that is not boxed
         whole("fcvt.w.d t0, fa3, rne"): 2.0,
         whole("fcvt.w.d t0, fa3, rmm"): 3.0,
+        "li t0, -3; fcvt.s.w fa6, t0, rmm; fcvt.d.s fa7, fa6": -3.0,
         whole("fcvt.w.d t0, fa0, rtz"): 2.0**31 - 1,
         whole("fcvt.w.d t0, fa5, rtz"): 2.0**31 - 1,
         whole("fle.d t0, fa0, fa3"): 0.0,
