@@ -5,6 +5,7 @@ import errno
 import io
 import logging
 import os
+import shutil
 import signal
 import sys
 import traceback
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npu_compile import __version__, progress
+from npu_compile.cli.signals import unwinding_on_signals
 from npu_compile.errors import CompileError, Location
 from npu_compile.files import split_line
 
@@ -35,7 +37,7 @@ def run_command(body: Callable[[], int]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with _showing_logs(), _unwinding_on_termination():
+        with _showing_logs(), unwinding_on_signals():
             status = body()
             sys.stdout.flush()
             return status
@@ -82,6 +84,9 @@ def _quotation(location: Location) -> list[str]:
 
 
 def _from_system(error: OSError) -> CompileError:
+    if isinstance(error, shutil.Error) and isinstance(error.args[0], list):  # copytree's failures
+        _, target, cause = error.args[0][0]
+        return CompileError(f"cannot copy to this file: {cause}", Location(str(target)))
     where = Location(str(error.filename)) if error.filename else None
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
     remedy = "free some space for the output, the cache and $TMPDIR" if is_full else ""
@@ -112,16 +117,6 @@ def _is_terminal() -> bool:
 
 def _styled(text: str, style: str) -> str:
     return f"\x1b[{style}m{text}\x1b[0m" if _is_terminal() and not os.getenv("NO_COLOR") else text
-
-
-@contextmanager
-def _unwinding_on_termination() -> Iterator[None]:
-    """Lets `kill` and `timeout` clean up as Ctrl-C does."""
-    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
 
 
 class _Display(logging.Handler):

@@ -11,7 +11,7 @@ from torch_mlir import ir
 from npu_compile.architecture import Memory
 from npu_compile.dialects.base import context, element_bytes, entry_function, walk
 from npu_compile.files import display_name
-from npu_compile.frontend.read import read_program
+from npu_compile.importers import read
 from npu_compile.simulation.program import SOURCE, save_program
 from npu_compile.software.signature import read_signature
 from npu_compile.toolchain.cache import digest
@@ -35,7 +35,7 @@ def read_source(
     path: Path, memory: Memory, entry: str | None, shapes: Mapping[int | str, tuple[int, ...]]
 ) -> Source:
     with context(), TemporaryDirectory() as folder:
-        module = read_program(path, entry, shapes)
+        module = read.read_source(path, entry, shapes)
         save_program(module, read_signature(module, path.stem), Path(folder), memory)
         bytecode = Path(folder, SOURCE).read_bytes()
         return Source(display_name(path), _data_bytes(module), digest([bytecode]), bytecode)
