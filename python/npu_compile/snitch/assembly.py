@@ -24,16 +24,12 @@ SSR_CSR = 0x7C0
 READ_REGISTER, WRITE_REGISTER = 24, 28
 IMMEDIATES = range(-2048, 2048)
 
-# Stock LLVM lacks Snitch's instructions.
-MACROS = r""".macro scfgwi value, address
-  .insn i 0x2b, 2, zero, \value, \address
-.endm
-.macro scfgri value, address
-  .insn i 0x2b, 1, \value, zero, \address
-.endm
-.macro frep.o last, length, stagger, mask
-  .insn i 0x0b, \stagger, x1, \last, \length - 1
-.endm"""
+# Stock LLVM lacks Snitch's instructions. We never stagger, so frep.o's mask is always 0.
+MACROS = {
+    "scfgwi": ("value, address", r".insn i 0x2b, 2, zero, \value, \address"),
+    "scfgri": ("value, address", r".insn i 0x2b, 1, \value, zero, \address"),
+    "frep.o": ("last, length, stagger, mask", r".insn i 0x0b, \stagger, x1, \last, \length - 1"),
+}
 
 
 def configuration_address(register: int, mover: int) -> int:

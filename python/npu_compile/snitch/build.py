@@ -52,7 +52,12 @@ def build_library(module: ir.Module, signature: Signature, sw: Path) -> None:
 
 
 def _with_macros(text: str) -> str:
-    lines = MACROS.replace("\\", "\\\\").splitlines()
+    lines = [
+        line.replace("\\", "\\\\")
+        for name, (parameters, meaning) in MACROS.items()
+        if f"{name} $" in text
+        for line in (f".macro {name} {parameters}", f"  {meaning}", ".endm")
+    ]
     return "".join([text, "\n", *(f'module asm "{line}"\n' for line in lines)])
 
 

@@ -1,6 +1,7 @@
 """The pass that decides which generics stream, and says why the others cannot."""
 
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from typing import ClassVar
 
 from torch_mlir import ir
@@ -25,6 +26,7 @@ from npu_compile.software.plan.read_tasks import as_generics
 from npu_compile.software.views import in_memory
 
 UNIT = "vector"  # the reports' word for what takes one step of a stream at a time
+_SEE_NANS = ("arith.maximumf", "arith.minimumf", "math.clampf", "arith.select")
 
 
 @dataclass(frozen=True)
@@ -40,19 +42,22 @@ class SnitchDispatch(Pass):
         check_fits(module)
         as_generics(module, module.operation)
         let_math_fold(module)
-        in_entry = set(walk(entry_function(module)))
+        _name_the_copies(module)
+        entry = entry_function(module)
         for op in linalg_operations(module):
             try:
                 if not self.streams:
                     raise UnreadableError("streams are switched off")
-                if op not in in_entry or _in_a_body(op):
+                if _around(op) != entry:
                     raise UnreadableError("it is in a recursive function, or in another's body")
                 job = self._job(op)
             except UnreadableError as reason:
                 self._leave_to_the_core(op, str(reason))
                 continue
             marks.put(op, marks.UNIT, UNIT)
-            marks.put(op, marks.REASON, "it streams through the FPU")
+            lax = self.fast_math and walk(op, *_SEE_NANS)
+            caveat = ", and --fast-math lets it assume that there are no NaNs" if lax else ""
+            marks.put(op, marks.REASON, f"it streams through the FPU{caveat}")
             marks.put(op, marks.WORK, job.size)
 
     def _job(self, op: ir.Operation) -> Job:
@@ -77,8 +82,7 @@ class SnitchDispatch(Pass):
 
     def _leave_to_the_core(self, op: ir.Operation, reason: str) -> None:
         if self.strict:
-            name = marks.text(op, marks.NAME)
-            message = f"{f'{name!r}' if name else 'this copy'} cannot stream: {reason}"
+            message = f"'{marks.text(op, marks.NAME)}' cannot stream: {reason}"
             raise error_at(op, message, "leave out --strict to run it as plain RISC-V")
         marks.put(op, marks.UNIT, "core")
         marks.put(op, marks.REASON, reason)
@@ -93,9 +97,24 @@ def streaming_body(nest: Nest[Tensor], fast_math: bool) -> Kernel:
     return select_instructions(nest, fast_math)
 
 
-def _in_a_body(op: ir.Operation) -> bool:
+def _name_the_copies(module: ir.Module) -> None:
+    """Those that bufferization added, and its fills."""
+    operations = linalg_operations(module)
+    taken = {marks.text(op, marks.NAME) for op in operations}
+    for op in operations:
+        if marks.NAME not in op.attributes:
+            computes = len(walk(op)) > 2 + len(walk(op, "arith.constant"))
+            moves = "copy" if sum(map(is_shaped, op.operands)) > 1 else "fill"
+            kind = "generic" if computes else moves
+            names = chain([kind], (f"{kind}#{number}" for number in count(2)))
+            marks.put(op, marks.NAME, name := next(n for n in names if n not in taken))
+            taken.add(name)
+
+
+def _around(op: ir.Operation) -> ir.Operation:
+    """The nearest function or linalg operation that holds it."""
     parent = op.parent
-    return parent.name != "func.func" and (parent.name.startswith("linalg.") or _in_a_body(parent))
+    return parent if parent.name.startswith(("func.", "linalg.")) else _around(parent)
 
 
 def _in_memory(operand: Operand[Tensor], nest: Nest[Tensor]) -> Operand[ir.Value]:

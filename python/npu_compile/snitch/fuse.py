@@ -4,17 +4,22 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from torch_mlir import ir
+from torch_mlir.dialects import tensor
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import entry_function
+from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.dialects.snitch import LONGEST_BODY
+from npu_compile.frontend.access import Access
 from npu_compile.frontend.fuse import fuse_pairs
 from npu_compile.frontend.graph import Graph, Node
+from npu_compile.frontend.nest import Nest, Operand
 from npu_compile.frontend.read_nest import UnreadableError
+from npu_compile.frontend.tables import Tensor, read_bits
 from npu_compile.frontend.units import Intent
 from npu_compile.frontend.write_nest import with_copied_outputs, with_fresh_outputs, write_nest
+from npu_compile.phs.kernel import Constant, Kernel
 from npu_compile.snitch.dispatch import UNIT, streaming_body
 from npu_compile.snitch.instructions import exceeds_movers
 
@@ -28,6 +33,8 @@ class FuseForSnitch(Pass):
     fast_math: bool = False
 
     def apply(self, module: ir.Module) -> None:
+        for op in walk(entry_function(module), "arith.constant"):
+            _fill_instead(op)
         graph = Graph(entry_function(module), move_biases=False)
         if self.fuse:
             meant = {op: self._intent(node) for op, node in graph.originals.items()}
@@ -55,13 +62,30 @@ class FuseForSnitch(Pass):
         return length is not None and length <= LONGEST_BODY and not exceeds_movers(node.nest)
 
 
+def _fill_instead(op: ir.Operation) -> None:
+    """A tensor of one value, such as a sum's zeros, then takes no room in the scratchpad."""
+    kind, value = op.result.type, op.attributes["value"]
+    if not (isinstance(kind, ir.RankedTensorType) and isinstance(value, ir.DenseFPElementsAttr)):
+        return
+    if value.is_splat and isinstance(kind.element_type, ir.F64Type) and 0 not in kind.shape:
+        kernel = Kernel((Constant("f64", int(read_bits(value, "f64").flat[0])),), (0,))
+        with op.location, ir.InsertionPoint(op):
+            empty = tensor.empty(kind.shape, kind.element_type)
+            output = Operand[Tensor](empty, Access.row_major(kind.shape).within(kind.shape))
+            fill, _ = write_nest(
+                Nest(tuple(kind.shape), frozenset(), (), (output,), (None,), kernel)
+            )
+        op.result.replace_all_uses_with(fill.result)
+
+
 def _write(node: Node) -> ir.Operation:
     nest, location = node.nest, ir.Location.fused([op.location for op in (node.op, *node.fused)])
     with location, ir.InsertionPoint(node.op):
         if len(node.op.results):
             nest = with_fresh_outputs(nest) if node.is_pure else with_copied_outputs(nest)
         op, _ = write_nest(nest)
-    marks.put(op, marks.NAME, node.name)
+    if marks.NAME in node.op.attributes:
+        marks.put(op, marks.NAME, node.name)
     if names := dict.fromkeys(marks.text(each, marks.NAME) or "" for each in node.fused):
         marks.put(op, marks.FUSED, ir.ArrayAttr.get([ir.StringAttr.get(name) for name in names]))
     return op

@@ -30,11 +30,11 @@ def plans_for(job: Job, frep: bool) -> list[Plan]:
     """One plan, or two where the lanes leave a remainder. None if the registers are too few."""
     best = [plan] if (plan := _best_whole(job, frep)) else []
     cycles = sum(map(estimate, best))
-    for loop in job.parallel if best and job.reduced else ():
+    for loop in job.parallel if best else ():
         for lanes in range(2, min(job.bounds[loop], MOST_LANES + 1)):
             rest = _remainder(job, loop, lanes)
             main = rest and min(_plans(job, loop, lanes, frep), key=estimate, default=None)
-            if rest and main and estimate(main) + JOB + _work(rest) < cycles:
+            if rest and main and estimate(main) + JOB + work(rest) < cycles:
                 both = [main, _best_whole(rest, frep)]
                 if both[1] and (total := estimate(main) + estimate(both[1])) < cycles:
                     best, cycles = [main, both[1]], total
@@ -88,7 +88,7 @@ def _registers(plan: Plan) -> int:
     return fixed + identity + plan.lanes * plan.ways * plan.step.registers
 
 
-def _work(job: Job) -> int:
+def work(job: Job) -> int:
     return job.size * len(job.kernel.operations)
 
 

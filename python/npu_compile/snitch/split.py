@@ -19,12 +19,21 @@ from npu_compile.snitch.instructions import exceeds_movers
 from npu_compile.snitch.jobs import Job, erase_job, in_order, read_job, write_job
 from npu_compile.snitch.overlap import works_in_place
 from npu_compile.snitch.scratchpad import WORD, spare_bytes
-from npu_compile.snitch.search import ARITHMETIC, fits_registers
+from npu_compile.snitch.search import (
+    ARITHMETIC,
+    BANKS,
+    JOB,
+    estimate,
+    fits_registers,
+    plans_for,
+    work,
+)
 from npu_compile.snitch.step import instructions_of, with_endings
 from npu_compile.software.allocate import ALIGNMENT
 from npu_compile.software.packing import Block, pack
 
 LONGEST_PIECE = LONGEST_BODY // ARITHMETIC  # so that a frep holds enough steps to hide the latency
+SET_UP_SHARE = 0.25  # of the work: where more jobs would cost more, the integer core helps out
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ class Piece:
 
 @dataclass(frozen=True)
 class SplitJobs(Pass):
-    """Cuts bodies that exceed three streams or a frep into jobs, if their buffers have room."""
+    """Cuts bodies that exceed three streams or a frep into jobs, if there is room for that."""
 
     name: ClassVar[str] = "snitch-split"
 
@@ -43,16 +52,26 @@ class SplitJobs(Pass):
         room = spare_bytes(module)
         for op in walk(module, "stream.generic"):
             job = read_job(op)
-            whole_runs = fits_registers(job)
-            too_long = len(job.kernel.operations) > LONGEST_BODY
-            if (whole_runs and not too_long and not exceeds_movers(job)) or not can_split(job):
+            if len(job.kernel.operations) <= LONGEST_PIECE and not exceeds_movers(job):
                 continue
             splitter = _Splitter(job)
-            if len(splitter.pieces) > 1 and (splitter.bytes <= room or not whole_runs):
+            if can_split(job) and _pays(job, len(splitter.pieces), splitter.bytes <= room):
                 with op.location, ir.InsertionPoint(op):
                     for piece in splitter.jobs():
                         write_job(piece, op)
                 erase_job(op)
+
+
+def _pays(job: Job, pieces: int, has_room: bool) -> bool:
+    if not fits_registers(job):
+        return True
+    if pieces == 1 or not has_room:
+        return False
+    if exceeds_movers(job) or len(job.kernel.operations) > LONGEST_BODY:
+        return (pieces - 1) * JOB <= SET_UP_SHARE * work(job)
+    # One frep would hold this body, but not enough copies of it to keep the FPU busy.
+    whole = sum(map(estimate, plans_for(job, frep=True)))
+    return not job.reduced and work(job) + pieces * (JOB + job.size / BANKS) < whole
 
 
 def can_split(job: Job) -> bool:

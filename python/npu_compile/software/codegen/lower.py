@@ -10,7 +10,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg, llvm, memref
 from torch_mlir.dialects.transform import interpreter
 
-from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.base import defining_op, entry_function, error_at, walk
 from npu_compile.dialects.constants import constant_array
 from npu_compile.dialects.elements import INDEX_BITS, Array
 from npu_compile.dialects.inexact import keep_math_unfolded
@@ -67,7 +67,7 @@ def lower_to_loops(module: ir.Module) -> None:
     for op in walk(module, "memref.atomic_rmw"):
         _update_plainly(op)
     for copy in walk(module, "memref.copy"):
-        if not all(_is_dense(value.type) for value in copy.operands):  # else it becomes memcpy
+        if not all(_is_dense(value) for value in copy.operands):  # else it becomes memcpy
             with copy.location, ir.InsertionPoint(copy):
                 linalg.copy(copy.operands[0], outs=[copy.operands[1]])
             copy.erase()
@@ -122,8 +122,11 @@ def lower_loops(module: ir.Module) -> None:
         )
 
 
-def _is_dense(kind: ir.MemRefType) -> bool:
+def _is_dense(buffer: ir.Value) -> bool:
     """As upstream judges it: a memcpy needs row-major strides, but may start at any offset."""
+    kind, maker = buffer.type, defining_op(buffer)
+    if maker and maker.name == "memref.cast" and not _is_dense(maker.operands[0]):
+        return False  # the copy will fold the cast away
     if not kind.has_static_shape or 0 in kind.shape:
         return False
     strides, _ = kind.get_strides_and_offset()

@@ -1,0 +1,129 @@
+"""What cannot stream, what does not fit, and the files that a Snitch program links."""
+
+import itertools
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from npu_compile import memory_map
+from npu_compile.errors import CompileError
+from npu_compile.simulation import snitch as model
+from npu_compile.simulation.machine import Conditions
+from npu_compile.toolchain import elf, libraries, zig
+from support.snitch_programs import SPECIAL, Doubles
+
+ADD = "%y0 = arith.addf %a, %b : T"
+
+
+def mapped(count, element, body, name="kernel"):
+    f = Doubles()
+    result = f.map([f.argument((count,), element) for _ in range(2)], body)
+    return f.returning(result).replace("@kernel", f"@{name}")
+
+
+def layer(name, weights):
+    """x @ weights + x, which needs constants and an intermediate buffer."""
+    f = Doubles()
+    x = f.argument((3, 4), "f64")
+    product = f.named("matmul", [x, f.table(weights)], f.filled((3, 4), "f64"))
+    return f.returning(f.map([product, x], ADD)).replace("@kernel", f"@{name}")
+
+
+def test_what_cannot_stream_is_plain_risc_v(snitch):
+    f = Doubles()
+    a, b = (f.argument((400,), "f64") for _ in range(2))
+    whole, single, half = (f.argument((9,), element) for element in ("i32", "f32", "f16"))
+    quotient = f.map([a, b], "%y0 = arith.divf %a, %b : T")
+    results = [
+        f.map([quotient, a], ADD),
+        quotient,
+        f.map([a], "%e = math.tanh %a : T; %y0 = math.sqrt %e : T"),
+        f.map([whole], "%y0 = arith.muli %a, %a : T"),
+        f.map([single], "%e = math.exp %a : T; %y0 = arith.divf %e, %a : T"),
+        f.map([half], "%r = math.sqrt %a : T; %y0 = arith.divf %r, %a : T"),
+    ]
+    build = snitch(f.returning(*results), strict=False)
+    assert build.core_reasons == [
+        "Snitch's FPU has no divider",
+        "the FPU has no instruction for 'math.tanh' that can stream",
+        *(f"Snitch streams only f64, not {element}" for element in ("i32", "f32", "f16")),
+    ]
+    random = np.random.default_rng(0)
+    pairs = random.standard_normal((400, 2)) * 2.0 ** random.integers(-500, 500, (400, 2))
+    edges = [*SPECIAL, 3.0, 2 - 2.0**-52, 1 + 2.0**-52]
+    pairs[: len(edges) ** 2] = list(itertools.product(edges, repeat=2))
+    small = [random.uniform(0, 99, 9).astype(kind) for kind in (np.int32, np.float32, np.float16)]
+    build.check([*pairs.T.copy(), *small], stress=False)
+
+
+def test_strict_refuses_it(snitch):
+    with pytest.raises(CompileError, match="cannot stream: Snitch streams only f64, not f32"):
+        snitch(mapped(8, "f32", ADD))
+
+
+def test_what_does_not_fit_is_refused_with_its_sizes(snitch):
+    sizes = r"129 KiB of scratchpad \(128 KiB of arguments and results, 1 KiB of stack\)"
+    with pytest.raises(CompileError, match=sizes):
+        snitch(mapped(5461, "f64", ADD))
+
+
+def test_the_files_are_reproducible_and_stock_llvm_assembles_them(snitch, tmp_path):
+    builds = [snitch(layer("kernel", np.eye(4) + 1)) for _ in range(2)]
+    assert builds[0].files("sw") == builds[1].files("sw")
+    sw = builds[0].folder / "sw"
+    assert elf.symbols(sw / "kernel.o").keys() - {"memcpy"} == {"kernel_start", "kernel_load"}
+    with (sw / "kernel.o").open("rb") as stream:
+        assert ELFFile(stream)["e_flags"] == 4  # ilp32d, and no compressed instructions
+    zig.clang("-c", sw / "kernel.ll", cwd=tmp_path, target=libraries.SNITCH.clang)
+    if assembler := shutil.which("llvm-mc"):
+        flags = ["-triple=riscv32", "-mattr=+m,+a,+f,+d", "-filetype=obj", "-o", tmp_path / "x.o"]
+        subprocess.run([assembler, *flags, sw / "kernel.s"], check=True)
+
+
+MAIN = """
+#include "one.h"
+#include "two.h"
+#define IN_SCRATCHPAD __attribute__((section(".bss.scratchpad"), aligned(8)))
+IN_SCRATCHPAD double x[12], y[12], z[12];
+IN_SCRATCHPAD char first[one_scratch_bytes], second[two_scratch_bytes];
+void snrt_ssr_read(void) {}
+void snrt_fpu_fence(void) {}
+
+int main(void) {
+  __asm__ volatile(".insn i 0x2b, 2, zero, %0, 63" : : "r"(5));  // every mover repeats
+  one_load(first);
+  two_load(second);
+  for (int i = 0; i < 12; i++) x[i] = i;
+  one_run(x, y, first);
+  two_run(y, z, second);
+  unsigned repeat, repeats = 0;
+  __asm__ volatile(".insn i 0x2b, 1, %0, zero, 32" : "=r"(repeat));
+  repeats |= repeat;
+  __asm__ volatile(".insn i 0x2b, 1, %0, zero, 33" : "=r"(repeat));
+  return repeats | repeat;
+}
+"""
+
+
+def test_a_program_links_two_kernels_and_finds_the_repeats_reset(snitch, tmp_path):
+    weights = {"one": np.eye(4) + 1, "two": np.arange(16.0).reshape(4, 4)}
+    folders = {name: snitch(layer(name, w)).folder / "sw" for name, w in weights.items()}
+    (tmp_path / "main.c").write_text(MAIN)
+    flags = ["-Wall", "-Werror", *(f"-I{folder}" for folder in folders.values())]
+    zig.clang("-c", *flags, "main.c", cwd=tmp_path, target=libraries.SNITCH.clang)
+    zig.link(
+        f"--defsym=__memory={memory_map.MAIN_MEMORY}",
+        f"--defsym=__scratchpad={memory_map.DEFAULT_NPU_BASE}",
+        *("--defsym=__scratchpad_bytes=8192", "-T", libraries.SNITCH_RUNTIME / "link.ld"),
+        *(libraries.basics(libraries.SNITCH) / "start.o", "main.o", "--nmagic", "-o", "main.elf"),
+        *(folder / f"lib{name}.a" for name, folder in folders.items()),
+        cwd=tmp_path,
+    )
+    ran = model.simulate(tmp_path / "main.elf", {}, {"z": 96}, Conditions())
+    expected = np.arange(12.0).reshape(3, 4)
+    for w in weights.values():
+        expected = expected @ w + expected
+    np.testing.assert_array_equal(np.frombuffer(ran.dumps["z"]).reshape(3, 4), expected)
