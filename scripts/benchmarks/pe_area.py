@@ -1,7 +1,7 @@
 """Yosys's area and logic depth for merged PEs, beside PEs that share no unit.
 
 python scripts/benchmarks/pe_area.py [FILE.mlir ...]    operation sets; examples/opsets by default
-python scripts/benchmarks/pe_area.py --calibrate        the cost table beside Yosys, unit by unit
+python scripts/benchmarks/pe_area.py --calibrate TYPE... the cost table beside Yosys, unit by unit
 """
 
 import argparse
@@ -21,11 +21,12 @@ from npu_compile.phs.assemble import assemble
 from npu_compile.phs.bodies import read_body
 from npu_compile.phs.datapath import Datapath
 from npu_compile.phs.fabric import RESULT, Fabric, Placement, tasks_of
+from npu_compile.phs.formats import FORMATS
 from npu_compile.phs.graph import STREAM
 from npu_compile.phs.kernel import Input, Kernel
 from npu_compile.phs.lower import lower
 from npu_compile.phs.merge import Merger, merge
-from npu_compile.phs.operations import spelled
+from npu_compile.phs.operations import OPERATIONS, spelled
 from npu_compile.toolchain.yosys import Synthesis, synthesise
 
 OPSETS = Path(__file__).resolve().parents[2] / "examples" / "opsets"
@@ -35,6 +36,11 @@ CALIBRATION = (
     ("addi",), ("addi", "subi"), ("muli",), ("andi",), ("xori",), ("andi", "ori", "xori"),
     ("cmpi slt",), ("cmpi eq",), ("cmpi slt", "cmpi eq"), ("minsi",), ("shli",), ("shrsi",),
     ("shli", "shrsi"), ("divui",), ("divsi", "remsi"), ("addi", "andi", "xori", "maxsi"),
+)  # fmt: skip
+FLOAT_CALIBRATION = (
+    ("addf",), ("addf", "subf"), ("mulf",), ("math.fma",), ("divf",), ("math.sqrt",),
+    ("cmpf olt",), ("cmpf olt", "cmpf une", "cmpf oge"), ("maximumf",), ("math.roundeven",),
+    ("math.floor", "math.ceil"), ("fptosi",), ("sitofp",),
 )  # fmt: skip
 
 
@@ -84,11 +90,11 @@ def measure(datapath: Datapath) -> Synthesis:
         return synthesise(folder, "pe")
 
 
-def calibrate() -> Iterator[tuple[str, int, int]]:
+def calibrate(elements: Sequence[str]) -> Iterator[tuple[str, int, int]]:
     """(operations, the cost table's transistors, Yosys's)."""
-    for names in CALIBRATION:
-        for element in ("i8", "i32"):
-            kernels = [_binary(f"arith.{name}", element) for name in names]
+    for element in elements:
+        for names in FLOAT_CALIBRATION if element in FORMATS else CALIBRATION:
+            kernels = [_alone(name if "." in name else f"arith.{name}", element) for name in names]
             fabric = Merger(kernels, fixed_streams=False).run()
             ports = (slot for slot in fabric.slots.values() if slot.kind in (STREAM, RESULT))
             modelled = fabric.cost - sum(slot.own_cost for slot in ports)
@@ -96,20 +102,22 @@ def calibrate() -> Iterator[tuple[str, int, int]]:
             yield f"{', '.join(names)} on {element}", modelled, measured.transistors
 
 
-def _binary(key: str, element: str) -> Kernel:
-    result = "i1" if "cmpi" in key else element
-    return Kernel((Input(element), Input(element), spelled(key, (0, 1), result)), (2,))
+def _alone(key: str, element: str) -> Kernel:
+    given = "i32" if key.endswith("tofp") else element
+    result = "i1" if "cmp" in key else "i32" if "fpto" in key else element
+    arity = OPERATIONS[key].arity
+    return Kernel((*[Input(given)] * arity, spelled(key, tuple(range(arity)), result)), (arity,))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--calibrate", action="store_true")
+    parser.add_argument("--calibrate", nargs="+", metavar="TYPE", choices=["i8", "i32", *FORMATS])
     options = parser.parse_args()
     if options.calibrate:
-        print(f"{'PE':36}{'table':>8}{'Yosys':>8}{'ratio':>7}")
-        for name, modelled, measured in calibrate():
-            print(f"{name:36}{modelled:8}{measured:8}{modelled / measured:7.2f}", flush=True)
+        print(f"{'PE':40}{'table':>8}{'Yosys':>8}{'ratio':>7}")
+        for name, modelled, measured in calibrate(options.calibrate):
+            print(f"{name:40}{modelled:8}{measured:8}{modelled / measured:7.2f}", flush=True)
         return
     print(
         f"{'set':14}{'kernels':>8}{'merged':>9}{'unshared':>9}{'ratio':>7}{'depth':>7}{'unshared':>9}"

@@ -20,7 +20,7 @@ from npu_compile.phs.datapath import Datapath
 from npu_compile.phs.dialect import read_pe, write_pe
 from npu_compile.phs.mapping import map_kernel
 from npu_compile.phs.operations import PREDICATES
-from npu_compile.phs.queries import reduction_identity
+from npu_compile.phs.queries import estimate, reduction_identity
 from npu_compile.phs.split import split_kernel
 from npu_compile.toolchain import process
 from npu_compile.toolchain.verilator import VERILATOR
@@ -81,6 +81,35 @@ def test_formats_share_a_unit_only_where_that_is_smaller():
     apart = kinds(binary("maximumf", "f32"), binary("maximumf", "f16"))
     assert apart == ["f16_minmax", "f32_minmax"]
     assert kinds(three(FMA), three(FMA, "f16")) == ["f16_fma", "f32_fma"]  # it would round twice
+
+
+@pytest.mark.parametrize("narrow", ["f16", "bf16"])
+def test_widened_operands_need_only_a_small_multiplier(narrow):
+    body = "%p = extf %a : T to f32; %q = extf %b : T to f32; %y = mulf %p, %q : f32"
+    source = kernel(f"{narrow} {narrow}", body.replace("T", narrow), "f32")
+    assert "f32_multiplier" in kinds(source)
+    assert estimate(source).area < 0.5 * estimate(binary("mulf", "f32")).area
+
+
+@pytest.mark.parametrize(
+    ("given", "body", "result"),
+    [
+        ("f64", "%i = fptosi %a : f64 to i256; %y = trunci %i : i256 to i8", "i8"),
+        ("f16", "%y = fptoui %a : f16 to i64", "i64"),
+        ("i64", "%i = extsi %a : i64 to i128; %y = uitofp %i : i128 to f32", "f32"),
+        ("f32", "%k = constant 0.3 : f32; %e = math.exp %k : f32; %y = mulf %a, %e : f32", "f32"),
+        ("f32", "%k = constant 7 : i8; %e = sitofp %k : i8 to f32; %y = divf %e, %a : f32", "f32"),
+    ],
+)
+def test_wide_integers_and_constant_operands(mlir, given, body, result):
+    source = kernel(given, body, result)
+    datapath = merged(source)
+    assert len(datapath.units) == 1
+    if "fptoui" not in body:  # which is undefined for most operands
+        assert maps(datapath, source)
+    module = ir.Module.create()
+    with ir.InsertionPoint(module.body):
+        assert read_pe(write_pe(datapath, "vector")) == datapath
 
 
 def test_only_a_power_of_two_has_an_exact_reciprocal():
@@ -214,7 +243,7 @@ def test_integer_kernels_are_proved_beside_float_ones():
     datapath = merged(binary("addi"), three(AXPY), binary("maxsi"), choice)
     with circt.design():
         statuses = prove(build_pe(datapath, "pe"), datapath, seconds=120)
-    assert [status for _, status in statuses] == ["proved", "not proved", "proved", "proved"]
+    assert [status for _, status in statuses] == ["proved", "not covered", "proved", "proved"]
 
 
 def test_systemverilog_is_lint_clean(tmp_path):

@@ -34,6 +34,8 @@ def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
 def multiply_significands(net: Netlist, a: Bits, b: Bits) -> Bits:
     """The whole product of unsigned vectors. A lane may hold dozens of these, so they are `*`,
     in as few slices as fit a stage; only very short stages and constants get a tree."""
+    if ZERO in (a[0], b[0]) and any(a) and any(b):  # as in a float that was widened
+        return (ZERO, *multiply_significands(net, *((a, b[1:]) if a[0] else (a[1:], b))))
     width = len(a) + len(b)
     if value_of(a) is None and value_of(b) is None:
         for size in (-(-len(b) // slices) for slices in range(1, MOST_SLICES + 1)):

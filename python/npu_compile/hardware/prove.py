@@ -40,7 +40,7 @@ def prove(pe: Pe, datapath: Datapath, seconds: float = 10) -> list[tuple[str, St
         statuses: dict[object, Status] = {}
         for each in datapath.kernels:
             if uses_floats(each.kernel):
-                statuses[each.kernel, each.mapping] = "not proved"
+                statuses[each.kernel, each.mapping] = "not covered"
             elif (each.kernel, each.mapping) not in statuses:
                 proof = Proof(datapath, each, time.monotonic() + seconds)
                 statuses[each.kernel, each.mapping] = proof.run(reader.circuit, units)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from npu_compile.phs.bits import ZERO, Bits, literal, resized, trimmed, unsigned
 from npu_compile.phs.graph import REGISTER, STREAM, Graph, GraphBuilder
 from npu_compile.phs.kernel import Constant, Input, Kernel, Operation
-from npu_compile.phs.lower_floats import FloatLowering, as_extreme
+from npu_compile.phs.lower_floats import FloatLowering
 from npu_compile.phs.operations import (
     COUNTS,
     DIVISIONS,
@@ -42,12 +42,11 @@ def lower(
         elif number in live:
             builder.folding = number not in kept
             scalar, operands = simplified(node, kernel)
-            if node.name == "arith.select" and builder.folding:
-                extreme = as_extreme(node, kernel)
-                scalar, operands = (extreme, operands[1:]) if extreme else (scalar, operands)
             typed = [values[n] for n in operands]
             if scalar.floats:
                 result = floats.apply(scalar, typed, kernel.nodes[operands[0]].type, node.type)
+            elif scalar.mode == "select" and (extreme := floats.extreme(node, kernel, typed)):
+                result = extreme
             else:
                 result = apply(builder, scalar, typed, most_terms)
             values[number] = resized(result, width)

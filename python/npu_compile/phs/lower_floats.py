@@ -4,7 +4,7 @@ Some operations can be done, bit for bit, by other units than their own. Which a
 the kinds of unit on offer: those of a PE that exists, or those that other kernels need anyway.
 """
 
-from collections.abc import Container
+from collections.abc import Collection
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from npu_compile.phs.bits import ONE, ZERO, Bits, literal, ones, trimmed, unsign
 from npu_compile.phs.float_units import EXTREMES, FLOAT_MODES, INVERSES
 from npu_compile.phs.formats import BF16, F32, FORMATS, Format
 from npu_compile.phs.graph import GraphBuilder
-from npu_compile.phs.kernel import Constant, Kernel, Operation
+from npu_compile.phs.kernel import Kernel, Operation
 from npu_compile.phs.operations import FLOAT_OPERATIONS, Scalar, compute_floats, spelling
 
 # A wider format gives the same result: it is exact, or has over twice the bits, so that rounding
@@ -21,7 +21,7 @@ WIDENABLE = ("adder", "multiplier", "divider", "root", "comparator", "minmax", "
 
 
 class FloatLowering:
-    def __init__(self, builder: GraphBuilder, offered: Container[str]) -> None:
+    def __init__(self, builder: GraphBuilder, offered: Collection[str]) -> None:
         self.builder, self.offered = builder, offered
 
     def apply(self, scalar: Scalar, typed: list[Bits], given: str, result: str) -> Bits:
@@ -47,6 +47,24 @@ class FloatLowering:
             return chosen
         return self._unit(action, form, *typed)
 
+    def extreme(self, select: Operation, kernel: Kernel, typed: list[Bits]) -> Bits | None:
+        """A choice between a value and a constant, such as a ReLU, as a minimum or maximum.
+
+        That unit must be of the value's own format, since a choice keeps the bits of a NaN.
+        """
+        test, choices = kernel.nodes[select.operands[0]], select.operands[1:]
+        if not isinstance(test, Operation) or test.name != "arith.cmpf":
+            return None
+        limits = [value_of((*bits, ZERO)) for bits in typed[1:]]
+        if test.operands not in (choices, choices[::-1]) or limits.count(None) != 1:
+            return None
+        form, order = FORMATS[select.type], (test.operands != choices, limits[1] is None)
+        if self.builder.folding and (not self.offered or self._has(form, "minmax")):
+            for action in EXTREMES:
+                if _is_extreme(action, spelling(test), limits[0] or limits[1] or 0, form, *order):
+                    return self.builder.floating(f"{form.name}.{action}", *typed[1:])
+        return None
+
     def _unit(self, action: str, form: Format, *operands: Bits) -> Bits:
         if action in INVERSES:
             return (self._unit(INVERSES[action], form, *operands)[0] ^ 1,)
@@ -64,7 +82,9 @@ class FloatLowering:
     def _converted(self, a: Bits, source: Format, target: Format) -> Bits:
         if source == target or (source, target) == (BF16, F32):
             return (ZERO,) * (target.width - source.width) + a
-        return self.builder.floating(f"{source.name}.to_{target.name}", a)
+        made = self.builder.floating(f"{source.name}.to_{target.name}", a)
+        zeros = max(0, target.fraction - source.fraction)  # they make a multiplier smaller
+        return (ZERO,) * zeros + made[zeros:]
 
     def _limited(self, action: str, form: Format, a: Bits, b: Bits) -> Bits | None:
         """An extreme of a value and a constant as a choice, if there is only a comparator."""
@@ -73,7 +93,7 @@ class FloatLowering:
         if bits is None or self._has(form, "minmax") or not self._has(form, "comparator"):
             return None
         for predicate in ("ugt", "ult", "ogt", "olt", "uge", "ule", "oge", "ole"):
-            if _is_extreme(f"arith.{action}f", f"arith.cmpf {predicate}", bits, form):
+            if _is_extreme(action, f"arith.cmpf {predicate}", bits, form):
                 return self.builder.select(self._unit(predicate, form, x, limit)[0], x, limit)
         return None
 
@@ -97,21 +117,6 @@ def _reciprocal(divisor: Bits, form: Format) -> Bits | None:
     return (*literal(2 * form.bias - exponent << form.fraction, form.width - 1), divisor[-1])
 
 
-def as_extreme(select: Operation, kernel: Kernel) -> Scalar | None:
-    """The minimum or maximum that a choice between a value and a constant is, such as a ReLU."""
-    test, first, second = (kernel.nodes[number] for number in select.operands)
-    limit, choices = second if isinstance(second, Constant) else first, select.operands[1:]
-    if not (isinstance(test, Operation) and test.name == "arith.cmpf"):
-        return None
-    if not isinstance(limit, Constant) or test.operands not in (choices, choices[::-1]):
-        return None
-    order = test.operands != choices, limit is not second
-    for key in (f"arith.{action}f" for action in EXTREMES):
-        if _is_extreme(key, spelling(test), limit.bits, FORMATS[select.type], *order):
-            return FLOAT_OPERATIONS[key]
-    return None
-
-
 def _is_extreme(
     extreme: str, test: str, limit: int, form: Format, mirrored: bool = False, first: bool = False
 ) -> bool:
@@ -121,6 +126,6 @@ def _is_extreme(
     x = np.array([0, form.sign, form.infinity, form.sign | form.infinity, form.nan, limit], "u8")
     pair = [x, np.full_like(x, limit)][:: -1 if first else 1]
     holds = compute_floats(FLOAT_OPERATIONS[test], pair[:: -1 if mirrored else 1], form.name, "i1")
-    wanted = compute_floats(FLOAT_OPERATIONS[extreme], pair, form.name, form.name)
+    wanted = compute_floats(FLOAT_OPERATIONS[f"arith.{extreme}f"], pair, form.name, form.name)
     is_number = limit & ones(form.width - 1) <= form.infinity
     return is_number and np.array_equal(np.where(holds, *pair), wanted)
