@@ -110,7 +110,7 @@ def _on_host(source: Path) -> Reference:
         module = read_source(source)
         with source.with_suffix(".mlirbc").open("wb") as stream:
             module.operation.write_bytecode(stream)
-        return Reference(source.with_suffix(".mlirbc"), read_signature(module))
+        return Reference(source.with_suffix(".mlirbc"), read_signature(module), optimised=False)
 
 
 def _agrees(got: Array, want: Array, case: Case) -> bool:

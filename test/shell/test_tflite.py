@@ -11,7 +11,7 @@ from tflite_micro.python.tflite_micro.runtime import Interpreter
 import make_shapes
 from npu_compile.dialects.base import layer_name, source_location, walk
 from npu_compile.errors import CompileError
-from npu_compile.frontend.read import read_program
+from npu_compile.importers.read import read_source
 from npu_compile.importers.tflite import importer
 from npu_compile.importers.tflite.checked import CHECKED, quantised_type
 from npu_compile.importers.tflite.model import read_model
@@ -70,7 +70,7 @@ def sample(rng, tensor):
 @pytest.mark.parametrize("case", CASES)
 def test_operator_matches_micro(case, saved, on_host, caplog):
     rng, path = np.random.default_rng(1), saved(CASES[case])
-    run = on_host(read_program(path))
+    run = on_host(read_source(path))
     for _ in range(2):
         inputs = [sample(rng, tensor) for tensor in interface(CASES[case])[0]]
         outputs = run(*inputs)
@@ -91,14 +91,14 @@ def test_every_operator_that_is_called_checked_has_a_case():
 def test_example_matches_micro_and_knows_its_shapes(on_host):
     images, labels = make_shapes.draw(np.random.default_rng(7), 40)
     images = make_shapes.to_int8(images)
-    (got,) = on_host(read_program(SHAPES, shapes={"image": images.shape}))(images)
+    (got,) = on_host(read_source(SHAPES, shapes={"image": images.shape}))(images)
     want = [on_micro(SHAPES.read_bytes(), [image[None]])[0][0] for image in images]
     np.testing.assert_array_equal(got, want)
     assert np.mean(got.argmax(1) == labels) > 0.9
 
 
 def test_batch_becomes_one_and_layers_keep_their_names():
-    module = read_program(SHAPES)
+    module = read_source(SHAPES)
     assert [str(port) for port in read_signature(module).ports.values()] == [
         "1x16x16x1xi8",
         "1x4xi8",
@@ -111,13 +111,13 @@ def test_batch_becomes_one_and_layers_keep_their_names():
 
 def test_fused_layer_is_named_after_its_last_part(saved):
     (layer,) = one("RELU", [x()], y(name="model/relu;model/norm;model/conv"))
-    (op, *_) = walk(read_program(saved([layer])), "linalg.generic")
+    (op, *_) = walk(read_source(saved([layer])), "linalg.generic")
     assert str(source_location(op.location)).endswith("my model.tflite(model/relu)")
 
 
 def test_space_to_batch_pads_with_the_zero_point(saved, on_host, caplog):
     model = one("SPACE_TO_BATCH_ND", [x((1, 4, 6, 3)), ints(2, 2), EDGES], like_x((4, 3, 4, 3)))
-    (got,) = on_host(read_program(saved(model)))(np.ones((1, 4, 6, 3), np.int8))
+    (got,) = on_host(read_source(saved(model)))(np.ones((1, 4, 6, 3), np.int8))
     assert sorted(got.flat) == [-9] * 72 + [1] * 72
     assert "may differ from TensorFlow Lite Micro's in SPACE_TO_BATCH_ND on int8" in caplog.text
 
@@ -159,7 +159,7 @@ def nameless_pool():
 )
 def test_refusal(saved, model, message):
     with pytest.raises(CompileError, match=message):
-        read_program(saved(model))
+        read_source(saved(model))
 
 
 def test_crash_of_the_converter_names_the_layer(saved, monkeypatch):
@@ -169,15 +169,15 @@ def test_crash_of_the_converter_names_the_layer(saved, monkeypatch):
 
     monkeypatch.setattr(importer, "convert", crashes_on_tanh)
     with pytest.raises(CompileError, match=r"TANH on int8 in the layer 'second': the .* crashed"):
-        read_program(saved(after_conv("TANH")))
+        read_source(saved(after_conv("TANH")))
 
 
 def test_shape_that_the_model_does_not_allow():
     with pytest.raises(CompileError, match=r"tensor<\?x16x16x1xi8>, so --shape cannot make it 1x8"):
-        read_program(SHAPES, shapes={0: (1, 8, 8, 1)})
+        read_source(SHAPES, shapes={0: (1, 8, 8, 1)})
 
 
 def test_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "tosa_converter_for_tflite", None)
     with pytest.raises(CompileError, match=r"needs the extra 'tflite'.*\n.*pip install"):
-        read_program(SHAPES)
+        read_source(SHAPES)

@@ -1,16 +1,15 @@
-"""From a user's file to a verified module of linalg. Call these inside `dialects.base.context`."""
+"""From a user's MLIR to a verified module of linalg. Call these inside `dialects.base.context`."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
 from torch_mlir import ir
 
-from npu_compile import progress
 from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.syntax import BYTECODE_MAGIC, parse, parse_bytecode
 from npu_compile.errors import CompileError, Location
 from npu_compile.files import decode, display_name, read_bytes
 from npu_compile.frontend.entry import select_entry
+from npu_compile.frontend.oversize import check_limits
 from npu_compile.frontend.shapes import Shapes, pin_shapes
 from npu_compile.frontend.tosa import lower_tosa, tosa_operations
 
@@ -25,13 +24,12 @@ def read_program(
     path: Path | str, entry: str | None = None, shapes: Shapes | None = None
 ) -> ir.Module:
     """A program to compile: its entry is marked, and its shapes are static."""
-    if is_model(path):
-        return _read_tflite(path, entry, shapes or {})
     module = _read_mlir(path)
     select_entry(module, entry)
     pin_shapes(module, shapes or {}, batch=1 if tosa_operations(module) else None)
     lower_tosa(module)
     check_supported(entry_function(module))
+    check_limits(module)
     return module
 
 
@@ -42,28 +40,10 @@ def read_module(path: Path | str) -> ir.Module:
     return module
 
 
-def is_model(path: Path | str) -> bool:
-    return Path(path).suffix.lower() == ".tflite"
-
-
-def _read_tflite(path: Path | str, entry: str | None, shapes: Shapes) -> ir.Module:
-    name, data = display_name(path), read_bytes(path)
-    if not (find_spec("tosa_converter_for_tflite") and find_spec("tflite")):
-        raise CompileError(
-            "reading .tflite files needs the extra 'tflite', which is not installed",
-            Location(name),
-            "in the project's folder, run scripts/setup or pip install '.[tflite]'",
-        )
-    from npu_compile.importers.tflite.importer import import_tflite
-
-    with progress.step("importing the model"):
-        return import_tflite(data, name, entry, shapes)
-
-
 def _read_mlir(path: Path | str) -> ir.Module:
     name, data, suffix = display_name(path), read_bytes(path), Path(path).suffix.lower()
     if suffix not in _MLIR_SUFFIXES:
-        remedy = "give linalg or TOSA in a .mlir file, or a .tflite model"
+        remedy = "give linalg or TOSA in a .mlir file, or a .tflite, .onnx or .pt2 model"
         raise CompileError(f"cannot read '{suffix}' files", Location(name), remedy)
     if data[4:8] == b"TFL3":
         remedy = "give it as a file whose name ends in .tflite"
@@ -80,6 +60,7 @@ def _read_mlir(path: Path | str) -> ir.Module:
     if not len(module.body.operations):
         cause = "the file holds no operations" if data.strip() else "the file is empty"
         raise CompileError(cause, Location(name), "it should hold a func.func with linalg in it")
+    check_limits(module)
     return module
 
 

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,9 +16,10 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import func
 
-from npu_compile.dialects.base import entry_function
+from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.elements import Array
 from npu_compile.errors import CompileError, Location, counted
+from npu_compile.frontend.read_nest import shape_of
 from npu_compile.importers.lower.function import Lowered
 from npu_compile.importers.lower.tensors import Tensor
 from npu_compile.importers.network import (
@@ -33,6 +35,7 @@ from npu_compile.simulation.reference import Reference, UndefinedError
 from npu_compile.software.signature import read_signature
 
 _NUDGES = 3
+_WORTH_OPTIMISING = 2_000_000  # iterations that take as long as LLVM takes to optimise their loops
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ class _Tapped:
     def __init__(self, network: Network, module: ir.Module, taps: Sequence[_Tap]) -> None:
         self.inputs, self.taps = network.inputs, taps
         function = entry_function(module)
+        sizes = list(map(_iterations, walk(module, "linalg.generic")))
+        optimised = sum(sizes) * len(network.samples) > _WORTH_OPTIMISING * len(sizes)
         block = function.regions[0].blocks[0]
         block.operations[len(block.operations) - 1].erase()
         results = []
@@ -85,7 +90,7 @@ class _Tapped:
             source = Path(folder, "tapped.mlirbc")
             with source.open("wb") as stream:
                 module.operation.write_bytecode(stream)
-            self.reference = Reference(source, read_signature(module))
+            self.reference = Reference(source, read_signature(module), optimised)
 
     def run(self, sample: Sample) -> Sample:
         given = [sample[name] for name in self.inputs]
@@ -119,6 +124,13 @@ class _Tapped:
                 moves = (np.abs(side[name].astype(float) - array) for side in (up, down))
                 found[name] = np.fmax(found[name], np.minimum(*moves))
         return found
+
+
+def _iterations(generic: ir.Operation) -> int:
+    maps = (attribute.value for attribute in generic.opview.indexing_maps)
+    pairs = (zip(m.results, shape_of(value)) for m, value in zip(maps, generic.operands))
+    bounds = {e.position: n for pair in pairs for e, n in pair if isinstance(e, ir.AffineDimExpr)}
+    return prod(bounds.values())
 
 
 def _compare(network: Network, taps: Sequence[_Tap], model: _Tapped) -> None:

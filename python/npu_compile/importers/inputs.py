@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import func
 
+from npu_compile import limits
 from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.shapes import NAMES, Shapes, argument_shapes, requested_shapes
 from npu_compile.importers.lower.scalars import UnsupportedError, element_type
@@ -26,7 +28,7 @@ def input_shapes(
     inputs: Sequence[Declared], shapes: Shapes, filename: str
 ) -> list[tuple[int, ...]]:
     """A symbol that --shape pins in one input is pinned in all. A batch that it leaves is 1."""
-    outline = _outline(inputs, {}, filename)
+    outline = outline_of(inputs, filename)
     given = requested_shapes(outline.body.operations[0].operation, shapes)
     symbols: dict[str, int] = {}
     for index, shape in given.items():
@@ -34,11 +36,14 @@ def input_shapes(
             if isinstance(symbol, str) and symbols.setdefault(symbol, size) != size:
                 message = f"--shape makes '{symbol}' both {symbols[symbol]} and {size}"
                 raise CompileError(message, Location(filename), "give it one size in all inputs")
-    outline = _outline(inputs, symbols, filename)
+    outline = outline_of(inputs, filename, symbols)
     function = outline.body.operations[0].operation
     pinned = argument_shapes(function, dict(given.items()), batch=1)
     arguments = enumerate(function.regions[0].blocks[0].arguments)
-    return [pinned[n] if n in pinned else tuple(value.type.shape) for n, value in arguments]
+    found = [pinned[n] if n in pinned else tuple(value.type.shape) for n, value in arguments]
+    for shape in found:  # before any sample is drawn
+        limits.ELEMENTS.check(prod(shape), Location(filename))
+    return found
 
 
 def port_element(name: str, dtype: np.dtype[Any] | None, filename: str) -> ir.Type:
@@ -53,11 +58,13 @@ def port_element(name: str, dtype: np.dtype[Any] | None, filename: str) -> ir.Ty
     return ir.IntegerType.get_unsigned(element.width) if dtype.kind == "u" else element
 
 
-def _outline(inputs: Sequence[Declared], symbols: Mapping[str, int], filename: str) -> ir.Module:
+def outline_of(
+    inputs: Sequence[Declared], filename: str, symbols: Mapping[str, int] | None = None
+) -> ir.Module:
     """An empty function with the model's inputs, to check --shape against."""
 
     def size(declared: Size) -> int:
-        known = symbols.get(declared) if isinstance(declared, str) else declared
+        known = (symbols or {}).get(declared) if isinstance(declared, str) else declared
         return ir.ShapedType.get_dynamic_size() if known is None or known < 0 else known
 
     module = ir.Module.create()

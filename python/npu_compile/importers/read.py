@@ -11,9 +11,18 @@ from npu_compile import progress
 from npu_compile.errors import CompileError, Location
 from npu_compile.files import display_name, read_bytes
 from npu_compile.frontend.entry import select_entry
+from npu_compile.frontend.oversize import check_limits
 from npu_compile.frontend.read import read_program
 from npu_compile.frontend.shapes import Shapes
 from npu_compile.importers.network import Network
+
+
+@dataclass(frozen=True)
+class _Format:
+    read: Callable[[bytes, Path, str | None, Shapes], ir.Module]
+    extra: str
+    packages: tuple[str, ...]
+    in_a_clone: str = "scripts/setup"  # installs them
 
 
 def read_source(
@@ -22,24 +31,25 @@ def read_source(
     """A program to compile: its entry is marked, and its shapes are static."""
     if not is_model(path):
         return read_program(path, entry, shapes)
-    suffix = Path(path).suffix.lower()
-    data, known = read_bytes(path), _FORMATS[suffix]
-    require(known.extra, f"reading {suffix} files", Location(display_name(path)))
+    data, known = read_bytes(path), _FORMATS[Path(path).suffix.lower()]
+    _require(known, Path(path))
     with progress.step("importing the model"):
-        return known.read(data, Path(path), entry, shapes or {})
+        module = known.read(data, Path(path), entry, shapes or {})
+    check_limits(module)
+    return module
 
 
 def is_model(path: Path | str) -> bool:
     return Path(path).suffix.lower() in _FORMATS
 
 
-def require(extra: str, purpose: str, where: Location | None = None) -> None:
-    if not all(map(find_spec, _PACKAGES[extra])):
-        in_a_clone = "scripts/in-env --extra torch true" if extra == "torch" else "scripts/setup"
+def _require(known: _Format, path: Path) -> None:
+    if not all(map(find_spec, known.packages)):
         raise CompileError(
-            f"{purpose} needs the extra '{extra}', which is not installed",
-            where,
-            f"in the project's folder, run {in_a_clone} or pip install '.[{extra}]'",
+            f"reading {path.suffix.lower()} files needs the extra '{known.extra}',"
+            " which is not installed",
+            Location(display_name(path)),
+            f"in the project's folder, run {known.in_a_clone} or pip install '.[{known.extra}]'",
         )
 
 
@@ -75,19 +85,8 @@ def _imported(read: Callable[[], Network], path: Path, entry: str | None) -> ir.
     return module
 
 
-@dataclass(frozen=True)
-class _Format:
-    extra: str
-    read: Callable[[bytes, Path, str | None, Shapes], ir.Module]
-
-
 _FORMATS = {
-    ".tflite": _Format("tflite", _read_tflite),
-    ".onnx": _Format("onnx", _read_onnx),
-    ".pt2": _Format("torch", _read_pytorch),
-}
-_PACKAGES = {
-    "tflite": ("tosa_converter_for_tflite", "tflite"),
-    "onnx": ("onnx", "onnxruntime"),
-    "torch": ("torch",),
+    ".tflite": _Format(_read_tflite, "tflite", ("tosa_converter_for_tflite", "tflite")),
+    ".onnx": _Format(_read_onnx, "onnx", ("onnx", "onnxruntime")),
+    ".pt2": _Format(_read_pytorch, "torch", ("torch",), "scripts/in-env --extra torch true"),
 }

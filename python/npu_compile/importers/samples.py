@@ -34,6 +34,7 @@ _STYLES = (
         lambda rng, shape: np.round(8 * rng.standard_normal(shape)) / 2,
         ((-7, 7), (1, 30), (0, 3), (0, 1)),
     ),
+    _Style(lambda _, shape: np.zeros(shape), ((0, 0),)),  # as silence, or padding
 )
 
 

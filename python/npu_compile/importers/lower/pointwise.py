@@ -106,13 +106,21 @@ _POWERS: dict[float, Body] = {
     3: lambda x: x * x * x,
     0.5: lambda x: x.math("sqrt"),
     -0.5: lambda x: x.math("rsqrt"),
+    -0.75: lambda x: x.math("rsqrt") * x.math("rsqrt").math("sqrt"),  # LRN's
 }
 
 
+def power(x: Scalar, exponent: float) -> Scalar:
+    """The PE has no unit for powers in general."""
+    if exponent in _POWERS:
+        return _POWERS[exponent](x)
+    return x.apply("math.powf", None, None, exponent)
+
+
 def _power(result: Kind, x: Tensor, y: Tensor) -> Tensor:
-    if y.is_constant and y.size == 1 and y.array.item() in _POWERS:
-        return elementwise(_POWERS[y.array.item()], x).reshaped(result.shape)
     if is_float(x.dtype):
+        if y.is_constant and y.size == 1:
+            return elementwise(lambda x: power(x, y.array.item()), x).reshaped(result.shape)
         return elementwise(lambda x, y: x.apply("math.powf", None, None, y), x, y)
     if is_float(y.dtype):
         return _power(result, x.to(np.dtype(float)), y).to(x.dtype)

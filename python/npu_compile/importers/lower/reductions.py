@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from npu_compile.importers.lower.moves import Integers
-from npu_compile.importers.lower.pointwise import Lowering
+from npu_compile.importers.lower.pointwise import Lowering, power
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, working_type
 from npu_compile.importers.lower.tensors import Body, Tensor, compute, elementwise, folded, integers
 from npu_compile.importers.network import Kind, float_limits, is_float
@@ -139,8 +139,17 @@ def _softmax(
 def _log_softmax(result: Kind, x: Tensor, *, axis: int = -1, flattens: bool = False) -> Tensor:
     axes = _softmax_axes(x, axis, flattens)
     shifted, _ = _below_largest(x, axes)
-    logs = _apply("log", total(_apply("exp", shifted), axes))
+    # The largest terms are 1 and summed apart, or they would swallow a log-probability near 0.
+    ones = total(shifted, axes, lambda x: x.compare("eq", 0).select(x.like(1), 0), start=-1)
+    rest = total(shifted, axes, lambda x: x.compare("ne", 0).select(x.math("exp"), 0))
+    logs = elementwise(lambda ones, rest: (ones + rest).math("log1p"), ones, rest)
     return elementwise(lambda x, log: (x - log).to(result.dtype), shifted, logs)
+
+
+def _unit_length(result: Kind, x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
+    sums = total(x, [axis % x.rank], lambda x: power(x.math("absf"), p))
+    lengths = elementwise(lambda sum: sum.compare("ne", 0).select(power(sum, 1 / p), 1), sums)
+    return elementwise(lambda x, length: (length.like(x) / length).to(result.dtype), x, lengths)
 
 
 def _unit_variance(x: Tensor, axes: Axes, epsilon: float, centre: bool = True) -> Tensor:
@@ -235,6 +244,7 @@ OPERATORS: dict[str, Lowering] = {
     "LogSoftmax": _log_softmax,
     "LayerNormalization": _last_axes_norm(centre=True),
     "RMSNormalization": _last_axes_norm(centre=False),
+    "LpNormalization": _unit_length,
     "GroupNormalization": _group_norm,
     "InstanceNormalization": _group_norm,
     "BatchNormalization": _batch_norm,

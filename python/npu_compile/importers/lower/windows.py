@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.moves import padded
-from npu_compile.importers.lower.pointwise import Lowering
+from npu_compile.importers.lower.pointwise import Lowering, power
 from npu_compile.importers.lower.reductions import extremes
 from npu_compile.importers.lower.scalars import working_type
 from npu_compile.importers.lower.tensors import Body, Index, Tensor, compute, elementwise
@@ -78,26 +79,67 @@ def with_borders(x: Tensor, window: Sequence[Slide], fill: Any) -> Tensor:
     return padded(x, [0, 0, *before], [0, 0, *after], fill)
 
 
-def _pooled(result: Kind, x: Tensor, window: Sequence[Slide], start: Tensor, body: Body) -> Tensor:
-    indices = [{0: 1}, {1: 1}, *(s.index(2 + n, x.rank + n) for n, s in enumerate(window))]
-    read = with_borders(x, window, start.array.item()), indices
-    return compute(result.shape, [read], body, x.order, [s.taps for s in window], start)
+def _pooled(x: Tensor, window: Sequence[Slide], start: Tensor, body: Body) -> Tensor:
+    """Large windows that overlap take far fewer steps one axis at a time."""
+
+    def along(x: Tensor, part: Sequence[Slide]) -> Tensor:
+        indices = [{0: 1}, {1: 1}, *(s.index(2 + n, x.rank + n) for n, s in enumerate(part))]
+        read = with_borders(x, part, start.array.item()), indices
+        shape = [*x.shape[:2], *(s.steps for s in part)]
+        return compute(shape, [read], body, x.order, [s.taps for s in part], start)
+
+    def work(part: Sequence[Slide]) -> int:
+        return prod(s.steps * s.taps for s in part)
+
+    done, waiting = [_still(s.steps) for s in window], [_still(s.size) for s in window]
+    apart = [[*done[:n], s, *waiting[n + 1 :]] for n, s in enumerate(window)]
+    return reduce(along, apart if 2 * sum(map(work, apart)) < work(window) else [window], x)
+
+
+def _still(size: int) -> Slide:
+    return Slide(size, size, 1, 1, 1, 0, 0)
 
 
 def _max_pool(result: Kind, x: Tensor, *, storage_order: int = 0, **geometry: Any) -> Tensor:
     lowest = Tensor.constant(extremes(x.dtype)[0], x.dtype)
     window = slides(result.shape, x.shape, **geometry)
-    return _pooled(result, x, window, lowest, lambda x, best: best.max(x))
+    return _pooled(x, window, lowest, lambda x, best: best.max(x))
 
 
 def _average_pool(
     result: Kind, x: Tensor, *, count_include_pad: int = 0, **geometry: Any
 ) -> Tensor:
     window, wide = slides(result.shape, x.shape, **geometry), working_type(x.dtype)
-    sums = _pooled(result, x, window, Tensor.constant(0, wide), lambda x, sum: sum + x)
+    sums = _pooled(x, window, Tensor.constant(0, wide), lambda x, sum: sum + x)
     counts = reduce(np.multiply.outer, [s.counts(bool(count_include_pad)) for s in window])
     shares = Tensor.constant(1 / (counts if np.ptp(counts) else counts.max()), wide)
     return elementwise(lambda sum, share: (sum * share).to(result.dtype), sums, shares)
 
 
-OPERATORS: dict[str, Lowering] = {"MaxPool": _max_pool, "AveragePool": _average_pool}
+def _lp_pool(result: Kind, x: Tensor, *, p: float = 2, **geometry: Any) -> Tensor:
+    wide = working_type(x.dtype)
+    terms = elementwise(lambda x: power(x.to(wide).math("absf"), p), x)
+    window = slides(result.shape, x.shape, **geometry)
+    sums = _pooled(terms, window, Tensor.constant(0, wide), lambda x, sum: sum + x)
+    return elementwise(lambda sum: power(sum, 1 / p).to(result.dtype), sums)
+
+
+def _local_response(
+    result: Kind, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
+) -> Tensor:
+    """Its window slides along the channels."""
+    wide, others = working_type(x.dtype), [0] * (x.rank - 2)
+    squares = elementwise(lambda x: power(x.to(wide), 2), x)
+    squares = padded(squares, [0, (size - 1) // 2, *others], [0, size // 2, *others], 0)
+    read = squares, [{axis: 1, x.rank: int(axis == 1)} for axis in range(x.rank)]
+    sums = compute(x.shape, [read], lambda x, n: n + x, x.order, [size], Tensor.constant(0, wide))
+    factors = elementwise(lambda sum: power(sum * (alpha / size) + bias, -beta), sums)
+    return elementwise(lambda x, factor: (factor * x).to(result.dtype), x, factors)
+
+
+OPERATORS: dict[str, Lowering] = {
+    "MaxPool": _max_pool,
+    "AveragePool": _average_pool,
+    "LpPool": _lp_pool,
+    "LRN": _local_response,
+}

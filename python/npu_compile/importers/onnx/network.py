@@ -12,7 +12,7 @@ from npu_compile.errors import CompileError, Location
 from npu_compile.files import display_name
 from npu_compile.frontend.shapes import Shapes
 from npu_compile.importers.inputs import Declared, input_shapes, port_element
-from npu_compile.importers.network import Kind, Layer, Network, Sample, first_line, refusal
+from npu_compile.importers.network import Kind, Layer, Network, Sample, refusal
 from npu_compile.importers.onnx.model import layer_of, load, opset, take_branch
 from npu_compile.importers.onnx.runtime import samples_of
 from npu_compile.importers.onnx.upstream import type_of, upstream
@@ -21,6 +21,11 @@ from npu_compile.toolchain import tools
 
 _OF_SHAPES = ("Shape", "Size", "EyeLike")  # they read no element of their operand
 _LONGEST_SHAPE = 64
+# In any other operator, the values of the first operand do not bear on the result's shape.
+_SIZED_BY_DATA = (
+    *("ConstantOfShape", "NonMaxSuppression", "NonZero", "Range", "Unique"),
+    *("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"),
+)
 
 
 def read_network(data: bytes, path: Path, shapes: Shapes) -> Network:
@@ -44,9 +49,9 @@ def read_network(data: bytes, path: Path, shapes: Shapes) -> Network:
     outputs = [each.name for each in model.graph.output]
     network = Network(filename, framework, list(inputs), outputs, [], constants, samples)
     network.layers = [_layer(network, model, node) for node in model.graph.node]
-    nodes = {name: node for node in model.graph.node for name in node.output}
-    for layer in network.needed():
-        _check_static(network, model, nodes[max(layer.outputs)])
+    for node in model.graph.node:
+        if _may_vary_in_shape(network, node) and not _has_static_results(network, model, node):
+            raise refusal(filename, layer_of(node), "its result's shape depends on the data")
     return network
 
 
@@ -102,22 +107,20 @@ def _layer(network: Network, model: onnx.ModelProto, node: onnx.NodeProto) -> La
     return replace(layer, attributes=attributes, upstream=other)
 
 
-def _check_static(network: Network, model: onnx.ModelProto, node: onnx.NodeProto) -> None:
+def _may_vary_in_shape(network: Network, node: onnx.NodeProto) -> bool:
     """The samples show the shapes, but not that every input gives the same."""
     names = [name for name in node.input if name]
-    if node.domain or not all(name in network.kinds for name in names):
-        return
-    small = {n: a for n in names if (a := network.constants.get(n)) is not None}
-    data = {n: numpy_helper.from_array(a) for n, a in small.items() if a.size <= _LONGEST_SHAPE}
-    types = {name: type_of(network.kinds[name]) for name in names}
+    sizing = names if node.op_type in _SIZED_BY_DATA else names[1:]
+    are_tensors = all(name in network.kinds for name in names)
+    return are_tensors and not node.domain and any(n not in network.constants for n in sizing)
+
+
+def _has_static_results(network: Network, model: onnx.ModelProto, node: onnx.NodeProto) -> bool:
+    types = {name: type_of(network.kinds[name]) for name in node.input if name}
+    known = {name: network.constants[name] for name in types.keys() & network.constants.keys()}
+    data = {n: numpy_helper.from_array(x) for n, x in known.items() if x.size <= _LONGEST_SHAPE}
     schema = onnx.defs.get_schema(node.op_type, opset(model))
-    try:
-        results = shape_inference.infer_node_outputs(schema, node, types, data, model.opset_import)
-    except Exception as failure:
-        raise refusal(network.filename, layer_of(node), first_line(failure)) from None
-    known = [result.tensor_type for result in results.values()]
-    static = all(
-        t.HasField("shape") and all(d.HasField("dim_value") for d in t.shape.dim) for t in known
-    )
-    if not static:
-        raise refusal(network.filename, layer_of(node), "its result's shape depends on the data")
+    results = shape_inference.infer_node_outputs(schema, node, types, data, model.opset_import)
+    kinds = [result.tensor_type for result in results.values()]
+    sizes = [size for kind in kinds for size in kind.shape.dim]
+    return all(k.HasField("shape") for k in kinds) and all(s.HasField("dim_value") for s in sizes)

@@ -5,13 +5,14 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 from torch_mlir import ir
-from torch_mlir.dialects import func
 
 from npu_compile.dialects.base import error_from, layer_name, walk
 from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.entry import select_entry
-from npu_compile.frontend.shapes import NAMES, Shapes, argument_shapes, pin_shapes
+from npu_compile.frontend.shapes import Shapes, argument_shapes, pin_shapes
 from npu_compile.frontend.tosa import lower_tosa
+from npu_compile.importers.inputs import Declared, outline_of
+from npu_compile.importers.network import REPLACE
 from npu_compile.importers.tflite.checked import warn_of_unchecked
 from npu_compile.importers.tflite.mend import mend
 from npu_compile.importers.tflite.model import (
@@ -25,7 +26,6 @@ from npu_compile.importers.tflite.model import (
 from npu_compile.toolchain.tosa_converter import Conversion, convert
 
 _ELEMENTS = {"bool": "i1", "bfloat16": "bf16"}
-_REPLACE = "replace that layer, or cut the model before it; docs/import.md lists what works"
 
 
 def import_tflite(data: bytes, filename: str, entry: str | None, shapes: Shapes) -> ir.Module:
@@ -63,21 +63,12 @@ class _Importer:
         return ir.Location.name(name, file) if name else file
 
     def outline(self) -> ir.Module:
-        """An empty function with the model's inputs, to check --shape against."""
-        module = ir.Module.create()
-        types = [_tensor_type(tensor.shape, tensor.type) for tensor in self.model.inputs]
-        with ir.InsertionPoint(module.body), self.location(""):
-            function = func.FuncOp("main", (types, []))
-            function.add_entry_block()
-        names = [
-            [tensor.name, self.model.input_aliases.get(index, "")]
+        aliases = self.model.input_aliases
+        inputs = [
+            Declared([tensor.name, aliases.get(index, "")], tensor.shape, _element(tensor.type))
             for index, tensor in enumerate(self.model.inputs)
         ]
-        function.arg_attrs = [
-            ir.DictAttr.get({NAMES: ir.ArrayAttr.get(list(map(ir.StringAttr.get, known)))})
-            for known in names
-        ]
-        return module
+        return outline_of(inputs, self.filename)
 
     def name_arguments(self, entry: ir.Operation) -> None:
         interface = dict(entry.attributes).get("tf.entry_function")
@@ -111,7 +102,7 @@ class _Importer:
         name = f" in the layer '{layer.name.partition(';')[0]}'" if layer.name else ""
         message = f"cannot import the {custom}operator {layer.kind}{types}{name}"
         return CompileError(
-            f"{message}: {why}" if why else message, Location(self.filename), _REPLACE
+            f"{message}: {why}" if why else message, Location(self.filename), REPLACE
         )
 
     def blamed(self, error: CompileError) -> CompileError:
@@ -137,8 +128,6 @@ class _Importer:
         return self.unsupported(layers[count - 1], why)
 
 
-def _tensor_type(shape: tuple[int, ...], element: str) -> ir.Type:
-    short = _ELEMENTS.get(element) or element.replace("int", "i").replace("float", "f")
-    known = re.fullmatch(r"(u?i|b?f)\d+", short)
-    sizes = [size if size >= 0 else ir.ShapedType.get_dynamic_size() for size in shape]
-    return ir.RankedTensorType.get(sizes, ir.Type.parse(short if known else "i8"))
+def _element(name: str) -> ir.Type:
+    short = _ELEMENTS.get(name) or name.replace("int", "i").replace("float", "f")
+    return ir.Type.parse(short if re.fullmatch(r"(u?i|b?f)\d+", short) else "i8")

@@ -1,0 +1,102 @@
+"""Quantised ONNX models sum in integers, in whichever form they come."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+import pytest
+from onnx_models import cnn, floats, run, save
+from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
+
+import npu_compile
+from support.importing import Imported
+
+pytestmark = pytest.mark.usefixtures("mlir")
+IMAGE = floats(1, 3, 9, 9, seed=9)
+
+
+def quantised(folder, form, activations, weights, per_channel):
+    images = ({"image": floats(1, 3, 9, 9, seed=seed)} for seed in range(4))
+    quantize_static(
+        cnn(folder),
+        folder / "quantised.onnx",
+        SimpleNamespace(get_next=lambda: next(images, None)),
+        QuantFormat[form],
+        per_channel=per_channel,
+        reduce_range=True,  # or ONNX Runtime's own kernels may saturate
+        activation_type=QuantType[activations],
+        weight_type=QuantType[weights],
+    )
+    return folder / "quantised.onnx"
+
+
+def assert_within_a_step(model, path):
+    (step,) = (x for x in onnx.load(path).graph.initializer if x.name == "scores_scale")
+    got, step = np.reshape(model(IMAGE), (1, -1)), onnx.numpy_helper.to_array(step)
+    np.testing.assert_allclose(got, run(path, IMAGE)[0], rtol=0, atol=1.01 * step)
+
+
+@pytest.mark.parametrize(
+    ("form", "activations", "weights", "per_channel"),
+    [
+        ("QDQ", "QInt8", "QInt8", True),
+        ("QDQ", "QUInt8", "QUInt8", False),
+        ("QOperator", "QUInt8", "QInt8", True),
+    ],
+)
+def test_what_onnx_runtime_s_quantiser_writes(tmp_path, form, activations, weights, per_channel):
+    path = quantised(tmp_path, form, activations, weights, per_channel)
+    model = Imported(path)
+    assert model.contractions == ["i8 i8 i32"] * 3
+    assert "arith.maximumf" not in model.operations  # the pool takes integers too
+    assert_within_a_step(model, path)
+
+
+def test_dynamic_quantisation(tmp_path):
+    path = tmp_path / "dynamic.onnx"
+    quantize_dynamic(cnn(tmp_path), path, weight_type=QuantType.QUInt8, reduce_range=True)
+    model = Imported(path)
+    assert model.contractions == ["i16 i8 i32"] * 3
+    np.testing.assert_allclose(model(IMAGE)[0], run(path, IMAGE)[0], atol=1e-4)
+
+
+def test_the_largest_products_do_not_saturate(tmp_path):
+    """ONNX Runtime's do on some processors, which must not fail the check."""
+    text = "(uint8[2,8] x) => (y) { y = MatMulInteger(x, w) }"
+    path = save(tmp_path, text, w=np.full((8, 4), -128, np.int8))
+    assert (Imported(path)(np.full((2, 8), 255, np.uint8))[0] == -128 * 255 * 8).all()
+
+
+def test_sums_that_outgrow_32_bits(tmp_path):
+    text = """(int16[1,4] x) => (y) {
+        a = DequantizeLinear(x, s) b = DequantizeLinear(w, s) y = MatMul(a, b)
+    }"""
+    path = save(tmp_path, text, 21, w=np.full((4, 2), 2**15 - 1, np.int16), s=np.float32(1))
+    assert (Imported(path)(np.full((1, 4), -(2**15), np.int16))[0] == -(2**17) * (2**15 - 1)).all()
+
+
+@pytest.mark.parametrize(("axis", "types"), [(0, "i8 i8 i32"), (1, "f32 f32 f32")])
+def test_scales_follow_a_transposition_but_must_not_vary_in_a_sum(tmp_path, caplog, axis, types):
+    text = f"""(int8[2,3] x) => (y) {{
+        a = DequantizeLinear(x, s)
+        q = QuantizeLinear <axis={axis}> (w, scales, zeros)
+        b = DequantizeLinear <axis={axis}> (q, scales, zeros)
+        t = Transpose(b)
+        [dense] y = MatMul(a, t)
+    }}"""
+    parameters = {"scales": np.float32([0.1, 0.2, 0.3]), "zeros": np.int8([1, 2, 3])}
+    path = save(tmp_path, text, w=floats(3, 3), s=np.float32(0.5), **parameters)
+    model, x = Imported(path), np.int8([[1, -128, 127], [5, 6, 7]])
+    np.testing.assert_allclose(model(x)[0], run(path, x)[0], atol=1e-4)
+    assert model.contractions == [types]
+    assert ("'dense' computes in floats" in caplog.text) == (axis == 1)
+
+
+def test_a_model_runs_wholly_on_the_npu(tmp_path):
+    path = quantised(tmp_path, "QDQ", "QInt8", "QInt8", True)
+    settings = {"memory.bus_bits": 64, "scratchpad.kib": 16}
+    model = npu_compile.compile(path, strict=True, lanes=1, matrix="2x2x2", settings=settings)
+    assert_within_a_step(model, path)
+    on_the_array = {op["layer"] for op in model.report["ops"] if op["unit"] == "matrix"}
+    assert on_the_array >= {"stem", "dense"}
+    assert {"onnx", "onnxruntime"} <= model.report["tools"].keys()

@@ -1,0 +1,104 @@
+"""What cannot be imported is refused by name, and so is whatever would come out wrong."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+from onnx_models import cnn, floats, save
+
+from npu_compile.errors import CompileError
+from npu_compile.importers.lower import function
+from npu_compile.importers.lower.tensors import elementwise
+from npu_compile.importers.read import read_source
+
+pytestmark = pytest.mark.usefixtures("mlir")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("[it] y = com.microsoft.FastGelu(x)", "com.microsoft.FastGelu .* not one of ONNX's own"),
+        ("[it] y = Nonsense(x)", "Nonsense .* does not know it"),
+        ("[it] y = NonZero(x)", "NonZero .* shape depends on the data"),
+        ("[it] z = NonZero(x) y = Shape(z)", "NonZero .* shape depends on the data"),
+        ("[it] y = Expand(x, n)", "Expand .* shape depends on the data"),
+        ("[it] r = RandomUniformLike(x) y = Add(x, r)", "RandomUniformLike .* random"),
+        ("[it] s = Cast <to=8> (x) y = Cast <to=1> (s)", "Cast .* tensors of object"),
+        (
+            "c = Cast <to=9> (n) [it] y = If(c) <then_branch = a () => (p) { p = Neg(x) },"
+            " else_branch = b () => (q) { q = Abs(x) }>",
+            "If .* condition depends on the data",
+        ),
+    ],
+)
+def test_operators(tmp_path, nodes, message):
+    path = save(tmp_path, f"(float[1] x, int64[1] n) => (y) {{ {nodes} }}")
+    with pytest.raises(CompileError, match=message) as caught:
+        read_source(path)
+    assert "in the layer 'it'" in caught.value.message
+
+
+def test_a_model_that_its_framework_cannot_run(tmp_path):
+    path = save(tmp_path, "(float[2] a, float[3] b) => (y) { [sum] y = Add(a, b) }")
+    with pytest.raises(CompileError, match=r"ONNX Runtime cannot run the model: .*sum"):
+        read_source(path)
+
+
+def test_damaged_files(tmp_path):
+    path = cnn(tmp_path)
+    whole = path.read_bytes()
+    for data in (b"", b"func.func @f()", whole[:-9], whole[: len(whole) // 2]):
+        path.write_bytes(data)
+        with pytest.raises(CompileError, match=r"model\.onnx: error: this file is damaged"):
+            read_source(path)
+
+
+@pytest.mark.parametrize(("suffix", "package"), [("onnx", "onnxruntime"), ("pt2", "torch")])
+def test_a_missing_extra(tmp_path, monkeypatch, suffix, package):
+    monkeypatch.setitem(sys.modules, package, None)
+    (tmp_path / f"model.{suffix}").touch()
+    with pytest.raises(CompileError, match=r"needs the extra '(onnx|torch)'.*\n.*pip install"):
+        read_source(tmp_path / f"model.{suffix}")
+
+
+def test_a_crash_names_its_layer(tmp_path, monkeypatch):
+    monkeypatch.setitem(function.OPERATORS, "MaxPool", lambda *_, **__: os.kill(os.getpid(), 9))
+    with pytest.raises(CompileError, match=r"MaxPool in the layer 'pool': .* by a signal"):
+        read_source(cnn(tmp_path))
+
+
+def test_the_check_names_the_first_wrong_layer(tmp_path, monkeypatch):
+    wrong = {
+        "Add": lambda _, a, b: elementwise(lambda a, b: (a + b) * 1.002, a, b),
+        "Flatten": lambda result, x: elementwise(lambda x: -x, x).reshaped(result.shape),
+    }
+    for operator, lowering in wrong.items():
+        monkeypatch.setitem(function.OPERATORS, operator, lowering)
+    with pytest.raises(CompileError, match=r"'residual': .* differs from ONNX Runtime in \d+ of"):
+        read_source(cnn(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("element", "operator", "body"),
+    [
+        ("float", "Round", lambda x: x.math("round")),  # differs only at ties
+        ("float", "Log", lambda x: x.math("log2")),  # half of its inputs give NaN
+        ("float", "Softsign", lambda x: x / (x.math("absf") + 1) * x / x),  # differs only at 0
+        ("float", "Gelu", lambda x: x / ((x * -1.702).math("exp") + 1)),  # an approximation
+        ("int64", "Abs", lambda x: x),  # differs only below 0
+    ],
+)
+def test_the_samples_find_subtle_faults(tmp_path, monkeypatch, element, operator, body):
+    monkeypatch.setitem(function.OPERATORS, operator, lambda _, x: elementwise(body, x))
+    path = save(tmp_path, f"({element}[64] x) => (y) {{ y = {operator}(x) }}", 20)
+    with pytest.raises(CompileError, match="differs from ONNX Runtime"):
+        read_source(path)
+
+
+def test_a_sum_that_cancels_is_no_fault(tmp_path):
+    text = """(float[4,300] x) => (y) {
+        big = Mul(x, k) n = LayerNormalization(big, gain) y = ReduceSum(n, axes)
+    }"""
+    path = save(tmp_path, text, k=floats(300), gain=np.full(300, 50, "f"), axes=[1])
+    assert read_source(path).body.operations
