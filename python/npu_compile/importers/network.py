@@ -77,6 +77,8 @@ class Network:
     def __post_init__(self) -> None:
         known = self.samples[0] | self.constants
         self.kinds = {name: Kind.of(array) for name, array in known.items()}
+        varying = (known.keys() - self.constants.keys()) | set(self.inputs)
+        self.samples = [{n: x for n, x in each.items() if n in varying} for each in self.samples]
 
     def new(self, what: Kind | Array) -> str:
         """The name of a new tensor, of which the framework knows nothing."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from npu_compile.importers.lower.moves import joined, padded, sliced
+from npu_compile.importers.lower.moves import padded, taken
 from npu_compile.importers.lower.pointwise import Lowering
 from npu_compile.importers.lower.scalars import Scalar, working_type
 from npu_compile.importers.lower.tensors import Body, Index, Read, Tensor, compute, folded
@@ -156,7 +156,7 @@ def _spread(a: Factor, steps: Sequence[int]) -> Tensor:
 def _mirrored(w: Tensor, group: int) -> Tensor:
     inputs, filters, *taps = w.shape
     for axis, size in enumerate(taps, 2):
-        w = joined([sliced(w, {axis: range(n, n + 1)}) for n in reversed(range(size))], axis)
+        w = taken(w, axis, range(size)[::-1])
     grouped = w.reshaped([group, inputs // group, filters, *taps])
     swapped = grouped.transposed([0, 2, 1, *range(3, grouped.rank)])
     return swapped.reshaped([group * filters, inputs // group, *taps])

@@ -1,7 +1,7 @@
 """The operators that only move data, as views and copies that the DMA can do."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from torch_mlir import ir
@@ -13,15 +13,14 @@ from npu_compile.importers.lower.tensors import Tensor, aligned, compute, intege
 from npu_compile.importers.network import Kind
 
 Integers = Tensor | Sequence[int]
+_MOST_RUNS = 64  # each is a transfer of its own
 
 
 def sliced(x: Tensor, ranges: dict[int, range]) -> Tensor:
-    """`ranges` gives the indices that are kept of some axes."""
+    """`ranges` gives the indices that are kept of some axes, in rising order."""
     kept = [ranges.get(axis, range(size)) for axis, size in enumerate(x.shape)]
     if x.is_constant:
         return Tensor.constant(x.array[np.ix_(*kept)])
-    if any(each.step < 0 for each in kept):
-        raise UnsupportedError("it has a negative step")
     if kept == list(map(range, x.shape)):
         return x
     starts, sizes, steps = zip(*((kept[a].start, len(kept[a]), kept[a].step) for a in x.order))
@@ -30,25 +29,42 @@ def sliced(x: Tensor, ranges: dict[int, range]) -> Tensor:
     return Tensor.of(value, x.dtype, x.order)
 
 
+def taken(x: Tensor, axis: int, indices: Sequence[int]) -> Tensor:
+    """Indices that are known now, as the slices that they run through."""
+    runs: list[range] = []
+    for index in indices:
+        last = runs[-1] if runs else range(0)
+        if len(last) == 1 and index > last.start:
+            runs[-1] = range(last.start, index + 1, index - last.start)
+        elif len(last) > 1 and index == last[-1] + last.step:
+            runs[-1] = range(last.start, index + 1, last.step)
+        else:
+            runs.append(range(index, index + 1))
+    if len(runs) > _MOST_RUNS and not x.is_constant:
+        raise UnsupportedError("its indices are scattered")
+    return joined([sliced(x, {axis: run}) for run in runs], axis)
+
+
 def padded(x: Tensor, before: Sequence[int], after: Sequence[int], fill: Any) -> Tensor:
     """A negative amount crops."""
-    edges = list(zip(before, after, x.shape, strict=True))
-    x = sliced(x, {a: range(max(-lo, 0), n + min(hi, 0)) for a, (lo, hi, n) in enumerate(edges)})
     low, high = ([max(side[axis], 0) for axis in x.order] for side in (before, after))
-    if not any(low + high):
-        return x
-    sizes = [x.shape[axis] + lo + hi for axis, lo, hi in zip(x.order, low, high)]
-    value = Scalar.constant(fill, x.dtype).value
-    op = tensor.PadOp(_stored_type(x, sizes), x.stored(x.order), [], [], low, high)
-    with ir.InsertionPoint(op.regions[0].blocks.append(*[ir.IndexType.get()] * x.rank)):
-        tensor.YieldOp(value)
-    return Tensor.of(op.result, x.dtype, x.order)
+    if any(low + high):
+        sizes = [x.shape[axis] + lo + hi for axis, lo, hi in zip(x.order, low, high)]
+        value = Scalar.constant(fill, x.dtype).value
+        op = tensor.PadOp(_stored_type(x, sizes), x.stored(x.order), [], [], low, high)
+        with ir.InsertionPoint(op.regions[0].blocks.append(*[ir.IndexType.get()] * x.rank)):
+            tensor.YieldOp(value)
+        x = Tensor.of(op.result, x.dtype, x.order)
+    edges = enumerate(zip(before, after, x.shape, strict=True))
+    return sliced(x, {axis: range(max(-lo, 0), n + min(hi, 0)) for axis, (lo, hi, n) in edges})
 
 
 def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
     if all(part.is_constant for part in parts):
         return Tensor.constant(np.concatenate([part.array for part in parts], axis))
     parts = [part for part in parts if part.size]
+    if len(parts) == 1:
+        return parts[0]
     model = next(part for part in parts if not part.is_constant)
     place = model.order.index(axis % model.rank)
     values = [part.stored(model.order) for part in parts]
@@ -60,6 +76,8 @@ def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
 
 def repeated(x: Tensor, counts: Sequence[int]) -> Tensor:
     """Each element, that many times along each axis."""
+    if max(counts) == 1:
+        return x
     stored = x.transposed(x.order)
     pairs = [n for axis in x.order for n in (x.shape[axis], counts[axis])]
     copies = compute(pairs, [(stored, [{2 * n: 1} for n in range(x.rank)])], lambda x: x)
@@ -96,17 +114,16 @@ def _slice(
 ) -> Tensor:
     first, last = integers(starts), integers(ends)
     every = zip(integers(axes or range(len(first))), first, last, integers(steps or [1] * x.rank))
-    return sliced(x, {a % x.rank: range(x.shape[a])[lo:hi:step] for a, lo, hi, step in every})
+    for axis, start, end, step in every:
+        start = max(start, -x.shape[axis])
+        x = taken(x, axis % x.rank, range(x.shape[axis])[start:end:step])
+    return x
 
 
 def _gather(result: Kind, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     """Constant indices pick slices. Only the core can look others up."""
     places = [index % x.shape[axis] for index in integers(indices)]
-    step = max(places[1] - places[0], 1) if len(places) > 1 else 1
-    kept = range(places[0], places[-1] + 1, step)
-    if places != list(kept):
-        raise UnsupportedError("its indices are not evenly spaced")
-    return sliced(x, {axis % x.rank: kept}).reshaped(result.shape)
+    return taken(x, axis % x.rank, places).reshaped(result.shape)
 
 
 def _pad(
@@ -124,15 +141,10 @@ def _pad(
     if mode == "constant":
         fill = value.array.item() if isinstance(value, Tensor) else value or 0
         return padded(x, before.tolist(), after.tolist(), fill)
-    if min(*before, *after) < 0:
-        raise UnsupportedError(f"it crops in the mode {mode}")
-    for axis in np.flatnonzero(before + after).tolist():
-        size, first = x.shape[axis], before[axis]
-        source = np.pad(np.arange(size), (first, after[axis]), mode).tolist()  # type: ignore[call-overload]
-        edges = [
-            sliced(x, {axis: range(n, n + 1)}) for n in source[:first] + source[first + size :]
-        ]
-        x = joined([*edges[:first], x, *edges[first:]], axis)
+    amounts = np.maximum([before, after], 0)
+    x = padded(x, np.minimum(before, 0).tolist(), np.minimum(after, 0).tolist(), 0)
+    for axis in map(int, np.flatnonzero(amounts.any(axis=0))):
+        x = taken(x, axis, np.pad(range(x.shape[axis]), amounts[:, axis], cast(Any, mode)).tolist())
     return x
 
 

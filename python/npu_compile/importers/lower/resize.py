@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from npu_compile.dialects.elements import Array
-from npu_compile.importers.lower.moves import repeated
+from npu_compile.importers.lower.moves import repeated, taken
 from npu_compile.importers.lower.pointwise import Lowering
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, working_type
 from npu_compile.importers.lower.tensors import Tensor, compute
@@ -71,9 +71,9 @@ _NEAREST: dict[str, Callable[[Array], Array]] = {
 
 def _nearest(x: Tensor, indices: Sequence[Array]) -> Tensor:
     counts = [len(each) // size for each, size in zip(indices, x.shape)]
-    for each, size, count in zip(indices, x.shape, counts):
-        if not np.array_equal(each, np.repeat(range(size), count)):
-            raise UnsupportedError("it does not repeat each element as often")
+    for axis, (each, size) in enumerate(zip(indices, x.shape)):
+        if not np.array_equal(each, np.repeat(range(size), counts[axis])):
+            x, counts[axis] = taken(x, axis, each.astype(int).tolist()), 1
     return repeated(x, counts)
 
 

@@ -10,9 +10,9 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
+from npu_compile.importers.check.samples import RejectedError, take_samples
 from npu_compile.importers.network import Kind, Layer, Sample, first_line
 from npu_compile.importers.onnx.model import layer_of
-from npu_compile.importers.samples import RejectedError, take_samples
 from npu_compile.toolchain import tools
 
 # For the operators that multiply 8-bit integers: where the weights and their zero point are.

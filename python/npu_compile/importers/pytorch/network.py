@@ -11,12 +11,12 @@ from torch.utils import _pytree as pytree
 
 from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.shapes import Shapes
+from npu_compile.importers.check.samples import RejectedError, take_samples
 from npu_compile.importers.inputs import Declared, input_shapes, port_element
 from npu_compile.importers.network import Kind, Network, Sample, first_line, refusal
 from npu_compile.importers.pytorch.arrays import to_array, to_dtype, to_tensor
 from npu_compile.importers.pytorch.layers import layers_of, name_of, outline, tensors_of
 from npu_compile.importers.pytorch.program import load
-from npu_compile.importers.samples import RejectedError, take_samples
 from npu_compile.toolchain import tools
 
 _EVALUATE = "if it is in training mode, call eval() on the module before it is exported"

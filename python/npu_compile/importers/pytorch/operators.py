@@ -129,6 +129,11 @@ def _slice(a: Arguments) -> Meaning:
     return _is("Slice", a.self, starts=[start], ends=[end], axes=[a.dim], steps=[step])
 
 
+def _flip(a: Arguments) -> Meaning:
+    ends, back = [-1 - a.self.shape[axis] for axis in a.dims], [-1] * len(a.dims)
+    return _is("Slice", a.self, starts=back, ends=ends, axes=a.dims, steps=back)
+
+
 def _interpolation(mode: str) -> Translation:
     def translate(a: Arguments) -> Meaning | None:
         if not hasattr(a, "scale_factors"):
@@ -216,6 +221,7 @@ OPERATORS: dict[str, Translation] = {
     "expand": lambda a: _is("Expand", a.self),
     "slice": _slice,
     "select": lambda a: _is("Gather", a.self, torch.tensor(a.index), axis=a.dim),
+    "flip": _flip,
     "index_select": lambda a: _is("Gather", a.self, a.index, axis=a.dim),
     "embedding": lambda a: _is("Gather", a.weight, a.indices),
     "split_with_sizes": lambda a: _is("Split", a.self, axis=a.dim),

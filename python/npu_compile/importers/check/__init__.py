@@ -1,0 +1,1 @@
+"""Checks an import against the framework's own results. `compare.py` is the way in."""

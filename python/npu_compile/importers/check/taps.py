@@ -1,0 +1,76 @@
+"""Runs an imported model on the host, with the framework's tensors between its layers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from torch_mlir import ir
+from torch_mlir.dialects import func
+
+from npu_compile.dialects.base import entry_function, walk
+from npu_compile.dialects.verify import verify
+from npu_compile.frontend.read_nest import shape_of
+from npu_compile.importers.lower.tensors import Tensor
+from npu_compile.importers.network import Layer, Network, Sample
+from npu_compile.simulation.reference import Reference
+from npu_compile.software.signature import read_signature
+
+_WORTH_OPTIMISING = 2_000_000  # iterations that take as long as LLVM takes to optimise their loops
+
+
+@dataclass(frozen=True)
+class Tap:
+    """A layer's result that the framework has too."""
+
+    layer: Layer
+    name: str
+    tensor: Tensor
+
+
+class Tapped:
+    """The model, cut at each tap: what flows in is a result, and what flows on an argument."""
+
+    def __init__(self, network: Network, module: ir.Module, taps: Sequence[Tap]) -> None:
+        self._inputs, self._taps = network.inputs, taps
+        verify(module)
+        _cut(entry_function(module), [tap.tensor.data for tap in taps])
+        sizes = list(map(_iterations, walk(module, "linalg.generic")))
+        optimised = sum(sizes) * len(network.samples) > _WORTH_OPTIMISING * len(sizes)
+        with TemporaryDirectory(prefix="npu-compile-") as folder:
+            source = Path(folder, "tapped.mlirbc")
+            with source.open("wb") as stream:
+                module.operation.write_bytecode(stream)
+            self._reference = Reference(source, read_signature(module), optimised)
+
+    def run(self, sample: Sample) -> Sample:
+        given = [sample[name] for name in self._inputs]
+        given += [sample[tap.name].transpose(tap.tensor.order) for tap in self._taps]
+        return {
+            tap.name: output.view(tap.tensor.dtype).transpose(np.argsort(tap.tensor.order))
+            for tap, output in zip(self._taps, self._reference.run(given), strict=True)
+        }
+
+
+def _cut(function: ir.Operation, values: Sequence[ir.Value]) -> None:
+    block = function.regions[0].blocks[0]
+    block.operations[len(block.operations) - 1].erase()
+    results = []
+    arguments: dict[ir.Value, ir.Value] = {}
+    for value in values:
+        results.append(arguments.get(value, value))  # a transposition has no value of its own
+        arguments[value] = block.add_argument(value.type, function.location)
+        results[-1].replace_all_uses_with(arguments[value])
+    with ir.InsertionPoint(block):
+        func.ReturnOp(results)
+    types = ir.FunctionType.get(block.arguments.types, [value.type for value in results])
+    function.attributes["function_type"] = ir.TypeAttr.get(types)
+
+
+def _iterations(generic: ir.Operation) -> int:
+    maps = (attribute.value for attribute in generic.opview.indexing_maps)
+    pairs = (zip(m.results, shape_of(value)) for m, value in zip(maps, generic.operands))
+    bounds = {e.position: n for pair in pairs for e, n in pair if isinstance(e, ir.AffineDimExpr)}
+    return prod(bounds.values())
