@@ -29,7 +29,7 @@ TOML_BYTES = Limit(1 << 24, "bytes in a TOML file", "check that it is the right 
 NESTING = Limit(128, "levels of brackets or aliases", "flatten what is nested here")
 OPERATORS = Limit(256, "operators in an affine expression", "compute it in several steps")
 
-OPERATIONS = Limit(200_000, "operations with calls inlined", f"use loops, or {_SPLIT}")
+OPERATIONS = Limit(100_000, "operations with calls inlined", f"use loops, or {_SPLIT}")
 LINALG_OPERATIONS = Limit(5_000, "linalg operations with calls inlined", f"use loops, or {_SPLIT}")
 BODY_OPERATIONS = Limit(1_000, "operations in a linalg body", "make it several linalg operations")
 RANK = Limit(16, "dimensions in a type", "merge some with tensor.collapse_shape")

@@ -8,6 +8,7 @@ from npu_compile import driver, memory_map
 from npu_compile.architecture import Memory
 from npu_compile.architecture_file import load_architecture
 from npu_compile.errors import CompileError
+from npu_compile.folders import load_npu
 from npu_compile.simulation import run
 from npu_compile.simulation.machine import Conditions, simulate
 from npu_compile.toolchain import elf, libraries, zig
@@ -59,6 +60,15 @@ def test_each_library_keeps_to_its_own_npu(chip):
 def test_a_program_that_never_asks_still_stops_on_the_wrong_npu(chip):
     with pytest.raises(CompileError, match="other was compiled for another NPU than the one at 0x"):
         run_main(chip, "here_run(a, b, y); other_run(a, b, y)")
+
+
+def test_results_after_a_fault_are_not_returned(chip):
+    """The simulator stops at a real fault. But `far`'s registers are plain memory here."""
+    registers = "volatile uint32_t *far = (uint32_t *)0x81000000;"
+    working = f"{registers} far[0] = {load_npu(chip / 'far').description.id}u; far_run(a, b, y);"
+    run_main(chip, f"{working} far[0] = 0; far_run(a, b, y)")  # the id is read only once
+    with pytest.raises(CompileError, match="the NPU has faulted: far has no result"):
+        run_main(chip, f"{working} far[1] = 1; far_run(a, b, y)")
 
 
 def test_fences_are_there_only_if_asked_for(chip):

@@ -32,6 +32,11 @@ def check_fits(module: ir.Module, memory_mib: int, arena: int = 0) -> None:
             f" but memory.mib is {memory_mib}",
             more_memory(total),
         )
+    for op in walk(module, "arith.constant"):  # a few bytes of text, which passes would spell out
+        size, value = _bytes(op.result.type), op.attributes["value"]
+        if size > memory_mib * MIB and isinstance(value, ir.DenseElementsAttr) and value.is_splat:
+            message = f"this constant takes {in_units(size)}, but memory.mib is {memory_mib}"
+            raise error_at(op, message, more_memory(size))
 
 
 def more_memory(needed: int) -> str:
