@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import flow, kernels, machine, models, pe, scaling, snitch
+from benchmarks import flow, kernels, limits, machine, models, pe, scaling, snitch
 from benchmarks.measure import Bench, BenchError
 
 SECTIONS = {
@@ -15,6 +15,7 @@ SECTIONS = {
     "pe": pe,
     "kernels": kernels,
     "scaling": scaling,
+    "limits": limits,
     "models": models,
     "snitch": snitch,
 }
