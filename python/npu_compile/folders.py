@@ -96,7 +96,7 @@ def read_description(file: Path) -> Npu:
         raise CompileError(f"the NPU's description is damaged: {cause}", where, _REMAKE) from None
     if npu_id(record) != npu.id:  # firmware for it would pass its own check, on other hardware
         free = ", ".join(f"memory.{key}" for key in PLATFORM_KEYS)
-        message = "the NPU's description does not match its id, so it no longer tells of the RTL"
+        message = "the NPU's description does not match its id, so it may not describe the RTL"
         raise CompileError(message, where, f"{_REMAKE}; only {free} may be edited")
     return npu
 
@@ -183,8 +183,12 @@ def _replace(path: Path, scratch: Path, keep: Sequence[Path], add: bool) -> None
                 raise OSError(failure.errno, failure.strerror, str(path / file)) from None
         for label, files in (("both", ours | new), ("final", ours - old | new)):
             (staging / label).write_text(json.dumps(sorted(map(str, files)), indent=0) + "\n")
-        _move(path / MANIFEST, staging / "earlier", undo)
-        _move(staging / "both", path / MANIFEST, undo)  # true even if we are killed from here on
+        if (path / MANIFEST).is_file():  # copied, so that there is a list at every moment
+            shutil.copyfile(path / MANIFEST, staging / "earlier")
+            undo.callback((staging / "earlier").replace, path / MANIFEST)
+        else:
+            undo.callback((path / MANIFEST).unlink, missing_ok=True)
+        (staging / "both").replace(path / MANIFEST)  # true even if we are killed from here on
         for number, file in enumerate(sorted(old)):
             _move(path / file, staging / f"old{number}", undo)
         for number, file in enumerate(sorted(new)):

@@ -3,13 +3,17 @@
 import errno
 import os
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 from npu_compile.errors import CompileError
 from npu_compile.folders import MANIFEST, default_output, output_folder
+from npu_compile.toolchain import process
 
 FIRST = {"hw/rtl/a.sv": "a", "hw/npu.json": "1", "sw/f.elf": "f"}
 SECOND = {"hw/npu.json": "2", "report.json": "r"}
@@ -87,6 +91,24 @@ def test_fault_at_any_step_of_the_replacement_leaves_what_was_there(tmp_path, mo
             assert {p: p.is_file() and p.read_bytes() for p in tmp_path.rglob("*")} == before
     assert step > 5
     assert contents(out) == SECOND
+
+
+def test_the_next_compile_mends_a_folder_after_a_kill_at_any_step(tmp_path):
+    def killed_after(renames):
+        def replace(*names, real=os.replace):
+            if not next(left):
+                os.kill(os.getpid(), signal.SIGKILL)
+            real(*names)
+
+        left, os.replace = count(renames, -1), replace
+        write(tmp_path, SECOND)
+
+    for renames in count():
+        write(tmp_path, FIRST)
+        assert contents(tmp_path) == FIRST
+        if process.isolated(partial(killed_after, renames)) == 0:
+            break
+    assert renames > 5
 
 
 @pytest.mark.parametrize("theirs", ["report.json", "hw", "hw/npu.json", "report.json/x"])
