@@ -8,7 +8,8 @@ from support.pages import AWKWARD
 
 playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+CHROMIUM = next(filter(None, map(shutil.which, BROWSERS)), None)
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on the PATH")
 
 # What the eye sees: the parts that are outlined as thickly as a path's.
@@ -79,6 +80,10 @@ def test_the_timeline_zooms_and_keeps_its_ticks(visit, model):
     cycles = int(page.locator(".timeline").get_attribute("data-cycles"))
     shown = [int(text.replace(",", "")) / cycles for text in ticks.all_text_contents()]
     assert 0.4 < min(shown) < 0.5 < max(shown) < 0.6
+    page.locator("#timeline .scroller").hover()
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, 100)
+    playwright.expect(page.get_by_label("Zoom")).to_have_value("2.75")
 
 
 def test_a_narrow_window_scrolls_only_the_charts(visit, model):

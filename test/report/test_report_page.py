@@ -16,11 +16,13 @@ from npu_compile.report.bottleneck import bottleneck, spending
 from npu_compile.report.layers import Layer, layers
 from npu_compile.report.model import Proof
 from npu_compile.report.page import update_page, write_page
+from npu_compile.report.page.pes import read_pes
 from npu_compile.report.page.timeline import MOST_BARS, joined
 from npu_compile.report.timeline import read_report
 from npu_compile.report.tracks import Bar
 from npu_compile.simulation.machine import Span
 from support.flow import EXAMPLES
+from support.linalg_text import Function
 from support.pages import Page, add_made_up_run, made_up_run
 
 COMPILED = ["npu", "pes", "operations", "scratchpad"]
@@ -80,6 +82,23 @@ def test_targets_without_an_npu(target, label, tmp_path):
     assert f"cycles, {label}1,234" in page.text
 
 
+def test_an_operation_that_the_pe_was_not_made_for_gets_a_path(tmp_path):
+    def program(name, body):
+        f, path = Function(), tmp_path / f"{name}.mlir"
+        path.write_text(f.returning(f.map([f.argument((64,), "i32") for _ in "abc"], body)))
+        return path
+
+    product = "%s = arith.{} %a, %b : T; %y0 = arith.muli %s, %c : T".format
+    ops = program("one", product("addi")), program("other", "%y0 = arith.subi %a, %b : T")
+    source, npu = program("both", product("subi")), tmp_path / "npu"
+    driver.compile(driver.Request(output=npu, ops=ops))
+    report = driver.compile(driver.Request(output=tmp_path / "out", source=source, npu=npu))
+    (pe,) = read_pes(load_npu(npu).description, report.ops)
+    assert [path.ops for path in pe.paths] == [[report.ops[0].name], [], []]
+    assert sorted(mode for _, mode in pe.paths[0].route.modes) == ["mul", "sub"]
+    assert "the compiler found a way through it" in Page(tmp_path / "out").text
+
+
 def test_area_proofs_and_a_mismatch(copy):
     report = read_report(copy)
     report.area = estimate(load_npu(copy).description)
@@ -121,6 +140,15 @@ def test_waiting_for_an_engine_counts_with_its_own_work():
     assert [text.partition(":")[0] for text in said[2:]] == [
         "40% of the cycles go to the matrix engine"
     ]
+
+
+def test_a_full_bus_is_the_bottleneck_though_an_engine_always_has_a_job():
+    dense = Layer("dense", ("matrix",), 1000, 0.1, 0, None, losses={"idle PEs": 700, "stalls": 200})
+    spans = [Span(Unit.DMA_IN, 0, 900, 850), Span(Unit.MATRIX, 0, 1000, 800)]
+    verdict, why, *_ = bottleneck(made_up_run(spans, 1000), [dense])
+    assert verdict == "The bottleneck is main memory."
+    assert why.startswith("In 85% of the cycles DMA in moved data")
+    assert bottleneck(made_up_run(spans[1:], 1000), [dense])[0] == "The bottleneck is idle PEs."
 
 
 def test_jobs_that_depend_on_data_still_get_a_timeline(copy):

@@ -12,6 +12,7 @@ from npu_compile.simulation import Run
 from npu_compile.simulation.stops import UNIT_NAMES
 
 WORTH_NAMING = 0.1  # of the run's cycles
+SATURATED = 2 / 3  # a unit that is busy for this share sets the pace
 
 
 class Cause(NamedTuple):
@@ -32,6 +33,11 @@ CAUSES = {
     "DMA in": Cause("DMA in", "main memory", "only a transfer from it ran"),
     "DMA out": Cause("DMA out", "main memory", "only a transfer to it ran"),
     "the core": Cause("the core", "the core", "it computed or queued jobs while the NPU was idle"),
+}
+_BACKGROUND = {
+    Unit.DMA_IN: "main memory",
+    Unit.DMA_OUT: "main memory",
+    Unit.VECTOR: "the vector engine",
 }
 _REMEDIES = {
     "the matrix engine": "a larger --matrix",
@@ -64,13 +70,33 @@ def bottleneck(run: Run, layers: Sequence[Layer]) -> list[str]:
     if not layers:
         unit = max(Unit, key=lambda unit: activity(run, unit)["busy"])
         return [
-            f"The busiest unit is {'the ' * (unit >= Unit.VECTOR)}{UNIT_NAMES[unit]}.",
+            f"The busiest unit is {_named(unit)}.",
             f"It moved data in {activity(run, unit)['busy'] / run.cycles:.0%} of the cycles."
             " The program's data decide which jobs run, so cycles cannot be given to layers.",
         ]
-    (first, _), *others = _by_limit(layers).most_common(3)
+    (first, most), *others = _by_limit(layers).most_common(3)
     large = [first, *(limit for limit, cycles in others if cycles >= WORTH_NAMING * run.cycles)]
-    return [f"The bottleneck is {first}.", *(_explained(each, run, layers) for each in large)]
+    busy, unit = _busiest_in_the_background(run)
+    if busy < max(most, SATURATED * run.cycles) or _BACKGROUND[unit] == first:
+        return [f"The bottleneck is {first}.", *(_explained(each, run, layers) for each in large)]
+    limit = _BACKGROUND[unit]
+    return [
+        f"The bottleneck is {limit}.",
+        f"In {busy / run.cycles:.0%} of the cycles {_named(unit)} moved data, beside the other"
+        " units. Speeding those up saves at most"
+        f" {1 - busy / run.cycles:.0%}. What may help: {_REMEDIES[limit]}.",
+        *(_explained(each, run, layers) for each in large if each != limit),
+    ]
+
+
+def _busiest_in_the_background(run: Run) -> tuple[int, Unit]:
+    """A cycle goes to the first engine that has a job, which hides the units that keep pace."""
+    hidden = [u for u in _BACKGROUND if u != Unit.VECTOR or activity(run, Unit.MATRIX)["busy"]]
+    return max((activity(run, unit)["busy"], unit) for unit in hidden)
+
+
+def _named(unit: Unit) -> str:
+    return f"{'the ' * (unit >= Unit.VECTOR)}{UNIT_NAMES[unit]}"
 
 
 def _by_limit(layers: Sequence[Layer]) -> Counter[str]:

@@ -60,9 +60,10 @@ def proofs(found: Sequence[Proof]) -> Section:
     about = note(
         "A proof shows that the PE, pipeline registers included, gives the source's result for"
         " every input on which the source is defined.",
-        " The solver ran out of time on the others." * bool(open_),
+        *(f" On some, {reason}." for reason in sorted({p.reason for p in open_} - {""})),
     )
     ordered = sorted(found, key=lambda proof: proof.status == "proved")
-    rows = table("Proofs", ["Kernel", "Outcome"], ([name(p.kernel), p.status] for p in ordered))
+    outcomes = ((name(p.kernel), ": ".join(filter(None, (p.status, p.reason)))) for p in ordered)
+    rows = table("Proofs", ["Kernel", "Outcome"], outcomes)
     listing = tag("details", tag("summary", "Every kernel"), rows, open=bool(open_))
     return Section("proofs", "Proofs", [tag("p.verdict", said), about, listing])

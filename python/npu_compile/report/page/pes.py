@@ -158,14 +158,17 @@ def _gist(path: Path) -> str:
 
 def _details(pe: Pe, number: int, path: Path) -> Markup:
     used = f"Uses {len(path.route.modes)} of {counted(len(pe.datapath.units), 'unit')}."
-    label, names = ("Runs", path.ops) if path.ops else ("The same as", path.names[1:])
+    label, names = (
+        ("Operations on this path:", path.ops) if path.ops else ("The same as", path.names[1:])
+    )
     named = [part for each in names[:MOST_NAMED] for part in (", ", name(each))][1:]
     more = f" and {len(names) - MOST_NAMED} more" * (len(names) > MOST_NAMED)
     body = note("The PE was not made for this kernel: the compiler found a way through it.")
     if path.supported:
         lines = (tag("div", line) for line in _listing(path.supported, pe.streams))
         body = scroller("The kernel's body", lines, style="code")
-    about = note(used, [f" {label} ", named, more, "."] if names else None)
+    made_for = " The kernel that it was made for:" * bool(path.ops and path.supported)
+    about = note(used, [f" {label} ", named, more, "."] if names else None, made_for)
     return tag("div.details", about, body, class_=f"k{number}")
 
 
