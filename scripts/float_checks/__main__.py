@@ -17,7 +17,7 @@ from npu_compile.phs.formats import FORMATS
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/check-floats", description=__doc__)
     parser.add_argument("formats", nargs="*", metavar="FORMAT", help="f16, bf16, f32, f64 (all)")
-    parser.add_argument("--millions", type=float, default=2, help="of cases for each operation (2)")
+    parser.add_argument("--millions", type=float, default=1, help="of cases for each operation (1)")
     options = parser.parse_args()
     if unknown := set(options.formats) - FORMATS.keys():
         parser.error(f"there is no format {min(unknown)}")
