@@ -88,7 +88,7 @@ def test_measurements_span_the_front_and_both_fusions(known):
     points = measuring(known, 6)
     cycles = [point.measured.cycles for point in front_of(points, None)]
     assert len(points) == 6 and len(cycles) == 5
-    assert cycles[-1] <= 1.02 * min(point.estimated.cycles for point in known.values())
+    assert cycles[-1] <= 1.1 * min(point.estimated.cycles for point in known.values())
     assert cycles[0] > 8 * cycles[-1]
     assert {point.design.fuse for point in points} == {True, False}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from npu_compile.cli import console
 from npu_compile.cli.program_flags import add_program_flags, check_shapes
 
-ESTIMATES, MEASUREMENTS = 40, 6
+ESTIMATES, MEASUREMENTS = 40, 5
 _AXES = {
     "lanes": "vector.lanes",
     "matrix": "matrix.shape",

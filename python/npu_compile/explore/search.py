@@ -14,7 +14,7 @@ Mask = NDArray[np.bool_]
 
 ROUND = 8  # estimates between two fits. It must not follow the number of workers
 SLOWEST = 32  # times the fastest design's cycles: beyond it, simulation is long and saves little
-AS_FAST = 1.02  # estimates cannot tell cycles apart that are closer
+AS_FAST = 1.1  # estimates cannot tell closer cycles apart, and the last few cost much area
 MARGIN = 1.25  # an estimate so far over the budget may yet be measured within it
 HOPE = 0.15  # the share of its cycles that is forgiven a design far from all others, at first
 LEAST_GAIN = 1e-4
