@@ -149,7 +149,7 @@ def test_a_design_that_cannot_compile_is_not_fatal_unless_all_are(bench, capsys)
     assert "scratchpad" in rows()[1]["reason"]
     before = contents("out")
     assert main([*flags, "--scratchpad", "1"]) == 1
-    assert "error: no design compiles; for lanes1-1kib, " in capsys.readouterr().err
+    assert "no design that was tried compiles; for lanes1-1kib, " in capsys.readouterr().err
     assert contents("out") == before
 
 

@@ -120,7 +120,7 @@ def test_the_cores_cycles_are_learnt_for_each_fusion():
 
 
 def test_few_estimates_go_to_a_scratchpad_that_is_too_small():
-    full = Failure(reason="it needs 60 KiB, but less of the scratchpad is free")
+    full = Failure(reason="it needs 60 KiB", remedy="raise scratchpad.kib")
     known = searched(estimate=lambda design: modelled(design) if design.kib > 16 else full)
     assert 0 < sum(bool(point.failure) for point in known.values()) <= 10 < 30 < len(known)
 

@@ -110,7 +110,7 @@ def _explore(options: argparse.Namespace) -> int:
     request = Request(
         sources=tuple(dict.fromkeys(options.sources)),
         output=options.output or Path("build", f"{options.sources[0].stem}-explore"),
-        estimates=max(options.estimate, options.measure),
+        estimates=options.estimate,
         measurements=options.measure,
         base=base,
         base_file=options.arch,

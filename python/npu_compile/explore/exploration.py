@@ -76,7 +76,8 @@ class _Exploration:
         if not any(point.estimated for point in points):
             roomiest = max(points, key=lambda point: point.design.kib)
             assert roomiest.failure
-            raise roomiest.failure.as_error(f"no design compiles; for {roomiest.design.name}, ")
+            context = f"no design that was tried compiles; for {roomiest.design.name}, "
+            raise roomiest.failure.as_error(context)
         while batch := to_measure(self.known, request.measurements, request.budget):
             self._measure(batch, merged)
         if self.runner.reused:

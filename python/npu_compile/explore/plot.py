@@ -145,7 +145,7 @@ def _legend(svg: Element, statuses: set[str], whole: bool) -> None:
             text = "estimated, NPU alone"
         _mark(svg, status, (left, 52))
         _add(svg, "text", text, x=left + 11, y=56, font_size=12)
-        left += 28 + 6.4 * len(text)
+        left += 36 + 6.4 * len(text)
 
 
 def _table(svg: Element, results: Results, top: float) -> None:

@@ -90,7 +90,7 @@ class Search:
         blamed = Counter(pair for design in failures for pair in design if pair not in worked)
         barred = {pair for pair, count in blamed.items() if count > 1}
         enough = min(point.design.kib for point in known.values() if point.estimated)
-        cramped = (d.kib for d, f in failures.items() if "scratchpad" in f.reason)
+        cramped = (d.kib for d, f in failures.items() if "scratchpad.kib" in f.remedy)
         too_small = max((kib for kib in cramped if kib < enough), default=0)
         return np.array(
             [d not in known and d.kib > too_small and barred.isdisjoint(d) for d in self.space]
