@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +11,7 @@ from npu_compile.importers.network import Kind, Sample, is_float
 
 Range = tuple[int, int]
 
-# The host takes seconds for a sample of a model whose layers give so many elements.
-_LARGE = 2_000_000
+_ENOUGH = 6_000_000  # elements in all samples; the host takes seconds to compute so many
 _TAMEST: tuple[Range, ...] = ((1, 1), (0, 0))
 
 
@@ -47,13 +47,16 @@ def take_samples(
 ) -> list[Sample]:
     """`run` gives every tensor of the model. `example` is an input that is known to be valid."""
     rng = np.random.default_rng(0)
-    samples = [example | run(example)] if example else []
+    takers = [partial(_sample, inputs, run, style, rng) for style in _STYLES]
+    if example:  # second, since it is often all zeros
+        takers.insert(1, partial(lambda given: given | run(given), example))
+    samples: list[Sample] = []
     rejections = []
-    for style in _STYLES:
-        if samples and sum(array.size for array in samples[0].values()) > _LARGE * 3 / len(samples):
+    for take in takers:
+        if sum(array.size for sample in samples for array in sample.values()) > _ENOUGH:
             break
         try:
-            samples.append(_sample(inputs, run, style, rng))
+            samples.append(take())
         except RejectedError as rejection:
             rejections.append(rejection)
     if not samples:

@@ -41,8 +41,7 @@ class Tapped:
         optimised = sum(sizes) * len(network.samples) > _WORTH_OPTIMISING * len(sizes)
         with TemporaryDirectory(prefix="npu-compile-") as folder:
             source = Path(folder, "tapped.mlirbc")
-            with source.open("wb") as stream:
-                module.operation.write_bytecode(stream)
+            source.write_bytes(bytecode(module))
             self._reference = Reference(source, read_signature(module), optimised)
 
     def run(self, sample: Sample) -> Sample:
