@@ -124,9 +124,10 @@ def compile(
     output: StrPath | None = None,
     *,
     inputs: Any = None,
-    target: Literal["npu", "cpu"] = "npu",
+    target: Literal["npu", "cpu", "snitch"] = "npu",
     npu: Model | StrPath | None = None,
     ops: StrPath | Iterable[StrPath] = (),
+    also: StrPath | Iterable[StrPath] = (),
     arch: StrPath | None = None,
     settings: Mapping[str, object] | None = None,
     lanes: int | None = None,
@@ -143,15 +144,17 @@ def compile(
 
     A PyTorch module needs `inputs`: the arguments of an example call.
     """
-    files = tuple(map(Path, [ops] if isinstance(ops, str | PathLike) else ops))
-    _check_choice("target", target, ("npu", "cpu"))
+    files, others = _paths(ops), _paths(also)
+    hardware = {"arch": arch, "settings": settings, "lanes": lanes, "matrix": matrix}
+    _check_choice("target", target, ("npu", "cpu", "snitch"))
     _check_choice("operands", operands, ("main", "scratchpad"))
     if npu is not None:
         why = "would change the hardware, but npu names an NPU that exists already"
-        _refuse(why, ops=files, arch=arch, settings=settings, lanes=lanes, matrix=matrix)
-    if target == "cpu":
-        why = "needs an NPU, but the target cpu has none"
-        _refuse(why, npu=npu, ops=files, strict=strict, schedule=schedule)
+        _refuse(why, ops=files, also=others, **hardware)
+    if target != "npu":
+        why = f"needs an NPU, but the target {target} has none"
+        _refuse(why, npu=npu, ops=files, also=others, schedule=schedule)
+        _refuse(why, **({"strict": strict} if target == "cpu" else hardware))
     keys = dict(settings or {})
     keys |= {k: v for k, v in (("vector.lanes", lanes), ("matrix.shape", matrix)) if v is not None}
     texts = [f"{key}={json.dumps(value, default=_plain)}" for key, value in keys.items()]
@@ -165,6 +168,7 @@ def compile(
             target=target,
             npu=npu.folder if isinstance(npu, Model) else _path(npu),
             ops=files,
+            also=others,
             architecture=load_architecture(_path(arch), texts),
             entry=entry,
             shapes={key: tuple(map(int, sizes)) for key, sizes in (shapes or {}).items()},
@@ -202,6 +206,10 @@ def _as_file(source: object, inputs: Any) -> Iterator[Path]:
 def _loaded_torch() -> Any:
     """Whoever has a module or a tensor has imported PyTorch. Nobody else should wait for it."""
     return sys.modules.get("torch")
+
+
+def _paths(given: StrPath | Iterable[StrPath]) -> tuple[Path, ...]:
+    return tuple(map(Path, [given] if isinstance(given, str | PathLike) else given))
 
 
 def _path(path: StrPath | None) -> Path | None:

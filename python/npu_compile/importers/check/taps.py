@@ -1,5 +1,6 @@
 """Runs an imported model on the host, with the framework's tensors between its layers."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
@@ -41,7 +42,8 @@ class Tapped:
         optimised = sum(sizes) * len(network.samples) > _WORTH_OPTIMISING * len(sizes)
         with TemporaryDirectory(prefix="npu-compile-") as folder:
             source = Path(folder, "tapped.mlirbc")
-            source.write_bytes(bytecode(module))
+            module.operation.write_bytecode(stream := io.BytesIO())
+            source.write_bytes(stream.getbuffer())
             self._reference = Reference(source, read_signature(module), optimised)
 
     def run(self, sample: Sample) -> Sample:

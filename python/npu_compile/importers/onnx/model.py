@@ -1,5 +1,6 @@
 """Loads an ONNX file, with its external data, as one flat graph of operators that we know of."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,10 @@ def layer_of(node: onnx.NodeProto) -> Layer:
     return Layer(name, operator, node.op_type, tuple(node.input), tuple(node.output), attributes)
 
 
+def is_dilated(attributes: Mapping[str, Any]) -> bool:
+    return any(gap > 1 for gap in attributes.get("dilations", ()))
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, onnx.TensorProto):
         return numpy_helper.to_array(value)
@@ -84,4 +89,7 @@ def _why_not(node: onnx.NodeProto) -> str:
         return "its results are random"
     if node.op_type != "If" and any(each.HasField("g") for each in node.attribute):
         return "loops are not supported"
+    flags = layer_of(node).attributes if node.op_type == "AveragePool" else {}
+    if flags.get("ceil_mode") and flags.get("count_include_pad") and is_dilated(flags):
+        return "ONNX and ONNX Runtime disagree on count_include_pad with ceil_mode and dilations"
     return ""

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from npu_compile.importers.check.samples import RejectedError, take_samples
 from npu_compile.importers.network import Kind, Layer, Sample, first_line
-from npu_compile.importers.onnx.model import layer_of
+from npu_compile.importers.onnx.model import is_dilated, layer_of
 from npu_compile.toolchain import tools
 
 # For the operators that multiply 8-bit integers: where the weights and their zero point are.
@@ -61,8 +61,8 @@ def _reference(model: onnx.ModelProto, _: list[str]) -> Any:
 
 def _pads_wrongly(layer: Layer) -> bool:
     """ONNX Runtime leaves a pool's dilations out of its SAME padding."""
-    dilated = max(layer.attributes.get("dilations", [1])) > 1
-    return "Pool" in layer.meaning and dilated and "SAME" in layer.attributes.get("auto_pad", "")
+    same = "SAME" in layer.attributes.get("auto_pad", "")
+    return same and "Pool" in layer.meaning and is_dilated(layer.attributes)
 
 
 def _session(original: onnx.ModelProto, names: list[str]) -> onnxruntime.InferenceSession:
