@@ -204,7 +204,7 @@ def _manifest(path: Path) -> set[Path]:
     try:
         names = map(Path, json.loads((path / MANIFEST).read_bytes()))
         return {name for name in names if name.parts and not {"/", ".."} & set(name.parts)}
-    except (OSError, TypeError, ValueError):
+    except (OSError, RecursionError, TypeError, ValueError):
         return set()
 
 

@@ -121,6 +121,11 @@ def test_what_only_looks_deep_is_read(mlir, tmp_path):
     read(tmp_path, sets + function(body, attribute=f'"\\"{"[+" * 1000}"'))
 
 
+def test_a_huge_result_number_does_not_exhaust_mlirs_memory(mlir, tmp_path):
+    with pytest.raises(CompileError, match=r"f\.mlir:2:17: error: no operation has so many"):
+        read(tmp_path, function("%b = arith.addi %a#2147483648, %a : i8", "%a: i8"))
+
+
 def test_recursion_is_not_counted_for_ever(mlir, tmp_path):
     other = "func.func private @g() { call @f() : () -> ()\ncall @g() : () -> ()\nreturn }\n"
     read(tmp_path, other + function("call @g() : () -> ()"))

@@ -16,6 +16,7 @@ from npu_compile.folders import MANIFEST, default_output, output_folder
 from npu_compile.toolchain import process
 
 FIRST = {"hw/rtl/a.sv": "a", "hw/npu.json": "1", "sw/f.elf": "f"}
+DEEP = pytest.param("[" * 5000, id="deep")
 SECOND = {"hw/npu.json": "2", "report.json": "r"}
 
 
@@ -128,7 +129,9 @@ def test_link_is_not_written_through(tmp_path):
     assert contents(tmp_path / "released") == {"rtl/a.sv": "a", "npu.json": "1"}
 
 
-@pytest.mark.parametrize("manifest", ['["../other.txt", "{absolute}", "", "."]', "{{", "[1]", "7"])
+@pytest.mark.parametrize(
+    "manifest", ['["../other.txt", "{absolute}", "", "."]', "{{", "[1]", "7", DEEP]
+)
 def test_damaged_manifest_removes_nothing(tmp_path, manifest):
     put(tmp_path, {"other.txt": "mine"})
     put(tmp_path / "out", {MANIFEST: manifest.format(absolute=tmp_path / "other.txt")})

@@ -1,5 +1,7 @@
 """Text and bytecode to modules, and back. MLIR does the work; `phs` is respelled around it."""
 
+import mmap
+import pickle
 import re
 from bisect import bisect_right
 from collections.abc import Callable
@@ -17,6 +19,7 @@ from npu_compile.errors import CompileError, Location
 from npu_compile.toolchain import process
 
 BYTECODE_MAGIC = b"ML\xefR"
+_REFUSAL_BYTES = 1 << 20
 _BUFFER = "-"  # what MLIR calls the text that it is given
 
 
@@ -51,16 +54,24 @@ def parse_bytecode(data: bytes, filename: str) -> ir.Module:
             module = _parse(data, filename, lambda _: Location(filename))
         except CompileError as error:
             raise damaged(error.message) from None
+        except (RuntimeError, UnicodeError):  # from the bindings
+            raise damaged("a name in it is not text") from None
         verify(module)
         return module
 
-    # MLIR's reader trusts its input, so a copy of this process tries first.
-    if (status := process.isolated(read, quiet=True)) < 0:
-        raise damaged(f"its reader {process.ending(status)}")
-    try:
-        return read()
-    except (RuntimeError, UnicodeError):  # from the bindings
-        raise damaged("a name in it is not text") from None
+    def rehearse() -> None:
+        try:
+            read()
+        except CompileError as error:
+            refusal.write(pickle.dumps(error))
+            raise
+
+    # MLIR's reader trusts its input, so we read only what a copy of this process could.
+    with mmap.mmap(-1, _REFUSAL_BYTES) as refusal:
+        if status := process.isolated(rehearse, quiet=True):
+            crash = damaged(f"its reader {process.ending(status)}")
+            raise pickle.loads(refusal[:]) if refusal[0] else crash
+    return read()
 
 
 def to_text(
@@ -101,7 +112,9 @@ def _parse(source: str | bytes, filename: str, place: Callable[[Location], Locat
 
 
 def _check_names(text: str) -> None:
-    """MLIR's bindings abort on a name whose escapes do not spell UTF-8."""
+    """MLIR aborts on a huge result number, and its bindings on escapes that do not spell UTF-8."""
+    if result := re.search(r"%[\w$.-]++\s*+#0*+\d{7}", text):
+        raise SyntaxFault("no operation has so many results", result.start())
     for name in re.finditer(r'(?:@|loc\()"([^"\n]*\\[^"\n]*)"', text) if "\\" in text else ():
         escapes = re.findall(r"\\([0-9A-Fa-f]{2})|\\?.", name[1])
         try:
