@@ -13,11 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 from torch_mlir import ir
 
+from benchmarks.pe_area import measure
 from npu_compile.architecture import Memory
 from npu_compile.dialects.base import context
 from npu_compile.frontend.tosa import lower_tosa
 from npu_compile.functions.formulas import FORMULAS
 from npu_compile.functions.powers import EXPONENTS
+from npu_compile.hardware import circt
+from npu_compile.hardware.pe import build_pe
+from npu_compile.phs.kernel import Input, Kernel, Operation
+from npu_compile.phs.merge import merge
 from npu_compile.simulation.program import SOURCE, save_program
 from npu_compile.simulation.reference import Reference
 from npu_compile.software.signature import read_signature
@@ -127,15 +132,30 @@ def worst_errors(names: Sequence[str], element: str, count: int) -> dict[str, fl
     return worst
 
 
+def unit_sizes(names: Sequence[str]) -> Iterator[str]:
+    """For a PE with nothing but that function's unit."""
+    yield "| Function | f32 transistors | Stages |\n| --- | ---: | ---: |"
+    for name in (name for name in names if f"math.{name}" in FORMULAS):
+        kernel = Kernel((Input("f32"), Operation(f"math.{name}", (0,), "f32")), (1,))
+        datapath = merge([(name, kernel)])
+        with circt.design():
+            stages = build_pe(datapath, "pe").stages
+        yield f"| {name} | {measure(datapath).transistors:,} | {stages} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="FUNCTION", help=", ".join(FUNCTIONS))
-    parser.add_argument("--f32", type=int, default=24, metavar="N", help="2^N samples; 32: all")
-    parser.add_argument("--f64", type=int, default=18, metavar="N", help="2^N samples")
+    parser.add_argument("--f32", type=int, default=22, metavar="N", help="2^N samples; 32: all")
+    parser.add_argument("--f64", type=int, default=17, metavar="N", help="2^N samples")
+    parser.add_argument("--area", action="store_true", help="give the units' sizes instead")
     options = parser.parse_args()
     if unknown := set(options.names) - set(FUNCTIONS):
         parser.error(f"there is no function '{min(unknown)}'")
     names = options.names or list(FUNCTIONS)
+    if options.area:
+        print(*unit_sizes(names), sep="\n")
+        return
     sizes = {"f16": 16, "bf16": 16, "f32": options.f32, "f64": options.f64}
     columns = [worst_errors(names, element, 1 << size) for element, size in sizes.items()]
     print(f"| Function | {' | '.join(sizes)} |\n| --- |{' ---: |' * len(sizes)}")

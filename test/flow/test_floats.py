@@ -125,6 +125,16 @@ def test_a_constant_sum_is_folded_in_order(compiler, transformer):
     np.testing.assert_array_equal(compiled.check().outputs[0], in_order(x))
 
 
+def test_only_a_flag_lets_the_array_reduce_in_a_tree(compiler, reordering):
+    a, b = spread(8, 30), spread(30, 4, seed=1)
+    text = reduction("i, k; k, j -> i, j", [a.shape, b.shape], (8, 4), body(PRODUCT))
+    strict = compiler(text, reordering).check([a, b], stress=False)
+    fast = compiler(text, reordering, fast_math=True).check([a, b], stress=False)
+    np.testing.assert_array_equal(strict.outputs[0], in_order(a.T[:, :, None] * b[:, None]))
+    assert (fast.outputs[0] != strict.outputs[0]).any()
+    assert strict.tolerance == 0 < fast.tolerance
+
+
 def test_a_flag_lets_a_dot_product_be_shared_and_contracted(compiler, reordering):
     (vector, _) = json.loads((reordering / "hw/npu.json").read_text())["engines"]
     assert ["f32.fma"] in [unit["modes"] for unit in vector["datapath"]["units"]]

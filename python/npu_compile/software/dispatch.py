@@ -69,6 +69,7 @@ class Dispatch(Pass):
         fused = tuple(dict.fromkeys(marks.text(op, marks.NAME) or "" for op in node.fused))
         pinned = marks.text(node.op, marks.UNIT)
         may_move = pinned == "matrix" or not (pinned or intent.unit == "matrix")
+        may_move = may_move and not _reads_what_it_writes(nest)
         if may_move and (product := sum_on_the_array(nest, self.npu, node.name, bool(pinned))):
             return write_placed(*product, node.name, fused)
         placement = self._one_job(node, intent)

@@ -35,6 +35,8 @@ def sum_on_the_array(
         return placed if faster or pinned else None
     if pinned or not floats or vector is None or not vector_settings(vector, parts.combine):
         return None
+    if all(nest.inputs[n].access.elements(nest.bounds) < nest.size for n in nest.streamed):
+        return None  # its terms would take more room than any operand
     storing = nest.size / vector.lanes + vector.latency + JOB_CYCLES
     first, term = nest.inputs[nest.accumulators[0] or 0], nest.inputs[parts.inputs[0]]
     alone = replace(nest, inputs=(first, term), accumulators=(0,), kernel=parts.reduce)
