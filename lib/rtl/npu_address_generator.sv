@@ -1,98 +1,106 @@
-// Walks one stream's loop nest, and gives each beat as `Rows` rows of up to `Columns` elements.
+// Walks one stream's loop nest, and gives each beat as accesses for `Rows` rows of up to `Columns`
+// elements: one if a row's elements touch, else one for each element.
 //
 // An address is the pointer plus an offset for the levels, one for the interleaved step, one for
-// the piece's column and one for the row. The level on the rows is kept apart from the others
-// because it may fold. All offsets are 0 between jobs.
+// the piece's column, one for the element and one for the row. The level on the rows is kept apart
+// from the others because it may fold. All offsets are 0 between jobs.
 module npu_address_generator
   import npu_params_pkg::*, npu_pkg::*;
 #(
-  parameter int unsigned Rows         = 1,
-  parameter int unsigned Columns      = 1,
-  parameter int unsigned PieceColumns = Columns,
-  parameter int unsigned RowAxis      = AxisRow,
-  parameter int unsigned ColumnAxis   = AxisColumn,
-  parameter bit          Serial       = 1'b0,  // a block may take several beats
-  parameter bit          Reads        = 1'b1,
-  parameter bit          Transposes   = 1'b0,
-  parameter bit          SharesRows   = 1'b0   // a block whose rows are equal takes one beat
+  parameter  bit          Matrix       = 1'b0,  // it serves the matrix engine
+  parameter  int unsigned ElementBytes = 1,
+  parameter  int unsigned Rows         = 1,
+  parameter  int unsigned Columns      = 1,
+  parameter  int unsigned RowAxis      = AxisRow,
+  parameter  int unsigned ColumnAxis   = AxisColumn,
+  parameter  bit          Serial       = 1'b0,  // a block may take several beats
+  parameter  bit          Reads        = 1'b1,
+  parameter  bit          Transposes   = 1'b0,
+  parameter  bit          SharesRows   = 1'b0,  // a block whose rows are equal takes one beat
+  localparam int unsigned BlockBits    = $clog2(block_bytes(Columns * ElementBytes))
 ) (
-  input  logic    clk_i,
-  input  logic    rst_ni,
+  input  logic                 clk_i,
+  input  logic                 rst_ni,
 
-  input  shape_t  shape_i,
-  input  stream_t stream_i,
+  input  shape_t               shape_i,
+  input  stream_t              stream_i,
 
-  input  logic    step_i,
-  output row_t    rows_o[Rows],
-  output layout_t layout_o,
-  output logic    same_o,  // as the beat before it in this job
-  output logic    ends_job_o
+  input  logic                 step_i,
+  output addr_t                addresses_o[Rows],
+  output logic [BlockBits:0]   counts_o   [Rows],  // of bytes
+  output logic [BlockBits-1:0] first_o,  // the byte of the row that they start at
+  output layout_t              layout_o,
+  output logic                 same_o,  // the beat equals the one before it, and needs no access
+  output logic                 starts_beat_o,
+  output logic                 ends_beat_o,
+  output logic                 ends_job_o
 );
 
-  typedef struct packed {
-    bound_t phase;  // rows since the last fold
-    addr_t  offset;
-  } row_place_t;
+  localparam int unsigned PieceColumns = Matrix || !Serial ? Columns : HandoverColumns;
+  localparam bit Folds = RowAxis == AxisRow;
+  localparam bit CutsRows = !Matrix && Serial && PieceColumns < BlockColumns;
 
   // How the stream lies along the two axes.
-  addr_t strides[Levels+1];
+  shape_t shape;
+  size_t size;
   addr_t element, row_stride, column_stride;
-  level_t row_level, column_level;
-  logic folds, flat, transposed, uniform, broadcast;
+  level_t row_level;
+  logic folds, flat, transposed, uniform, broadcast, whole;
+
+  function automatic addr_t stride_of(level_t level);
+    addr_t stride = '0;
+    for (int l = 0; l < Levels; l++) begin
+      stride |= stream_i.strides[l] & {AddrBits{level == level_t'(l)}};
+    end
+    return stride;
+  endfunction
 
   always_comb begin
-    for (int l = 0; l < Levels; l++) strides[l] = stream_i.strides[l];
-    strides[Levels] = '0;
+    shape        = shape_i;
+    shape.blocks = Matrix || Serial && shape_i.blocks;
+    if (!Matrix) {shape.levels, shape.bounds} = {stream_i.levels, stream_i.bounds};
   end
 
   always_comb begin
-    element       = addr_t'(1) << stream_i.size;
-    folds         = RowAxis == AxisRow && stream_i.fold_count != '0;
-    row_level     = shape_i.spread[RowAxis];
-    column_level  = shape_i.spread[ColumnAxis];
-    row_stride    = strides[row_level];
-    column_stride = strides[column_level];
-    flat          = is_flat(shape_i.blocks, row_level, column_level);
+    size          = stream_i.size & {ElementBytes > 2, ElementBytes > 1};
+    element       = addr_t'(1) << size;
+    folds         = Folds && stream_i.fold_count != '0;
+    row_level     = shape.spread[RowAxis];
+    row_stride    = stride_of(row_level);
+    column_stride = stride_of(shape.spread[ColumnAxis]);
+    flat          = is_flat(shape.blocks, row_level, shape.spread[ColumnAxis]);
     transposed    = Transposes && !folds && (row_stride == element || row_stride == '0) &&
                     column_stride != element && column_stride != '0;
     if (transposed) begin
-      row_level     = shape_i.spread[ColumnAxis];
+      row_level = shape.spread[ColumnAxis];
       {row_stride, column_stride} = {column_stride, row_stride};
     end
     if (flat) row_stride = column_stride * addr_t'(Columns);
     uniform   = SharesRows && !folds && row_stride == '0;
     broadcast = Reads && column_stride == '0;
+    whole     = Columns == 1 || broadcast || column_stride == element;
   end
 
-  assign layout_o = '{
-    size: stream_i.size,
-    broadcast: broadcast,
-    transposed: transposed,
-    uniform: uniform
-  };
+  assign layout_o = '{size: size, broadcast: broadcast, transposed: transposed, uniform: uniform};
 
-  // Repeats within pieces within the nest.
+  // Elements within repeats within pieces within the nest.
   bound_t repeats_q;
-  logic last_repeat, ends_row, last_piece, next_piece, next_step;
-  shape_t shape;
+  logic last_repeat, ends_row, last_piece, next_beat, next_piece, next_step;
   position_t position;
-  count_t rows, columns, counts[Rows], piece_row, piece_column;
+  count_t column_q, rows, columns, counts[Rows], piece_row, piece_column;
 
-  assign last_repeat = !Reads || repeats_q == stream_i.repeat_less_one;
-  assign next_piece  = step_i && last_repeat;
-  assign next_step   = next_piece && last_piece;
-  assign ends_job_o  = last_repeat && last_piece && position.ends_job;
-
-  always_comb begin
-    shape = shape_i;
-    shape.levels = stream_i.levels;
-  end
+  assign starts_beat_o = column_q == '0;
+  assign ends_beat_o   = whole || same_o || column_q + 1'b1 == counts[0];
+  assign last_repeat   = Matrix || !Reads || repeats_q == stream_i.repeat_less_one;
+  assign next_beat     = step_i && ends_beat_o;
+  assign next_piece    = next_beat && last_repeat;
+  assign next_step     = next_piece && last_piece;
+  assign ends_job_o    = ends_beat_o && last_repeat && last_piece && position.ends_job;
 
   npu_loop_nest u_nest (
     .clk_i,
     .rst_ni,
     .shape_i   (shape),
-    .bounds_i  (stream_i.bounds),
     .step_i    (next_step),
     .position_o(position)
   );
@@ -108,7 +116,7 @@ module npu_address_generator
   ) u_pieces (
     .clk_i,
     .rst_ni,
-    .blocks_i  (shape_i.blocks),
+    .blocks_i  (shape.blocks),
     .flat_i    (flat),
     .rows_i    (uniform ? count_t'(1) : rows),
     .columns_i (columns),
@@ -120,47 +128,77 @@ module npu_address_generator
     .last_o    (last_piece)
   );
 
-  // The beat's rows.
-  addr_t [Levels-1:0] offsets_q;  // entry l: of levels l and above
-  addr_t inner_offset_q, column_offset_q, origin;
-  row_place_t row_q, group_row_q, next_row;  // `group`: of the first interleaved step
+  assign first_o = BlockBits'(column_q) << size;
 
-  assign origin = stream_i.pointer + offsets_q[0] + inner_offset_q + column_offset_q;
+  for (genvar r = 0; r < Rows; r++) begin : gen_count
+    assign counts_o[r] =
+        (BlockBits + 1)'(whole && !broadcast ? counts[r] : count_t'(counts[r] > column_q)) << size;
+  end
+
+  // The beat's rows.
+  typedef struct packed {
+    bound_t phase;  // rows since the last fold
+    addr_t  offset;
+  } row_place_t;
+
+  addr_t [Levels-1:0] offsets_q;  // entry l: of levels l and above
+  addr_t inner_offset_q, piece_offset_q, element_offset_q, origin, next_offset;
+  row_place_t row_q, group_row_q, next_row;  // `group`: of the first interleaved step
+  bound_t next_phase;
+  logic [Rows-1:0] wraps;
+
+  npu_fold #(
+    .Rows(Rows)
+  ) u_fold (
+    .count_i(Folds ? stream_i.fold_count : '0),
+    .phase_i(Folds ? row_q.phase : '0),
+    .wraps_o(wraps),
+    .phase_o(next_phase)
+  );
+
+  assign origin = stream_i.pointer + offsets_q[0] + inner_offset_q + piece_offset_q +
+                  element_offset_q;
 
   always_comb begin
-    next_row = row_q;
+    automatic addr_t address = origin + row_q.offset;
+    automatic addr_t skipping = row_stride + stream_i.fold_skip;
     for (int r = 0; r < Rows; r++) begin
-      automatic logic wraps = folds && next_row.phase == stream_i.fold_count - 1'b1;
-      rows_o[r] = '{
-        size: stream_i.size,
-        count: broadcast ? count_t'(counts[r] != '0) : counts[r],
-        gap: column_stride - element,
-        address: origin + next_row.offset
-      };
-      next_row.offset += wraps ? row_stride + stream_i.fold_skip : row_stride;
-      next_row.phase = wraps || !folds ? '0 : next_row.phase + 1'b1;
+      addresses_o[r] = address;
+      address += wraps[r] ? skipping : row_stride;
     end
+    next_offset = Rows == 1 ? row_q.offset + (wraps[0] ? skipping : row_stride) : address - origin;
   end
+
+  assign next_row = '{phase: next_phase, offset: next_offset};
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
-      {repeats_q, offsets_q, inner_offset_q, column_offset_q, row_q, group_row_q} <= '0;
+      {column_q, repeats_q, row_q, group_row_q} <= '0;
+      {offsets_q, inner_offset_q, piece_offset_q, element_offset_q} <= '0;
     end else if (step_i) begin
-      repeats_q <= last_repeat ? '0 : repeats_q + 1'b1;
+      column_q         <= ends_beat_o ? '0 : column_q + 1'b1;
+      element_offset_q <= ends_beat_o ? '0 : element_offset_q + column_stride;
+
+      if (next_beat) repeats_q <= last_repeat ? '0 : repeats_q + 1'b1;
 
       if (next_piece) begin
-        column_offset_q <= ends_row ? '0 : column_offset_q + column_stride * addr_t'(PieceColumns);
+        piece_offset_q <= piece_offset_q + column_stride * addr_t'(PieceColumns);
+        if (ends_row || !CutsRows) piece_offset_q <= '0;
         if (ends_row) row_q <= next_row;
       end
 
       if (next_step) begin
         automatic logic on_rows = position.level == row_level && !position.ends_job;
-        automatic addr_t moved = on_rows ? '0 : strides[position.level] * addr_t'(position.width);
+        automatic addr_t moved = on_rows ? '0 : stride_of(position.level) * addr_t'(position.width);
+        automatic addr_t outer = '0;
 
-        if (position.level == shape_i.interleave_level) moved += inner_offset_q;
+        if (position.level == shape.interleave_level) moved += inner_offset_q;
         inner_offset_q <= position.inner ? moved : '0;
         if (!position.inner) begin
-          moved = position.ends_job ? '0 : moved + offsets_q[position.level];
+          for (int l = 0; l < Levels; l++) begin
+            outer |= offsets_q[l] & {AddrBits{position.level == level_t'(l)}};
+          end
+          moved = position.ends_job ? '0 : moved + outer;
           for (int l = 0; l < Levels; l++) if (level_t'(l) <= position.level) offsets_q[l] <= moved;
         end
 
@@ -193,19 +231,19 @@ module npu_address_generator
   assign signature = '{
     rows: at_most(rows - piece_row, Rows),
     columns: at_most(columns - piece_column, Rows * Columns),
-    phase: row_q.phase,
-    address: origin + row_q.offset
+    phase: Rows > 1 && Folds ? row_q.phase : '0,
+    address: addresses_o[0]
   };
-  assign same_o = has_previous_q && signature == previous_q;
+  assign same_o = Reads && starts_beat_o && has_previous_q && signature == previous_q;
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) has_previous_q <= 1'b0;
     else if (step_i) has_previous_q <= !ends_job_o;
   end
 
-  always_ff @(posedge clk_i) if (step_i) previous_q <= signature;
+  always_ff @(posedge clk_i) if (step_i && starts_beat_o) previous_q <= signature;
 
   logic unused;
-  assign unused = ^{stream_i.armed, position.slot, position.first, position.last, position.counts};
+  assign unused = ^{stream_i, position};
 
 endmodule

@@ -31,7 +31,8 @@ module npu_control
 
   output request_t    request_o,
   input  banks_t      grant_i,
-  output write_t      write_o,
+  output poke_t       poke_o,
+  input  logic        poked_i,
   input  word_t       words_i[Banks]
 );
 
@@ -61,21 +62,32 @@ module npu_control
   // Scratchpad //
   ////////////////
 
-  bank_t bank;
+  word_t word[1];
+  logic accesses;
 
-  assign bank = addr_q[3+:BankBits];
-  assign request_o = '{
-    urgent: 1'b0,
-    ahead: 1'b0,
-    write: we_q,
-    line: addr_q[AddrBits-1-:LineBits],
-    first: '0,
-    banks: banks_t'(held_q && to_scratchpad && !loaded_q) << bank
+  assign accesses = held_q && to_scratchpad;
+
+  always_comb begin
+    request_o = '0;
+    request_o.banks = banks_t'(accesses && !we_q && !loaded_q) << addr_q[3+:BankBits];
+    for (int k = 0; k < LineBits; k++) request_o.line[k] = {Banks{addr_q[3+BankBits+k]}};
+  end
+
+  assign poke_o = '{
+    valid: accesses && we_q,
+    address: addr_t'(addr_q),
+    strobes: be_q,
+    data: wdata_q
   };
-  assign write_o = '{
-    strobes: {(WriteBytes / 4) {addr_q[2] ? {be_q, 4'b0} : {4'b0, be_q}}},
-    data: {(WriteBytes / 4) {wdata_q}}
-  };
+
+  npu_funnel #(
+    .From(Banks)
+  ) u_funnel (
+    .clk_i,
+    .granted_i(grant_i),
+    .words_i,
+    .words_o  (word)
+  );
 
   ///////////
   // Flags //
@@ -122,7 +134,7 @@ module npu_control
       if (status_i[UnitDmaIn].queued) transfers_q[0] <= transfers_q[0] + 1'b1;
       if (status_i[UnitDmaOut].queued) transfers_q[1] <= transfers_q[1] + 1'b1;
       faults_q <= faults_q | faults;
-      loaded_q <= grant_i != '0 && !we_q;
+      loaded_q <= grant_i != '0;
     end
   end
 
@@ -148,7 +160,7 @@ module npu_control
   //////////////
 
   always_comb begin
-    if (to_scratchpad) rvalid_o = we_q ? grant_i != '0 : loaded_q;
+    if (to_scratchpad) rvalid_o = we_q ? poked_i : loaded_q;
     else rvalid_o = !stalled || fault_o;
     rvalid_o &= held_q;
   end
@@ -156,7 +168,7 @@ module npu_control
   always_comb begin
     rdata_o = '0;
     if (to_scratchpad) begin
-      rdata_o = words_i[bank][32*addr_q[2]+:32];
+      rdata_o = word[0][32*addr_q[2]+:32];
     end else if (hits(offset, ControlBase + ControlCounter, Counters)) begin
       rdata_o = counters_i[$clog2(Counters)'((32'(offset)-ControlBase-ControlCounter)/4)];
     end else begin

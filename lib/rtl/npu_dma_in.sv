@@ -1,5 +1,8 @@
 // Copies from main memory into the scratchpad, or fills the scratchpad with a pattern.
 // Each beat goes straight to its place through the port's rotator, so none is ever realigned.
+//
+// The core's stores go in between beats, as tiny fills: a way of their own to every bank would
+// cost as much as half of the rotator.
 module npu_dma_in
   import npu_params_pkg::*, npu_pkg::*;
 (
@@ -11,6 +14,9 @@ module npu_dma_in
   input  transfer_t  transfer_i,
   output status_t    status_o,
   output bus_count_t bytes_o,  // moved over AXI
+
+  input  poke_t      poke_i,
+  output logic       poked_o,
 
   output logic       ar_valid_o,
   input  logic       ar_ready_i,
@@ -30,9 +36,14 @@ module npu_dma_in
   transfer_t job;
   beat_t beat;
   bus_t arrived, pattern;
-  logic beat_valid, urgent, has_arrived, error, active, written, unused_ends_job;
+  word_t filler;
+  addr_t address;
+  write_t write;
+  logic beat_valid, urgent, has_arrived, error, active, done, written, unused_ends_job;
 
-  npu_dma_sequencer u_sequencer (
+  npu_dma_sequencer #(
+    .Fills(1'b1)
+  ) u_sequencer (
     .clk_i,
     .rst_ni,
     .flags_i,
@@ -52,7 +63,8 @@ module npu_dma_in
   );
 
   npu_fifo #(
-    .Width($bits(bus_t) + 1)
+    .Width($bits(bus_t) + 1),
+    .Depth(1)
   ) u_data (
     .clk_i,
     .rst_ni,
@@ -64,30 +76,40 @@ module npu_dma_in
     .data_o ({error, arrived})
   );
 
+  assign active  = beat_valid && (job.fill || has_arrived);
+  assign written = active && done;
+  assign poked_o = !active && done;
+  assign address = active ? beat.address : poke_i.address;
+  assign filler  = active ? {job.main_strides[0], job.main} : {2{poke_i.data}};
+
   // A fill's beats are aligned to the bus, which may be as narrow as half the pattern.
   always_comb begin
     for (int i = 0; i < BusBytes / 4; i++) begin
-      pattern[32*i+:32] = (BusBytes == 4 ? beat.address[2] : i[0]) ? job.main_strides[0] : job.main;
+      pattern[32*i+:32] = (BusBytes == 4 ? address[2] : i[0]) ? filler[63:32] : filler[31:0];
     end
   end
-
-  assign active = beat_valid && (job.fill || has_arrived);
 
   npu_write_port #(
     .Bytes(BusBytes)
   ) u_port (
     .clk_i,
     .rst_ni,
-    .valid_i  (active),
-    .ready_o  (written),
-    .urgent_i (urgent),
-    .address_i(beat.address),
-    .strobes_i(beat_strobes(beat.first, beat.count)),
-    .data_i   (job.fill ? pattern : arrived),
+    .valid_i    (active || poke_i.valid),
+    .ready_o    (done),
+    .addresses_i('{address}),
+    .counts_i   ('{(BusBlockBits + 1)'(active ? beat.count : bus_count_t'(4))}),
+    .first_i    (BusBlockBits'(active ? beat.first : address[$clog2(BusBytes)-1:0])),
+    .data_i     ('{active && !job.fill ? arrived : pattern}),
+    .urgent_i   (active && urgent),
     .request_o,
     .grant_i,
-    .write_o
+    .write_o    (write)
   );
+
+  assign write_o = '{
+    words: write.words,
+    strobes: write.strobes & {(2 * WriteWords) {active ? 4'b1111 : poke_i.strobes}}
+  };
 
   assign bytes_o = written && !job.fill ? beat.count : '0;
 

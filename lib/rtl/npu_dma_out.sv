@@ -29,13 +29,14 @@ module npu_dma_out
   input  word_t               words_i[Banks]
 );
 
-  localparam int unsigned Depth = 4;
+  localparam int unsigned Depth = 3;  // the least for a beat in every cycle
 
   typedef logic [9:0] bursts_t;  // counts wrap, and so bound the bursts in flight
 
   status_t queue_status;
   transfer_t unused_job;
   beat_t beat, sending;
+  bus_t data[1];
   logic burst_valid, burst_ends_job, beat_valid, urgent, finish;
   logic beat_room, read, conflict, has_beat, has_data, send;
 
@@ -70,14 +71,15 @@ module npu_dma_out
     .rst_ni,
     .valid_i    (beat_valid && beat_room),
     .ready_o    (read),
-    .urgent_i   (urgent),
-    .address_i  (beat.address),
-    .strobes_i  (beat_strobes(beat.first, beat.count)),
+    .addresses_i('{beat.address}),
+    .counts_i   ('{(BusBlockBits + 1)'(beat.count)}),
+    .firsts_i   ('{BusBlockBits'(beat.first)}),
     .ends_beat_i(1'b1),
+    .urgent_i   (urgent),
     .conflict_o (conflict),
     .valid_o    (has_data),
     .ready_i    (send),
-    .data_o     (w_data_o),
+    .data_o     (data),
     .request_o,
     .grant_i,
     .words_i
@@ -98,7 +100,8 @@ module npu_dma_out
   );
 
   assign w_valid_o   = has_beat && has_data;
-  assign w_strobes_o = beat_strobes(sending.first, sending.count);
+  assign w_data_o    = data[0];
+  assign w_strobes_o = ~({BusBytes{1'b1}} << sending.count) << sending.first;
   assign w_last_o    = sending.ends_burst;
   assign send        = w_valid_o && w_ready_i;
 

@@ -5,7 +5,9 @@
 // beats and 4 KiB pages.
 module npu_dma_sequencer
   import npu_params_pkg::*, npu_pkg::*;
-(
+#(
+  parameter bit Fills = 1'b0
+) (
   input  logic      clk_i,
   input  logic      rst_ni,
 
@@ -64,8 +66,17 @@ module npu_dma_sequencer
 
   always_ff @(posedge clk_i) if (push) transfers_q[tail] <= transfer_i;
 
+  // One-hot, which is smaller than the tree that an index makes.
+  function automatic transfer_t transfer_at(logic [$clog2(DmaQueueDepth)-1:0] cursor);
+    transfer_t found = '0;
+    for (int unsigned e = 0; e < DmaQueueDepth; e++) begin
+      found |= 32'(cursor) == e ? transfers_q[e] : '0;
+    end
+    return found;
+  endfunction
+
   assign advance[Landing] = finish_i;
-  assign landing_o = transfers_q[cursors[Landing]];
+  assign landing_o = transfer_at(cursors[Landing]);
   assign status_o = '{
     unfinished: unfinished,
     stall: start_i && !push,
@@ -84,14 +95,16 @@ module npu_dma_sequencer
   logic [BurstBits-1:0] burst_size;
   addr_t unused_scratch;
   burst_t burst;
-  logic next_burst, burst_room, burst_ends_job, unused_ends_run;
+  logic is_fill, next_burst, burst_room, burst_ends_job, unused_ends_run;
 
-  assign for_bursts = transfers_q[cursors[Bursts]];
-  assign next_burst = released[Bursts] && !for_bursts.fill && burst_room;
-  assign advance[Bursts] = for_bursts.fill ? released[Bursts] : next_burst && burst_ends_job;
+  assign for_bursts = transfer_at(cursors[Bursts]);
+  assign is_fill = Fills && for_bursts.fill;
+  assign next_burst = released[Bursts] && !is_fill && burst_room;
+  assign advance[Bursts] = is_fill ? released[Bursts] : next_burst && burst_ends_job;
 
   npu_dma_walker #(
-    .Boundary(BurstBytes)
+    .Boundary(BurstBytes),
+    .Fills   (1'b0)
   ) u_burst_walker (
     .clk_i,
     .rst_ni,
@@ -133,12 +146,13 @@ module npu_dma_sequencer
   beat_t beat;
   logic next_beat, beat_room, ends_run, ends_job;
 
-  assign for_beats = transfers_q[cursors[Beats]];
+  assign for_beats = transfer_at(cursors[Beats]);
   assign next_beat = released[Beats] && beat_room;
   assign advance[Beats] = next_beat && ends_job;
 
   npu_dma_walker #(
-    .Boundary(BusBytes)
+    .Boundary(BusBytes),
+    .Fills   (Fills)
   ) u_beat_walker (
     .clk_i,
     .rst_ni,
@@ -156,7 +170,7 @@ module npu_dma_sequencer
     ends_burst: ends_run || &beat_address[BurstBits-1:BusBits],
     first: beat_address[BusBits-1:0],
     count: bus_count_t'(beat_size) + 1'b1,
-    address: scratch - addr_t'(beat_address[BusBits-1:0])
+    address: scratch
   };
 
   npu_fifo #(

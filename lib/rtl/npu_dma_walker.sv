@@ -4,6 +4,7 @@ module npu_dma_walker
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter  int unsigned Boundary = 64,
+  parameter  bit          Fills    = 1'b0,
   localparam int unsigned Bits     = $clog2(Boundary)
 ) (
   input  logic            clk_i,
@@ -30,8 +31,8 @@ module npu_dma_walker
   logic [1:0] level;  // that advances when the run ends
 
   assign scratch_o = transfer_i.scratch + scratch_offsets_q[0] + position_q;
-  assign main_o = transfer_i.fill ? 32'(scratch_o) :
-                                    transfer_i.main + main_offsets_q[0] + 32'(position_q);
+  assign main_o = Fills && transfer_i.fill ? 32'(scratch_o) :
+                                             transfer_i.main + main_offsets_q[0] + 32'(position_q);
 
   assign left            = transfer_i.size_less_one - position_q;
   assign room            = ~main_o[Bits-1:0];

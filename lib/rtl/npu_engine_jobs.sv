@@ -1,4 +1,4 @@
-// An engine's queue, with what a job holds besides its streams: the hardware loop, the shape, and
+// An engine's queue, with what a job holds besides its streams: the hardware loop's shape, and
 // the PEs' settings (the scalars, 64 bits each, and then the switches).
 module npu_engine_jobs
   import npu_params_pkg::*, npu_pkg::*;
@@ -27,7 +27,6 @@ module npu_engine_jobs
   input  logic                        landed_i,
 
   output shape_t                      shapes_o[EngineQueueDepth],
-  output bound_t [Levels-1:0]         bounds_o[EngineQueueDepth],
   output logic [EngineQueueDepth-1:0] changes_o,  // the job's settings may differ from the last's
   output logic [32*SettingsWords-1:0] settings_o[EngineQueueDepth]
 );
@@ -36,7 +35,6 @@ module npu_engine_jobs
   localparam int unsigned Settings = SettingsBase + SettingsSpacing * Unit;
 
   shape_t shape_q;
-  bound_t [Levels-1:0] bounds_q;
   logic [SettingsWords-1:0][31:0] settings_q;
   logic changed_q;
 
@@ -66,11 +64,10 @@ module npu_engine_jobs
         interleave_level: level_t'(NoLevel),
         default: '0
       };
-      bounds_q <= '0;
       settings_q <= '0;
       changed_q <= 1'b0;
     end else if (store_i.valid) begin
-      if (sets_bound) bounds_q[store_i.offset[4:2]] <= bound_t'(data - 1);
+      if (sets_bound) shape_q.bounds[store_i.offset[4:2]] <= bound_t'(data - 1);
       if (sets_shape) begin
         shape_q.levels             <= data[ShapeLevelsLow+:3];
         shape_q.reduction_levels   <= data[ShapeReductionLevelsLow+:3];
@@ -93,7 +90,6 @@ module npu_engine_jobs
       automatic shape_t shape = shape_q;
       shape.blocks = blocks_i;
       shapes_o[tail_o]   <= shape;
-      bounds_o[tail_o]   <= bounds_q;
       changes_o[tail_o]  <= changed_q;
       settings_o[tail_o] <= settings_q;
     end

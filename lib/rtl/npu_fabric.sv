@@ -77,7 +77,7 @@ module npu_fabric
   banks_t grants[Ports];
   write_t writes[Sources];
   word_t words[Banks];
-  logic favour_results, favour_vector;
+  logic favour_results, favour_vector, outside;
 
   npu_scratchpad u_scratchpad (
     .clk_i,
@@ -86,16 +86,18 @@ module npu_fabric
     .requests_i      (requests),
     .grants_o        (grants),
     .writes_i        (writes),
-    .words_o         (words)
+    .words_o         (words),
+    .outside_o       (outside)
   );
 
   store_t store;
+  poke_t poke;
   flags_t flags;
   status_t status[Units];
   faults_t dma_faults;
   bus_count_t bytes_in, bytes_out;
   logic [31:0] counters[Counters];
-  logic enabled;
+  logic enabled, poked;
 
   npu_control u_control (
     .clk_i,
@@ -113,13 +115,14 @@ module npu_fabric
     .enabled_o (enabled),
     .flags_o   (flags),
     .status_i  (status),
-    .faults_i  (dma_faults),
+    .faults_i  (dma_faults | faults_t'(outside) << FaultPointer),
     .fault_o,
     .interrupt_o,
     .counters_i(counters),
     .request_o (requests[PortCore]),
     .grant_i   (grants[PortCore]),
-    .write_o   (writes[SourceCore]),
+    .poke_o    (poke),
+    .poked_i   (poked),
     .words_i   (words)
   );
 
@@ -165,6 +168,8 @@ module npu_fabric
     .transfer_i(transfer),
     .status_o  (status[UnitDmaIn]),
     .bytes_o   (bytes_in),
+    .poke_i    (poke),
+    .poked_o   (poked),
     .ar_valid_o(m_axi_arvalid_o),
     .ar_ready_i(m_axi_arready_i),
     .ar_o      ({m_axi_arlen_o, m_axi_araddr_o}),

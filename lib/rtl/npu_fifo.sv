@@ -1,4 +1,5 @@
-// A FIFO that cuts every combinational path between its sides. Depth 2 runs at full rate.
+// A FIFO that runs at full rate. From depth 2 it cuts every combinational path between its sides;
+// at depth 1, `ready_i` passes through it.
 module npu_fifo #(
   parameter int unsigned Width = 1,
   parameter int unsigned Depth = 2
@@ -15,7 +16,7 @@ module npu_fifo #(
   output logic [Width-1:0] data_o
 );
 
-  typedef logic [$clog2(Depth)-1:0] index_t;
+  typedef logic [(Depth > 1 ? $clog2(Depth) : 1)-1:0] index_t;
   typedef logic [$clog2(Depth+1)-1:0] fill_t;
 
   logic [Width-1:0] entries_q[Depth];
@@ -25,11 +26,18 @@ module npu_fifo #(
 
   npu_stall u_stall (.clk_i, .stall_o(stall));
 
-  assign ready_o = fill_q != fill_t'(Depth) && !stall;
+  assign ready_o = (fill_q != fill_t'(Depth) || Depth == 1 && ready_i) && !stall;
   assign valid_o = fill_q != '0;
-  assign data_o  = entries_q[head_q];
   assign push    = valid_i && ready_o;
   assign pop     = valid_o && ready_i;
+
+  always_comb begin
+    data_o = '0;
+    for (int i = 0; i < Depth; i++) begin
+      if (Depth == 1) data_o = entries_q[i];
+      else data_o |= head_q == index_t'(i) ? entries_q[i] : '0;
+    end
+  end
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
@@ -44,7 +52,9 @@ module npu_fifo #(
   end
 
   always_ff @(posedge clk_i) begin
-    if (push) entries_q[tail_q] <= data_i;
+    for (int i = 0; i < Depth; i++) begin
+      if (push && (Depth == 1 || tail_q == index_t'(i))) entries_q[i] <= data_i;
+    end
   end
 
 endmodule

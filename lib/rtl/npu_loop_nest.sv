@@ -6,14 +6,13 @@
 module npu_loop_nest
   import npu_params_pkg::*, npu_pkg::*;
 (
-  input  logic                clk_i,
-  input  logic                rst_ni,
+  input  logic      clk_i,
+  input  logic      rst_ni,
 
-  input  shape_t              shape_i,
-  input  bound_t [Levels-1:0] bounds_i,  // less one
+  input  shape_t    shape_i,
 
-  input  logic                step_i,
-  output position_t           position_o
+  input  logic      step_i,
+  output position_t position_o
 );
 
   // Elements after the current one. A level that is `fresh` is at its start.
@@ -47,7 +46,7 @@ module npu_loop_nest
 
       if (level_t'(l) >= shape_i.levels) left[l] = '0;
       else if (level_t'(l) == shape_i.interleave_level && slot_q != '0) left[l] = inner_left_q;
-      else left[l] = fresh_q[l] ? bounds_i[l] : left_q[l];
+      else left[l] = fresh_q[l] ? shape_i.bounds[l] : left_q[l];
 
       ends[l] = left[l] < bound_t'(width[l]);
     end

@@ -102,7 +102,8 @@ module npu_matrix_drain
   end
 
   npu_fifo #(
-    .Width($bits(piece))
+    .Width($bits(piece)),
+    .Depth(1)
   ) u_handover (
     .clk_i,
     .rst_ni,

@@ -37,18 +37,18 @@ module npu_matrix_engine
   output logic     favour_results_o,
   output logic     favour_vector_o,
 
-  // The rows of `a`, those of `b`, the result and the initial values.
-  output request_t requests_o[BlockRows+BlockDepth+2],
-  input  banks_t   grants_i  [BlockRows+BlockDepth+2],
+  // Of `a`, `b`, the result and the initial values.
+  output request_t requests_o[4],
+  input  banks_t   grants_i  [4],
   output write_t   write_o,
   input  word_t    words_i   [Banks]
 );
 
-  // The queue's consumers. The first four are the streamers.
+  // The queue's consumers. The first four are the streamers, in the order of their ports.
   localparam int unsigned A = 0;
   localparam int unsigned B = 1;
-  localparam int unsigned Initial = 2;
-  localparam int unsigned Result = 3;
+  localparam int unsigned Result = 2;
+  localparam int unsigned Initial = 3;
   localparam int unsigned Load = 4;
   localparam int unsigned Issue = 5;
   localparam int unsigned Retire = 6;
@@ -59,7 +59,6 @@ module npu_matrix_engine
   cursor_t tail, head, cursors[Consumers];
   logic [Consumers-1:0] released, advance;
   shape_t queued_shapes[EngineQueueDepth], shapes[Consumers];
-  bound_t [Levels-1:0] bounds[EngineQueueDepth];
   logic [EngineQueueDepth-1:0] changes;
   logic [32*MatrixSettingsWords-1:0] settings[EngineQueueDepth];
   status_t queue_status;
@@ -86,7 +85,6 @@ module npu_matrix_engine
     .head_o    (head),
     .landed_i  (landed),
     .shapes_o  (queued_shapes),
-    .bounds_o  (bounds),
     .changes_o (changes),
     .settings_o(settings)
   );
@@ -96,6 +94,7 @@ module npu_matrix_engine
     for (int c = 0; c < Consumers; c++) begin
       shapes[c] = queued_shapes[cursors[c]];
       shapes[c].blocks = 1'b1;
+      if (c == Result || c == Initial || c == Load) shapes[c] = outer_nest(shapes[c]);
     end
   end
 
@@ -123,7 +122,6 @@ module npu_matrix_engine
     .clk_i,
     .rst_ni,
     .shape_i   (shapes[Issue]),
-    .bounds_i  (bounds[cursors[Issue]]),
     .step_i    (issue),
     .position_o(position)
   );
@@ -174,18 +172,14 @@ module npu_matrix_engine
   // Operands //
   //////////////
 
-  faults_t faults[4];
-  logic [3:0] conflict;
+  status_t status[4];
 
   for (genvar s = A; s <= B; s++) begin : gen_operand
     localparam int unsigned Bits = s == A ? MatrixABits : MatrixBBits;
     localparam int unsigned Rows = s == A ? BlockRows : BlockDepth;
     localparam int unsigned Columns = s == A ? BlockDepth : BlockColumns;
-    localparam int unsigned Port = s == A ? 0 : BlockRows;
 
     logic [Rows*Columns*Bits-1:0] data;
-    request_t requests[Rows];
-    banks_t grants[Rows];
     route_t unused_route;
     logic unused_handover, unused_uniform;
 
@@ -195,17 +189,16 @@ module npu_matrix_engine
       assign b_o = data;
     end
 
-    for (genvar r = 0; r < Rows; r++) begin : gen_port
-      assign requests_o[Port+r] = requests[r];
-      assign grants[r]          = grants_i[Port+r];
-    end
-
     npu_reader #(
       .Mover       (MatrixMovers[s]),
       .ElementBytes(MatrixElementBytes[s]),
       .Bits        (Bits),
       .Rows        (Rows),
       .Columns     (Columns),
+      .Shared      (s == A ? OperandATaps : RowTaps),
+      .Depth       (s == A ? 3 : 4),  // `b` loses banks to `a`, and needs more slack
+      .Eager       (s == A),
+      .Matrix      (1'b1),
       .RowAxis     (s == A ? AxisRow : AxisDepth),
       .ColumnAxis  (s == A ? AxisDepth : AxisColumn),
       .Transposes  (MatrixTransposes[s] != 0)
@@ -213,12 +206,11 @@ module npu_matrix_engine
       .clk_i,
       .rst_ni,
       .store_i,
-      .faults_o         (faults[s]),
+      .status_o         (status[s]),
       .staged_handover_o(unused_handover),
       .push_i           (push),
       .tail_i           (tail),
       .released_i       (released[s]),
-      .cursor_i         (cursors[s]),
       .shape_i          (shapes[s]),
       .advance_o        (advance[s]),
       .engine_cursor_i  (cursors[Issue]),
@@ -227,9 +219,8 @@ module npu_matrix_engine
       .ready_i          (issue),
       .data_o           (data),
       .uniform_o        (unused_uniform),
-      .conflict_o       (conflict[s]),
-      .requests_o       (requests),
-      .grants_i         (grants),
+      .request_o        (requests_o[s]),
+      .grant_i          (grants_i[s]),
       .words_i
     );
   end
@@ -238,31 +229,27 @@ module npu_matrix_engine
   // Initial values //
   ////////////////////
 
-  request_t initial_request[1];
-  banks_t initial_grant[1];
   route_t unused_route;
   logic initial_valid, initial_ready, uniform, unused_handover;
-
-  assign requests_o[BlockRows+BlockDepth+1] = initial_request[0];
-  assign initial_grant[0] = grants_i[BlockRows+BlockDepth+1];
 
   npu_reader #(
     .Mover       (MatrixMovers[Initial]),
     .ElementBytes(MatrixElementBytes[Initial]),
     .Bits        (AccumulatorBits),
     .Columns     (BlockColumns),
+    .Depth       (2),
+    .Matrix      (1'b1),
     .Serial      (1'b1),
     .SharesRows  (1'b1)
   ) u_initial (
     .clk_i,
     .rst_ni,
     .store_i,
-    .faults_o         (faults[Initial]),
+    .status_o         (status[Initial]),
     .staged_handover_o(unused_handover),
     .push_i           (push),
     .tail_i           (tail),
     .released_i       (released[Initial]),
-    .cursor_i         (cursors[Initial]),
     .shape_i          (shapes[Initial]),
     .advance_o        (advance[Initial]),
     .engine_cursor_i  (cursors[Load]),
@@ -271,9 +258,8 @@ module npu_matrix_engine
     .ready_i          (initial_ready),
     .data_o           (initial_o),
     .uniform_o        (uniform),
-    .conflict_o       (conflict[Initial]),
-    .requests_o       (initial_request),
-    .grants_i         (initial_grant),
+    .request_o        (requests_o[Initial]),
+    .grant_i          (grants_i[Initial]),
     .words_i
   );
 
@@ -282,7 +268,6 @@ module npu_matrix_engine
     .rst_ni,
     .released_i(released[Load]),
     .shape_i   (shapes[Load]),
-    .bounds_i  (bounds[cursors[Load]]),
     .advance_o (advance[Load]),
     .valid_i   (initial_valid),
     .ready_o   (initial_ready),
@@ -299,15 +284,8 @@ module npu_matrix_engine
   // Results //
   /////////////
 
-  request_t result_request[1];
-  banks_t result_grant[1];
-  write_t result_write[1];
   logic [BlockColumns*AccumulatorBits-1:0] row;
   logic row_valid, row_ready, to_vector, draining;
-
-  assign requests_o[BlockRows+BlockDepth] = result_request[0];
-  assign result_grant[0] = grants_i[BlockRows+BlockDepth];
-  assign write_o = result_write[0];
 
   npu_matrix_drain u_drain (
     .clk_i,
@@ -346,12 +324,13 @@ module npu_matrix_engine
     .ElementBytes(MatrixElementBytes[Result]),
     .Bits        (AccumulatorBits),
     .Columns     (BlockColumns),
+    .Matrix      (1'b1),
     .Serial      (1'b1)
   ) u_result (
     .clk_i,
     .rst_ni,
     .store_i,
-    .faults_o       (faults[Result]),
+    .status_o       (status[Result]),
     .push_i         (push),
     .tail_i         (tail),
     .released_i     (released[Result]),
@@ -365,18 +344,16 @@ module npu_matrix_engine
     .data_i         (row),
     .head_i         (head),
     .landed_o       (landed),
-    .conflict_o     (conflict[Result]),
-    .requests_o     (result_request),
-    .grants_i       (result_grant),
-    .writes_o       (result_write)
+    .request_o      (requests_o[Result]),
+    .grant_i        (grants_i[Result]),
+    .write_o
   );
 
   always_comb begin
-    status_o          = queue_status;
-    status_o.moving   = issue;
-    status_o.conflict = |conflict;
-    status_o.blocked  = !released[Issue] || position.last && !has_room;
-    for (int s = 0; s < 4; s++) status_o.faults |= faults[s];
+    status_o         = queue_status;
+    status_o.moving  = issue;
+    status_o.blocked = !released[Issue] || position.last && !has_room;
+    for (int s = 0; s < 4; s++) status_o |= status[s];
   end
 
   logic unused;

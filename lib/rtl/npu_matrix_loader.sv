@@ -7,8 +7,7 @@ module npu_matrix_loader
   input  logic                 rst_ni,
 
   input  logic                 released_i,
-  input  shape_t               shape_i,
-  input  bound_t [Levels-1:0]  bounds_i,
+  input  shape_t               shape_i,  // with a step for each block
   output logic                 advance_o,
 
   // From the streamer.
@@ -28,23 +27,15 @@ module npu_matrix_loader
 
   typedef logic [$clog2(InitialEntries+1)-1:0] fill_t;
 
-  bound_t [Levels-1:0] bounds;
   position_t position;
   count_t row_q;
   fill_t loaded_q, occupied_q;
   logic load, completes;
 
-  always_comb begin
-    for (int l = 0; l < Levels; l++) begin
-      bounds[l] = level_t'(l) < shape_i.reduction_levels ? '0 : bounds_i[l];
-    end
-  end
-
   npu_loop_nest u_blocks (
     .clk_i,
     .rst_ni,
     .shape_i,
-    .bounds_i  (bounds),
     .step_i    (completes),
     .position_o(position)
   );

@@ -9,7 +9,7 @@ package npu_pkg;
   // verilator lint_off UNUSEDPARAM
   localparam int unsigned Units = 4;
   localparam int unsigned BankBits = $clog2(Banks);
-  localparam int unsigned LineBits = AddrBits - BankBits - 3;
+  localparam int unsigned LineBits = AddrBits - BankBits - 4;
   localparam int unsigned OffsetBits = 20;
   localparam int unsigned Lanes = LaneRows * LaneColumns;
 
@@ -20,11 +20,11 @@ package npu_pkg;
 
   // The scratchpad's ports, in order of priority.
   localparam int unsigned PortA = 0;
-  localparam int unsigned PortResult = PortA + HasMatrix * (BlockRows + BlockDepth);
+  localparam int unsigned PortResult = PortA + 2 * HasMatrix;
   localparam int unsigned PortInitial = PortResult + HasMatrix;
   localparam int unsigned PortVector = PortInitial + HasMatrix;
-  localparam int unsigned PortVectorWriters = PortVector + VectorReaders * LaneRows;
-  localparam int unsigned VectorPorts = (VectorWriters + VectorReaders) * LaneRows;
+  localparam int unsigned PortVectorWriters = PortVector + VectorReaders;
+  localparam int unsigned VectorPorts = VectorWriters + VectorReaders;
   localparam int unsigned PortDmaIn = PortVector + VectorPorts;
   localparam int unsigned PortDmaOut = PortDmaIn + 1;
   localparam int unsigned PortCore = PortDmaOut + 1;
@@ -33,40 +33,59 @@ package npu_pkg;
   // The ports that write, in the same order.
   localparam int unsigned SourceResult = 0;
   localparam int unsigned SourceVector = SourceResult + HasMatrix;
-  localparam int unsigned SourceDma = SourceVector + VectorWriters * LaneRows;
-  localparam int unsigned SourceCore = SourceDma + 1;
-  localparam int unsigned Sources = SourceCore + 1;
+  localparam int unsigned SourceDma = SourceVector + VectorWriters;
+  localparam int unsigned Sources = SourceDma + 1;
   // verilator lint_on UNUSEDPARAM
 
   ////////////////
   // Scratchpad //
   ////////////////
 
-  typedef logic [AddrBits-1:0] addr_t;  // of a byte; a signed stride wraps to the same width
+  // Of a byte. A signed stride wraps to the same width, and one spare bit shows an overrun.
+  typedef logic [AddrBits-1:0] addr_t;
   typedef logic [63:0] word_t;
   typedef logic [Banks-1:0] banks_t;
   typedef logic [BankBits-1:0] bank_t;
   typedef logic [LineBits-1:0] line_t;  // a word's address within its bank
 
-  // Words from a window that starts at bank `first` of `line` and wraps into the next line.
+  // The even and the odd block that an access may reach into.
   typedef struct packed {
-    logic   urgent;
-    logic   ahead;  // its reader has a beat to spare
-    logic   write;
-    line_t  line;
-    bank_t  first;
-    banks_t banks;
+    logic        outside;  // it wants a word that the scratchpad does not have
+    addr_t [1:0] blocks;
+  } window_t;
+
+  // What a port wants of each bank.
+  typedef struct packed {
+    logic                  urgent;
+    logic                  outside;
+    banks_t                banks;
+    banks_t                ahead;  // the row that wants it has a beat to spare
+    banks_t [LineBits-1:0] line;  // one binary digit in each element
   } request_t;
 
-  // Each byte stands at its address modulo the field's size, so every bank finds its own in place.
+  // Bank `b` finds its own at `b % WriteWords`.
   typedef struct packed {
-    logic [2*WriteBytes-1:0] strobes;
-    logic [8*WriteBytes-1:0] data;
+    logic [WriteWords-1:0][7:0] strobes;
+    word_t [WriteWords-1:0]     words;
   } write_t;
+
+  // The core's store to a 32-bit word.
+  typedef struct packed {
+    logic        valid;
+    addr_t       address;
+    logic [3:0]  strobes;
+    logic [31:0] data;
+  } poke_t;
 
   // The aligned block, a power of two of whole words, through which a port rotates its bytes.
   function automatic int unsigned block_bytes(int unsigned bytes);
     return bytes < 8 ? 8 : 1 << $clog2(bytes);
+  endfunction
+
+  // A port has a tap for each word that it can move in a cycle. One row needs a pair of blocks.
+  function automatic int unsigned taps_for(int unsigned rows, int unsigned bytes,
+                                           int unsigned shared);
+    return rows > 1 ? shared : block_bytes(bytes) / 4;
   endfunction
 
   function automatic logic in_scratchpad(logic [31:0] address);
@@ -128,13 +147,20 @@ package npu_pkg;
   typedef logic [SlotBits-1:0] slot_t;  // one of the interleaved accumulators
 
   typedef struct packed {
-    logic         blocks;  // a step is the matrix engine's block, not the vector engine's lanes
-    slot_t        last_slot;
-    level_t       interleave_level;
-    level_t [2:0] spread;  // the level on each axis
-    level_t       reduction_levels;
-    level_t       levels;
+    logic                blocks;  // a step is a matrix engine's block, not the vector lanes
+    slot_t               last_slot;
+    level_t              interleave_level;
+    level_t [2:0]        spread;  // the level on each axis
+    level_t              reduction_levels;
+    level_t              levels;
+    bound_t [Levels-1:0] bounds;  // less one
   } shape_t;
+
+  // The nest that takes one step for each reduction of this one.
+  function automatic shape_t outer_nest(shape_t shape);
+    for (int l = 0; l < Levels; l++) if (level_t'(l) < shape.reduction_levels) shape.bounds[l] = '0;
+    return shape;
+  endfunction
 
   // One step of a loop nest, and how the nest gets to the next.
   typedef struct packed {
@@ -179,14 +205,6 @@ package npu_pkg;
     word_t                   constant;
   } route_t;
 
-  // One row of a beat.
-  typedef struct packed {
-    size_t  size;
-    count_t count;
-    addr_t  gap;  // between one element's end and the next one's start
-    addr_t  address;
-  } row_t;
-
   // How a beat's bytes become the array's operands.
   typedef struct packed {
     size_t size;
@@ -214,6 +232,8 @@ package npu_pkg;
   // DMA //
   /////////
 
+  localparam int unsigned BusBlockBits = $clog2(block_bytes(BusBytes));
+
   typedef logic [8*BusBytes-1:0] bus_t;
   typedef logic [$clog2(BusBytes):0] bus_count_t;
 
@@ -240,12 +260,7 @@ package npu_pkg;
     logic                        ends_burst;
     logic [$clog2(BusBytes)-1:0] first;
     bus_count_t                  count;
-    addr_t                       address;  // in the scratchpad, of the bus's byte 0
+    addr_t                       address;  // in the scratchpad, of the first
   } beat_t;
-
-  function automatic logic [BusBytes-1:0] beat_strobes(logic [$clog2(BusBytes)-1:0] first,
-                                                       bus_count_t count);
-    return ~({BusBytes{1'b1}} << count) << first;
-  endfunction
 
 endpackage

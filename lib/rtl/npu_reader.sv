@@ -1,8 +1,8 @@
 // A read streamer: delivers beats of `Rows` x `Columns` elements, or the job's constant.
 //
-// Each row has its own port and FIFOs, so a row that loses a bank does not hold up the others.
-// A beat that equals the one before it is not read again: a token for each beat says whether the
-// rows' data is used for the last time.
+// Each row has its own FIFOs, so a row that loses a word does not hold up the others. A beat that
+// equals the one before it is not read again: a token for each beat says whether the rows' data is
+// used for the last time.
 module npu_reader
   import npu_params_pkg::*, npu_pkg::*;
 #(
@@ -11,8 +11,12 @@ module npu_reader
   parameter int unsigned Bits         = 8,  // of an element, that the engine uses
   parameter int unsigned Rows         = 1,
   parameter int unsigned Columns      = 1,
+  // As for npu_read_port.
+  parameter int unsigned Shared       = RowTaps,
+  parameter int unsigned Depth        = 3,
+  parameter bit          Eager        = 1'b1,
   // As for npu_address_generator.
-  parameter int unsigned PieceColumns = Columns,
+  parameter bit          Matrix       = 1'b0,
   parameter int unsigned RowAxis      = AxisRow,
   parameter int unsigned ColumnAxis   = AxisColumn,
   parameter bit          Serial       = 1'b0,
@@ -23,14 +27,13 @@ module npu_reader
   input  logic     rst_ni,
 
   input  store_t   store_i,
-  output faults_t  faults_o,
+  output status_t  status_o,  // its stall, conflict and faults
   output logic     staged_handover_o,
   input  logic     push_i,
   input  cursor_t  tail_i,
 
   // The job whose addresses are being made.
   input  logic     released_i,
-  input  cursor_t  cursor_i,
   input  shape_t   shape_i,
   output logic     advance_o,
 
@@ -41,14 +44,14 @@ module npu_reader
   input  logic     ready_i,
   output logic [Rows*Columns-1:0][Bits-1:0] data_o,
   output logic     uniform_o,
-  output logic     conflict_o,
 
-  output request_t requests_o[Rows],
-  input  banks_t   grants_i  [Rows],
-  input  word_t    words_i   [Banks]
+  output request_t request_o,
+  input  banks_t   grant_i,
+  input  word_t    words_i[Banks]
 );
 
   localparam int unsigned Bytes = Columns * ElementBytes;
+  localparam int unsigned BlockBits = $clog2(block_bytes(Bytes));
 
   typedef struct packed {
     logic    last_use;
@@ -56,32 +59,44 @@ module npu_reader
   } token_t;
 
   stream_t stream;
+  faults_t faults;
+  logic stall, conflict;
+
+  assign status_o = '{stall: stall, conflict: conflict, faults: faults, default: '0};
 
   npu_stream_registers #(
     .Mover       (Mover),
-    .ElementBytes(ElementBytes)
+    .ElementBytes(ElementBytes),
+    .ConstantBits(Bits),
+    .OwnBounds   (!Matrix),
+    .Repeats     (!Matrix),
+    .Folds       (RowAxis == AxisRow)
   ) u_registers (
     .clk_i,
     .rst_ni,
     .store_i,
-    .faults_o,
+    .stall_o       (stall),
+    .faults_o      (faults),
     .staged_handover_o,
     .push_i,
     .tail_i,
-    .stream_cursor_i(cursor_i),
-    .stream_o       (stream),
-    .route_cursor_i (engine_cursor_i),
+    .stream_o      (stream),
+    .advance_i     (advance_o),
+    .route_cursor_i(engine_cursor_i),
     .route_o
   );
 
-  row_t rows[Rows];
+  addr_t next_addresses[Rows];
+  logic [BlockBits:0] next_counts[Rows];
+  logic [BlockBits-1:0] next_first;
   layout_t layout;
-  logic step, same, ends_job;
+  logic step, same, starts_beat, next_ends_beat, ends_job;
 
   npu_address_generator #(
+    .Matrix      (Matrix),
+    .ElementBytes(ElementBytes),
     .Rows        (Rows),
     .Columns     (Columns),
-    .PieceColumns(PieceColumns),
     .RowAxis     (RowAxis),
     .ColumnAxis  (ColumnAxis),
     .Serial      (Serial),
@@ -91,19 +106,23 @@ module npu_reader
     .clk_i,
     .rst_ni,
     .shape_i,
-    .stream_i  (stream),
-    .step_i    (step),
-    .rows_o    (rows),
-    .layout_o  (layout),
-    .same_o    (same),
-    .ends_job_o(ends_job)
+    .stream_i     (stream),
+    .step_i       (step),
+    .addresses_o  (next_addresses),
+    .counts_o     (next_counts),
+    .first_o      (next_first),
+    .layout_o     (layout),
+    .same_o       (same),
+    .starts_beat_o(starts_beat),
+    .ends_beat_o  (next_ends_beat),
+    .ends_job_o   (ends_job)
   );
 
   // A beat's token waits until the next beat is known, which is sooner than its data arrives.
   logic waiting_q, ended_job_q, token_room, token_valid, take;
   layout_t layout_q;
   token_t token;
-  logic [Rows-1:0] row_room, row_valid, row_conflict;
+  logic [Rows-1:0] row_room;
 
   assign step = released_i && stream.armed && token_room && (same || &row_room);
   assign advance_o = stream.armed ? step && ends_job : released_i;
@@ -124,7 +143,7 @@ module npu_reader
   ) u_tokens (
     .clk_i,
     .rst_ni,
-    .valid_i(waiting_q && (step || ended_job_q)),
+    .valid_i(waiting_q && (step && starts_beat || ended_job_q)),
     .ready_o(token_room),
     .data_i ({ended_job_q || !same, layout_q}),
     .valid_o(token_valid),
@@ -132,52 +151,82 @@ module npu_reader
     .data_o (token)
   );
 
-  logic [8*Bytes-1:0] packed_rows[Rows];
+  addr_t addresses[Rows];
+  logic [BlockBits:0] counts[Rows];
+  logic [BlockBits-1:0] firsts[Rows];
+  logic [Rows-1:0] has_access, accessed, ends_beat;
 
-  for (genvar r = 0; r < Rows; r++) begin : gen_row
-    npu_reader_row #(
-      .Columns(Columns),
-      .Bytes  (Bytes)
-    ) u_row (
+  for (genvar r = 0; r < Rows; r++) begin : gen_accesses
+    npu_fifo #(
+      .Width(AddrBits + 2 * BlockBits + 2),
+      .Depth(Rows > 1 ? 3 : 2)
+    ) u_accesses (
       .clk_i,
       .rst_ni,
-      .valid_i   (step && !same),
-      .ready_o   (row_room[r]),
-      .row_i     (rows[r]),
-      .valid_o   (row_valid[r]),
-      .ready_i   (take && token.last_use),
-      .data_o    (packed_rows[r]),
-      .conflict_o(row_conflict[r]),
-      .request_o (requests_o[r]),
-      .grant_i   (grants_i[r]),
-      .words_i
+      .valid_i(step && !same),
+      .ready_o(row_room[r]),
+      .data_i ({next_addresses[r], next_counts[r], next_first, next_ends_beat}),
+      .valid_o(has_access[r]),
+      .ready_i(accessed[r]),
+      .data_o ({addresses[r], counts[r], firsts[r], ends_beat[r]})
     );
   end
 
-  assign valid_o    = !route_o.memory || token_valid && &row_valid;
-  assign take       = route_o.memory && valid_o && ready_i;
-  assign uniform_o  = !route_o.memory || token.layout.uniform;
-  assign conflict_o = |row_conflict;
+  logic [8*Bytes-1:0] packed_rows[Rows];
+  logic has_rows;
+
+  npu_read_port #(
+    .Rows  (Rows),
+    .Bytes (Bytes),
+    .Shared(Shared),
+    .Depth (Depth),
+    .Eager (Eager)
+  ) u_port (
+    .clk_i,
+    .rst_ni,
+    .valid_i    (has_access),
+    .ready_o    (accessed),
+    .addresses_i(addresses),
+    .counts_i   (counts),
+    .firsts_i   (firsts),
+    .ends_beat_i(ends_beat),
+    .urgent_i   (1'b0),
+    .conflict_o (conflict),
+    .valid_o    (has_rows),
+    .ready_i    (take && token.last_use),
+    .data_o     (packed_rows),
+    .request_o,
+    .grant_i,
+    .words_i
+  );
+
+  assign valid_o   = !route_o.memory || token_valid && has_rows;
+  assign take      = route_o.memory && valid_o && ready_i;
+  assign uniform_o = !route_o.memory || token.layout.uniform;
 
   logic [Columns-1:0][Bits-1:0] elements[Rows];
 
+  // A constant goes the way of a broadcast element, and so needs only one multiplexer for a row.
   for (genvar r = 0; r < Rows; r++) begin : gen_unpack
+    logic [Columns-1:0][Bits-1:0] unpacked;
+    logic [Bits-1:0] shared;
+
     npu_unpack #(
       .Columns     (Columns),
       .ElementBytes(ElementBytes),
       .Bits        (Bits)
     ) u_unpack (
-      .size_i     (token.layout.size),
-      .broadcast_i(token.layout.broadcast),
-      .bytes_i    (packed_rows[r]),
-      .elements_o (elements[r])
+      .size_i    (token.layout.size),
+      .bytes_i   (packed_rows[r]),
+      .elements_o(unpacked)
     );
+
+    assign shared = route_o.memory ? unpacked[0] : route_o.constant[Bits-1:0];
+    assign elements[r] = token.layout.broadcast || !route_o.memory ? {Columns{shared}} : unpacked;
   end
 
   always_comb begin
-    if (!route_o.memory) begin
-      data_o = {(Rows * Columns) {route_o.constant[Bits-1:0]}};
-    end else if (Transposes && token.layout.transposed) begin
+    if (Transposes && token.layout.transposed) begin
       for (int r = 0; r < Rows; r++) begin
         for (int c = 0; c < Columns; c++) data_o[r*Columns+c] = elements[c%Rows][r%Columns];
       end

@@ -1,28 +1,48 @@
 // One streamer's staging registers, and its part of each queued job.
+//
+// Only the stream that is being walked has a copy. That of the job behind it waits in the staging
+// registers, and a store to these waits for it to leave. The queue holds no third job.
 module npu_stream_registers
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter int unsigned Mover        = 0,
-  parameter int unsigned ElementBytes = 8
+  parameter int unsigned ElementBytes = 8,
+  parameter int unsigned ConstantBits = 0,
+  parameter bit          OwnBounds    = 1'b1,
+  parameter bit          Repeats      = 1'b1,
+  parameter bit          Folds        = 1'b1
 ) (
   input  logic    clk_i,
   input  logic    rst_ni,
 
   input  store_t  store_i,
+  output logic    stall_o,
   output faults_t faults_o,
   output logic    staged_handover_o,
 
   input  logic    push_i,
   input  cursor_t tail_i,
 
-  input  cursor_t stream_cursor_i,
   output stream_t stream_o,
+  input  logic    advance_i,
   input  cursor_t route_cursor_i,
   output route_t  route_o
 );
 
-  stream_t stream_q, streams_q[EngineQueueDepth];
+  stream_t stream_q, walked_q;
   route_t route_q, routes_q[EngineQueueDepth];
+  logic walking_q, waiting_q, copy;
+
+  assign copy = (push_i || waiting_q) && (!walking_q || advance_i);
+
+  always_ff @(posedge clk_i or negedge rst_ni) begin
+    if (!rst_ni) begin
+      {walking_q, waiting_q} <= '0;
+    end else begin
+      walking_q <= copy || walking_q && !advance_i;
+      waiting_q <= (push_i || waiting_q) && !copy;
+    end
+  end
 
   logic named, selected;
   logic [OffsetBits-1:0] offset;
@@ -35,18 +55,15 @@ module npu_stream_registers
   assign offset = store_i.offset % OffsetBits'(StreamSpacing);
   assign level = store_i.offset[4:2];
   assign data = store_i.data;
+  assign stall_o = selected && waiting_q;
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
       stream_q <= '0;
       route_q  <= '0;
-    end else if (push_i) begin
-      stream_q.armed           <= 1'b0;
-      stream_q.repeat_less_one <= '0;
-      stream_q.fold_count      <= '0;
-      route_q.memory           <= 1'b0;
-      route_q.handover         <= 1'b0;
-      route_q.feedback         <= '0;
+    end else if (push_i || waiting_q) begin
+      {route_q.memory, route_q.handover, route_q.feedback} <= '0;
+      if (copy) {stream_q.armed, stream_q.repeat_less_one, stream_q.fold_count} <= '0;
     end else if (selected) begin
       if (hits(offset, StreamBound, Levels)) stream_q.bounds[level] <= bound_t'(data - 1);
       if (hits(offset, StreamStride, Levels)) stream_q.strides[level] <= addr_t'(data);
@@ -80,7 +97,7 @@ module npu_stream_registers
       case (32'(offset))
         StreamPointer + 4 * Levels: faults_o[FaultRange] = 1'b1;
         StreamElement:   faults_o[FaultRange] = named && data > ElementBytes;
-        StreamRepeat:    faults_o[FaultRange] = !fits_bound(data);
+        StreamRepeat:    faults_o[FaultRange] = named && !Repeats ? data != 1 : !fits_bound(data);
         StreamFoldCount: faults_o[FaultRange] = data >> BoundBits != '0;
         StreamHandover:  faults_o[FaultDisabled] = HasHandover == 0;
         default: ;
@@ -89,14 +106,20 @@ module npu_stream_registers
   end
 
   always_ff @(posedge clk_i) begin
-    if (push_i) begin
-      streams_q[tail_i] <= stream_q;
-      routes_q[tail_i]  <= route_q;
-    end
+    if (copy) walked_q <= stream_q;
+    if (push_i) routes_q[tail_i] <= route_q;
   end
 
   assign staged_handover_o = route_q.handover;
-  assign stream_o = streams_q[stream_cursor_i];
-  assign route_o = routes_q[route_cursor_i];
+
+  // What this streamer has no use for is not built.
+  always_comb begin
+    stream_o = walked_q;
+    if (!OwnBounds) {stream_o.levels, stream_o.bounds} = '0;
+    if (!Repeats) stream_o.repeat_less_one = '0;
+    if (!Folds) {stream_o.fold_count, stream_o.fold_skip} = '0;
+    route_o = routes_q[route_cursor_i];
+    route_o.constant &= ~(~word_t'(0) << ConstantBits);
+  end
 
 endmodule

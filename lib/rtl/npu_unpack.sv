@@ -7,7 +7,6 @@ module npu_unpack
   parameter int unsigned Bits         = 8
 ) (
   input  size_t                             size_i,
-  input  logic                              broadcast_i,  // every column takes element 0
   input  logic [8*ElementBytes*Columns-1:0] bytes_i,
   output logic [Columns-1:0][Bits-1:0]      elements_o
 );
@@ -27,7 +26,6 @@ module npu_unpack
     end else begin
       for (int c = 0; c < Columns; c++) elements_o[c] = Bits'(bytes_i[Widest*c+:Widest]);
     end
-    if (broadcast_i) elements_o = {Columns{elements_o[0]}};
   end
 
 endmodule

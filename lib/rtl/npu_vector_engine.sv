@@ -27,7 +27,7 @@ module npu_vector_engine
   // a reader that waited would delay the writer as much, and meet it again.
   output request_t requests_o[VectorPorts],
   input  banks_t   grants_i  [VectorPorts],
-  output write_t   writes_o  [VectorWriters*LaneRows],
+  output write_t   writes_o  [VectorWriters],
   input  word_t    words_i   [Banks]
 );
 
@@ -51,13 +51,12 @@ module npu_vector_engine
   cursor_t tail, head, cursors[Consumers];
   logic [Consumers-1:0] released, advance;
   shape_t shapes[EngineQueueDepth];
-  bound_t [Levels-1:0] bounds[EngineQueueDepth];
   logic [EngineQueueDepth-1:0] changes;
   logic [32*VectorSettingsWords-1:0] settings[EngineQueueDepth];
   status_t queue_status;
 
-  faults_t faults[Streamers];
-  logic [Streamers-1:0] staged_handover, has_operand, conflict;
+  status_t status[Streamers];
+  logic [Streamers-1:0] staged_handover, has_operand;
   logic [VectorWriters-1:0] has_room, landed;
 
   npu_engine_jobs #(
@@ -82,7 +81,6 @@ module npu_vector_engine
     .head_o    (head),
     .landed_i  (&landed),
     .shapes_o  (shapes),
-    .bounds_o  (bounds),
     .changes_o (changes),
     .settings_o(settings)
   );
@@ -104,7 +102,6 @@ module npu_vector_engine
     .clk_i,
     .rst_ni,
     .shape_i   (shape),
-    .bounds_i  (bounds[cursors[Issue]]),
     .step_i    (issue && last_piece),
     .position_o(position)
   );
@@ -189,12 +186,8 @@ module npu_vector_engine
 
   for (genvar w = 0; w < VectorWriters; w++) begin : gen_writer
     localparam int unsigned Bits = VectorPortBits[w];
-    localparam int unsigned Port = (VectorReaders + w) * LaneRows;
 
     logic [Lanes-1:0][Bits-1:0] ring_q[VectorInterleave], results;
-    request_t requests[LaneRows];
-    banks_t grants[LaneRows];
-    write_t writes[LaneRows];
     logic unused_handover;
 
     always_comb begin
@@ -208,12 +201,6 @@ module npu_vector_engine
 
     always_ff @(posedge clk_i) if (retire && !leaving.last) ring_q[leaving.slot] <= results;
 
-    for (genvar r = 0; r < LaneRows; r++) begin : gen_port
-      assign requests_o[Port+r]     = requests[r];
-      assign writes_o[w*LaneRows+r] = writes[r];
-      assign grants[r]              = grants_i[Port+r];
-    end
-
     assign {staged_handover[w], has_operand[w]} = 2'b01;
 
     npu_writer #(
@@ -222,13 +209,12 @@ module npu_vector_engine
       .Bits        (Bits),
       .Rows        (LaneRows),
       .Columns     (LaneColumns),
-      .PieceColumns(HandoverColumns),
       .Serial      (HasHandover != 0)
     ) u_writer (
       .clk_i,
       .rst_ni,
       .store_i,
-      .faults_o       (faults[w]),
+      .status_o       (status[w]),
       .push_i         (push),
       .tail_i         (tail),
       .released_i     (released[w]),
@@ -242,21 +228,17 @@ module npu_vector_engine
       .data_i         (results),
       .head_i         (head),
       .landed_o       (landed[w]),
-      .conflict_o     (conflict[w]),
-      .requests_o     (requests),
-      .grants_i       (grants),
-      .writes_o       (writes)
+      .request_o      (requests_o[VectorReaders+w]),
+      .grant_i        (grants_i[VectorReaders+w]),
+      .write_o        (writes_o[w])
     );
   end
 
   for (genvar s = VectorWriters; s < Streamers; s++) begin : gen_reader
     localparam int unsigned Bits = VectorPortBits[s];
-    localparam int unsigned Port = (s - VectorWriters) * LaneRows;
 
     logic [Lanes-1:0][Bits-1:0] stream, operands;
     route_t route;
-    request_t requests[LaneRows];
-    banks_t grants[LaneRows];
     logic fed_back, valid, unused_uniform, unused;
 
     assign fed_back = route.feedback != '0 && !position.first;
@@ -278,29 +260,22 @@ module npu_vector_engine
       end
     end
 
-    for (genvar r = 0; r < LaneRows; r++) begin : gen_port
-      assign requests_o[Port+r] = requests[r];
-      assign grants[r]          = grants_i[Port+r];
-    end
-
     npu_reader #(
       .Mover       (VectorMovers[s]),
       .ElementBytes(VectorElementBytes[s]),
       .Bits        (Bits),
       .Rows        (LaneRows),
       .Columns     (LaneColumns),
-      .PieceColumns(HandoverColumns),
       .Serial      (HasHandover != 0)
     ) u_reader (
       .clk_i,
       .rst_ni,
       .store_i,
-      .faults_o         (faults[s]),
+      .status_o         (status[s]),
       .staged_handover_o(staged_handover[s]),
       .push_i           (push),
       .tail_i           (tail),
       .released_i       (released[s]),
-      .cursor_i         (cursors[s]),
       .shape_i          (shapes[cursors[s]]),
       .advance_o        (advance[s]),
       .engine_cursor_i  (cursors[Issue]),
@@ -309,19 +284,17 @@ module npu_vector_engine
       .ready_i          (issue && !fed_back),
       .data_o           (stream),
       .uniform_o        (unused_uniform),
-      .conflict_o       (conflict[s]),
-      .requests_o       (requests),
-      .grants_i         (grants),
+      .request_o        (requests_o[s-VectorWriters]),
+      .grant_i          (grants_i[s-VectorWriters]),
       .words_i
     );
   end
 
   always_comb begin
-    status_o          = queue_status;
-    status_o.moving   = issue;
-    status_o.conflict = |conflict;
-    status_o.blocked  = computed && !accepted;
-    for (int s = 0; s < Streamers; s++) status_o.faults |= faults[s];
+    status_o         = queue_status;
+    status_o.moving  = issue;
+    status_o.blocked = computed && !accepted;
+    for (int s = 0; s < Streamers; s++) status_o |= status[s];
   end
 
   // A PE with no streams leaves its operands' one bit, and the scratchpad's words, unused.

@@ -10,14 +10,14 @@ module npu_writer
   parameter int unsigned Rows         = 1,
   parameter int unsigned Columns      = 1,
   // As for npu_address_generator.
-  parameter int unsigned PieceColumns = Columns,
+  parameter bit          Matrix       = 1'b0,
   parameter bit          Serial       = 1'b0
 ) (
   input  logic     clk_i,
   input  logic     rst_ni,
 
   input  store_t   store_i,
-  output faults_t  faults_o,
+  output status_t  status_o,  // its stall, conflict and faults
   input  logic     push_i,
   input  cursor_t  tail_i,
 
@@ -37,72 +37,96 @@ module npu_writer
   // The oldest job.
   input  cursor_t  head_i,
   output logic     landed_o,
-  output logic     conflict_o,
 
-  output request_t requests_o[Rows],
-  input  banks_t   grants_i  [Rows],
-  output write_t   writes_o  [Rows]
+  output request_t request_o,
+  input  banks_t   grant_i,
+  output write_t   write_o
 );
 
   localparam int unsigned Bytes = Columns * ElementBytes;
+  localparam int unsigned BlockBits = $clog2(block_bytes(Bytes));
 
+  // An access for each row.
   typedef struct packed {
-    cursor_t         job;
-    logic            ends_job;
-    row_t [Rows-1:0] rows;
+    cursor_t                      job;
+    logic                         ends_job;
+    logic                         ends_beat;
+    size_t                        size;
+    logic [BlockBits-1:0]         first;
+    logic [Rows-1:0][BlockBits:0] counts;
+    addr_t [Rows-1:0]             addresses;
   } place_t;
 
   stream_t stream;
   route_t route;
-  logic unused_staged_handover;
+  faults_t faults;
+  logic stall, unused_staged_handover;
 
   npu_stream_registers #(
     .Mover       (Mover),
-    .ElementBytes(ElementBytes)
+    .ElementBytes(ElementBytes),
+    .OwnBounds   (!Matrix),
+    .Repeats     (1'b0)
   ) u_registers (
     .clk_i,
     .rst_ni,
     .store_i,
-    .faults_o,
+    .stall_o          (stall),
+    .faults_o         (faults),
     .staged_handover_o(unused_staged_handover),
     .push_i,
     .tail_i,
-    .stream_cursor_i  (cursor_i),
     .stream_o         (stream),
+    .advance_i        (advance_o),
     .route_cursor_i   (engine_cursor_i),
     .route_o          (route)
   );
 
-  row_t rows[Rows];
+  addr_t next_addresses[Rows], addresses[Rows];
+  logic [BlockBits:0] next_counts[Rows], counts[Rows];
+  logic [BlockBits-1:0] first;
   place_t next_place, place;
-  layout_t unused_layout;
-  logic step, ends_job, place_room, place_valid, unused_same;
+  layout_t layout;
+  logic step, ends_beat, ends_job, place_room, place_valid, unused_same, unused_starts_beat;
 
   assign step = released_i && stream.armed && place_room;
   assign advance_o = stream.armed ? step && ends_job : released_i;
 
   npu_address_generator #(
+    .Matrix      (Matrix),
+    .ElementBytes(ElementBytes),
     .Rows        (Rows),
     .Columns     (Columns),
-    .PieceColumns(PieceColumns),
     .Serial      (Serial),
     .Reads       (1'b0)
   ) u_addresses (
     .clk_i,
     .rst_ni,
     .shape_i,
-    .stream_i  (stream),
-    .step_i    (step),
-    .rows_o    (rows),
-    .layout_o  (unused_layout),
-    .same_o    (unused_same),
-    .ends_job_o(ends_job)
+    .stream_i     (stream),
+    .step_i       (step),
+    .addresses_o  (next_addresses),
+    .counts_o     (next_counts),
+    .first_o      (first),
+    .layout_o     (layout),
+    .same_o       (unused_same),
+    .starts_beat_o(unused_starts_beat),
+    .ends_beat_o  (ends_beat),
+    .ends_job_o   (ends_job)
   );
 
   always_comb begin
-    next_place.job = cursor_i;
-    next_place.ends_job = ends_job;
-    for (int r = 0; r < Rows; r++) next_place.rows[r] = rows[r];
+    next_place = '{
+      job: cursor_i,
+      ends_job: ends_job,
+      ends_beat: ends_beat,
+      size: layout.size,
+      first: first,
+      default: '0
+    };
+    for (int r = 0; r < Rows; r++) begin
+      {next_place.addresses[r], next_place.counts[r]} = {next_addresses[r], next_counts[r]};
+    end
   end
 
   logic [Rows*Columns-1:0][Bits-1:0] data;
@@ -130,79 +154,56 @@ module npu_writer
     .ready_o(data_room),
     .data_i,
     .valid_o(data_valid),
-    .ready_i(written),
+    .ready_i(written && place.ends_beat),
     .data_o (data)
   );
 
   assign ready_o    = !route.memory || data_room;
   assign handover_o = route.handover;
 
-  logic [Rows-1:0] row_done, row_done_q, row_conflict;
-
-  assign active     = place_valid && data_valid && place.job == head_i;
-  assign written    = active && &row_done;
-  assign conflict_o = |row_conflict;
+  assign active   = place_valid && data_valid && place.job == head_i;
+  assign status_o = '{stall: stall, conflict: active && !written, faults: faults, default: '0};
 
   // None of the oldest job's places is left after this cycle.
   assign landed_o = !(step && cursor_i == head_i) &&
       (!(place_valid && place.job == head_i) || written && place.ends_job);
 
-  always_ff @(posedge clk_i or negedge rst_ni) begin
-    if (!rst_ni) row_done_q <= '0;
-    else row_done_q <= written ? '0 : row_done;
-  end
+  logic [8*Bytes-1:0] packed_rows[Rows];
 
   for (genvar r = 0; r < Rows; r++) begin : gen_row
-    addr_t address;
-    logic [Bytes-1:0] strobes;
-    logic [8*Bytes-1:0] bytes;
-    logic valid, accessed, last;
+    assign addresses[r] = place.addresses[r];
+    assign counts[r]    = place.counts[r];
 
     npu_pack #(
       .Columns     (Columns),
       .ElementBytes(ElementBytes),
       .Bits        (Bits)
     ) u_pack (
-      .size_i    (place.rows[r].size),
+      .size_i    (place.size),
       .elements_i(data[r*Columns+:Columns]),
-      .bytes_o   (bytes)
-    );
-
-    assign valid           = active && !row_done_q[r];
-    assign row_done[r]     = row_done_q[r] || accessed && last;
-    assign row_conflict[r] = valid && !accessed;
-
-    npu_row_accesses #(
-      .Columns(Columns),
-      .Bytes  (Bytes)
-    ) u_accesses (
-      .clk_i,
-      .rst_ni,
-      .row_i    (place.rows[r]),
-      .step_i   (accessed),
-      .address_o(address),
-      .strobes_o(strobes),
-      .last_o   (last)
-    );
-
-    npu_write_port #(
-      .Bytes(Bytes)
-    ) u_port (
-      .clk_i,
-      .rst_ni,
-      .valid_i  (valid),
-      .ready_o  (accessed),
-      .urgent_i (1'b0),
-      .address_i(address),
-      .strobes_i(strobes),
-      .data_i   (bytes),
-      .request_o(requests_o[r]),
-      .grant_i  (grants_i[r]),
-      .write_o  (writes_o[r])
+      .bytes_o   (packed_rows[r])
     );
   end
 
+  npu_write_port #(
+    .Rows (Rows),
+    .Bytes(Bytes)
+  ) u_port (
+    .clk_i,
+    .rst_ni,
+    .valid_i    (active),
+    .ready_o    (written),
+    .addresses_i(addresses),
+    .counts_i   (counts),
+    .first_i    (place.first),
+    .data_i     (packed_rows),
+    .urgent_i   (1'b0),
+    .request_o,
+    .grant_i,
+    .write_o
+  );
+
   logic unused;
-  assign unused = ^{route.feedback, route.constant};
+  assign unused = ^{route.feedback, route.constant, layout};
 
 endmodule

@@ -23,7 +23,7 @@ class Record(BaseModel):
 
 
 class Streamer(Record):
-    """Moves one beat a cycle: `rows` rows of `columns` elements, each row through its own port."""
+    """Moves one beat a cycle: `rows` rows of `columns` elements, through one port."""
 
     mover: int  # the `dm` of the runtime's calls
     bytes: int  # of its widest element
@@ -47,6 +47,10 @@ class VectorEngine(Record):
     writers: tuple[Streamer, ...]  # one for each of its results
     datapath: Datapath
 
+    @property
+    def streamers(self) -> tuple[Streamer, ...]:
+        return *self.readers, *self.writers
+
 
 class MatrixEngine(Record):
     """Computes `acc = reduce(acc, combine(a, b))` on an M x N x K block each cycle."""
@@ -68,6 +72,10 @@ class MatrixEngine(Record):
     combine: Datapath
     reduce: Datapath
 
+    @property
+    def streamers(self) -> tuple[Streamer, ...]:
+        return self.a, self.b, self.result, self.initial
+
 
 class Dma(Record):
     levels: int  # loops around a contiguous run of bytes
@@ -77,6 +85,8 @@ class Dma(Record):
 class Scratchpad(Record):
     bytes: int
     banks: int
+    taps: int  # of a port with several rows, whose words conflict if they are equal modulo this
+    a_taps: int  # the same for the matrix engine's `a`
     word_bytes: int
 
 

@@ -54,7 +54,7 @@ FAULTS = {
     "axi": "main memory answered the DMA with an error",
     "dma_ends": "a transfer did not have one end in main memory and one in the scratchpad",
     "range": "a bound, count, size or interleave was 0 or too large for its counter",
-    "pointer": "a stream's pointer was outside the scratchpad",
+    "pointer": "a stream or a transfer went outside the scratchpad",
     "disabled": "a job was started on an engine that is disabled or absent",
 }
 
@@ -192,6 +192,8 @@ def c_header(npu: Npu) -> str:
     """`npu_registers.h`: the map, and what firmware may need to know of this NPU."""
     values = constants(npu) | {"id": npu.id, "scratchpad_bytes": npu.scratchpad.bytes}
     values["fences"] = int(npu.memory.fences)
+    vector_movers = [each.mover for each in npu.vector.streamers] if npu.vector else []
+    values["first_matrix_mover"] = max(vector_movers, default=-1) + 1
     lines = [f"#define NPU_{name.upper()} {value:#x}u" for name, value in values.items()]
     return "\n".join(
         [

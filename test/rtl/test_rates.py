@@ -102,7 +102,7 @@ def test_hand_over_takes_two_rows_a_cycle(tmp_path):
     shape = Shape((64, 64), 0, 0, 1, NO_LEVEL, 0, 2)
     bias, y = Stream(40960, 4, (0, 4)), Stream(24576, 1, (64, 1))
     program.vector("narrow", shape, [HANDOVER, bias], [y], sums)
-    assert cycles(program, tmp_path, Unit.VECTOR) <= 1.05 * 256 + 2 * START
+    assert cycles(program, tmp_path, Unit.VECTOR) <= 1.05 * 256 + 3 * START
 
 
 @pytest.mark.parametrize("unit", [Unit.DMA_IN, Unit.DMA_OUT], ids=["in", "out"])

@@ -182,6 +182,8 @@ def test_counters_split_a_units_time(tmp_path):
         ("range", "snrt_ssr_read(0, 7, spad);"),
         ("range", "npu_shape(NPU_UNIT_VECTOR, 1, 0, 0, 0, NPU_NO_LEVEL, 0, 5);"),
         ("pointer", "snrt_ssr_read(0, SNRT_SSR_1D, spad + NPU_SCRATCHPAD_BYTES);"),
+        ("pointer", "npu_dma_fill(spad + NPU_SCRATCHPAD_BYTES - 8, 9, 0, 0, 0);"),
+        ("pointer", "snrt_dma_start_2d(memory, spad + 16, 4, 4, -9, 3);"),
         ("disabled", "snrt_ssr_disable(); npu_start(NPU_UNIT_VECTOR);"),
         ("disabled", "npu_start(NPU_UNIT_MATRIX);"),
         ("disabled", "npu_ssr_handover(0);"),
@@ -190,6 +192,27 @@ def test_counters_split_a_units_time(tmp_path):
 def test_fault(tmp_path, fault, body):
     with pytest.raises(CompileError, match=f"cycles: {registers.FAULTS[fault]}($|\n)"):
         run(tmp_path, body + "for (;;) {}")
+
+
+@pytest.mark.parametrize("name", ["vector", "broadcast"])  # of 40 and 32 KiB
+@pytest.mark.parametrize("stride", [1, 2, -1])
+def test_a_stream_may_reach_the_scratchpads_ends_but_not_pass_them(tmp_path, name, stride):
+    start = "0" if stride < 0 else "NPU_SCRATCHPAD_BYTES - 1"
+    writer = design(name).npu.vector.writers[0].mover
+
+    def walk(count):
+        return f"""
+            npu_ssr_element({writer}, 1);
+            snrt_ssr_loop_1d({writer}, {count}, {stride});
+            snrt_ssr_write({writer}, SNRT_SSR_1D, spad + {start} - 9 * {stride});
+            npu_loop(NPU_UNIT_VECTOR, 0, {count});
+            npu_start(NPU_UNIT_VECTOR);
+            npu_wait(NPU_FLAG(NPU_UNIT_VECTOR, 1));
+        """
+
+    assert run(tmp_path, walk(10), name)[0].counters["jobs"] == 1
+    with pytest.raises(CompileError, match=registers.FAULTS["pointer"]):
+        run(tmp_path, walk(11), name)
 
 
 def test_address_past_the_scratchpad_is_a_bus_error(tmp_path):

@@ -1,8 +1,11 @@
 /* Streamers' staging registers. */
 #include "npu_access.h"
 
+/* The matrix engine's streams take the bounds of its loop. */
 void npu_ssr_level(snrt_ssr_dm_t dm, uint32_t level, uint32_t bound, uint32_t stride) {
-  NPU_STREAM(dm, BOUND, level) = bound;
+  if ((int)dm < (int)NPU_FIRST_MATRIX_MOVER || dm == SNRT_SSR_DM_ALL) {
+    NPU_STREAM(dm, BOUND, level) = bound;
+  }
   NPU_STREAM(dm, STRIDE, level) = stride;
 }
 

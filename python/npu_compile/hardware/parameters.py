@@ -1,9 +1,9 @@
 """The constants from which the RTL library takes its sizes."""
 
-from npu_compile.description import Npu, Unit
+from npu_compile.description import Npu, Streamer, Unit
 from npu_compile.hardware.matrix_array import Grid
 from npu_compile.hardware.settings import scalar_count, settings_words
-from npu_compile.hardware.sizing import WORD_BYTES, block_bytes
+from npu_compile.hardware.sizing import WORD_BYTES, pair_words
 from npu_compile.hardware.vector_array import port_lows
 
 Parameters = dict[str, int | tuple[int, ...]]
@@ -16,6 +16,12 @@ def slot_bits(npu: Npu) -> int:
 def parameters(npu: Npu, grid: Grid | None) -> Parameters:
     """An absent engine has the smallest legal sizes."""
     return _common(npu) | _vector(npu) | _matrix(npu, grid)
+
+
+def _taps(npu: Npu, streamer: Streamer) -> int:
+    """As `taps_for` in `npu_pkg.sv`."""
+    several = streamer.rows > 1
+    return npu.scratchpad.taps if several else pair_words(streamer.columns * streamer.bytes)
 
 
 def _common(npu: Npu) -> Parameters:
@@ -31,8 +37,10 @@ def _common(npu: Npu) -> Parameters:
         "scratchpad_bytes": npu.scratchpad.bytes,
         "banks": banks,
         "bank_words": bank_words,
-        "addr_bits": (WORD_BYTES * banks * max(2, bank_words) - 1).bit_length(),
-        "write_bytes": block_bytes(max([bus, *(w.columns * w.bytes for w in writers)])),
+        "addr_bits": (WORD_BYTES * banks * max(2, bank_words) - 1).bit_length() + 1,
+        "write_words": max([pair_words(bus), *(_taps(npu, each) for each in writers)]),
+        "row_taps": npu.scratchpad.taps,
+        "operand_a_taps": npu.scratchpad.a_taps,
         "bus_bytes": bus,
         "dma_levels": npu.dma.levels,
         "dma_queue_depth": npu.queue_depths[Unit.DMA_IN],
@@ -62,6 +70,7 @@ def _vector(npu: Npu) -> Parameters:
         "vector_readers": len(streams),
         "vector_movers": tuple(each.mover for each in streamers) or (0,),
         "vector_element_bytes": tuple(each.bytes for each in streamers) or (1,),
+        "most_vector_taps": max((_taps(npu, each) for each in streamers), default=1),
         "vector_port_bits": (*results, *streams) or (1,),
         "vector_port_low": (*port_lows(results, lanes), *port_lows(streams, lanes)) or (0,),
         "vector_operand_bits": max(1, lanes * sum(streams)),
@@ -78,7 +87,7 @@ def _vector(npu: Npu) -> Parameters:
 def _matrix(npu: Npu, grid: Grid | None) -> Parameters:
     engine = npu.matrix
     datapaths = grid.arithmetic.parts if grid else ()
-    streamers = (engine.a, engine.b, engine.initial, engine.result) if engine else ()
+    streamers = engine.streamers if engine else ()
     rows, columns, depth = grid.shape if grid else (1, 1, 1)
     a_bits, b_bits = grid.arithmetic.combine.streams if grid else (1, 1)
     return {

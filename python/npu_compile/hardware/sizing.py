@@ -27,6 +27,7 @@ LOOPS = Loops(levels=7, bound_bits=16)
 DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
 WORD_BYTES = 8
+LEAST_TAPS = 16
 MOST_INTERLEAVE = 1 << registers.SHAPE_FIELDS["interleave_less_one"]
 
 # By the bytes of the wider operand.
@@ -62,13 +63,16 @@ def describe(
         engines.append(_vector_engine(*vector, lanes, handover[0] if handover else 1, movers))
     if grid:
         engines.append(_matrix_engine(grid, handover, movers))
+    banks = _banks(architecture, engines)
     return Npu(
         top_module=f"{architecture.name}_top",
         id=0,
         memory=architecture.memory,
         scratchpad=Scratchpad(
             bytes=1024 * architecture.scratchpad.kib,
-            banks=_banks(architecture, engines),
+            banks=banks,
+            taps=min(banks, _taps(engines)),
+            a_taps=min(banks, 2 * _taps(engines)),  # its rows drift apart, and it has no slack
             word_bytes=WORD_BYTES,
         ),
         dma=Dma(levels=registers.DMA_LEVELS, bound_bits=LOOPS.bound_bits),
@@ -78,9 +82,9 @@ def describe(
     )
 
 
-def block_bytes(row_bytes: int) -> int:
-    """The aligned block through which a port of that width rotates its bytes."""
-    return max(WORD_BYTES, _power_of_two(row_bytes))
+def pair_words(row_bytes: int) -> int:
+    """In the two aligned blocks that an unaligned row of that width can reach into."""
+    return 2 * _power_of_two(-(-row_bytes // WORD_BYTES))
 
 
 def _power_of_two(least: int) -> int:
@@ -169,7 +173,7 @@ def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine
         rows += [each.columns * each.bytes for each in streamers]
         words = [each.rows * -(-each.columns * each.bytes // WORD_BYTES) for each in steady]
         busiest = max(busiest, sum(words))
-    least = 2 * block_bytes(max(rows)) // WORD_BYTES  # an unaligned row reaches into a second block
+    least = pair_words(max(rows))
     banks = architecture.scratchpad.banks
     if banks is not None and banks < least:
         raise CompileError(
@@ -177,3 +181,10 @@ def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine
             remedy="raise scratchpad.banks, or leave it out",
         )
     return banks or max(least, _power_of_two(busiest + 2 * bus_words))
+
+
+def _taps(engines: list[VectorEngine | MatrixEngine]) -> int:
+    """Enough for all the rows of any streamer to be unaligned at once."""
+    streamers = [each for engine in engines for each in engine.streamers if each.rows > 1]
+    words = (_power_of_two(each.rows) * pair_words(each.columns * each.bytes) for each in streamers)
+    return max([LEAST_TAPS, *words])

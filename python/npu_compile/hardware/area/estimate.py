@@ -1,14 +1,19 @@
 """An NPU's transistors from its description alone. `scripts/bench area` compares it with Yosys."""
 
+import math
 from collections.abc import Iterator
 
 from npu_compile.description import MatrixEngine, Npu, Streamer, VectorEngine
 from npu_compile.hardware.area.model import Area, Block, Kind, scratchpad
+from npu_compile.hardware.sizing import pair_words
 from npu_compile.phs import cost
 from npu_compile.phs.bits import ONE, ones, trimmed
 from npu_compile.phs.datapath import Datapath, Port
 from npu_compile.phs.units import Shape
 from npu_compile.toolchain.technologies import Gates
+
+MUX, FLIP_FLOP = 12, 16
+STORED_BIT = 34  # a flip-flop with an enable, and its share of the multiplexer that reads it
 
 Item = tuple[str, Kind, float]
 
@@ -30,52 +35,72 @@ def estimate(npu: Npu) -> Area:
 
 
 def _common(npu: Npu) -> Iterator[Item]:
-    banks, bus = npu.scratchpad.banks, npu.memory.bus_bits
-    ports = 3 + sum(each.rows for each in _streamers(npu))
-    yield "interconnect", "interconnect", 350 * banks * ports
-    yield "DMA in", "dma", 105_000 + 145 * bus
-    yield "DMA out", "dma", 105_000 + 210 * bus + 1000 * banks
-    yield "control port", "control", 60_000 + 750 * banks
+    banks, bus = npu.scratchpad.banks, npu.memory.bus_bits // 8
+    ports = 3 + sum(len(engine.streamers) for engine in npu.engines)
+    sources = 1 + bool(npu.matrix) + len(npu.vector.writers if npu.vector else ())
+    yield "interconnect", "interconnect", banks * 100 * ports + _funnel(banks * sources, banks)
+    yield "DMA in", "dma", 75_000 + _rotator(bus) + 400 * bus
+    yield "DMA out", "dma", 85_000 + _funnel(banks, pair_words(bus)) + _row(bus, 3)
+    yield "control port and counters", "control", 55_000 + _funnel(banks, 1)
 
 
 def _matrix(npu: Npu, engine: MatrixEngine) -> Iterator[Item]:
-    m, n, k = engine.shape
-    bits = engine.reduce.results[0]
-    pe = k * (_pe(engine.combine) + 0.8 * _pe(engine.reduce)) + 28 * bits * engine.stages * k
-    yield "matrix array", "engine", m * n * (pe + 37 * bits * (3 * engine.interleave + 1))
-    for name, each in (("reader a", engine.a), ("reader b", engine.b)):
-        yield f"matrix {name}", "streamer", _reader(npu, each)
-    yield "matrix initial reader", "streamer", _reader(npu, engine.initial)
+    (m, n, k), bits = engine.shape, engine.reduce.results[0]
+    narrow = min(bits, sum(engine.combine.streams) + k.bit_length())  # products, and sums of a few
+    reduce = _pe(engine.reduce) + MUX * bits
+    pe = k * _pe(engine.combine) + reduce * (1 + (k - 1) * narrow / bits)
+    pe += FLIP_FLOP * narrow * k * max(engine.stages, k > 2)
+    pe += FLIP_FLOP * k * sum(map(abs, engine.dataflow[-1][:2])) * max(engine.combine.streams)
+    buffers = STORED_BIT * bits * (3 * engine.interleave + 1)
+    yield "matrix array", "engine", m * n * (pe + buffers)
+    taps, a_taps = npu.scratchpad.taps, npu.scratchpad.a_taps
+    yield "matrix reader a", "streamer", _reader(npu, engine.a, a_taps, 3)
+    yield "matrix reader b", "streamer", _reader(npu, engine.b, taps, 4)
+    yield "matrix initial reader", "streamer", _reader(npu, engine.initial, taps, 2)
     yield "matrix writer", "streamer", _writer(engine.result)
-    yield "matrix queue", "queue", 172_000
-    yield "matrix sequencer", "control", 30_000
+    yield "matrix queue", "queue", 70_000
+    handed = math.prod(engine.handover or (0,))
+    yield "matrix sequencer", "control", 34_000 + STORED_BIT * bits * handed
 
 
 def _vector(npu: Npu, engine: VectorEngine) -> Iterator[Item]:
-    datapath = engine.datapath
-    registers = 28 * engine.stages * (sum(datapath.streams) + sum(datapath.results))
+    datapath, taps = engine.datapath, npu.scratchpad.taps
+    registers = STORED_BIT * engine.stages * (sum(datapath.streams) + sum(datapath.results))
     yield "vector array", "engine", engine.lanes * (_pe(datapath) + registers)
-    yield "vector readers", "streamer", sum(_reader(npu, each) for each in engine.readers)
+    yield "vector readers", "streamer", sum(_reader(npu, each, taps, 3) for each in engine.readers)
     yield "vector writers", "streamer", sum(map(_writer, engine.writers))
-    yield "vector queue", "queue", 25_000 + 42_000 * len((*engine.readers, *engine.writers))
-    ring = engine.lanes * sum(datapath.results) * engine.interleave
-    yield "vector sequencer", "control", 20_000 + 60 * ring
+    settings = 3 * STORED_BIT * (64 * len(datapath.registers) + datapath.switch_bits)
+    yield "vector queue", "queue", 14_000 + 23_000 * len(engine.streamers) + settings
+    ring = STORED_BIT * sum(datapath.results) * (engine.interleave + 1)
+    choices = 2 * MUX * sum(datapath.streams)
+    yield "vector sequencer", "control", 15_000 + engine.lanes * (ring + choices)
 
 
-def _streamers(npu: Npu) -> Iterator[Streamer]:
-    if npu.matrix:
-        yield from (npu.matrix.a, npu.matrix.b, npu.matrix.initial, npu.matrix.result)
-    if npu.vector:
-        yield from (*npu.vector.readers, *npu.vector.writers)
-
-
-def _reader(npu: Npu, streamer: Streamer) -> float:
-    row = 10_000 + 1600 * streamer.columns * streamer.bytes + 850 * npu.scratchpad.banks
-    return 40_000 + streamer.rows * row
+def _reader(npu: Npu, streamer: Streamer, shared_taps: int, depth: int) -> float:
+    size = streamer.columns * streamer.bytes
+    taps = shared_taps if streamer.rows > 1 else pair_words(size)
+    row = 4500 + 130 * taps + _funnel(taps, pair_words(size)) + _row(size, depth)
+    return 28_000 + _funnel(npu.scratchpad.banks, taps) + streamer.rows * row
 
 
 def _writer(streamer: Streamer) -> float:
-    return 35_000 + streamer.rows * (4000 + 1300 * streamer.columns * streamer.bytes)
+    size = streamer.columns * streamer.bytes
+    return 31_000 + streamer.rows * (4000 + _rotator(size) + 650 * size)
+
+
+def _row(size: int, depth: int) -> float:
+    """Of a read port, for beats of `size` bytes."""
+    return 1200 + _rotator(size) + 330 * size + STORED_BIT * 8 * size * depth
+
+
+def _rotator(size: int) -> float:
+    block = 4 * pair_words(size)
+    return 9 * MUX * block * math.log2(block)
+
+
+def _funnel(words: int, wires: int) -> float:
+    """One-hot multiplexers of 64-bit words."""
+    return 0 if words == wires else 68 * (8 * words - 4 * wires)
 
 
 def _pe(datapath: Datapath) -> int:

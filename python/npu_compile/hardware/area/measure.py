@@ -17,7 +17,7 @@ from npu_compile.toolchain.technologies import Figures, Fpga, Gates, Technology
 PARTS = (
     *("matrix_array", "matrix_pe", "accumulator", "vector_array", "vector_pe"),
     *("matrix_engine", "vector_engine", "engine_jobs", "stream_registers"),
-    *("reader", "reader_row", "writer", "scratchpad", "sram", "dma_in", "dma_out", "counters"),
+    *("reader", "read_row", "writer", "scratchpad", "sram", "dma_in", "dma_out"),
 )
 
 # A part belongs to the first block whose pattern is in its instance's path.
@@ -33,8 +33,7 @@ BLOCKS: tuple[tuple[str, str, Kind], ...] = (
     (r"gen_(matrix|vector)\.", r"\1 sequencer", "control"),
     (r"u_scratchpad", "interconnect", "interconnect"),
     (r"u_dma_(in|out)", r"DMA \1", "dma"),
-    (r"u_counters", "counters", "control"),
-    (r"", "control port", "control"),
+    (r"", "control port and counters", "control"),
 )
 
 

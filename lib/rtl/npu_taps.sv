@@ -1,0 +1,87 @@
+// Shares a port's taps among its rows, and asks the banks for the words that win them.
+//
+// A tap carries one word a cycle, and bank `b` reaches tap `b % Taps`. Each tap goes to the first
+// row that wants it, but a row that is ahead gives way to those that are not. A row that reads the
+// very word that the row before it does gets it too.
+module npu_taps
+  import npu_params_pkg::*, npu_pkg::*;
+#(
+  parameter int unsigned Rows  = 1,
+  parameter int unsigned Block = 8,
+  parameter int unsigned Taps  = Block / 4,
+  parameter bit          Reads = 1'b1
+) (
+  input  logic            urgent_i,
+  input  logic [Rows-1:0] ahead_i,
+  input  window_t         windows_i[Rows],
+  input  logic [Taps-1:0] wanted_i [Rows],
+  output logic [Taps-1:0] granted_o[Rows],
+
+  output request_t        request_o,
+  input  banks_t          grant_i
+);
+
+  // The digits of an address above those that pick the tap: of the bank, and then of the line.
+  localparam int unsigned Low = 3 + $clog2(Taps);
+  localparam int unsigned BankDigits = $clog2(Banks / Taps);
+  localparam int unsigned Digits = BankDigits + LineBits;
+
+  typedef logic [Taps-1:0] taps_t;
+
+  function automatic taps_t by_block(logic even, logic odd);
+    localparam taps_t Odd = {(4 * Taps / Block) {{(Block / 8) {1'b1}}, {(Block / 8) {1'b0}}}};
+    return {Taps{even}} & ~Odd | {Taps{odd}} & Odd;
+  endfunction
+
+  taps_t taken, ahead, served[Rows], digits[Digits];
+  logic outside;
+
+  always_comb begin
+    taps_t pressing, won;
+
+    pressing = '0;
+    for (int r = 0; r < Rows; r++) pressing |= wanted_i[r] & {Taps{!ahead_i[r]}};
+
+    {taken, ahead, outside} = '0;
+    for (int k = 0; k < Digits; k++) digits[k] = '0;
+    for (int r = 0; r < Rows; r++) begin
+      won = wanted_i[r] & ~taken & ~(pressing & {Taps{ahead_i[r]}});
+      taken |= won;
+      outside |= windows_i[r].outside;
+      for (int k = 0; k < Digits; k++) begin
+        digits[k] |= (Rows == 1 ? '1 : won) &
+            by_block(windows_i[r].blocks[0][Low+k], windows_i[r].blocks[1][Low+k]);
+      end
+      served[r] = won;
+    end
+    ahead = taken & ~pressing;
+
+    for (int r = 1; r < Rows && Reads; r++) begin
+      served[r] |= wanted_i[r] & served[r-1] & by_block(
+        windows_i[r].blocks[0][Low+:Digits] == windows_i[r-1].blocks[0][Low+:Digits],
+        windows_i[r].blocks[1][Low+:Digits] == windows_i[r-1].blocks[1][Low+:Digits]
+      );
+    end
+  end
+
+  always_comb begin
+    request_o.urgent  = urgent_i;
+    request_o.outside = outside;
+    request_o.ahead   = {(Banks / Taps) {ahead}};
+    for (int k = 0; k < LineBits; k++) request_o.line[k] = {(Banks / Taps) {digits[BankDigits+k]}};
+    for (int unsigned group = 0; group < Banks / Taps; group++) begin
+      automatic taps_t here = taken;
+      for (int k = 0; k < int'(BankDigits); k++) here &= group[k] ? digits[k] : ~digits[k];
+      request_o.banks[group*Taps+:Taps] = here;
+    end
+  end
+
+  taps_t granted;
+
+  always_comb begin
+    granted = '0;
+    for (int b = 0; b < Banks; b += Taps) granted |= grant_i[b+:Taps];
+    for (int r = 0; r < Rows; r++) granted_o[r] = served[r] & granted;
+  end
+
+endmodule
