@@ -83,7 +83,8 @@ class FloatLowering:
         if source == target or (source, target) == (BF16, F32):
             return (ZERO,) * (target.width - source.width) + a
         made = self.builder.floating(f"{source.name}.to_{target.name}", a)
-        zeros = max(0, target.fraction - source.fraction)  # they make a multiplier smaller
+        # A widened float ends in zeros, which make a multiplier smaller.
+        zeros = target.fraction - source.fraction if target.width > source.width else 0
         return (ZERO,) * zeros + made[zeros:]
 
     def _limited(self, action: str, form: Format, a: Bits, b: Bits) -> Bits | None:
