@@ -1,16 +1,24 @@
-"""Cheaper forms of a body with floats: those that are exact, and those that its flags allow."""
+"""Other forms of a body with floats: those that are exact, and those that its flags allow."""
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 
 from torch_mlir import ir
 
 from npu_compile.dialects.base import walk
+from npu_compile.functions.powers import POWERS, power, small_exponent
+from npu_compile.phs.evaluate import evaluate
 from npu_compile.phs.formats import FORMATS
 from npu_compile.phs.kernel import Constant, Kernel, KernelBuilder, Node, Operation
+from npu_compile.phs.operations import uses_floats
 
 SUMS = ("arith.addf", "arith.subf")
+
+# Adds what replaces an operation whose operands are already there, or declines.
+Rule = Callable[[KernelBuilder, Operation], int | None]
 
 
 def allow_fast_math(module: ir.Module) -> None:
@@ -19,30 +27,54 @@ def allow_fast_math(module: ir.Module) -> None:
         op.attributes["fastmath"] = ir.Attribute.parse("#arith.fastmath<reassoc,contract>")
 
 
+def plain_form(kernel: Kernel) -> Kernel:
+    """An exponent may become a constant by folding, and a power of a constant folds."""
+    return reduce(_rewritten, (_folded, _expanded_power, _folded), kernel)
+
+
 def cheapest_form(kernel: Kernel) -> Kernel:
-    return _contracted(_with_reciprocals(kernel))
+    """For new hardware. An existing NPU may have the units for the plain form instead."""
+    return _contracted(_rewritten(kernel, _as_product))
 
 
-def _with_reciprocals(kernel: Kernel) -> Kernel:
-    """To divide by a power of two, as a mean often does, is to multiply by another."""
+def _rewritten(kernel: Kernel, rule: Rule) -> Kernel:
     builder = KernelBuilder()
     numbers: list[int] = []
     for node in kernel.nodes:
+        made = None
         if isinstance(node, Operation):
-            node = replace(node, operands=tuple(numbers[n] for n in node.operands))
-            if node.name == "arith.divf" and (factor := _inverse(builder.nodes[node.operands[1]])):
-                operands = node.operands[0], builder.add(factor)
-                node = replace(node, name="arith.mulf", operands=operands)
-        numbers.append(builder.add(node))
+            node = replace(node, operands=tuple(numbers[operand] for operand in node.operands))
+            made = rule(builder, node)
+        numbers.append(builder.add(node) if made is None else made)
     return builder.finish([numbers[result] for result in kernel.results])
 
 
-def _inverse(node: Node) -> Constant | None:
-    """Of a power of two above 1, if that is a normal number."""
-    if not isinstance(node, Constant) or (form := FORMATS.get(node.type)) is None:
+def _folded(builder: KernelBuilder, op: Operation) -> int | None:
+    """Upstream leaves an operation on constants that must round, such as a `truncf` of 1e-5."""
+    constants = [builder.nodes[operand] for operand in op.operands]
+    if not all(isinstance(each, Constant) for each in constants):
         return None
-    is_exact = form.one < node.bits < 2 * form.one and node.bits % (1 << form.fraction) == 0
-    return replace(node, bits=2 * form.one - node.bits) if is_exact else None
+    count = len(constants)
+    alone = Kernel((*constants, replace(op, operands=tuple(range(count)))), (count,))
+    values = evaluate(alone, []) if uses_floats(alone) else None
+    return builder.add(Constant(op.type, int(values[0]))) if values else None
+
+
+def _expanded_power(builder: KernelBuilder, op: Operation) -> int | None:
+    exponent = builder.nodes[op.operands[1]] if op.name in POWERS and op.type in FORMATS else None
+    small = small_exponent(exponent) if isinstance(exponent, Constant) else None
+    return None if small is None else builder.inline(power(op.type, small), op.operands[:1])[0]
+
+
+def _as_product(builder: KernelBuilder, op: Operation) -> int | None:
+    """To divide by a power of two, as a mean often does, is to multiply by another."""
+    divisor = builder.nodes[op.operands[1]] if op.name == "arith.divf" else None
+    if not isinstance(divisor, Constant) or (form := FORMATS.get(op.type)) is None:
+        return None
+    if divisor.bits % (1 << form.fraction) or not form.one < divisor.bits < 2 * form.one:
+        return None
+    factor = builder.add(replace(divisor, bits=2 * form.one - divisor.bits))
+    return builder.add(replace(op, name="arith.mulf", operands=(op.operands[0], factor)))
 
 
 def _contracted(kernel: Kernel) -> Kernel:

@@ -1,16 +1,12 @@
 """Computes at compile time what depends on constants alone, with the bits of a run."""
 
-from dataclasses import replace
 from math import prod
 
 import numpy as np
 
-from npu_compile.frontend.contraction import cut
 from npu_compile.frontend.nest import Nest
 from npu_compile.frontend.tables import Bits, Table, Tensor, gather
 from npu_compile.phs.evaluate import evaluate
-from npu_compile.phs.kernel import Constant, Kernel, KernelBuilder, Operation
-from npu_compile.phs.operations import uses_floats
 
 # Of a reduction, which takes a step at a time to keep its order.
 MOST_STEPS, MOST_ITERATIONS = 1 << 12, 1 << 24
@@ -40,18 +36,3 @@ def computed(nest: Nest[Tensor]) -> list[Bits] | None:
 def _at(array: Bits, step: tuple[int, ...], reduced: frozenset[int]) -> Bits:
     moves = (loop in reduced and size > 1 for loop, size in enumerate(array.shape))
     return array[(*(slice(n, n + 1) if m else slice(None) for n, m in zip(step, moves)), ...)]
-
-
-def with_floats_folded(kernel: Kernel) -> Kernel:
-    """Upstream leaves an operation on constants that must round, such as a `truncf` of 1e-5."""
-    builder = KernelBuilder()
-    numbers: list[int] = []
-    for number, node in enumerate(kernel.nodes):
-        if isinstance(node, Operation):
-            node = replace(node, operands=tuple(numbers[operand] for operand in node.operands))
-            if all(isinstance(builder.nodes[operand], Constant) for operand in node.operands):
-                part = cut(kernel, [], [number])
-                if uses_floats(part) and (values := evaluate(part, [])):
-                    node = Constant(node.type, int(values[0]))
-        numbers.append(builder.add(node))
-    return builder.finish([numbers[result] for result in kernel.results])

@@ -11,7 +11,8 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, walk
 from npu_compile.frontend.access import Access, coordinates
 from npu_compile.frontend.assertions import assertions_in, yielding_its_conditions
-from npu_compile.frontend.fold import computed, with_floats_folded
+from npu_compile.frontend.float_forms import plain_form
+from npu_compile.frontend.fold import computed
 from npu_compile.frontend.inline import inline_producer, producer_inputs
 from npu_compile.frontend.nest import Nest, Operand, copy_nest
 from npu_compile.frontend.read_nest import (
@@ -32,9 +33,8 @@ from npu_compile.frontend.tables import (
     scalar_table,
 )
 from npu_compile.frontend.weights import with_bias_moved, without_zero_points
-from npu_compile.functions.powers import with_powers_expanded
 from npu_compile.phs.bodies import constant_of
-from npu_compile.phs.kernel import Constant, Input, Kernel
+from npu_compile.phs.kernel import Constant, Input
 
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape", "tensor.cast")
 VIEWS = (*RESHAPES, "tensor.extract_slice")
@@ -120,7 +120,7 @@ class Graph:
             self.nodes[op] = self._folded(node, results)
             return
         nest = node.nest.simplified(_uniform_constants(node.nest))
-        nest = replace(nest, kernel=with_plain_rescales(_plain_floats(nest.kernel))).simplified()
+        nest = replace(nest, kernel=with_plain_rescales(plain_form(nest.kernel))).simplified()
         nest = without_zero_points(nest) or nest
         self.nodes[op] = Node(op, self._without_bias(op, nest) if self.move_biases else nest)
 
@@ -133,7 +133,7 @@ class Graph:
         while number < len(nest.inputs):
             nest = self._resolved(nest, number)
             number += 1
-        return replace(nest, kernel=_plain_floats(nest.kernel)).simplified()
+        return replace(nest, kernel=plain_form(nest.kernel)).simplified()
 
     def _drop_proved_assertions(self, op: ir.Operation) -> None:
         """PyTorch checks that a BatchNorm's constant variances are not zero."""
@@ -202,11 +202,6 @@ class Graph:
         bounds = [1 if loop in nest.reduced else n for loop, n in enumerate(nest.bounds)]
         source = replace(output, source=table)
         return replace(node, nest=copy_nest(bounds, Input(table.element), source, output))
-
-
-def _plain_floats(kernel: Kernel) -> Kernel:
-    """An exponent may become a constant by folding, and a power of a constant folds."""
-    return with_floats_folded(with_powers_expanded(with_floats_folded(kernel)))
 
 
 def _erased_if_empty(op: ir.Operation) -> bool:

@@ -1,7 +1,6 @@
 """Powers with a small exponent, as operations that a PE has units for."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
@@ -11,7 +10,7 @@ from npu_compile.functions.fixed import Builder, Fixed
 from npu_compile.functions.parts import Parts, normalised
 from npu_compile.phs import ieee
 from npu_compile.phs.formats import FORMATS
-from npu_compile.phs.kernel import Constant, Input, Kernel, KernelBuilder, Operation
+from npu_compile.phs.kernel import Constant, Input, Kernel, Operation
 from npu_compile.phs.operations import bit_width
 
 POWERS = ("math.powf", "math.fpowi")
@@ -27,22 +26,6 @@ def small_exponent(constant: Constant) -> float | None:
     if constant.type in FORMATS:
         value = float(ieee.decode(np.array([constant.bits], np.uint64), FORMATS[constant.type])[0])
     return value if value in EXPONENTS else None
-
-
-def with_powers_expanded(kernel: Kernel) -> Kernel:
-    builder = KernelBuilder()
-    numbers: list[int] = []
-    for node in kernel.nodes:
-        if isinstance(node, Operation):
-            operands = tuple(numbers[operand] for operand in node.operands)
-            exponent = builder.nodes[operands[1]] if node.name in POWERS else None
-            small = small_exponent(exponent) if isinstance(exponent, Constant) else None
-            if small is not None and node.type in FORMATS:
-                numbers += builder.inline(power(node.type, small), operands[:1])
-                continue
-            node = replace(node, operands=operands)
-        numbers.append(builder.add(node))
-    return builder.finish([numbers[result] for result in kernel.results])
 
 
 @cache
