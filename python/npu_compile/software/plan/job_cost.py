@@ -158,13 +158,13 @@ class JobModel:
             rows, pitch, columns, step = columns, step, rows, pitch
         cycles: float = 1 if step in (0, 1) else columns
         if self.banks and rows > 1:
-            banks, word = self.npu.scratchpad.banks, self.npu.scratchpad.word_bytes
+            word = self.npu.scratchpad.word_bytes
             if port.writes and abs(pitch) * port.item < word:
                 cycles *= rows
             run = port.item * (columns if step == 1 else 1)
             count = self.job.levels[self.job.array.rows or 0].bound if skip else 1
             fold = (min(count, 4 * rows), skip * port.item)
-            ways = bank_conflicts(rows, pitch * port.item, run, banks, word, fold)
+            ways = bank_conflicts(rows, pitch * port.item, run, port.taps, word, fold)
             cycles *= 1 + (ways - 1) * (timing.LASTING_CONFLICTS if port.each_step else 1)
         if port.each_step:
             return self.beats * cycles / self._reuse(stream)

@@ -37,6 +37,7 @@ class Port:
     column_axis: Axis
     columns: int
     item: int
+    taps: int  # its rows' words conflict if they are equal modulo this
     each_step: bool = False  # it moves in every step of a reduction, not once for each result
     transposes: bool = False
     writes: bool = False
@@ -101,19 +102,21 @@ def arrays(task: Task, npu: Npu) -> list[Array]:
 
 def port_of(task: Task, use: Use, array: Array, npu: Npu) -> Port:
     item, writes, matrix = use.buffer.item, use.role == "out", npu.matrix
+    taps, a_taps = npu.scratchpad.taps, npu.scratchpad.a_taps
     if task.unit != "matrix" or matrix is None:
         lanes = widths(task, npu)["columns"]
-        return Port(None, 1, "columns", lanes, item, use.role == "in", writes=writes)
+        return Port(None, 1, "columns", lanes, item, taps, use.role == "in", writes=writes)
     m, n, k = matrix.shape
     if use.part > 0 and matrix.handover:
-        return Port("rows", matrix.handover[0], "columns", matrix.handover[1], item, writes=writes)
+        rows, columns = matrix.handover
+        return Port("rows", rows, "columns", columns, item, taps, writes=writes)
     if use.role != "in":
         streamer = matrix.result if writes else matrix.initial
         rows, columns = streamer.rows, streamer.columns
-        return Port("rows", rows, "columns", columns, item, writes=writes, starts=not writes)
+        return Port("rows", rows, "columns", columns, item, taps, writes=writes, starts=not writes)
     if use.number == sides(task, array.swapped)[0]:
-        return Port("rows", m, "depth", k, item, True, matrix.transposes[0])
-    return Port("depth", k, "columns", n, item, True, matrix.transposes[1])
+        return Port("rows", m, "depth", k, item, a_taps, True, matrix.transposes[0])
+    return Port("depth", k, "columns", n, item, taps, True, matrix.transposes[1])
 
 
 def coalesce(levels: Sequence[Level], limit: int, in_order: bool = False) -> list[Level]:

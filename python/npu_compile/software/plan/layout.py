@@ -222,14 +222,14 @@ class Layout:
         order = list(range(len(footprint.strides)))
         if use.buffer.data is not None or asked.transpose:
             order = packed_order(task, use, array, footprint, self.npu)
-        rows, count = self._rows(place, reader, footprint)
+        rows, port = self._rows(place, reader, footprint)
         lows, counts = footprint.box(self.sizes(number))
         pitches, size, padding = [0] * len(counts), 1, asked.padding or 0
         for dim in order:
             if dim == rows[0] and size > 1:
                 if asked.padding is None:
                     padding = best_padding(
-                        [(count, rows[1], size)], size, use.buffer.item, self.npu
+                        [(*port, rows[1], size)], size, use.buffer.item, self.npu
                     )
                     padding *= use.buffer.item
                 size += ceil_div(padding, use.buffer.item)
@@ -257,17 +257,17 @@ class Layout:
 
     def _rows(
         self, place: Place, reader: Place, footprint: Footprint
-    ) -> tuple[tuple[int, int], int]:
-        """The dimension and step on which the reader's rows lie, and how many it reads at once."""
+    ) -> tuple[tuple[int, int], list[int]]:
+        """The dimension and step on which the reader's rows lie; their number, and its taps."""
         number, use = reader
-        loop, count = row_loop(self.stage.tasks[number], use, self.stage.arrays[number], self.npu)
+        loop, *port = row_loop(self.stage.tasks[number], use, self.stage.arrays[number], self.npu)
         if loop is None:
-            return (-1, 0), 1
+            return (-1, 0), port
         if reader == place:
-            return footprint.steps[loop], count
+            return footprint.steps[loop], port
         steps = [index.strides[loop] for index in self.stage.relations[reader]]
         own = next((n for n, step in enumerate(steps) if step), 0)
-        return (footprint.steps[own][0], steps[own]), count
+        return (footprint.steps[own][0], steps[own]), port
 
 
 def is_on_chip(buffer: Buffer, homes: Homes) -> bool:
@@ -284,15 +284,16 @@ def in_home(use: Use, bounds: Sequence[int], homes: Homes) -> Access | None:
     return Access(0, (row + padding, 1)).through(indices, len(bounds)) if indices else None
 
 
-def row_loop(task: Task, use: Use, array: Array, npu: Npu) -> tuple[int | None, int]:
-    """The loop that gives each of a streamer's ports its address, and the number of ports."""
+def row_loop(task: Task, use: Use, array: Array, npu: Npu) -> tuple[int | None, int, int]:
+    """The loop that gives each of a streamer's rows its address, how many rows, and its taps."""
     port = port_of(task, use, array, npu)
     rows, columns = array.loop(port.row_axis), array.loop(port.column_axis)
     along_rows = rows is not None and use.access.strides[rows] == 1
     if port.transposes and along_rows and use.buffer.data is None:
-        return columns, port.columns
+        return columns, port.columns, port.taps
     folds = port.row_axis == "rows" and rows is not None and task.bounds[rows] % port.rows
-    return rows, port.rows * (2 if folds else 1)  # a fold skips rows, so it reaches further
+    count = port.rows * (2 if folds else 1)  # a fold skips rows, so it reaches further
+    return rows, count, port.taps
 
 
 def packed_order(task: Task, use: Use, array: Array, footprint: Footprint, npu: Npu) -> list[int]:
@@ -305,16 +306,16 @@ def packed_order(task: Task, use: Use, array: Array, footprint: Footprint, npu: 
     return list(dict.fromkeys([*first, *range(len(footprint.strides))]))
 
 
-def best_padding(readers: Sequence[tuple[int, int, int]], row: int, item: int, npu: Npu) -> int:
-    """Elements to add to a `row`. Each reader is (ports, rows between them, elements read)."""
-    word, banks = npu.scratchpad.word_bytes, npu.scratchpad.banks
+def best_padding(readers: Sequence[tuple[int, ...]], row: int, item: int, npu: Npu) -> int:
+    """Elements to add to a `row`. A reader is (its rows, taps, rows between, elements read)."""
+    word = npu.scratchpad.word_bytes
     aligned = -row * item % word
 
     def conflicts(padding: int) -> float:
         pitch = row * item + padding
         return sum(
-            bank_conflicts(n, step * pitch, min(run * item, word), banks, word)
-            for n, step, run in readers
+            bank_conflicts(n, step * pitch, min(run * item, word), taps, word)
+            for n, taps, step, run in readers
         )
 
     return min((0, aligned, aligned + word, aligned + 2 * word), key=conflicts) // item

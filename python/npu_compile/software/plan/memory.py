@@ -88,9 +88,9 @@ def _paddings(stages: Sequence[Stage], npu: Npu) -> dict[Buffer, int]:
     for stage in stages:
         for number, use in stage.places:
             task, row = stage.tasks[number], use.buffer.row
-            loop, ports = row_loop(task, use, stage.arrays[number], npu)
+            loop, *port = row_loop(task, use, stage.arrays[number], npu)
             if use.buffer.private and loop is not None and use.access.strides[loop] % row == 0:
-                readers[use.buffer].append((ports, use.access.strides[loop] // row, row))
+                readers[use.buffer].append((*port, use.access.strides[loop] // row, row))
     best = {b: best_padding(found, b.row, b.item, npu) for b, found in readers.items()}
     return {b: padding for b, padding in best.items() if padding and can_be_padded(b, stages)}
 
