@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import flow, kernels, limits, machine, models, pe, scaling, snitch
+from benchmarks import explore, flow, kernels, limits, machine, models, pe, scaling, snitch
 from benchmarks.measure import Bench, BenchError
 
 SECTIONS = {
@@ -18,6 +18,7 @@ SECTIONS = {
     "limits": limits,
     "models": models,
     "snitch": snitch,
+    "explore": explore,
 }
 
 
@@ -51,7 +52,7 @@ def _options() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f"there is no section '{unknown[0]}'; choose from {', '.join(SECTIONS)}")
-    if options.models and "models" in (options.sections or SECTIONS):
+    if options.models and {"models", "explore"} & set(options.sections or SECTIONS):
         for file in models.files(options.models).values():
             if not file.is_file():
                 parser.error(f"'{file}' is missing; docs/benchmarks.md says where to get it")
