@@ -7,13 +7,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import explore, flow, kernels, limits, machine, models, pe, scaling, snitch
+from benchmarks import explore, floats, flow, kernels, limits, machine, models, pe, scaling, snitch
 from benchmarks.measure import Bench, BenchError
 
 SECTIONS = {
     "flow": flow,
     "pe": pe,
     "kernels": kernels,
+    "floats": floats,
     "scaling": scaling,
     "limits": limits,
     "models": models,
