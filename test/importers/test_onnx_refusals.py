@@ -48,7 +48,8 @@ def test_a_model_that_its_framework_cannot_run(tmp_path):
 def test_damaged_files(tmp_path):
     path = cnn(tmp_path)
     whole = path.read_bytes()
-    for data in (b"", b"func.func @f()", whole[:-9], whole[: len(whole) // 2]):
+    garbled = whole.replace(b"Relu", b"R\xc8lu")
+    for data in (b"", b"func.func @f()", whole[:-9], whole[: len(whole) // 2], garbled):
         path.write_bytes(data)
         with pytest.raises(CompileError, match=r"model\.onnx: error: this file is damaged"):
             read_source(path)

@@ -78,10 +78,13 @@ def test_promotions_and_operators_that_torch_mlir_lowers(tmp_path):
     def function(x):
         whole = (x * 5).int()
         resized = functional.interpolate(x, (3, 7), mode="bilinear")
+        resized = functional.normalize(resized)
         return whole / 2, whole > 0.5, (x > 0).sum(), x.var(-1), resized, x.sin(), *x.max(1)
 
     x = torch.randn(1, 2, 4, 4)
-    assert_agrees(Imported(exported(tmp_path, Function(function), x)), function, x)
+    model = Imported(exported(tmp_path, Function(function), x))
+    assert_agrees(model, function, x)
+    assert not {"math.powf", "tensor.extract"} & model.operations.keys()
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def load(data: bytes, path: Path) -> onnx.ModelProto:
         model = onnx.load_model_from_string(data)
     except Exception:  # protobuf's own class differs between its implementations
         model = None
-    if model is None or not model.graph.output or not model.opset_import:
+    if model is None or not _is_whole(model):
         remedy = "check that it is an ONNX model, and that it was copied whole"
         raise CompileError("this file is damaged, or not an ONNX model", where, remedy)
     try:
@@ -65,6 +65,17 @@ def layer_of(node: onnx.NodeProto) -> Layer:
 
 def is_dilated(attributes: Mapping[str, Any]) -> bool:
     return any(gap > 1 for gap in attributes.get("dilations", ()))
+
+
+def _is_whole(model: onnx.ModelProto) -> bool:
+    """protobuf accepts a file that is cut between fields, and gives bytes for a broken string."""
+    graph = model.graph
+    texts = [
+        text for n in graph.node for text in (n.name, n.op_type, n.domain, *n.input, *n.output)
+    ]
+    texts += [each.name for each in (*graph.input, *graph.output)]
+    texts += [each.domain for each in model.opset_import]
+    return bool(graph.output and model.opset_import) and all(isinstance(t, str) for t in texts)
 
 
 def _plain(value: Any) -> Any:

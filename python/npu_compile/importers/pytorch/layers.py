@@ -1,6 +1,7 @@
 """Makes layers of the nodes in an exported program's graph."""
 
 import operator
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,6 +24,7 @@ from npu_compile.importers.pytorch.arrays import to_array, to_dtype
 from npu_compile.importers.pytorch.operators import OPERATORS, Meaning
 
 Values = Mapping[fx.Node, Any]  # what each node gave on one sample
+_CONTAINER = re.compile("container|transformer|Multihead|rnn")  # in the path of a class of torch.nn
 
 
 def name_of(node: fx.Node) -> str:
@@ -42,9 +44,7 @@ def outline(node: fx.Node) -> Layer:
     """Enough of a layer to name it. Its name is its module's, and in a container the operator's."""
     kind = getattr(node.target, "__name__", str(node.target)).partition(".")[0]
     path, module = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
-    is_leaf = str(module).startswith("torch.nn.modules.") and not any(
-        word in str(module) for word in ("container", "transformer", "Multihead", "rnn")
-    )
+    is_leaf = str(module).startswith("torch.nn.modules.") and not _CONTAINER.search(str(module))
     name = path if path and is_leaf else f"{path}/{kind.strip('_')}".lstrip("/")
     space = getattr(node.target, "namespace", "")
     return Layer(name, f"{space}.{kind}" if space else kind, "", (), ())

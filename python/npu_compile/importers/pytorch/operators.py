@@ -235,6 +235,7 @@ OPERATORS: dict[str, Translation] = {
     "sum": _reduction("ReduceSum"),
     "mean": _reduction("ReduceMean"),
     "cumsum": lambda a: _is("CumSum", a.self, a.dim) if a.self.dtype == a.result.dtype else None,
+    "linalg_vector_norm": lambda a: _reduction("ReduceL2")(a) if a.ord == 2 else None,
     "var": _variance,
     **dict.fromkeys(("amax", "max", "any"), _reduction("ReduceMax")),
     **dict.fromkeys(("amin", "min"), _reduction("ReduceMin")),
