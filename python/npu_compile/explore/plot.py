@@ -49,6 +49,7 @@ class _Scale:
         """The roundest numbers of which at least four are in range."""
         decades = range(math.floor(self.low), math.ceil(self.high))
         ladders: list[Sequence[float]] = [(1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7)]
+        ladders.append((1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8))
         ladders += [
             [n / 100 for n in range(100, 1000, step)] for step in (100, 50, 20, 10, 5, 2, 1)
         ]
