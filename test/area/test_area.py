@@ -140,7 +140,7 @@ def test_a_small_npu_is_near_its_estimate():
     area, guess = measure(smallest.hw), estimate(smallest.npu)
     assert guess.estimated
     assert not area.estimated
-    assert guess.logic == pytest.approx(area.logic, rel=0.35)
+    assert guess.logic == pytest.approx(area.logic, rel=0.15)
     assert [block.name for block in area.blocks if block.kind == "engine"] == ["matrix array"]
     assert area.memory_bits == 8 * 1024
     assert f"{area.logic:,.0f}" in area_table(area)

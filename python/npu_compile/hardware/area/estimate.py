@@ -1,4 +1,4 @@
-"""An NPU's transistors from its description alone. `scripts/bench area` compares it with Yosys."""
+"""An NPU's transistors from its description alone. scripts/benchmarks/area_check.py checks it."""
 
 import math
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from npu_compile.toolchain.technologies import Gates
 
 MUX, FLIP_FLOP = 12, 16
 STORED_BIT = 34  # a flip-flop with an enable, and its share of the multiplexer that reads it
+BYTE_MULTIPLIER = 1.6  # the array leaves these to synthesis, which makes them larger
 
 Item = tuple[str, Kind, float]
 
@@ -41,14 +42,16 @@ def _common(npu: Npu) -> Iterator[Item]:
     yield "interconnect", "interconnect", banks * 100 * ports + _funnel(banks * sources, banks)
     yield "DMA in", "dma", 75_000 + _rotator(bus) + 400 * bus
     yield "DMA out", "dma", 85_000 + _funnel(banks, pair_words(bus)) + _row(bus, 3)
-    yield "control port and counters", "control", 55_000 + _funnel(banks, 1)
+    counters = 9000 * len(npu.engines)
+    yield "control port and counters", "control", 47_000 + counters + _funnel(banks, 1)
 
 
 def _matrix(npu: Npu, engine: MatrixEngine) -> Iterator[Item]:
     (m, n, k), bits = engine.shape, engine.reduce.results[0]
     narrow = min(bits, sum(engine.combine.streams) + k.bit_length())  # products, and sums of a few
     reduce = _pe(engine.reduce) + MUX * bits
-    pe = k * _pe(engine.combine) + reduce * (1 + (k - 1) * narrow / bits)
+    combine = _pe(engine.combine) * (BYTE_MULTIPLIER if max(engine.combine.streams) <= 8 else 1)
+    pe = k * combine + reduce * (1 + (k - 1) * narrow / bits)
     pe += FLIP_FLOP * narrow * k * max(engine.stages, k > 2)
     pe += FLIP_FLOP * k * sum(map(abs, engine.dataflow[-1][:2])) * max(engine.combine.streams)
     buffers = STORED_BIT * bits * (3 * engine.interleave + 1)
@@ -80,7 +83,7 @@ def _reader(npu: Npu, streamer: Streamer, shared_taps: int, depth: int) -> float
     size = streamer.columns * streamer.bytes
     taps = shared_taps if streamer.rows > 1 else pair_words(size)
     row = 4500 + 130 * taps + _funnel(taps, pair_words(size)) + _row(size, depth)
-    return 28_000 + _funnel(npu.scratchpad.banks, taps) + streamer.rows * row
+    return 38_000 + _funnel(npu.scratchpad.banks, taps) + streamer.rows * row
 
 
 def _writer(streamer: Streamer) -> float:

@@ -1,0 +1,42 @@
+"""Sets `--area`'s transistors beside the quick estimate, block by block.
+
+python scripts/benchmarks/area_check.py DIR            DIR: a folder that npu-compile wrote
+python scripts/benchmarks/area_check.py DIR --flat     and beside the NPU synthesised as one part
+"""
+
+import argparse
+from pathlib import Path
+
+from npu_compile.folders import load_npu
+from npu_compile.hardware.area.estimate import estimate
+from npu_compile.hardware.area.measure import measure
+from npu_compile.toolchain import rtlil, yosys
+from npu_compile.toolchain.technologies import Figures, Gates
+
+
+def flat(hw: Path, top: str) -> Figures:
+    parts = rtlil.parts(yosys.elaborate(hw, top), {f"{top.removesuffix('top')}sram"})
+    whole = next(part for part in parts if not part.path)
+    return yosys.map_part(whole.text, Gates(), f"synthesising {top}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--flat", action="store_true")
+    options = parser.parse_args()
+    npu = load_npu(options.folder)
+    measured, estimated = measure(npu.hw), estimate(npu.description)
+    guesses = {block.name: block.logic for block in estimated.blocks}
+    rows = [(block.name, block.logic, guesses[block.name]) for block in measured.blocks]
+    print(f"{'block':28}{'Yosys':>12}{'estimate':>12}{'ratio':>7}")
+    for name, logic, guess in [*rows, ("all logic", measured.logic, estimated.logic)]:
+        print(f"{name:28}{logic:12,.0f}{guess:12,.0f}{guess / max(logic, 1):7.2f}")
+    if options.flat:
+        whole = flat(npu.hw, npu.description.top_module)
+        print(f"flat: {whole.logic:,.0f} transistors and {whole.depth:.0f} gates deep")
+        print(f"in parts: {measured.logic:,.0f} and {measured.depth:.0f}")
+
+
+if __name__ == "__main__":
+    main()
