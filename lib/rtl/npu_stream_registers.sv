@@ -119,7 +119,7 @@ module npu_stream_registers
     if (!Repeats) stream_o.repeat_less_one = '0;
     if (!Folds) {stream_o.fold_count, stream_o.fold_skip} = '0;
     route_o = routes_q[route_cursor_i];
-    route_o.constant &= ~(~word_t'(0) << ConstantBits);
+    route_o.constant &= word_t'((65'd1 << ConstantBits) - 65'd1);
   end
 
 endmodule
