@@ -60,8 +60,8 @@ def _matrix(npu: Npu, engine: MatrixEngine) -> Iterator[Item]:
     yield "matrix reader a", "streamer", _reader(npu, engine.a, a_taps, 3)
     yield "matrix reader b", "streamer", _reader(npu, engine.b, taps, 4)
     yield "matrix initial reader", "streamer", _reader(npu, engine.initial, taps, 2)
-    yield "matrix writer", "streamer", _writer(engine.result)
-    yield "matrix queue", "queue", 70_000
+    yield "matrix writer", "streamer", _writer(npu, engine.result)
+    yield "matrix queue", "queue", 34_000 + 2000 * npu.scratchpad.bytes.bit_length()
     handed = math.prod(engine.handover or (0,))
     yield "matrix sequencer", "control", 34_000 + STORED_BIT * bits * handed
 
@@ -71,7 +71,7 @@ def _vector(npu: Npu, engine: VectorEngine) -> Iterator[Item]:
     registers = STORED_BIT * engine.stages * (sum(datapath.streams) + sum(datapath.results))
     yield "vector array", "engine", engine.lanes * (_pe(datapath) + registers)
     yield "vector readers", "streamer", sum(_reader(npu, each, taps, 3) for each in engine.readers)
-    yield "vector writers", "streamer", sum(map(_writer, engine.writers))
+    yield "vector writers", "streamer", sum(_writer(npu, each) for each in engine.writers)
     settings = 3 * STORED_BIT * (64 * len(datapath.registers) + datapath.switch_bits)
     yield "vector queue", "queue", 14_000 + 23_000 * len(engine.streamers) + settings
     ring = STORED_BIT * sum(datapath.results) * (engine.interleave + 1)
@@ -82,13 +82,18 @@ def _vector(npu: Npu, engine: VectorEngine) -> Iterator[Item]:
 def _reader(npu: Npu, streamer: Streamer, shared_taps: int, depth: int) -> float:
     size = streamer.columns * streamer.bytes
     taps = shared_taps if streamer.rows > 1 else pair_words(size)
-    row = 4500 + 130 * taps + _funnel(taps, pair_words(size)) + _row(size, depth)
-    return 38_000 + _funnel(npu.scratchpad.banks, taps) + streamer.rows * row
+    row = 6000 + 130 * taps + _funnel(taps, pair_words(size)) + _row(size, depth)
+    return _addresses(npu) + _funnel(npu.scratchpad.banks, taps) + streamer.rows * row
 
 
-def _writer(streamer: Streamer) -> float:
+def _writer(npu: Npu, streamer: Streamer) -> float:
     size = streamer.columns * streamer.bytes
-    return 31_000 + streamer.rows * (4000 + _rotator(size) + 650 * size)
+    return _addresses(npu) + streamer.rows * (4000 + _rotator(size) + 650 * size)
+
+
+def _addresses(npu: Npu) -> float:
+    """An address generator, with its loop nest."""
+    return 1750 * npu.scratchpad.bytes.bit_length()
 
 
 def _row(size: int, depth: int) -> float:
