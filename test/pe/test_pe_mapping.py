@@ -174,8 +174,8 @@ def test_with_no_pe_everything_is_left_to_the_core():
     assert copy.missing.name == "linalg.yield"
 
 
-def test_before_there_is_a_pe_only_floats_and_port_counts_split():
-    body = """%s = addi %a, %b : i32; %f = sitofp %s : i32 to f32; %e = math.exp %f : f32
+def test_before_there_is_a_pe_only_missing_units_and_port_counts_split():
+    body = """%s = addi %a, %b : i32; %f = sitofp %s : i32 to f32; %e = remf %f, %f : f32
         ; %i = fptosi %e : f32 to i32; %m = muli %i, %a : i32; %y = xori %m, %b : i32"""
     assert places(split_kernel(None, kernel("i32 i32", body)).pieces) == "pe core pe"
     names = ["%a", *(f"%v{k}" for k in range(18)), "%y"]
