@@ -85,7 +85,8 @@ def compile(request: Request) -> Report:
         report = _Flow(request, folder, None).run()
         (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
         write_page(folder)
-    if request.target != "cpu" and (summary := core_summary(report.ops)):
+    accelerated = request.target != "cpu" and request.extensions != "none"
+    if accelerated and (summary := core_summary(report.ops)):
         _LOG.warning(summary)
     return report
 

@@ -42,7 +42,7 @@ def measure(bench: Bench) -> Iterator[str]:
     ]
     headings = (
         *("Kernel", "Shapes", "Speed-up, geometric mean", "Least", "Most"),
-        *("Largest shape", "Our cycles (modelled)", "xDSL's cycles (modelled)"),
+        *("Slowest shape", "Our cycles (modelled)", "xDSL's cycles (modelled)"),
     )
     yield table(headings, [*rows, (*_summary("all", cycles)[:5], "", "", "")])
     yield table(("Add, 128 x f64", "Cycles (modelled)"), zip(STEPS.values(), steps))
@@ -51,8 +51,8 @@ def measure(bench: Bench) -> Iterator[str]:
 def _summary(title: str, cycles: dict[tuple[str, Sizes], tuple[int, int]]) -> Row:
     ratios = [theirs / ours for ours, theirs in cycles.values()]
     spread = (f"{value:.3f}" for value in (geometric_mean(ratios), min(ratios), max(ratios)))
-    largest = max(cycles, key=lambda case: cycles[case][1])
-    return title, len(ratios), *spread, "x".join(map(str, largest[1])), *cycles[largest]
+    slowest = max(cycles, key=lambda case: cycles[case][1])
+    return title, len(ratios), *spread, "x".join(map(str, slowest[1])), *cycles[slowest]
 
 
 # These run in processes of their own, which may import the compiler.
