@@ -1,5 +1,6 @@
 """The hw folder: clean RTL, its manifest, and the sizes that the generator chooses."""
 
+import json
 import re
 import subprocess
 from dataclasses import replace
@@ -89,6 +90,16 @@ def test_hand_over_tiles_the_block(tmp_path, lanes, piece):
 def test_only_an_associative_reduce_is_reordered():
     assert design("broadcast").npu.matrix.reorders
     assert not design("in-order").npu.matrix.reorders
+
+
+@pytest.mark.parametrize(
+    ("settings", "taps"),
+    [("", (16, 32)), ("scratchpad.taps=32", (32, 64)), ("scratchpad.taps=128", (64, 64))],
+)
+def test_taps_follow_the_key_up_to_the_banks(tmp_path, settings, taps):
+    generate_into(tmp_path, MAC, f"scratchpad.banks=64 {settings}")
+    scratchpad = json.loads((tmp_path / "npu.json").read_text())["scratchpad"]
+    assert (scratchpad["taps"], scratchpad["a_taps"]) == taps
 
 
 def test_streamer_holds_a_whole_element_of_which_the_pe_uses_a_part(tmp_path):

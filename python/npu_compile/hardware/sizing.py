@@ -27,7 +27,6 @@ LOOPS = Loops(levels=7, bound_bits=16)
 DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
 WORD_BYTES = 8
-LEAST_TAPS = 16
 MOST_INTERLEAVE = 1 << registers.SHAPE_FIELDS["interleave_less_one"]
 
 # By the bytes of the wider operand.
@@ -64,6 +63,7 @@ def describe(
     if grid:
         engines.append(_matrix_engine(grid, handover, movers))
     banks = _banks(architecture, engines)
+    taps = _taps(architecture.scratchpad.taps, engines)
     return Npu(
         top_module=f"{architecture.name}_top",
         id=0,
@@ -71,8 +71,8 @@ def describe(
         scratchpad=Scratchpad(
             bytes=1024 * architecture.scratchpad.kib,
             banks=banks,
-            taps=min(banks, _taps(engines)),
-            a_taps=min(banks, 2 * _taps(engines)),  # its rows drift apart, and it has no slack
+            taps=min(banks, taps),
+            a_taps=min(banks, 2 * taps),  # its rows drift apart, and it has no slack
             word_bytes=WORD_BYTES,
         ),
         dma=Dma(levels=registers.DMA_LEVELS, bound_bits=LOOPS.bound_bits),
@@ -183,8 +183,8 @@ def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine
     return banks or max(least, _power_of_two(busiest + 2 * bus_words))
 
 
-def _taps(engines: list[VectorEngine | MatrixEngine]) -> int:
+def _taps(least: int, engines: list[VectorEngine | MatrixEngine]) -> int:
     """Enough for all the rows of any streamer to be unaligned at once."""
     streamers = [each for engine in engines for each in engine.streamers if each.rows > 1]
     words = (_power_of_two(each.rows) * pair_words(each.columns * each.bytes) for each in streamers)
-    return max([LEAST_TAPS, *words])
+    return max([least, *words])
