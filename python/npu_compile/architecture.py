@@ -41,7 +41,7 @@ class Matrix(Section):
 class Scratchpad(Section):
     kib: int = _whole(128, 1, limits.SCRATCHPAD_KIB.most)
     banks: Literal[2, 4, 8, 16, 32, 64, 128, 256, 512, 1024] | None = None
-    taps: Literal[16, 32, 64, 128, 256, 512, 1024] = 16
+    taps: Literal[16, 32, 64, 128, 256, 512, 1024] | None = None
 
 
 class Memory(Section):

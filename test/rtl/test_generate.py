@@ -94,7 +94,7 @@ def test_only_an_associative_reduce_is_reordered():
 
 @pytest.mark.parametrize(
     ("settings", "taps"),
-    [("", (16, 32)), ("scratchpad.taps=32", (32, 64)), ("scratchpad.taps=128", (64, 64))],
+    [("", (32, 64)), ("scratchpad.taps=16", (16, 32)), ("scratchpad.taps=128", (64, 64))],
 )
 def test_taps_follow_the_key_up_to_the_banks(tmp_path, settings, taps):
     generate_into(tmp_path, MAC, f"scratchpad.banks=64 {settings}")

@@ -27,6 +27,7 @@ LOOPS = Loops(levels=7, bound_bits=16)
 DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
 WORD_BYTES = 8
+LEAST_TAPS = 16
 MOST_INTERLEAVE = 1 << registers.SHAPE_FIELDS["interleave_less_one"]
 
 # By the bytes of the wider operand.
@@ -63,7 +64,8 @@ def describe(
     if grid:
         engines.append(_matrix_engine(grid, handover, movers))
     banks = _banks(architecture, engines)
-    taps = _taps(architecture.scratchpad.taps, engines)
+    # With fewer, rows meet at their taps and the further banks are wasted.
+    taps = _taps(architecture.scratchpad.taps or max(LEAST_TAPS, banks // 2), engines)
     return Npu(
         top_module=f"{architecture.name}_top",
         id=0,
