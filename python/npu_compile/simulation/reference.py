@@ -17,6 +17,7 @@ from npu_compile.dialects.passes import run_upstream
 from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.decompose import decompose
 from npu_compile.simulation.guards import TABLE, Column, Site, add_guards
+from npu_compile.simulation.processor import pin_to_baseline
 from npu_compile.simulation.program import AGAIN
 from npu_compile.software.bufferize import isolate_entry, one_shot
 from npu_compile.software.codegen.lower import lower_loops, lower_to_loops
@@ -64,11 +65,7 @@ class Reference:
                 module = ir.Module.parse(source.read_bytes())
             except ir.MLIRError:
                 raise CompileError("this file is damaged", Location(str(source)), AGAIN) from None
-            _bufferize(module, signature)
-            data = take_data(module, signature.name)
-            self.sites = add_guards(module)
-            lower_to_loops(module)
-            lower_loops(module)
+            data, self.sites = lower_for_host(module, signature)
             self.table = _shared(len(self.sites) * len(Column), np.int64).reshape(-1, len(Column))
             self.data = {item.symbol: _initial(item) for item in data} | {TABLE: self.table}
             symbols = {name: array.ctypes.data for name, array in self.data.items()}
@@ -152,6 +149,17 @@ def differing(a: Array, b: Array) -> Array:
     bits = f"u{a.itemsize}"
     with np.errstate(invalid="ignore"):
         return np.asarray((a.view(bits) != b.view(bits)) & ~(np.isnan(a) & np.isnan(b)))
+
+
+def lower_for_host(module: ir.Module, signature: Signature) -> tuple[list[Data], list[Site]]:
+    """Leaves the LLVM dialect. Returns the globals that it took out, and the guards it put in."""
+    _bufferize(module, signature)
+    data = take_data(module, signature.name)
+    sites = add_guards(module)
+    lower_to_loops(module)
+    lower_loops(module)
+    pin_to_baseline(module, signature.symbol)
+    return data, sites
 
 
 def _bufferize(module: ir.Module, signature: Signature) -> None:
