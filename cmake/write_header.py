@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 from npu_compile.cli.console import run_command
-from npu_compile.folders import load_npu
-from npu_compile.registers import c_header
+from npu_compile.target.existing import load_npu
+from npu_compile.target.registers import c_header
 
 
 def write(npu: Path, header: Path) -> int:

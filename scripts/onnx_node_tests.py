@@ -25,8 +25,8 @@ import npu_compile.importers.onnx.network
 from npu_compile.dialects.base import context
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.read import read_source
-from npu_compile.simulation.reference import Reference
-from npu_compile.software.signature import read_signature
+from npu_compile.lowering.signature import read_signature
+from npu_compile.reference.host import Reference
 
 Case = Any  # onnx.backend.test.case.test_case.TestCase
 VERDICTS = ("right", "refused", "wrong")

@@ -5,7 +5,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from npu_compile.resources import TOOLS
+from npu_compile.support.resources import TOOLS
 
 # The same examples every time, however busy the machine is.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

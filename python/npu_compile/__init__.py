@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from npu_compile.errors import CompileError
+from npu_compile.support.errors import CompileError
 
 if TYPE_CHECKING:
     from npu_compile.api import Model, Run, compile, load

@@ -16,14 +16,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from npu_compile import driver, simulation
-from npu_compile.architecture_file import load_architecture
-from npu_compile.errors import CompileError, Location, counted
-from npu_compile.files import read_text
+from npu_compile.lowering.signature import Port
 from npu_compile.report.layers import layers
 from npu_compile.report.page import update_page
 from npu_compile.report.timeline import read_report
-from npu_compile.simulation.program import AGAIN, load_program
-from npu_compile.software.signature import Port
+from npu_compile.simulation.program import load_program
+from npu_compile.support.errors import AGAIN, CompileError, Location, counted
+from npu_compile.support.files import read_text
+from npu_compile.target.architecture_file import load_architecture
 
 if TYPE_CHECKING:
     import torch

@@ -14,18 +14,18 @@ from numpy.typing import NDArray
 from torch_mlir import ir
 
 from benchmarks.pe_area import measure
-from npu_compile.architecture import Memory
 from npu_compile.dialects.base import context
 from npu_compile.frontend.tosa import lower_tosa
-from npu_compile.functions.formulas import FORMULAS
-from npu_compile.functions.powers import EXPONENTS
 from npu_compile.hardware import circt
-from npu_compile.hardware.pe import build_pe
-from npu_compile.phs.kernel import Input, Kernel, Operation
-from npu_compile.phs.merge import merge
+from npu_compile.hardware.pe.module import build_pe
+from npu_compile.kernel.kernel import Input, Kernel, Operation
+from npu_compile.kernel.math.formulas import FORMULAS
+from npu_compile.kernel.math.powers import EXPONENTS
+from npu_compile.lowering.signature import read_signature
+from npu_compile.pe.merge.merger import merge
+from npu_compile.reference.host import Reference
 from npu_compile.simulation.program import SOURCE, save_program
-from npu_compile.simulation.reference import Reference
-from npu_compile.software.signature import read_signature
+from npu_compile.target.architecture import Memory
 
 Array = NDArray[Any]
 

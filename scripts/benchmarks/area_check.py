@@ -7,9 +7,9 @@ python scripts/benchmarks/area_check.py DIR --flat     and beside the NPU synthe
 import argparse
 from pathlib import Path
 
-from npu_compile.folders import load_npu
 from npu_compile.hardware.area.estimate import estimate
 from npu_compile.hardware.area.measure import measure
+from npu_compile.target.existing import load_npu
 from npu_compile.toolchain import rtlil, yosys
 from npu_compile.toolchain.technologies import Figures, Gates
 

@@ -15,18 +15,18 @@ from npu_compile.dialects.base import context, walk
 from npu_compile.dialects.passes import run_upstream
 from npu_compile.frontend.read import read_module
 from npu_compile.hardware import circt
-from npu_compile.hardware.export import export
-from npu_compile.hardware.pe import build_pe
-from npu_compile.phs.assemble import assemble
-from npu_compile.phs.bodies import read_body
-from npu_compile.phs.datapath import Datapath
-from npu_compile.phs.fabric import RESULT, Fabric, Placement, tasks_of
-from npu_compile.phs.formats import FORMATS
-from npu_compile.phs.graph import STREAM
-from npu_compile.phs.kernel import Input, Kernel
-from npu_compile.phs.lower import lower
-from npu_compile.phs.merge import Merger, merge
-from npu_compile.phs.operations import OPERATIONS, spelled
+from npu_compile.hardware.export.verilog import export
+from npu_compile.hardware.pe.module import build_pe
+from npu_compile.kernel.bodies import read_body
+from npu_compile.kernel.formats import FORMATS
+from npu_compile.kernel.kernel import Input, Kernel
+from npu_compile.kernel.operations import OPERATIONS, spelled
+from npu_compile.pe.datapath import Datapath
+from npu_compile.pe.lower import lower
+from npu_compile.pe.merge.assemble import assemble
+from npu_compile.pe.merge.draft import RESULT, Fabric, Placement, tasks_of
+from npu_compile.pe.merge.merger import Merger, merge
+from npu_compile.pe.unit_graph import STREAM
 from npu_compile.toolchain.yosys import Synthesis, synthesise
 
 OPSETS = Path(__file__).resolve().parents[2] / "examples" / "opsets"

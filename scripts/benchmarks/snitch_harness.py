@@ -10,11 +10,12 @@ import numpy as np
 
 from benchmarks.measure import BenchError
 from benchmarks.snitch_kernels import Kernel
-from npu_compile import driver, memory_map
+from npu_compile import driver
 from npu_compile.simulation import snitch
 from npu_compile.simulation.machine import Conditions
-from npu_compile.snitch.pipeline import Extensions
 from npu_compile.snitch.scratchpad import SCRATCHPAD_BYTES
+from npu_compile.support import memory_map
+from npu_compile.target.architecture import Extensions
 from npu_compile.toolchain import zig
 
 TARGET = ("--target=riscv32-unknown-unknown-elf", "-march=rv32imafd", "-mabi=ilp32d")

@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from float_checks.check import BATCH, check_rtl, families
-from npu_compile.phs.formats import FORMATS
+from npu_compile.kernel.formats import FORMATS
 
 
 def main() -> int:

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 
 from npu_compile.dialects.elements import Array
-from npu_compile.phs.bits import ones
-from npu_compile.phs.formats import FORMATS, Format
-from npu_compile.phs.ieee import decode, encode
+from npu_compile.kernel.bits import ones
+from npu_compile.kernel.formats import FORMATS, Format
+from npu_compile.kernel.ieee import decode, encode
 
 
 def specials(form: Format) -> Array:

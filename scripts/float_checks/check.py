@@ -12,13 +12,20 @@ from float_checks import cases
 from float_checks.host import Host
 from float_checks.rtl import Bench
 from npu_compile.dialects.elements import Array
-from npu_compile.phs.evaluate import evaluate
-from npu_compile.phs.float_units import EXTREMES, FUNCTIONS, ROUNDINGS
-from npu_compile.phs.formats import FORMATS, Format
-from npu_compile.phs.kernel import Input, Kernel, KernelBuilder, Operation
-from npu_compile.phs.merge import merge
-from npu_compile.phs.operations import FLOAT_OPERATIONS, SIGNS, bit_width, spelled, spelling
-from npu_compile.phs.queries import describe
+from npu_compile.kernel.evaluate import evaluate
+from npu_compile.kernel.formats import FORMATS, Format
+from npu_compile.kernel.kernel import Input, Kernel, KernelBuilder, Operation
+from npu_compile.kernel.operations import (
+    FLOAT_OPERATIONS,
+    FUNCTIONS,
+    SIGNS,
+    bit_width,
+    spelled,
+    spelling,
+)
+from npu_compile.kernel.queries import describe
+from npu_compile.pe.float_units import EXTREMES, ROUNDINGS
+from npu_compile.pe.merge.merger import merge
 
 BATCH = 1 << 16  # every value of a 16-bit type
 STAGES = 3

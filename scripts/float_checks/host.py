@@ -7,16 +7,16 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import func, linalg, tensor
 
-from npu_compile.architecture import Memory
 from npu_compile.dialects.base import context
 from npu_compile.dialects.elements import Array, Element
-from npu_compile.phs.bits import ones
-from npu_compile.phs.bodies import build_body
-from npu_compile.phs.kernel import Kernel
-from npu_compile.phs.operations import bit_width
+from npu_compile.kernel.bits import ones
+from npu_compile.kernel.bodies import build_body
+from npu_compile.kernel.kernel import Kernel
+from npu_compile.kernel.operations import bit_width
+from npu_compile.lowering.signature import read_signature
+from npu_compile.reference.host import Reference
 from npu_compile.simulation.program import SOURCE, save_program
-from npu_compile.simulation.reference import Reference
-from npu_compile.software.signature import read_signature
+from npu_compile.target.architecture import Memory
 
 
 class Host:

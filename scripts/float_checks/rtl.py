@@ -8,12 +8,12 @@ import numpy as np
 
 from npu_compile.dialects.elements import Array
 from npu_compile.hardware import circt
-from npu_compile.hardware.export import export
-from npu_compile.hardware.pe import build_pe
-from npu_compile.hardware.settings import settings_words
-from npu_compile.hardware.vector_array import build_vector_array
-from npu_compile.phs.bits import ones
-from npu_compile.phs.datapath import Argument, Datapath, Feed, Mapping
+from npu_compile.hardware.arrays.settings import settings_words
+from npu_compile.hardware.arrays.vector_array import build_vector_array
+from npu_compile.hardware.export.verilog import export
+from npu_compile.hardware.pe.module import build_pe
+from npu_compile.kernel.bits import ones
+from npu_compile.pe.datapath import Argument, Datapath, Feed, Mapping
 from npu_compile.toolchain import process, verilator
 
 

@@ -14,11 +14,11 @@ from xml.etree import ElementTree
 import pytest
 
 from npu_compile import simulation
-from npu_compile.architecture_file import load_architecture
 from npu_compile.cli import compile as compile_command
 from npu_compile.cli.explore import main
 from npu_compile.explore import executors, tasks
 from npu_compile.explore.points import Failure, Measured, memory_transistors
+from npu_compile.target.architecture_file import load_architecture
 from npu_compile.toolchain import cache
 
 ALU = (Path(__file__).parents[2] / "examples" / "alu.mlir").read_text().replace("i64", "i8")

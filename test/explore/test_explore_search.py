@@ -6,8 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npu_compile.architecture_file import load_architecture
-from npu_compile.errors import CompileError
 from npu_compile.explore.points import (
     Design,
     Estimated,
@@ -19,6 +17,8 @@ from npu_compile.explore.points import (
 )
 from npu_compile.explore.search import Search, to_measure
 from npu_compile.explore.space import Axes, Pes, designs, read_axes
+from npu_compile.support.errors import CompileError
+from npu_compile.target.architecture_file import load_architecture
 
 BOTH = Pes(text="", has_vector=True, matrix_bytes=1)
 SPACE = designs(Axes(dataflows=("broadcast",), kibs=(4, 16, 64, 256)), {True: BOTH, False: BOTH}, 0)

@@ -8,9 +8,9 @@ import pytest
 from onnx_models import cnn, floats, run, save
 
 import onnx_node_tests
+from helpers.importing import Imported
 from npu_compile.dialects.base import walk
-from npu_compile.errors import CompileError
-from support.importing import Imported
+from npu_compile.support.errors import CompileError
 
 pytestmark = pytest.mark.usefixtures("mlir")
 

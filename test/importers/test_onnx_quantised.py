@@ -9,7 +9,7 @@ from onnx_models import cnn, floats, run, save
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
 
 import npu_compile
-from support.importing import Imported
+from helpers.importing import Imported
 
 pytestmark = pytest.mark.usefixtures("mlir")
 IMAGE = floats(1, 3, 9, 9, seed=9)

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from onnx_models import cnn, floats, save
 
-from npu_compile.errors import CompileError
 from npu_compile.importers.lower import function
 from npu_compile.importers.lower.tensors import elementwise
 from npu_compile.importers.read import read_source
+from npu_compile.support.errors import CompileError
 
 pytestmark = pytest.mark.usefixtures("mlir")
 

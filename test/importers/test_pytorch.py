@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import npu_compile
+from helpers.importing import Imported
 from npu_compile import CompileError
-from support.importing import Imported
 
 torch = pytest.importorskip("torch", reason="scripts/in-env --extra torch true installs PyTorch")
 nn, functional = torch.nn, torch.nn.functional

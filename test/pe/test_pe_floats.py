@@ -7,24 +7,26 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from npu_compile.architecture import Architecture
+from helpers.kernels import FLOAT_KEYS, Simulator, binary, kernel, merged, random_float_kernel
 from npu_compile.dialects.base import ir
-from npu_compile.errors import CompileError
 from npu_compile.hardware import circt
-from npu_compile.hardware.export import export
-from npu_compile.hardware.matrix_pe import Arithmetic, build_matrix_pe
-from npu_compile.hardware.pe import build_pe
-from npu_compile.hardware.prove import prove
-from npu_compile.phs import mapping, merge
-from npu_compile.phs.datapath import Datapath
-from npu_compile.phs.dialect import read_pe, write_pe
-from npu_compile.phs.mapping import map_kernel
-from npu_compile.phs.operations import PREDICATES
-from npu_compile.phs.queries import estimate, reduction_identity
-from npu_compile.phs.split import split_kernel
+from npu_compile.hardware.arrays.matrix_pe import Arithmetic, build_matrix_pe
+from npu_compile.hardware.export.verilog import export
+from npu_compile.hardware.pe.module import build_pe
+from npu_compile.hardware.prove.proof import prove
+from npu_compile.kernel.operations import PREDICATES
+from npu_compile.kernel.queries import reduction_identity
+from npu_compile.pe.datapath import Datapath
+from npu_compile.pe.dialect import read_pe, write_pe
+from npu_compile.pe.estimate import estimate
+from npu_compile.pe.mapping import mapper as mapping
+from npu_compile.pe.mapping.mapper import map_kernel
+from npu_compile.pe.merge import merger as merge
+from npu_compile.pe.split import split_kernel
+from npu_compile.support.errors import CompileError
+from npu_compile.target.architecture import Architecture
 from npu_compile.toolchain import process
 from npu_compile.toolchain.verilator import VERILATOR
-from support.kernels import FLOAT_KEYS, Simulator, binary, kernel, merged, random_float_kernel
 
 JSON = TypeAdapter(Datapath)
 AXPY = "%m = mulf %a, %b : T; %y = addf %m, %c : T"

@@ -5,14 +5,14 @@ import random
 import numpy as np
 import pytest
 
-from npu_compile.phs import mapping
-from npu_compile.phs.datapath import Datapath, Literal
-from npu_compile.phs.evaluate import evaluate
-from npu_compile.phs.kernel import Kernel
-from npu_compile.phs.mapping import map_kernel
-from npu_compile.phs.operations import INTEGER_OPERATIONS, bit_width, fits_port
-from npu_compile.phs.split import Origin, describe, split_kernel
-from support.kernels import Simulator, binary, corner, kernel, merged, random_kernel, requantisation
+from helpers.kernels import Simulator, binary, corner, kernel, merged, random_kernel, requantisation
+from npu_compile.kernel.evaluate import evaluate
+from npu_compile.kernel.kernel import Kernel
+from npu_compile.kernel.operations import INTEGER_OPERATIONS, bit_width, fits_port
+from npu_compile.pe.datapath import Datapath, Literal
+from npu_compile.pe.mapping import mapper as mapping
+from npu_compile.pe.mapping.mapper import map_kernel
+from npu_compile.pe.split import Origin, describe, split_kernel
 
 
 def three(body):

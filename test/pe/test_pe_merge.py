@@ -6,17 +6,18 @@ from collections import Counter
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from helpers.kernels import Simulator, binary, kernel, merged, random_kernel, requantisation
 from npu_compile.dialects.base import ir
 from npu_compile.dialects.verify import verify
-from npu_compile.errors import CompileError
-from npu_compile.phs import mapping, merge
-from npu_compile.phs.datapath import Argument, Datapath
-from npu_compile.phs.dialect import read_pe, write_pe
-from npu_compile.phs.fabric import Fabric
-from npu_compile.phs.mapping import map_kernel
-from npu_compile.phs.operations import INTEGER_OPERATIONS
-from npu_compile.phs.placement import Placer
-from support.kernels import Simulator, binary, kernel, merged, random_kernel, requantisation
+from npu_compile.kernel.operations import INTEGER_OPERATIONS
+from npu_compile.pe.datapath import Argument, Datapath
+from npu_compile.pe.dialect import read_pe, write_pe
+from npu_compile.pe.mapping import mapper as mapping
+from npu_compile.pe.mapping.mapper import map_kernel
+from npu_compile.pe.merge import merger as merge
+from npu_compile.pe.merge.draft import Fabric
+from npu_compile.pe.merge.placement import Placer
+from npu_compile.support.errors import CompileError
 
 JSON = TypeAdapter(Datapath)
 

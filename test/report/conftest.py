@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 
+from helpers.flow import EXAMPLES
+from helpers.pages import AWKWARD, add_made_up_run, quoted
 from npu_compile import driver
-from npu_compile.architecture_file import load_architecture
 from npu_compile.cli.run import main
-from support.flow import EXAMPLES
-from support.pages import AWKWARD, add_made_up_run, quoted
+from npu_compile.target.architecture_file import load_architecture
 
 
 @pytest.fixture(scope="session")

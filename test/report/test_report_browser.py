@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support.pages import AWKWARD
+from helpers.pages import AWKWARD
 
 playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
 

@@ -5,12 +5,12 @@ from itertools import combinations
 
 import pytest
 
-from npu_compile.phs.bits import CONSTANT
-from npu_compile.phs.datapath import Argument
+from helpers.kernels import binary, kernel, merged, random_kernel, requantisation
+from npu_compile.kernel.bits import CONSTANT
+from npu_compile.pe.datapath import Argument
 from npu_compile.report.layout import FREE_WIDTH, Box, lay_out
 from npu_compile.report.page.pe_drawing import Drawing
 from npu_compile.report.routes import options_in, route_of
-from support.kernels import binary, kernel, merged, random_kernel, requantisation
 
 
 def modes(datapath, number):

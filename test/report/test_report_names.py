@@ -7,10 +7,10 @@ import re
 import pytest
 from pyslang.syntax import SyntaxTree
 
+from helpers.pages import AWKWARD, Page, add_made_up_run, quoted
 from npu_compile import driver
 from npu_compile.report.names import nicknames, printable
 from npu_compile.report.page.markup import tag
-from support.pages import AWKWARD, Page, add_made_up_run, quoted
 from tflite_writer import Operator, Tensor, serialise
 
 

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from helpers.flow import EXAMPLES
+from helpers.linalg_text import Function
+from helpers.pages import Page, add_made_up_run, made_up_run
 from npu_compile import driver
 from npu_compile.cli.run import main
-from npu_compile.description import Unit
-from npu_compile.folders import load_npu
 from npu_compile.hardware.area.estimate import estimate
 from npu_compile.report.bottleneck import bottleneck, spending
 from npu_compile.report.layers import Layer, layers
@@ -21,9 +22,8 @@ from npu_compile.report.page.timeline import MOST_BARS, joined
 from npu_compile.report.timeline import read_report
 from npu_compile.report.tracks import Bar
 from npu_compile.simulation.machine import Span
-from support.flow import EXAMPLES
-from support.linalg_text import Function
-from support.pages import Page, add_made_up_run, made_up_run
+from npu_compile.target.description import Unit
+from npu_compile.target.existing import load_npu
 
 COMPILED = ["npu", "pes", "operations", "scratchpad"]
 RUN = ["bottleneck", "timeline", "layers", "roofline", "units"]

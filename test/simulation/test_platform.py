@@ -6,14 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from npu_compile import driver, memory_map, registers
-from npu_compile.architecture import Memory
+from npu_compile import driver
 from npu_compile.cli.run import main
-from npu_compile.description import Unit
-from npu_compile.errors import CompileError
-from npu_compile.folders import load_npu
 from npu_compile.simulation import run
 from npu_compile.simulation.machine import Conditions, simulate
+from npu_compile.support import memory_map
+from npu_compile.support.errors import CompileError
+from npu_compile.target import registers
+from npu_compile.target.architecture import Memory
+from npu_compile.target.description import Unit
+from npu_compile.target.existing import load_npu
 from npu_compile.toolchain import libraries, process, verilator, zig
 
 ALU = Path(__file__).parents[2] / "examples" / "alu.mlir"

@@ -7,9 +7,9 @@ import pytest
 
 from benchmarks import snitch_harness as harness
 from benchmarks.snitch_kernels import KERNELS, Kernel
-from npu_compile.errors import CompileError
 from npu_compile.simulation import snitch
 from npu_compile.simulation.machine import Conditions
+from npu_compile.support.errors import CompileError
 
 SIZE = 64
 BUFFERS = Kernel(((SIZE,),) * 2, "", np.copy)  # a0 and a1

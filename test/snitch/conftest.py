@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from support.flow import Compiler
+from helpers.flow import Compiler
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from support.snitch_programs import PREDICATES, SPECIAL, Doubles, RandomDoubles
+from helpers.snitch_programs import PREDICATES, SPECIAL, Doubles, RandomDoubles
 
 MULTIPLY_ADD = "%m = arith.mulf %a, %b : f64; %y0 = arith.addf %o0, %m : f64"
 

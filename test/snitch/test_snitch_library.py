@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from npu_compile import memory_map
-from npu_compile.errors import CompileError
+from helpers.snitch_programs import SPECIAL, Doubles
 from npu_compile.simulation import snitch as model
 from npu_compile.simulation.machine import Conditions
+from npu_compile.support import memory_map
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import elf, libraries, zig
-from support.snitch_programs import SPECIAL, Doubles
 
 ADD = "%y0 = arith.addf %a, %b : T"
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from npu_compile.errors import CompileError
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import cache, process, tools, verilator
 
 GADGET = tools.Tool("gadget", ("gadget",), "install Gadget 5.6", oldest=(5, 6))

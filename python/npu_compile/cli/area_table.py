@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from npu_compile.errors import in_units
 from npu_compile.hardware.area.model import Area, Memory
+from npu_compile.support.errors import in_units
 
 
 def area_table(area: Area) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from npu_compile.cli import console
 from npu_compile.cli.hardware_flags import add_hardware_flags, architecture_from
 from npu_compile.cli.program_flags import add_program_flags, check_shapes
-from npu_compile.errors import CompileError
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain.technologies import FAMILIES, Fpga, Gates, Liberty, Technology
 
 _HARDWARE_FLAGS = ("ops", "also", "arch", "set", "lanes", "matrix", "firtool")
@@ -130,7 +130,7 @@ def _compile(options: argparse.Namespace) -> int:
     # These load MLIR, which --help and a mistyped flag need not wait for.
     from npu_compile import driver
     from npu_compile.cli.area_table import area_table
-    from npu_compile.folders import default_output, output_folder
+    from npu_compile.driver.folders import default_output, output_folder
 
     ops = tuple(options.ops or ())
     output = options.output or default_output(

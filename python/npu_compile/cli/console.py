@@ -14,10 +14,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npu_compile import __version__, progress
+from npu_compile import __version__
 from npu_compile.cli.signals import unwinding_on_signals
-from npu_compile.errors import CompileError, Location
-from npu_compile.files import split_line
+from npu_compile.support import progress
+from npu_compile.support.errors import CompileError, Location
+from npu_compile.support.files import split_line
 
 if TYPE_CHECKING:
     from rich.status import Status

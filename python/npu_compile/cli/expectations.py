@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from npu_compile.errors import CompileError, Location
+from npu_compile.support.errors import CompileError, Location
 
 _COMMENT = re.compile(r"expected-(error|warning|note)(-re)?\b")
 _DETAIL = re.compile(r"\s*(?:@([+-]\d+|above|below|unknown))?\s*\{\{(.*)\}\}\s*$")

@@ -99,11 +99,11 @@ def _cores() -> int:
 
 def _explore(options: argparse.Namespace) -> int:
     # These load MLIR, which --help and a mistyped flag need not wait for.
-    from npu_compile.architecture_file import load_architecture
     from npu_compile.cli.front_table import check_results, front_table
     from npu_compile.explore.exploration import explore
     from npu_compile.explore.request import Request
     from npu_compile.explore.space import read_axes
+    from npu_compile.target.architecture_file import load_architecture
 
     base = load_architecture(options.arch, options.set or ())
     listed = {key: getattr(options, flag) or () for flag, key in _AXES.items()}

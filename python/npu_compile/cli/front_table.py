@@ -1,9 +1,9 @@
 """What `npu-explore` says at the end."""
 
-from npu_compile.errors import CompileError, counted
 from npu_compile.explore.points import TRANSISTORS_PER_BIT, briefly
 from npu_compile.explore.results import Results
 from npu_compile.explore.table import columns, printable
+from npu_compile.support.errors import CompileError, counted
 
 
 def front_table(results: Results) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from npu_compile.architecture import Architecture
+    from npu_compile.target.architecture import Architecture
 
 
 def add_hardware_flags(group: "argparse._ActionsContainer") -> None:
@@ -18,7 +18,7 @@ def add_hardware_flags(group: "argparse._ActionsContainer") -> None:
 
 
 def architecture_from(options: argparse.Namespace) -> "Architecture":
-    from npu_compile.architecture_file import load_architecture  # pydantic is slow to import
+    from npu_compile.target.architecture_file import load_architecture  # pydantic is slow to import
 
     settings = list(options.set or ())
     if options.lanes is not None:

@@ -15,19 +15,19 @@ from pathlib import Path
 
 from torch_mlir import ir
 
-from npu_compile.architecture import Architecture
 from npu_compile.cli import console
 from npu_compile.cli.expectations import mismatches
 from npu_compile.cli.hardware_flags import add_hardware_flags, architecture_from
 from npu_compile.cli.pass_flags import PassMaker, UsageError, options_of
-from npu_compile.description import Npu
 from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import Pass, run_passes
 from npu_compile.dialects.syntax import BYTECODE_MAGIC, parse, parse_bytecode, to_text
-from npu_compile.errors import CompileError
-from npu_compile.files import decode, display_name, read_bytes
-from npu_compile.folders import find_description, read_description
-from npu_compile.pipeline import PASSES
+from npu_compile.driver.phases import PASSES
+from npu_compile.support.errors import CompileError
+from npu_compile.support.files import decode, display_name, read_bytes
+from npu_compile.target.architecture import Architecture
+from npu_compile.target.description import Npu
+from npu_compile.target.existing import find_description, read_description
 
 _MARKER = "// -----"
 

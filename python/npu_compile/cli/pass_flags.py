@@ -11,12 +11,12 @@ from pydantic import TypeAdapter, ValidationError
 from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
-from npu_compile.architecture import Architecture
-from npu_compile.architecture_file import load_architecture
-from npu_compile.description import Npu
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.errors import CompileError, did_you_mean
-from npu_compile.folders import find_description, read_description
+from npu_compile.support.errors import CompileError, did_you_mean
+from npu_compile.target.architecture import Architecture
+from npu_compile.target.architecture_file import load_architecture
+from npu_compile.target.description import Npu
+from npu_compile.target.existing import find_description, read_description
 
 # Options whose value is spelled as a path.
 _LOADERS: dict[object, Callable[[Path], object]] = {

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from npu_compile.cli.console import parser, print_error, run_command
 from npu_compile.cli.layer_table import layer_table
-from npu_compile.errors import CompileError, Location, counted
+from npu_compile.support.errors import CompileError, Location, counted
 
 if TYPE_CHECKING:
     from npu_compile.report.layers import Layer

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from torch_mlir import ir
 
-from npu_compile.errors import CompileError, Location
+from npu_compile.support.errors import CompileError, Location
 
 ENTRY = "npu.entry"  # unit attribute of the function that firmware calls
 

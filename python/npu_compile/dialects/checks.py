@@ -6,7 +6,7 @@ from typing import Any
 from torch_mlir import ir
 
 from npu_compile.dialects.base import error_at
-from npu_compile.errors import counted
+from npu_compile.support.errors import counted
 
 
 def require(op: ir.Operation, condition: object, message: str) -> None:

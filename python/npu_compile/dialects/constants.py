@@ -9,7 +9,7 @@ from torch_mlir import ir
 from torch_mlir._mlir_libs import _mlir
 
 from npu_compile.dialects.elements import SUPPORTED, Array, Element
-from npu_compile.errors import CompileError
+from npu_compile.support.errors import CompileError
 
 _RESOURCE_SECTION = 5  # of MLIR's bytecode
 

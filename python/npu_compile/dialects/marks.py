@@ -16,6 +16,7 @@ URGENT = "npu.urgent"  # on a transfer: it goes before the engines at the banks
 HANDOVER = "npu.handover"  # on a memref.alloca: a queue between the engines stands for it
 AFTER = "npu.after"  # on a job: the flags that it waits for
 WAIT = "npu.wait"  # on the core's operations: the flags that the core waits for first
+SCRATCHPAD_OFFSET = "npu.scratchpad_offset"  # on an argument in the scratchpad: its byte offset
 SCHEDULE = "npu.schedule"  # on the module: the planner's choices, as the text of a schedule file
 OCCUPANCY = "npu.occupancy"  # on the module: the scratchpad's buffers, as JSON for the report
 

@@ -2,8 +2,8 @@
 
 import re
 
-from npu_compile import limits
-from npu_compile.errors import Location
+from npu_compile.support import limits
+from npu_compile.support.errors import Location
 
 # Strings, comments, and the angle brackets that have no partner.
 _NOT_STRUCTURE = re.compile(r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|//.*|->|<=| >=')

@@ -15,7 +15,7 @@ from npu_compile.dialects.phs_printer import to_custom
 from npu_compile.dialects.phs_reader import to_generic
 from npu_compile.dialects.tokens import SyntaxFault
 from npu_compile.dialects.verify import unknown_operation, verify
-from npu_compile.errors import CompileError, Location
+from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain import process
 
 BYTECODE_MAGIC = b"ML\xefR"

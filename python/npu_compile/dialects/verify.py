@@ -8,7 +8,7 @@ from pathlib import Path
 from torch_mlir import ir
 
 from npu_compile.dialects.base import error_from, source_location, walk
-from npu_compile.errors import CompileError, Location, did_you_mean
+from npu_compile.support.errors import CompileError, Location, did_you_mean
 
 Verifier = Callable[[ir.Operation], None]
 

@@ -7,8 +7,8 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from npu_compile import progress
-from npu_compile.errors import CompileError
+from npu_compile.support import progress
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain.workers import Workers, call_apart
 
 Submit = Callable[[Callable[[], Any]], Future[Any]]

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from npu_compile import progress
-from npu_compile.errors import CompileError, Location, counted
+from npu_compile.driver.folders import MANIFEST, output_folder
 from npu_compile.explore import executors, tasks
 from npu_compile.explore.output import write_output
 from npu_compile.explore.points import Design, Estimated, Failure, Measured, Point, briefly
@@ -17,7 +16,8 @@ from npu_compile.explore.runner import Runner
 from npu_compile.explore.search import Search, to_measure
 from npu_compile.explore.sources import Source, read_source
 from npu_compile.explore.space import Pes, designs, summary
-from npu_compile.folders import MANIFEST, output_folder
+from npu_compile.support import progress
+from npu_compile.support.errors import CompileError, Location, counted
 
 _LOG = logging.getLogger(__name__)
 

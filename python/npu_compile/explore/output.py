@@ -5,10 +5,10 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from npu_compile.architecture import Architecture
 from npu_compile.explore.plot import plot
 from npu_compile.explore.results import Entry, Results
 from npu_compile.explore.table import printable
+from npu_compile.target.architecture import Architecture
 
 
 def write_output(results: Results, base: Architecture, folder: Path) -> None:

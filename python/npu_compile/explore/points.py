@@ -5,8 +5,8 @@ from math import prod
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
-from npu_compile.architecture import Architecture
-from npu_compile.errors import CompileError, Location
+from npu_compile.support.errors import CompileError, Location
+from npu_compile.target.architecture import Architecture
 
 TRANSISTORS_PER_BIT = 6  # an SRAM cell, without the decoders and amplifiers around it
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from npu_compile.architecture import Architecture
 from npu_compile.explore.points import Design
 from npu_compile.explore.space import Axes
-from npu_compile.files import display_name
+from npu_compile.support.files import display_name
+from npu_compile.target.architecture import Architecture
 
 
 @dataclass(frozen=True, kw_only=True)

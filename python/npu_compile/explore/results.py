@@ -15,7 +15,7 @@ from npu_compile.explore.points import (
     front_of,
 )
 from npu_compile.explore.request import Request
-from npu_compile.files import display_name
+from npu_compile.support.files import display_name
 
 Status = Literal["front", "dominated", "over budget", "mismatch", "failed", "estimated"]
 

@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from npu_compile import progress
-from npu_compile.errors import CompileError
 from npu_compile.explore import tasks
 from npu_compile.explore.executors import Submit
 from npu_compile.explore.points import Failure
+from npu_compile.support import progress
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import cache
 from npu_compile.toolchain.workers import Crash
 

@@ -8,12 +8,12 @@ from tempfile import TemporaryDirectory
 
 from torch_mlir import ir
 
-from npu_compile.architecture import Memory
 from npu_compile.dialects.base import context, element_bytes, entry_function, walk
-from npu_compile.files import display_name
 from npu_compile.importers import read
+from npu_compile.lowering.signature import read_signature
 from npu_compile.simulation.program import SOURCE, save_program
-from npu_compile.software.signature import read_signature
+from npu_compile.support.files import display_name
+from npu_compile.target.architecture import Memory
 from npu_compile.toolchain.cache import digest
 
 

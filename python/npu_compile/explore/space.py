@@ -6,12 +6,12 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from npu_compile.architecture import Architecture
-from npu_compile.architecture_file import load_architecture
-from npu_compile.errors import CompileError
 from npu_compile.explore.points import Dataflow, Design, Record, Shape, as_setting
-from npu_compile.hardware.dataflow import PRESETS, check_shape, read_dataflow
+from npu_compile.hardware.arrays.dataflow import PRESETS, check_shape, read_dataflow
 from npu_compile.hardware.sizing import DEFAULT_SHAPES
+from npu_compile.support.errors import CompileError
+from npu_compile.target.architecture import Architecture
+from npu_compile.target.architecture_file import load_architecture
 
 LANES = (1, 2, 4, 8, 16, 32)
 SIDES = (1, 2, 4, 8, 16)

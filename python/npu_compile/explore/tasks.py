@@ -9,21 +9,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, TypeVar
 
-import npu_compile
 from npu_compile import driver, simulation
-from npu_compile.architecture import Architecture
 from npu_compile.dialects.base import context
 from npu_compile.dialects.syntax import parse
-from npu_compile.errors import CompileError
 from npu_compile.explore.points import Design, Estimated, Failure, Measured, memory_transistors
 from npu_compile.explore.sources import Source
 from npu_compile.explore.space import Pes
-from npu_compile.folders import load_npu
 from npu_compile.hardware.area.estimate import estimate as estimate_area
 from npu_compile.hardware.area.measure import measure as measure_area
-from npu_compile.phs.dialect import read_engines
-from npu_compile.phs.operations import storage_bits
-from npu_compile.resources import LIB
+from npu_compile.kernel.operations import storage_bits
+from npu_compile.pe.dialect import read_engines
+from npu_compile.support.errors import CompileError
+from npu_compile.support.resources import LIB, PACKAGE
+from npu_compile.target.architecture import Architecture
+from npu_compile.target.existing import load_npu
 from npu_compile.toolchain import llvm, verilator, yosys
 from npu_compile.toolchain.cache import digest
 
@@ -117,7 +116,7 @@ def _requests(
 @cache
 def compiler() -> str:
     """A hash of npu-compile itself: its version number does not follow every edit."""
-    package = Path(npu_compile.__file__).parent
+    package = PACKAGE
     files = {*package.rglob("*.py"), *package.rglob("*.mlir")} - set(LIB.rglob("*"))
     library = (path for path in LIB.rglob("*") if path.is_file() and path.suffix != ".pyc")
     return digest([*sorted(files), *sorted(library)])

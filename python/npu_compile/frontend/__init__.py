@@ -1,1 +1,1 @@
-"""From a user's file to linalg generics."""
+"""Reads a user's MLIR, checks it, and leaves linalg generics with static shapes."""

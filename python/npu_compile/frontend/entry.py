@@ -3,7 +3,7 @@
 from torch_mlir import ir
 
 from npu_compile.dialects.base import ENTRY, error_at, walk
-from npu_compile.errors import did_you_mean
+from npu_compile.support.errors import did_you_mean
 
 
 def select_entry(module: ir.Module, name: str | None = None) -> ir.Operation:

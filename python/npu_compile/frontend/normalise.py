@@ -11,11 +11,10 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import layer_name, walk
 from npu_compile.dialects.inexact import keep_math_unfolded, let_math_fold
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.frontend.access import Access
 from npu_compile.frontend.dead_results import drop_dead_results
 from npu_compile.frontend.decompose import decompose
-from npu_compile.frontend.float_forms import allow_fast_math
-from npu_compile.frontend.write_nest import build_generic
+from npu_compile.nest.access import Access
+from npu_compile.nest.write import build_generic
 
 NOT_NESTS = ("linalg.yield", "linalg.index")
 
@@ -48,7 +47,7 @@ class Normalise(Pass):
         run_upstream(module, "linalg-generalize-named-ops")
         let_math_fold(module)
         if self.fast_math:
-            allow_fast_math(module)
+            _allow_fast_math(module)
         counts: Counter[str] = Counter()
         for op in linalg_operations(module):
             base = kinds.get(str(op.location), op.name).partition(".")[2]
@@ -95,3 +94,9 @@ def _use_every_result(module: ir.Module) -> None:
                 func.FuncOp(name, (types, []), visibility="private")
             with ir.InsertionPoint.after(op):
                 func.CallOp([], name, list(op.results))
+
+
+def _allow_fast_math(module: ir.Module) -> None:
+    """Infinities, NaNs and signed zeros keep their meaning."""
+    for op in walk(module, "arith.addf", "arith.subf", "arith.mulf"):
+        op.attributes["fastmath"] = ir.Attribute.parse("#arith.fastmath<reassoc,contract>")

@@ -6,8 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from torch_mlir import ir
 
-from npu_compile import limits
 from npu_compile.dialects.base import element_bytes, source_location, walk
+from npu_compile.support import limits
 
 Count = tuple[limits.Limit, int]
 

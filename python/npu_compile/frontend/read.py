@@ -6,12 +6,12 @@ from torch_mlir import ir
 
 from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.syntax import BYTECODE_MAGIC, parse, parse_bytecode
-from npu_compile.errors import CompileError, Location
-from npu_compile.files import decode, display_name, read_bytes
 from npu_compile.frontend.entry import select_entry
 from npu_compile.frontend.oversize import check_limits
 from npu_compile.frontend.shapes import Shapes, pin_shapes
 from npu_compile.frontend.tosa import lower_tosa, tosa_operations
+from npu_compile.support.errors import CompileError, Location
+from npu_compile.support.files import decode, display_name, read_bytes
 
 _MLIR_SUFFIXES = ("", ".mlir", ".mlirbc")
 _DIALECTS = {

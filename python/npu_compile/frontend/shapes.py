@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from torch_mlir import ir
 
 from npu_compile.dialects.base import entry_function, error_at, layer_name, source_location, walk
-from npu_compile.errors import CompileError, counted
-from npu_compile.files import split_line
 from npu_compile.frontend.propagate import is_dynamic, propagate, refine, static_source, with_shape
+from npu_compile.support.errors import CompileError, counted
+from npu_compile.support.files import split_line
 
 Shapes = Mapping[int | str, tuple[int, ...]]  # by an argument's index or name
 NAMES = "npu.names"  # an argument's attribute: the strings by which --shape may name it

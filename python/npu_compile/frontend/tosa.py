@@ -8,7 +8,7 @@ from torch_mlir.dialects import arith, math
 
 from npu_compile.dialects.base import source_location, walk
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.errors import CompileError, Location
+from npu_compile.support.errors import CompileError, Location
 
 _PIPELINE = (
     "tosa-infer-shapes",

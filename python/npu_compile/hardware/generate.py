@@ -8,27 +8,27 @@ from typing import ClassVar
 
 from torch_mlir import ir
 
-from npu_compile import registers
-from npu_compile.architecture import Architecture
-from npu_compile.description import Npu
 from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.syntax import to_text
-from npu_compile.errors import CompileError
 from npu_compile.hardware import circt
-from npu_compile.hardware.dataflow import read_dataflow
-from npu_compile.hardware.export import export
-from npu_compile.hardware.library import PARAMETERS, WRAPPER, library_files
-from npu_compile.hardware.manifests import manifests
-from npu_compile.hardware.matrix_array import Grid, K, build_matrix_array
-from npu_compile.hardware.matrix_pe import Arithmetic, build_matrix_pe
+from npu_compile.hardware.arrays.dataflow import read_dataflow
+from npu_compile.hardware.arrays.matrix_array import Grid, K, build_matrix_array
+from npu_compile.hardware.arrays.matrix_pe import Arithmetic, build_matrix_pe
+from npu_compile.hardware.arrays.vector_array import build_vector_array
+from npu_compile.hardware.export.library import PARAMETERS, WRAPPER, library_files
+from npu_compile.hardware.export.manifests import manifests
+from npu_compile.hardware.export.verilog import export
 from npu_compile.hardware.parameters import parameters, slot_bits
-from npu_compile.hardware.pe import Pe, build_pe
+from npu_compile.hardware.pe.module import Pe, build_pe
 from npu_compile.hardware.sizing import describe, matrix_shape
 from npu_compile.hardware.top import build_top
-from npu_compile.hardware.vector_array import build_vector_array
-from npu_compile.identity import npu_id
-from npu_compile.phs.datapath import Datapath
-from npu_compile.phs.dialect import read_engines
+from npu_compile.pe.datapath import Datapath
+from npu_compile.pe.dialect import read_engines
+from npu_compile.support.errors import CompileError
+from npu_compile.target import registers
+from npu_compile.target.architecture import Architecture
+from npu_compile.target.description import Npu
+from npu_compile.target.identity import npu_id
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def _grid(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Grid
 
 
 def _proofs(design: Design) -> list[tuple[str, str]]:
-    from npu_compile.hardware.prove import prove  # only now: the solver is slow to import
+    from npu_compile.hardware.prove.proof import prove  # only now: the solver is slow to import
 
     return [proof for pe, datapath in design.pes for proof in prove(pe, datapath)]
 

@@ -1,10 +1,10 @@
 """The constants from which the RTL library takes its sizes."""
 
-from npu_compile.description import Npu, Streamer, Unit
-from npu_compile.hardware.matrix_array import Grid
-from npu_compile.hardware.settings import scalar_count, settings_words
+from npu_compile.hardware.arrays.matrix_array import Grid
+from npu_compile.hardware.arrays.settings import scalar_count, settings_words
+from npu_compile.hardware.arrays.vector_array import port_lows
 from npu_compile.hardware.sizing import WORD_BYTES, pair_words
-from npu_compile.hardware.vector_array import port_lows
+from npu_compile.target.description import Npu, Streamer, Unit
 
 Parameters = dict[str, int | tuple[int, ...]]
 

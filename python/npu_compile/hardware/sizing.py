@@ -4,9 +4,17 @@ import math
 from collections.abc import Iterator
 from itertools import count
 
-from npu_compile import limits, registers
-from npu_compile.architecture import Architecture
-from npu_compile.description import (
+from npu_compile.hardware.arrays.dataflow import Dataflow, Shape, check_shape
+from npu_compile.hardware.arrays.matrix_array import Grid
+from npu_compile.hardware.arrays.matrix_pe import Arithmetic
+from npu_compile.hardware.pe.module import Pe
+from npu_compile.kernel.operations import bit_width, storage_bits
+from npu_compile.pe.datapath import Argument, Datapath
+from npu_compile.support import limits
+from npu_compile.support.errors import CompileError
+from npu_compile.target import registers
+from npu_compile.target.architecture import Architecture
+from npu_compile.target.description import (
     Dma,
     Loops,
     MatrixEngine,
@@ -15,13 +23,6 @@ from npu_compile.description import (
     Streamer,
     VectorEngine,
 )
-from npu_compile.errors import CompileError
-from npu_compile.hardware.dataflow import Dataflow, Shape, check_shape
-from npu_compile.hardware.matrix_array import Grid
-from npu_compile.hardware.matrix_pe import Arithmetic
-from npu_compile.hardware.pe import Pe
-from npu_compile.phs.datapath import Argument, Datapath
-from npu_compile.phs.operations import bit_width, storage_bits
 
 LOOPS = Loops(levels=7, bound_bits=16)
 DMA_QUEUE_DEPTH = 4

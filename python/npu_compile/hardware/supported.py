@@ -9,19 +9,19 @@ from torch_mlir import ir
 
 from npu_compile.dialects.base import error_at, source_location, walk
 from npu_compile.dialects.passes import Pass
-from npu_compile.frontend.contraction import as_contraction, separate
-from npu_compile.frontend.float_forms import cheapest_form
-from npu_compile.frontend.fuse import fuse, fused_apart_from_epilogues
-from npu_compile.frontend.graph import Graph, Node
-from npu_compile.frontend.learned import with_learned_constants
-from npu_compile.frontend.read_nest import read_nest
-from npu_compile.frontend.units import intents
-from npu_compile.frontend.weights import as_product_with_ones, weights_of
-from npu_compile.frontend.write_nest import with_index_tables
-from npu_compile.phs.dialect import write_kernel
-from npu_compile.phs.kernel import Kernel
-from npu_compile.phs.queries import reduction_identity
-from npu_compile.phs.split import describe, split_kernel
+from npu_compile.fusion.fuse import fuse, fused_apart_from_epilogues
+from npu_compile.fusion.graph import Graph, Node
+from npu_compile.fusion.intents import intents
+from npu_compile.fusion.weights import as_product_with_ones, weights_of
+from npu_compile.kernel.float_forms import cheapest_form
+from npu_compile.kernel.kernel import Kernel
+from npu_compile.kernel.learned import with_learned_constants
+from npu_compile.kernel.queries import reduction_identity
+from npu_compile.nest.contraction import as_contraction, separate
+from npu_compile.nest.read import read_nest
+from npu_compile.nest.write import with_index_tables
+from npu_compile.pe.dialect import write_kernel
+from npu_compile.pe.split import describe, split_kernel
 
 _LOG = logging.getLogger(__name__)
 

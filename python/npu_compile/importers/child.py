@@ -16,12 +16,12 @@ from torch_mlir import ir
 from torch_mlir.dialects import torch as torch_dialect
 
 from npu_compile.dialects.passes import run_upstream
-from npu_compile.errors import CompileError, Location
 from npu_compile.importers import fold, integers
 from npu_compile.importers.check.compare import check
 from npu_compile.importers.lower.function import lower
 from npu_compile.importers.network import REPLACE, Network, first_line
 from npu_compile.importers.rewrite import rewrite
+from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain import process, tools
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import func
 
-from npu_compile import limits
-from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.shapes import NAMES, Shapes, argument_shapes, requested_shapes
 from npu_compile.importers.lower.scalars import UnsupportedError, element_type
+from npu_compile.support import limits
+from npu_compile.support.errors import CompileError, Location
 
 Size = int | str | None  # a string is a symbol, which stands for the same size wherever it is
 

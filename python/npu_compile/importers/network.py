@@ -9,7 +9,7 @@ import numpy as np
 from torch_mlir import ir
 
 from npu_compile.dialects.elements import Array
-from npu_compile.errors import CompileError, Location
+from npu_compile.support.errors import CompileError, Location
 
 REPLACE = "replace that layer, or cut the model before it; docs/import.md lists what works"
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from torch_mlir import ir
 
-from npu_compile import progress
-from npu_compile.errors import CompileError, Location
-from npu_compile.files import display_name, read_bytes
 from npu_compile.frontend.entry import select_entry
 from npu_compile.frontend.oversize import check_limits
 from npu_compile.frontend.read import read_program
 from npu_compile.frontend.shapes import Shapes
 from npu_compile.importers.network import Network
+from npu_compile.support import progress
+from npu_compile.support.errors import CompileError, Location
+from npu_compile.support.files import display_name, read_bytes
 
 
 @dataclass(frozen=True)

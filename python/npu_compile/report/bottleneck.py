@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from npu_compile.description import Unit
-from npu_compile.registers import ACTIVITIES
 from npu_compile.report.layers import Layer
 from npu_compile.report.names import shortened
 from npu_compile.simulation import Run
 from npu_compile.simulation.stops import UNIT_NAMES
+from npu_compile.target.description import Unit
+from npu_compile.target.registers import ACTIVITIES
 
 WORTH_NAMING = 0.1  # of the run's cycles
 SATURATED = 2 / 3  # a unit that is busy for this share sets the pace

@@ -7,11 +7,11 @@ from torch_mlir import ir
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, element_bytes, layer_name, source_location, walk
-from npu_compile.errors import counted
+from npu_compile.npu import estimate
+from npu_compile.npu.occupancy import Occupancy
+from npu_compile.npu.settings import Settings
 from npu_compile.report.model import Estimate, Operation
-from npu_compile.software import estimate
-from npu_compile.software.occupancy import Occupancy
-from npu_compile.software.settings import Settings
+from npu_compile.support.errors import counted
 
 MOST_REASONS = 3  # in the warning; the report has them all
 

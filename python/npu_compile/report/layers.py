@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
 
-from npu_compile.description import Npu, Unit
-from npu_compile.folders import load_npu
 from npu_compile.report.model import Operation, Report
 from npu_compile.report.timeline import Job, Stretch, handovers, named_jobs, stretches
 from npu_compile.simulation import Run
+from npu_compile.target.description import Npu, Unit
+from npu_compile.target.existing import load_npu
 
 NEAR_PEAK = 0.9  # from this share on, a layer is not said to be held back
 

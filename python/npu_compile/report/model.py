@@ -5,9 +5,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from npu_compile.hardware.area.model import Area
-from npu_compile.software.occupancy import Occupancy
-
-Target = Literal["npu", "cpu", "snitch"]
+from npu_compile.npu.occupancy import Occupancy
+from npu_compile.target.architecture import Target
 
 
 class Setting(BaseModel):

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from npu_compile.phs.bits import CONSTANT, ONE, Bits, index_of, ones, source_of, value_of
-from npu_compile.phs.datapath import MODE, OUTPUTS, Choice, Datapath, Supported
-from npu_compile.phs.operations import bit_width
-from npu_compile.phs.units import Need, needs
+from npu_compile.kernel.bits import CONSTANT, ONE, Bits, index_of, ones, source_of, value_of
+from npu_compile.kernel.operations import bit_width
+from npu_compile.pe.datapath import MODE, OUTPUTS, Choice, Datapath, Supported
+from npu_compile.pe.units import Need, needs
 
 Wire = tuple[int, Choice]  # a source, or CONSTANT, and the operand or result that it reaches
 

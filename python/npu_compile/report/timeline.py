@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from npu_compile.description import Unit
-from npu_compile.errors import CompileError
-from npu_compile.files import read_text
 from npu_compile.report.model import Operation, Report
 from npu_compile.simulation.machine import Span
+from npu_compile.support.errors import CompileError
+from npu_compile.support.files import read_text
+from npu_compile.target.description import Unit
 
 # Where several units are at work, the cycle is the first one's.
 _PRECEDENCE = (Unit.MATRIX, Unit.VECTOR, Unit.DMA_IN, Unit.DMA_OUT)

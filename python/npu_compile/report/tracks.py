@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from npu_compile.description import Unit
 from npu_compile.report.model import Report
 from npu_compile.report.timeline import named_jobs, stretches
 from npu_compile.simulation import Run
 from npu_compile.simulation.stops import UNIT_NAMES
+from npu_compile.target.description import Unit
 
 LAYERS, CORE = "layer", "core alone"
 _UNITS = (Unit.DMA_IN, Unit.MATRIX, Unit.VECTOR, Unit.DMA_OUT)  # in the order that data take

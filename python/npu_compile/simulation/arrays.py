@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from npu_compile.dialects.elements import Array
-from npu_compile.errors import CompileError, Location, counted
-from npu_compile.files import read_bytes
-from npu_compile.software.signature import Port, Signature
+from npu_compile.lowering.signature import Port, Signature
+from npu_compile.support.errors import CompileError, Location, counted
+from npu_compile.support.files import read_bytes
 
 _SAVE = "write it with numpy.save"
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from npu_compile import progress, registers
-from npu_compile.architecture import Memory
-from npu_compile.description import Unit
-from npu_compile.errors import CompileError
-from npu_compile.folders import load_npu
 from npu_compile.simulation.simulator import simulator
 from npu_compile.simulation.stops import Ending, check_platform, explain
+from npu_compile.support import progress
+from npu_compile.support.errors import CompileError
+from npu_compile.target import registers
+from npu_compile.target.architecture import Memory
+from npu_compile.target.description import Unit
+from npu_compile.target.existing import load_npu
 from npu_compile.toolchain import elf, process
 
 NO_LIMIT = 2**63

@@ -10,19 +10,17 @@ import ml_dtypes
 from pydantic import BaseModel, ConfigDict, ValidationError
 from torch_mlir import ir
 
-from npu_compile.architecture import Memory
 from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.constants import constant_array, constant_attribute, is_resource
 from npu_compile.dialects.elements import Element
-from npu_compile.errors import CompileError, Location
-from npu_compile.report.model import Target
-from npu_compile.software.footprint import check_fits
-from npu_compile.software.signature import Signature
+from npu_compile.lowering.footprint import check_fits
+from npu_compile.lowering.signature import Signature
+from npu_compile.support.errors import AGAIN, CompileError, Location
+from npu_compile.target.architecture import Memory, Target
 from npu_compile.toolchain.cache import digest
 
 RECORD = "run/program.json"
 SOURCE = "run/source.mlirbc"
-AGAIN = "compile the program again"
 
 
 class Program(BaseModel):

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from npu_compile import progress
 from npu_compile.dialects.elements import Array
-from npu_compile.errors import CompileError
+from npu_compile.reference.compare import Mismatch, compare
+from npu_compile.reference.host import Expected, Reference
+from npu_compile.reference.random_inputs import draw_inputs
 from npu_compile.simulation import arrays, snitch
-from npu_compile.simulation.compare import Mismatch, compare
 from npu_compile.simulation.machine import Conditions, Span, simulate
 from npu_compile.simulation.program import SOURCE, load_program
-from npu_compile.simulation.random_inputs import draw_inputs
-from npu_compile.simulation.reference import Expected, Reference
+from npu_compile.support import progress
+from npu_compile.support.errors import CompileError
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pythondata_cpu_ibex
 
-from npu_compile import memory_map
-from npu_compile.resources import LIB
+from npu_compile.support import memory_map
+from npu_compile.support.resources import LIB
 from npu_compile.toolchain import verilator
 from npu_compile.toolchain.cache import cached, keep_only
 from npu_compile.toolchain.libraries import CORE, TEST_BENCH_FLAGS

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from npu_compile import memory_map, progress
-from npu_compile.errors import CompileError
-from npu_compile.resources import LIB
 from npu_compile.simulation.machine import Conditions, Simulated
 from npu_compile.snitch.scratchpad import SCRATCHPAD_BYTES
+from npu_compile.support import memory_map, progress
+from npu_compile.support.errors import CompileError
+from npu_compile.support.resources import LIB
 from npu_compile.toolchain import elf, process
 from npu_compile.toolchain.cache import cached
 from npu_compile.toolchain.libraries import CORE, TEST_BENCH_FLAGS

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from npu_compile import memory_map, registers
-from npu_compile.architecture import Memory
-from npu_compile.description import Unit
-from npu_compile.errors import CompileError
 from npu_compile.simulation.simulator import BOOT_ADDRESS
+from npu_compile.support import memory_map
+from npu_compile.support.errors import CompileError
+from npu_compile.target import registers
+from npu_compile.target.architecture import Memory
+from npu_compile.target.description import Unit
 
 UNIT_NAMES = {
     Unit.DMA_IN: "DMA in",

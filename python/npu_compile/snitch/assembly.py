@@ -16,9 +16,9 @@ from torch_mlir.dialects import arith, llvm
 from npu_compile.dialects.base import defining_op, error_at, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import MOVERS, body_of
-from npu_compile.phs.bodies import constant_of
+from npu_compile.kernel.bodies import constant_of
+from npu_compile.snitch.allocate_registers import ATTRIBUTE, REGISTERS, outside_values
 from npu_compile.snitch.fpu import value_of
-from npu_compile.snitch.registers import ATTRIBUTE, REGISTERS, outside_values
 
 SSR_CSR = 0x7C0
 READ_REGISTER, WRITE_REGISTER = 24, 28

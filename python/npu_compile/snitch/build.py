@@ -8,25 +8,26 @@ from pathlib import Path
 
 from torch_mlir import ir
 
-from npu_compile import memory_map
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, i64
-from npu_compile.dialects.passes import run_passes
+from npu_compile.dialects.passes import Pass, run_passes
+from npu_compile.lowering.codegen.llvm_text import llvm_text
+from npu_compile.lowering.codegen.numerics import rename
+from npu_compile.lowering.codegen.symbols import Data, name_functions, take_data
+from npu_compile.lowering.signature import Signature
 from npu_compile.snitch.assembly import MACROS
 from npu_compile.snitch.c_interface import Interface
-from npu_compile.snitch.pipeline import CODEGEN
 from npu_compile.snitch.scratchpad import LOADER, SCRATCH, SCRATCHPAD_BYTES
-from npu_compile.software.codegen.llvm_text import llvm_text
-from npu_compile.software.codegen.numerics import rename
-from npu_compile.software.codegen.symbols import Data, name_functions, take_data
-from npu_compile.software.signature import Signature
+from npu_compile.support import memory_map
 from npu_compile.toolchain import libraries, zig
 
 CACHE_LINE = 64  # a short kernel that starts on one is fetched in one miss less
 BYTES_IN_A_ROW = 32
 
 
-def build_library(module: ir.Module, signature: Signature, sw: Path) -> None:
+def build_library(
+    module: ir.Module, signature: Signature, sw: Path, to_llvm: Sequence[Pass]
+) -> None:
     """Writes NAME.ll, NAME.s, NAME.h, NAME.o, libNAME.a and NAME.elf. The module is used up."""
     name, symbols = signature.name, ir.SymbolTable(module.operation)
     interface = Interface(
@@ -39,7 +40,7 @@ def build_library(module: ir.Module, signature: Signature, sw: Path) -> None:
         del loader.attributes["llvm.linkage"]
     entry_function(module).attributes["llvm.alignment"] = i64(CACHE_LINE)
     data = take_data(module, name)
-    run_passes(module, CODEGEN)
+    run_passes(module, to_llvm)
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         (work / "sw").mkdir()

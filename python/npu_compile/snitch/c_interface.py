@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from npu_compile.lowering.signature import Signature
 from npu_compile.snitch.scratchpad import WORD
-from npu_compile.software.signature import Signature
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from torch_mlir import ir
 
 from npu_compile.dialects import snitch
 from npu_compile.dialects.base import defining_op
-from npu_compile.frontend.read_nest import is_shaped
-from npu_compile.phs.bodies import build_constant, constant_of
-from npu_compile.phs.kernel import Constant
+from npu_compile.kernel.bodies import build_constant, constant_of
+from npu_compile.kernel.kernel import Constant
+from npu_compile.nest.read import is_shaped
 from npu_compile.snitch.fpu import MOVE, double
 from npu_compile.snitch.jobs import build_fpu
 from npu_compile.snitch.plan import Close, Item, Loop, Open, Plan, Start, Steps

@@ -8,7 +8,7 @@ import math
 import struct
 from dataclasses import dataclass
 
-from npu_compile.phs.kernel import Constant, KernelBuilder, Operation
+from npu_compile.kernel.kernel import Constant, KernelBuilder, Operation
 
 MOVE = "fmv.d"
 REORDER = (("reorder", "unit"),)  # the attributes of an instruction that may be reassociated

@@ -11,15 +11,15 @@ from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.dialects.snitch import LONGEST_BODY
-from npu_compile.frontend.access import Access
-from npu_compile.frontend.fuse import fuse_pairs
-from npu_compile.frontend.graph import Graph, Node
-from npu_compile.frontend.nest import Nest, Operand
-from npu_compile.frontend.read_nest import UnreadableError
-from npu_compile.frontend.tables import Tensor, read_bits
-from npu_compile.frontend.units import Intent
-from npu_compile.frontend.write_nest import with_copied_outputs, with_fresh_outputs, write_nest
-from npu_compile.phs.kernel import Constant, Kernel
+from npu_compile.fusion.fuse import fuse_pairs
+from npu_compile.fusion.graph import Graph, Node
+from npu_compile.fusion.intents import Intent
+from npu_compile.kernel.kernel import Constant, Kernel
+from npu_compile.nest.access import Access
+from npu_compile.nest.nest import Nest, Operand
+from npu_compile.nest.read import UnreadableError
+from npu_compile.nest.tables import Tensor, read_bits
+from npu_compile.nest.write import with_copied_outputs, with_fresh_outputs, write_nest
 from npu_compile.snitch.dispatch import UNIT, streaming_body
 from npu_compile.snitch.instructions import exceeds_movers
 

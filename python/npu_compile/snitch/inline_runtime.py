@@ -9,6 +9,7 @@ from torch_mlir import ir
 from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import LEVELS, MOVERS
+from npu_compile.lowering.runtime_calls import constant_bits
 from npu_compile.snitch.assembly import (
     READ_REGISTER,
     WRITE_REGISTER,
@@ -17,7 +18,6 @@ from npu_compile.snitch.assembly import (
     word,
 )
 from npu_compile.snitch.to_runtime import BARRIER, MEMORY_FENCE
-from npu_compile.software.runtime_calls import constant_bits
 
 STATUS, REPEAT, BOUNDS, INCREMENTS = 0, 1, 2, 6
 ALL_MOVERS = 31

@@ -6,10 +6,10 @@ import sys
 from collections import Counter
 
 from npu_compile.dialects.snitch import MOVERS
-from npu_compile.frontend.contraction import dependents
-from npu_compile.frontend.nest import Nest, Source
-from npu_compile.frontend.read_nest import UnreadableError
-from npu_compile.phs.kernel import Kernel, Operation
+from npu_compile.kernel.kernel import Kernel, Operation
+from npu_compile.nest.contraction import dependents
+from npu_compile.nest.nest import Nest, Source
+from npu_compile.nest.read import UnreadableError
 from npu_compile.snitch.fpu import FpuBuilder, Truth
 
 _SAME = {

@@ -6,11 +6,11 @@ from torch_mlir import ir
 
 from npu_compile.dialects import marks, snitch, stream
 from npu_compile.dialects.base import defining_op, error_at
-from npu_compile.frontend.access import Access
-from npu_compile.frontend.nest import Nest, Operand
-from npu_compile.frontend.read_nest import is_shaped
-from npu_compile.phs.bodies import BodyReader, build_constant, build_operation
-from npu_compile.phs.kernel import Constant, Input, Kernel, Operation
+from npu_compile.kernel.bodies import BodyReader, build_constant, build_operation
+from npu_compile.kernel.kernel import Constant, Input, Kernel, Operation
+from npu_compile.nest.access import Access
+from npu_compile.nest.nest import Nest, Operand
+from npu_compile.nest.read import is_shaped
 from npu_compile.snitch.fpu import REORDER
 
 Job = Nest[ir.Value]  # its reductions are its last loops, and every loop has several steps

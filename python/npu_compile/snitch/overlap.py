@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from torch_mlir import ir
 
-from npu_compile.frontend.nest import Nest, Operand
-from npu_compile.software.aliases import is_buffer
-from npu_compile.software.views import DYNAMIC, base_of, memories_of
+from npu_compile.lowering.aliases import is_buffer
+from npu_compile.lowering.views import DYNAMIC, base_of, memories_of
+from npu_compile.nest.nest import Nest, Operand
 
 
 def share_memory(a: Operand[ir.Value], b: Operand[ir.Value]) -> bool:

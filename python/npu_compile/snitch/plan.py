@@ -12,8 +12,8 @@ from functools import cached_property
 from torch_mlir import ir
 
 from npu_compile.dialects.snitch import LONGEST_BODY, MOST_ITERATIONS
-from npu_compile.frontend.nest import Operand
-from npu_compile.frontend.read_nest import is_shaped
+from npu_compile.nest.nest import Operand
+from npu_compile.nest.read import is_shaped
 from npu_compile.snitch.jobs import Job
 from npu_compile.snitch.patterns import Pattern, pattern_of
 from npu_compile.snitch.step import LOAD, STORE, Step

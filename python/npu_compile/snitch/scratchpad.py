@@ -9,11 +9,11 @@ from torch_mlir.dialects import arith, func, memref
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.passes import Pass
-from npu_compile.errors import in_units
-from npu_compile.software.aliases import buffer_bytes
-from npu_compile.software.allocate import ALIGNMENT, ARENA, Allocate
-from npu_compile.software.packing import aligned
-from npu_compile.software.views import memories_of
+from npu_compile.lowering.aliases import buffer_bytes
+from npu_compile.lowering.allocate import ALIGNMENT, ARENA, Allocate
+from npu_compile.lowering.packing import aligned
+from npu_compile.lowering.views import memories_of
+from npu_compile.support.errors import in_units
 
 SCRATCHPAD_BYTES = 128 << 10
 STACK_BYTES = 1 << 10  # at least; it is what snRuntime gives each core

@@ -10,12 +10,12 @@ from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import OPERAND_COUNTS
-from npu_compile.frontend.access import Access, coordinates
-from npu_compile.frontend.contraction import cut, dependents
-from npu_compile.frontend.nest import Operand
-from npu_compile.frontend.read_nest import UnreadableError, is_shaped
-from npu_compile.phs.bodies import build_body
-from npu_compile.phs.kernel import Constant
+from npu_compile.kernel.bodies import build_body
+from npu_compile.kernel.kernel import Constant
+from npu_compile.nest.access import Access, coordinates
+from npu_compile.nest.contraction import cut, dependents
+from npu_compile.nest.nest import Operand
+from npu_compile.nest.read import UnreadableError, is_shaped
 from npu_compile.snitch.instructions import select_instructions, varying_inputs
 from npu_compile.snitch.jobs import Job, erase_job, read_job, write_job
 

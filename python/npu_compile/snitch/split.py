@@ -10,10 +10,12 @@ from torch_mlir.dialects import memref
 from npu_compile.dialects.base import walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import LONGEST_BODY, MOVERS
-from npu_compile.frontend.access import Access
-from npu_compile.frontend.contraction import cut, dependents
-from npu_compile.frontend.nest import Nest, Operand
-from npu_compile.phs.kernel import Operation
+from npu_compile.kernel.kernel import Operation
+from npu_compile.lowering.allocate import ALIGNMENT
+from npu_compile.lowering.packing import Block, pack
+from npu_compile.nest.access import Access
+from npu_compile.nest.contraction import cut, dependents
+from npu_compile.nest.nest import Nest, Operand
 from npu_compile.snitch.fpu import MOVE
 from npu_compile.snitch.instructions import exceeds_movers
 from npu_compile.snitch.jobs import Job, erase_job, in_order, read_job, write_job
@@ -29,8 +31,6 @@ from npu_compile.snitch.search import (
     work,
 )
 from npu_compile.snitch.step import instructions_of, with_endings
-from npu_compile.software.allocate import ALIGNMENT
-from npu_compile.software.packing import Block, pack
 
 LONGEST_PIECE = LONGEST_BODY // ARITHMETIC  # so that a frep holds enough steps to hide the latency
 SET_UP_SHARE = 0.25  # of the work: where more jobs would cost more, the integer core helps out

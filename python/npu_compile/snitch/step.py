@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from npu_compile.dialects.snitch import MOVERS
-from npu_compile.frontend.nest import Nest, Source
-from npu_compile.phs.kernel import Kernel, Node, Operation
+from npu_compile.kernel.kernel import Kernel, Node, Operation
+from npu_compile.nest.nest import Nest, Source
 from npu_compile.snitch.fpu import MOVE, REORDER
 
 LOAD, STORE = "fld", "fsd"

@@ -8,12 +8,12 @@ from torch_mlir import ir
 from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import MOST_ITERATIONS, OPERAND_COUNTS
+from npu_compile.lowering.runtime_calls import Runtime
 from npu_compile.snitch.emit import Emitter
 from npu_compile.snitch.jobs import Job, erase_job, read_job
 from npu_compile.snitch.plan import Plan
 from npu_compile.snitch.scratchpad import WORD
 from npu_compile.snitch.search import plans_for
-from npu_compile.software.runtime_calls import Runtime
 
 # Beside snRuntime's calls. The first waits for loads and stores, the second for a stream's end.
 MEMORY_FENCE, BARRIER = "npu_memory_fence", "npu_ssr_barrier"

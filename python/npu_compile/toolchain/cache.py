@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from npu_compile import progress
-from npu_compile.errors import CompileError
+from npu_compile.support import progress
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import children
 
 VARIABLE = "NPU_COMPILE_CACHE"

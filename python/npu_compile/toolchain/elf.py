@@ -8,7 +8,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from npu_compile.errors import CompileError, Location
+from npu_compile.support.errors import CompileError, Location
 
 _GLOBAL, _WEAK = 1, 2
 

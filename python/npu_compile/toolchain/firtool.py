@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from npu_compile.errors import CompileError
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import process, tools
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from npu_compile.memory_map import SIMULATOR
-from npu_compile.resources import LIB
+from npu_compile.support.memory_map import SIMULATOR
+from npu_compile.support.resources import LIB
 from npu_compile.toolchain import elf, zig
 from npu_compile.toolchain.cache import cached, keep_only
 from npu_compile.toolchain.process import together

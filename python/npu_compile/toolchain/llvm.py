@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from npu_compile.errors import CompileError
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import zig
 from npu_compile.toolchain.process import run
 from npu_compile.toolchain.tools import Tool

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-from npu_compile.errors import CompileError
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import children
 
 T = TypeVar("T")

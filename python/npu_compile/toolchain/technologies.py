@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from npu_compile.errors import CompileError, Location, did_you_mean
+from npu_compile.support.errors import CompileError, Location, did_you_mean
 from npu_compile.toolchain.rtlil import BOX, TOP
 
 Unit = Literal["transistors", "um2", "LUTs"]

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from npu_compile.errors import CompileError
-from npu_compile.resources import TOOLS
+from npu_compile.support.errors import CompileError
+from npu_compile.support.resources import TOOLS
 from npu_compile.toolchain.process import run
 
 _USED: ContextVar[dict[str, str]] = ContextVar("used")

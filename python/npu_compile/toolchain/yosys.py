@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from npu_compile.errors import CompileError
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import cache, process
 from npu_compile.toolchain.technologies import (
     OPTIMISE,

@@ -5,7 +5,7 @@ from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
-from npu_compile.errors import CompileError
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import tools
 from npu_compile.toolchain.process import run
 

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from npu_compile.description import MatrixEngine, Npu, Streamer, VectorEngine
 from npu_compile.hardware.area.model import Area, Block, Kind, scratchpad
 from npu_compile.hardware.sizing import pair_words
-from npu_compile.phs import cost
-from npu_compile.phs.bits import ONE, ones, trimmed
-from npu_compile.phs.datapath import Datapath, Port
-from npu_compile.phs.units import Shape
+from npu_compile.kernel.bits import ONE, ones, trimmed
+from npu_compile.pe import cost
+from npu_compile.pe.datapath import Datapath, Port
+from npu_compile.pe.units import Shape
+from npu_compile.target.description import MatrixEngine, Npu, Streamer, VectorEngine
 from npu_compile.toolchain.technologies import Gates
 
 MUX, FLIP_FLOP = 12, 16

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from npu_compile import progress
-from npu_compile.description import Npu
 from npu_compile.hardware.area.model import Area, Block, Kind, scratchpad
+from npu_compile.support import progress
+from npu_compile.target.description import Npu
 from npu_compile.toolchain import process, rtlil, yosys
 from npu_compile.toolchain.technologies import Figures, Fpga, Gates, Technology
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-from npu_compile.description import Npu
+from npu_compile.target.description import Npu
 from npu_compile.toolchain.technologies import DepthUnit, Unit
 
 Kind = Literal["engine", "streamer", "interconnect", "dma", "queue", "control"]

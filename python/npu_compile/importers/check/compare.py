@@ -12,7 +12,6 @@ from functools import cache, partial
 import numpy as np
 
 from npu_compile.dialects.elements import Array
-from npu_compile.errors import CompileError, Location, counted
 from npu_compile.importers.check.taps import Tap, Tapped
 from npu_compile.importers.check.tolerance import (
     allowed_error,
@@ -22,6 +21,7 @@ from npu_compile.importers.check.tolerance import (
 )
 from npu_compile.importers.lower.function import Lowered
 from npu_compile.importers.network import REPLACE, Layer, Network, is_float, refusal
+from npu_compile.support.errors import CompileError, Location, counted
 
 
 def check(network: Network, lowered: Lowered) -> None:

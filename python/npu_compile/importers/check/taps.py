@@ -13,11 +13,11 @@ from torch_mlir.dialects import func
 
 from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.verify import verify
-from npu_compile.frontend.read_nest import shape_of
 from npu_compile.importers.lower.tensors import Tensor
 from npu_compile.importers.network import Layer, Network, Sample
-from npu_compile.simulation.reference import Reference
-from npu_compile.software.signature import read_signature
+from npu_compile.lowering.signature import read_signature
+from npu_compile.nest.read import shape_of
+from npu_compile.reference.host import Reference
 
 _WORTH_OPTIMISING = 2_000_000  # iterations that take as long as LLVM takes to optimise their loops
 

@@ -9,8 +9,6 @@ from torch_mlir import ir
 from torch_mlir.dialects import func, tensor
 
 from npu_compile.dialects.base import ENTRY, walk
-from npu_compile.frontend.access import Access
-from npu_compile.frontend.write_nest import build_generic
 from npu_compile.importers.inputs import port_element
 from npu_compile.importers.lower import (
     contractions,
@@ -25,6 +23,8 @@ from npu_compile.importers.lower.scalars import UnsupportedError, element_type
 from npu_compile.importers.lower.tensors import Tensor
 from npu_compile.importers.lower.upstream import lower_upstream
 from npu_compile.importers.network import Kind, Layer, Network, refusal
+from npu_compile.nest.access import Access
+from npu_compile.nest.write import build_generic
 
 OPERATORS = {
     name: lowering

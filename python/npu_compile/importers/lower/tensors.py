@@ -17,10 +17,10 @@ from torch_mlir.dialects import arith, linalg, tensor
 
 from npu_compile.dialects.constants import constant_attribute
 from npu_compile.dialects.elements import Array
-from npu_compile.frontend.access import Access
-from npu_compile.frontend.write_nest import build_generic
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type
 from npu_compile.importers.network import Kind
+from npu_compile.nest.access import Access
+from npu_compile.nest.write import build_generic
 
 Index = Mapping[int, int]  # into one axis: a stride for each loop that moves along it
 Read = tuple["Tensor", Sequence[Index]]

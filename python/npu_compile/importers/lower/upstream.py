@@ -8,12 +8,12 @@ from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.constants import constant_array, constant_attribute, is_resource
 from npu_compile.dialects.elements import Array
 from npu_compile.dialects.passes import run_upstream
-from npu_compile.errors import CompileError
 from npu_compile.frontend.read import check_supported
 from npu_compile.frontend.shapes import pin_shapes
 from npu_compile.importers.lower.scalars import UnsupportedError
 from npu_compile.importers.lower.tensors import Tensor, tensor_type
 from npu_compile.importers.network import Kind, Upstream, first_line
+from npu_compile.support.errors import CompileError
 
 # torch-mlir must see axes and sizes, but weights would only be copied from one form to another.
 _MOST_SHOWN = 64

@@ -7,10 +7,10 @@ from typing import Any
 import onnx
 from onnx import external_data_helper, helper, inliner, numpy_helper
 
-from npu_compile.errors import CompileError, Location
-from npu_compile.files import display_name
 from npu_compile.importers.integers import QLINEAR
 from npu_compile.importers.network import Layer, first_line, refusal
+from npu_compile.support.errors import CompileError, Location
+from npu_compile.support.files import display_name
 
 _MICROSOFT = (*QLINEAR, "QGemm", "QuantizeLinear", "DequantizeLinear", "Gelu")
 _BRANCHES = {True: "then_branch", False: "else_branch"}

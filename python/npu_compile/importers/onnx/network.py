@@ -8,8 +8,6 @@ import onnx
 from onnx import helper, numpy_helper, shape_inference
 
 from npu_compile.dialects.elements import Array
-from npu_compile.errors import CompileError, Location
-from npu_compile.files import display_name
 from npu_compile.frontend.shapes import Shapes
 from npu_compile.importers.check.samples import RejectedError
 from npu_compile.importers.inputs import Declared, input_shapes, port_element
@@ -17,6 +15,8 @@ from npu_compile.importers.network import Kind, Layer, Network, Sample, refusal
 from npu_compile.importers.onnx.model import layer_of, load, opset, take_branch
 from npu_compile.importers.onnx.runtime import samples_of
 from npu_compile.importers.onnx.upstream import type_of, upstream
+from npu_compile.support.errors import CompileError, Location
+from npu_compile.support.files import display_name
 from npu_compile.toolchain import tools
 
 _OF_SHAPES = ("Shape", "Size", "EyeLike")  # they read no element of their operand

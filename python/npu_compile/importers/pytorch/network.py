@@ -9,7 +9,6 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
-from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.shapes import Shapes
 from npu_compile.importers.check.samples import RejectedError, take_samples
 from npu_compile.importers.inputs import Declared, input_shapes, port_element
@@ -17,6 +16,7 @@ from npu_compile.importers.network import Kind, Network, Sample, first_line, ref
 from npu_compile.importers.pytorch.arrays import to_array, to_dtype, to_tensor
 from npu_compile.importers.pytorch.layers import layers_of, name_of, outline, tensors_of
 from npu_compile.importers.pytorch.program import load
+from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain import tools
 
 _EVALUATE = "if it is in training mode, call eval() on the module before it is exported"

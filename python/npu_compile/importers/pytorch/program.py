@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
-from npu_compile.errors import CompileError, Location
 from npu_compile.importers.network import first_line
 from npu_compile.importers.pytorch.arrays import to_tensor
 from npu_compile.importers.pytorch.operators import KEPT_WHOLE
+from npu_compile.support.errors import CompileError, Location
 
 _SHOWN_AS = "npu-compile-name"  # in the archive of a module, whose file's name says nothing
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from torch_mlir import ir
 
 from npu_compile.dialects.base import error_from, layer_name, walk
-from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.entry import select_entry
 from npu_compile.frontend.shapes import Shapes, argument_shapes, pin_shapes
 from npu_compile.frontend.tosa import lower_tosa
@@ -23,6 +22,7 @@ from npu_compile.importers.tflite.model import (
     read_model,
     with_input_shapes,
 )
+from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain.tosa_converter import Conversion, convert
 
 _ELEMENTS = {"bool": "i1", "bfloat16": "bf16"}

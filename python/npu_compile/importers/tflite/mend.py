@@ -14,11 +14,11 @@ from torch_mlir.dialects import arith, tosa
 from torch_mlir.dialects import math as math_ops
 
 from npu_compile.dialects.base import error_at, layer_name
-from npu_compile.errors import CompileError, Location
 from npu_compile.frontend.tosa import tosa_operations
 from npu_compile.importers.tflite.build import constant, elementwise, tosa_constant
 from npu_compile.importers.tflite.model import Layer
 from npu_compile.importers.tflite.resize import resize_bilinear, resize_nearest
+from npu_compile.support.errors import CompileError, Location
 
 Mend = Callable[[Layer, list[ir.Operation]], None]
 

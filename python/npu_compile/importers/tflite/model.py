@@ -7,7 +7,7 @@ from typing import Any
 
 import tflite
 
-from npu_compile.errors import CompileError, Location
+from npu_compile.support.errors import CompileError, Location
 
 _OPTIONS = {number: name for name, number in vars(tflite.BuiltinOptions).items() if name[0] != "_"}
 _TYPES = {number: name for name, number in vars(tflite.TensorType).items() if name[0] != "_"}

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from npu_compile.description import Npu
-from npu_compile.folders import load_npu
 from npu_compile.report.layers import Layer
 from npu_compile.report.model import Report
 from npu_compile.report.page import (
@@ -26,6 +24,8 @@ from npu_compile.report.page.markup import Markup, tag
 from npu_compile.report.page.parts import Section
 from npu_compile.report.timeline import read_report
 from npu_compile.simulation import Run
+from npu_compile.target.description import Npu
+from npu_compile.target.existing import load_npu
 
 PAGE = "report.html"
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from npu_compile.description import MatrixEngine, Npu, Streamer, VectorEngine
-from npu_compile.errors import counted, in_units
 from npu_compile.report.page.markup import Content, Markup, number, tag
 from npu_compile.report.page.parts import Section, chart, note, scroller
+from npu_compile.support.errors import counted, in_units
+from npu_compile.target.description import MatrixEngine, Npu, Streamer, VectorEngine
 
 # Left edges and widths of the columns.
 OUTSIDE, DMA, BANKS, STREAMERS, ENGINES = (0, 130), (230, 110), (380, 140), (560, 190), (790, 230)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from npu_compile.description import Unit
-from npu_compile.registers import ACTIVITIES
 from npu_compile.report.bottleneck import CAUSES, activity, bottleneck, spending
 from npu_compile.report.layers import Layer
 from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, badge, bar, legend, name, note, share, table
 from npu_compile.simulation import Run
 from npu_compile.simulation.stops import UNIT_NAMES
+from npu_compile.target.description import Unit
+from npu_compile.target.registers import ACTIVITIES
 
 _COLOURS = ("matrix", "vector", "vector faint", "violet faint", "violet", "dma", "rose", "core")
 _STYLES = {cause.label: style for cause, style in zip(CAUSES.values(), _COLOURS, strict=True)}

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from npu_compile.errors import counted, in_units
 from npu_compile.hardware.area.model import Area, Block, Memory
 from npu_compile.report.model import Proof
 from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, bar, legend, name, note, share, table
+from npu_compile.support.errors import counted, in_units
 
 _KINDS = {
     "engine": "matrix",

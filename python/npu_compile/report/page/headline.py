@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from npu_compile.description import Npu
-from npu_compile.errors import counted, in_units
 from npu_compile.report.model import Report
 from npu_compile.report.page.markup import Content, Markup, tag
 from npu_compile.report.page.parts import note, tile
 from npu_compile.simulation import Run
+from npu_compile.support.errors import counted, in_units
+from npu_compile.target.description import Npu
 
 _TARGETS = {"cpu": "the Ibex core alone", "snitch": "a Snitch core"}
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from npu_compile.errors import counted
-from npu_compile.phs.bits import CONSTANT, sources, value_of
-from npu_compile.phs.datapath import OUTPUTS, Choice, Datapath, Port
-from npu_compile.phs.notation import wiring_text
+from npu_compile.kernel.bits import CONSTANT, sources, value_of
+from npu_compile.kernel.notation import wiring_text
+from npu_compile.pe.datapath import OUTPUTS, Choice, Datapath, Port
 from npu_compile.report.layout import Box, lay_out
 from npu_compile.report.page.markup import Content, Markup, number, tag
 from npu_compile.report.page.parts import chart
 from npu_compile.report.routes import Route
+from npu_compile.support.errors import counted
 
 LETTER = 6.7  # the width of one, in the drawing's monospaced font
 BODY, MUX, STUB = 20, 11, 5  # heights; a stub joins a multiplexer to its unit

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from npu_compile.description import Npu
 from npu_compile.dialects.elements import Element
-from npu_compile.errors import counted
-from npu_compile.phs.datapath import Argument, Datapath, Supported
-from npu_compile.phs.kernel import Constant, Operation
-from npu_compile.phs.operations import spelling
+from npu_compile.kernel.kernel import Constant, Operation
+from npu_compile.kernel.operations import spelling
+from npu_compile.pe.datapath import Argument, Datapath, Supported
 from npu_compile.report import model
 from npu_compile.report.page.markup import Content, Markup, tag
 from npu_compile.report.page.parts import Section, name, note, scroller
 from npu_compile.report.page.pe_drawing import Drawing
 from npu_compile.report.routes import Route, options_in, route, route_of
+from npu_compile.support.errors import counted
+from npu_compile.target.description import Npu
 
 WIDEST_NAME = 30
 SMALL, LARGE = 260, 640  # pixels: small drawings stand side by side, and large ones can shrink

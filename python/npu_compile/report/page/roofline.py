@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import atan2, ceil, degrees, floor, log10
 
-from npu_compile.description import Npu, Unit
 from npu_compile.report.layers import Layer, peak
 from npu_compile.report.names import nicknames, shortened
 from npu_compile.report.page.markup import Content, Markup, number, tag
 from npu_compile.report.page.parts import Section, chart, note, scroller
+from npu_compile.target.description import Npu, Unit
 
 WIDTH, HEIGHT = 1040, 400
 LEFT, RIGHT, TOP, BOTTOM = 70, 930, 16, 350  # of the plot

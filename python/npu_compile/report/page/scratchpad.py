@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from npu_compile.errors import in_units
+from npu_compile.npu.occupancy import Occupancy, Occupant
 from npu_compile.report.model import Operation
 from npu_compile.report.names import nicknames, shortened
 from npu_compile.report.page.markup import Content, Markup, percent, tag
 from npu_compile.report.page.parts import Section, legend, name, note, scroller, share, table
-from npu_compile.software.occupancy import Occupancy, Occupant
+from npu_compile.support.errors import in_units
 
 HEIGHT, ABOVE = 340, 10
 USUAL_WIDTH, NARROWEST_STAGE, LETTER = 1000, 20, 6.3  # pixels

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from npu_compile.errors import counted
 from npu_compile.report.model import Report
 from npu_compile.report.names import nicknames, shortened
 from npu_compile.report.page.markup import Content, Markup, percent, tag
 from npu_compile.report.page.parts import Section, note, round_step, scroller
 from npu_compile.report.tracks import CORE, LAYERS, Bar, tracks
 from npu_compile.simulation import Run
+from npu_compile.support.errors import counted
 
 TRACK, PITCH, AXIS = 28, 36, 22  # pixels
 MOST_BARS = 3000  # on a track; past this, short neighbours are drawn as one

@@ -1,0 +1,242 @@
+"""One compile, from the user's files to an output folder."""
+
+import logging
+import shutil
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import context
+from npu_compile.dialects.passes import Pass, run_passes
+from npu_compile.dialects.syntax import parse, to_text
+from npu_compile.driver.folders import output_folder
+from npu_compile.driver.phases import PHASE_NAMES, Given, phases_of
+from npu_compile.driver.request import Request
+from npu_compile.frontend.normalise import Normalise
+from npu_compile.frontend.read import read_module
+from npu_compile.hardware.area.measure import measure
+from npu_compile.hardware.generate import generate, outline
+from npu_compile.hardware.supported import LinalgToPhs
+from npu_compile.importers.read import is_model, read_source
+from npu_compile.lowering.codegen import Runtime, build_firmware
+from npu_compile.lowering.signature import Signature, read_signature
+from npu_compile.npu.estimate import estimate, npu_cycles
+from npu_compile.report.collect import core_summary, occupancy, operations, work_of
+from npu_compile.report.model import Proof, Report
+from npu_compile.report.page import write_page
+from npu_compile.simulation.program import save_program
+from npu_compile.snitch.build import build_library
+from npu_compile.support import progress
+from npu_compile.support.errors import CompileError, counted, did_you_mean
+from npu_compile.support.files import display_name
+from npu_compile.target import registers
+from npu_compile.target.architecture import Memory
+from npu_compile.target.description import Npu
+from npu_compile.target.existing import load_npu
+from npu_compile.toolchain import tools
+
+_LOG = logging.getLogger(__name__)
+_UNPROVED = {
+    "not proved": "the solver ran out of time",
+    "not covered": "the proof does not cover float arithmetic",
+}
+
+
+def compile(request: Request) -> Report:
+    """Writes the output folder, or nothing."""
+    with output_folder(request.output, request.inputs) as folder:
+        report = _Flow(request, folder, None).run()
+        (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
+        write_page(folder)
+    accelerated = request.target != "cpu" and request.extensions != "none"
+    if accelerated and (summary := core_summary(report.ops)):
+        _LOG.warning(summary)
+    return report
+
+
+def compile_to(request: Request, phase: str) -> str:
+    """The IR after `phase`. Writes nothing."""
+    if phase not in PHASE_NAMES:
+        remedy = did_you_mean(phase, PHASE_NAMES) or f"the phases are {', '.join(PHASE_NAMES)}"
+        raise CompileError(f"there is no phase '{phase}'", remedy=remedy)
+    with TemporaryDirectory() as folder:
+        try:
+            _Flow(request, Path(folder), phase).run()
+        except _Stop as stop:
+            return str(stop)
+    raise CompileError(f"with these flags, the phase '{phase}' does not run")
+
+
+@dataclass(frozen=True)
+class Forecast:
+    npu: Npu
+    npu_cycles: int  # an estimate
+    whole: bool  # of the whole run: the core computes nothing, and no path depends on data
+
+
+def forecast(request: Request) -> Forecast:
+    """Plans the source, in a hurry, for an NPU whose RTL is never made. Writes nothing."""
+    assert request.source is not None
+    with TemporaryDirectory() as folder, context():
+        flow = _Flow(request, Path(folder), None)
+        module, _ = flow.read(request.source, request.architecture.memory)
+        npu = outline(flow.merged_pes(module), request.architecture)
+        flow.plan_quickly(module, npu)
+        whole = flow.report.estimate.cycles if flow.report.estimate else None
+        return Forecast(npu, whole or npu_cycles(module, npu), bool(whole))
+
+
+class _Stop(Exception):
+    """Carries the IR that `--compile-to` asks for out of the flow."""
+
+
+@dataclass
+class _Flow:
+    request: Request
+    folder: Path
+    last_phase: str | None
+    report: Report = field(default_factory=Report)
+
+    def run(self) -> Report:
+        request = self.request
+        self.report.target = request.target
+        self.report.source = display_name(request.source) if request.source else None
+        existing = load_npu(request.npu) if request.npu else None
+        memory = existing.description.memory if existing else request.architecture.memory
+        with context(), tools.recording() as used:
+            tools.record("torch-mlir", version("torch-mlir"))
+            module = None
+            if request.source:
+                module, signature = self.read(request.source, memory)
+            npu = existing.description if existing else None
+            if existing:
+                shutil.copytree(existing.hw, self.folder / "hw", copy_function=shutil.copyfile)
+            elif request.target == "npu":
+                npu = self._hardware(module)
+            if module is not None:
+                self._software(module, signature, memory, npu)
+            if request.area and npu and self.last_phase is None:
+                self.report.area = measure(self.folder / "hw", request.area)
+        self.report.tools = dict(sorted(used.items()))
+        return self.report
+
+    def read(self, source: Path, memory: Memory) -> tuple[ir.Module, Signature]:
+        request = self.request
+        module = read_source(source, request.entry, request.shapes)
+        phases = phases_of("source", Given(request))
+        self._phase("import", module, *phases.pop("import"))
+        signature = read_signature(module, source.stem)
+        save_program(module, signature, self.folder, memory, request.fast_math, request.target)
+        for name, passes in phases.items():
+            self._phase(name, module, *passes)
+        return module, signature
+
+    def _phase(self, name: str, module: ir.Module, *passes: Pass) -> None:
+        with progress.step(f"running {name}"):
+            run_passes(module, passes)
+        if name == self.last_phase:
+            raise _Stop(to_text(module))
+
+    def merged_pes(self, source: ir.Module | None) -> ir.Module:
+        """One module with the PEs of all programs, merged for each engine."""
+        request = self.request
+        if request.pes is not None:
+            return parse(request.pes)
+        pes = ir.Module.create()
+        symbols = ir.SymbolTable(pes.operation)
+        programs = [self._read_operations(path, is_model(path)) for path in request.ops]
+        if source is not None and not programs:
+            copy = ir.Module.create()
+            for op in source.body.operations:
+                op.clone(ir.InsertionPoint(copy.body))
+            programs = [(copy, self._hardware_passes("linalg-to-phs"))]
+        programs += [self._read_operations(path, as_source=True) for path in request.also]
+        for made, to_phs in programs:
+            run_passes(made, to_phs)
+            for pe in list(made.body.operations):
+                pes.body.append(pe)
+                symbols.insert(pe)
+        self._phase("linalg-to-phs", pes)
+        self._phase("phs-aggregate", pes, *self._hardware_passes("phs-aggregate"))
+        return pes
+
+    def _hardware_passes(self, phase: str) -> list[Pass]:
+        return phases_of("hardware", Given(self.request))[phase]
+
+    def _hardware(self, source: ir.Module | None) -> Npu:
+        request, architecture = self.request, self.request.architecture
+        pes = self.merged_pes(source)
+        if self.last_phase == "phs-to-hw":  # Otherwise `generate` builds the circuit itself.
+            self._phase("phs-to-hw", pes, *self._hardware_passes("phs-to-hw"))
+        with progress.step("generating the hardware"):
+            hardware = generate(
+                pes, architecture, self.folder / "hw", firtool=request.firtool, prove=request.prove
+            )
+        self.report.proofs = [
+            Proof(kernel=name, status="proved")
+            if outcome == "proved"
+            else Proof(kernel=name, status="not proved", reason=_UNPROVED[outcome])
+            for name, outcome in hardware.proofs
+        ]
+        self._check_proofs()
+        return hardware.description
+
+    def _read_operations(self, path: Path, as_source: bool) -> tuple[ir.Module, list[Pass]]:
+        """Unless `as_source` is set, every operation counts as written, even an unused one."""
+        module = read_source(path) if as_source else read_module(path)
+        run_passes(module, [Normalise(not as_source, self.request.fast_math)])
+        if as_source:
+            return module, self._hardware_passes("linalg-to-phs")
+        return module, [LinalgToPhs(fuse=False, strict=True, warn=True)]
+
+    def _check_proofs(self) -> None:
+        for reason in _UNPROVED.values():
+            if names := [proof.kernel for proof in self.report.proofs if proof.reason == reason]:
+                message = f"{reason} on {counted(len(names), 'kernel')}: {', '.join(names)}"
+                if self.request.strict_proof:
+                    raise CompileError(message, remedy="use --prove, which only warns of this")
+                _LOG.warning("%s; they are not proved", message)
+
+    def _software(
+        self, module: ir.Module, signature: Signature, memory: Memory, npu: Npu | None
+    ) -> None:
+        target, sw = self.request.target, self.folder / "sw"
+        phases = phases_of(target, Given(self.request, npu))
+        codegen = phases.pop("codegen")  # The build runs it, once it has taken the data out.
+        if target == "cpu":
+            self.report.ops = operations(module, on_core="the target has no NPU")
+        for name, passes in phases.items():
+            self._phase(name, module, *passes)
+            self._record(name, module, npu)
+        if self.last_phase == "codegen":
+            self._phase("codegen", module, *codegen)
+        if target == "snitch":
+            with progress.step("building the library"):
+                build_library(module, signature, sw, codegen)
+        else:
+            runtime = Runtime(registers.runtime_files(npu), npu.id) if npu else None
+            with progress.step("building the firmware"):
+                build_firmware(module, signature, sw, codegen, memory, runtime)
+
+    def plan_quickly(self, module: ir.Module, npu: Npu) -> None:
+        """Runs the NPU's phases as far as the estimate."""
+        for name, passes in phases_of("npu", Given(self.request, npu, quick=True)).items():
+            self._phase(name, module, *passes)
+            self._record(name, module, npu)
+            if name == "linalg-to-stream":
+                return
+
+    def _record(self, phase: str, module: ir.Module, npu: Npu | None) -> None:
+        """Puts into the report what later phases would erase."""
+        if phase == "plan":
+            self.report.ops, self.report.scratchpad = operations(module), occupancy(module)
+            text = marks.text(module.operation, marks.SCHEDULE) or ""
+            (self.folder / "schedule.toml").write_text(text, "utf-8")
+        elif phase == "linalg-to-stream" and npu:
+            self.report.estimate = work_of(estimate(module, npu))
+        elif phase == "linalg-to-stream":
+            self.report.ops = operations(module)

@@ -1,0 +1,39 @@
+"""What a user asks of one compile."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from npu_compile.target.architecture import Architecture, Extensions, Target
+from npu_compile.toolchain.technologies import Technology
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The flags of `npu-compile`."""
+
+    output: Path
+    source: Path | None = None
+    ops: tuple[Path, ...] = ()
+    also: tuple[Path, ...] = ()
+    pes: str | None = None  # what `phs-aggregate` printed for the same programs: it saves the merge
+    npu: Path | None = None
+    target: Target = "npu"
+    extensions: Extensions = "frep"  # of Snitch
+    architecture: Architecture = field(default_factory=Architecture)
+    fuse: bool = True
+    strict: bool = False
+    operands: Literal["main", "scratchpad"] = "main"
+    entry: str | None = None
+    shapes: Mapping[int | str, tuple[int, ...]] = field(default_factory=dict)
+    fast_math: bool = False
+    prove: bool = False
+    strict_proof: bool = False
+    firtool: Path | None = None
+    schedule: Path | None = None
+    area: Technology | None = None  # to synthesise the NPU in
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [path for path in (self.source, *self.ops, *self.also, self.npu) if path]

@@ -1,0 +1,159 @@
+"""Fuses elementwise producers into their consumers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from copy import copy
+from functools import partial
+
+from torch_mlir import ir
+
+from npu_compile.dialects.base import element_bytes
+from npu_compile.fusion.graph import Graph, Node
+from npu_compile.fusion.intents import Intent
+from npu_compile.kernel.queries import has_units
+from npu_compile.nest.inline import inline_producer
+from npu_compile.nest.nest import Nest, Operand
+from npu_compile.nest.tables import Tensor
+from npu_compile.nest.write import with_index_tables
+from npu_compile.pe.estimate import estimate
+from npu_compile.pe.split import split_kernel
+
+# Transistors: a few adders. Recomputing a larger body would put more of them in every lane.
+CHEAP_AREA = 8_000
+WIDENINGS = ("arith.extsi", "arith.extui", "arith.extf")
+
+Accept = Callable[[Node], bool]
+
+
+def fuse(graph: Graph, intents: Mapping[ir.Operation, Intent], runs: Accept | None = None) -> None:
+    """
+    Fuses all that one PE could compute, which is what hardware is made for.
+
+    Where `runs` says that an existing NPU cannot run the result as one job, its parts are fused
+    again: first apart from any contraction's epilogue, then a pair at a time for as long as it can.
+    """
+    unfused = dict(graph.nodes)
+    fuse_pairs(graph, intents, _fits_a_pe)
+    if runs is None:
+        return
+    for accept in (partial(_fits_without_epilogue, intents), runs):
+        kept = {op: n for op, n in graph.nodes.items() if intents[op].unit == "core" or runs(n)}
+        if not any(node.fused for op, node in graph.nodes.items() if op not in kept):
+            return
+        graph.nodes = unfused | kept
+        graph.drop_dead()
+        fuse_pairs(graph, intents, accept)
+
+
+def fused_apart_from_epilogues(graph: Graph, intents: Mapping[ir.Operation, Intent]) -> list[Node]:
+    """What `fuse` tries second, such as a residual add on its own. Leaves `graph` as it is."""
+    trial = copy(graph)
+    trial.nodes = dict(graph.originals)
+    trial.drop_dead()
+    fuse_pairs(trial, intents, partial(_fits_without_epilogue, intents))
+    return [node for node in trial.nodes.values() if node.fused]
+
+
+def _fits_without_epilogue(intents: Mapping[ir.Operation, Intent], node: Node) -> bool:
+    return not any(intents[op].behind_matrix for op in node.fused) and _fits_a_pe(node)
+
+
+def _fits_a_pe(node: Node) -> bool:
+    pieces = split_kernel(None, with_index_tables(node.nest).kernel).pieces
+    return len(pieces) == 1 and not pieces[0].on_core
+
+
+def fuse_pairs(graph: Graph, intents: Mapping[ir.Operation, Intent], accept: Accept) -> None:
+    # Consumers come first, so that the two sides of a diamond are one user when its top is met.
+    readers: defaultdict[Tensor, dict[ir.Operation, None]] = defaultdict(dict)
+    read: set[Tensor] = set()
+    for op in reversed(list(graph.nodes)):
+        producer = graph.nodes[op]
+        users = [graph.nodes[user] for result in op.results for user in readers[result]]
+        users = list({user.op: user for user in users}.values())
+        fused = None
+        if users and not any(graph.escapes(result, read) for result in op.results):
+            fused = _absorbed(producer, users, intents, accept)
+        if fused:
+            del graph.nodes[op]
+        for node in fused or [producer]:
+            graph.nodes[node.op] = node
+            for source in node.reads():
+                readers[source][node.op] = None
+                read.add(source)
+
+
+def _absorbed(
+    producer: Node, users: list[Node], intents: Mapping[ir.Operation, Intent], accept: Accept
+) -> list[Node] | None:
+    """The users, each computing the producer's results itself, if that is possible and pays."""
+    if producer.nest.reduced or not producer.is_pure or producer.nest.is_copy:
+        return None
+    fused = []
+    for user in users:
+        nest = _inlined(user, producer) if _may_fuse(producer, user, intents) else None
+        if nest is None:
+            return None
+        fused.append(Node(user.op, nest, (*producer.fused, producer.op, *user.fused)))
+    if intents[producer.op].unit == "core":  # it computes in time, so nothing is done twice
+        return fused if _used_once(producer, users) else None
+    pays = _used_once(producer, users) or _worth_recomputing(producer, users, fused)
+    return fused if pays and all(map(accept, fused)) else None
+
+
+def _may_fuse(producer: Node, user: Node, intents: Mapping[ir.Operation, Intent]) -> bool:
+    producer_unit, user_unit = intents[producer.op].unit, intents[user.op].unit
+    if producer.op.block != user.op.block:
+        return False
+    # Each contraction keeps an epilogue of its own, so that no wide sum is stored.
+    taken = user.nest.reduced or any(intents[op].behind_matrix for op in (user.op, *user.fused))
+    if intents[producer.op].behind_matrix and taken and producer_unit != "core":
+        return False
+    if intents[producer.op].in_epilogue and user.nest.reduced and user_unit == "vector":
+        return False  # an epilogue takes no time, but would slow every step of a reduction
+    if user_unit == "matrix":  # an array repeats its body for every reuse of an operand
+        only_widens = all(o.name in WIDENINGS for o in producer.nest.kernel.operations)
+        return producer_unit == "vector" and only_widens and len(producer.nest.inputs) == 1
+    return (producer_unit == "core") == (user_unit == "core")
+
+
+def _inlined(user: Node, producer: Node) -> Nest[Tensor] | None:
+    results = list(producer.op.results)
+    if not user.is_pure and any(output.source in results for output in user.nest.outputs):
+        return None
+    nest: Nest[Tensor] | None = user.nest
+    for number, operand in enumerate(user.nest.inputs):
+        if nest and isinstance(operand.source, ir.Value) and operand.source in results:
+            if number in nest.accumulators or nest.kernel.inputs[number].uniform:
+                return None
+            nest = inline_producer(nest, number, producer.nest, results.index(operand.source))
+    return nest.simplified() if nest else None
+
+
+def _used_once(producer: Node, users: list[Node]) -> bool:
+    results = list(producer.op.results)
+    uses = {
+        (user.op, operand.access)
+        for user in users
+        for operand in user.nest.inputs
+        if isinstance(operand.source, ir.Value) and operand.source in results
+    }
+    return len(uses) == 1 and users[0].nest.size <= producer.nest.size
+
+
+def _worth_recomputing(producer: Node, users: list[Node], fused: list[Node]) -> bool:
+    """If the body is cheap, and that streams no more bytes than storing its results."""
+    kernel = producer.nest.kernel
+    cheap = has_units(kernel) and estimate(kernel).area <= CHEAP_AREA
+    return cheap and sum(map(_traffic, fused)) <= sum(map(_traffic, [producer, *users]))
+
+
+def _traffic(node: Node) -> int:
+    nest = node.nest
+
+    def streamed(operand: Operand[Tensor], element: str) -> int:
+        return operand.access.elements(nest.bounds) * element_bytes(ir.Type.parse(element))
+
+    read = sum(streamed(nest.inputs[n], nest.kernel.inputs[n].type) for n in nest.streamed)
+    results = zip(nest.outputs, nest.kernel.results, strict=True)
+    return read + sum(streamed(output, nest.kernel.nodes[n].type) for output, n in results)

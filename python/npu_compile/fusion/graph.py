@@ -1,0 +1,275 @@
+"""A function's generics as nests, with views, copies and constants seen through."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import prod
+
+import numpy as np
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import defining_op, walk
+from npu_compile.fusion.assertions import assertions_in, yielding_its_conditions
+from npu_compile.fusion.fold import computed
+from npu_compile.fusion.rescales import with_plain_rescales
+from npu_compile.fusion.weights import with_bias_moved, without_zero_points
+from npu_compile.kernel.bodies import constant_of
+from npu_compile.kernel.float_forms import plain_form
+from npu_compile.kernel.kernel import Constant, Input
+from npu_compile.nest.access import Access, coordinates
+from npu_compile.nest.inline import inline_producer, producer_inputs
+from npu_compile.nest.nest import Nest, Operand, copy_nest
+from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped, read_nest, shape_of
+from npu_compile.nest.tables import (
+    Bits,
+    Table,
+    Tensor,
+    fits_a_word,
+    gather,
+    read_bits,
+    scalar_table,
+)
+
+RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape", "tensor.cast")
+VIEWS = (*RESHAPES, "tensor.extract_slice")
+
+
+@dataclass(frozen=True)
+class Node:
+    """What now computes the results of `op`."""
+
+    op: ir.Operation
+    nest: Nest[Tensor]
+    fused: tuple[ir.Operation, ...] = ()  # the operations whose bodies it has taken in
+
+    @property
+    def name(self) -> str:
+        return marks.text(self.op, marks.NAME) or "generic"
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether its results are tensors, all of whose elements it computes."""
+        pairs = zip(self.op.results, self.nest.outputs, strict=False)
+        return bool(self.op.results) and all(
+            output.access.elements(self.nest.bounds) == prod(shape_of(result))
+            for result, output in pairs
+        )
+
+    def reads(self) -> Iterator[Tensor]:
+        yield from (operand.source for operand in self.nest.inputs)
+        if not self.is_pure:
+            yield from (operand.source for operand in self.nest.outputs)
+
+
+class Graph:
+    def __init__(self, function: ir.Operation, move_biases: bool, any_size: bool = False) -> None:
+        """With `any_size`, dynamic shapes are read too: only the bodies will matter."""
+        self.move_biases = move_biases
+        self.nodes: dict[ir.Operation, Node] = {}
+        self.unreadable: dict[ir.Operation, str] = {}
+        self.tables: dict[ir.Value, Table] = {}
+        for op in walk(function, "linalg.generic"):
+            if _erased_if_empty(op):
+                continue
+            try:
+                if not (any_size or has_static_shapes(op)):
+                    raise UnreadableError("its size is known only at run time")
+                self._add(op)
+            except UnreadableError as reason:
+                self.unreadable[op] = str(reason)
+        self.originals = dict(self.nodes)
+        self.drop_dead()
+
+    def producer(self, source: Tensor) -> tuple[Node, int] | None:
+        """The node that computes `source`, and which of its results that is."""
+        if isinstance(source, ir.OpResult) and source.owner.operation in self.nodes:
+            return self.nodes[source.owner.operation], source.result_number
+        return None
+
+    def escapes(self, value: ir.Value, read: set[Tensor]) -> bool:
+        """Whether anything needs `value` besides nodes that read it directly. `read`: all reads."""
+        for use in value.uses:
+            user = use.owner.operation
+            if user.name in VIEWS:
+                if user.result in read or self.escapes(user.result, read):
+                    return True
+            elif user not in self.originals and user.parent not in self.originals:
+                return True
+        return False
+
+    def drop_dead(self) -> None:
+        read: set[Tensor] = set()
+        for op, node in reversed(list(self.nodes.items())):
+            if op.results and not any(r in read or self.escapes(r, read) for r in op.results):
+                del self.nodes[op]
+            else:
+                read.update(node.reads())
+
+    def _add(self, op: ir.Operation) -> None:
+        if op.parent.name.startswith("linalg."):
+            raise UnreadableError("it is inside another operation's body")
+        self._drop_proved_assertions(op)
+        node = Node(op, self._read(op))
+        if node.is_pure and (results := computed(node.nest)):
+            self.nodes[op] = self._folded(node, results)
+            return
+        nest = node.nest.simplified(_uniform_constants(node.nest))
+        nest = replace(nest, kernel=with_plain_rescales(plain_form(nest.kernel))).simplified()
+        nest = without_zero_points(nest) or nest
+        self.nodes[op] = Node(op, self._without_bias(op, nest) if self.move_biases else nest)
+
+    def _read(self, op: ir.Operation) -> Nest[Tensor]:
+        nest = read_nest(op)
+        if has_static_shapes(op) and not all(_inside(o, nest) for o in nest.inputs + nest.outputs):
+            raise UnreadableError("it reaches outside an operand")
+        nest = nest.simplified(_uniform_constants(nest))
+        number = 0
+        while number < len(nest.inputs):
+            nest = self._resolved(nest, number)
+            number += 1
+        return replace(nest, kernel=plain_form(nest.kernel)).simplified()
+
+    def _drop_proved_assertions(self, op: ir.Operation) -> None:
+        """PyTorch checks that a BatchNorm's constant variances are not zero."""
+        if assertions_in(op):
+            with yielding_its_conditions(op) as twin:
+                nest = self._read(twin)
+                holds = None if nest.reduced else computed(nest)
+            for assertion in assertions_in(op) if holds and holds[0].all() else ():
+                assertion.erase()
+
+    def _without_bias(self, op: ir.Operation, nest: Nest[Tensor]) -> Nest[Tensor]:
+        sources = [operand.source for operand in nest.inputs]
+        for number in nest.streamed:
+            found = self.producer(sources[number])
+            if found and found[0].is_pure and _readers(found[0].op.results[0]) == [op]:
+                total = found[0]
+                if moved := with_bias_moved(total.nest, nest, number):
+                    self.nodes[total.op] = replace(total, nest=moved[0])
+                    return moved[1]
+        return nest
+
+    def _resolved(self, nest: Nest[Tensor], number: int) -> Nest[Tensor]:
+        """Reads input `number` from where its data really is."""
+        if nest.kernel.inputs[number].uniform:
+            return nest
+        operand = _behind_views(nest.inputs[number], nest.bounds)
+        if isinstance(operand.source, ir.Value) and (table := self._table(operand.source)):
+            operand = replace(operand, source=table)
+        nest = nest.with_input(number, operand)
+        found = self.producer(operand.source)
+        if not found or not found[0].nest.is_copy or not found[0].is_pure:
+            return nest
+        copy = found[0].nest
+        operands = producer_inputs(copy, 0, operand.access, nest.bounds)
+        if operands is None or not all(_as_easy_to_read(o, operand, nest) for o in operands):
+            return nest
+        if number not in nest.accumulators:
+            return inline_producer(nest, number, copy, 0) or nest
+        if isinstance(value := copy.kernel.nodes[copy.kernel.results[0]], Constant):
+            if not fits_a_word(ir.Type.parse(value.type)):
+                return nest
+            fixed = Access.fixed(0, len(nest.bounds))
+            operands = [Operand(scalar_table(value.bits, value.type), fixed)]
+        return nest.with_input(number, operands[0])
+
+    def _table(self, value: ir.Value) -> Table | None:
+        op = defining_op(value)
+        if value not in self.tables and op and op.name == "arith.constant" and is_shaped(value):
+            element = value.type.element_type
+            if fits_a_word(element):
+                bits = read_bits(op.attributes["value"], str(element))
+                self.tables[value] = Table(bits, str(element), value)
+        return self.tables.get(value)
+
+    def _folded(self, node: Node, results: list[Bits]) -> Node:
+        """Nodes will read its results as tables. For any other reader, it copies the table."""
+        nest = node.nest
+        for value, output, result in zip(node.op.results, nest.outputs, results, strict=True):
+            data = np.empty(shape_of(value), result.dtype)
+            places = gather(np.arange(data.size, dtype=np.uint32), output.access, nest.bounds)
+            data.reshape(-1)[places] = result
+            self.tables[value] = Table(data, str(value.type.element_type))
+        if len(results) > 1:
+            return node
+        table, (output,) = self.tables[node.op.result], nest.outputs
+        bounds = [1 if loop in nest.reduced else n for loop, n in enumerate(nest.bounds)]
+        source = replace(output, source=table)
+        return replace(node, nest=copy_nest(bounds, Input(table.element), source, output))
+
+
+def _erased_if_empty(op: ir.Operation) -> bool:
+    """An operation with no iterations leaves its destinations as they are."""
+    generic = op.opview
+    for value, attribute in zip(op.operands, generic.indexing_maps, strict=True):
+        extents = zip(attribute.value.results, shape_of(value), strict=True)
+        if any(n == 0 and isinstance(index, ir.AffineDimExpr) for index, n in extents):
+            for result, destination in zip(op.results, generic.outputs, strict=False):
+                result.replace_all_uses_with(destination)
+            op.erase()
+            return True
+    return False
+
+
+def _inside(operand: Operand[Tensor], nest: Nest[Tensor]) -> bool:
+    if not isinstance(operand.source, ir.Value) or not operand.access.moving():
+        return True
+    shape = shape_of(operand.source)
+    return coordinates(operand.access, nest.bounds, Access.row_major(shape), shape) is not None
+
+
+def _readers(value: ir.Value) -> list[ir.Operation]:
+    users = [use.owner.operation for use in value.uses]
+    return [
+        op for user in users for op in (_readers(user.result) if user.name in VIEWS else [user])
+    ]
+
+
+def _behind_views(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Operand[Tensor]:
+    while isinstance(operand.source, ir.Value):
+        view = defining_op(operand.source)
+        if not view or view.name not in VIEWS:
+            break
+        source = view.operands[0]
+        if not (is_shaped(source) and source.type.has_static_shape):
+            break
+        access = operand.access
+        if view.name not in RESHAPES:
+            if len(view.operands) > 1:  # a dynamic offset, size or stride
+                break
+            offsets, sizes, steps = (
+                list(view.attributes[f"static_{key}"]) for key in ("offsets", "sizes", "strides")
+            )
+            indices = coordinates(access, bounds, Access.row_major(sizes), sizes)
+            if indices is None:
+                break
+            rows = Access.row_major(shape_of(source)).strides
+            start = sum(offset * row for offset, row in zip(offsets, rows, strict=True))
+            strides = tuple(step * row for step, row in zip(steps, rows, strict=True))
+            access = Access(start, strides).through(indices, len(bounds))
+        operand = Operand(source, access)
+    return operand
+
+
+def _as_easy_to_read(before: Operand[Tensor], after: Operand[Tensor], nest: Nest[Tensor]) -> bool:
+    """A transposition is worth doing once where its result is read many times."""
+    if not nest.reduced or after.access.elements(nest.bounds) == nest.size:
+        return True
+    steps = zip(before.access.strides, after.access.strides, strict=True)
+    return all(old in (0, 1) for old, new in steps if new == 1)
+
+
+def _uniform_constants(nest: Nest[Tensor]) -> dict[int, int]:
+    """Scalars and tables of one value; not weights or channels' scales that happen to agree."""
+    found = {}
+    for number, operand in enumerate(nest.inputs):
+        scalar = isinstance(operand.source, ir.Value) and constant_of(defining_op(operand.source))
+        if scalar and number not in nest.accumulators:
+            found[number] = scalar.bits
+    for number in nest.streamed:
+        table, access = nest.inputs[number].source, nest.inputs[number].access
+        if isinstance(table, Table) and access.elements(nest.bounds) in (1, nest.size):
+            data = gather(table.data, access, nest.bounds)
+            if data.min() == data.max() and not (nest.reduced and data.size > 1):
+                found[number] = int(data.flat[0])
+    return found

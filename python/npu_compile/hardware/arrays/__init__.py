@@ -1,0 +1,1 @@
+"""Builds each engine's array of PEs."""

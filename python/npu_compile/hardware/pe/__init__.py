@@ -1,0 +1,1 @@
+"""Builds a PE's gates and pipeline registers from its datapath."""

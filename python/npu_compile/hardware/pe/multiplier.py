@@ -1,0 +1,136 @@
+"""Multipliers as rows and a tree of full adders: smaller than what synthesis makes of `*`,
+and open to a pipeline register at every level."""
+
+from npu_compile.hardware.pe.netlist import Netlist, Product, multiplier_levels, padded
+from npu_compile.kernel.bits import (
+    ONE,
+    ZERO,
+    Bits,
+    inverted,
+    literal,
+    resized,
+    signed_digits,
+    trimmed,
+    unsigned,
+    value_of,
+)
+from npu_compile.pe.cost import multiplier_plan
+from npu_compile.pe.units import Shape
+
+NARROW = 9  # bits of an operand: a byte of either sign
+MOST_SLICES = 4
+
+
+def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
+    a, b = trimmed(a[:width]), trimmed(b[:width])
+    if net.in_array and max(len(a), len(b)) <= NARROW:
+        # There are hundreds of these, and `*` is one instruction to a simulator.
+        return net.cell("mul", (resized(a, width), resized(b, width)), width)
+    product = _tree(net, a, b, width)
+    net.landmarks.append(Product(a, b, product))
+    return product
+
+
+def multiply_significands(net: Netlist, a: Bits, b: Bits) -> Bits:
+    """The whole product of unsigned vectors. A lane may hold dozens of these, so they are `*`,
+    in as few slices as fit a stage; only very short stages and constants get a tree."""
+    if ZERO in (a[0], b[0]) and any(a) and any(b):  # as in a float that was widened
+        return (ZERO, *multiply_significands(net, *((a, b[1:]) if a[0] else (a[1:], b))))
+    width = len(a) + len(b)
+    if value_of(a) is None and value_of(b) is None:
+        for size in (-(-len(b) // slices) for slices in range(1, MOST_SLICES + 1)):
+            if multiplier_levels(size, len(a) + size) <= net.grain:
+                rows = [
+                    (ZERO,) * low + _times(net, a, b[low : low + size])
+                    for low in range(0, len(b), size)
+                ]
+                return net.sum(rows, width)
+    return _tree(net, unsigned(a), unsigned(b), width)
+
+
+def _times(net: Netlist, a: Bits, b: Bits) -> Bits:
+    width = len(a) + len(b)
+    return net.cell("mul", (padded(a, width), padded(b, width)), width)
+
+
+def _tree(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
+    plan = multiplier_plan(_shape(a), _shape(b), width)
+    rows = Rows(net, width)
+    (rows.booth if plan.booth else rows.plain)(*((b, a) if plan.swapped else (a, b)))
+    return rows.total()
+
+
+def _shape(bits: Bits) -> Shape:
+    def mask(flags: list[int]) -> int:
+        return value_of(flags) or 0
+
+    return Shape(len(bits), mask([b > ONE for b in bits]), mask([b == ONE for b in bits]))
+
+
+class Rows:
+    """The partial products of `a * b`, as unsigned rows and one constant."""
+
+    def __init__(self, net: Netlist, width: int) -> None:
+        self.net, self.width = net, width
+        self.rows: list[Bits] = []
+        self.constant = 0
+
+    def plain(self, a: Bits, b: Bits) -> None:
+        """A row for each bit of `b`; for a constant, one for each signed digit."""
+        if (factor := value_of(b)) is not None:
+            digits = [(position, sign, ONE) for position, sign in signed_digits(factor)]
+        else:
+            digits = [(j, -1 if j == len(b) - 1 else 1, bit) for j, bit in enumerate(b) if bit]
+        for position, sign, enable in digits:
+            if position < self.width:
+                row = self.net.masked(a[: self.width - position], enable)
+                self.constant += (sign < 0) << position
+                self._add((ZERO,) * position + (inverted(row) if sign < 0 else row))
+
+    def booth(self, a: Bits, b: Bits) -> None:
+        """A row for each two bits of `b`, which stand for a digit from -2 to 2."""
+        net = self.net
+        # Each of these matters at the even positions; whole words simulate faster than bits.
+        low, negative = (ZERO, *b[:-1]), (*b[1:], b[-1])
+        once = net.gate("xor", low, b)
+        twice = net.gate("and", net.gate("xor", negative, b), inverted(once))
+        first = net.masked(once, a[0])
+        carries = net.gate("and", negative, inverted(first))
+        carry: Bits = ()  # completes the last row's negation, in the gap below the next row
+        for at in range(0, len(b), 2):
+            wide = resized(a, min(len(a) + 1, self.width - at))
+            size = net.gate("or", net.masked(wide[1:], once[at]), net.masked(wide[:-1], twice[at]))
+            self._add((*carry, first[at], *net.flipped(size, negative[at])))
+            carry = (ZERO,) * (at + 1) + (carries[at],)
+        self.rows.append(carry)
+
+    def _add(self, row: Bits) -> None:
+        """A signed row is not extended: its sign is inverted, and the constant makes up for it."""
+        if len(row) < self.width and row[-1] != ZERO:
+            self.constant -= 1 << len(row) - 1
+            row = (*row[:-1], row[-1] ^ 1)
+        self.rows.append(row)
+
+    def total(self) -> Bits:
+        rows = [padded(row, self.width) for row in (*self.rows, literal(self.constant, self.width))]
+        rows = [row for row in rows if any(row)]
+        while len(rows) > 2:
+            triples = zip(rows[::3], rows[1::3], rows[2::3], strict=False)
+            rest = rows[len(rows) // 3 * 3 :]
+            rows = [row for triple in triples for row in self._compressed(*triple)] + rest
+        return self.net.sum(rows, self.width)
+
+    def _compressed(self, x: Bits, y: Bits, z: Bits) -> tuple[Bits, Bits]:
+        """Three rows as two. Below the first column of three bits, they need no gates."""
+        net = self.net
+        columns = [
+            sorted(column, key=lambda bit: bit == ZERO) for column in zip(x, y, z, strict=True)
+        ]
+        low = next((i for i, column in enumerate(columns) if all(column)), self.width)
+        x, y, z = x[low:], y[low:], z[low:]
+        half = net.gate("xor", x, y)
+        carries = net.gate("or", net.gate("and", x, y), net.gate("and", half, z))
+        return (
+            (*(column[0] for column in columns[:low]), *net.gate("xor", half, z)),
+            (*(column[1] for column in columns[:low]), ZERO, *carries)[: self.width],
+        )

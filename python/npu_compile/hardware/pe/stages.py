@@ -1,0 +1,126 @@
+"""Cuts a netlist into stages: first the shortest longest stage, then the fewest register bits."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from npu_compile.hardware.pe.netlist import Cell
+from npu_compile.kernel.bits import ONE, Bits, source_of, sources
+
+OUTPUT = -1  # stands for the result ports among a cell's readers
+_UNCUTTABLE = 1 << 40
+
+Network = dict[Hashable, dict[Hashable, int]]  # the capacity left on each edge
+
+
+@dataclass(frozen=True)
+class Schedule:
+    stages: dict[int, int]  # of each live cell: how many registers lie before it
+    registers: int
+    levels: int  # of the longest stage
+
+
+def schedule(
+    cells: Sequence[Cell], results: Sequence[Bits], registers: int | None, depth: int
+) -> Schedule:
+    """With no number of `registers` given, as few as keep each stage within `depth` levels."""
+    timing = Timing(cells, results)
+    slowest = max(timing.levels.values(), default=0)
+    if registers is None:
+        registers = timing.registers_for(max(depth, slowest))
+    limits = range(slowest, sum(timing.levels.values()) + 1)
+    limit = limits[bisect_left(limits, True, key=lambda n: timing.registers_for(n) <= registers)]
+    # Packing from the results back tells how many registers must follow each cell.
+    following = _packed(reversed(timing.inputs), timing.readers, timing.levels, limit)
+    stages = {n: 0 for n in timing.live if cells[n].steady or not cells[n].operands}
+    for stage in range(registers):
+        open_cells = [n for n in timing.inputs if n not in stages]
+        soonest = _packed(open_cells, timing.inputs, timing.levels, limit)
+        may = {n for n in open_cells if soonest[n] == 0}
+        must = {n for n in may if following[n] >= registers - stage}
+        stages |= dict.fromkeys(timing.cheapest_cut(stages.keys() | must, may - must) | must, stage)
+    return Schedule(dict.fromkeys(timing.live, registers) | stages, registers, limit)
+
+
+class Timing:
+    """The live cells whose values change with each element, and who reads which of their bits."""
+
+    def __init__(self, cells: Sequence[Cell], results: Sequence[Bits]) -> None:
+        live = {n for bits in results for n in sources(bits)}
+        for number in reversed(range(len(cells))):
+            if number in live:
+                live.update(n for bits in cells[number].operands for n in sources(bits))
+        self.live = sorted(live)
+        moving = {n: cells[n].operands for n in self.live if not cells[n].steady}
+        self.levels = {n: cells[n].levels for n in moving}
+        self.inputs: dict[int, set[int]] = {n: set() for n in moving}
+        self.readers: dict[int, set[int]] = {n: set() for n in moving}
+        bit_readers: dict[int, set[int]] = {}
+        for reader, operands in {**moving, OUTPUT: results}.items():
+            for bit in {bit & ~1 for bits in operands for bit in bits if bit > ONE}:
+                if (source := source_of(bit)) in moving:
+                    bit_readers.setdefault(bit, set()).add(reader)
+                    self.readers[source].add(reader)
+                    self.inputs.get(reader, set()).add(source)
+        # The bits of a cell that have the same readers cross a stage's border together.
+        self.bundles = Counter((source_of(b), frozenset(r)) for b, r in sorted(bit_readers.items()))
+
+    def registers_for(self, limit: int) -> int:
+        return max(_packed(self.inputs, self.inputs, self.levels, limit).values(), default=0)
+
+    def cheapest_cut(self, before: set[int], free: set[int]) -> set[int]:
+        """Those of the `free` cells that go before the border, so that fewest bits cross it."""
+        start, end = "start", "end"
+        network: Network = defaultdict(dict)
+
+        def link(tail: Hashable, head: Hashable, capacity: int) -> None:
+            network[tail][head] = network[tail].get(head, 0) + capacity
+            network[head].setdefault(tail, 0)
+
+        def side(cell: int) -> Hashable:
+            return start if cell in before else cell if cell in free else end
+
+        for number, ((source, readers), bits) in enumerate(self.bundles.items()):
+            if source in free or (source in before and not free.isdisjoint(readers)):
+                link(side(source), ("bundle", number), bits)
+                for reader in sorted(readers - before):
+                    link(("bundle", number), side(reader), _UNCUTTABLE)
+                    if reader in free and source in free:
+                        link(reader, source, _UNCUTTABLE)
+        reached = _minimum_cut(network, start, end)
+        return {cell for cell in free if cell in reached}
+
+
+def _packed(
+    order: Iterable[int], before: Mapping[int, set[int]], levels: Mapping[int, int], limit: int
+) -> dict[int, int]:
+    """The stage of each cell when all go as early in `order` as `limit` allows."""
+    finish: dict[int, tuple[int, int]] = {}
+    for cell in order:
+        stage, time = max((finish[n] for n in before[cell] if n in finish), default=(0, 0))
+        time += levels[cell]
+        finish[cell] = (stage, time) if time <= limit else (stage + 1, levels[cell])
+    return {cell: stage for cell, (stage, _) in finish.items()}
+
+
+def _minimum_cut(network: Network, start: Hashable, end: Hashable) -> Container[Hashable]:
+    """The nodes on the side of `start`, by Edmonds and Karp's augmenting paths."""
+    while True:
+        parents: dict[Hashable, Hashable] = {start: start}
+        queue = deque([start])
+        while queue and end not in parents:
+            tail = queue.popleft()
+            for head, capacity in network[tail].items():
+                if capacity and head not in parents:
+                    parents[head] = tail
+                    queue.append(head)
+        if end not in parents:
+            return parents
+        path = [(parents[end], end)]
+        while path[-1][0] != start:
+            path.append((parents[path[-1][0]], path[-1][0]))
+        flow = min(network[tail][head] for tail, head in path)
+        for tail, head in path:
+            network[tail][head] -= flow
+            network[head][tail] += flow

@@ -1,0 +1,1 @@
+"""Proves that a PE's circuit computes its kernels."""

@@ -1,0 +1,240 @@
+"""A kernel and a circuit as SMT terms.
+
+Products and quotients are first left as unknowns, tied together by facts that hold for the real
+ones. That is enough when both sides multiply the same numbers, and spares the solver the gates.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import combinations
+from operator import add, and_, or_, sub, xor
+from typing import NamedTuple, TypeAlias
+
+import z3
+
+from npu_compile.hardware.pe.netlist import Cell
+from npu_compile.hardware.prove.circuit import Circuit
+from npu_compile.kernel.bits import CONSTANT, Bits, Run, bounds, ones, runs, signed_digits, trimmed
+from npu_compile.kernel.kernel import Constant, Kernel, Operation
+from npu_compile.kernel.operations import DIVISIONS, OPERATIONS, SHIFTS, bit_width, spelling
+
+Term: TypeAlias = z3.BitVecRef
+EASY_DIGITS = 2  # the solver copes with a constant factor of so few signed digits
+
+
+def odd_part(factor: int) -> tuple[int, int]:
+    """`factor` as an odd number and a shift."""
+    zeros = max((factor & -factor).bit_length() - 1, 0)
+    return factor >> zeros, zeros
+
+
+def resize(term: Term, width: int, signed: bool = False) -> Term:
+    if width <= term.size():
+        return z3.Extract(width - 1, 0, term)
+    return (z3.SignExt if signed else z3.ZeroExt)(width - term.size(), term)
+
+
+def _bit(condition: z3.BoolRef) -> Term:
+    return z3.If(condition, z3.BitVecVal(1, 1), z3.BitVecVal(0, 1))
+
+
+class Unknown(NamedTuple):
+    a: Term
+    b: Term
+    results: tuple[Term, ...]
+
+
+class Arithmetic:
+    def __init__(self) -> None:
+        self.products: list[Unknown] = []
+        self.divisions: list[Unknown] = []
+        self.definitions: list[z3.BoolRef] = []  # what the unknowns really are
+        self.meanings: list[tuple[Term, Term]] = []  # each unknown's value, in order
+        self.known: list[z3.BoolRef] = []  # what is cheap to say about each
+
+    def product(self, a: Term, b: Term) -> Term:
+        for variable, other in ((a, b), (b, a)):
+            if z3.is_bv_value(value := z3.simplify(other)):
+                odd, zeros = odd_part(value.as_signed_long())
+                result = self._product(variable, z3.BitVecVal(odd, a.size()))
+                if len(signed_digits(odd)) <= EASY_DIGITS:
+                    self.known.append(self.definitions.pop())
+                return result << zeros
+        return self._product(a, b)
+
+    def _product(self, a: Term, b: Term) -> Term:
+        result = z3.FreshConst(a.sort())
+        self.products.append(Unknown(a, b, (result,)))
+        self.definitions.append(result == a * b)
+        self.meanings.append((result, a * b))
+        return result
+
+    def division(self, a: Term, b: Term) -> tuple[Term, Term]:
+        """The unsigned quotient and remainder. With a divisor of zero they are anything."""
+        quotient, remainder = z3.FreshConst(a.sort()), z3.FreshConst(a.sort())
+        b = z3.simplify(b)
+        self.divisions.append(Unknown(a, b, (quotient, remainder)))
+        exact = z3.Implies(b != 0, z3.And(quotient == z3.UDiv(a, b), remainder == z3.URem(a, b)))
+        self.meanings += [(quotient, z3.UDiv(a, b)), (remainder, z3.URem(a, b))]
+        divisor = b.as_long() if z3.is_bv_value(b) else 0
+        (self.known if divisor.bit_count() == 1 else self.definitions).append(exact)
+        limits = [z3.ULE(quotient, a), z3.ULE(remainder, a), z3.ULT(remainder, b)]
+        limits.append(z3.Implies(remainder != 0, z3.ULT(quotient, a)))
+        for most in (1 << k for k in range(a.size()) if divisor):
+            limits.append(z3.Implies(z3.ULE(a, most), z3.ULE(quotient, most // divisor)))
+            limits.append(z3.Implies(z3.ULT(a, most), z3.ULE(quotient, (most - 1) // divisor)))
+        if divisor:
+            limits.append(z3.ULE(quotient, ones(a.size()) // divisor))
+        self.known.append(z3.Implies(b != 0, z3.And(limits)))
+        return quotient, remainder
+
+    def facts(self) -> list[z3.BoolRef]:
+        facts = list(self.known)
+        for one, other in combinations(self.products, 2):
+            width = min(one.a.size(), other.a.size())
+            a, b, c, d, x, y = (
+                resize(term, width) for term in (*one[:2], *other[:2], *one.results, *other.results)
+            )
+            for differences in (a ^ c | b ^ d, a ^ d | b ^ c):
+                # Products agree in all the bits below the first in which their factors differ.
+                facts.append((x ^ y) & ~differences & differences - 1 == 0)
+        for one, other in combinations(self.divisions, 2):
+            width = max(one.a.size(), other.a.size())
+            pairs = zip((*one[:2], *one.results), (*other[:2], *other.results), strict=True)
+            a, b, *results = (resize(x, width) == resize(y, width) for x, y in pairs)
+            facts.append(z3.Implies(z3.And(a, b, one.b != 0), z3.And(results)))
+        return facts
+
+
+class CircuitTerms:
+    """A circuit's results, given a term for each of its inputs."""
+
+    def __init__(
+        self,
+        circuit: Circuit,
+        inputs: Callable[[Cell], Term],
+        arithmetic: Arithmetic,
+        widest: int = 0,
+        sweep: Callable[[Term], Term] | None = None,
+    ) -> None:
+        self.arithmetic = arithmetic
+        self.widest = widest  # how many bits of a product the source may know
+        self.terms: list[Term] = []
+        for cell in circuit.net.cells:
+            term = self.cell(cell) if cell.operands else inputs(cell)
+            self.terms.append(sweep(term) if sweep and cell.operands else term)
+        self.results = [self.vector(bits) for bits in circuit.results]
+
+    def vector(self, bits: Bits) -> Term:
+        parts = [self._run(run) for run in reversed(list(runs(bits)))]
+        return z3.Concat(parts) if len(parts) > 1 else parts[0]
+
+    def _run(self, run: Run) -> Term:
+        length = len(run.bits)
+        if run.source == CONSTANT:
+            return z3.BitVecVal(run.pattern, length)
+        term = z3.Extract(
+            run.low + (0 if run.repeats else length - 1), run.low, self.terms[run.source]
+        )
+        return resize(~term if run.inverts else term, length, signed=True)
+
+    def cell(self, cell: Cell) -> Term:
+        if cell.operation == "mul":
+            return resize(self._product(*map(trimmed, cell.operands)), cell.width, signed=True)
+        operands = [self.vector(bits) for bits in cell.operands]
+        if cell.operation == "divide":
+            a, b = (resize(term, cell.width // 2) for term in operands)
+            return z3.Concat(self.arithmetic.division(a, b)[::-1])
+        if cell.operation == "mux":
+            return z3.If(operands[0] == 1, *operands[1:])
+        if cell.operation in ("eq", "slt"):
+            a, b = operands
+            return _bit(a == b if cell.operation == "eq" else a < b)
+        combine = {"add": add, "sub": sub, "and": and_, "or": or_, "xor": xor}[cell.operation]
+        return reduce(combine, operands)
+
+    def _product(self, a: Bits, b: Bits) -> Term:
+        """The whole product, however few of its bits the circuit keeps."""
+        ends = [x * y for x in bounds(a) for y in bounds(b)]
+        width = max(self.widest, len(a) + len(b))
+        factors = (resize(self.vector(bits), width, signed=True) for bits in (a, b))
+        result = self.arithmetic.product(*factors)
+        self.arithmetic.known += [min(ends) <= result, result <= max(ends)]
+        return result
+
+
+class KernelTerms:
+    """The kernel's results as MLIR defines them, and where it does."""
+
+    def __init__(self, kernel: Kernel, inputs: Sequence[Term], arithmetic: Arithmetic) -> None:
+        self.arithmetic = arithmetic
+        self.defined: list[z3.BoolRef] = []  # else the whole kernel is undefined
+        values = dict(enumerate(inputs))
+        poisoned = dict.fromkeys(range(len(kernel.nodes)), z3.BoolVal(False))
+        for number in sorted(kernel.cone(kernel.results)):
+            node = kernel.nodes[number]
+            if isinstance(node, Constant):
+                values[number] = z3.BitVecVal(node.bits, bit_width(node.type))
+            elif isinstance(node, Operation):
+                operands = [values[operand] for operand in node.operands]
+                values[number] = self._operation(node, operands)
+                poisoned[number] = _poison(node, operands, [poisoned[n] for n in node.operands])
+        self.values = list(values.values())
+        self.results = [(values[result], poisoned[result]) for result in kernel.results]
+
+    def _operation(self, operation: Operation, operands: list[Term]) -> Term:
+        scalar, width = OPERATIONS[spelling(operation)], bit_width(operation.type)
+        mode, signed, a, b = scalar.mode, scalar.signed, operands[0], operands[-1]
+        if mode == "mul":
+            return self.arithmetic.product(a, b)
+        if mode in DIVISIONS:
+            return self._division(mode, signed, a, b)
+        if mode in ("lt", "le", "gt", "ge", "eq", "ne"):
+            return _bit(scalar.compute(*(resize(x, a.size() + 1, signed) for x in operands)))
+        if mode in ("min", "max"):
+            less = a < b if signed else z3.ULT(a, b)
+            return z3.If(less, a, b) if mode == "min" else z3.If(less, b, a)
+        if mode in ("leading", "trailing"):
+            order = range(width) if mode == "leading" else reversed(range(width))
+            count = z3.BitVecVal(width, width)
+            for i in order:
+                count = z3.If(
+                    z3.Extract(i, i, a) == 1, width - 1 - i if mode == "leading" else i, count
+                )
+            return count
+        if mode == "count":
+            bits = (resize(z3.Extract(i, i, a), width.bit_length()) for i in range(width))
+            return resize(reduce(add, bits), width)
+        if mode in SHIFTS:  # the amount's upper bits only make the result poison
+            b &= ones((width - 1).bit_length())
+        special: dict[str, Callable[[], Term]] = {
+            "cast": lambda: resize(a, width, signed),
+            "abs": lambda: z3.If(a < 0, -a, a),
+            "select": lambda: z3.If(a == 1, operands[1], b),
+            "shr": lambda: a >> b if signed else z3.LShR(a, b),
+        }
+        return special[mode]() if mode in special else scalar.compute(a, b)
+
+    def _division(self, mode: str, signed: bool, a: Term, b: Term) -> Term:
+        """By the magnitudes, as SMT-LIB defines signed division."""
+        self.defined.append(b != 0)
+        if signed and mode != "rem":
+            self.defined.append(z3.Or(a != 1 << a.size() - 1, b != -1))
+        a_negative, b_negative = (x < 0 if signed else z3.BoolVal(False) for x in (a, b))
+        dividend, divisor = z3.If(a_negative, -a, a), z3.simplify(z3.If(b_negative, -b, b))
+        quotient, remainder = self.arithmetic.division(dividend, divisor)
+        if mode == "rem":
+            return z3.If(a_negative, -remainder, remainder)
+        negative = z3.Xor(a_negative, b_negative)
+        outwards = {"floordiv": negative, "ceildiv": z3.Not(negative)}.get(mode, False)
+        size = z3.If(z3.And(outwards, remainder != 0), quotient + 1, quotient)
+        return z3.If(negative, -size, size)
+
+
+def _poison(operation: Operation, operands: list[Term], poisoned: list[z3.BoolRef]) -> z3.BoolRef:
+    """Too long a shift has no value, and nor has what uses it, but for a `select` that does not."""
+    mode = OPERATIONS[spelling(operation)].mode
+    if mode == "select":
+        return z3.Or(poisoned[0], z3.If(operands[0] == 1, *poisoned[1:]))
+    too_long = [z3.UGT(operands[1], operands[1].size() - 1)] if mode in SHIFTS else []
+    return z3.Or(poisoned + too_long)

@@ -1,0 +1,158 @@
+"""Between a kernel and the block of a `linalg.generic` or `stream.generic`."""
+
+import struct
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from torch_mlir import ir
+
+from npu_compile.dialects.base import defining_op, source_location
+from npu_compile.kernel.bits import ones
+from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder, Node, Operation
+from npu_compile.kernel.operations import RETYPE, bit_width, spelled
+
+PURE_DIALECTS = ("arith", "math", "complex", "index")
+PURE_OPERATIONS = ("linalg.index", "affine.apply", "tensor.extract", "memref.load", RETYPE)
+# These only make more inputs undefined, so the operation is still right without them.
+PROMISES = ("overflowFlags", "isExact", "nonNeg")
+NO_LICENCE = ("fastmath", "#arith.fastmath<none>")
+EXTENDED = ("arith.addui_extended", "arith.subui_extended", "arith.mulsi_extended",
+            "arith.mului_extended")  # fmt: skip
+
+
+def read_body(
+    block: ir.Block, uniform_arguments: Collection[int] = ()
+) -> tuple[Kernel, list[ir.Value]] | None:
+    """The block's kernel, and the values from outside that are its last, uniform inputs.
+
+    None if the block holds regions or side effects.
+    """
+    reader = BodyReader()
+    for number, argument in enumerate(block.arguments):
+        node = Input(str(argument.type), number in uniform_arguments)
+        reader.numbers[argument] = reader.builder.add(node)
+    *operations, terminator = (op.operation for op in block.operations)
+    if not all(reader.read(op) for op in operations):
+        return None
+    results = [reader.number(value) for value in terminator.operands]
+    return reader.builder.finish(results), reader.captured
+
+
+class BodyReader:
+    """Turns operations into a kernel's nodes, one after the other."""
+
+    def __init__(self) -> None:
+        self.builder = KernelBuilder()
+        self.numbers: dict[ir.Value, int] = {}
+        self.captured: list[ir.Value] = []
+
+    def number(self, value: ir.Value) -> int:
+        if value not in self.numbers:
+            node: Node | None = constant_of(defining_op(value))
+            if node is None:
+                node = Input(str(value.type), uniform=True)
+                self.captured.append(value)
+            self.numbers[value] = self.builder.add(node)
+        return self.numbers[value]
+
+    def read(self, op: ir.Operation) -> bool:
+        """False if no kernel can hold the operation."""
+        pure = op.name.partition(".")[0] in PURE_DIALECTS or op.name in PURE_OPERATIONS
+        if not pure or len(op.regions):
+            return False
+        operands = tuple(self.number(value) for value in op.operands)
+        if op.name in EXTENDED and bit_width(str(op.results[0].type)):
+            results = self._expanded(op, operands)
+        elif len(op.results) == 1:
+            results = [self.builder.add(constant_of(op) or operation_of(op, operands))]
+        else:
+            return False
+        self.numbers.update(zip(op.results, results, strict=True))
+        return True
+
+    def _expanded(self, op: ir.Operation, operands: tuple[int, ...]) -> list[int]:
+        def add(key: str, result: str, *arguments: int) -> int:
+            made = spelled(key, arguments, result)
+            return self.builder.add(replace(made, location=source_location(op.location)))
+
+        narrow = str(op.results[0].type)
+        if op.name == "arith.addui_extended":
+            total = add("arith.addi", narrow, *operands)
+            return [total, add("arith.cmpi ult", "i1", total, operands[0])]
+        if op.name == "arith.subui_extended":
+            return [add("arith.subi", narrow, *operands), add("arith.cmpi ult", "i1", *operands)]
+        width, signed = bit_width(narrow), op.name == "arith.mulsi_extended"
+        wide = f"i{2 * width}"
+        extend, cut = "arith.extsi" if signed else "arith.extui", "arith.trunci"
+        if narrow == "index":
+            extend = cut = "arith.index_cast" if signed else "arith.index_castui"
+        product = add("arith.muli", wide, *(add(extend, wide, n) for n in operands))
+        high = add("arith.shrui", wide, product, self.builder.add(Constant(wide, width)))
+        return [add(cut, narrow, product), add(cut, narrow, high)]
+
+
+def operation_of(op: ir.Operation, operands: tuple[int, ...]) -> Operation:
+    names = sorted(name for name in op.attributes if name not in PROMISES)
+    attributes = tuple((name, str(op.attributes[name])) for name in names)
+    attributes = tuple(each for each in attributes if each != NO_LICENCE)
+    location = source_location(op.location)
+    return Operation(op.name, operands, str(op.result.type), attributes, location)
+
+
+def constant_of(op: ir.Operation | None) -> Constant | None:
+    if op is None or op.name != "arith.constant":
+        return None
+    scalar_type, value = str(op.result.type), op.attributes["value"]
+    width = bit_width(scalar_type)
+    if not width:
+        return None
+    if isinstance(value, ir.FloatAttr):
+        bits = _float_bits(value)
+        return None if bits is None else Constant(scalar_type, bits)
+    text = str(value).partition(" ")[0]  # the text holds any width; the binding only 64 bits
+    number = int(text == "true") if text in ("true", "false") else int(text, 0)
+    return Constant(scalar_type, number & ones(width))
+
+
+def _float_bits(value: ir.FloatAttr) -> int | None:
+    text = str(value).partition(" ")[0]
+    if text.startswith("0x"):  # MLIR prints NaNs and infinities as their bits
+        return int(text, 16)
+    formats = {"f16": "<e", "f32": "<f", "bf16": "<f", "f64": "<d"}
+    if str(value.type) not in formats:
+        return None
+    bits = int.from_bytes(struct.pack(formats[str(value.type)], value.value), "little")
+    return bits >> 16 if str(value.type) == "bf16" else bits
+
+
+def build_body(kernel: Kernel, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+    """Builds the kernel's operations at the current insertion point, and returns its results."""
+    values = list(arguments)
+    for node in kernel.nodes[len(values) :]:
+        if isinstance(node, Constant):
+            values.append(build_constant(node))
+        elif isinstance(node, Operation):
+            values.append(build_operation(node, [values[n] for n in node.operands]))
+    return [values[result] for result in kernel.results]
+
+
+def build_constant(constant: Constant) -> ir.Value:
+    scalar_type, bits = ir.Type.parse(constant.type), constant.bits
+    if isinstance(scalar_type, ir.FloatType):
+        text = f"0x{bits:X}"
+    else:
+        width = bit_width(constant.type)
+        text = str(bits - (bits >> width - 1 << width) if width > 1 else bits)
+    value = ir.Attribute.parse(f"{text} : {scalar_type}")
+    return ir.Operation.create("arith.constant", [scalar_type], attributes={"value": value}).result
+
+
+def build_operation(operation: Operation, operands: Sequence[ir.Value]) -> ir.Value:
+    where = operation.location
+    return ir.Operation.create(
+        operation.name,
+        [ir.Type.parse(operation.type)],
+        list(operands),
+        {name: ir.Attribute.parse(text) for name, text in operation.attributes},
+        loc=ir.Location.file(where.file, where.line, where.column) if where else None,
+    ).result

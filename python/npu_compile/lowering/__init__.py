@@ -1,0 +1,1 @@
+"""What all targets share on the way from tensors to firmware."""

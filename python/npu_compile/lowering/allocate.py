@@ -1,0 +1,164 @@
+"""Static memory: every buffer becomes a part of one arena, which buffers share over time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import ClassVar
+
+from torch_mlir import ir
+from torch_mlir.dialects import arith, memref
+
+from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.passes import Pass
+from npu_compile.lowering.aliases import buffer_bytes, only_passes_on, uses_of_aliases
+from npu_compile.lowering.footprint import check_fits
+from npu_compile.lowering.packing import Block, pack
+
+ARENA = "npu_arena"
+ALIGNMENT = 128  # a beat of the widest bus
+LARGEST_ON_STACK = 256  # bytes
+
+_LOOPS = ("scf.for", "scf.while", "affine.for")
+
+# After these, the buffer may be used in ways that cannot be followed.
+_ESCAPES = ("memref.extract_aligned_pointer_as_index", "builtin.unrealized_conversion_cast")
+
+Spans = dict[ir.Operation, tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Allocate(Pass):
+    """Places every buffer in one static arena, which buffers share over time."""
+
+    name: ClassVar[str] = "allocate"
+    removes: ClassVar[tuple[str, ...]] = ("memref.alloc", "memref.dealloc")
+
+    memory_mib: int = 64
+
+    def apply(self, module: ir.Module) -> None:
+        for op in walk(module, "memref.dealloc"):
+            op.erase()
+        buffers = walk(module, "memref.alloc", "memref.alloca", "memref.realloc")
+        buffers = [op for op in buffers if _needs_arena(op)]
+        spans: Spans = {}
+        _number(module.operation, count(), spans)
+        entry = entry_function(module)
+        _refuse_recursion(module, buffers)
+        packing = pack([_lifetime(op, entry, spans) for op in buffers], ALIGNMENT)
+        check_fits(module, self.memory_mib, arena=packing.size)
+        if buffers:
+            arena = _declare_arena(module, packing.size)
+            for op, offset in zip(buffers, packing.offsets, strict=True):
+                _replace_with_view(op, arena, offset)
+
+
+def _needs_arena(op: ir.Operation) -> bool:
+    kind = op.result.type
+    if not kind.has_static_shape or op.name == "memref.realloc":
+        raise error_at(
+            op,
+            f"the size of this buffer, {kind}, is known only at run time",
+            "firmware has static memory only: give it its largest size, and take a slice of it",
+        )
+    if op.name == "memref.alloca" and buffer_bytes(kind) <= LARGEST_ON_STACK:
+        return False
+    if kind != ir.MemRefType.get(kind.shape, kind.element_type):
+        raise error_at(
+            op,
+            f"cannot allocate {kind}",
+            "allocate a row-major memref in the default memory space, and take a view of it",
+        )
+    return True
+
+
+def _number(op: ir.Operation, clock: Iterator[int], spans: Spans) -> None:
+    start = next(clock)
+    for region in op.regions:
+        for block in region.blocks:
+            for inner in block.operations:
+                _number(inner.operation, clock, spans)
+    spans[op] = (start, next(clock))
+
+
+def _lifetime(op: ir.Operation, entry: ir.Operation, spans: Spans) -> Block:
+    """From its first use to its last. A use in a loop or a branch lasts as long as that does."""
+    uses = uses_of_aliases(op.result)
+    _check_one_at_a_time(op, uses)
+    size, around = buffer_bytes(op.result.type), list(_ancestors(op))
+    is_plain = entry in around and all(len(r.blocks) <= 1 for a in around for r in a.regions)
+    if not is_plain or any(use.owner.name in _ESCAPES for use in uses):
+        return Block(size, *spans[around[-1]])
+    times: list[int] = []
+    for use in uses:
+        user = use.owner.operation
+        if user.name.startswith("stream.strided"):  # its generic is what touches the buffer
+            user = next(iter(user.result.uses)).owner.operation
+        if entry in _ancestors(user) and not (only_passes_on(use) and not len(user.regions)):
+            times += spans[next(a for a in [user, *_ancestors(user)] if a.parent in around)]
+    return Block(size, min(times or spans[op]), max(times or spans[op]))
+
+
+def _ancestors(op: ir.Operation) -> Iterator[ir.Operation]:
+    while (op := op.parent) is not None:
+        yield op
+
+
+def _check_one_at_a_time(op: ir.Operation, uses: list[ir.OpOperand]) -> None:
+    """Each allocation has one address, so its previous buffer must be dead when it runs again."""
+    around = list(_ancestors(op))
+    for use in uses:
+        user = use.owner.operation
+        if user.parent not in around:
+            continue
+        loops = user.name.endswith(".yield") and user.parent.name in _LOOPS
+        jumps = len(user.successors) and op.block != op.block.region.blocks[0]
+        if loops or jumps or user.name == "func.return":
+            raise error_at(
+                op,
+                "this buffer outlives the loop step or the call that allocates it",
+                "firmware has static memory only: allocate it outside, and copy into it",
+            )
+
+
+def _refuse_recursion(module: ir.Module, buffers: list[ir.Operation]) -> None:
+    recursive = [f for f in walk(module, "func.func") if f in _called_from(f)]
+    for op in buffers:
+        if any(function in _ancestors(op) for function in recursive):
+            raise error_at(
+                op,
+                "a recursive function cannot have buffers of its own",
+                "firmware has static memory only: write the recursion as a loop",
+            )
+
+
+def _called_from(function: ir.Operation) -> set[ir.Operation]:
+    symbols = ir.SymbolTable(function.parent)
+    called: set[ir.Operation] = set()
+    waiting = [function]
+    while waiting:
+        calls = walk(waiting.pop(), "func.call")
+        new = {symbols[call.attributes["callee"].value].operation for call in calls} - called
+        called |= new
+        waiting += new
+    return called
+
+
+def _declare_arena(module: ir.Module, size: int) -> ir.Type:
+    kind = ir.MemRefType.get([size], ir.IntegerType.get_signless(8))
+    with ir.InsertionPoint.at_block_begin(module.body):
+        memref.global_(
+            ARENA,
+            kind,
+            sym_visibility="private",
+            initial_value=ir.UnitAttr.get(),
+            alignment=ALIGNMENT,
+        )
+    return kind
+
+
+def _replace_with_view(op: ir.Operation, arena: ir.Type, offset: int) -> None:
+    with op.location, ir.InsertionPoint(op):
+        start = arith.constant(ir.IndexType.get(), offset)
+        view = memref.view(op.result.type, memref.get_global(arena, ARENA), start, [])
+    op.result.replace_all_uses_with(view)
+    op.erase()

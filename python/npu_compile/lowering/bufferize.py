@@ -1,0 +1,148 @@
+"""From tensors to memrefs, with the entry function's results as out-parameters."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch_mlir import ir
+from torch_mlir.dialects import linalg, tensor
+
+from npu_compile.dialects.base import ENTRY, defining_op, entry_function, error_at, walk
+from npu_compile.dialects.passes import Pass, run_upstream
+from npu_compile.lowering.aliases import buffer_bytes, is_buffer
+from npu_compile.lowering.loop_buffers import LOOPS, give_loops_their_own_buffers
+from npu_compile.lowering.out_parameters import results_to_parameters
+
+_ONE_SHOT = (
+    "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
+    " function-boundary-type-conversion=identity-layout-map}"
+)
+
+
+@dataclass(frozen=True)
+class Bufferize(Pass):
+    """Turns tensors into memrefs, and the entry's results into out-parameters."""
+
+    name: ClassVar[str] = "bufferize"
+
+    def apply(self, module: ir.Module) -> None:
+        isolate_entry(module)
+        run_upstream(module, "inline{default-pipeline=}", "symbol-dce")
+        run_upstream(module, "convert-elementwise-to-linalg")
+        for op in walk(module, "tensor.pad", "tensor.concat"):
+            _assemble_in_place(op)
+        for op in walk(module, "linalg.fill", "tensor.empty")[::-1]:
+            _clone_for_each_writer(op)
+        # Loops over memrefs mean identity where loops over tensors mean values.
+        by_value = not any(is_buffer(v) for loop in walk(module, *LOOPS) for v in loop.operands)
+        run_upstream(module, "eliminate-empty-tensors")
+        one_shot(module)
+        run_upstream(module, "cse", "canonicalize")
+        if by_value:
+            give_loops_their_own_buffers(module)
+            run_upstream(module, "canonicalize")
+        results_to_parameters(entry_function(module), in_place=True)
+        for copy in walk(module, "memref.copy"):
+            source = copy.operands[0].type
+            if source.has_static_shape and buffer_bytes(source) == 0:
+                copy.erase()
+        run_upstream(module, "buffer-results-to-out-params", "cse", "canonicalize")
+
+
+def one_shot(module: ir.Module) -> None:
+    for op in walk(module, "tensor.gather", "tensor.scatter", "tensor.bitcast"):
+        raise error_at(
+            op,
+            f"MLIR cannot bufferize '{op.name}'",
+            "write it as a linalg.generic, with tensor.extract where it looks up",
+        )
+    run_upstream(module, _ONE_SHOT)
+
+
+def isolate_entry(module: ir.Module) -> None:
+    """Leaves the entry as the only public function, and keeps its tensors from being written."""
+    entry = entry_function(module)
+    name = entry.attributes["sym_name"].value
+    if any(call.attributes["callee"].value == name for call in walk(module, "func.call")):
+        inner = entry.clone(ir.InsertionPoint(module.body))  # the entry's type will change
+        if ENTRY in inner.attributes:
+            del inner.attributes[ENTRY]
+        ir.SymbolTable.set_symbol_name(inner, f"npu.{name}")
+        ir.SymbolTable.replace_all_symbol_uses(name, f"npu.{name}", module.operation)
+    for function in walk(module, "func.func"):
+        function.attributes["sym_visibility"] = ir.StringAttr.get("private")
+    del entry.attributes["sym_visibility"]
+    read_only = ir.DictAttr.get({"bufferization.writable": ir.BoolAttr.get(False)})
+    entry.attributes["arg_attrs"] = ir.ArrayAttr.get(
+        [
+            read_only if isinstance(argument.type, ir.RankedTensorType) else ir.DictAttr.get({})
+            for argument in entry.regions[0].blocks[0].arguments
+        ]
+    )
+
+
+def _assemble_in_place(op: ir.Operation) -> None:
+    """Turns a static pad or concat into insertions, whose sources can then be made in place."""
+    parts = _pad_parts(op) if op.name == "tensor.pad" else _concat_parts(op)
+    if not parts or not all(v.type.has_static_shape for v in [op.result, *(p for p, _ in parts)]):
+        return
+    kind = op.result.type
+    with op.location, ir.InsertionPoint.at_block_begin(op.block):
+        whole = tensor.empty(kind.shape, kind.element_type)
+    if op.name == "tensor.pad":
+        value = op.regions[0].blocks[0].operations[-1].operands[0]
+        with op.location, ir.InsertionPoint(_earliest_place(op, value)):
+            whole = linalg.fill(value, outs=[whole])
+    with op.location, ir.InsertionPoint(op):
+        for part, offsets in parts:
+            shape = part.type.shape
+            whole = tensor.insert_slice(part, whole, [], [], [], offsets, shape, [1] * len(shape))
+    op.result.replace_all_uses_with(whole)
+    op.erase()
+
+
+def _pad_parts(pad: ir.Operation) -> list[tuple[ir.Value, list[int]]]:
+    body = pad.regions[0].blocks[0]
+    value = body.operations[-1].operands[0]
+    maker = defining_op(value)
+    if maker is not None and maker.name == "arith.constant" and maker.block == body:
+        maker.move_before(pad)
+    if len(pad.operands) > 1 or (value.owner if maker is None else maker.block) == body:
+        return []  # the amounts or the value vary
+    return [(pad.operands[0], list(pad.attributes["static_low"]))]
+
+
+def _concat_parts(concat: ir.Operation) -> list[tuple[ir.Value, list[int]]]:
+    axis, offsets, parts = concat.attributes["dim"].value, [0] * concat.result.type.rank, []
+    for part in concat.operands:
+        parts.append((part, list(offsets)))
+        offsets[axis] += part.type.shape[axis]
+    return parts
+
+
+def _earliest_place(pad: ir.Operation, value: ir.Value) -> ir.Operation:
+    """Where to fill a pad's result: before the chain of writers that makes its source."""
+    maker = defining_op(value)
+    place, source = pad, pad.operands[0]
+    while (writer := defining_op(source)) is not None and writer.block == pad.block:
+        if not writer.name.startswith("linalg."):
+            break
+        if maker is not None and maker.block == pad.block and not maker.is_before_in_block(writer):
+            if maker.name != "arith.constant":
+                break
+            maker.move_before(writer)
+        place = writer
+        source = writer.operands[source.result_number - len(writer.results)]
+    return place
+
+
+def _clone_for_each_writer(op: ir.Operation) -> None:
+    """Filling again is cheaper than the copy that sharing one destination would cost."""
+    if not len(op.results):
+        return
+    for use in list(op.result.uses):
+        user = use.owner.operation
+        outputs = range(len(user.operands) - len(user.results), len(user.operands))
+        is_output = user.name.startswith("linalg.") and use.operand_number in outputs
+        shared = len(list(op.result.uses)) > 1
+        if shared and (is_output or op.name == "tensor.empty"):
+            user.operands[use.operand_number] = op.clone(ir.InsertionPoint(user)).result

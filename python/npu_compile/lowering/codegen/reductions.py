@@ -1,0 +1,129 @@
+"""Loops for reductions that keep their accumulators in registers.
+
+Upstream's loops load and store the output in every step, and LLVM cannot undo that, because it does
+not know that two parts of the arena are apart.
+"""
+
+from collections.abc import Callable, Sequence
+
+from torch_mlir import ir
+from torch_mlir.dialects import affine, arith, memref, scf
+
+from npu_compile.dialects.base import defining_op, walk
+from npu_compile.lowering.aliases import buffer_bytes, is_buffer
+
+Values = list[ir.Value]
+Extent = tuple[
+    str | int, int, int
+]  # a global or a parameter, and the bytes of it that a buffer has
+
+_VIEWS = ("memref.subview", "memref.expand_shape", "memref.collapse_shape", "memref.cast")
+
+
+def lower_reductions(module: ir.Module) -> None:
+    for op in walk(module, "linalg.generic"):
+        maps = [attribute.value for attribute in op.attributes["indexing_maps"]]
+        kinds = [str(kind) for kind in op.attributes["iterator_types"]]
+        reduced = [loop for loop, kind in enumerate(kinds) if "reduction" in kind]
+        if reduced and _outputs_stand_alone(op, maps, reduced):
+            with op.location, ir.InsertionPoint(op):
+                _build_loops(op, maps, reduced)
+            op.erase()
+
+
+def _outputs_stand_alone(op: ir.Operation, maps: list[ir.AffineMap], reduced: list[int]) -> bool:
+    """Whether each output element belongs to one step of the parallel loops alone."""
+    buffers = [value for value in op.operands if is_buffer(value)]
+    if not all(value.type.has_static_shape for value in buffers):
+        return False
+    if any(is_buffer(value) for inner in walk(op)[1:] for value in inner.operands):
+        return False
+    parallel = {ir.AffineDimExpr.get(n) for n in range(maps[0].n_dims) if n not in reduced}
+    extents = [_extent(value) for value in buffers]
+    first = len(buffers) - len(op.opview.outputs)
+    return all(
+        set(maps[number - len(buffers)].results) == parallel
+        and all(_apart(extents[number], other) for other in extents[:number])
+        for number in range(first, len(buffers))
+    )
+
+
+def _apart(a: Extent | None, b: Extent | None) -> bool:
+    return a is not None and b is not None and (a[0] != b[0] or a[2] <= b[1] or b[2] <= a[1])
+
+
+def _extent(buffer: ir.Value) -> Extent | None:
+    """None where that cannot be told."""
+    while (maker := defining_op(buffer)) is not None and maker.name in _VIEWS:
+        buffer = maker.operands[0]
+    if maker is None:
+        is_parameter = "llvm.bareptr" in buffer.owner.owner.attributes
+        is_parameter &= buffer.owner == buffer.owner.region.blocks[0]
+        return (buffer.arg_number, 0, buffer_bytes(buffer.type)) if is_parameter else None
+    if maker.name == "memref.get_global":
+        return maker.attributes["name"].value, 0, buffer_bytes(buffer.type)
+    if maker.name == "memref.view" and buffer.type.has_static_shape:
+        whole, shift = _extent(maker.operands[0]), defining_op(maker.operands[1])
+        is_part = (inner := defining_op(maker.operands[0])) is not None and inner.name in _VIEWS
+        if whole and not is_part and shift and shift.name == "arith.constant":
+            start = whole[1] + shift.attributes["value"].value
+            return whole[0], start, start + buffer_bytes(buffer.type)
+    return None
+
+
+def _build_loops(op: ir.Operation, maps: list[ir.AffineMap], reduced: list[int]) -> None:
+    operands = list(zip(op.operands, maps, strict=True))
+    inputs, outputs = operands[: len(op.opview.inputs)], operands[len(op.opview.inputs) :]
+    sizes = {
+        expression.position: size
+        for value, access in operands
+        if is_buffer(value)
+        for expression, size in zip(access.results, value.type.shape, strict=True)
+        if isinstance(expression, ir.AffineDimExpr)
+    }
+    at = [_index(0)] * maps[0].n_dims
+
+    def nest(loops: Sequence[int], carried: Values, body: Callable[[Values], Values]) -> Values:
+        if not loops:
+            return body(carried)
+        loop = scf.ForOp(_index(0), _index(sizes[loops[0]]), _index(1), carried)
+        at[loops[0]] = loop.induction_variable
+        with ir.InsertionPoint(loop.body):
+            scf.yield_(nest(loops[1:], list(loop.inner_iter_args), body))
+        return list(loop.results)
+
+    def step(accumulators: Values) -> Values:
+        return _inline_body(op, [_load(*operand, at) for operand in inputs] + accumulators, at)
+
+    def element(_: Values) -> Values:
+        totals = nest(reduced, [_load(*output, at) for output in outputs], step)
+        for total, (output, access) in zip(totals, outputs, strict=True):
+            memref.store(total, output, _indices(access, at))
+        return []
+
+    nest([loop for loop in range(len(at)) if loop not in reduced], [], element)
+
+
+def _inline_body(op: ir.Operation, arguments: Values, at: Values) -> Values:
+    body = op.regions[0].blocks[0]
+    for index in walk(op, "linalg.index"):
+        index.result.replace_all_uses_with(at[index.attributes["dim"].value])
+        index.erase()
+    for parameter, argument in zip(body.arguments, arguments, strict=True):
+        parameter.replace_all_uses_with(argument)
+    *computing, end = list(body.operations)
+    for inner in computing:
+        ir.InsertionPoint.current.insert(inner.detach_from_parent())
+    return list(end.operands)
+
+
+def _load(value: ir.Value, access: ir.AffineMap, at: Values) -> ir.Value:
+    return memref.load(value, _indices(access, at)) if is_buffer(value) else value
+
+
+def _indices(access: ir.AffineMap, at: Values) -> Values:
+    return [affine.apply(ir.AffineMap.get(len(at), 0, [result]), at) for result in access.results]
+
+
+def _index(value: int) -> ir.Value:
+    return arith.constant(ir.IndexType.get(), value)

@@ -1,0 +1,69 @@
+"""Gives every symbol a name of ours, and takes the data out of the module."""
+
+from dataclasses import dataclass
+
+from torch_mlir import ir
+
+from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.constants import constant_array
+from npu_compile.dialects.elements import Array, Element
+from npu_compile.lowering.aliases import buffer_bytes
+from npu_compile.lowering.codegen.numerics import rename
+from npu_compile.support.errors import CompileError
+from npu_compile.support.memory_map import SCRATCHPAD_SYMBOL
+
+
+@dataclass(frozen=True)
+class Data:
+    symbol: str
+    element: Element
+    size: int  # on the device
+    values: Array | None  # None: not initialised
+    constant: bool
+
+
+def name_functions(module: ir.Module, symbol: str) -> None:
+    """Calls the entry `symbol`. A dot keeps the other functions apart from anything in C."""
+    entry = entry_function(module)
+    defined = [op for op in walk(module, "func.func") if not op.opview.is_external]
+    for number, op in enumerate(defined):
+        if op != entry:
+            rename(module, op, f"{symbol}.function{number}")
+            op.attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>")
+    rename(module, entry, symbol)
+
+
+def name_scratchpad(module: ir.Module, prefix: str) -> str:
+    """Each program has its own symbol for it: one executable may drive several NPUs."""
+    symbol = f"{prefix}.scratchpad"
+    for op in walk(module, "memref.global"):
+        if op.attributes["sym_name"].value == SCRATCHPAD_SYMBOL:
+            rename(module, op, symbol)
+    return symbol
+
+
+def take_data(module: ir.Module, prefix: str) -> list[Data]:
+    """Makes each memref.global external, so that no weights pass through LLVM."""
+    defined = [op for op in walk(module, "memref.global") if "initial_value" in op.attributes]
+    names = {op.attributes["sym_name"].value: f"{prefix}.data{n}" for n, op in enumerate(defined)}
+    for op in walk(module, "memref.get_global"):
+        name = op.attributes["name"].value
+        op.attributes["name"] = ir.FlatSymbolRefAttr.get(names.get(name, name))
+    return [_take(op, names[op.attributes["sym_name"].value]) for op in defined]
+
+
+def _take(op: ir.Operation, symbol: str) -> Data:
+    kind, initial = op.attributes["type"].value, op.attributes["initial_value"]
+    try:
+        values = None if isinstance(initial, ir.UnitAttr) else constant_array(initial)
+    except CompileError as error:
+        raise error_at(op, error.message, error.remedy) from None
+    del op.attributes["initial_value"]
+    op.attributes["sym_visibility"] = ir.StringAttr.get("public")
+    op.attributes["sym_name"] = ir.StringAttr.get(symbol)
+    element, constant = Element(str(kind.element_type)), "constant" in op.attributes
+    if "alignment" in op.attributes:
+        del op.attributes["alignment"]  # whoever supplies the data chooses it
+    if constant:
+        del op.attributes["constant"]  # MLIR would crash trying to fold a load from it
+    return Data(symbol, element, buffer_bytes(kind), values, constant)

@@ -1,0 +1,73 @@
+"""Turns a function's results into buffers that its caller provides."""
+
+from torch_mlir import ir
+from torch_mlir.dialects import memref
+
+from npu_compile.dialects.base import defining_op, walk
+from npu_compile.lowering.aliases import is_buffer
+
+_RESHAPES = ("memref.expand_shape", "memref.collapse_shape", "memref.cast")
+
+
+def results_to_parameters(function: ir.Operation, *, in_place: bool) -> None:
+    """With `in_place`, a result that was allocated is computed in its parameter instead."""
+    body, returns = function.regions[0].blocks[0], walk(function, "func.return")
+    parameters = [
+        body.add_argument(_parameter_type(kind), function.location)
+        for kind in function.attributes["function_type"].value.results
+    ]
+    for end in returns:
+        for number, parameter in enumerate(parameters):
+            value = end.operands[number]
+            with end.location, ir.InsertionPoint(end):
+                if not is_buffer(value):
+                    memref.store(value, parameter, [])
+                elif not (in_place and len(returns) == 1 and _replace_alloc(value, parameter)):
+                    memref.copy(value, parameter)
+        ir.Operation.create("func.return", loc=end.location, ip=ir.InsertionPoint(end))
+        end.erase()
+    inputs = [argument.type for argument in body.arguments]
+    function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(inputs, []))
+    for stale in ("arg_attrs", "res_attrs"):
+        if stale in function.attributes:
+            del function.attributes[stale]
+
+
+def _parameter_type(result: ir.Type) -> ir.Type:
+    return result if isinstance(result, ir.MemRefType) else ir.MemRefType.get([], result)
+
+
+def _replace_alloc(value: ir.Value, parameter: ir.Value) -> bool:
+    """Puts `parameter` in the place of the allocation that `value` is a reshape of, if it is."""
+    reshapes = []
+    while (maker := defining_op(value)) is not None and maker.name in _RESHAPES:
+        reshapes.append(maker)
+        value = maker.operands[0]
+    if maker is None or maker.name != "memref.alloc" or maker.block != parameter.owner:
+        return False
+    if not all(_is_row_major(op.result.type) for op in [maker, *reshapes]):
+        return False
+    with ir.InsertionPoint(maker):
+        for reshape in reshapes:
+            parameter = _undo(reshape, parameter)
+    value.replace_all_uses_with(parameter)
+    maker.erase()
+    return True
+
+
+def _is_row_major(kind: ir.Type) -> bool:
+    return (
+        isinstance(kind, ir.MemRefType)
+        and kind.has_static_shape
+        and kind == ir.MemRefType.get(kind.shape, kind.element_type)
+    )
+
+
+def _undo(reshape: ir.Operation, value: ir.Value) -> ir.Value:
+    source = reshape.operands[0].type
+    if reshape.name == "memref.cast":
+        return value
+    groups = reshape.attributes["reassociation"]
+    if reshape.name == "memref.expand_shape":
+        return memref.collapse_shape(source, value, groups)
+    return memref.expand_shape(source, value, groups, [], source.shape)

@@ -1,0 +1,107 @@
+"""A linalg.generic as plain data: loops, accesses and a scalar body."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Generic, TypeVar
+
+from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder
+from npu_compile.nest.access import Access
+
+Source = TypeVar("Source")  # what an operand refers to: tensors before bufferization, then buffers
+
+
+@dataclass(frozen=True)
+class Operand(Generic[Source]):
+    source: Source
+    access: Access
+
+
+@dataclass(frozen=True)
+class Nest(Generic[Source]):
+    """
+    `inputs` match the kernel's inputs, and `outputs` its results.
+
+    In a reduction, `accumulators` gives for each output the input that carries it from step to
+    step. That input's operand is read only for the first value.
+    """
+
+    bounds: tuple[int, ...]
+    reduced: frozenset[int]
+    inputs: tuple[Operand[Source], ...]
+    outputs: tuple[Operand[Source], ...]
+    accumulators: tuple[int | None, ...]
+    kernel: Kernel
+
+    @property
+    def size(self) -> int:
+        return prod(self.bounds)
+
+    @property
+    def parallel(self) -> list[int]:
+        return [loop for loop in range(len(self.bounds)) if loop not in self.reduced]
+
+    @property
+    def streamed(self) -> list[int]:
+        """The inputs that change with the loops, accumulators aside."""
+        kinds = enumerate(self.kernel.inputs)
+        return [n for n, kind in kinds if not kind.uniform and n not in self.accumulators]
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether it only moves data, or fills with one value."""
+        return not self.reduced and not self.kernel.operations and len(self.outputs) == 1
+
+    def with_input(self, number: int, operand: Operand[Source]) -> "Nest[Source]":
+        return replace(self, inputs=(*self.inputs[:number], operand, *self.inputs[number + 1 :]))
+
+    def with_accesses(self, change: Callable[[Access], Access]) -> "Nest[Source]":
+        def changed(operands: Sequence[Operand[Source]]) -> tuple[Operand[Source], ...]:
+            return tuple(replace(o, access=change(o.access)) for o in operands)
+
+        return replace(self, inputs=changed(self.inputs), outputs=changed(self.outputs))
+
+    def split_loop(self, loop: int, inner: int) -> "Nest[Source]":
+        """`loop` now steps by `inner`, and a new last loop fills the gaps. Drops a remainder."""
+
+        def split(access: Access) -> Access:
+            strides = [*access.strides, access.strides[loop]]
+            strides[loop] *= inner
+            return Access(access.offset, tuple(strides))
+
+        bounds = [*self.bounds, inner]
+        bounds[loop] //= inner
+        reduced = self.reduced | {len(self.bounds)} if loop in self.reduced else self.reduced
+        return replace(self.with_accesses(split), bounds=tuple(bounds), reduced=reduced)
+
+    def simplified(self, constants: Mapping[int, int] | None = None) -> "Nest[Source]":
+        """Without unused or repeated inputs, and with `constants` (bits by input) in the kernel."""
+        constants = constants or {}
+        used = self.kernel.cone(self.kernel.results)
+        builder = KernelBuilder()
+        kept: dict[tuple[Operand[Source], int | None], int] = {}
+        places: dict[int, int] = {}
+        arguments = []
+        for number, (operand, kind) in enumerate(zip(self.inputs, self.kernel.inputs, strict=True)):
+            if number in constants or number not in used:
+                arguments.append(builder.add(Constant(kind.type, constants.get(number, 0))))
+                continue
+            operand = replace(operand, access=operand.access.within(self.bounds))
+            key = (operand, number if number in self.accumulators else None)
+            if key not in kept:
+                places[number] = len(kept)
+                kept[key] = builder.add(kind)
+            arguments.append(kept[key])
+        return replace(
+            self,
+            inputs=tuple(operand for operand, _ in kept),
+            accumulators=tuple(None if n is None else places.get(n) for n in self.accumulators),
+            kernel=builder.finish(builder.inline(self.kernel, arguments)),
+        )
+
+
+def copy_nest(
+    bounds: Sequence[int], element: Input, source: Operand[Source], target: Operand[Source]
+) -> Nest[Source]:
+    kernel = Kernel((element,), (0,))
+    return Nest(tuple(bounds), frozenset(), (source,), (target,), (None,), kernel)

@@ -1,0 +1,143 @@
+"""Reads a linalg.generic, on tensors or memrefs, as a nest."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+
+from torch_mlir import ir
+
+from npu_compile.kernel.bodies import read_body
+from npu_compile.kernel.kernel import Input, Kernel, KernelBuilder, Operation
+from npu_compile.nest.access import Access
+from npu_compile.nest.affine_maps import NotLinearError, read_expression
+from npu_compile.nest.nest import Nest, Operand
+from npu_compile.nest.tables import Index, Tensor
+
+# Stands in for an unknown extent where only the kind of operation matters, as in --ops files.
+ANY_SIZE = 64
+
+
+class UnreadableError(Exception):
+    """The operation is no nest. The message says why, for the report."""
+
+
+def shape_of(value: ir.Value) -> list[int]:
+    if not isinstance(value.type, ir.ShapedType) or isinstance(value.type, ir.VectorType):
+        return []
+    return [ANY_SIZE if ir.ShapedType.is_dynamic_size(n) else n for n in value.type.shape]
+
+
+def is_shaped(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.RankedTensorType | ir.MemRefType)
+
+
+def has_static_shapes(op: ir.Operation) -> bool:
+    return all(value.type.has_static_shape for value in op.operands if is_shaped(value))
+
+
+def read_nest(op: ir.Operation) -> Nest[Tensor]:
+    """The inputs are the block's arguments in order, then captured values, then loop indices."""
+    generic = op.opview
+    ins, outs = list(generic.inputs), list(generic.outputs)
+    scalars = [n for n, value in enumerate(ins) if not is_shaped(value)]
+    body = read_body(op.regions[0].blocks[0], scalars)
+    if body is None:
+        raise UnreadableError("its body has control flow or side effects")
+    kernel, captured = body
+    maps = [attribute.value for attribute in generic.indexing_maps]
+    bounds, dims, accesses = _read_accesses(maps, [shape_of(value) for value in ins + outs])
+    operands: list[Operand[Tensor]] = [
+        Operand(value, access) for value, access in zip(ins + outs, accesses, strict=True)
+    ]
+    outputs = tuple(operands[len(ins) :])
+    declared = {n for n, kind in enumerate(generic.iterator_types) if "reduction" in str(kind)}
+    reduced = _reduced_loops(outputs, bounds, declared)
+    if len(bounds) > len(dims) and sum(bounds[loop] > 1 for loop in reduced) > 1:
+        _check_order(dims, reduced, bounds)
+    kernel, indexed = _lift_indices(kernel)
+    operands += [Operand(value, Access.fixed(0, len(bounds))) for value in captured]
+    operands += [Operand(Index(), dims[dim]) for dim in indexed]
+    accumulators = tuple(len(ins) + n if reduced else None for n in range(len(outs)))
+    return Nest(tuple(bounds), reduced, tuple(operands), outputs, accumulators, kernel)
+
+
+def _read_accesses(
+    maps: Sequence[ir.AffineMap], shapes: Sequence[list[int]]
+) -> tuple[list[int], list[Access], list[Access]]:
+    """Bounds, the generic's dimensions, and accesses. A loop that a map divides is split."""
+    count = maps[0].n_dims
+    bounds = [ANY_SIZE] * count
+    for affine_map, shape in zip(maps, shapes, strict=True):
+        for expr, extent in zip(affine_map.results, shape, strict=True):
+            if isinstance(expr, ir.AffineDimExpr):
+                bounds[expr.position] = extent
+    dims = [Access.index(loop, count) for loop in range(count)]
+    while True:
+        try:
+            indices = [[read_expression(e, dims, bounds) for e in m.results] for m in maps]
+            break
+        except NotLinearError as division:
+            loop, inner = division.loop, division.inner
+            if loop is None:
+                raise UnreadableError("an index map divides its loop unevenly") from None
+            for n, dim in enumerate(dims):
+                strides = [*dim.strides, dim.strides[loop]]
+                strides[loop] *= inner
+                dims[n] = Access(0, tuple(strides))
+            bounds = [*bounds[:loop], bounds[loop] // inner, *bounds[loop + 1 :], inner]
+    accesses = [
+        Access.row_major(shape).through(index, len(bounds)).within(bounds)
+        for shape, index in zip(shapes, indices, strict=True)
+    ]
+    return bounds, dims, accesses
+
+
+def _reduced_loops(
+    outputs: Sequence[Operand[Tensor]], bounds: Sequence[int], declared: set[int]
+) -> frozenset[int]:
+    """What the outputs' maps say counts, whatever the iterator types claim."""
+    moving = {tuple(output.access.moving()) for output in outputs}
+    if len(moving) != 1:
+        raise UnreadableError("its results are not reduced over the same loops")
+    if not all(o.access.is_injective(bounds) and _lies_apart(o.source) for o in outputs):
+        raise UnreadableError("different iterations write the same element")
+    still = set(range(len(bounds))).difference(*moving)
+    return frozenset(loop for loop in still if bounds[loop] > 1 or loop in declared)
+
+
+def _lies_apart(value: ir.Value) -> bool:
+    """A memref's strides can lay its rows over each other."""
+    if not isinstance(value.type, ir.MemRefType):
+        return True
+    strides, shape = value.type.get_strides_and_offset()[0], shape_of(value)
+    if ir.ShapedType.get_dynamic_stride_or_offset() in strides:
+        return True
+    layout = Access(0, tuple(strides))
+    return layout.elements(shape) == prod(shape) and layout.is_injective(shape)
+
+
+def _check_order(dims: Sequence[Access], reduced: frozenset[int], bounds: Sequence[int]) -> None:
+    """The inner half of a split loop comes last, which must not reorder a reduction."""
+    source_order = [
+        loop
+        for dim in dims
+        for loop in sorted(dim.moving(), key=lambda n: -dim.strides[n])
+        if loop in reduced and bounds[loop] > 1
+    ]
+    if source_order != sorted(source_order):
+        raise UnreadableError("an index map divides an outer reduction loop")
+
+
+def _lift_indices(kernel: Kernel) -> tuple[Kernel, list[int]]:
+    """Makes an input of each `linalg.index`, and lists their dimensions."""
+    builder = KernelBuilder()
+    numbers: list[int] = []
+    dims = []
+    for node in kernel.nodes:
+        if isinstance(node, Operation) and node.name == "linalg.index":
+            dims.append(int(dict(node.attributes)["dim"].split(":")[0]))
+            node = Input("index")
+        elif isinstance(node, Operation):
+            node = replace(node, operands=tuple(numbers[n] for n in node.operands))
+        numbers.append(builder.add(node))
+    return builder.finish([numbers[n] for n in kernel.results]), dims

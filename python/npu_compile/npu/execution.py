@@ -1,0 +1,230 @@
+"""The order in which the core will queue jobs and touch memory, as far as it is known now."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import prod
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import defining_op, element_bytes, walk
+from npu_compile.lowering.aliases import buffer_bytes, is_buffer
+from npu_compile.lowering.views import DYNAMIC, PASSIVE, base_of, root_of
+from npu_compile.nest.access import Access
+from npu_compile.target.description import Unit
+
+MOST_STEPS = 1 << 20  # a loop with more is treated like one whose bounds are unknown
+EVERYWHERE = (-(1 << 62), 1 << 62)
+
+Steps = dict[ir.Value, int]  # the induction variables of the open loops
+Known = Callable[[Steps], int]
+
+
+@dataclass(frozen=True)
+class Touch:
+    """Bytes `start + low` up to `start + high`, of `memory`. None may be any memory."""
+
+    memory: object
+    start: Known
+    low: int
+    high: int
+    writes: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A job, or (with no unit) what the core does itself."""
+
+    op: ir.Operation
+    unit: Unit | None
+    touches: tuple[Touch, ...]
+    takes_handover: bool = False
+
+
+@dataclass(frozen=True)
+class Loop:
+    variable: ir.Value
+    steps: range
+    body: list["Item"]
+
+
+@dataclass(frozen=True)
+class Guard:
+    condition: Known
+    body: list["Item"]
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Control flow that holds jobs, and whose path only the run will tell."""
+
+    op: ir.Operation
+    blocks: list[ir.Block]
+
+
+Item = Site | Loop | Guard | Unknown
+
+
+def read_block(block: ir.Block, open_loops: frozenset[ir.Value] = frozenset()) -> list[Item]:
+    items: list[Item] = []
+    for op in (each.operation for each in block.operations):
+        if marks.QUEUE in op.attributes:
+            items.append(_job(op, open_loops))
+        elif any(
+            marks.QUEUE in inner.attributes for inner in (walk(op) if len(op.regions) else ())
+        ):
+            items.append(_control_flow(op, open_loops))
+        elif op.name not in PASSIVE and not op.name.startswith("stream."):
+            touches = [touch for inner in walk(op) for touch in _core_touches(inner, open_loops)]
+            items += [Site(op, None, tuple(touches))] if touches else []
+    return items
+
+
+def executed(items: list[Item], steps: Steps) -> Iterator[Site | Unknown]:
+    """Keeps `steps` up to date for each item that it yields."""
+    for item in items:
+        if isinstance(item, Loop):
+            for step in item.steps:
+                steps[item.variable] = step
+                yield from executed(item.body, steps)
+        elif isinstance(item, Guard):
+            if item.condition(steps):
+                yield from executed(item.body, steps)
+        else:
+            yield item
+
+
+def constant_steps(op: ir.Operation) -> range | None:
+    """Of an `scf.for` whose bounds are constants."""
+    if op.name != "scf.for" or "unsignedCmp" in op.attributes:
+        return None
+    bounds = [known({}) for v in list(op.operands)[:3] if (known := _known(v, frozenset()))]
+    return range(*bounds) if len(bounds) == 3 and bounds[2] > 0 else None
+
+
+def _length(items: list[Item]) -> int:
+    return sum(
+        len(getattr(item, "steps", [0])) * _length(item.body)
+        if isinstance(item, Loop | Guard)
+        else 1
+        for item in items
+    )
+
+
+def _control_flow(op: ir.Operation, open_loops: frozenset[ir.Value]) -> Item:
+    blocks = [block for region in op.regions for block in region.blocks]
+    if op.name == "scf.if" and len(blocks) == 1 and (test := _known(op.operands[0], open_loops)):
+        return Guard(test, read_block(blocks[0], open_loops))
+    if (steps := constant_steps(op)) is not None:
+        variable = blocks[0].arguments[0]
+        loop = Loop(variable, steps, read_block(blocks[0], open_loops | {variable}))
+        if _length([loop]) <= MOST_STEPS:
+            return loop
+    return Unknown(op, blocks)
+
+
+def _job(op: ir.Operation, open_loops: frozenset[ir.Value]) -> Site:
+    unit = Unit(marks.number(op, marks.QUEUE) or 0)
+    if op.name != "stream.generic":
+        values = enumerate(op.operands)
+        touches = [_touch(value, n == 1, open_loops) for n, value in values if is_buffer(value)]
+        return Site(op, unit, tuple(touches))
+    makers = [maker for maker in map(defining_op, op.operands) if maker]
+    touches = [
+        _touch(maker.operands[0], maker.name.endswith("write"), open_loops)
+        for maker in makers
+        if maker.name.startswith("stream.strided")
+    ]
+    handed = unit == Unit.VECTOR and any(maker.name == "stream.channel" for maker in makers)
+    return Site(op, unit, tuple(touches), handed)
+
+
+def _core_touches(op: ir.Operation, open_loops: frozenset[ir.Value]) -> list[Touch]:
+    if op.name in ("func.call", "func.call_indirect"):
+        return [Touch(None, lambda _: 0, *EVERYWHERE, writes=True)]
+    if op.name in PASSIVE or op.name == "memref.dim" or op.name.endswith(".yield"):
+        return []
+    read = len(op.opview.inputs) if op.name == "linalg.generic" else 0
+    loads = op.name.endswith(".load")
+    return [
+        _touch(value, not loads and number >= read, open_loops)
+        for number, value in enumerate(op.operands)
+        if is_buffer(value)
+    ]
+
+
+def _touch(value: ir.Value, writes: bool, open_loops: frozenset[ir.Value]) -> Touch:
+    root, base = root_of(value), base_of(value)
+    maker = root and defining_op(root)
+    memory = maker.attributes["name"] if maker and maker.name == "memref.get_global" else root
+    shift, window = 0, EVERYWHERE
+    if (part := defining_op(base)) and part.name == "memref.view":
+        known = _known(part.operands[1], frozenset())
+        if not (
+            root and known and base.type.has_static_shape and base_of(part.operands[0]) == root
+        ):
+            return Touch(memory, lambda _: 0, *EVERYWHERE, writes)
+        shift = known({})
+        window = (shift, shift + buffer_bytes(base.type))
+    offset = _offset(value, open_loops)
+    if offset is None:
+        return Touch(memory, lambda _: 0, *window, writes)
+    item = element_bytes(value.type.element_type)
+    low, high = Access(0, tuple(value.type.get_strides_and_offset()[0])).span(value.type.shape)
+    return Touch(
+        memory, lambda steps: shift + item * offset(steps), item * low, item * (high + 1), writes
+    )
+
+
+def _offset(value: ir.Value, open_loops: frozenset[ir.Value]) -> Known | None:
+    kind = value.type
+    plain = isinstance(kind, ir.MemRefType) and not isinstance(kind.element_type, ir.VectorType)
+    if not (plain and kind.has_static_shape and prod(kind.shape)):
+        return None
+    strides, offset = kind.get_strides_and_offset()
+    if DYNAMIC in strides:
+        return None
+    if offset != DYNAMIC:
+        return lambda _: int(offset)
+    cast = defining_op(value)
+    if cast and cast.name == "memref.reinterpret_cast" and len(cast.opview.offsets):
+        return _known(cast.opview.offsets[0], open_loops)
+    return None
+
+
+def _known(value: ir.Value, open_loops: frozenset[ir.Value]) -> Known | None:
+    """`value` as a function of the open loops' steps."""
+    op = defining_op(value)
+    if op is None:
+        return (lambda steps: steps[value]) if value in open_loops else None
+    if op.name == "arith.constant" and isinstance(op.attributes["value"], ir.IntegerAttr):
+        constant = int(op.attributes["value"].value)
+        return lambda _: constant
+    if op.name not in ("affine.apply", "arith.cmpi"):
+        return None
+    operands = [known for operand in op.operands if (known := _known(operand, open_loops))]
+    if len(operands) < len(op.operands):
+        return None
+    if op.name == "affine.apply":
+        return _expression(op.attributes["map"].value.results[0], operands)
+    equality = op.attributes["predicate"].value == 0
+    return (lambda steps: operands[0](steps) == operands[1](steps)) if equality else None
+
+
+_ARITHMETIC: dict[type, Callable[[int, int], int]] = {
+    ir.AffineAddExpr: int.__add__,
+    ir.AffineMulExpr: int.__mul__,
+    ir.AffineModExpr: int.__mod__,
+}
+
+
+def _expression(expr: ir.AffineExpr, dims: list[Known]) -> Known | None:
+    if isinstance(expr, ir.AffineDimExpr):
+        return dims[int(expr.position)]
+    if isinstance(expr, ir.AffineConstantExpr):
+        constant = int(expr.value)
+        return lambda _: constant
+    if (apply := _ARITHMETIC.get(type(expr))) is None:
+        return None
+    left, right = _expression(expr.lhs, dims), _expression(expr.rhs, dims)
+    return (lambda steps: apply(left(steps), right(steps))) if left and right else None

@@ -1,0 +1,137 @@
+"""The pass that makes each job wait for the jobs that it depends on, and for no others."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import entry_function, walk
+from npu_compile.dialects.passes import Pass
+from npu_compile.npu.execution import Site, Steps, Unknown, executed, read_block
+from npu_compile.target.description import Npu, Unit
+
+Clock = tuple[int, ...]  # for each unit, how many of its jobs are known to have finished
+Lags = dict[Unit, int]  # n: the flag of the n-th latest job in that unit's queue
+Bytes = tuple[object, int, int, bool]  # memory, first, end, and whether they are written
+
+
+@dataclass(frozen=True)
+class PlaceFlags(Pass):
+    """
+    Follows the program job by job. One instruction serves every step of a loop, so it waits for
+    the latest flag that any step needs.
+    """
+
+    name: ClassVar[str] = "place-flags"
+    npu: Npu
+
+    def apply(self, module: ir.Module) -> None:
+        function = entry_function(module)
+        if any(marks.QUEUE in op.attributes for op in walk(function)):
+            for block in function.regions[0].blocks:
+                self._place(block)
+
+    def _place(self, block: ir.Block) -> None:
+        """Every queue is empty when a block starts and when it ends."""
+        queues = Queues(self.npu.queue_depths)
+        waits: dict[ir.Operation, Lags] = {}
+        unknown: dict[ir.Operation, Unknown] = {}
+        steps: Steps = {}
+
+        def note(op: ir.Operation, lags: Lags) -> None:
+            known = waits.setdefault(op, {})
+            known |= {unit: min(lag, known.get(unit, lag)) for unit, lag in lags.items()}
+
+        for item in executed(read_block(block), steps):
+            if isinstance(item, Unknown):
+                unknown[item.op] = item
+                note(item.op, queues.drain())
+            else:
+                note(item.op, queues.add(item, steps))
+        note(block.operations[len(block.operations) - 1].operation, queues.drain())
+        for op, lags in waits.items():
+            if lags:
+                key = marks.AFTER if marks.QUEUE in op.attributes else marks.WAIT
+                op.attributes[key] = ir.DenseI64ArrayAttr.get([lags.get(unit, 0) for unit in Unit])
+        for inner in (inner for item in unknown.values() for inner in item.blocks):
+            self._place(inner)
+
+
+@dataclass(frozen=True)
+class Queued:
+    number: int  # in its unit's queue, from 1
+    touched: list[Bytes]
+    done: Clock  # what has finished once it has
+
+
+class Queues:
+    """The jobs that may still be unfinished. A full queue stalls the core, so they are few."""
+
+    def __init__(self, depths: tuple[int, ...]) -> None:
+        self.depths = depths
+        self.jobs: list[deque[Queued]] = [deque() for _ in Unit]
+        self.counts = [0] * len(Unit)
+        self.core: Clock = (0,) * len(Unit)
+        self.started = [self.core] * len(Unit)  # what had finished when the latest job started
+
+    def add(self, site: Site, steps: Steps) -> Lags:
+        touched = [
+            (t.memory, (start := t.start(steps)) + t.low, start + t.high, t.writes)
+            for t in site.touches
+        ]
+        unit = site.unit
+        if unit is not None and len(self.jobs[unit]) == self.depths[unit]:
+            self.core = _latest(self.core, self.jobs[unit].popleft().done)
+        needed = {}
+        for other in Unit:
+            jobs = list(self.jobs[other])[
+                : -1 if site.takes_handover and other == Unit.MATRIX else None
+            ]
+            for job in jobs:
+                if _depends(touched, job.touched, in_order=other == unit):
+                    needed[other] = job
+        if unit is None:
+            lags, self.core = self._waits(needed, self.core)
+            return lags
+        lags, self.started[unit] = self._waits(needed, _latest(self.core, self.started[unit]))
+        self.counts[unit] += 1
+        done = tuple(self.counts[u] if u == unit else n for u, n in enumerate(self.started[unit]))
+        if site.takes_handover:
+            done = _latest(done, self.jobs[Unit.MATRIX][-1].done)
+        self.jobs[unit].append(Queued(self.counts[unit], touched, done))
+        return lags
+
+    def drain(self) -> Lags:
+        latest = {unit: self.jobs[unit][-1] for unit in Unit if self.jobs[unit]}
+        lags, self.core = self._waits(latest, self.core)
+        return lags
+
+    def _waits(self, needed: dict[Unit, Queued], known: Clock) -> tuple[Lags, Clock]:
+        """Leaves out what is known already, and what another of the waits implies."""
+        lags = {
+            unit: self.counts[unit] - job.number + 1
+            for unit, job in needed.items()
+            if job.number > known[unit]
+            and not any(
+                other.done[unit] >= job.number for other in needed.values() if other is not job
+            )
+        }
+        for job in needed.values():
+            known = _latest(known, job.done)
+        return lags, known
+
+
+def _latest(one: Clock, other: Clock) -> Clock:
+    return tuple(map(max, one, other))
+
+
+def _depends(later: list[Bytes], earlier: list[Bytes], in_order: bool) -> bool:
+    """Within one unit, a job writes only after the one before it has read and written."""
+    return any(
+        (wrote and not writes if in_order else wrote or writes)
+        and (memory is None or other is None or (memory == other and first < stop and start < end))
+        for memory, first, end, writes in later
+        for other, start, stop, wrote in earlier
+    )

@@ -1,0 +1,73 @@
+"""What the planner put where in the scratchpad, stage by stage, as the report shows it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from pydantic import BaseModel
+
+from npu_compile.npu.plan.memory import Addresses, home_bytes, lifetimes
+from npu_compile.npu.plan.search import Plan
+from npu_compile.npu.plan.stages import Stage
+from npu_compile.npu.plan.tasks import Buffer
+
+
+class Occupant(BaseModel):
+    name: str  # an operation and its operand, as a schedule names them
+    # "in", "out" and "local" hold tiles; "whole" is a result that stays on chip.
+    kind: Literal["in", "constants", "out", "local", "whole", "operands"]
+    address: int
+    bytes: int
+    tiles: int = 1
+    first: int  # stage
+    last: int
+
+
+class Occupancy(BaseModel):
+    stages: list[str] = []  # each by its last operation
+    buffers: list[Occupant] = []
+
+    def add(self, plans: Sequence[Plan], addresses: Addresses) -> None:
+        """One sequence of stages, which has the scratchpad to itself."""
+        self.buffers += _occupants(plans, addresses, len(self.stages))
+        self.stages += [plan.layout.stage.root.name for plan in plans]
+
+    def reserve(self, size: int) -> None:
+        """The caller's own operands, which lie at the start through every stage."""
+        if size and self.stages:
+            last, name = len(self.stages) - 1, "arguments and results"
+            self.buffers.append(
+                Occupant(name=name, kind="operands", address=0, bytes=size, first=0, last=last)
+            )
+
+
+def _occupants(plans: Sequence[Plan], addresses: Addresses, start: int) -> Iterator[Occupant]:
+    stages, homes = [plan.layout.stage for plan in plans], plans[0].layout.homes
+    for buffer, life in lifetimes(stages).items():
+        if buffer in homes:
+            yield Occupant(
+                name=_label(buffer, stages[life.start : life.stop]),
+                kind="whole",
+                address=addresses[buffer],
+                bytes=home_bytes(buffer, homes[buffer]),
+                first=start + life[0],
+                last=start + life[-1],
+            )
+    for number, plan in enumerate(plans, start):
+        for held in plan.layout.held:
+            yield Occupant(
+                name=" ".join(held.label),
+                kind="constants" if held.buffer.data is not None else held.role,
+                address=addresses[held],
+                bytes=held.bytes,
+                tiles=held.slots,
+                first=number,
+                last=number,
+            )
+
+
+def _label(buffer: Buffer, stages: Sequence[Stage]) -> str:
+    """By its last writer, since a fill or a copy only prepares it."""
+    uses = [(task, use) for stage in stages for task in stage.tasks for use in task.uses]
+    own = [(task, use) for task, use in uses if use.buffer is buffer]
+    task, use = max(reversed(own), key=lambda pair: pair[1].role == "out")
+    return " ".join(task.label(use))

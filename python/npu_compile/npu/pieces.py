@@ -1,0 +1,182 @@
+"""Writes a nest as one generic for each job, or for each part that the core must do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import source_location
+from npu_compile.kernel.kernel import Input, Kernel, Operation
+from npu_compile.kernel.queries import has_units
+from npu_compile.nest.access import Access
+from npu_compile.nest.contraction import cut, fed_to_accumulators
+from npu_compile.nest.nest import Nest, Operand, copy_nest
+from npu_compile.nest.tables import Tensor
+from npu_compile.nest.write import temporary, with_index_tables, write_nest
+from npu_compile.npu.execution import constant_steps
+from npu_compile.npu.settings import Settings, forms_of, settings_of, vector_settings
+from npu_compile.pe.datapath import Datapath
+from npu_compile.pe.split import Origin, Piece, describe, split_kernel
+from npu_compile.support.errors import CompileError, Location
+from npu_compile.target.description import VectorEngine
+
+SEVERAL_JOBS = "its body takes several jobs"
+
+
+@dataclass(frozen=True)
+class Placement:
+    unit: str
+    reason: str
+    settings: Settings | None = None
+
+
+def write_placed(
+    nest: Nest[Tensor], placement: Placement, name: str, fused: Sequence[str] = ()
+) -> list[ir.Value]:
+    op, places = write_nest(nest)
+    marks.put(op, marks.NAME, name)
+    marks.put(op, marks.UNIT, placement.unit)
+    marks.put(op, marks.REASON, placement.reason)
+    marks.put(op, marks.WORK, nest.size * _repeats(op))
+    if fused:
+        marks.put(op, marks.FUSED, ir.ArrayAttr.get([ir.StringAttr.get(n) for n in fused]))
+    if placement.settings:
+        marks.put(op, marks.SETTINGS, placement.settings.renumbered(places.__getitem__).attribute())
+    return list(op.results)
+
+
+def _repeats(op: ir.Operation) -> int:
+    """How often the source's own loops run `op`, as far as their bounds are constant."""
+    parent = op.parent
+    if parent.name == "func.func":
+        return 1
+    return len(constant_steps(parent) or [0]) * _repeats(parent)
+
+
+def write_pieces(
+    nest: Nest[Tensor], engine: VectorEngine | None, name: str, fused: Sequence[str], strict: bool
+) -> list[ir.Value]:
+    """For a body that no engine runs as one job."""
+    streamed = with_index_tables(nest)
+    pieces, origins = _split(engine, streamed.kernel)
+    on_core = [piece for piece in pieces if piece.on_core]
+    if strict and on_core:
+        raise _refusal(on_core[0], name)
+    if len(on_core) == len(pieces) or (on_core and nest.reduced):
+        return write_placed(nest, Placement("core", _missing(on_core[0])), name, fused)
+    if nest.reduced:
+        return _write_reduction(streamed, engine, name, strict)
+    return _write_elementwise(streamed, pieces, origins, engine, name)
+
+
+def _split(engine: VectorEngine | None, kernel: Kernel) -> tuple[list[Piece], list[Origin]]:
+    datapath = engine.datapath if engine else Datapath.empty()
+    splits = (split_kernel(datapath, form) for form in forms_of(kernel, datapath))
+    split = min(splits, key=lambda s: (sum(piece.on_core for piece in s.pieces), len(s.pieces)))
+    return list(split.pieces), list(split.results)
+
+
+def _write_elementwise(
+    nest: Nest[Tensor],
+    pieces: Sequence[Piece],
+    origins: Sequence[Origin],
+    engine: VectorEngine | None,
+    name: str,
+) -> list[ir.Value]:
+    made = {Origin(None, n): operand for n, operand in enumerate(nest.inputs)}
+    results: dict[int, ir.Value] = {}
+    for number, piece in enumerate(pieces):
+        # Only the last piece may write a destination: on memrefs, it can be an input too.
+        last = number == len(pieces) - 1
+        own = [Origin(number, n) for n in range(len(piece.kernel.results))]
+        direct = {origins.index(o): n for n, o in enumerate(own) if last and o in origins}
+        outputs = [_temporary(nest, piece.kernel.nodes[n].type) for n in piece.kernel.results]
+        for result, n in direct.items():
+            outputs[n] = nest.outputs[result]
+        inputs = tuple(made[origin] for origin in piece.sources)
+        part = Nest(
+            nest.bounds, frozenset(), inputs, tuple(outputs), (None,) * len(own), piece.kernel
+        )
+        if engine and piece.mapping:
+            placement = Placement("vector", SEVERAL_JOBS, settings_of(engine, piece.mapping))
+        else:
+            placement = Placement("core", _missing(piece))
+        values = write_placed(part, placement, f"{name}/{number + 1}")
+        values = values or [output.source for output in outputs]
+        made |= {o: replace(out, source=v) for o, out, v in zip(own, outputs, values, strict=True)}
+        results |= {result: values[n] for result, n in direct.items()}
+    for result, origin in enumerate(origins):
+        if result not in results:
+            element = Input(nest.kernel.nodes[nest.kernel.results[result]].type)
+            op, _ = write_nest(copy_nest(nest.bounds, element, made[origin], nest.outputs[result]))
+            results[result] = op.result if len(op.results) else op.operands[-1]
+    values = [results[result] for result in range(len(origins))]
+    return [value for value in values if isinstance(value.type, ir.RankedTensorType)]
+
+
+def _write_reduction(
+    nest: Nest[Tensor], engine: VectorEngine | None, name: str, strict: bool
+) -> list[ir.Value]:
+    computed, tail = _terms_and_tail(nest)
+    if not computed or vector_settings(engine, tail) is None:
+        reason = "the part of its body that updates the accumulators does not fit one job"
+        if strict:
+            remedy = "add this operation to --ops and make the NPU again, or leave out --strict"
+            raise CompileError(f"'{name}' cannot run on this NPU: {reason}", _here(), remedy)
+        return write_placed(nest, Placement("core", reason), name)
+    rest = with_terms_stored(nest, engine, name)
+    settings = vector_settings(engine, rest.kernel)
+    return write_placed(rest, Placement("vector", SEVERAL_JOBS, settings), name)
+
+
+def _terms_and_tail(nest: Nest[Tensor]) -> tuple[list[int], Kernel]:
+    """The operations that feed the accumulators, and the body with those as further inputs."""
+    computed = [number for number in fed_to_accumulators(nest) if number >= len(nest.inputs)]
+    return computed, cut(nest.kernel, [*range(len(nest.inputs)), *computed], nest.kernel.results)
+
+
+def with_terms_stored(nest: Nest[Tensor], engine: VectorEngine | None, name: str) -> Nest[Tensor]:
+    """Writes jobs for what a reduction's accumulators are fed, and returns what reduces that."""
+    kernel, (computed, tail) = nest.kernel, _terms_and_tail(nest)
+    outputs = tuple(_temporary(nest, kernel.nodes[number].type) for number in computed)
+    head = Nest(
+        nest.bounds,
+        frozenset(),
+        nest.inputs,
+        outputs,
+        (None,) * len(outputs),
+        cut(kernel, range(len(nest.inputs)), computed),
+    ).simplified()
+    values = _write_elementwise(head, *_split(engine, head.kernel), engine, name)
+    if values:
+        outputs = tuple(replace(o, source=v) for o, v in zip(outputs, values, strict=True))
+    return replace(nest, inputs=(*nest.inputs, *outputs), kernel=tail).simplified()
+
+
+def _temporary(nest: Nest[Tensor], element: str) -> Operand[Tensor]:
+    """One element for each iteration, laid out like the largest operand."""
+    model = max((*nest.outputs, *nest.inputs), key=lambda o: o.access.elements(nest.bounds)).access
+    access = Access.dense_like(model, nest.bounds)
+    loops = sorted(access.moving(), key=lambda loop: -access.strides[loop])
+    shape = [nest.bounds[loop] for loop in loops]
+    return Operand(temporary(shape, ir.Type.parse(element), nest.outputs[0].source), access)
+
+
+def _missing(piece: Piece) -> str:
+    what = describe(cast(Operation, piece.missing), piece.kernel)
+    return f"this NPU has no unit for {what}" if has_units(piece.kernel) else f"no PE can do {what}"
+
+
+def _here() -> Location | None:
+    return source_location(ir.Location.current)
+
+
+def _refusal(piece: Piece, name: str) -> CompileError:
+    remedy = "leave out --strict to run it on the core"
+    if piece.missing and has_units(piece.kernel):
+        what = describe(piece.missing, piece.kernel)
+        remedy = f"add a linalg operation with {what} to --ops and make the NPU again, or {remedy}"
+    location = (piece.missing.location if piece.missing else None) or _here()
+    return CompileError(f"'{name}' would run on the core: {_missing(piece)}", location, remedy)

@@ -1,0 +1,255 @@
+"""Builds a planned stage: tile loops, the transfers in them, and the jobs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise, product
+from math import prod
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from torch_mlir import ir
+from torch_mlir.dialects import arith, linalg, memref, scf
+
+from npu_compile.dialects import marks
+from npu_compile.kernel.bodies import build_constant
+from npu_compile.kernel.kernel import Constant
+from npu_compile.nest.access import Access
+from npu_compile.nest.tables import Bits
+from npu_compile.npu.plan.emit_job import JobWriter, mark
+from npu_compile.npu.plan.footprint import dot
+from npu_compile.npu.plan.job_cost import levels_in_hardware
+from npu_compile.npu.plan.jobs import Level
+from npu_compile.npu.plan.layout import Held, Placed
+from npu_compile.npu.plan.memory import Addresses, home_bytes
+from npu_compile.npu.plan.search import Plan
+from npu_compile.npu.plan.tasks import Buffer, Part
+from npu_compile.npu.plan.tile_work import best_job, held_transfer, task_transfer
+from npu_compile.npu.plan.views import Globals, Step, Sum, evaluate, index, start_of, view
+from npu_compile.target.description import Unit
+
+End = tuple[ir.Value, list[Sum]]  # one end of a transfer: a base, and the terms of its offset
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Where the loops that are open have got to."""
+
+    sizes: tuple[int, ...]
+    steps: dict[int, Step] = field(default_factory=dict)
+    first: bool = True  # of its reduction
+    last: bool = True
+
+
+class StageWriter:
+    def __init__(self, plan: Plan, addresses: Addresses, symbols: Globals) -> None:
+        self.layout, self.stage = plan.layout, plan.layout.stage
+        self.cost = plan.cost
+        self.bases: dict[Buffer | Held, tuple[ir.Value, Step]] = {}
+        self.packed: dict[Held, ir.Value] = {}
+        for held in self.layout.held:
+            size, element = held.slots * held.size, held.buffer.element
+            self.bases[held] = symbols.scratchpad(addresses[held], size, element), 0
+            if held.buffer.data is not None:
+                self.packed[held] = symbols.constant(self._packed(held, held.buffer.data), element)
+        direct = [p.where for p in self.layout.placed.values() if isinstance(p.where, Buffer)]
+        moved = [h.buffer for h in self.layout.held if h.role != "local" and h not in self.packed]
+        for buffer in dict.fromkeys(direct + moved):
+            if buffer in self.layout.homes:
+                size = home_bytes(buffer, self.layout.homes[buffer]) // buffer.item
+                self.bases[buffer] = symbols.scratchpad(addresses[buffer], size, buffer.element), 0
+                continue
+            if buffer.value is None:
+                kind = ir.MemRefType.get([buffer.size], ir.Type.parse(buffer.element))
+                buffer.value = memref.AllocOp(kind, [], []).result
+            self.bases[buffer] = start_of(buffer.value)
+
+    def write(self) -> None:
+        self._write_level(0, Tile(self.layout.tiling.tile))
+
+    def _write_level(self, level: int, tile: Tile) -> None:
+        layout = self.layout
+        here = [held for held in layout.held if held.level == level]
+        # Constants depend on nothing, so they must not queue behind a load that waits.
+        for held in sorted(here, key=lambda held: held not in self.packed):
+            if held.role == "in":
+                self._load(held, tile)
+        for number in range(len(self.stage.tasks)):
+            if layout.levels[number] == level:
+                self._run(number, tile)
+        if level < len(layout.loops):
+            for steps, inner in self._segments(layout.loops[level], tile):
+                _repeat(steps, partial(self._write_step, level, inner))
+        for held in here:
+            if held.role == "out":
+                self._move(held, tile)
+
+    def _write_step(self, level: int, tile: Tile, step: Step) -> None:
+        steps = tile.steps | {self.layout.loops[level]: step}
+        self._write_level(level + 1, replace(tile, steps=steps))
+
+    def _segments(self, loop: int, tile: Tile) -> Iterator[tuple[range, Tile]]:
+        """Runs of tiles with the same code: a short tile, and a reduction's ends, stand apart."""
+        root, trips = self.stage.root, self.layout.trips[loop]
+        rest, reduced = root.bounds[loop] % tile.sizes[loop], loop in root.reduced
+        cuts = {0, trips}
+        if reduced and tile.first:
+            cuts.add(1)
+        if rest or (reduced and tile.last and len(root.parts) > 1):
+            cuts.add(trips - 1)
+        for start, stop in pairwise(sorted(cuts)):
+            sizes = list(tile.sizes)
+            sizes[loop] = rest if rest and stop == trips else sizes[loop]
+            first = tile.first and not (reduced and start > 0)
+            last = tile.last and not (reduced and stop < trips)
+            yield range(start, stop), Tile(tuple(sizes), tile.steps, first, last)
+
+    def _load(self, held: Held, tile: Tile) -> None:
+        """Kept tiles are loaded in the first step of the loops that they stand still on."""
+        still = [(1, step) for loop, step in tile.steps.items() if loop not in held.counted]
+        later = evaluate(Sum(0, still))
+        if isinstance(later, ir.Value):
+            is_first = arith.CmpIOp(arith.CmpIPredicate.eq, later, index(0)).result
+            with ir.InsertionPoint(scf.IfOp(is_first).then_block):
+                self._move(held, tile)
+                scf.YieldOp([])
+        elif later == 0:
+            self._move(held, tile)
+
+    def _move(self, held: Held, tile: Tile) -> None:
+        levels, cycles = held_transfer(self.layout, held, tile.sizes)
+        lows, _ = held.footprint.box(self.layout.sizes(held.task, tile.sizes))
+        corner = held.layout.offset + dot(held.layout.strides, lows)
+        near = self._end(held, Access.fixed(corner, len(tile.sizes)), tile)
+        if held in self.packed:
+            number = self._count(self._moving(held), tile)
+            far = self.packed[held], [Sum(corner), replace(number, scale=held.size)]
+        else:
+            start = held.origin.offset + dot(held.footprint.strides, lows)
+            far = self._end(held.buffer, replace(held.origin, offset=start), tile)
+        part = self.stage.tasks[held.task].main
+        if held.role == "in":
+            self._transfer(near, far, levels, part, Unit.DMA_IN, cycles, own=False)
+        else:
+            turned = [replace(level, strides=level.strides[::-1]) for level in levels]
+            self._transfer(far, near, turned, part, Unit.DMA_OUT, cycles, own=False)
+
+    def _run(self, number: int, tile: Tile) -> None:
+        task = self.stage.tasks[number]
+        if task.unit == "dma":
+            self._run_transfer(tile)
+            return
+        phase = task.phases[tile.first, tile.last] if task is self.stage.root else task
+        job, cycles = best_job(self.layout, number, phase, tile.sizes)
+        streams = self.layout.streams(number, phase)
+
+        def viewer(stream: int, sizes: Sequence[int], strides: Sequence[int]) -> ir.Value:
+            base, offset = self._placed_end(streams[stream], tile)
+            return view(base, evaluate(*offset), sizes, strides)
+
+        JobWriter(phase, job, viewer).write(cycles * self.cost.job_pace)
+
+    def _run_transfer(self, tile: Tile) -> None:
+        task, nest = self.stage.root, self.stage.root.main.nest
+        levels, cycles, outward = task_transfer(self.layout, tile.sizes)
+        *sources, target = (self._placed_end(p, tile) for p in self.layout.streams(0, task))
+        value = nest.kernel.nodes[nest.kernel.results[0]]
+        if isinstance(value, Constant):
+            source = build_constant(value)
+        else:
+            source = sources[0] if sources else nest.inputs[nest.kernel.results[0]].source
+        queue = Unit.DMA_OUT if outward else Unit.DMA_IN
+        self._transfer(target, source, levels, task.main, queue, cycles, own=True)
+
+    def _transfer(
+        self,
+        target: End,
+        source: End | ir.Value,
+        levels: list[Level],
+        part: Part,
+        queue: Unit,
+        cycles: float,
+        own: bool,
+    ) -> None:
+        """The core loops over the levels that the DMA's own do not reach."""
+        if len(levels) > levels_in_hardware(levels, self.layout.npu):
+            *inner, outer = levels
+
+            def one(step: Step) -> None:
+                to, away = (
+                    (end[0], [*end[1], Sum(0, [(stride, step)])]) if isinstance(end, tuple) else end
+                    for end, stride in zip((target, source), outer.strides, strict=True)
+                )
+                self._transfer(to, away, inner, part, queue, cycles / outer.bound, own)
+
+            _repeat(range(outer.bound), one)
+            return
+
+        def built(end: End, side: int) -> ir.Value:
+            sizes = [level.bound for level in reversed(levels)]
+            strides = [level.strides[side] for level in reversed(levels)]
+            return view(end[0], evaluate(*end[1]), sizes, strides)
+
+        with part.location:
+            out = built(target, 0)
+            if isinstance(source, tuple):
+                op = memref.CopyOp(built(source, 1), out).operation
+            else:
+                op = linalg.FillOp([], [source], [out]).operation
+                linalg.fill_builtin_region(op)
+        pace = self.cost.load_pace if queue == Unit.DMA_IN else self.cost.store_pace
+        mark(op, part, queue, cycles, own)
+        marks.put(op, marks.RETRIES, round(cycles * (pace - 1)))
+        if ("in" if queue == Unit.DMA_IN else "out") in self.cost.urgent:
+            marks.put(op, marks.URGENT, ir.UnitAttr.get())
+
+    def _placed_end(self, placed: Placed, tile: Tile) -> End:
+        return self._end(placed.where, placed.origin, tile)
+
+    def _end(self, where: Buffer | Held, origin: Access, tile: Tile) -> End:
+        base, start = self.bases[where]
+        lengths = self.layout.tiling.tile
+        terms = [(origin.strides[loop] * lengths[loop], step) for loop, step in tile.steps.items()]
+        offset = [Sum(origin.offset, [(1, start), *terms])]
+        if isinstance(where, Held):
+            turn = self._count(where.counted, tile)
+            wraps = where.slots < prod(self.layout.trips[loop] for loop in where.counted)
+            offset.append(replace(turn, modulus=where.slots if wraps else None, scale=where.size))
+        return base, offset
+
+    def _count(self, loops: Sequence[int], tile: Tile) -> Sum:
+        """How many steps of `loops` came before this one."""
+        factors = Access.row_major([self.layout.trips[loop] for loop in loops]).strides
+        return Sum(0, [(factor, tile.steps[n]) for factor, n in zip(factors, loops, strict=True)])
+
+    def _moving(self, held: Held) -> list[int]:
+        return [loop for loop in self.layout.loops if held.origin.strides[loop]]
+
+    def _packed(self, held: Held, data: Bits) -> Bits:
+        """A constant's tiles one after another, each just as the scratchpad will hold it."""
+        layout, loops = self.layout, self._moving(held)
+        lengths, item = layout.tiling.tile, held.buffer.item
+        tiles = list(product(*(range(layout.trips[loop]) for loop in loops)))
+        image = np.zeros((len(tiles), held.size), data.dtype)
+        for slot, steps in zip(image, tiles, strict=True):
+            sizes, starts = list(lengths), [0] * len(lengths)
+            for loop, step in zip(loops, steps, strict=True):
+                starts[loop] = step * lengths[loop]
+                sizes[loop] = min(lengths[loop], layout.bounds[loop] - starts[loop])
+            lows, counts = held.footprint.box(layout.sizes(held.task, sizes))
+            far = held.origin.offset + dot(held.origin.strides, starts)
+            far += dot(held.footprint.strides, lows)
+            near = held.layout.offset + dot(held.layout.strides, lows)
+            source = as_strided(data[far:], counts, [n * item for n in held.footprint.strides])
+            as_strided(slot[near:], counts, [n * item for n in held.layout.strides])[...] = source
+        return image
+
+
+def _repeat(steps: range, body: Callable[[Step], None]) -> None:
+    if len(steps) == 1:
+        body(steps[0])
+        return
+    loop = scf.ForOp(index(steps.start), index(steps.stop), index(1))
+    with ir.InsertionPoint(loop.body):
+        body(loop.induction_variable)
+        scf.YieldOp([])

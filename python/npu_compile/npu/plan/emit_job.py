@@ -1,0 +1,114 @@
+"""Builds one job: generics whose loops are the engine's levels, on views of the scratchpad."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from torch_mlir import ir
+from torch_mlir.dialects import linalg, memref, ub
+
+from npu_compile.dialects import marks
+from npu_compile.kernel.bodies import build_body, build_constant
+from npu_compile.kernel.kernel import Constant
+from npu_compile.nest.access import Access
+from npu_compile.nest.write import Indexed, build_generic
+from npu_compile.npu.plan.jobs import Job
+from npu_compile.npu.plan.tasks import Handover, Part, Source, Task, Unused
+from npu_compile.npu.spread import Spread
+from npu_compile.pe.datapath import Literal
+from npu_compile.target.description import Unit
+
+# Makes the view of a task's use: (the use's number, sizes, strides).
+Viewer = Callable[[int, Sequence[int], Sequence[int]], ir.Value]
+
+
+def mark(op: ir.Operation, part: Part, queue: Unit, cycles: float, own: bool = True) -> None:
+    """`own`: it is the operation itself, not a transfer on its behalf."""
+    for key, attribute in part.marks.items() if own else ():
+        op.attributes[key] = attribute
+    marks.put(op, marks.NAME, part.name)
+    marks.put(op, marks.QUEUE, int(queue))
+    marks.put(op, marks.CYCLES, round(cycles))
+
+
+class JobWriter:
+    def __init__(self, task: Task, job: Job, viewer: Viewer) -> None:
+        self.task, self.job, self.viewer = task, job, viewer
+        self.levels = job.levels[::-1]
+        self.parallel = sum(not level.reduced for level in self.levels)
+        self.streams = {(u.part, u.role == "out", u.number): n for n, u in enumerate(task.uses)}
+        self.queue: ir.Value | None = None
+
+    def write(self, cycles: float) -> None:
+        for number, part in enumerate(self.task.parts):
+            with part.location:
+                op = self._generic(number, self.parallel if number else len(self.levels))
+            mark(op, part, Unit[part.unit.upper()], cycles)
+            op.attributes[marks.ARRAY] = self._spread(epilogue=number > 0).attribute()
+            settings = part.settings
+            if settings and self.job.array.swapped and number == 0:
+                a, b, *rest = settings.streams
+                settings = replace(settings, streams=(b, a, *rest))
+            if settings:
+                op.attributes[marks.SETTINGS] = settings.attribute()
+
+    def _generic(self, number: int, loops: int) -> ir.Operation:
+        part = self.task.parts[number]
+        nest, kernel = part.nest, part.nest.kernel
+
+        def operand(place: int, count: int) -> ir.Value:
+            key, source = (number, False, place), nest.inputs[place].source
+            return self._value(key, source, kernel.inputs[place].type, count)
+
+        ins = [operand(place, loops) for place in range(part.ins)]
+        if loops > self.parallel and not any(isinstance(v.type, ir.MemRefType) for v in ins):
+            sizes = [level.bound for level in self.levels]  # linalg needs the bounds in a shape
+            ins[-1] = memref.AllocaOp(ir.MemRefType.get(sizes, ins[-1].type), [], []).result
+        outs = [
+            self._value((number, True, n), output.source, kernel.nodes[result].type, self.parallel)
+            for n, (output, result) in enumerate(zip(nest.outputs, kernel.results, strict=True))
+        ]
+        for place, out in enumerate(outs, part.ins):
+            if not isinstance(nest.inputs[place].source, Unused):
+                first = operand(place, self.parallel)
+                if isinstance(first.type, ir.MemRefType):
+                    linalg.copy(first, outs=[out])
+                else:
+                    linalg.fill(first, outs=[out])
+        return build_generic(
+            [_indexed(value, loops) for value in ins],
+            [_indexed(value, loops) for value in outs],
+            [level.reduced for level in self.levels[:loops]],
+            lambda arguments: build_body(kernel, arguments),
+        )
+
+    def _value(
+        self, key: tuple[int, bool, int], source: Source, element: str, loops: int
+    ) -> ir.Value:
+        levels = self.levels[:loops]
+        sizes = [level.bound for level in levels]
+        if key in self.streams:
+            stream = self.streams[key]
+            return self.viewer(stream, sizes, [level.strides[stream] for level in levels])
+        if isinstance(source, Handover):
+            if self.queue is None:
+                kind = ir.MemRefType.get(sizes, ir.Type.parse(element))
+                self.queue = memref.AllocaOp(kind, [], []).result
+                marks.put(self.queue.owner.operation, marks.HANDOVER, ir.UnitAttr.get())
+            return self.queue
+        if isinstance(source, Literal):
+            return build_constant(Constant(element, source.bits))
+        return ub.PoisonOp(ir.Type.parse(element)).result if isinstance(source, Unused) else source
+
+    def _spread(self, epilogue: bool) -> Spread:
+        def loops(*levels: int | None) -> tuple[int, ...]:
+            return tuple(len(self.levels) - 1 - level for level in levels if level is not None)
+
+        job = self.job
+        depth = loops(None if epilogue else job.array.depth)
+        rows, columns = loops(job.fold, job.array.rows), loops(job.array.columns)
+        return Spread(rows, columns, depth, loops(job.interleave), job.count)
+
+
+def _indexed(value: ir.Value, loops: int) -> Indexed:
+    rank = value.type.rank if isinstance(value.type, ir.MemRefType) else 0
+    return value, [Access.index(loop, loops) for loop in range(rank)]

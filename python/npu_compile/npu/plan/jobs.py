@@ -1,0 +1,191 @@
+"""How one tile of a task runs on an engine: its loop levels, and which are spread in space."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations, product
+from typing import Literal
+
+from npu_compile.kernel.queries import reduction_identity
+from npu_compile.nest.contraction import separate
+from npu_compile.npu.plan.tasks import Task, Use
+from npu_compile.pe.datapath import Argument
+from npu_compile.target.description import Npu
+
+Axis = Literal["rows", "columns", "depth"]
+AXES: tuple[Axis, ...] = ("rows", "columns", "depth")
+
+
+@dataclass(frozen=True)
+class Array:
+    """The loop that each axis of the engine unrolls. The vector engine's lanes are its columns."""
+
+    rows: int | None = None
+    columns: int | None = None
+    depth: int | None = None
+    swapped: bool = False  # the matrix engine's a and b change places
+
+    def loop(self, axis: Axis | None) -> int | None:
+        return getattr(self, axis) if axis else None
+
+
+@dataclass(frozen=True)
+class Port:
+    """The streamer that serves a use: what it moves in one cycle."""
+
+    row_axis: Axis | None
+    rows: int
+    column_axis: Axis
+    columns: int
+    item: int
+    taps: int  # its rows' words conflict if they are equal modulo this
+    each_step: bool = False  # it moves in every step of a reduction, not once for each result
+    transposes: bool = False
+    writes: bool = False
+    starts: bool = False  # it loads the matrix engine's accumulators
+
+
+@dataclass(frozen=True)
+class Level:
+    bound: int
+    strides: tuple[int, ...]  # one for each stream
+    loops: frozenset[int] = frozenset()  # the loops that it stands for
+    reduced: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    levels: tuple[Level, ...]  # innermost first, reductions before the rest
+    array: Array  # in levels, not loops
+    fold: int | None = None  # a level that continues the rows
+    interleave: int | None = None  # a level
+    count: int = 1  # of interleaved accumulators
+
+
+def widths(task: Task, npu: Npu) -> dict[Axis, int]:
+    if task.unit == "matrix" and npu.matrix:
+        return dict(zip(AXES, npu.matrix.shape, strict=True))
+    lanes = npu.vector.lanes if npu.vector and task.unit == "vector" else 1
+    return {"rows": 1, "columns": lanes, "depth": 1}
+
+
+def may_reorder(task: Task) -> bool:
+    parts = separate(task.main.nest)
+    return parts is not None and reduction_identity(parts.reduce) is not None
+
+
+def sides(task: Task, swapped: bool) -> tuple[int, int]:
+    """The inputs that the matrix engine's a and b streamers carry."""
+    feeds = task.main.settings.streams if task.main.settings else ()
+    a, b = (feed.number for feed in feeds[:2] if isinstance(feed, Argument))
+    return (b, a) if swapped else (a, b)
+
+
+def arrays(task: Task, npu: Npu) -> list[Array]:
+    """Every way to lay the task's loops on its engine."""
+    nest, settings = task.main.nest, task.main.settings
+    parallel = [loop for loop in nest.parallel if nest.bounds[loop] > 1][::-1]
+    if task.unit != "matrix":
+        return [Array(columns=loop) for loop in parallel if task.unit == "vector"] or [Array()]
+    summed = [loop for loop in sorted(nest.reduced, reverse=True) if nest.bounds[loop] > 1]
+    if not may_reorder(task):  # a tree along K keeps the order only with one element at a time
+        summed = [] if npu.matrix and npu.matrix.reorders else summed[:1]
+    depths: list[int | None] = [*summed]
+    found = []
+    for swapped in (False, True) if settings and settings.symmetric else (False,):
+        a, b = (nest.inputs[number].access.strides for number in sides(task, swapped))
+        rows = [loop for loop in parallel if not b[loop]]
+        columns = [loop for loop in parallel if not a[loop]]
+        choices = product([*rows, None], [*columns, None], depths or [None])
+        found += [Array(m, n, k, swapped) for m, n, k in choices if m is None or m != n]
+    return found
+
+
+def port_of(task: Task, use: Use, array: Array, npu: Npu) -> Port:
+    item, writes, matrix = use.buffer.item, use.role == "out", npu.matrix
+    taps, a_taps = npu.scratchpad.taps, npu.scratchpad.a_taps
+    if task.unit != "matrix" or matrix is None:
+        lanes = widths(task, npu)["columns"]
+        return Port(None, 1, "columns", lanes, item, taps, use.role == "in", writes=writes)
+    m, n, k = matrix.shape
+    if use.part > 0 and matrix.handover:
+        rows, columns = matrix.handover
+        return Port("rows", rows, "columns", columns, item, taps, writes=writes)
+    if use.role != "in":
+        streamer = matrix.result if writes else matrix.initial
+        rows, columns = streamer.rows, streamer.columns
+        return Port("rows", rows, "columns", columns, item, taps, writes=writes, starts=not writes)
+    if use.number == sides(task, array.swapped)[0]:
+        return Port("rows", m, "depth", k, item, a_taps, True, matrix.transposes[0])
+    return Port("depth", k, "columns", n, item, taps, True, matrix.transposes[1])
+
+
+def coalesce(levels: Sequence[Level], limit: int, in_order: bool = False) -> list[Level]:
+    """Merges levels that every stream walks as one. `in_order` keeps the order of reductions."""
+    merged = [level for level in levels if level.bound > 1]
+    while True:
+        for i, o in permutations(range(len(merged)), 2):
+            inner, outer = merged[i], merged[o]
+            if inner.reduced != outer.reduced or (in_order and inner.reduced and o != i + 1):
+                continue
+            pairs = zip(inner.strides, outer.strides, strict=True)
+            bound = inner.bound * outer.bound
+            if bound <= limit and all(fine * inner.bound == coarse for fine, coarse in pairs):
+                merged[i] = replace(inner, bound=bound, loops=inner.loops | outer.loops)
+                del merged[o]
+                break
+        else:
+            return merged
+
+
+def job_options(
+    task: Task, sizes: Sequence[int], strides: Sequence[Sequence[int]], array: Array, npu: Npu
+) -> list[Job]:
+    """The ways to run a tile whose streams have `strides`."""
+    written = task.parts[-1].nest.outputs[0].access.strides
+    loops = sorted(task.reduced, reverse=True)
+    loops += sorted(task.main.nest.parallel, key=lambda loop: abs(written[loop]))
+    limit = 1 << npu.loops.bound_bits
+    levels = [
+        Level(sizes[n], tuple(s[n] for s in strides), frozenset([n]), n in task.reduced)
+        for n in loops
+    ]
+    levels = coalesce(levels, limit, in_order=True)
+
+    def level_of(loop: int | None) -> int | None:
+        return next((n for n, level in enumerate(levels) if loop in level.loops), None)
+
+    rows, columns, depth = (level_of(array.loop(axis)) for axis in AXES)
+    plain = Job(
+        tuple(levels), Array(None if rows == columns else rows, columns, depth, array.swapped)
+    )
+    jobs = [plain, *_folded(plain, task, npu)]
+    engine = npu.matrix if task.unit == "matrix" else npu.vector
+    if engine is None or engine.interleave == 1 or not any(level.reduced for level in levels):
+        return jobs
+    return jobs + [
+        replace(job, interleave=n, count=engine.interleave)
+        for job in jobs
+        for n, level in enumerate(levels)
+        if not level.reduced and n != job.fold
+    ]
+
+
+def fits_the_loops(job: Job, npu: Npu) -> bool:
+    counted = all(level.bound <= 1 << npu.loops.bound_bits for level in job.levels)
+    return counted and len(job.levels) - (job.fold is not None) <= npu.loops.levels
+
+
+def _folded(job: Job, task: Task, npu: Npu) -> list[Job]:
+    """Rows that do not fill the array can run on into another loop that `b` stands still on."""
+    rows, limit = job.array.rows, 1 << npu.loops.bound_bits
+    if rows is None or job.levels[rows].bound % widths(task, npu)["rows"] == 0:
+        return []
+    b = task.main.nest.inputs[sides(task, job.array.swapped)[1]].access
+    return [
+        replace(job, fold=n)
+        for n, level in enumerate(job.levels)
+        if n not in (rows, job.array.columns)
+        and not level.reduced
+        and not any(b.strides[loop] for loop in level.loops)
+        and level.bound * job.levels[rows].bound < limit
+    ]

@@ -1,0 +1,198 @@
+"""Which buffers stay in the scratchpad, and where everything there lies."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from npu_compile.lowering.packing import Block, pack
+from npu_compile.nest.access import Access
+from npu_compile.nest.nest import Operand
+from npu_compile.npu.plan.jobs import Array
+from npu_compile.npu.plan.layout import (
+    Held,
+    Homes,
+    Layout,
+    best_padding,
+    in_home,
+    is_on_chip,
+    row_loop,
+)
+from npu_compile.npu.plan.stages import Stage
+from npu_compile.npu.plan.tasks import Buffer, Source
+from npu_compile.target import timing
+from npu_compile.target.description import Npu
+
+TILE_SHARE = 4  # one part in so many of the scratchpad is kept for tiles
+LOOK_AHEAD = 2  # stages by which a buffer's life starts early, so that the DMA can run ahead
+SLACK = 31  # words by which a buffer may move away from the banks where others start
+
+Addresses = Mapping[Buffer | Held, int]
+
+
+def lifetimes(stages: Sequence[Stage]) -> dict[Buffer, range]:
+    """Of the buffers that could stay on chip whole."""
+    found: dict[Buffer, range] = {}
+    for number, stage in enumerate(stages):
+        for _, use in stage.places:
+            if use.buffer.private and use.buffer not in stage.makers:
+                found[use.buffer] = range(found.get(use.buffer, [number])[0], number + 1)
+    return found
+
+
+def home_bytes(buffer: Buffer, padding: int) -> int:
+    return buffer.size // buffer.row * (buffer.row + padding) * buffer.item
+
+
+def resident_bytes(stages: Sequence[Stage], homes: Homes) -> list[int]:
+    live = [0] * len(stages)
+    for buffer, life in lifetimes(stages).items():
+        for number in life if buffer in homes else ():
+            live[number] += home_bytes(buffer, homes[buffer])
+    return live
+
+
+def choose_homes(
+    stages: Sequence[Stage],
+    room: int,
+    pinned: Mapping[Buffer, int | None],
+    barred: set[Buffer],
+    npu: Npu,
+) -> dict[Buffer, int]:
+    """Those that save most traffic for their room come first. `pinned` may give a padding."""
+    lives, paddings = lifetimes(stages), _paddings(stages, npu)
+    live, homes = [0] * len(stages), {}
+    for buffer in sorted(lives, key=lambda b: (b not in pinned, len(lives[b]), b.size * b.item)):
+        padding = pinned.get(buffer)
+        padding = paddings.get(buffer, 0) if padding is None else padding
+        size = home_bytes(buffer, padding)
+        fits = all(live[n] + size <= room - room // TILE_SHARE for n in lives[buffer])
+        if buffer in pinned or (fits and buffer not in barred):
+            homes[buffer] = padding
+            for number in lives[buffer]:
+                live[number] += size
+    return homes
+
+
+def can_be_padded(buffer: Buffer, stages: Sequence[Stage]) -> bool:
+    return all(
+        in_home(use, stage.tasks[number].bounds, {buffer: 1})
+        for stage in stages
+        for number, use in stage.places
+        if use.buffer is buffer
+    )
+
+
+def _paddings(stages: Sequence[Stage], npu: Npu) -> dict[Buffer, int]:
+    readers = defaultdict(list)
+    for stage in stages:
+        for number, use in stage.places:
+            task, row = stage.tasks[number], use.buffer.row
+            loop, *port = row_loop(task, use, stage.arrays[number], npu)
+            if use.buffer.private and loop is not None and use.access.strides[loop] % row == 0:
+                readers[use.buffer].append((*port, use.access.strides[loop] // row, row))
+    best = {b: best_padding(found, b.row, b.item, npu) for b, found in readers.items()}
+    return {b: padding for b, padding in best.items() if padding and can_be_padded(b, stages)}
+
+
+def without_copies_on_chip(stages: Sequence[Stage], homes: Homes) -> list[Stage]:
+    """The DMA has one end in main memory, so a copy within the scratchpad goes there and back."""
+    found = []
+    for stage in stages:
+        task, nest = stage.root, stage.root.main.nest
+        if task.unit != "dma" or sum(is_on_chip(use.buffer, homes) for use in task.uses) < 2:
+            found.append(stage)
+            continue
+        read, written = task.uses
+        dense = Access.row_major(nest.bounds).within(nest.bounds)
+        between = Operand[Source](Buffer(written.buffer.element, nest.size), dense)
+        there = task.with_nest(replace(nest, outputs=(between,)))
+        back = task.with_nest(nest.with_input(read.number, between))
+        there = replace(there, parts=(replace(there.main, name=f"{task.name}/out"),))
+        found += [Stage((half,), (Array(),)) for half in (there, back)]
+    return found
+
+
+def choose_addresses(
+    layouts: Sequence[Layout], homes: Homes, room: int, npu: Npu
+) -> Addresses | None:
+    """Offsets from the start of the free part of the scratchpad; None if they do not fit."""
+    stages = [layout.stage for layout in layouts]
+    blocks: dict[Buffer | Held, Block] = {
+        buffer: Block(home_bytes(buffer, homes[buffer]), life[0], life[-1])
+        for buffer, life in lifetimes(stages).items()
+        if buffer in homes
+    }
+    for number, layout in enumerate(layouts):
+        blocks |= {held: Block(held.bytes, number, number) for held in layout.held}
+    word, lanes = npu.scratchpad.word_bytes, npu.vector.lanes if npu.vector else 0
+    bus = max(word, npu.memory.bus_bits // 8)
+    # In words. Streams that start on the bus's boundaries fall into step with the DMA.
+    steps: dict[Buffer | Held, int] = {}
+    for key, block in blocks.items():
+        if lanes * (key.buffer if isinstance(key, Held) else key).item % word:
+            steps[key] = 1
+        elif all(task.unit == "vector" for task in stages[block.first].tasks):
+            steps[key] = bus // word
+    wider = {k: replace(b, size=b.size + SLACK * word * (k in steps)) for k, b in blocks.items()}
+    for share in (1.0, 0.85, 0.7, 0.5, 0.0):
+        early = _started_early(wider, stages, int(room * share))
+        packing = pack(list(early.values()), bus)
+        if packing.size <= room:
+            return _staggered(dict(zip(early, packing.offsets, strict=True)), blocks, steps, npu)
+    packing = pack(list(blocks.values()), word)
+    return dict(zip(blocks, packing.offsets, strict=True)) if packing.size <= room else None
+
+
+def _staggered(
+    offsets: Addresses, blocks: Mapping[Buffer | Held, Block], steps: Addresses, npu: Npu
+) -> Addresses:
+    """Streams that start in one bank would take turns at it, and slow the lanes."""
+    word, banks = npu.scratchpad.word_bytes, npu.scratchpad.banks
+    taken: defaultdict[int, list[int]] = defaultdict(list)  # by stage
+    moved = {}
+    for key, offset in offsets.items():
+        life = range(blocks[key].first, blocks[key].last + 1)
+        lag = _lag(key, npu)
+        others = [start + lag for number in life for start in taken[number]]
+        words = range(offset // word, offset // word + SLACK + 1, steps.get(key, SLACK + 1))
+        chosen = max(words, key=partial(_clearance, others, banks))
+        moved[key] = chosen * word
+        for number in life:
+            taken[number].append(chosen - lag)
+    return moved
+
+
+def _lag(key: Buffer | Held, npu: Npu) -> int:
+    """The words by which a result's stream runs behind those of its inputs."""
+    if npu.vector is None or not isinstance(key, Held) or key.role == "in":
+        return 0
+    cycles = npu.vector.stages + timing.READ_TO_WRITE
+    return cycles * npu.vector.lanes * key.buffer.item // npu.scratchpad.word_bytes
+
+
+def _clearance(others: Sequence[int], banks: int, word: int) -> int:
+    return min((min((word - n) % banks, (n - word) % banks) for n in others), default=0)
+
+
+def _started_early(
+    blocks: Mapping[Buffer | Held, Block], stages: Sequence[Stage], room: int
+) -> dict[Buffer | Held, Block]:
+    """What the DMA writes first avoids the memory of the stages before, while there is room."""
+    live = [0] * len(stages)
+    for block in blocks.values():
+        for number in range(block.first, block.last + 1):
+            live[number] += block.size
+    early = dict(blocks)
+    for _ in range(LOOK_AHEAD):
+        for key, block in early.items():
+            computed = isinstance(key, Buffer) and stages[blocks[key].first].root.unit != "dma"
+            first = block.first - 1
+            while first > 0 and stages[first].root.unit == "dma":
+                first -= 1
+            gained = range(first, block.first)
+            if not computed and first >= 0 and all(live[n] + block.size <= room for n in gained):
+                early[key] = replace(block, first=first)
+                for number in gained:
+                    live[number] += block.size
+    return early

@@ -1,0 +1,287 @@
+"""The pass that turns generics on whole buffers into tile loops, transfers and jobs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import entry_function, error_at, source_location, walk
+from npu_compile.dialects.passes import Pass, run_upstream
+from npu_compile.frontend.normalise import linalg_operations
+from npu_compile.lowering.streams import as_generics
+from npu_compile.lowering.views import PASSIVE
+from npu_compile.npu.occupancy import Occupancy
+from npu_compile.npu.operands import reserved_bytes
+from npu_compile.npu.plan.combine import fill_only_borders, forward_first_values, hand_over
+from npu_compile.npu.plan.emit import StageWriter
+from npu_compile.npu.plan.layout import Homes
+from npu_compile.npu.plan.memory import (
+    Addresses,
+    choose_addresses,
+    choose_homes,
+    home_bytes,
+    lifetimes,
+    resident_bytes,
+    without_copies_on_chip,
+)
+from npu_compile.npu.plan.pins import (
+    allowed_arrays,
+    choices_of,
+    describe_loops,
+    pinned_homes,
+    pins_of,
+)
+from npu_compile.npu.plan.read_tasks import TaskReader
+from npu_compile.npu.plan.rewrites import in_partial_results, on_a_diagonal
+from npu_compile.npu.plan.search import Plan, Search, array_cycles
+from npu_compile.npu.plan.stages import Stage, with_producer
+from npu_compile.npu.plan.tasks import Buffer, Task
+from npu_compile.npu.plan.views import Globals
+from npu_compile.npu.schedule import Choices, Schedule, read_schedule, schedule_text
+from npu_compile.support.errors import CompileError, did_you_mean, in_units
+from npu_compile.target.description import Npu
+
+MOST_TASKS = 12  # in one stage: the core sets each up again for every tile
+
+
+@dataclass(frozen=True)
+class PlanTiles(Pass):
+    """Leaves its choices, as a schedule file's text, in an attribute of the module."""
+
+    name: ClassVar[str] = "plan"
+    npu: Npu
+    strict: bool = False
+    schedule: Path | None = None
+    quick: bool = False  # a shorter search, which is enough to compare NPUs
+
+    def apply(self, module: ir.Module) -> None:
+        function = entry_function(module)
+        schedule = read_schedule(self.schedule)
+        as_generics(module, function)
+        reader = TaskReader(module, function, self.strict)
+        on_core = _left_to_the_core(module, reader, self.strict)
+        start = reserved_bytes(function)
+        symbols = Globals(module, self.npu.scratchpad.bytes)
+        choices: dict[str, Choices] = {}
+        notes: dict[str, str] = {}
+        occupancy = Occupancy()
+        for tasks in reader.sequences:
+            planner = Planner(self.npu, schedule, self.npu.scratchpad.bytes - start, self.quick)
+            plans, homes, offsets = planner.plan(tasks)
+            addresses = {key: start + offset for key, offset in offsets.items()}
+            occupancy.add(plans, addresses)
+            for plan in plans:
+                root = plan.layout.stage.root
+                with root.main.location, ir.InsertionPoint(root.anchor):
+                    StageWriter(plan, addresses, symbols).write()
+                choices |= dict(choices_of(plan.layout, homes))
+                notes |= {t.name: f"loops: {describe_loops(t)}" for t in plan.layout.stage.tasks}
+        _check_names(schedule, choices, on_core)
+        for op in reader.parts:
+            op.erase()
+        for op in reversed(walk(function, *PASSIVE)):
+            if all(next(iter(result.uses), None) is None for result in op.results):
+                op.erase()
+        run_upstream(module, "symbol-dce")
+        occupancy.reserve(start)
+        marks.put(module.operation, marks.OCCUPANCY, occupancy.model_dump_json())
+        marks.put(module.operation, marks.SCHEDULE, schedule_text(choices, notes))
+
+
+class Planner:
+    """Plans a sequence of tasks that has `room` bytes of the scratchpad to itself."""
+
+    def __init__(self, npu: Npu, schedule: Schedule, room: int, quick: bool) -> None:
+        self.npu, self.schedule, self.room, self.quick = npu, schedule, room, quick
+        self.users: defaultdict[Buffer, list[Task]] = defaultdict(list)
+        self.barred: set[Buffer] = set()
+        self.apart: set[Task] = set()  # tasks that did not fit inside their consumers
+
+    def plan(self, tasks: list[Task]) -> tuple[list[Plan], Homes, Addresses]:
+        tasks = self._rewritten(tasks)
+        for task in tasks:
+            for use in task.uses:
+                self.users[use.buffer].append(task)
+        alone = [self._stage(task) for task in tasks]
+        share = 1.0  # of the free room that tiles may take: packing leaves gaps
+        while True:
+            stages = self._fused(alone, None)
+            stages = self._fused(stages, self._homes(stages))
+            homes = self._homes(stages)
+            stages = without_copies_on_chip(stages, homes)
+            plans = self._tiled(stages, homes, share)
+            if plans[-1].works:
+                if (
+                    found := choose_addresses([p.layout for p in plans], homes, self.room, self.npu)
+                ) is not None:
+                    return plans, homes, found
+                if share > 0.3:
+                    share *= 0.8
+                    continue
+                plans.sort(key=lambda plan: plan.layout.bytes)
+            self._make_room(plans[-1], stages, homes)
+
+    def _rewritten(self, tasks: list[Task]) -> list[Task]:
+        def asked(task: Task) -> Choices:
+            return self.schedule.of(task.name)
+
+        tasks = [on_a_diagonal(task, self.npu) for task in forward_first_values(tasks)]
+        tasks = [
+            made
+            for task in tasks
+            for made in in_partial_results(task, self.npu, lambda t: asked(t).partial_results)
+        ]
+        if self.npu.matrix and self.npu.matrix.handover:
+            tasks = hand_over(tasks, lambda task, _: asked(task).handover is not False)
+        for task in tasks:
+            if asked(task).handover and len(task.parts) == 1:
+                cause = "asks for a hand-over, which needs one elementwise reader of a contraction"
+                raise self.schedule.refusal(task.name, cause)
+            if (asked(task).partial_results or 1) > max(1, task.main.shares):
+                cause = (
+                    "asks for partial results, which need a long, associative reduction on lanes"
+                )
+                raise self.schedule.refusal(task.name, cause)
+        return fill_only_borders(tasks, self.npu.memory.bus_bits // 8)
+
+    def _stage(self, task: Task) -> Stage:
+        options = allowed_arrays(self.schedule, task, self.npu)
+        if len(options) > 1:
+            options.sort(key=lambda array: array_cycles(task, array, self.npu))
+        return Stage((task,), (options[0],))
+
+    def _homes(self, stages: Sequence[Stage]) -> dict[Buffer, int]:
+        pinned, barred = pinned_homes(self.schedule, stages)
+        return choose_homes(stages, self.room, pinned, barred | self.barred, self.npu)
+
+    def _fused(self, stages: Sequence[Stage], homes: Homes | None) -> list[Stage]:
+        """Without `homes`, only what always pays; with them, what saves a trip to main memory."""
+        found: list[Stage] = []
+        for stage in reversed(stages):
+            asked = self.schedule.of(stage.root.name).inside
+            joined = (
+                with_producer(found[-1], stage, self.users)
+                if found and asked is not False
+                else None
+            )
+            if asked and not (
+                joined and any(asked == p.name for t in joined.tasks[1:] for p in t.parts)
+            ):
+                raise self.schedule.refusal(
+                    stage.root.name,
+                    f"computes it inside '{asked}', which cannot be done",
+                    "that must be the next operation, and the only one that needs its results",
+                )
+            if joined and (asked or self._pays(joined, stage, found[-1], homes)):
+                found[-1] = joined
+            else:
+                found.append(stage)
+        return found[::-1]
+
+    def _pays(self, joined: Stage, producer: Stage, consumer: Stage, homes: Homes | None) -> bool:
+        task, asked = producer.root, self.schedule.of(producer.root.name)
+        placed = any(choices.memory for choices in asked.operands.values())
+        if (
+            task in self.apart
+            or len(joined.tasks) > MOST_TASKS
+            or asked.tile
+            or asked.order
+            or placed
+        ):
+            return False
+        if homes is None:
+            return all(t.unit == "vector" for t in joined.tasks) and not joined.recomputes()
+        if all(use.buffer in homes for use in task.writes):
+            return False
+        together, *apart = (
+            self._search(s, {}, self.room // 2, 0) for s in (joined, producer, consumer)
+        )
+        return together.score < sum(plan.score for plan in apart)
+
+    def _search(self, stage: Stage, homes: Homes, room: int, lead: float) -> Plan:
+        pins = pins_of(self.schedule, stage)
+        return Search(stage, homes, self.npu, pins, room, lead).best(self.quick)
+
+    def _tiled(self, stages: Sequence[Stage], homes: Homes, share: float) -> list[Plan]:
+        """Stops after the first stage that does not fit."""
+        plans: list[Plan] = []
+        lead = 0.0
+        for stage, taken in zip(stages, resident_bytes(stages, homes), strict=True):
+            if plans and plans[-1].layout.stage.root.run != stage.root.run:
+                lead = 0
+            plan = self._search(stage, homes, int((self.room - taken) * share), lead)
+            plans.append(
+                plan
+                if plan.works or share == 1
+                else self._search(stage, homes, self.room - taken, lead)
+            )
+            if not plans[-1].works:
+                break
+            idle = plan.cost.cycles - plan.cost.loading * plan.cost.load_pace
+            lead = max(0, lead - plan.cost.loading) if stage.root.unit == "dma" else idle
+        return plans
+
+    def _make_room(self, plan: Plan, stages: Sequence[Stage], homes: Homes) -> None:
+        stage, (pinned, _) = plan.layout.stage, pinned_homes(self.schedule, stages)
+        lives = lifetimes(stages)
+        live = [b for b in homes if stages.index(stage) in lives[b]]
+        movable = [buffer for buffer in live if buffer not in pinned]
+        producers = [t for t in stage.tasks[:-1] if not self.schedule.of(t.name).inside]
+        if movable:
+            self.barred.add(max(movable, key=lambda buffer: buffer.size * buffer.item))
+        elif producers:
+            self.apart.add(producers[len(producers) // 2])
+        else:
+            needed = plan.layout.bytes + sum(home_bytes(b, homes[b]) for b in live)
+            raise self._does_not_fit(stage, needed)
+
+    def _does_not_fit(self, stage: Stage, needed: int) -> CompileError:
+        task, loops = stage.root, self.npu.loops
+        cause = f"needs {in_units(needed)}, but {in_units(self.room)} of the scratchpad are free"
+        remedy = "use a smaller tile or fewer buffers, or raise scratchpad.kib"
+        if needed <= self.room // 2:
+            steps = 1 << loops.bound_bits
+            cause = f"has a tile beyond the NPU's {loops.levels} loops of up to {steps} steps"
+            remedy = "use a smaller tile"
+        names = [part.name for each in reversed(stage.tasks) for part in each.parts]
+        if scheduled := [name for name in names if name in self.schedule.ops]:
+            return self.schedule.refusal(scheduled[0], cause, remedy)
+        location = source_location(task.main.location)
+        return CompileError(
+            f"the smallest tile of '{task.name}' {cause}", location, "raise scratchpad.kib"
+        )
+
+
+def _left_to_the_core(module: ir.Module, reader: TaskReader, strict: bool) -> list[str]:
+    names = []
+    for op in linalg_operations(module):
+        if op in reader.parts:
+            continue
+        if marks.REASON not in op.attributes:
+            marks.put(op, marks.UNIT, "core")
+            marks.put(op, marks.REASON, "its function calls itself")
+        names.append(marks.text(op, marks.NAME) or op.name)
+        if strict:
+            message = f"'{names[-1]}' would run on the core: {marks.text(op, marks.REASON)}"
+            raise error_at(op, message, "leave out --strict to run it there")
+    return names
+
+
+def _check_names(schedule: Schedule, made: dict[str, Choices], on_core: list[str]) -> None:
+    for name, asked in schedule.ops.items():
+        if name not in made and name not in on_core:
+            remedy = (
+                did_you_mean(name, made) or "schedule.toml in an output folder lists the operations"
+            )
+            raise schedule.refusal(
+                name, "belongs to no operation that is left after fusion", remedy
+            )
+        unit = made[name].unit if name in made else "core"
+        if asked.unit not in (None, unit):
+            raise schedule.refusal(
+                name, f"gives it to the {asked.unit} unit, but only the {unit} unit can run it"
+            )

@@ -1,0 +1,213 @@
+"""Reads the tasks of a bufferized function."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from math import prod
+from typing import cast
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import defining_op, layer_name
+from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
+from npu_compile.frontend.normalise import linalg_operations
+from npu_compile.fusion.intents import TINY_ITERATIONS
+from npu_compile.lowering.views import (
+    DYNAMIC,
+    PASSIVE,
+    VIEWS,
+    argument_mark,
+    base_of,
+    in_memory,
+    memories_of,
+    root_of,
+)
+from npu_compile.nest.nest import Nest, Operand
+from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped, read_nest
+from npu_compile.nest.tables import Tensor, fits_a_word, read_bits
+from npu_compile.npu.plan.tasks import Buffer, Part, Source, Task, unused
+from npu_compile.npu.settings import Settings
+
+
+class TaskReader:
+    def __init__(self, module: ir.Module, function: ir.Operation, strict: bool) -> None:
+        self.symbols = ir.SymbolTable(module.operation)
+        self.buffers: dict[ir.Value, Buffer] = {}
+        self.names: Counter[str] = Counter()
+        self.parts: dict[ir.Operation, Part] = {}
+        for op in linalg_operations(function):
+            if marks.text(op, marks.UNIT) != "core":
+                try:
+                    self.parts[op] = self._part(op)
+                except UnreadableError as reason:
+                    marks.put(op, marks.UNIT, "core")
+                    marks.put(op, marks.REASON, str(reason))
+        if not strict:
+            self._leave_small_moves_to_the_core()
+        self.sequences: list[list[Task]] = []  # each has the whole scratchpad to itself
+        self._read_regions(function)
+        self._find_private_buffers()
+
+    def _leave_small_moves_to_the_core(self) -> None:
+        """Where no engine touches the data, the core moves a few elements sooner than it waits."""
+        tasks = [Task((part,), op, 0) for op, part in self.parts.items()]
+        streamed = {use.buffer.root for t in tasks if t.unit != "dma" for use in t.uses}
+        for task in tasks:
+            tiny = task.main.nest.size <= TINY_ITERATIONS
+            apart = streamed.isdisjoint(use.buffer.root for use in task.uses)
+            if tiny and apart and _read_by_the_core(task.writes[0].buffer):
+                del self.parts[task.anchor]
+                marks.put(task.anchor, marks.UNIT, "core")
+                marks.put(task.anchor, marks.REASON, "it moves a few elements for the core")
+
+    def _read_regions(self, parent: ir.Operation) -> bool:
+        before = len(self.sequences)
+        for block in (block for region in parent.regions for block in region.blocks):
+            tasks: list[Task] = []
+            run = 0
+            for op in (view.operation for view in block.operations):
+                if op in self.parts:
+                    if not tasks:
+                        self.sequences.append(tasks)
+                    tasks.append(Task((self.parts[op],), op, run))
+                elif op.name not in PASSIVE:
+                    run += 1
+                    if self._read_regions(op):
+                        tasks = []
+        return len(self.sequences) > before
+
+    def _find_private_buffers(self) -> None:
+        sequence_of = {t.anchor: n for n, tasks in enumerate(self.sequences) for t in tasks}
+        parts_of = defaultdict(list)
+        for buffer in self.buffers.values():
+            parts_of[buffer.root].append(buffer)
+        for value, buffer in self.buffers.items():
+            maker = defining_op(value)
+            if maker and maker.name == "memref.alloc" and parts_of[value] == [buffer]:
+                users = _users(value)
+                sequences = {sequence_of.get(user) for user in users}
+                same_block = all(user.block == maker.block for user in users)
+                buffer.private = len(sequences) == 1 and None not in sequences and same_block
+
+    def _part(self, op: ir.Operation) -> Part:
+        if op.name != "linalg.generic" or not has_static_shapes(op):
+            raise UnreadableError("its size is known only at run time")
+        nest = read_nest(op)
+        settings = None
+        if marks.SETTINGS in op.attributes:
+            settings = Settings.read(op.attributes[marks.SETTINGS])
+        elif not nest.is_copy or len(nest.inputs) > len(op.operands) + _captures_a_scalar(nest):
+            raise UnreadableError("it computes its elements one by one")
+        else:
+            kind = "copy" if nest.kernel.results[0] in nest.streamed else "fill"
+            marks.put(op, marks.NAME, self._unique(op, kind))
+            marks.put(op, marks.UNIT, "dma")
+            marks.put(op, marks.REASON, "it only moves data")
+        used = settings.arguments if settings else nest.kernel.results
+        inputs = [
+            self._operand(operand, nest.bounds) if n in used else unused(len(nest.bounds))
+            for n, operand in enumerate(nest.inputs)
+        ]
+        outputs = tuple(self._operand(operand, nest.bounds) for operand in nest.outputs)
+        accumulators = tuple(n if n in used else None for n in nest.accumulators)
+        placed = Nest(nest.bounds, nest.reduced, tuple(inputs), outputs, accumulators, nest.kernel)
+        _check_no_overlap(placed)
+        name, unit = (marks.text(op, key) or "" for key in (marks.NAME, marks.UNIT))
+        return Part(name, unit, placed, settings, marks.all_of(op), op.location)
+
+    def _unique(self, op: ir.Operation, kind: str) -> str:
+        """Bufferization makes copies and fills that have no name, and repeats others."""
+        name = marks.text(op, marks.NAME) or f"{layer_name(op.location) or 'buffer'}/{kind}"
+        self.names[name] += 1
+        return name if self.names[name] == 1 else f"{name}/{self.names[name]}"
+
+    def _operand(self, operand: Operand[Tensor], bounds: tuple[int, ...]) -> Operand[Source]:
+        value = operand.source
+        if not is_shaped(value):
+            return Operand(value, operand.access)
+        if not fits_a_word(element := value.type.element_type):
+            raise UnreadableError(f"streams carry elements of up to 8 bytes, not {element}")
+        value = _before_casts(value)
+        access = in_memory(value, operand.access, bounds)
+        offset = value.type.get_strides_and_offset()[1]
+        root = root_of(value)
+        on_chip = (argument_mark(each, SCRATCHPAD_OFFSET) for each in memories_of(value))
+        if root is None and any(place is not None for place in on_chip):
+            raise UnreadableError("only the run decides whether an operand is in the scratchpad")
+        if root is None or offset == DYNAMIC or not _is_plain(value, root):
+            buffer, offset = self._buffer(value, root), 0
+        else:
+            buffer = self._buffer(root, root)
+        return Operand(buffer, replace(access, offset=access.offset + offset))
+
+    def _buffer(self, value: ir.Value, root: ir.Value | None) -> Buffer:
+        if value not in self.buffers:
+            shape, element = list(value.type.shape), str(value.type.element_type)
+            row = next((extent for extent in reversed(shape) if extent > 1), 1)
+            buffer = Buffer(element, prod(shape), value, root, memories_of(value), row=row)
+            buffer.given_on_chip = argument_mark(root, SCRATCHPAD_OFFSET) is not None
+            maker = defining_op(value)
+            if maker and maker.name == "memref.get_global":
+                attributes = self.symbols[maker.attributes["name"].value].attributes
+                if "constant" in attributes and "initial_value" in attributes:
+                    buffer.data = read_bits(attributes["initial_value"], element).reshape(-1)
+            self.buffers[value] = buffer
+        return self.buffers[value]
+
+
+def _read_by_the_core(buffer: Buffer) -> bool:
+    users = _users(buffer.root) if buffer.root is not None else []
+    return any(marks.text(user, marks.UNIT) == "core" for user in users)
+
+
+def _static(value: ir.Value) -> bool:
+    return is_shaped(value) and value.type.has_static_shape
+
+
+def _before_casts(value: ir.Value) -> ir.Value:
+    op = defining_op(value)
+    hides = op is not None and op.name == "memref.cast" and _static(op.operands[0])
+    return _before_casts(value.owner.operands[0]) if hides else value
+
+
+def _is_plain(value: ir.Value, root: ir.Value) -> bool:
+    """Whether the offset in the type of `value` counts from the first element of `root`."""
+    same = _static(root) and base_of(value) == root
+    return bool(same and root.type.get_strides_and_offset()[1] == 0)
+
+
+def _captures_a_scalar(nest: Nest[Tensor]) -> bool:
+    return isinstance(nest.inputs[-1].source, ir.Value)
+
+
+def _users(value: ir.Value) -> list[ir.Operation]:
+    found = []
+    for user in (use.owner.operation for use in value.uses):
+        found += _users(user.results[0]) if user.name in VIEWS else [user]
+    return found
+
+
+def _check_no_overlap(nest: Nest[Source]) -> None:
+    """Streams run ahead of each other, so they may share memory only element for element."""
+    for number, output in enumerate(nest.outputs):
+        written = cast(Buffer, output.source)
+        low, high = output.access.span(nest.bounds)
+        for place, other in enumerate((*nest.inputs, *nest.outputs[:number])):
+            if not (isinstance(other.source, Buffer) and other.source.may_overlap(written)):
+                continue
+            first, last = other.access.span(nest.bounds)
+            apart = other.source is output.source and (last < low or first > high)
+            in_step = other == output and place < len(nest.inputs)
+            if nest.reduced:
+                in_step = in_step and place == nest.accumulators[number]
+            if not (apart or in_step or _interleaved(other, output, nest.bounds)):
+                raise UnreadableError("it reads and writes the same memory out of step")
+
+
+def _interleaved(one: Operand[Source], other: Operand[Source], bounds: tuple[int, ...]) -> bool:
+    """Whether two parts of a buffer with the same strides miss each other, as two columns do."""
+    if one.source is not other.source or one.access.strides != other.access.strides:
+        return False
+    gap = one.access.offset - other.access.offset
+    both = replace(one.access, strides=(*one.access.strides, gap))
+    return gap != 0 and both.is_injective((*bounds, 2))

@@ -1,0 +1,155 @@
+"""Reshapes tasks that would leave most of an array idle."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import permutations
+from math import prod
+from typing import cast
+
+import numpy as np
+
+from npu_compile.fusion.weights import product_summed
+from npu_compile.kernel.evaluate import evaluate
+from npu_compile.kernel.queries import reduction_identity
+from npu_compile.nest.access import Access
+from npu_compile.nest.contraction import channel_loop, cut, dependents, separate
+from npu_compile.nest.nest import Nest, Operand
+from npu_compile.nest.tables import Bits, gather
+from npu_compile.npu.plan.jobs import arrays, sides
+from npu_compile.npu.plan.search import array_cycles
+from npu_compile.npu.plan.tasks import Buffer, Source, Task
+from npu_compile.npu.settings import vector_settings
+from npu_compile.pe.datapath import Literal
+from npu_compile.target.description import Npu
+
+JOB_CYCLES = 40  # what one more job costs that depends on the one before
+
+
+def fastest(task: Task, npu: Npu) -> float:
+    return min(array_cycles(task, array, npu) for array in arrays(task, npu)) + JOB_CYCLES
+
+
+def on_a_diagonal(task: Task, npu: Npu) -> Task:
+    """
+    Channels that do not mix, as in a depthwise layer, leave the array one column to work with.
+
+    A group of them is a small matrix product whose weights are zero off the diagonal.
+    """
+    nest = task.main.nest
+    if task.unit != "matrix" or npu.matrix is None:
+        return task
+    data, weights = sorted(sides(task, False), key=lambda n: _is_constant(nest.inputs[n]))
+    channel = channel_loop(nest, (data, weights))
+    if (
+        channel is None
+        or not _is_constant(nest.inputs[weights])
+        or not _zero_vanishes(nest, weights)
+    ):
+        return task
+    widest = max(npu.matrix.shape[1:])
+    groups = [n for n in range(2, widest + 1) if nest.bounds[channel] % n == 0]
+    options = [task.with_nest(_diagonal(nest, channel, n, data, weights)) for n in groups]
+    return min([task, *options], key=lambda option: fastest(option, npu))
+
+
+def _is_constant(operand: Operand[Source]) -> bool:
+    return isinstance(operand.source, Buffer) and operand.source.data is not None
+
+
+def _zero_vanishes(nest: Nest[Source], weights: int) -> bool:
+    others = dependents(nest.kernel, [n for n in range(len(nest.inputs)) if n != weights])
+    for factor in product_summed(nest.kernel, nest.accumulators[0]):
+        if factor not in others:
+            values = evaluate(cut(nest.kernel, [weights], [factor]), [np.zeros(1, np.uint64)])
+            if values is not None and not values[0].any():
+                return True
+    return False
+
+
+def _diagonal(
+    nest: Nest[Source], channel: int, group: int, data: int, weights: int
+) -> Nest[Source]:
+    nest = nest.split_loop(channel, group)
+    table = nest.inputs[weights]
+    stored = cast(Buffer, table.source)
+    values = gather(cast(Bits, stored.data), table.access, nest.bounds)
+    spread = values[..., None, :] * np.eye(group, dtype=values.dtype)
+    packed = Buffer(stored.element, spread.size, data=spread.reshape(-1))
+    *outer, mixed, own = Access.row_major(spread.shape).within(spread.shape).strides
+    read = nest.inputs[data].access
+    nest = nest.with_accesses(lambda access: Access(access.offset, (*access.strides, 0)))
+    read = Access(read.offset, (*read.strides[:-1], 0, read.strides[-1]))
+    nest = nest.with_input(data, replace(nest.inputs[data], access=read))
+    nest = nest.with_input(weights, Operand(packed, Access(0, (*outer, own, mixed))))
+    return replace(nest, bounds=(*nest.bounds, group), reduced=nest.reduced | {len(nest.bounds)})
+
+
+def in_partial_results(task: Task, npu: Npu, pinned: Callable[[Task], int | None]) -> list[Task]:
+    """A reduction that may be reordered can give each lane a share, and then gather the shares."""
+    if task.unit != "vector" or npu.vector is None:
+        return [task]
+    flat = task.with_nest(_with_reductions_merged(task.main.nest))
+    lanes, nest = npu.vector.lanes, flat.main.nest
+    latency = npu.vector.latency
+    counts = sorted({width * n for width in (1, lanes) for n in (1, 2, 3, 4, 6, 8, latency)})
+    if (asked := pinned(task)) is not None:
+        counts = [asked]
+    options = [
+        split
+        for count in counts
+        for loop in sorted(nest.reduced)
+        if 1 < count <= nest.bounds[loop] // 2 and (split := _split(flat, loop, count, npu))
+    ]
+    if asked is None or not options:
+        options.insert(0, [task])
+    *shares, last = min(options, key=lambda tasks: sum(fastest(task, npu) for task in tasks))
+    return [*shares, *in_partial_results(last, npu, pinned)] if shares else [last]
+
+
+def _with_reductions_merged(nest: Nest[Source]) -> Nest[Source]:
+    """Reduced loops that every input walks as one become the inner one."""
+    for inner, outer in permutations(sorted(nest.reduced, reverse=True), 2):
+        steps = [(o.access.strides[inner], o.access.strides[outer]) for o in nest.inputs]
+        long = min(nest.bounds[inner], nest.bounds[outer]) > 1
+        if long and all(fine * nest.bounds[inner] == coarse for fine, coarse in steps):
+            bounds = list(nest.bounds)
+            bounds[inner], bounds[outer] = bounds[inner] * bounds[outer], 1
+            nest = replace(nest, bounds=tuple(bounds))
+    return nest
+
+
+def _split(task: Task, loop: int, count: int, npu: Npu) -> list[Task] | None:
+    nest, part = task.main.nest, task.main
+    parts = separate(nest)
+    identity = reduction_identity(parts.reduce) if parts else None
+    if parts is None or identity is None or (accumulator := nest.accumulators[0]) is None:
+        return None
+    gathering = cut(parts.reduce, [1, 0], parts.reduce.results)
+    settings = vector_settings(npu.vector, gathering)
+    element = gathering.inputs[1].type
+    if settings is None or gathering.inputs[0].type != element:
+        return None
+    split = nest.split_loop(loop, count)
+    share, loops = len(nest.bounds), len(split.bounds)
+    kept = tuple(1 if n in nest.reduced else bound for n, bound in enumerate(split.bounds))
+    widest = max(split.inputs, key=lambda operand: operand.access.elements(split.bounds))
+    between = Buffer(element, prod(kept), private=True)
+    shares = Operand[Source](between, Access.dense_like(widest.access, kept))
+    first = replace(split, reduced=nest.reduced, outputs=(shares,))
+    nests = {"": first.with_input(accumulator, Operand(Literal(identity), Access.fixed(0, loops)))}
+    if rest := nest.bounds[loop] % count:
+        done = split.bounds[loop]
+        later = first.with_accesses(lambda a: Access(a.offset + done * a.strides[loop], a.strides))
+        bounds = (*split.bounds[:loop], 1, *split.bounds[loop + 1 : -1], rest)
+        nests["/rest"] = replace(later, bounds=bounds).with_input(accumulator, shares)
+    inputs = (shares, split.inputs[accumulator])
+    nests["/gather"] = Nest(kept, frozenset([share]), inputs, split.outputs, (1,), gathering)
+    tasks = []
+    for suffix, made in nests.items():
+        made = made.with_accesses(partial(Access.within, bounds=made.bounds))
+        new = replace(part, name=part.name + suffix, nest=made, shares=0 if suffix else count)
+        tasks.append(
+            replace(task, parts=(replace(new, settings=settings) if suffix == "/gather" else new,))
+        )
+    return tasks

@@ -1,0 +1,246 @@
+"""Chooses a stage's tiles, loop order and buffers, within what a schedule has fixed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import permutations
+from math import prod
+from random import Random
+from typing import Any
+
+from npu_compile.nest.access import Access
+from npu_compile.npu.plan.footprint import Footprint
+from npu_compile.npu.plan.job_cost import JobModel, ceil_div
+from npu_compile.npu.plan.jobs import AXES, Array, job_options, may_reorder, port_of, widths
+from npu_compile.npu.plan.layout import Buffering, Homes, Label, Layout, Tiling, packed_order
+from npu_compile.npu.plan.stage_cost import StageCost, StageModel
+from npu_compile.npu.plan.stages import Stage
+from npu_compile.npu.plan.tasks import Task, Use
+from npu_compile.npu.plan.tile_work import TOO_DEEP
+from npu_compile.target.description import Npu
+
+# Among tilings that are about as fast, these prefer less traffic, fewer jobs and less room.
+TRAFFIC_WEIGHT = 0.05
+BYTE_WEIGHT = 0.0005
+TOO_LARGE = 1e12
+GOOD_ENOUGH = 1.03  # times the engines' own cycles
+CYCLES_PER_SAMPLE = 40  # a stage gets a search in proportion to its length
+MOST_SAMPLES = 800
+PACKED_B = 0.95  # weights on `b` can be packed into runs that keep step with the DMA
+
+
+@dataclass(frozen=True)
+class Pins:
+    """What a schedule fixes of a stage."""
+
+    tile: dict[int, int] = field(default_factory=dict)
+    order: tuple[int, ...] | None = None
+    compute_at: tuple[tuple[int, int], ...] = ()
+    buffering: dict[Label, dict[str, Any]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    layout: Layout
+    cost: StageCost
+    score: float
+
+    @property
+    def works(self) -> bool:
+        return self.score < TOO_LARGE
+
+
+def array_cycles(task: Task, array: Array, npu: Npu) -> float:
+    """For the whole task as one job, with its constants packed and no bank conflicts."""
+    strides = [_packed(task, use, array, npu).strides for use in task.uses]
+    ports = [port_of(task, use, array, npu) for use in task.uses]
+    jobs = job_options(task, task.bounds, strides, array, npu)
+    cycles = min(JobModel(job, task, npu, banks=False).cycles(ports) for job in jobs)
+    on_b = (use for use, port in zip(task.uses, ports, strict=True) if port.row_axis == "depth")
+    return cycles * (PACKED_B if any(use.buffer.data is not None for use in on_b) else 1)
+
+
+def _packed(task: Task, use: Use, array: Array, npu: Npu) -> Access:
+    if use.buffer.data is None:
+        return use.access
+    footprint = Footprint.of(use.access.strides, task.bounds, [0])
+    counts = footprint.box(task.bounds)[1]
+    pitches, size = [0] * len(counts), 1
+    for dim in packed_order(task, use, array, footprint, npu):
+        pitches[dim], size = size, size * counts[dim]
+    return footprint.access(0, Access(0, tuple(pitches)))
+
+
+class Search:
+    """Goes downhill one choice at a time, from the largest tile and from the best of a sample."""
+
+    def __init__(
+        self, stage: Stage, homes: Homes, npu: Npu, pins: Pins, room: int, lead: float
+    ) -> None:
+        self.stage, self.homes, self.npu, self.pins = stage, homes, npu, pins
+        self.room, self.lead = room, lead
+        self.plans: dict[Tiling, Plan] = {}
+        root = stage.root
+        self.in_order = [] if may_reorder(root) else sorted(root.reduced)
+        width = widths(root, npu)
+        self.granules = [1] * len(root.bounds)
+        for axis in AXES:
+            if (loop := stage.arrays[-1].loop(axis)) is not None:
+                self.granules[loop] = width[axis]
+        self.free = [n for n, bound in enumerate(root.bounds) if bound > 1 and n not in pins.tile]
+
+    def best(self, quick: bool = False) -> Plan:
+        """If `quick`, only from the largest tile."""
+        root = self.stage.root
+        written = root.parts[-1].nest.outputs[0].access.strides
+        order = sorted(root.main.nest.parallel, key=lambda loop: -abs(written[loop]))
+        order = list(self.pins.order or order + sorted(root.reduced))
+        asked = frozenset(
+            (label, Buffering(**fields)) for label, fields in self.pins.buffering.items()
+        )
+        whole = tuple(self.pins.tile.get(loop, bound) for loop, bound in enumerate(root.bounds))
+        start = Tiling(whole, tuple(order), 2, asked, self.pins.compute_at)
+        found = self._downhill(start)
+        cost = found.cost
+        pairs = zip(self.stage.tasks, self.stage.arrays, strict=True)
+        least = sum(
+            array_cycles(task, array, self.npu) for task, array in pairs if task.unit != "dma"
+        )
+        if found.works and cost.cycles < GOOD_ENOUGH * least:
+            return found
+        count = (
+            int(min(MOST_SAMPLES, cost.cycles / CYCLES_PER_SAMPLE)) if found.works else MOST_SAMPLES
+        )
+        samples = () if quick else self._samples(start, count)
+        sampled = sorted(map(self._plan, samples), key=lambda plan: plan.score)
+        smallest = [1 if n in self.free else size for n, size in enumerate(whole)]
+        starts = [plan.layout.tiling for plan in sampled[:3]]
+        starts += [] if found.works else [self._with_tile(start, smallest)]
+        return min([found, *map(self._downhill, starts)], key=lambda plan: plan.score)
+
+    def _samples(self, start: Tiling, count: int) -> Iterator[Tiling]:
+        """Spread over all tilings whose sizes are powers of two; the same ones every time."""
+        root, draw = self.stage.root, Random(0)
+        sizes = [[size] for size in start.tile]
+        for loop in self.free:
+            granule, bound = self.granules[loop], root.bounds[loop]
+            doubled = (granule << n for n in range(bound.bit_length()))
+            sizes[loop] += [size for size in doubled if size < bound]
+            sizes[loop] += [bound] * (len(sizes[loop]) // 2 * (loop in root.reduced))
+        outer = [n for n in self.free if n not in root.reduced and self.pins.order is None]
+        for _ in range(min(count, 4 * prod(map(len, sizes)) * max(1, len(outer)))):
+            tiling = self._with_tile(start, [draw.choice(options) for options in sizes])
+            first = [draw.choice(outer)] if outer else []
+            order = (*first, *(loop for loop in start.order if loop not in first))
+            tiling = replace(tiling, order=order, buffers=draw.choice((2, 3)))
+            yield tiling
+            yield self._reusing(self._plan(tiling))
+
+    def _reusing(self, plan: Plan) -> Tiling:
+        """With every input kept for the outer loops that it stands still on."""
+        tiling = plan.layout.tiling
+        for held in plan.layout.held:
+            if held.role == "in" and any(not held.origin.strides[n] for n in held.counted):
+                tiling = self._toggled(tiling, held.label, "reuse")
+        return tiling
+
+    def _plan(self, tiling: Tiling) -> Plan:
+        if tiling not in self.plans:
+            layout = Layout(self.stage, tiling, self.homes, self.npu)
+            if layout.bytes > self.room:
+                cost = StageCost()
+                score = TOO_DEEP**2 * layout.bytes
+            else:
+                cost = StageModel(layout, self.lead).cost()
+                traffic = cost.loading + cost.storing + 4 * cost.queueing
+                score = cost.cycles + TRAFFIC_WEIGHT * traffic + BYTE_WEIGHT * layout.bytes
+            self.plans[tiling] = Plan(layout, cost, score)
+        return self.plans[tiling]
+
+    def _downhill(self, tiling: Tiling) -> Plan:
+        plan = self._plan(tiling)
+        while True:
+            for moves in (self._resized, self._rearranged, self._rebalanced):
+                better = min(map(self._plan, moves(plan)), key=lambda p: p.score, default=plan)
+                if better.score < plan.score:
+                    plan = better
+                    break
+            else:
+                return plan
+
+    def _sizes(self, loop: int) -> list[int]:
+        bound, granule = self.stage.root.bounds[loop], self.granules[loop]
+        blocks = ceil_div(bound, granule)
+        counts = {factor << n for factor in (1, 3) for n in range(blocks.bit_length())}
+        counts |= {ceil_div(blocks, parts) for parts in (2, 3, 4)}
+        return sorted({1, bound, *(n * granule for n in counts if n < blocks)})
+
+    def _neighbours(self, loop: int, size: int) -> tuple[int, int]:
+        """About half and about twice `size`."""
+        sizes = self._sizes(loop)
+        smaller = max(
+            (n for n in sizes if 2 * n <= size + self.granules[loop] and n < size), default=size
+        )
+        return smaller, min((n for n in sizes if n >= 2 * size), default=sizes[-1])
+
+    def _with_tile(self, tiling: Tiling, tile: list[int]) -> Tiling:
+        """A reduction that must keep its order takes one step at a time outside a tiled loop."""
+        bounds = self.stage.root.bounds
+        for place, loop in enumerate(self.in_order):
+            if any(tile[inner] < bounds[inner] for inner in self.in_order[place + 1 :]):
+                tile[loop] = 1
+        return replace(tiling, tile=tuple(tile))
+
+    def _resized(self, plan: Plan) -> Iterator[Tiling]:
+        tiling = plan.layout.tiling
+        for loop in self.free:
+            sizes = self._sizes(loop)
+            place = sum(size < tiling.tile[loop] for size in sizes)
+            near = {*sizes[max(0, place - 2) : place + 3], sizes[-1], sizes[place // 2]}
+            for size in sorted(near):
+                yield self._with_tile(tiling, [*tiling.tile[:loop], size, *tiling.tile[loop + 1 :]])
+        if not plan.works:
+            yield replace(tiling, buffers=1)
+
+    def _rebalanced(self, plan: Plan) -> Iterator[Tiling]:
+        tiling = plan.layout.tiling
+        for shrunk, grown in permutations(self.free, 2):
+            tile = list(tiling.tile)
+            tile[shrunk] = self._neighbours(shrunk, tile[shrunk])[0]
+            tile[grown] = self._neighbours(grown, tile[grown])[1]
+            yield self._with_tile(tiling, tile)
+        for loop in self.free:  # a deeper buffer may need a smaller tile
+            tile = list(tiling.tile)
+            tile[loop] = self._neighbours(loop, tile[loop])[0]
+            yield replace(self._with_tile(tiling, tile), buffers=min(3, tiling.buffers + 1))
+
+    def _rearranged(self, plan: Plan) -> Iterator[Tiling]:
+        layout = plan.layout
+        tiling = layout.tiling
+        yield from (replace(tiling, buffers=count) for count in (1, 2, 3))
+        parallel = [loop for loop in layout.loops if loop not in self.stage.root.reduced]
+        orders = [tiling.order]
+        if self.pins.order is None:
+            orders += [(loop, *(n for n in tiling.order if n != loop)) for loop in parallel[1:]]
+        for order in orders:
+            reordered = replace(tiling, order=order)
+            yield reordered
+            for held in (held for held in layout.held if held.role != "local"):
+                still = any(not held.origin.strides[loop] for loop in layout.loops)
+                if still and held.role == "in":
+                    yield self._toggled(reordered, held.label, "reuse")
+        for held in layout.held:
+            if (
+                held.role != "local"
+                and held.buffer.data is None
+                and len(held.footprint.strides) > 1
+            ):
+                yield self._toggled(tiling, held.label, "transpose")
+
+    def _toggled(self, tiling: Tiling, label: Label, key: str) -> Tiling:
+        pinned = self.pins.buffering.get(label, {})
+        if key in pinned or (key == "reuse" and pinned.get("buffers", 1) > 1):
+            return tiling
+        asked = dict(tiling.buffering)
+        now = asked.get(label, Buffering())
+        asked[label] = replace(now, **{key: not getattr(now, key)})
+        return replace(tiling, buffering=frozenset(asked.items()))

@@ -1,0 +1,97 @@
+"""Builds the memrefs through which tiles are read and written."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from torch_mlir import ir
+from torch_mlir.dialects import affine, arith, memref
+
+from npu_compile.dialects.constants import constant_attribute
+from npu_compile.lowering.views import DYNAMIC
+from npu_compile.nest.tables import Bits
+from npu_compile.support.memory_map import SCRATCHPAD_SYMBOL
+
+Step: TypeAlias = ir.Value | int  # which iteration of a tile loop this is
+
+
+def index(value: int) -> ir.Value:
+    return arith.ConstantOp(ir.IndexType.get(), value).result
+
+
+@dataclass(frozen=True)
+class Sum:
+    """`constant + sum(factor * step)`, optionally taken modulo a count and scaled."""
+
+    constant: int
+    terms: Sequence[tuple[int, Step]] = ()
+    modulus: int | None = None
+    scale: int = 1
+
+
+def evaluate(*sums: Sum) -> Step:
+    values: list[ir.Value] = []
+    total: ir.AffineExpr = ir.AffineConstantExpr.get(0)
+    for part in sums:
+        expr: ir.AffineExpr = ir.AffineConstantExpr.get(part.constant)
+        for factor, step in part.terms:
+            if isinstance(step, int):
+                expr = expr + factor * step
+            elif factor:
+                values += [] if step in values else [step]
+                expr = expr + ir.AffineDimExpr.get(values.index(step)) * factor
+        total = total + (expr % part.modulus if part.modulus else expr) * part.scale
+    if not values:
+        return int(ir.AffineConstantExpr(total).value)
+    return affine.AffineApplyOp(ir.AffineMap.get(len(values), 0, [total]), values).result
+
+
+def view(base: ir.Value, offset: Step, sizes: Sequence[int], strides: Sequence[int]) -> ir.Value:
+    static = offset if isinstance(offset, int) else DYNAMIC
+    layout = ir.StridedLayoutAttr.get(static, list(strides))
+    kind = ir.MemRefType.get(list(sizes), base.type.element_type, layout)
+    offsets = [] if isinstance(offset, int) else [offset]
+    return memref.ReinterpretCastOp(
+        kind, base, offsets, [], [], [static], list(sizes), list(strides)
+    ).result
+
+
+def start_of(value: ir.Value) -> tuple[ir.Value, Step]:
+    """The base of a memref that may itself be a view, and its offset there."""
+    offset = value.type.get_strides_and_offset()[1]
+    if offset != DYNAMIC:
+        return value, offset
+    base, offset, *_ = memref.ExtractStridedMetadataOp(value).results
+    return base, offset
+
+
+class Globals:
+    """The scratchpad, and the constants that the planner packs."""
+
+    def __init__(self, module: ir.Module, scratchpad_bytes: int) -> None:
+        self.module = module
+        self.symbols = ir.SymbolTable(module.operation)
+        self.bytes = ir.MemRefType.get([scratchpad_bytes], ir.IntegerType.get_signless(8))
+        self.packed = 0
+
+    def scratchpad(self, address: int, size: int, element: str) -> ir.Value:
+        if SCRATCHPAD_SYMBOL not in self.symbols:
+            self._declare(SCRATCHPAD_SYMBOL, self.bytes, {})
+        whole = memref.GetGlobalOp(self.bytes, SCRATCHPAD_SYMBOL).result
+        kind = ir.MemRefType.get([size], ir.Type.parse(element))
+        return memref.ViewOp(kind, whole, index(address), []).result
+
+    def constant(self, data: Bits, element: str) -> ir.Value:
+        self.packed += 1
+        kind = ir.MemRefType.get([data.size], ir.Type.parse(element))
+        value = constant_attribute(data.reshape(-1), kind.element_type)
+        name = self._declare(
+            f"npu.packed{self.packed}", kind, {"initial_value": value, "constant": True}
+        )
+        return memref.GetGlobalOp(kind, name).result
+
+    def _declare(self, name: str, kind: ir.Type, fields: Mapping[str, object]) -> str:
+        with ir.InsertionPoint.at_block_begin(self.module.body):
+            visibility = "private" if fields else None
+            made = memref.GlobalOp(name, kind, sym_visibility=visibility, **fields)
+        return str(self.symbols.insert(made).value)

@@ -1,0 +1,147 @@
+"""Schedule files: a user's choices for any operation, or all of the planner's."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import walk
+from npu_compile.dialects.passes import Pass
+from npu_compile.support.errors import CompileError, Location, did_you_mean
+from npu_compile.support.files import display_name, read_text, read_toml
+
+Loop = Annotated[str, Field(pattern=r"^d\d{1,3}$")]
+Count = Annotated[int, Field(ge=1)]
+OPERAND = re.compile(r"(in|init|out)\d+")
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class OperandChoices(Table):
+    memory: Literal["main", "scratchpad"] | None = None
+    buffers: Annotated[int, Field(ge=1, le=64)] | None = None
+    reuse: bool | None = None
+    transpose: bool | None = None
+    padding: Annotated[int, Field(ge=0)] | None = None
+
+
+class Choices(Table):
+    """None leaves a choice to the planner. docs/schedules.md says what each means."""
+
+    unit: Literal["vector", "matrix", "dma", "core"] | None = None
+    handover: bool | None = None
+    partial_results: Count | None = None
+    array: dict[Literal["rows", "columns", "depth"], Loop] | None = None
+    swap: bool | None = None
+    inside: str | Literal[False] | None = None
+    at: Loop | None = None
+    tile: dict[Loop, Count] | None = None
+    order: list[Loop] | None = None
+    operands: dict[str, OperandChoices] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    ops: Mapping[str, Choices] = field(default_factory=dict)
+    places: Mapping[str, Location] = field(default_factory=dict)
+
+    def of(self, name: str) -> Choices:
+        return self.ops.get(name) or Choices()
+
+    def refusal(self, name: str, message: str, remedy: str = "") -> CompileError:
+        return CompileError(f"the schedule of '{name}' {message}", self.places.get(name), remedy)
+
+
+def read_schedule(path: Path | None) -> Schedule:
+    if path is None:
+        return Schedule()
+    file, text = display_name(path), read_text(path)
+    table = read_toml(file, text)
+    tables = table.pop("op", {})
+    version = table.pop("format", 1)
+    if isinstance(version, int) and version > 1:
+        raise CompileError(
+            "this schedule has a newer format", Location(file), "upgrade npu-compile"
+        )
+    if version != 1:
+        raise CompileError("a schedule's format is a number", Location(file), "write format = 1")
+    if table or not isinstance(tables, dict):
+        message = f"a schedule has no key '{next(iter(table), 'op')}' outside an operation's table"
+        raise CompileError(message, Location(file), 'start each table with [op."NAME"]')
+    schedule = Schedule({}, dict.fromkeys(tables, Location(file)) | _places(file, text))
+    return Schedule({n: _choices(schedule, n, keys) for n, keys in tables.items()}, schedule.places)
+
+
+def _choices(schedule: Schedule, name: str, keys: object) -> Choices:
+    if not isinstance(keys, dict):
+        raise schedule.refusal(name, "is not a table")
+    operands = {key: keys.pop(key) for key in list(keys) if OPERAND.fullmatch(key)}
+    try:
+        return Choices.model_validate(keys | {"operands": operands})
+    except ValidationError as failure:
+        fault = failure.errors()[0]
+        path = [str(step) for step in fault["loc"] if step != "operands"]
+        if fault["type"] == "extra_forbidden":
+            known = [*Choices.model_fields, *OperandChoices.model_fields]
+            remedy = did_you_mean(path[-1], known) or "docs/schedules.md lists the keys"
+            raise schedule.refusal(
+                name, f"has the unknown key '{'.'.join(path)}'", remedy
+            ) from None
+        value = json.dumps(fault["input"], default=str)
+        raise schedule.refusal(
+            name, f"cannot have {value} in '{path[0]}'", fault["msg"].lower()
+        ) from None
+
+
+def _places(file: str, text: str) -> dict[str, Location]:
+    """Where each operation's table starts: tomllib does not say."""
+    places: dict[str, Location] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        with suppress(CompileError):
+            header = read_toml(file, line).get("op") if line.lstrip().startswith("[") else None
+            for name in header if isinstance(header, dict) else ():
+                places.setdefault(name, Location(file, number, 1))
+    return places
+
+
+def schedule_text(choices: Mapping[str, Choices], notes: Mapping[str, str]) -> str:
+    lines = [
+        "# The planner's choices. Edit any, delete the rest, and give the file to --schedule.",
+        "format = 1",
+    ]
+    for name, chosen in choices.items():
+        keys = chosen.model_dump(exclude_none=True)
+        keys |= keys.pop("operands")
+        lines += ["", f"[op.{_toml(name)}]", *([f"# {notes[name]}"] if name in notes else [])]
+        # Naming a unit would also change which hardware is made, so that is left to the user.
+        lines += [f"{'# ' * (key == 'unit')}{key} = {_toml(value)}" for key, value in keys.items()]
+    return "\n".join(lines) + "\n"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+@dataclass(frozen=True)
+class ChooseUnits(Pass):
+    """Marks the generics for which a schedule names a unit, before hardware is made for them."""
+
+    name: ClassVar[str] = "choose-units"
+    schedule: Path | None = None
+
+    def apply(self, module: ir.Module) -> None:
+        schedule = read_schedule(self.schedule)
+        for op in walk(module, "linalg.generic"):
+            if unit := schedule.of(marks.text(op, marks.NAME) or "").unit:
+                marks.put(op, marks.UNIT, unit)

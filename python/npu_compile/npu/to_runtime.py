@@ -1,0 +1,194 @@
+"""The pass that turns streams, transfers and flags into calls of the runtime."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import defining_op, element_bytes, entry_function, error_at, walk
+from npu_compile.dialects.passes import Pass, run_upstream
+from npu_compile.lowering.runtime_calls import Runtime
+from npu_compile.npu.settings import Settings
+from npu_compile.npu.spread import Spread
+from npu_compile.pe.datapath import Argument, Feed
+from npu_compile.target.description import MatrixEngine, Npu, Streamer, Unit, VectorEngine
+
+NO_LEVEL = 15
+SNITCH_LEVELS = 4
+STREAMS = ("stream.strided_read", "stream.strided_write", "stream.channel")
+
+
+@dataclass(frozen=True)
+class StreamToRuntime(Pass):
+    """Replaces streams, transfers and flags by calls of the runtime."""
+
+    name: ClassVar[str] = "stream-to-runtime"
+    removes: ClassVar[tuple[str, ...]] = ("stream.generic", *STREAMS)
+    npu: Npu
+
+    def apply(self, module: ir.Module) -> None:
+        function, runtime = entry_function(module), Runtime(module)
+        if walk(function, "stream.generic"):
+            with ir.InsertionPoint.at_block_begin(function.regions[0].blocks[0]):
+                runtime.call("snrt_ssr_enable")
+            for op in walk(function, "func.return"):
+                with ir.InsertionPoint(op):
+                    runtime.call("snrt_ssr_disable")
+        marked = (marks.WAIT, marks.QUEUE)
+        for op in [op for op in walk(function) if any(key in op.attributes for key in marked)]:
+            with op.location, ir.InsertionPoint(op):
+                self._lower(op, runtime)
+        for op in walk(function, *STREAMS):
+            if all(next(iter(result.uses), None) is None for result in op.results):
+                op.erase()
+        run_upstream(module, "cse")
+
+    def _lower(self, op: ir.Operation, runtime: Runtime) -> None:
+        if marks.WAIT in op.attributes:
+            runtime.call("npu_wait", _flags(op.attributes[marks.WAIT]))
+            del op.attributes[marks.WAIT]
+            return
+        if op.name == "stream.generic":
+            unit = Unit(marks.number(op, marks.QUEUE) or 0)
+            engine = {Unit.VECTOR: self.npu.vector, Unit.MATRIX: self.npu.matrix}.get(unit)
+            if engine is None or any(k not in op.attributes for k in (marks.SETTINGS, marks.ARRAY)):
+                raise error_at(op, "this job was not planned for an engine that this NPU has")
+            EngineJob(op, unit, engine, runtime).write()
+        else:
+            _write_transfer(op, runtime)
+        op.erase()
+
+
+def _flags(lags: ir.Attribute) -> int:
+    return sum(lag << 8 * unit for unit, lag in enumerate(lags))
+
+
+def _write_waits(op: ir.Operation, runtime: Runtime) -> None:
+    if marks.AFTER in op.attributes:
+        runtime.call("npu_after", _flags(op.attributes[marks.AFTER]))
+
+
+def _write_transfer(op: ir.Operation, runtime: Runtime) -> None:
+    """The last dimension of both ends is contiguous."""
+    source, target = op.operands
+    item, fills = element_bytes(target.type.element_type), op.name == "linalg.fill"
+    strides = [v.type.get_strides_and_offset()[0] for v in (target, target if fills else source)]
+    run, *levels = [
+        (count, to * item, away * item)
+        for count, to, away in reversed(list(zip(target.type.shape, *strides, strict=True)))
+    ]
+    size, pointer = run[0] * item, runtime.pointer(target)
+    if fills or len(levels) > 1:
+        for number, level in enumerate(levels):
+            runtime.call("npu_dma_level", number, *level)
+    if marks.URGENT in op.attributes:
+        runtime.call("npu_dma_urgent", 1)
+    _write_waits(op, runtime)
+    if fills:
+        runtime.call("npu_dma_fill", pointer, size, len(levels), *runtime.halves(source, True))
+    elif len(levels) > 1:
+        runtime.call("npu_dma_start", pointer, runtime.pointer(source), size, len(levels))
+    elif levels:
+        count, to, away = levels[0]
+        runtime.call("snrt_dma_start_2d", pointer, runtime.pointer(source), size, to, away, count)
+    else:
+        runtime.call("snrt_dma_start_1d", pointer, runtime.pointer(source), size)
+
+
+class EngineJob:
+    def __init__(
+        self, op: ir.Operation, unit: Unit, engine: VectorEngine | MatrixEngine, runtime: Runtime
+    ) -> None:
+        self.op, self.unit, self.engine, self.runtime = op, unit, engine, runtime
+        self.inputs, self.outputs = list(op.opview.inputs), list(op.opview.outputs)
+        self.settings = Settings.read(op.attributes[marks.SETTINGS])
+        self.spread = Spread.read(op.attributes[marks.ARRAY])
+        self.bounds = list(op.attributes["bounds"])
+        self.folded = self.spread.rows[0] if len(self.spread.rows) == 2 else None
+        # The loop of each level, innermost first.
+        self.loops = [n for n in reversed(range(len(self.bounds))) if n != self.folded]
+
+    def write(self) -> None:
+        call, engine, settings = self.runtime.call, self.engine, self.settings
+        if isinstance(engine, VectorEngine):
+            readers, writers = engine.readers, engine.writers
+        else:
+            readers, writers = (engine.a, engine.b, engine.initial), (engine.result,)
+        carried = dict(zip(self.op.attributes["accumulators"], settings.results, strict=True))
+        for reader, feed in zip(readers, settings.streams, strict=True):
+            if feed is not None:
+                self._write_stream(reader, self._fed(feed), "snrt_ssr_read")
+            if isinstance(feed, Argument) and feed.number in carried and self.unit == Unit.VECTOR:
+                call("npu_ssr_feedback", reader.mover, carried[feed.number] + 1)
+        for output, port in zip(self.outputs, settings.results, strict=True):
+            self._write_stream(writers[port], output, "snrt_ssr_write")
+        for word, value in enumerate(settings.switches):
+            call("npu_switches", self.unit, word, value)
+        for number, feed in enumerate(settings.registers):
+            if feed is not None:
+                call("npu_scalar", self.unit, number, *self.runtime.halves(self._fed(feed)))
+        self._write_loops()
+        _write_waits(self.op, self.runtime)
+        call("npu_start", self.unit)
+
+    def _fed(self, feed: Feed) -> int | ir.Value:
+        return self.inputs[feed.number] if isinstance(feed, Argument) else getattr(feed, "bits", 0)
+
+    def _level_bounds(self, bounds: Sequence[int]) -> list[int]:
+        """A stream that has only the outer loops takes one step on the others."""
+        found = [bounds[loop] if loop < len(bounds) else 1 for loop in self.loops]
+        if self.folded is not None:
+            found[self.loops.index(self.spread.rows[1])] *= bounds[self.folded]
+        return found or [1]
+
+    def _write_loops(self) -> None:
+        def level(loops: Sequence[int]) -> int:
+            return self.loops.index(loops[-1]) if loops else NO_LEVEL
+
+        spread, bounds = self.spread, self._level_bounds(self.bounds)
+        for number, bound in enumerate(bounds):
+            self.runtime.call("npu_loop", self.unit, number, bound)
+        handed = any(_made_by(value, "stream.channel") for value in self.inputs)
+        rows = spread.rows if self.unit == Unit.MATRIX or handed else spread.columns
+        self.runtime.call(
+            "npu_shape",
+            self.unit,
+            len(bounds),
+            self.op.attributes["reduced"].value,
+            *map(level, (rows, spread.columns, spread.depth, spread.interleave)),
+            spread.count,
+        )
+
+    def _write_stream(self, streamer: Streamer, value: int | ir.Value, start: str) -> None:
+        call, mover = self.runtime.call, streamer.mover
+        if _made_by(value, "stream.channel"):
+            call("npu_ssr_handover", mover)
+            return
+        if isinstance(value, int) or not _made_by(value, "stream.strided"):
+            call("npu_ssr_constant", mover, *self.runtime.halves(value))
+            return
+        walked = value.owner.operation
+        memory, own = walked.operands[0], list(walked.attributes["bounds"])
+        item = element_bytes(memory.type.element_type)
+        steps = [stride * item for stride in walked.attributes["strides"]]
+        bounds = self._level_bounds(own)
+        strides = [steps[loop] if loop < len(steps) else 0 for loop in self.loops] or [0]
+        near = min(len(bounds), SNITCH_LEVELS)
+        call(f"snrt_ssr_loop_{near}d", mover, *bounds[:near], *strides[:near])
+        for level in range(near, len(bounds)):
+            call("npu_ssr_level", mover, level, bounds[level], strides[level])
+        if self.folded is not None:
+            inner = self.spread.rows[1]
+            if skip := steps[self.folded] - own[inner] * steps[inner]:
+                call("npu_ssr_fold", mover, own[inner], skip)
+        # A narrower port takes an element's low bytes, which come first.
+        call("npu_ssr_element", mover, min(item, streamer.bytes))
+        pointer = self.runtime.pointer(memory, walked.attributes["offset"].value)
+        call(start, mover, len(bounds) - 1, pointer)
+
+
+def _made_by(value: int | ir.Value, prefix: str) -> bool:
+    op = None if isinstance(value, int) else defining_op(value)
+    return op is not None and op.name.startswith(prefix)

@@ -1,0 +1,1 @@
+"""Finds the settings under which an existing PE computes a kernel."""

@@ -1,0 +1,1 @@
+"""Merges kernels into one PE."""

@@ -1,9 +1,0 @@
-"""Where the files that ship with the compiler are: inside an installed wheel, or in the clone."""
-
-from pathlib import Path
-
-_PACKAGE = Path(__file__).resolve().parent
-_ROOT = _PACKAGE if (_PACKAGE / "lib").is_dir() else _PACKAGE.parents[1]
-
-LIB = _ROOT / "lib"  # rtl/, runtime/ and sim/
-TOOLS = _ROOT / ".tools" / "bin"  # programs that a clone's set-up installed; may not exist

@@ -1,1 +1,0 @@
-"""From linalg generics and an NPU's description to firmware."""

@@ -1,0 +1,1 @@
+"""What every package needs: errors, limits, users' files, progress and fixed addresses."""

@@ -1,0 +1,1 @@
+"""The contract with the hardware: the architecture, `npu.json`, registers and timing."""

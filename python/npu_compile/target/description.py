@@ -1,0 +1,110 @@
+"""`npu.json`: all that the software side may know about the hardware."""
+
+from enum import IntEnum
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from npu_compile.pe.datapath import Datapath
+from npu_compile.target.architecture import Memory
+
+
+class Unit(IntEnum):
+    """The units that have a job queue, as the registers number them."""
+
+    DMA_IN = 0
+    DMA_OUT = 1
+    VECTOR = 2
+    MATRIX = 3
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Streamer(Record):
+    """Moves one beat a cycle: `rows` rows of `columns` elements, through one port."""
+
+    mover: int  # the `dm` of the runtime's calls
+    bytes: int  # of its widest element
+    rows: int
+    columns: int
+
+
+class Loops(Record):
+    levels: int
+    bound_bits: int  # a bound or a repeat is at most 2**bound_bits elements; a fold, one fewer
+
+
+class VectorEngine(Record):
+    kind: Literal["vector"] = "vector"
+    pe_module: str
+    lanes: int
+    stages: int
+    interleave: int  # the most accumulators that a lane can have in flight
+    latency: int  # cycles until an accumulator can be used again
+    readers: tuple[Streamer, ...]  # one for each of the datapath's streams
+    writers: tuple[Streamer, ...]  # one for each of its results
+    datapath: Datapath
+
+    @property
+    def streamers(self) -> tuple[Streamer, ...]:
+        return *self.readers, *self.writers
+
+
+class MatrixEngine(Record):
+    """Computes `acc = reduce(acc, combine(a, b))` on an M x N x K block each cycle."""
+
+    kind: Literal["matrix"] = "matrix"
+    pe_module: str
+    shape: tuple[int, int, int]
+    dataflow: tuple[tuple[int, ...], ...]
+    stages: int
+    interleave: int
+    latency: int
+    a: Streamer  # rows along M, columns along K
+    b: Streamer  # rows along K, columns along N
+    initial: Streamer  # the accumulators' first values; rows along M, columns along N
+    result: Streamer
+    transposes: tuple[bool, bool]  # `a`, `b`: also at full rate when contiguous along its rows
+    handover: tuple[int, int] | None  # rows and columns that the vector engine takes each cycle
+    reorders: bool  # it reduces a block along K first, so `reduce` must allow any order
+    combine: Datapath
+    reduce: Datapath
+
+    @property
+    def streamers(self) -> tuple[Streamer, ...]:
+        return self.a, self.b, self.result, self.initial
+
+
+class Dma(Record):
+    levels: int  # loops around a contiguous run of bytes
+    bound_bits: int  # a level's count is at most 2**bound_bits
+
+
+class Scratchpad(Record):
+    bytes: int
+    banks: int
+    taps: int  # of a port with several rows, whose words conflict if they are equal modulo this
+    a_taps: int  # the same for the matrix engine's `a`
+    word_bytes: int
+
+
+class Npu(Record):
+    format: Literal[1] = 1
+    top_module: str
+    id: int  # a hash of the hardware, which its id register holds
+    memory: Memory
+    scratchpad: Scratchpad
+    dma: Dma
+    loops: Loops
+    queue_depths: tuple[int, ...]  # by Unit: the most unfinished jobs
+    engines: tuple[Annotated[VectorEngine | MatrixEngine, Field(discriminator="kind")], ...]
+
+    @property
+    def vector(self) -> VectorEngine | None:
+        return next((e for e in self.engines if isinstance(e, VectorEngine)), None)
+
+    @property
+    def matrix(self) -> MatrixEngine | None:
+        return next((e for e in self.engines if isinstance(e, MatrixEngine)), None)

@@ -1,0 +1,149 @@
+import random
+from dataclasses import replace
+
+import pytest
+import z3
+
+from helpers.kernels import Simulator, binary, kernel, merged, random_kernel, requantisation
+from npu_compile.hardware import circt
+from npu_compile.hardware.pe.module import build_pe
+from npu_compile.hardware.prove.proof import prove
+from npu_compile.hardware.prove.terms import Arithmetic
+from npu_compile.kernel.operations import INTEGER_OPERATIONS
+from npu_compile.support.errors import CompileError
+
+PATIENT = 120  # seconds, so that a busy machine does not change a verdict
+
+
+def statuses(datapath, stages=2, edit=lambda pe: None, seconds=PATIENT):
+    with circt.design():
+        pe = build_pe(datapath, "pe", stages)
+        edit(pe)
+        return [status for _, status in prove(pe, datapath, seconds)]
+
+
+def operations(pe, name):
+    return [op for op in pe.op.entry_block.operations if op.operation.name == name]
+
+
+def test_every_operation_is_proved():
+    keys = [key for key, scalar in INTEGER_OPERATIONS.items() if scalar.arity == 2]
+    kernels = [binary(key.removeprefix("arith.") + "," * ("cmpi" in key)) for key in keys]
+    kernels += [
+        kernel("i32", f"%y = {key} %a : i32") for key in INTEGER_OPERATIONS if "math" in key
+    ]
+    assert statuses(merged(*kernels), stages=5) == ["proved"] * len(kernels)
+
+
+def test_wide_and_constant_products_are_proved():
+    mixed = "%k = constant -1640531535 : i32; %s = addi %a, %b : i32; %y = muli %s, %k : i32"
+    assert statuses(merged(binary("muli", "i64"))) == ["proved"]
+    assert statuses(merged(kernel("i32 i32", mixed), binary("addi"))) == ["proved"] * 2
+    assert statuses(merged(requantisation(1_500_000_000, 38, 4))) == ["proved"]
+
+
+def test_duplicates_and_the_matrix_engine_are_listed_by_name():
+    product = kernel(
+        "i8 i8", "%p = extsi %a : i8 to i32; %q = extsi %b : i8 to i32; %y = muli %p, %q : i32"
+    )
+    datapath = merged(product, product, fixed_streams=True)
+    with circt.design():
+        assert prove(build_pe(datapath, "pe", 1), datapath) == [("k0", "proved"), ("k1", "proved")]
+
+
+def test_swapped_operands_give_a_counterexample():
+    def swap(pe):
+        (op,) = operations(pe, "comb.sub")
+        op.operands[0], op.operands[1] = op.operands[1], op.operands[0]
+
+    message = r"does not compute 'k0': for the inputs \(0x\w+, 0x\w+\) it gives 0x\w+, not 0x\w+"
+    with pytest.raises(CompileError, match=message):
+        statuses(merged(binary("subi")), edit=swap)
+
+
+def test_a_fault_on_one_input_in_four_billion_is_found():
+    source = kernel("i32", "%k = constant 305419896 : i32; %y = cmpi eq, %a, %k : i32", "i1")
+
+    def change_constant(pe):
+        (op,) = operations(pe, "comb.icmp")
+        with circt.ir.InsertionPoint(op):
+            op.operands[1] = circt.constant(32, 305419897)
+
+    with pytest.raises(CompileError, match=r"0x1234567[89]"):
+        statuses(merged(source), edit=change_constant)
+
+
+@pytest.mark.parametrize("name", ["muli", "divsi"])
+def test_a_fault_inside_a_large_unit_is_caught(name):
+    def short_circuit(pe):
+        ops = operations(pe, "comb.or" if name == "muli" else "comb.mux")
+        op = ops[len(ops) // 2]
+        op.operands[len(op.operands) - 1] = op.operands[len(op.operands) - 2]
+
+    with pytest.raises(CompileError, match="does not compute"):
+        statuses(merged(binary(name, "i16")), edit=short_circuit)
+
+
+def test_a_wrong_switch_setting_is_caught():
+    datapath = merged(binary("addi"), binary("subi"))
+    add, subtract = datapath.kernels
+    with pytest.raises(CompileError, match="'k1'"):
+        statuses(replace(datapath, kernels=(add, replace(subtract, mapping=add.mapping))))
+
+
+@pytest.mark.parametrize("fault", ["skipped", "wrong enable"])
+def test_a_broken_pipeline_is_caught(fault):
+    def damage(pe):
+        first, second = operations(pe, "seq.compreg.ce")
+        if fault == "skipped":
+            second.operands[0] = first.operands[0]
+        else:
+            second.operands[2] = first.operands[2]
+
+    with pytest.raises(CompileError, match="does not compute"):
+        statuses(merged(binary("xori")), edit=damage)
+
+
+def test_a_time_out_is_not_a_proof(monkeypatch):
+    datapath = merged(binary("muli", "i64"))
+    assert statuses(datapath, seconds=0) == ["not proved"]
+    # With no hint of where the multiplier is, the solver has to take it gate by gate.
+    with circt.design():
+        pe = replace(build_pe(datapath, "pe"), landmarks=())
+        monkeypatch.setattr("npu_compile.hardware.prove.proof.Proof._confirm", lambda *_: None)
+        assert prove(pe, datapath, seconds=1) == [("k0", "not proved")]
+
+
+def test_the_facts_about_products_and_quotients_are_true():
+    arithmetic = Arithmetic()
+    a, b, c, d = z3.BitVec("a", 4), z3.BitVec("b", 4), z3.BitVec("c", 5), z3.BitVec("d", 5)
+    for x, y in ((a, b), (c, d), (c, z3.BitVecVal(6, 5)), (a, z3.BitVecVal(3, 4))):
+        arithmetic.product(x, y)
+        arithmetic.division(x, y)
+    solver = z3.Solver()
+    solver.add(*(unknown == meaning for unknown, meaning in arithmetic.meanings))
+    assert solver.check(z3.Not(z3.And(arithmetic.facts()))) == z3.unsat
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_pes_are_proved_and_their_mutants_only_if_they_work(seed):
+    rng = random.Random(seed)
+    # A signed quotient can overflow: a proof rightly ignores that, and the simulator does not.
+    keys = tuple(key for key in INTEGER_OPERATIONS if "divsi" not in key)
+    datapath = merged(*(random_kernel(rng, (1, 5, 8), 5, keys) for _ in range(2)))
+    assert statuses(datapath) == ["proved"] * 2
+
+    def mutate(pe):
+        names = ("comb.mux", "comb.and", "comb.or", "comb.xor", "comb.add", "comb.sub")
+        if ops := [op for name in names for op in operations(pe, name)]:
+            op = random.Random(seed).choice(ops)
+            op.operands[len(op.operands) - 1] = op.operands[len(op.operands) - 2]
+
+    try:
+        verdicts = statuses(datapath, edit=mutate)
+    except CompileError:
+        return
+    simulator = Simulator(datapath, 2, mutate)
+    for verdict, each in zip(verdicts, datapath.kernels, strict=True):
+        if verdict == "proved":
+            simulator.check(each.kernel, each.mapping, count=100)

@@ -1,0 +1,72 @@
+"""Whatever the program, the NPU and the schedule, RTL under stress gives the host's answer."""
+
+import random
+
+import pytest
+
+from helpers.random_programs import RandomProgram
+from npu_compile.support.errors import CompileError
+
+NPUS = ("roomy", "cramped", "wide")
+
+
+def cases(first, count):
+    return [(NPUS[seed % len(NPUS)], seed) for seed in range(first, first + count)]
+
+
+@pytest.mark.parametrize(("npu", "seed"), cases(1000, 45), indirect=["npu"])
+def test_a_random_program_runs_on_the_npu_alone(compiler, npu, seed):
+    compiled = compiler(RandomProgram(seed).text, npu, fuse=seed % 5 > 0)
+    assert "core" not in compiled.units
+    compiled.check(seed=seed)
+
+
+@pytest.mark.parametrize(("npu", "seed"), cases(2000, 9), indirect=["npu"])
+def test_the_planners_schedule_gives_the_same_firmware(compiler, npu, seed):
+    text = RandomProgram(seed).text
+    planned = compiler(text, npu)
+    assert compiler(text, npu, planned.folder / "schedule.toml").files("sw") == planned.files("sw")
+
+
+def edits(rng, planned):
+    """Changes that a user might make to a schedule: (operation, key, value), in any order."""
+    names, found = list(planned), []
+    for name, following in zip(names, [*names[1:], None], strict=True):
+        keys = planned[name]
+        loops = keys.get("order") or ["d0"]
+        options = {
+            "tile": {loop: rng.randint(1, 9) for loop in loops if rng.random() < 0.7},
+            "order": rng.sample(loops, len(loops)),
+        }
+        if "array" in keys:  # it runs on an engine
+            options |= {"inside": following or False, "at": rng.choice(["d0", "d1"])}
+        for key in {"swap", "handover"} & keys.keys():
+            options[key] = not keys[key]
+        if "partial_results" in keys:
+            options["partial_results"] = rng.choice([1, 2, 3, 8])
+        if "array" in keys:
+            options["array"] = {axis: rng.choice(loops) for axis in keys["array"]}
+        for operand in (key for key in keys if key[-1].isdigit()):
+            choices = {
+                "buffers": rng.randint(1, 3),
+                "reuse": rng.random() < 0.5,
+                "transpose": rng.random() < 0.5,
+                "padding": rng.choice([0, 1, 4, 24]),
+                "memory": rng.choice(["main", "scratchpad"]),
+            }
+            options[operand] = {key: value for key, value in choices.items() if rng.random() < 0.5}
+        found += [(name, key, options[key]) for key in sorted(options)]
+    return rng.sample(found, len(found))
+
+
+@pytest.mark.parametrize(("npu", "seed"), cases(3000, 12), indirect=["npu"])
+def test_a_random_schedule_keeps_the_result_or_is_refused(compiler, npu, seed):
+    text, schedule = RandomProgram(seed, steps=3, largest=600).text, {}
+    for name, key, value in edits(random.Random(seed), compiler(text, npu).schedule)[:8]:
+        edited = schedule | {name: schedule.get(name, {}) | {key: value}}
+        try:
+            compiler.to("plan", text, npu, edited)
+            schedule = edited
+        except CompileError as refusal:
+            assert "the schedule of" in str(refusal)
+    compiler(text, npu, schedule).check(seed=seed)

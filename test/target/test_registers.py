@@ -1,0 +1,31 @@
+"""The register map, against itself and its page."""
+
+from itertools import pairwise
+from pathlib import Path
+
+from npu_compile.target import registers
+
+PAGE = Path(__file__).parents[2] / "docs" / "runtime.md"
+
+
+def test_registers_do_not_overlap_or_leave_their_block():
+    for block in registers.BLOCKS:
+        spans = [(each.offset, each.offset + 4 * each.count) for each in block.registers]
+        assert all(end <= start for (_, end), (start, _) in pairwise(spans))
+        assert spans[-1][1] <= (block.stride or 0x100)
+
+
+def test_the_page_lists_every_register_and_fault():
+    rows = PAGE.read_text(encoding="utf-8").splitlines()
+    for block in registers.BLOCKS:
+        for each in block.registers:
+            offset = f"`{each.offset:#04x}`{' + 4i' * (each.count > 1)}"
+            assert f"| {offset} | `{each.name}` | {each.meaning} |" in rows
+    for bit, meaning in enumerate(registers.FAULTS.values()):
+        assert f"| {bit} | {meaning} |" in rows
+    for bit, (name, meaning) in enumerate(registers.INTERRUPTS.items()):
+        assert f"| {bit} | `{name}` | {meaning} |" in rows
+
+
+def test_faults_in_words():
+    assert registers.describe_faults(0b101) == [registers.FAULTS["axi"], registers.FAULTS["range"]]
