@@ -15,7 +15,7 @@ from helpers.npu_designs import Design
 from helpers.npu_program import MAIN_BYTES, Shape, Stream
 from helpers.npu_random import RandomProgram
 from npu_compile.support.memory_map import REGISTERS_OFFSET
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 from npu_compile.target.existing import load_npu
 from npu_compile.target.registers import CONTROL, DMA, ENGINE, SETTINGS, SHAPE_FIELDS, STREAM
 
@@ -171,7 +171,7 @@ async def interrupt_when_a_job_is_done(dut):
     await bench.load(program)
     await bench.set("interrupt_enable", DONE | FAULT)
     await bench.store(*program.lines)
-    await bench.set("notify", 1 << 8 * Unit.DMA_OUT)
+    await bench.set("notify", 1 << 8 * Queue.DMA_OUT)
     assert (await bench.get("interrupt_status"), dut.interrupt.value) == (0, 0)
     await RisingEdge(dut.interrupt)
     await bench.check(program)  # every result has landed by now

@@ -4,7 +4,7 @@ import pytest
 
 from helpers.npu_designs import design
 from helpers.npu_program import HANDOVER, NO_LEVEL, Program, Shape, Stream
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 
 MAC = ("multiply", "add32")
 START = 12  # cycles that a job may take beyond its beats, to fill and empty its pipelines
@@ -41,7 +41,7 @@ def test_vector_engine_takes_a_beat_every_cycle_across_jobs(tmp_path):
     for job in range(4):
         a, b, y = (Stream(base + 600 * job, 1, (1,)) for base in (1, 8227, 16454))
         program.vector("add8", Shape((600,)), [a, b], [y])
-    assert 800 <= cycles(program, tmp_path, Unit.VECTOR, 24576) <= 800 + START
+    assert 800 <= cycles(program, tmp_path, Queue.VECTOR, 24576) <= 800 + START
 
 
 @pytest.mark.parametrize("interleave", [1, 2, 3, 4])
@@ -51,13 +51,13 @@ def test_reduction_runs_at_full_rate_with_enough_accumulators(tmp_path, interlea
     x, y = Stream(0, 2, (72, 2)), Stream(8192, 2, (0, 2))
     program.vector("horner", shape, [7, x, 3], [y])
     ideal = 600 * max(1, program.npu.vector.latency / interleave)
-    assert 600 <= cycles(program, tmp_path, Unit.VECTOR, 24576) <= 1.02 * ideal + START
+    assert 600 <= cycles(program, tmp_path, Queue.VECTOR, 24576) <= 1.02 * ideal + START
 
 
 def test_gather_takes_a_cycle_for_each_element(tmp_path):
     program = loaded("vector", 24576)
     program.vector("add8", Shape((300,)), [Stream(0, 1, (5,)), 1], [Stream(8192, 1, (1,))])
-    assert 300 <= cycles(program, tmp_path, Unit.VECTOR, 24576) <= 1.05 * 300 + START
+    assert 300 <= cycles(program, tmp_path, Queue.VECTOR, 24576) <= 1.05 * 300 + START
 
 
 @pytest.mark.parametrize("name", ["broadcast", "output-stationary", "weight-stationary", "cube"])
@@ -66,7 +66,7 @@ def test_matrix_engine_takes_a_block_every_cycle(tmp_path, name):
     m, n, k = program.npu.matrix.shape
     matmul(program, 32, 32, 128)
     ideal = 32 * 32 * 128 // (m * n * k)
-    assert ideal <= cycles(program, tmp_path, Unit.MATRIX, 32768) <= 1.02 * ideal + 3 * START
+    assert ideal <= cycles(program, tmp_path, Queue.MATRIX, 32768) <= 1.02 * ideal + 3 * START
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_matrix_engine_takes_a_block_every_cycle(tmp_path, name):
 def test_blocks_drain_behind_short_reductions(tmp_path, initial, loss):
     program = loaded("cube")
     matmul(program, 32, 64, 64, initial=initial)
-    assert cycles(program, tmp_path, Unit.MATRIX) <= loss * 256 + 3 * START
+    assert cycles(program, tmp_path, Queue.MATRIX) <= loss * 256 + 3 * START
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_blocks_drain_behind_short_reductions(tmp_path, initial, loss):
 def test_other_layouts_run_at_full_rate(tmp_path, operand):
     program = loaded("cube")
     matmul(program, 32, 32, 128, **operand)
-    assert cycles(program, tmp_path, Unit.MATRIX) <= 1.05 * 256 + 3 * START
+    assert cycles(program, tmp_path, Queue.MATRIX) <= 1.05 * 256 + 3 * START
 
 
 def test_hand_over_takes_two_rows_a_cycle(tmp_path):
@@ -102,17 +102,17 @@ def test_hand_over_takes_two_rows_a_cycle(tmp_path):
     shape = Shape((64, 64), 0, 0, 1, NO_LEVEL, 0, 2)
     bias, y = Stream(40960, 4, (0, 4)), Stream(24576, 1, (64, 1))
     program.vector("narrow", shape, [HANDOVER, bias], [y], sums)
-    assert cycles(program, tmp_path, Unit.VECTOR) <= 1.05 * 256 + 3 * START
+    assert cycles(program, tmp_path, Queue.VECTOR) <= 1.05 * 256 + 3 * START
 
 
-@pytest.mark.parametrize("unit", [Unit.DMA_IN, Unit.DMA_OUT], ids=["in", "out"])
+@pytest.mark.parametrize("unit", [Queue.DMA_IN, Queue.DMA_OUT], ids=["in", "out"])
 @pytest.mark.parametrize(("size", "rows"), [(6400, 1), (5, 100)], ids=["long", "short-rows"])
 def test_dma_moves_a_beat_every_cycle_across_jobs(tmp_path, unit, size, rows):
     program = loaded("cube")
     for job in range(6):
         inner, outer = 3 + 7000 * job, program.main + 65536 + 8000 * job
         ends, strides = (
-            ((inner, outer), (7, 64)) if unit == Unit.DMA_IN else ((outer, inner), (64, 7))
+            ((inner, outer), (7, 64)) if unit == Queue.DMA_IN else ((outer, inner), (64, 7))
         )
         program.copy(*ends, size, [(rows, *strides)])
     assert 600 <= cycles(program, tmp_path, unit) <= 600 + program.npu.memory.latency + START

@@ -7,7 +7,7 @@ from helpers.npu_designs import design
 from helpers.npu_program import Program, Shape, Stream, run_c
 from npu_compile.support.errors import CompileError
 from npu_compile.target import registers
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 
 PRELUDE = """
 volatile uint8_t *const spad = (uint8_t *)NPU_SCRATCHPAD_BASE;
@@ -162,7 +162,7 @@ def test_counters_split_a_units_time(tmp_path):
     program.vector("add8", Shape((300,)), [Stream(0, 1, (2,)), 1], [Stream(1024, 1, (1,))])
     done = program.run(tmp_path)
     counted = {name: done.counters[f"vector_{name}"] for name in registers.ACTIVITIES}
-    (span,) = (span for span in done.spans if span.unit == Unit.VECTOR)
+    (span,) = (span for span in done.spans if span.unit == Queue.VECTOR)
     assert counted["busy"] == done.counters["dma_in_busy"] == 100
     assert counted["flag"] > 50
     assert counted["starved"] + counted["conflict"] >= 200

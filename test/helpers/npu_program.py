@@ -13,7 +13,7 @@ from npu_compile.pe.datapath import Argument
 from npu_compile.simulation.machine import Conditions, simulate
 from npu_compile.support import memory_map
 from npu_compile.target import registers
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 from npu_compile.toolchain import libraries, zig
 
 MAIN_BYTES = 1 << 18
@@ -56,7 +56,7 @@ class Stream:
 
 @dataclass
 class Job:
-    unit: Unit
+    unit: Queue
     reads: list = field(default_factory=list)
     writes: list = field(default_factory=list)
 
@@ -71,8 +71,8 @@ class Program:
         self.initial = np.random.default_rng(seed).integers(0, 256, size, np.uint8)
         self.memory = self.initial.copy()
         self.lines, self.settings = [], {}
-        self.queued = [0] * len(Unit)
-        self.read_by, self.written_by = np.zeros((2, len(Unit), size), np.int32)
+        self.queued = [0] * len(Queue)
+        self.read_by, self.written_by = np.zeros((2, len(Queue), size), np.int32)
         self.engine_jobs = self.dma_bytes = 0
 
     def call(self, name, *arguments):
@@ -92,7 +92,7 @@ class Program:
 
     def copy(self, destination, source, size, levels=(), urgent=False):
         """Each level is (count, destination stride, source stride). Bytes as `source` fill."""
-        job = Job(Unit.DMA_OUT if destination >= self.main else Unit.DMA_IN)
+        job = Job(Queue.DMA_OUT if destination >= self.main else Queue.DMA_IN)
         counts, *strides = zip((size, 1, 1), *levels, strict=True)
         job.writes.append(Stream(destination, 1, strides[0]).bytes(counts, NO_LEVEL))
         if isinstance(source, bytes):
@@ -116,7 +116,7 @@ class Program:
 
     def vector(self, name, shape, inputs, outputs, handed=None):
         """An input is a Stream, a constant or HANDOVER. In a reduction, input 0 accumulates."""
-        engine, job = self.npu.vector, Job(Unit.VECTOR)
+        engine, job = self.npu.vector, Job(Queue.VECTOR)
         body = _supported(engine.datapath, name)
         values, mapping = list(inputs), body.mapping
         for reader, feed in zip(engine.readers, mapping.streams, strict=True):
@@ -136,7 +136,7 @@ class Program:
 
     def matrix(self, names, shape, a, b, initial, result, scalar=3):
         """`names` are those of the combine and the reduce. Returns the results."""
-        engine, job = self.npu.matrix, Job(Unit.MATRIX)
+        engine, job = self.npu.matrix, Job(Queue.MATRIX)
         parts = engine.combine, engine.reduce
         combine, reduce = map(_supported, parts, names)
         a = self._read(job, engine.a, a, shape.bounds, shape.row)
@@ -222,7 +222,7 @@ class Program:
     def _order(self, job):
         """On its own unit, a job waits only for writes that it reads."""
         flags = 0
-        for unit in Unit:
+        for unit in Queue:
             latest = [self.written_by[unit, each].max() for each in job.reads]
             if unit != job.unit:
                 for marks in (self.read_by, self.written_by):

@@ -8,7 +8,7 @@ from npu_compile.report.page import update_page
 from npu_compile.report.timeline import read_report
 from npu_compile.simulation import Run
 from npu_compile.simulation.machine import Span
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 from npu_compile.target.registers import COUNTER_NAMES
 
 # Ends a comment, a string or an element in each language, and then says something of its own.
@@ -52,7 +52,7 @@ def made_up_run(spans, cycles, **fields):
 def add_made_up_run(folder):
     """The jobs that the compiler expects, one after another."""
     report, spans = read_report(folder), []
-    for unit in Unit:
+    for unit in Queue:
         for _ in range(sum(count for _, count in report.estimate.queues[unit.name.lower()])):
             spans.append(Span(unit, 500 * len(spans), 500 * len(spans) + 490, 400))
     run = made_up_run(spans, 500 * len(spans))

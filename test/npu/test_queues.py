@@ -6,7 +6,7 @@ import pytest
 
 from npu_compile.npu.execution import Site, Touch
 from npu_compile.npu.flags import Queues
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 
 
 def some_site(rng):
@@ -16,7 +16,7 @@ def some_site(rng):
         touches.append(
             Touch(memory, lambda _, s=start: s, 0, rng.randint(1, 3), rng.random() < 0.5)
         )
-    return Site(None, rng.choice([*Unit, *Unit, None]), tuple(touches))
+    return Site(None, rng.choice([*Queue, *Queue, None]), tuple(touches))
 
 
 def conflict(earlier, later):
@@ -35,8 +35,8 @@ def conflict(earlier, later):
 def test_waits_order_every_conflict_and_none_is_spare(seed):
     rng = random.Random(seed)
     for _ in range(60):
-        depths = tuple(rng.randint(1, 5) for _ in Unit)
-        queues, jobs = Queues(depths), {unit: [] for unit in Unit}
+        depths = tuple(rng.randint(1, 5) for _ in Queue)
+        queues, jobs = Queues(depths), {unit: [] for unit in Queue}
         before, after = {}, {}  # for each job, the jobs that have finished when it starts and ends
         core = set()  # the jobs that the core knows to have finished
         for site in (some_site(rng) for _ in range(40)):

@@ -22,7 +22,7 @@ from npu_compile.report.page.timeline import MOST_BARS, joined
 from npu_compile.report.timeline import read_report
 from npu_compile.report.tracks import Bar
 from npu_compile.simulation.machine import Span
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 from npu_compile.target.existing import load_npu
 
 COMPILED = ["npu", "pes", "operations", "scratchpad"]
@@ -130,7 +130,7 @@ def test_every_cycle_has_one_cause(model):
 def test_waiting_for_an_engine_counts_with_its_own_work():
     product = Layer("conv", ("matrix",), 700, 0.5, 0, None, losses={"the vector engine": 300})
     pool = Layer("pool", ("vector",), 300, 0.7, 0, None, losses={"stalls": 90})
-    said = bottleneck(made_up_run([Span(Unit.MATRIX, 0, 1, 1)], 1000), [product, pool])
+    said = bottleneck(made_up_run([Span(Queue.MATRIX, 0, 1, 1)], 1000), [product, pool])
     assert said[:2] == [
         "The bottleneck is the vector engine.",
         "51% of the cycles go to the vector engine: in 210 it worked at its peak, and in 300 the"
@@ -144,7 +144,7 @@ def test_waiting_for_an_engine_counts_with_its_own_work():
 
 def test_a_full_bus_is_the_bottleneck_though_an_engine_always_has_a_job():
     dense = Layer("dense", ("matrix",), 1000, 0.1, 0, None, losses={"idle PEs": 700, "stalls": 200})
-    spans = [Span(Unit.DMA_IN, 0, 900, 850), Span(Unit.MATRIX, 0, 1000, 800)]
+    spans = [Span(Queue.DMA_IN, 0, 900, 850), Span(Queue.MATRIX, 0, 1000, 800)]
     verdict, why, *_ = bottleneck(made_up_run(spans, 1000), [dense])
     assert verdict == "The bottleneck is main memory."
     assert why.startswith("In 85% of the cycles DMA in moved data")
@@ -152,7 +152,7 @@ def test_a_full_bus_is_the_bottleneck_though_an_engine_always_has_a_job():
 
 
 def test_jobs_that_depend_on_data_still_get_a_timeline(copy):
-    update_page(copy, made_up_run([Span(Unit.DMA_IN, 0, 80, 60)], 100), [])
+    update_page(copy, made_up_run([Span(Queue.DMA_IN, 0, 80, 60)], 100), [])
     page = Page(copy)
     assert page.sections == ["bottleneck", "timeline", "units", *COMPILED]
     assert "The busiest unit is DMA in.It moved data in 60% of the cycles." in page.text

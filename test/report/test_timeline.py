@@ -5,7 +5,7 @@ from npu_compile.report.layers import Layer
 from npu_compile.report.model import Operation
 from npu_compile.report.timeline import Job, stretches
 from npu_compile.simulation.machine import Span
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 
 
 def operation(name, unit, **fields):
@@ -22,8 +22,8 @@ def charged(ops, spans, cycles):
 
 def test_an_epilogue_that_starts_early_does_not_hide_the_dma():
     product, bias = operation("product", "matrix"), operation("bias", "vector", takes_handover=True)
-    spans = [(product, Unit.DMA_IN, 5, 30), (product, Unit.MATRIX, 30, 80)]
-    spans += [(bias, Unit.VECTOR, 10, 84)]
+    spans = [(product, Queue.DMA_IN, 5, 30), (product, Queue.MATRIX, 30, 80)]
+    spans += [(bias, Queue.VECTOR, 10, 84)]
     assert charged([product, bias], spans, 90) == [
         ("product", "core", 5),
         ("product", "DMA_IN", 25),
@@ -35,7 +35,11 @@ def test_an_epilogue_that_starts_early_does_not_hide_the_dma():
 
 def test_the_core_computes_after_the_next_weights_were_fetched():
     first, own, last = map(operation, ("first", "own", "last"), ("vector", "core", "vector"))
-    spans = [(first, Unit.VECTOR, 0, 10), (last, Unit.DMA_IN, 10, 20), (last, Unit.VECTOR, 90, 99)]
+    spans = [
+        (first, Queue.VECTOR, 0, 10),
+        (last, Queue.DMA_IN, 10, 20),
+        (last, Queue.VECTOR, 90, 99),
+    ]
     assert charged([first, own, last], spans, 99)[2] == ("own", "core", 70)
 
 

@@ -14,7 +14,7 @@ from npu_compile.support import memory_map
 from npu_compile.support.errors import CompileError
 from npu_compile.target import registers
 from npu_compile.target.architecture import Memory
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 from npu_compile.target.existing import load_npu
 from npu_compile.toolchain import libraries, process, verilator, zig
 
@@ -49,9 +49,9 @@ def run_c(alu, folder, body):
 def test_spans_and_counters_agree(alu):
     result = run(alu)
     assert result.match
-    assert result.jobs == sum(span.unit == Unit.VECTOR for span in result.spans) >= 1
+    assert result.jobs == sum(span.unit == Queue.VECTOR for span in result.spans) >= 1
     assert all(0 <= span.start < span.end <= result.cycles for span in result.spans)
-    for unit in Unit:
+    for unit in Queue:
         moving = sum(span.moving for span in result.spans if span.unit == unit)
         assert moving == result.counters[f"{unit.name.lower()}_busy"]
     assert run(alu, stress=True).cycles > result.cycles

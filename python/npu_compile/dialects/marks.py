@@ -2,9 +2,11 @@
 
 from torch_mlir import ir
 
+from npu_compile.support.units import Unit
+
 NAME = "npu.name"  # what reports and schedules call the operation
 FUSED = "npu.fused"  # the names of the operations fused into it
-UNIT = "npu.unit"  # "vector", "matrix", "dma" or "core"
+UNIT = "npu.unit"  # the `Unit` that runs it
 REASON = "npu.reason"  # why it runs there
 WORK = "npu.work"  # its iterations, before the planner adds any that change nothing
 SETTINGS = "npu.settings"  # how the PE computes its body
@@ -23,6 +25,11 @@ OCCUPANCY = "npu.occupancy"  # on the module: the scratchpad's buffers, as JSON 
 
 def text(op: ir.Operation, key: str) -> str | None:
     return str(op.attributes[key].value) if key in op.attributes else None
+
+
+def unit(op: ir.Operation) -> Unit | None:
+    name = text(op, UNIT)
+    return Unit(name) if name else None
 
 
 def number(op: ir.Operation, key: str) -> int | None:

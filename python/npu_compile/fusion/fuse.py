@@ -8,7 +8,7 @@ from functools import partial
 from torch_mlir import ir
 
 from npu_compile.dialects.base import element_bytes
-from npu_compile.fusion.graph import Graph, Node
+from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent
 from npu_compile.kernel.queries import has_units
 from npu_compile.nest.inline import inline_producer
@@ -17,15 +17,18 @@ from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
 from npu_compile.pe.estimate import estimate
 from npu_compile.pe.split import split_kernel
+from npu_compile.support.units import Unit
 
 # Transistors: a few adders. Recomputing a larger body would put more of them in every lane.
 CHEAP_AREA = 8_000
 WIDENINGS = ("arith.extsi", "arith.extui", "arith.extf")
 
-Accept = Callable[[Node], bool]
+Accept = Callable[[NestNode], bool]
 
 
-def fuse(graph: Graph, intents: Mapping[ir.Operation, Intent], runs: Accept | None = None) -> None:
+def fuse(
+    graph: NestGraph, intents: Mapping[ir.Operation, Intent], runs: Accept | None = None
+) -> None:
     """
     Fuses all that one PE could compute, which is what hardware is made for.
 
@@ -37,7 +40,7 @@ def fuse(graph: Graph, intents: Mapping[ir.Operation, Intent], runs: Accept | No
     if runs is None:
         return
     for accept in (partial(_fits_without_epilogue, intents), runs):
-        kept = {op: n for op, n in graph.nodes.items() if intents[op].unit == "core" or runs(n)}
+        kept = {op: n for op, n in graph.nodes.items() if intents[op].unit == Unit.CORE or runs(n)}
         if not any(node.fused for op, node in graph.nodes.items() if op not in kept):
             return
         graph.nodes = unfused | kept
@@ -45,7 +48,9 @@ def fuse(graph: Graph, intents: Mapping[ir.Operation, Intent], runs: Accept | No
         fuse_pairs(graph, intents, accept)
 
 
-def fused_apart_from_epilogues(graph: Graph, intents: Mapping[ir.Operation, Intent]) -> list[Node]:
+def fused_apart_from_epilogues(
+    graph: NestGraph, intents: Mapping[ir.Operation, Intent]
+) -> list[NestNode]:
     """What `fuse` tries second, such as a residual add on its own. Leaves `graph` as it is."""
     trial = copy(graph)
     trial.nodes = dict(graph.originals)
@@ -54,16 +59,16 @@ def fused_apart_from_epilogues(graph: Graph, intents: Mapping[ir.Operation, Inte
     return [node for node in trial.nodes.values() if node.fused]
 
 
-def _fits_without_epilogue(intents: Mapping[ir.Operation, Intent], node: Node) -> bool:
+def _fits_without_epilogue(intents: Mapping[ir.Operation, Intent], node: NestNode) -> bool:
     return not any(intents[op].behind_matrix for op in node.fused) and _fits_a_pe(node)
 
 
-def _fits_a_pe(node: Node) -> bool:
+def _fits_a_pe(node: NestNode) -> bool:
     pieces = split_kernel(None, with_index_tables(node.nest).kernel).pieces
     return len(pieces) == 1 and not pieces[0].on_core
 
 
-def fuse_pairs(graph: Graph, intents: Mapping[ir.Operation, Intent], accept: Accept) -> None:
+def fuse_pairs(graph: NestGraph, intents: Mapping[ir.Operation, Intent], accept: Accept) -> None:
     # Consumers come first, so that the two sides of a diamond are one user when its top is met.
     readers: defaultdict[Tensor, dict[ir.Operation, None]] = defaultdict(dict)
     read: set[Tensor] = set()
@@ -84,8 +89,11 @@ def fuse_pairs(graph: Graph, intents: Mapping[ir.Operation, Intent], accept: Acc
 
 
 def _absorbed(
-    producer: Node, users: list[Node], intents: Mapping[ir.Operation, Intent], accept: Accept
-) -> list[Node] | None:
+    producer: NestNode,
+    users: list[NestNode],
+    intents: Mapping[ir.Operation, Intent],
+    accept: Accept,
+) -> list[NestNode] | None:
     """The users, each computing the producer's results itself, if that is possible and pays."""
     if producer.nest.reduced or not producer.is_pure or producer.nest.is_copy:
         return None
@@ -94,30 +102,30 @@ def _absorbed(
         nest = _inlined(user, producer) if _may_fuse(producer, user, intents) else None
         if nest is None:
             return None
-        fused.append(Node(user.op, nest, (*producer.fused, producer.op, *user.fused)))
-    if intents[producer.op].unit == "core":  # it computes in time, so nothing is done twice
+        fused.append(NestNode(user.op, nest, (*producer.fused, producer.op, *user.fused)))
+    if intents[producer.op].unit == Unit.CORE:  # it computes in time, so nothing is done twice
         return fused if _used_once(producer, users) else None
     pays = _used_once(producer, users) or _worth_recomputing(producer, users, fused)
     return fused if pays and all(map(accept, fused)) else None
 
 
-def _may_fuse(producer: Node, user: Node, intents: Mapping[ir.Operation, Intent]) -> bool:
+def _may_fuse(producer: NestNode, user: NestNode, intents: Mapping[ir.Operation, Intent]) -> bool:
     producer_unit, user_unit = intents[producer.op].unit, intents[user.op].unit
     if producer.op.block != user.op.block:
         return False
     # Each contraction keeps an epilogue of its own, so that no wide sum is stored.
     taken = user.nest.reduced or any(intents[op].behind_matrix for op in (user.op, *user.fused))
-    if intents[producer.op].behind_matrix and taken and producer_unit != "core":
+    if intents[producer.op].behind_matrix and taken and producer_unit != Unit.CORE:
         return False
-    if intents[producer.op].in_epilogue and user.nest.reduced and user_unit == "vector":
+    if intents[producer.op].in_epilogue and user.nest.reduced and user_unit == Unit.VECTOR:
         return False  # an epilogue takes no time, but would slow every step of a reduction
-    if user_unit == "matrix":  # an array repeats its body for every reuse of an operand
+    if user_unit == Unit.MATRIX:  # an array repeats its body for every reuse of an operand
         only_widens = all(o.name in WIDENINGS for o in producer.nest.kernel.operations)
-        return producer_unit == "vector" and only_widens and len(producer.nest.inputs) == 1
-    return (producer_unit == "core") == (user_unit == "core")
+        return producer_unit == Unit.VECTOR and only_widens and len(producer.nest.inputs) == 1
+    return (producer_unit == Unit.CORE) == (user_unit == Unit.CORE)
 
 
-def _inlined(user: Node, producer: Node) -> Nest[Tensor] | None:
+def _inlined(user: NestNode, producer: NestNode) -> Nest[Tensor] | None:
     results = list(producer.op.results)
     if not user.is_pure and any(output.source in results for output in user.nest.outputs):
         return None
@@ -130,7 +138,7 @@ def _inlined(user: Node, producer: Node) -> Nest[Tensor] | None:
     return nest.simplified() if nest else None
 
 
-def _used_once(producer: Node, users: list[Node]) -> bool:
+def _used_once(producer: NestNode, users: list[NestNode]) -> bool:
     results = list(producer.op.results)
     uses = {
         (user.op, operand.access)
@@ -141,14 +149,14 @@ def _used_once(producer: Node, users: list[Node]) -> bool:
     return len(uses) == 1 and users[0].nest.size <= producer.nest.size
 
 
-def _worth_recomputing(producer: Node, users: list[Node], fused: list[Node]) -> bool:
+def _worth_recomputing(producer: NestNode, users: list[NestNode], fused: list[NestNode]) -> bool:
     """If the body is cheap, and that streams no more bytes than storing its results."""
     kernel = producer.nest.kernel
     cheap = has_units(kernel) and estimate(kernel).area <= CHEAP_AREA
     return cheap and sum(map(_traffic, fused)) <= sum(map(_traffic, [producer, *users]))
 
 
-def _traffic(node: Node) -> int:
+def _traffic(node: NestNode) -> int:
     nest = node.nest
 
     def streamed(operand: Operand[Tensor], element: str) -> int:

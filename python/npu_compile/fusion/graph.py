@@ -35,7 +35,7 @@ VIEWS = (*RESHAPES, "tensor.extract_slice")
 
 
 @dataclass(frozen=True)
-class Node:
+class NestNode:
     """What now computes the results of `op`."""
 
     op: ir.Operation
@@ -61,11 +61,11 @@ class Node:
             yield from (operand.source for operand in self.nest.outputs)
 
 
-class Graph:
+class NestGraph:
     def __init__(self, function: ir.Operation, move_biases: bool, any_size: bool = False) -> None:
         """With `any_size`, dynamic shapes are read too: only the bodies will matter."""
         self.move_biases = move_biases
-        self.nodes: dict[ir.Operation, Node] = {}
+        self.nodes: dict[ir.Operation, NestNode] = {}
         self.unreadable: dict[ir.Operation, str] = {}
         self.tables: dict[ir.Value, Table] = {}
         for op in walk(function, "linalg.generic"):
@@ -80,7 +80,7 @@ class Graph:
         self.originals = dict(self.nodes)
         self.drop_dead()
 
-    def producer(self, source: Tensor) -> tuple[Node, int] | None:
+    def producer(self, source: Tensor) -> tuple[NestNode, int] | None:
         """The node that computes `source`, and which of its results that is."""
         if isinstance(source, ir.OpResult) and source.owner.operation in self.nodes:
             return self.nodes[source.owner.operation], source.result_number
@@ -109,14 +109,14 @@ class Graph:
         if op.parent.name.startswith("linalg."):
             raise UnreadableError("it is inside another operation's body")
         self._drop_proved_assertions(op)
-        node = Node(op, self._read(op))
+        node = NestNode(op, self._read(op))
         if node.is_pure and (results := computed(node.nest)):
             self.nodes[op] = self._folded(node, results)
             return
         nest = node.nest.simplified(_uniform_constants(node.nest))
         nest = replace(nest, kernel=with_plain_rescales(plain_form(nest.kernel))).simplified()
         nest = without_zero_points(nest) or nest
-        self.nodes[op] = Node(op, self._without_bias(op, nest) if self.move_biases else nest)
+        self.nodes[op] = NestNode(op, self._without_bias(op, nest) if self.move_biases else nest)
 
     def _read(self, op: ir.Operation) -> Nest[Tensor]:
         nest = read_nest(op)
@@ -182,7 +182,7 @@ class Graph:
                 self.tables[value] = Table(bits, str(element), value)
         return self.tables.get(value)
 
-    def _folded(self, node: Node, results: list[Bits]) -> Node:
+    def _folded(self, node: NestNode, results: list[Bits]) -> NestNode:
         """Nodes will read its results as tables. For any other reader, it copies the table."""
         nest = node.nest
         for value, output, result in zip(node.op.results, nest.outputs, results, strict=True):

@@ -4,7 +4,7 @@ from npu_compile.hardware.arrays.matrix_array import Grid
 from npu_compile.hardware.arrays.settings import scalar_count, settings_words
 from npu_compile.hardware.arrays.vector_array import port_lows
 from npu_compile.hardware.sizing import WORD_BYTES, pair_words
-from npu_compile.target.description import Npu, Streamer, Unit
+from npu_compile.target.description import Npu, Queue, Streamer
 
 Parameters = dict[str, int | tuple[int, ...]]
 
@@ -43,8 +43,8 @@ def _common(npu: Npu) -> Parameters:
         "operand_a_taps": npu.scratchpad.a_taps,
         "bus_bytes": bus,
         "dma_levels": npu.dma.levels,
-        "dma_queue_depth": npu.queue_depths[Unit.DMA_IN],
-        "engine_queue_depth": npu.queue_depths[Unit.VECTOR],
+        "dma_queue_depth": npu.queue_depths[Queue.DMA_IN],
+        "engine_queue_depth": npu.queue_depths[Queue.VECTOR],
         "levels": npu.loops.levels,
         "bound_bits": npu.loops.bound_bits,
         "count_bits": (max(widths) + 1).bit_length(),

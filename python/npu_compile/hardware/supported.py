@@ -10,7 +10,7 @@ from torch_mlir import ir
 from npu_compile.dialects.base import error_at, source_location, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.fusion.fuse import fuse, fused_apart_from_epilogues
-from npu_compile.fusion.graph import Graph, Node
+from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import intents
 from npu_compile.fusion.weights import as_product_with_ones, weights_of
 from npu_compile.kernel.float_forms import cheapest_form
@@ -22,6 +22,7 @@ from npu_compile.nest.read import read_nest
 from npu_compile.nest.write import with_index_tables
 from npu_compile.pe.dialect import write_kernel
 from npu_compile.pe.split import describe, split_kernel
+from npu_compile.support.units import Unit
 
 _LOG = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class LinalgToPhs(Pass):
                 symbols.insert(write_kernel(kernel, name, engine))
 
     def _kernels(self, function: ir.Operation) -> Iterator[tuple[str, str, Kernel]]:
-        graph = Graph(function, move_biases=self.fuse, any_size=True)
+        graph = NestGraph(function, move_biases=self.fuse, any_size=True)
         meant = intents(graph, self.strict)
         if self.fuse:
             fuse(graph, meant)
@@ -66,7 +67,7 @@ class LinalgToPhs(Pass):
                 yield node.name, engine, with_learned_constants(kernel) if trained else kernel
 
 
-def _warn_of_unsupported(graph: Graph) -> None:
+def _warn_of_unsupported(graph: NestGraph) -> None:
     reasons = dict(graph.unreadable)
     for op, node in graph.nodes.items():
         pieces = split_kernel(None, with_index_tables(node.nest).kernel).pieces
@@ -77,7 +78,7 @@ def _warn_of_unsupported(graph: Graph) -> None:
         _LOG.warning("the NPU will not support the operation at %s: %s", place, reason)
 
 
-def _with_operands_apart(node: Node) -> Node | None:
+def _with_operands_apart(node: NestNode) -> NestNode | None:
     """As written, `add(a, a)` and `add(a, ones)` are additions of any two tensors."""
     nest = read_nest(node.op)
     inputs = [replace(o, access=replace(o.access, offset=n)) for n, o in enumerate(nest.inputs)]
@@ -86,15 +87,15 @@ def _with_operands_apart(node: Node) -> Node | None:
     return replace(node, nest=nest) if more else None
 
 
-def _engine_kernels(node: Node, unit: str) -> Iterator[tuple[str, Kernel]]:
+def _engine_kernels(node: NestNode, unit: Unit) -> Iterator[tuple[str, Kernel]]:
     nest = with_index_tables(node.nest)
-    if unit == "matrix":
+    if unit == Unit.MATRIX:
         parts = as_contraction(as_product_with_ones(nest) or nest)
         if parts is None:
             message = f"the matrix engine cannot run '{node.name}', which is no contraction"
             raise error_at(node.op, message, "choose another unit in the schedule")
         yield from (("combine", parts.combine), ("reduce", parts.reduce))
-    elif unit != "core" and not (unit == "dma" and nest.is_copy):
+    elif unit != Unit.CORE and not (unit == Unit.DMA and nest.is_copy):
         pieces = split_kernel(None, nest.kernel).pieces
         if nest.reduced and any(piece.on_core for piece in pieces):
             return

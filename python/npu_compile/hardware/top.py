@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from npu_compile.hardware import circt
 from npu_compile.hardware.circt import ir
 from npu_compile.hardware.parameters import slot_bits
-from npu_compile.target.description import Npu, Unit
+from npu_compile.target.description import Npu, Queue
 
 # The fabric's ports for an array that is not there, from the sizes that `parameters` then gives.
 ABSENT_VECTOR = {"enables_i": 1, "settings_i": 32, "operands_i": 1}, {"results_o": 1}
@@ -33,7 +33,7 @@ def outer_ports(npu: Npu) -> dict[str, int]:
         {"clk_i": 1, "rst_ni": 1}
         | {f"ctrl_{name}": bits for name, bits in control.items()}
         | {f"m_axi_{c}{name}": n for c, ports in channels.items() for name, n in ports.items()}
-        | dict.fromkeys(("pending_o", "running_o", "moving_o", "done_o"), len(Unit))
+        | dict.fromkeys(("pending_o", "running_o", "moving_o", "done_o"), len(Queue))
         | {"fault_o": 1, "interrupt_o": 1}
     )
 

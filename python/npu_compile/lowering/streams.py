@@ -16,6 +16,7 @@ from npu_compile.nest.access import Access
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.read import UnreadableError, is_shaped, read_nest
 from npu_compile.nest.tables import Index, Tensor
+from npu_compile.support.units import Unit
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class LinalgToStream(Pass):
                 ends = (stream.stream_type(way, element) for way in ("writable", "readable"))
                 channels[op.result] = stream.ChannelOp(*ends, ip=ir.InsertionPoint(op)).operation
         for op in walk(module, "linalg.generic"):
-            if marks.text(op, marks.UNIT) != "core":
+            if marks.unit(op) != Unit.CORE:
                 try:
                     with op.location, ir.InsertionPoint(op):
                         _convert(op, read_nest(op), channels)

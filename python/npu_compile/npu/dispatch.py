@@ -11,7 +11,7 @@ from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass
 from npu_compile.fusion.fuse import fuse
-from npu_compile.fusion.graph import Graph, Node
+from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent, intents, work_for_the_core
 from npu_compile.lowering.aliases import is_buffer
 from npu_compile.lowering.views import memories_of
@@ -22,6 +22,7 @@ from npu_compile.nest.write import with_copied_outputs, with_fresh_outputs, with
 from npu_compile.npu.pieces import Placement, write_pieces, write_placed
 from npu_compile.npu.settings import matrix_settings, vector_settings
 from npu_compile.npu.sums import sum_on_the_array
+from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 # What a job costs before its first result, in operations of the core.
@@ -39,12 +40,12 @@ class Dispatch(Pass):
 
     def apply(self, module: ir.Module) -> None:
         function = entry_function(module)
-        graph = Graph(function, move_biases=self.fuse)
+        graph = NestGraph(function, move_biases=self.fuse)
         meant = intents(graph, self.strict)
         if self.fuse:
             fuse(graph, meant, lambda node: self._one_job(node, meant[node.op]) is not None)
         for op, reason in graph.unreadable.items():
-            marks.put(op, marks.UNIT, "core")
+            marks.put(op, marks.UNIT, Unit.CORE)
             marks.put(op, marks.REASON, reason)
         replaced = {}
         for op, node in graph.nodes.items():
@@ -58,44 +59,46 @@ class Dispatch(Pass):
         _erase_unused_tensors(function)
         keep_math_unfolded(module)
 
-    def _write(self, node: Node, intent: Intent) -> list[ir.Value]:
+    def _write(self, node: NestNode, intent: Intent) -> list[ir.Value]:
         nest = node.nest
         if len(node.op.results):
             nest = with_fresh_outputs(nest) if node.is_pure else with_copied_outputs(nest)
         fused = tuple(dict.fromkeys(marks.text(op, marks.NAME) or "" for op in node.fused))
-        pinned = marks.text(node.op, marks.UNIT)
-        may_move = pinned == "matrix" or not (pinned or intent.unit == "matrix")
+        pinned = marks.unit(node.op)
+        may_move = pinned == Unit.MATRIX or not (pinned or intent.unit == Unit.MATRIX)
         may_move = may_move and not _reads_what_it_writes(nest)
         if may_move and (product := sum_on_the_array(nest, self.npu, node.name, bool(pinned))):
             return write_placed(*product, node.name, fused)
         placement = self._one_job(node, intent)
         if placement:
             return write_placed(with_index_tables(nest), placement, node.name, fused)
-        if intent.unit == "core":
-            return write_placed(nest, Placement("core", intent.reason), node.name, fused)
+        if intent.unit == Unit.CORE:
+            return write_placed(nest, Placement(Unit.CORE, intent.reason), node.name, fused)
         if _reads_what_it_writes(nest):
             reason = "it reads and writes the same memory out of step"
-            return write_placed(nest, Placement("core", reason), node.name, fused)
-        if pinned in ("matrix", "dma"):
+            return write_placed(nest, Placement(Unit.CORE, reason), node.name, fused)
+        if pinned in (Unit.MATRIX, Unit.DMA):
             message = (
                 f"the schedule gives '{node.name}' to the {intent.unit} unit, which cannot run it"
             )
             raise error_at(node.op, message, "choose another unit, or leave the choice out")
         return write_pieces(nest, self.npu.vector, node.name, fused, self.strict)
 
-    def _one_job(self, node: Node, intent: Intent) -> Placement | None:
+    def _one_job(self, node: NestNode, intent: Intent) -> Placement | None:
         nest = with_index_tables(node.nest)
-        pinned = marks.text(node.op, marks.UNIT)
-        if intent.unit == "core" and not (intent.tiny and _worth_a_job(nest)):
+        pinned = marks.unit(node.op)
+        if intent.unit == Unit.CORE and not (intent.tiny and _worth_a_job(nest)):
             return None
-        if nest.is_copy and pinned in (None, "dma"):
-            return Placement("dma", "it only moves data")
-        units = ["matrix", "vector"] if intent.unit == "matrix" else ["vector", "matrix"]
+        if nest.is_copy and pinned in (None, Unit.DMA):
+            return Placement(Unit.DMA, "it only moves data")
+        units = (
+            [Unit.MATRIX, Unit.VECTOR] if intent.unit == Unit.MATRIX else [Unit.VECTOR, Unit.MATRIX]
+        )
         for unit in [pinned] if pinned else units:
             settings = None
-            if unit == "vector":
+            if unit == Unit.VECTOR:
                 settings = vector_settings(self.npu.vector, nest.kernel)
-            elif unit == "matrix" and self.npu.matrix and (parts := as_contraction(nest)):
+            elif unit == Unit.MATRIX and self.npu.matrix and (parts := as_contraction(nest)):
                 settings = matrix_settings(self.npu.matrix, parts, nest.accumulators[0] or 0)
             if settings:
                 reason = intent.reason if unit == intent.unit else f"the {unit} PE has its body"
@@ -123,7 +126,7 @@ def _reads_what_it_writes(nest: Nest[Tensor]) -> bool:
     )
 
 
-def _location(node: Node) -> ir.Location:
+def _location(node: NestNode) -> ir.Location:
     return ir.Location.fused([op.location for op in (node.op, *node.fused)])
 
 

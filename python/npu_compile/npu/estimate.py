@@ -12,13 +12,13 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import element_bytes, entry_function
 from npu_compile.npu.execution import Site, Unknown, executed, read_block
 from npu_compile.target import timing
-from npu_compile.target.description import Npu, Unit
+from npu_compile.target.description import Npu, Queue
 
 
 @dataclass(frozen=True)
 class Estimate:
     cycles: int | None  # None where the core computes too: its work is not modelled
-    order: dict[Unit, list[tuple[str, int]]]  # each unit's jobs: runs of one operation's
+    order: dict[Queue, list[tuple[str, int]]]  # each unit's jobs: runs of one operation's
     moved: dict[str, int]  # bytes over the bus, by operation
     work: dict[str, int]  # iterations on an engine, by operation
 
@@ -53,7 +53,7 @@ def _jobs(blocks: Iterable[ir.Block]) -> Iterator[Site]:
 
 
 def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> Estimate | None:
-    queues = {unit: _Queue() for unit in Unit}
+    queues = {unit: _Queue() for unit in Queue}
     core, modelled, retries = float(timing.CALL), True, 0
     moved: dict[str, int] = {}
     work: dict[str, int] = {}
@@ -72,25 +72,25 @@ def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> Estimate | None:
             core = max(core, queue.ends[-npu.queue_depths[site.unit]])
         ends = [
             queues[u].ends[-lag]
-            for u, lag in zip(Unit, job.lags, strict=True)
+            for u, lag in zip(Queue, job.lags, strict=True)
             if 0 < lag <= len(queues[u].ends)
         ]
         start = max(core, queue.free, *ends)
-        engines_busy = max(queues[Unit.VECTOR].free, queues[Unit.MATRIX].free) > start
-        retries = job.retries if engines_busy or site.unit == Unit.DMA_OUT else 0
+        engines_busy = max(queues[Queue.VECTOR].free, queues[Queue.MATRIX].free) > start
+        retries = job.retries if engines_busy or site.unit == Queue.DMA_OUT else 0
         queue.free = start + job.cycles + retries
         if site.takes_handover:  # the two engines go at one pace
-            matrix = queues[Unit.MATRIX]
+            matrix = queues[Queue.MATRIX]
             matrix.free = queue.free = max(queue.free, matrix.free)
             matrix.ends[-1] = max(matrix.ends[-1], matrix.free + timing.ENGINE_LATENCY)
             queue.ends.append(matrix.ends[-1] + job.latency)
         else:
             queue.ends.append(queue.free + job.latency)
         queue.names.append(job.name)
-        totals = moved if site.unit in (Unit.DMA_IN, Unit.DMA_OUT) else work
+        totals = moved if site.unit in (Queue.DMA_IN, Queue.DMA_OUT) else work
         totals[job.name] = totals.get(job.name, 0) + job.amount
-    if queues[Unit.DMA_OUT].ends:  # the last store has the banks to itself
-        queues[Unit.DMA_OUT].ends[-1] -= retries
+    if queues[Queue.DMA_OUT].ends:  # the last store has the banks to itself
+        queues[Queue.DMA_OUT].ends[-1] -= retries
     end = max([core, *(queue.ends[-1] for queue in queues.values() if queue.ends)]) + timing.CALL
     order = {
         u: [(name, len(list(run))) for name, run in groupby(q.names)] for u, q in queues.items()
@@ -113,14 +113,14 @@ class _Facts:
 def _facts(site: Site, npu: Npu) -> _Facts:
     op, streams = site.op, len(site.touches)
     name, cycles = marks.text(op, marks.NAME) or "", marks.number(op, marks.CYCLES) or 0
-    lags = list(op.attributes[marks.AFTER]) if marks.AFTER in op.attributes else [0] * len(Unit)
+    lags = list(op.attributes[marks.AFTER]) if marks.AFTER in op.attributes else [0] * len(Queue)
     if op.name != "stream.generic":
         kind, fills = op.operands[1].type, op.name == "linalg.fill"
         size = 0 if fills else prod(kind.shape) * element_bytes(kind.element_type)
         latency = timing.TRANSFER_LATENCY + (0 if fills else npu.memory.latency)
         retries = marks.number(op, marks.RETRIES) or 0
         return _Facts(name, cycles, latency, timing.CORE_PER_TRANSFER, 0, lags, size, retries)
-    engine = npu.matrix if site.unit == Unit.MATRIX else npu.vector
+    engine = npu.matrix if site.unit == Queue.MATRIX else npu.vector
     bounds = list(op.attributes["bounds"])
     latency = timing.ENGINE_LATENCY + (engine.stages if engine else 0)
     shape = timing.CORE_PER_LEVEL * len(bounds) * (streams + 1)

@@ -11,7 +11,7 @@ from npu_compile.dialects.base import defining_op, element_bytes, walk
 from npu_compile.lowering.aliases import buffer_bytes, is_buffer
 from npu_compile.lowering.views import DYNAMIC, PASSIVE, base_of, root_of
 from npu_compile.nest.access import Access
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 
 MOST_STEPS = 1 << 20  # a loop with more is treated like one whose bounds are unknown
 EVERYWHERE = (-(1 << 62), 1 << 62)
@@ -36,7 +36,7 @@ class Site:
     """A job, or (with no unit) what the core does itself."""
 
     op: ir.Operation
-    unit: Unit | None
+    unit: Queue | None
     touches: tuple[Touch, ...]
     takes_handover: bool = False
 
@@ -124,7 +124,7 @@ def _control_flow(op: ir.Operation, open_loops: frozenset[ir.Value]) -> Item:
 
 
 def _job(op: ir.Operation, open_loops: frozenset[ir.Value]) -> Site:
-    unit = Unit(marks.number(op, marks.QUEUE) or 0)
+    unit = Queue(marks.number(op, marks.QUEUE) or 0)
     if op.name != "stream.generic":
         values = enumerate(op.operands)
         touches = [_touch(value, n == 1, open_loops) for n, value in values if is_buffer(value)]
@@ -135,7 +135,7 @@ def _job(op: ir.Operation, open_loops: frozenset[ir.Value]) -> Site:
         for maker in makers
         if maker.name.startswith("stream.strided")
     ]
-    handed = unit == Unit.VECTOR and any(maker.name == "stream.channel" for maker in makers)
+    handed = unit == Queue.VECTOR and any(maker.name == "stream.channel" for maker in makers)
     return Site(op, unit, tuple(touches), handed)
 
 

@@ -10,10 +10,10 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.npu.execution import Site, Steps, Unknown, executed, read_block
-from npu_compile.target.description import Npu, Unit
+from npu_compile.target.description import Npu, Queue
 
 Clock = tuple[int, ...]  # for each unit, how many of its jobs are known to have finished
-Lags = dict[Unit, int]  # n: the flag of the n-th latest job in that unit's queue
+Lags = dict[Queue, int]  # n: the flag of the n-th latest job in that unit's queue
 Bytes = tuple[object, int, int, bool]  # memory, first, end, and whether they are written
 
 
@@ -54,7 +54,7 @@ class PlaceFlags(Pass):
         for op, lags in waits.items():
             if lags:
                 key = marks.AFTER if marks.QUEUE in op.attributes else marks.WAIT
-                op.attributes[key] = ir.DenseI64ArrayAttr.get([lags.get(unit, 0) for unit in Unit])
+                op.attributes[key] = ir.DenseI64ArrayAttr.get([lags.get(unit, 0) for unit in Queue])
         for inner in (inner for item in unknown.values() for inner in item.blocks):
             self._place(inner)
 
@@ -71,10 +71,10 @@ class Queues:
 
     def __init__(self, depths: tuple[int, ...]) -> None:
         self.depths = depths
-        self.jobs: list[deque[Queued]] = [deque() for _ in Unit]
-        self.counts = [0] * len(Unit)
-        self.core: Clock = (0,) * len(Unit)
-        self.started = [self.core] * len(Unit)  # what had finished when the latest job started
+        self.jobs: list[deque[Queued]] = [deque() for _ in Queue]
+        self.counts = [0] * len(Queue)
+        self.core: Clock = (0,) * len(Queue)
+        self.started = [self.core] * len(Queue)  # what had finished when the latest job started
 
     def add(self, site: Site, steps: Steps) -> Lags:
         touched = [
@@ -85,9 +85,9 @@ class Queues:
         if unit is not None and len(self.jobs[unit]) == self.depths[unit]:
             self.core = _latest(self.core, self.jobs[unit].popleft().done)
         needed = {}
-        for other in Unit:
+        for other in Queue:
             jobs = list(self.jobs[other])[
-                : -1 if site.takes_handover and other == Unit.MATRIX else None
+                : -1 if site.takes_handover and other == Queue.MATRIX else None
             ]
             for job in jobs:
                 if _depends(touched, job.touched, in_order=other == unit):
@@ -99,16 +99,16 @@ class Queues:
         self.counts[unit] += 1
         done = tuple(self.counts[u] if u == unit else n for u, n in enumerate(self.started[unit]))
         if site.takes_handover:
-            done = _latest(done, self.jobs[Unit.MATRIX][-1].done)
+            done = _latest(done, self.jobs[Queue.MATRIX][-1].done)
         self.jobs[unit].append(Queued(self.counts[unit], touched, done))
         return lags
 
     def drain(self) -> Lags:
-        latest = {unit: self.jobs[unit][-1] for unit in Unit if self.jobs[unit]}
+        latest = {unit: self.jobs[unit][-1] for unit in Queue if self.jobs[unit]}
         lags, self.core = self._waits(latest, self.core)
         return lags
 
-    def _waits(self, needed: dict[Unit, Queued], known: Clock) -> tuple[Lags, Clock]:
+    def _waits(self, needed: dict[Queue, Queued], known: Clock) -> tuple[Lags, Clock]:
         """Leaves out what is known already, and what another of the waits implies."""
         lags = {
             unit: self.counts[unit] - job.number + 1

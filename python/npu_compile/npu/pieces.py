@@ -20,6 +20,7 @@ from npu_compile.npu.settings import Settings, forms_of, settings_of, vector_set
 from npu_compile.pe.datapath import Datapath
 from npu_compile.pe.split import Origin, Piece, describe, split_kernel
 from npu_compile.support.errors import CompileError, Location
+from npu_compile.support.units import Unit
 from npu_compile.target.description import VectorEngine
 
 SEVERAL_JOBS = "its body takes several jobs"
@@ -27,7 +28,7 @@ SEVERAL_JOBS = "its body takes several jobs"
 
 @dataclass(frozen=True)
 class Placement:
-    unit: str
+    unit: Unit
     reason: str
     settings: Settings | None = None
 
@@ -65,7 +66,7 @@ def write_pieces(
     if strict and on_core:
         raise _refusal(on_core[0], name)
     if len(on_core) == len(pieces) or (on_core and nest.reduced):
-        return write_placed(nest, Placement("core", _missing(on_core[0])), name, fused)
+        return write_placed(nest, Placement(Unit.CORE, _missing(on_core[0])), name, fused)
     if nest.reduced:
         return _write_reduction(streamed, engine, name, strict)
     return _write_elementwise(streamed, pieces, origins, engine, name)
@@ -100,9 +101,9 @@ def _write_elementwise(
             nest.bounds, frozenset(), inputs, tuple(outputs), (None,) * len(own), piece.kernel
         )
         if engine and piece.mapping:
-            placement = Placement("vector", SEVERAL_JOBS, settings_of(engine, piece.mapping))
+            placement = Placement(Unit.VECTOR, SEVERAL_JOBS, settings_of(engine, piece.mapping))
         else:
-            placement = Placement("core", _missing(piece))
+            placement = Placement(Unit.CORE, _missing(piece))
         values = write_placed(part, placement, f"{name}/{number + 1}")
         values = values or [output.source for output in outputs]
         made |= {o: replace(out, source=v) for o, out, v in zip(own, outputs, values, strict=True)}
@@ -125,10 +126,10 @@ def _write_reduction(
         if strict:
             remedy = "add this operation to --ops and make the NPU again, or leave out --strict"
             raise CompileError(f"'{name}' cannot run on this NPU: {reason}", _here(), remedy)
-        return write_placed(nest, Placement("core", reason), name)
+        return write_placed(nest, Placement(Unit.CORE, reason), name)
     rest = with_terms_stored(nest, engine, name)
     settings = vector_settings(engine, rest.kernel)
-    return write_placed(rest, Placement("vector", SEVERAL_JOBS, settings), name)
+    return write_placed(rest, Placement(Unit.VECTOR, SEVERAL_JOBS, settings), name)
 
 
 def _terms_and_tail(nest: Nest[Tensor]) -> tuple[list[int], Kernel]:

@@ -16,6 +16,7 @@ from npu_compile.dialects.base import walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.support.errors import CompileError, Location, did_you_mean
 from npu_compile.support.files import display_name, read_text, read_toml
+from npu_compile.support.units import Unit
 
 Loop = Annotated[str, Field(pattern=r"^d\d{1,3}$")]
 Count = Annotated[int, Field(ge=1)]
@@ -37,7 +38,7 @@ class OperandChoices(Table):
 class Choices(Table):
     """None leaves a choice to the planner. docs/schedules.md says what each means."""
 
-    unit: Literal["vector", "matrix", "dma", "core"] | None = None
+    unit: Annotated[Unit, Field(strict=False)] | None = None
     handover: bool | None = None
     partial_results: Count | None = None
     array: dict[Literal["rows", "columns", "depth"], Loop] | None = None

@@ -12,6 +12,7 @@ from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
 from npu_compile.npu.pieces import Placement, with_terms_stored
 from npu_compile.npu.settings import matrix_settings, vector_settings
+from npu_compile.support.units import Unit
 from npu_compile.target.description import MatrixEngine, Npu, VectorEngine
 
 SHORTEST = 100  # iterations of an integer sum that are worth loading the ones for
@@ -52,7 +53,7 @@ def _as_product(nest: Nest[Tensor], matrix: MatrixEngine) -> tuple[Nest[Tensor],
         return None
     settings = matrix_settings(matrix, parts, product.accumulators[0] or 0)
     reason = "it is a sum, and so a product with ones"
-    return (product, Placement("matrix", reason, settings)) if settings else None
+    return (product, Placement(Unit.MATRIX, reason, settings)) if settings else None
 
 
 def _terms(nest: Nest[Tensor]) -> int:

@@ -13,7 +13,7 @@ from npu_compile.lowering.runtime_calls import Runtime
 from npu_compile.npu.settings import Settings
 from npu_compile.npu.spread import Spread
 from npu_compile.pe.datapath import Argument, Feed
-from npu_compile.target.description import MatrixEngine, Npu, Streamer, Unit, VectorEngine
+from npu_compile.target.description import MatrixEngine, Npu, Queue, Streamer, VectorEngine
 
 NO_LEVEL = 15
 SNITCH_LEVELS = 4
@@ -51,8 +51,8 @@ class StreamToRuntime(Pass):
             del op.attributes[marks.WAIT]
             return
         if op.name == "stream.generic":
-            unit = Unit(marks.number(op, marks.QUEUE) or 0)
-            engine = {Unit.VECTOR: self.npu.vector, Unit.MATRIX: self.npu.matrix}.get(unit)
+            unit = Queue(marks.number(op, marks.QUEUE) or 0)
+            engine = {Queue.VECTOR: self.npu.vector, Queue.MATRIX: self.npu.matrix}.get(unit)
             if engine is None or any(k not in op.attributes for k in (marks.SETTINGS, marks.ARRAY)):
                 raise error_at(op, "this job was not planned for an engine that this NPU has")
             EngineJob(op, unit, engine, runtime).write()
@@ -99,7 +99,7 @@ def _write_transfer(op: ir.Operation, runtime: Runtime) -> None:
 
 class EngineJob:
     def __init__(
-        self, op: ir.Operation, unit: Unit, engine: VectorEngine | MatrixEngine, runtime: Runtime
+        self, op: ir.Operation, unit: Queue, engine: VectorEngine | MatrixEngine, runtime: Runtime
     ) -> None:
         self.op, self.unit, self.engine, self.runtime = op, unit, engine, runtime
         self.inputs, self.outputs = list(op.opview.inputs), list(op.opview.outputs)
@@ -120,7 +120,7 @@ class EngineJob:
         for reader, feed in zip(readers, settings.streams, strict=True):
             if feed is not None:
                 self._write_stream(reader, self._fed(feed), "snrt_ssr_read")
-            if isinstance(feed, Argument) and feed.number in carried and self.unit == Unit.VECTOR:
+            if isinstance(feed, Argument) and feed.number in carried and self.unit == Queue.VECTOR:
                 call("npu_ssr_feedback", reader.mover, carried[feed.number] + 1)
         for output, port in zip(self.outputs, settings.results, strict=True):
             self._write_stream(writers[port], output, "snrt_ssr_write")
@@ -151,7 +151,7 @@ class EngineJob:
         for number, bound in enumerate(bounds):
             self.runtime.call("npu_loop", self.unit, number, bound)
         handed = any(_made_by(value, "stream.channel") for value in self.inputs)
-        rows = spread.rows if self.unit == Unit.MATRIX or handed else spread.columns
+        rows = spread.rows if self.unit == Queue.MATRIX or handed else spread.columns
         self.runtime.call(
             "npu_shape",
             self.unit,

@@ -65,7 +65,7 @@ Port = tuple[Wiring, ...]
 
 
 @dataclass(frozen=True)
-class Unit:
+class ArithmeticUnit:
     width: int
     modes: tuple[str, ...]
     operands: tuple[Port, ...]
@@ -101,7 +101,7 @@ MODE = OUTPUTS = -1
 class Datapath:
     streams: tuple[int, ...]  # bits of each input that a streamer feeds
     registers: tuple[int, ...]  # bits of each input that firmware sets once for a job
-    units: tuple[Unit, ...]  # each reads only earlier ones, so there is no loop
+    units: tuple[ArithmeticUnit, ...]  # each reads only earlier ones, so there is no loop
     outputs: tuple[Port, ...]
     kernels: tuple[Supported, ...] = ()
     fixed_streams: bool = False  # stream k can only carry a kernel's input k

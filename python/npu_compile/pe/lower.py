@@ -13,7 +13,7 @@ from npu_compile.kernel.operations import (
 )
 from npu_compile.kernel.queries import simplified
 from npu_compile.pe.lower_floats import FloatLowering
-from npu_compile.pe.unit_graph import REGISTER, STREAM, Graph, GraphBuilder
+from npu_compile.pe.unit_graph import REGISTER, STREAM, GraphBuilder, UnitGraph
 from npu_compile.pe.units import KINDS
 
 # A multiplication by a constant of at most so many signed digits becomes shifts and adds.
@@ -25,7 +25,7 @@ def lower(
     most_terms: int = POWERS_OF_TWO,
     kept: Collection[int] = (),
     offered: Collection[str] = (),
-) -> Graph:
+) -> UnitGraph:
     """The `kept` operations take their own units even where a constant operand makes them
     something simpler. A float operation prefers the kinds of unit that are `offered`."""
     builder = GraphBuilder()
@@ -49,7 +49,7 @@ def lower(
             else:
                 result = apply(builder, scalar, typed, most_terms)
             values[number] = resized(result, width)
-    return Graph(tuple(builder.nodes), tuple(values[result] for result in kernel.results))
+    return UnitGraph(tuple(builder.nodes), tuple(values[result] for result in kernel.results))
 
 
 def apply(builder: GraphBuilder, scalar: Scalar, typed: list[Bits], most_terms: int) -> Bits:

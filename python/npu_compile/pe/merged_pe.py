@@ -14,7 +14,7 @@ from npu_compile.kernel.bodies import build_body, constant_of, operation_of, rea
 from npu_compile.kernel.kernel import Kernel
 from npu_compile.kernel.operations import INTEGER_OPERATIONS, bit_width, spelling
 from npu_compile.pe.cases import mode_kernel, wiring_kernel
-from npu_compile.pe.datapath import Datapath, Port, Supported, Unit
+from npu_compile.pe.datapath import ArithmeticUnit, Datapath, Port, Supported
 from npu_compile.pe.float_units import FLOAT_MODES
 from npu_compile.pe.lower import POWERS_OF_TWO, apply
 from npu_compile.pe.unit_graph import GraphBuilder
@@ -92,7 +92,7 @@ def read_merged(pe: ir.Operation, fixed_streams: bool) -> Datapath:
 class Reader:
     def __init__(self, inputs: list[ir.Value], widths: tuple[int, ...]) -> None:
         self.first_unit = len(inputs)
-        self.units: list[Unit] = []
+        self.units: list[ArithmeticUnit] = []
         self.ports: dict[ir.Value, Port] = {
             value: (wire(number, widths[number]),) for number, value in enumerate(inputs)
         }
@@ -115,7 +115,9 @@ class Reader:
         cases = [region.blocks[0] for region in op.regions]
         modes = [mode for case in cases if (mode := _mode(case, width))]
         if len(modes) == len(cases):
-            self.units.append(Unit(width, tuple(modes), tuple(self.ports[each] for each in data)))
+            self.units.append(
+                ArithmeticUnit(width, tuple(modes), tuple(self.ports[each] for each in data))
+            )
             return (wire(self.first_unit + len(self.units) - 1, width),)
         options: Port = ()
         for case in cases:

@@ -32,7 +32,7 @@ Range = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Node:
+class UnitNode:
     mode: str  # a unit's, or STREAM or REGISTER for an input
     operands: tuple[Bits, ...]
     value: Bits  # its own bits, but for those known to be constants or copies of the sign
@@ -40,10 +40,10 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Graph:
+class UnitGraph:
     """The kernel's inputs come first, under their own numbers."""
 
-    nodes: tuple[Node, ...]
+    nodes: tuple[UnitNode, ...]
     results: tuple[Bits, ...]
 
     def used_bits(self) -> list[int]:
@@ -67,13 +67,13 @@ class GraphBuilder:
     """Exact arithmetic on signed vectors. While `folding`, whatever can be wiring is."""
 
     def __init__(self) -> None:
-        self.nodes: list[Node] = []
+        self.nodes: list[UnitNode] = []
         self.folding = True
         self._known: dict[tuple[str, tuple[Bits, ...]], Bits] = {}
         self._ranges: dict[Bits, Range] = {}
 
     def input(self, kind: str, width: int) -> Bits:
-        self.nodes.append(Node(kind, (), wire(len(self.nodes), width)))
+        self.nodes.append(UnitNode(kind, (), wire(len(self.nodes), width)))
         return self.nodes[-1].value
 
     def range(self, bits: Bits) -> Range:
@@ -250,7 +250,7 @@ class GraphBuilder:
             low, high = span
             own = wire(len(self.nodes), max(signed_width(low), signed_width(high)))
             value = own if low < 0 else (*own[:-1], ZERO)
-            self.nodes.append(Node(mode, operands, value))
+            self.nodes.append(UnitNode(mode, operands, value))
             self._known[key] = value
             self._ranges[value] = span
         return self._known[key]

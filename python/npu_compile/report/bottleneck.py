@@ -8,7 +8,7 @@ from npu_compile.report.layers import Layer
 from npu_compile.report.names import shortened
 from npu_compile.simulation import Run
 from npu_compile.simulation.stops import UNIT_NAMES
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 from npu_compile.target.registers import ACTIVITIES
 
 WORTH_NAMING = 0.1  # of the run's cycles
@@ -35,9 +35,9 @@ CAUSES = {
     "the core": Cause("the core", "the core", "it computed or queued jobs while the NPU was idle"),
 }
 _BACKGROUND = {
-    Unit.DMA_IN: "main memory",
-    Unit.DMA_OUT: "main memory",
-    Unit.VECTOR: "the vector engine",
+    Queue.DMA_IN: "main memory",
+    Queue.DMA_OUT: "main memory",
+    Queue.VECTOR: "the vector engine",
 }
 _REMEDIES = {
     "the matrix engine": "a larger --matrix",
@@ -58,7 +58,7 @@ def spending(layers: Sequence[Layer]) -> dict[str, int]:
     return {cause: spent[cause] for cause in CAUSES if spent[cause] > 0}
 
 
-def activity(run: Run, unit: Unit) -> dict[str, int]:
+def activity(run: Run, unit: Queue) -> dict[str, int]:
     """The cycles in which the unit had a job, by what it did."""
     return {state: run.counters[f"{unit.name.lower()}_{state}"] for state in ACTIVITIES}
 
@@ -68,7 +68,7 @@ def bottleneck(run: Run, layers: Sequence[Layer]) -> list[str]:
     if not run.spans:
         return ["The core does all the work.", "The NPU got no job. Each operation says why below."]
     if not layers:
-        unit = max(Unit, key=lambda unit: activity(run, unit)["busy"])
+        unit = max(Queue, key=lambda unit: activity(run, unit)["busy"])
         return [
             f"The busiest unit is {_named(unit)}.",
             f"It moved data in {activity(run, unit)['busy'] / run.cycles:.0%} of the cycles."
@@ -89,14 +89,14 @@ def bottleneck(run: Run, layers: Sequence[Layer]) -> list[str]:
     ]
 
 
-def _busiest_in_the_background(run: Run) -> tuple[int, Unit]:
+def _busiest_in_the_background(run: Run) -> tuple[int, Queue]:
     """A cycle goes to the first engine that has a job, which hides the units that keep pace."""
-    hidden = [u for u in _BACKGROUND if u != Unit.VECTOR or activity(run, Unit.MATRIX)["busy"]]
+    hidden = [u for u in _BACKGROUND if u != Queue.VECTOR or activity(run, Queue.MATRIX)["busy"]]
     return max((activity(run, unit)["busy"], unit) for unit in hidden)
 
 
-def _named(unit: Unit) -> str:
-    return f"{'the ' * (unit >= Unit.VECTOR)}{UNIT_NAMES[unit]}"
+def _named(unit: Queue) -> str:
+    return f"{'the ' * (unit >= Queue.VECTOR)}{UNIT_NAMES[unit]}"
 
 
 def _by_limit(layers: Sequence[Layer]) -> Counter[str]:

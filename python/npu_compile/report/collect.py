@@ -12,6 +12,7 @@ from npu_compile.npu.occupancy import Occupancy
 from npu_compile.npu.settings import Settings
 from npu_compile.report.model import Estimate, Operation
 from npu_compile.support.errors import counted
+from npu_compile.support.units import Unit
 
 MOST_REASONS = 3  # in the warning; the report has them all
 
@@ -28,7 +29,7 @@ def operations(module: ir.Module, on_core: str | None = None) -> list[Operation]
                 {
                     "name": name,
                     "location": str(location or ""),
-                    "unit": "core" if on_core else marks.text(op, marks.UNIT),
+                    "unit": Unit.CORE if on_core else marks.unit(op),
                     "reason": on_core or marks.text(op, marks.REASON),
                     "fused": [each.value for each in fused],
                     "layer": layer_name(op.location) or name,
@@ -43,7 +44,7 @@ def operations(module: ir.Module, on_core: str | None = None) -> list[Operation]
 def _takes_handover(op: ir.Operation) -> bool:
     makers = filter(None, map(defining_op, op.operands))
     handed = any(marks.HANDOVER in maker.attributes for maker in makers)
-    return handed and marks.text(op, marks.UNIT) == "vector"
+    return handed and marks.unit(op) == Unit.VECTOR
 
 
 def _setting(op: ir.Operation) -> dict[str, object] | None:
@@ -70,7 +71,7 @@ def work_of(expected: estimate.Estimate | None) -> Estimate | None:
 
 
 def core_summary(ops: Sequence[Operation]) -> str | None:
-    reasons = Counter(op.reason for op in ops if op.unit == "core")
+    reasons = Counter(op.reason for op in ops if op.unit == Unit.CORE)
     if not reasons:
         return None
     first = {op.reason: op.name for op in reversed(ops)}

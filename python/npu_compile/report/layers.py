@@ -9,16 +9,22 @@ from pathlib import Path
 from npu_compile.report.model import Operation, Report
 from npu_compile.report.timeline import Job, Stretch, handovers, named_jobs, stretches
 from npu_compile.simulation import Run
-from npu_compile.target.description import Npu, Unit
+from npu_compile.support.units import Unit
+from npu_compile.target.description import Npu, Queue
 from npu_compile.target.existing import load_npu
 
 NEAR_PEAK = 0.9  # from this share on, a layer is not said to be held back
 
-_UNITS = ("matrix", "vector", "core", "dma")  # a layer's main unit is the first that it uses
-_INSTEAD: dict[Unit | None, str] = {
-    Unit.VECTOR: "the vector engine",
-    Unit.DMA_IN: "DMA in",
-    Unit.DMA_OUT: "DMA out",
+_UNITS = (
+    Unit.MATRIX,
+    Unit.VECTOR,
+    Unit.CORE,
+    Unit.DMA,
+)  # a layer's main unit is the first that it uses
+_INSTEAD: dict[Queue | None, str] = {
+    Queue.VECTOR: "the vector engine",
+    Queue.DMA_IN: "DMA in",
+    Queue.DMA_OUT: "DMA out",
     None: "the core",
 }
 
@@ -49,9 +55,9 @@ def layers(folder: Path, report: Report, run: Run) -> list[Layer]:
         return []
     npu, moved = load_npu(folder).description, report.estimate.dma_bytes
     accounts: dict[str, _Account] = defaultdict(_Account)
-    computing = {op.layer for op in report.ops if op.unit != "dma"}
+    computing = {op.layer for op in report.ops if op.unit != Unit.DMA}
     # A layer's fills and copies may come long before it, so they do not decide its place.
-    for op in sorted(report.ops, key=lambda op: op.unit == "dma" and op.layer in computing):
+    for op in sorted(report.ops, key=lambda op: op.unit == Unit.DMA and op.layer in computing):
         accounts[op.layer].ops.append(op)
     for job in jobs:
         accounts[job.op.layer].jobs.append(job)
@@ -81,7 +87,7 @@ def _layer(account: _Account, npu: Npu, moved: dict[str, int], slowed: Counter[s
     first, *others = dict.fromkeys(op.layer for op in account.ops)
     used = [unit for unit in _UNITS if any(op.unit == unit for op in account.ops)]
     cycles = sum(stretch.cycles for stretch in account.stretches)
-    engine = {"matrix": Unit.MATRIX, "vector": Unit.VECTOR}.get(used[0])
+    engine = {Unit.MATRIX: Queue.MATRIX, Unit.VECTOR: Queue.VECTOR}.get(used[0])
     losses = _waits(account, engine)
     share, work = None, 0
     if engine is not None:
@@ -92,15 +98,15 @@ def _layer(account: _Account, npu: Npu, moved: dict[str, int], slowed: Counter[s
         seen = min(moving, cycles - losses.total())
         stalled = cycles - losses.total() - seen
         epilogue = min(stalled, sum(slowed[op.name] for op in account.ops))
-        losses[_INSTEAD[Unit.VECTOR]] += epilogue
+        losses[_INSTEAD[Queue.VECTOR]] += epilogue
         losses["stalls"] = stalled - epilogue
         losses["idle PEs"] = round(seen * (1 - ideal / max(moving, 1)))
         share = ideal / max(cycles, moving, 1)
-    hidden = engine == Unit.VECTOR and all(op.takes_handover for op in account.ops)
+    hidden = engine == Queue.VECTOR and all(op.takes_handover for op in account.ops)
     cause, lost = max(losses.items(), key=lambda loss: loss[1], default=(None, 0))
     return Layer(
         name=f"{first} and {len(others)} more" if others else first,
-        units=tuple(unit for unit in used if unit != "dma" or len(used) == 1),
+        units=tuple(unit for unit in used if unit != Unit.DMA or len(used) == 1),
         cycles=cycles,
         share_of_peak=None if hidden else share,
         dma_bytes=sum(moved.get(op.name, 0) for op in account.ops),
@@ -110,7 +116,7 @@ def _layer(account: _Account, npu: Npu, moved: dict[str, int], slowed: Counter[s
     )
 
 
-def _waits(account: _Account, engine: Unit | None) -> Counter[str]:
+def _waits(account: _Account, engine: Queue | None) -> Counter[str]:
     """The layer's cycles in which its main engine had no job, by what ran instead."""
     waits: Counter[str] = Counter()
     for stretch in account.stretches:
@@ -120,8 +126,8 @@ def _waits(account: _Account, engine: Unit | None) -> Counter[str]:
     return waits
 
 
-def peak(npu: Npu, engine: Unit) -> int:
+def peak(npu: Npu, engine: Queue) -> int:
     """Iterations a cycle."""
-    if engine == Unit.MATRIX and npu.matrix:
+    if engine == Queue.MATRIX and npu.matrix:
         return prod(npu.matrix.shape)
     return npu.vector.lanes if npu.vector else 1

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from npu_compile.hardware.area.model import Area
 from npu_compile.npu.occupancy import Occupancy
+from npu_compile.support.units import Unit
 from npu_compile.target.architecture import Target
 
 
@@ -19,7 +20,7 @@ class Setting(BaseModel):
 class Operation(BaseModel):
     name: str
     location: str
-    unit: Literal["vector", "matrix", "dma", "core"]
+    unit: Unit
     reason: str
     fused: list[str] = []  # the operations whose bodies it computes too
     layer: str  # the model's name for the layer that it belongs to; else its own name

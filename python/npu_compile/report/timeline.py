@@ -12,10 +12,11 @@ from npu_compile.report.model import Operation, Report
 from npu_compile.simulation.machine import Span
 from npu_compile.support.errors import CompileError
 from npu_compile.support.files import read_text
-from npu_compile.target.description import Unit
+from npu_compile.support.units import Unit
+from npu_compile.target.description import Queue
 
 # Where several units are at work, the cycle is the first one's.
-_PRECEDENCE = (Unit.MATRIX, Unit.VECTOR, Unit.DMA_IN, Unit.DMA_OUT)
+_PRECEDENCE = (Queue.MATRIX, Queue.VECTOR, Queue.DMA_IN, Queue.DMA_OUT)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def named_jobs(report: Report, spans: Sequence[Span]) -> list[Job] | None:
     if report.estimate is None:
         return None
     ops, queues = {op.name: op for op in report.ops}, {}
-    for unit in Unit:
+    for unit in Queue:
         runs = report.estimate.queues.get(unit.name.lower(), [])
         expected = [ops[name] for name, count in runs if name in ops for _ in range(count)]
         if len(expected) != sum(span.unit == unit for span in spans):
@@ -57,8 +58,8 @@ def named_jobs(report: Report, spans: Sequence[Span]) -> list[Job] | None:
 
 def handovers(jobs: Sequence[Job]) -> list[tuple[Job, Job]]:
     """Each vector job that takes a handover, after the matrix job that feeds it."""
-    givers = _Track(jobs, Unit.MATRIX)
-    takers = (job for job in jobs if job.span.unit == Unit.VECTOR and job.op.takes_handover)
+    givers = _Track(jobs, Queue.MATRIX)
+    takers = (job for job in jobs if job.span.unit == Queue.VECTOR and job.op.takes_handover)
     return [(giver, job) for job in takers if (giver := givers.last_ended_by(job.span.end))]
 
 
@@ -80,7 +81,7 @@ def stretches(ops: Sequence[Operation], jobs: Sequence[Job], cycles: int) -> Ite
 class _Track:
     """Jobs that follow one another."""
 
-    def __init__(self, jobs: Sequence[Job], unit: Unit) -> None:
+    def __init__(self, jobs: Sequence[Job], unit: Queue) -> None:
         self.jobs = [job for job in jobs if job.span.unit == unit]
         self.ends = [job.span.end for job in self.jobs]
 
@@ -100,14 +101,14 @@ class _Core:
         self.ops, self.places = ops, {op.name: place for place, op in enumerate(ops)}
         self.jobs = sorted(jobs, key=lambda job: job.span.start)
         # Operands are fetched ahead of time, so their transfers do not show how far the core is.
-        self.marks = [j for j in self.jobs if j.span.unit != Unit.DMA_IN or j.op.unit == "dma"]
+        self.marks = [j for j in self.jobs if j.span.unit != Queue.DMA_IN or j.op.unit == Unit.DMA]
 
     def busy_with(self, cycle: int) -> tuple[Operation, ...]:
         """Its own operations between those jobs; if there is none, it queues the next job."""
         n = bisect_right(self.marks, cycle, key=lambda job: job.span.start)
         first = self.places[self.marks[n - 1].op.name] if n else 0
         last = self.places[self.marks[n].op.name] if n < len(self.marks) else len(self.ops)
-        if own := tuple(op for op in self.ops[first:last] if op.unit == "core"):
+        if own := tuple(op for op in self.ops[first:last] if op.unit == Unit.CORE):
             return own
         n = bisect_right(self.jobs, cycle, key=lambda job: job.span.start)
         return (self.jobs[min(n, len(self.jobs) - 1)].op if self.jobs else self.ops[0],)

@@ -6,10 +6,11 @@ from npu_compile.report.model import Report
 from npu_compile.report.timeline import named_jobs, stretches
 from npu_compile.simulation import Run
 from npu_compile.simulation.stops import UNIT_NAMES
-from npu_compile.target.description import Unit
+from npu_compile.support.units import Unit
+from npu_compile.target.description import Queue
 
 LAYERS, CORE = "layer", "core alone"
-_UNITS = (Unit.DMA_IN, Unit.MATRIX, Unit.VECTOR, Unit.DMA_OUT)  # in the order that data take
+_UNITS = (Queue.DMA_IN, Queue.MATRIX, Queue.VECTOR, Queue.DMA_OUT)  # in the order that data take
 
 
 @dataclass
@@ -34,7 +35,7 @@ def tracks(report: Report, run: Run) -> dict[str, list[Bar]]:
     for stretch in stretches(report.ops, jobs, run.cycles) if jobs else ():
         op, end = stretch.ops[0], start + stretch.cycles
         _extend(found[LAYERS], Bar(op.layer, start, end))
-        if stretch.job is None and op.unit == "core":
+        if stretch.job is None and op.unit == Unit.CORE:
             _extend(found[CORE], Bar(op.layer, start, end, stretch.cycles))
         elif stretch.job is None:
             _extend(found[CORE], Bar("queueing and waiting", start, end))

@@ -13,7 +13,7 @@ from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
 from npu_compile.target import registers
 from npu_compile.target.architecture import Memory
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 from npu_compile.target.existing import load_npu
 from npu_compile.toolchain import elf, process
 
@@ -24,7 +24,7 @@ NO_LIMIT = 2**63
 class Span:
     """One job or transfer, in cycles since the call."""
 
-    unit: Unit
+    unit: Queue
     start: int
     end: int
     moving: int  # the cycles in which the unit moved data for it
@@ -74,7 +74,7 @@ def simulate(
         with Path(scratch, "memory.out").open("rb") as stream:
             contents = {name: stream.read(size) for name, size in dumps.items()}
     values = dict(zip(offsets, said.pop("registers"), strict=True))
-    spans = tuple(Span(Unit(unit), *times) for unit, *times in said.pop("spans"))
+    spans = tuple(Span(Queue(unit), *times) for unit, *times in said.pop("spans"))
     if said["stop"] != "exit" or said["value"]:
         raise explain(Ending(**said), values.get("fault") or 0, [span.unit for span in spans])
     counters = {name: values.get(name, 0) for name in registers.COUNTERS}

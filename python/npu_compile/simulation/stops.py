@@ -8,13 +8,13 @@ from npu_compile.support import memory_map
 from npu_compile.support.errors import CompileError
 from npu_compile.target import registers
 from npu_compile.target.architecture import Memory
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 
 UNIT_NAMES = {
-    Unit.DMA_IN: "DMA in",
-    Unit.DMA_OUT: "DMA out",
-    Unit.VECTOR: "vector engine",
-    Unit.MATRIX: "matrix engine",
+    Queue.DMA_IN: "DMA in",
+    Queue.DMA_OUT: "DMA out",
+    Queue.VECTOR: "vector engine",
+    Queue.MATRIX: "matrix engine",
 }
 
 _TRAPS = {
@@ -25,10 +25,10 @@ _TRAPS = {
     7: "it stored to {value:#010x}, where there is no memory",
 }
 _STALLS = {
-    Unit.DMA_IN: "for main memory or the scratchpad",
-    Unit.DMA_OUT: "for main memory or the scratchpad",
-    Unit.VECTOR: "for operands from its streams, or for them to take its results",
-    Unit.MATRIX: "for operands from its streams, or for its results to be taken",
+    Queue.DMA_IN: "for main memory or the scratchpad",
+    Queue.DMA_OUT: "for main memory or the scratchpad",
+    Queue.VECTOR: "for operands from its streams, or for them to take its results",
+    Queue.MATRIX: "for operands from its streams, or for its results to be taken",
 }
 _STACK_BYTES = BOOT_ADDRESS - memory_map.MAIN_MEMORY
 _ID_OFFSET = memory_map.REGISTERS_OFFSET + registers.ID
@@ -61,7 +61,7 @@ def check_platform(memory: Memory) -> None:
         )
 
 
-def explain(end: Ending, fault: int, finished: Sequence[Unit]) -> CompileError:
+def explain(end: Ending, fault: int, finished: Sequence[Queue]) -> CompileError:
     """`finished` has the unit of each job that ended."""
     when, remedy = f"after {end.cycles:,} cycles", _LOOK
     if end.stop == "wrong_npu":
@@ -90,7 +90,7 @@ def explain(end: Ending, fault: int, finished: Sequence[Unit]) -> CompileError:
             "axi": f"the DMA broke a rule of AXI4 {when}: {end.detail}"
             + (f" ({end.value:#010x})" if end.value else ""),
         }[end.stop]
-    units = [_state(unit, end, finished.count(unit)) for unit in Unit if end.pending >> unit & 1]
+    units = [_state(unit, end, finished.count(unit)) for unit in Queue if end.pending >> unit & 1]
     if end.stop == "hang":
         units.append(f"core: near {end.pc:#010x}")
     return CompileError("\n  ".join([what, *units]), remedy=remedy)
@@ -102,7 +102,7 @@ def _trap(end: Ending) -> str:
     return _TRAPS.get(end.value, f"exception {end.value}").format(value=end.trap_value)
 
 
-def _state(unit: Unit, end: Ending, finished: int) -> str:
+def _state(unit: Queue, end: Ending, finished: int) -> str:
     job = f"{UNIT_NAMES[unit]}, job {finished + 1}"
     if not end.running >> unit & 1:
         return f"{job}: waiting for another unit's flag"

@@ -24,8 +24,9 @@ from npu_compile.snitch.overlap import is_out_of_step
 from npu_compile.snitch.scratchpad import check_fits
 from npu_compile.snitch.search import fits_registers
 from npu_compile.snitch.split import can_split
+from npu_compile.support.units import Unit
 
-UNIT = "vector"  # the reports' word for what takes one step of a stream at a time
+UNIT = Unit.VECTOR  # the reports' word for what takes one step of a stream at a time
 _SEE_NANS = ("arith.maximumf", "arith.minimumf", "math.clampf", "arith.select")
 
 
@@ -84,7 +85,7 @@ class SnitchDispatch(Pass):
         if self.strict:
             message = f"'{marks.text(op, marks.NAME)}' cannot stream: {reason}"
             raise error_at(op, message, "leave out --strict to run it as plain RISC-V")
-        marks.put(op, marks.UNIT, "core")
+        marks.put(op, marks.UNIT, Unit.CORE)
         marks.put(op, marks.REASON, reason)
 
 

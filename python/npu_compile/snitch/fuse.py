@@ -12,7 +12,7 @@ from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.dialects.snitch import LONGEST_BODY
 from npu_compile.fusion.fuse import fuse_pairs
-from npu_compile.fusion.graph import Graph, Node
+from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent
 from npu_compile.kernel.kernel import Constant, Kernel
 from npu_compile.nest.access import Access
@@ -22,6 +22,7 @@ from npu_compile.nest.tables import Tensor, read_bits
 from npu_compile.nest.write import with_copied_outputs, with_fresh_outputs, write_nest
 from npu_compile.snitch.dispatch import UNIT, streaming_body
 from npu_compile.snitch.instructions import exceeds_movers
+from npu_compile.support.units import Unit
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class FuseForSnitch(Pass):
     def apply(self, module: ir.Module) -> None:
         for op in walk(entry_function(module), "arith.constant"):
             _fill_instead(op)
-        graph = Graph(entry_function(module), move_biases=False)
+        graph = NestGraph(entry_function(module), move_biases=False)
         if self.fuse:
             meant = {op: self._intent(node) for op, node in graph.originals.items()}
             fuse_pairs(graph, meant, self._is_one_job)
@@ -48,16 +49,16 @@ class FuseForSnitch(Pass):
         keep_math_unfolded(module)
         run_upstream(module, "canonicalize")
 
-    def _length(self, node: Node) -> int | None:
+    def _length(self, node: NestNode) -> int | None:
         try:
             return len(streaming_body(node.nest, self.fast_math).operations)
         except UnreadableError:
             return None
 
-    def _intent(self, node: Node) -> Intent:
-        return Intent("core" if self._length(node) is None else UNIT, "")
+    def _intent(self, node: NestNode) -> Intent:
+        return Intent(Unit.CORE if self._length(node) is None else UNIT, "")
 
-    def _is_one_job(self, node: Node) -> bool:
+    def _is_one_job(self, node: NestNode) -> bool:
         length = self._length(node)
         return length is not None and length <= LONGEST_BODY and not exceeds_movers(node.nest)
 
@@ -78,7 +79,7 @@ def _fill_instead(op: ir.Operation) -> None:
         op.result.replace_all_uses_with(fill.result)
 
 
-def _write(node: Node) -> ir.Operation:
+def _write(node: NestNode) -> ir.Operation:
     nest, location = node.nest, ir.Location.fused([op.location for op in (node.op, *node.fused)])
     with location, ir.InsertionPoint(node.op):
         if len(node.op.results):

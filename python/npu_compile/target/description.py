@@ -9,7 +9,7 @@ from npu_compile.pe.datapath import Datapath
 from npu_compile.target.architecture import Memory
 
 
-class Unit(IntEnum):
+class Queue(IntEnum):
     """The units that have a job queue, as the registers number them."""
 
     DMA_IN = 0
@@ -98,7 +98,7 @@ class Npu(Record):
     scratchpad: Scratchpad
     dma: Dma
     loops: Loops
-    queue_depths: tuple[int, ...]  # by Unit: the most unfinished jobs
+    queue_depths: tuple[int, ...]  # by Queue: the most unfinished jobs
     engines: tuple[Annotated[VectorEngine | MatrixEngine, Field(discriminator="kind")], ...]
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from npu_compile.support import memory_map
 from npu_compile.support.resources import LIB
-from npu_compile.target.description import Npu, Unit
+from npu_compile.target.description import Npu, Queue
 
 ALL_MOVERS = 31  # Snitch's broadcast number, so no streamer has it
 NO_LEVEL = 15
@@ -46,7 +46,7 @@ ACTIVITIES = {
 COUNTER_NAMES = (
     "jobs",
     "dma_bytes",
-    *(f"{unit.name.lower()}_{activity}" for unit in Unit for activity in ACTIVITIES),
+    *(f"{unit.name.lower()}_{activity}" for unit in Queue for activity in ACTIVITIES),
 )
 
 # The bits of the fault register, lowest first.
@@ -171,7 +171,7 @@ def constants(npu: Npu) -> dict[str, int]:
         "faults": len(FAULTS),
         "interrupts": len(INTERRUPTS),
     }
-    values |= {f"unit_{unit.name.lower()}": unit.value for unit in Unit}
+    values |= {f"unit_{unit.name.lower()}": unit.value for unit in Queue}
     for block in BLOCKS:
         values[f"{block.name}_base"] = block.base
         if block.stride:

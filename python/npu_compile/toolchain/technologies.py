@@ -14,7 +14,7 @@ from typing import ClassVar, Literal
 from npu_compile.support.errors import CompileError, Location, did_you_mean
 from npu_compile.toolchain.rtlil import BOX, TOP
 
-Unit = Literal["transistors", "um2", "LUTs"]
+Measure = Literal["transistors", "um2", "LUTs"]
 DepthUnit = Literal["gates", "ns", "cells"]
 
 STATISTICS = "statistics.json"
@@ -66,7 +66,7 @@ class Gates:
     """Static CMOS: NAND, NOR, NOT, and flip-flops whose enable is a multiplexer."""
 
     name: ClassVar[str] = "CMOS gates"
-    unit: ClassVar[Unit] = "transistors"
+    unit: ClassVar[Measure] = "transistors"
     depth_unit: ClassVar[DepthUnit] = "gates"
     files: ClassVar[Mapping[str, bytes]] = {}
     TRANSISTORS: ClassVar[Mapping[str, int]] = {
@@ -94,7 +94,7 @@ class Liberty:
     """The standard cells of a Liberty file, whose areas are taken to be square microns."""
 
     path: Path
-    unit: ClassVar[Unit] = "um2"
+    unit: ClassVar[Measure] = "um2"
     depth_unit: ClassVar[DepthUnit] = "ns"
     script: ClassVar[str] = (
         f"{_TO_GATES}; dfflibmap -liberty cells.lib; "
@@ -177,7 +177,7 @@ FAMILIES = {
 @dataclass(frozen=True)
 class Fpga:
     name: str  # of the family
-    unit: ClassVar[Unit] = "LUTs"
+    unit: ClassVar[Measure] = "LUTs"
     depth_unit: ClassVar[DepthUnit] = "cells"
     files: ClassVar[Mapping[str, bytes]] = {}
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, computed_field
 
 from npu_compile.target.description import Npu
-from npu_compile.toolchain.technologies import DepthUnit, Unit
+from npu_compile.toolchain.technologies import DepthUnit, Measure
 
 Kind = Literal["engine", "streamer", "interconnect", "dma", "queue", "control"]
 
@@ -28,7 +28,7 @@ class Memory(BaseModel):
 
 class Area(BaseModel):
     technology: str
-    unit: Unit
+    unit: Measure
     depth_unit: DepthUnit
     estimated: bool = False
     blocks: list[Block]

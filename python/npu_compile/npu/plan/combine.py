@@ -10,6 +10,7 @@ from npu_compile.nest.nest import Nest, Operand
 from npu_compile.npu.plan.jobs import Level, coalesce
 from npu_compile.npu.plan.tasks import Buffer, Handover, Source, Task, overlap
 from npu_compile.pe.datapath import Literal
+from npu_compile.support.units import Unit
 from npu_compile.target.timing import CORE_PER_TRANSFER
 
 
@@ -26,7 +27,7 @@ def forward_first_values(tasks: list[Task]) -> list[Task]:
 
 def _started_by(task: Task, copy: Task) -> Task | None:
     nest, source = task.main.nest, copy.main.nest
-    if copy.unit != "dma" or overlap(copy.reads, task.writes):
+    if copy.unit != Unit.DMA or overlap(copy.reads, task.writes):
         return None
     for output, accumulator in zip(nest.outputs, nest.accumulators, strict=True):
         if accumulator is None or nest.inputs[accumulator] != output:
@@ -58,7 +59,7 @@ def _same_elements(
 def hand_over(tasks: list[Task], allowed: Callable[[Task, Task], bool]) -> list[Task]:
     """A contraction whose results only one elementwise task reads runs together with that."""
     tasks = list(tasks)
-    for task in [task for task in tasks if task.unit == "matrix"]:
+    for task in [task for task in tasks if task.unit == Unit.MATRIX]:
         (result,) = task.writes
         users = [t for t in tasks for use in t.uses if use.buffer is result.buffer]
         if not result.buffer.private or len(users) != 2 or users[0] is not task:
@@ -75,7 +76,7 @@ def hand_over(tasks: list[Task], allowed: Callable[[Task, Task], bool]) -> list[
 
 def _joined(task: Task, user: Task, between: Buffer) -> Task | None:
     nest, epilogue = task.main.nest, user.main.nest
-    if user.unit != "vector" or epilogue.reduced or user.main.settings is None:
+    if user.unit != Unit.VECTOR or epilogue.reduced or user.main.settings is None:
         return None
     (read,) = (use for use in user.uses if use.buffer is between)
     if read.role == "out" or user.main.settings.arguments.count(read.number) != 1:
@@ -99,7 +100,7 @@ def fill_only_borders(tasks: list[Task], bus_bytes: int) -> list[Task]:
     found = []
     for number, task in enumerate(tasks):
         later = (t for t in tasks[number + 1 :] if overlap(list(t.uses), task.writes))
-        writer = next(later, None) if task.unit == "dma" and not task.reads else None
+        writer = next(later, None) if task.unit == Unit.DMA and not task.reads else None
         borders = _borders(task, writer) if writer and writer.run == task.run else None
         cheaper = borders is not None and _fill_cycles(borders, bus_bytes) < _fill_cycles(
             [task], bus_bytes

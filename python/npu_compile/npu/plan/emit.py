@@ -26,7 +26,8 @@ from npu_compile.npu.plan.search import Plan
 from npu_compile.npu.plan.tasks import Buffer, Part
 from npu_compile.npu.plan.tile_work import best_job, held_transfer, task_transfer
 from npu_compile.npu.plan.views import Globals, Step, Sum, evaluate, index, start_of, view
-from npu_compile.target.description import Unit
+from npu_compile.support.units import Unit
+from npu_compile.target.description import Queue
 
 End = tuple[ir.Value, list[Sum]]  # one end of a transfer: a base, and the terms of its offset
 
@@ -129,14 +130,14 @@ class StageWriter:
             far = self._end(held.buffer, replace(held.origin, offset=start), tile)
         part = self.stage.tasks[held.task].main
         if held.role == "in":
-            self._transfer(near, far, levels, part, Unit.DMA_IN, cycles, own=False)
+            self._transfer(near, far, levels, part, Queue.DMA_IN, cycles, own=False)
         else:
             turned = [replace(level, strides=level.strides[::-1]) for level in levels]
-            self._transfer(far, near, turned, part, Unit.DMA_OUT, cycles, own=False)
+            self._transfer(far, near, turned, part, Queue.DMA_OUT, cycles, own=False)
 
     def _run(self, number: int, tile: Tile) -> None:
         task = self.stage.tasks[number]
-        if task.unit == "dma":
+        if task.unit == Unit.DMA:
             self._run_transfer(tile)
             return
         phase = task.phases[tile.first, tile.last] if task is self.stage.root else task
@@ -158,7 +159,7 @@ class StageWriter:
             source = build_constant(value)
         else:
             source = sources[0] if sources else nest.inputs[nest.kernel.results[0]].source
-        queue = Unit.DMA_OUT if outward else Unit.DMA_IN
+        queue = Queue.DMA_OUT if outward else Queue.DMA_IN
         self._transfer(target, source, levels, task.main, queue, cycles, own=True)
 
     def _transfer(
@@ -167,7 +168,7 @@ class StageWriter:
         source: End | ir.Value,
         levels: list[Level],
         part: Part,
-        queue: Unit,
+        queue: Queue,
         cycles: float,
         own: bool,
     ) -> None:
@@ -197,10 +198,10 @@ class StageWriter:
             else:
                 op = linalg.FillOp([], [source], [out]).operation
                 linalg.fill_builtin_region(op)
-        pace = self.cost.load_pace if queue == Unit.DMA_IN else self.cost.store_pace
+        pace = self.cost.load_pace if queue == Queue.DMA_IN else self.cost.store_pace
         mark(op, part, queue, cycles, own)
         marks.put(op, marks.RETRIES, round(cycles * (pace - 1)))
-        if ("in" if queue == Unit.DMA_IN else "out") in self.cost.urgent:
+        if ("in" if queue == Queue.DMA_IN else "out") in self.cost.urgent:
             marks.put(op, marks.URGENT, ir.UnitAttr.get())
 
     def _placed_end(self, placed: Placed, tile: Tile) -> End:

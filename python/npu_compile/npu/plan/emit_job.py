@@ -15,13 +15,13 @@ from npu_compile.npu.plan.jobs import Job
 from npu_compile.npu.plan.tasks import Handover, Part, Source, Task, Unused
 from npu_compile.npu.spread import Spread
 from npu_compile.pe.datapath import Literal
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 
 # Makes the view of a task's use: (the use's number, sizes, strides).
 Viewer = Callable[[int, Sequence[int], Sequence[int]], ir.Value]
 
 
-def mark(op: ir.Operation, part: Part, queue: Unit, cycles: float, own: bool = True) -> None:
+def mark(op: ir.Operation, part: Part, queue: Queue, cycles: float, own: bool = True) -> None:
     """`own`: it is the operation itself, not a transfer on its behalf."""
     for key, attribute in part.marks.items() if own else ():
         op.attributes[key] = attribute
@@ -42,7 +42,7 @@ class JobWriter:
         for number, part in enumerate(self.task.parts):
             with part.location:
                 op = self._generic(number, self.parallel if number else len(self.levels))
-            mark(op, part, Unit[part.unit.upper()], cycles)
+            mark(op, part, Queue[part.unit.upper()], cycles)
             op.attributes[marks.ARRAY] = self._spread(epilogue=number > 0).attribute()
             settings = part.settings
             if settings and self.job.array.swapped and number == 0:

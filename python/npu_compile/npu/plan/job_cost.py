@@ -8,6 +8,7 @@ from math import gcd, prod
 
 from npu_compile.npu.plan.jobs import AXES, Axis, Job, Level, Port, coalesce, widths
 from npu_compile.npu.plan.tasks import Task
+from npu_compile.support.units import Unit
 from npu_compile.target import timing
 from npu_compile.target.description import Npu
 
@@ -61,7 +62,7 @@ class JobModel:
         )
 
     def cycles(self, ports: Sequence[Port]) -> float:
-        matrix = self.npu.matrix if self.task.unit == "matrix" else None
+        matrix = self.npu.matrix if self.task.unit == Unit.MATRIX else None
         engine = matrix or self.npu.vector
         cycles: float = self.beats
         if engine and self.beats > self.blocks:
@@ -101,7 +102,7 @@ class JobModel:
 
     def _leaves_banks_free(self, ports: Sequence[Port]) -> bool:
         """Whether `a` takes few banks, and `b`, which then runs at full rate, reads in runs."""
-        if self.task.unit != "matrix":
+        if self.task.unit != Unit.MATRIX:
             return False
         a, b = _operands(ports)
         taken = ports[a].rows * self._demand(a, ports[a]) / self.beats

@@ -9,6 +9,7 @@ from npu_compile.kernel.queries import reduction_identity
 from npu_compile.nest.contraction import separate
 from npu_compile.npu.plan.tasks import Task, Use
 from npu_compile.pe.datapath import Argument
+from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 Axis = Literal["rows", "columns", "depth"]
@@ -62,9 +63,9 @@ class Job:
 
 
 def widths(task: Task, npu: Npu) -> dict[Axis, int]:
-    if task.unit == "matrix" and npu.matrix:
+    if task.unit == Unit.MATRIX and npu.matrix:
         return dict(zip(AXES, npu.matrix.shape, strict=True))
-    lanes = npu.vector.lanes if npu.vector and task.unit == "vector" else 1
+    lanes = npu.vector.lanes if npu.vector and task.unit == Unit.VECTOR else 1
     return {"rows": 1, "columns": lanes, "depth": 1}
 
 
@@ -84,8 +85,8 @@ def arrays(task: Task, npu: Npu) -> list[Array]:
     """Every way to lay the task's loops on its engine."""
     nest, settings = task.main.nest, task.main.settings
     parallel = [loop for loop in nest.parallel if nest.bounds[loop] > 1][::-1]
-    if task.unit != "matrix":
-        return [Array(columns=loop) for loop in parallel if task.unit == "vector"] or [Array()]
+    if task.unit != Unit.MATRIX:
+        return [Array(columns=loop) for loop in parallel if task.unit == Unit.VECTOR] or [Array()]
     summed = [loop for loop in sorted(nest.reduced, reverse=True) if nest.bounds[loop] > 1]
     if not may_reorder(task):  # a tree along K keeps the order only with one element at a time
         summed = [] if npu.matrix and npu.matrix.reorders else summed[:1]
@@ -103,7 +104,7 @@ def arrays(task: Task, npu: Npu) -> list[Array]:
 def port_of(task: Task, use: Use, array: Array, npu: Npu) -> Port:
     item, writes, matrix = use.buffer.item, use.role == "out", npu.matrix
     taps, a_taps = npu.scratchpad.taps, npu.scratchpad.a_taps
-    if task.unit != "matrix" or matrix is None:
+    if task.unit != Unit.MATRIX or matrix is None:
         lanes = widths(task, npu)["columns"]
         return Port(None, 1, "columns", lanes, item, taps, use.role == "in", writes=writes)
     m, n, k = matrix.shape
@@ -159,7 +160,7 @@ def job_options(
         tuple(levels), Array(None if rows == columns else rows, columns, depth, array.swapped)
     )
     jobs = [plain, *_folded(plain, task, npu)]
-    engine = npu.matrix if task.unit == "matrix" else npu.vector
+    engine = npu.matrix if task.unit == Unit.MATRIX else npu.vector
     if engine is None or engine.interleave == 1 or not any(level.reduced for level in levels):
         return jobs
     return jobs + [

@@ -12,6 +12,7 @@ from npu_compile.npu.plan.job_cost import bank_conflicts, ceil_div
 from npu_compile.npu.plan.jobs import Array, port_of
 from npu_compile.npu.plan.stages import Place, Span, Stage
 from npu_compile.npu.plan.tasks import Buffer, Task, Use
+from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 Label = tuple[str, str]  # an operation and one of its operands
@@ -139,7 +140,7 @@ class Layout:
 
     def _is_staged(self, task: Task, use: Use) -> bool:
         """The DMA needs one end of a copy on chip; an engine needs everything there."""
-        if task.unit != "dma":
+        if task.unit != Unit.DMA:
             return not is_on_chip(use.buffer, self.homes)
         return use is task.uses[0] and not any(is_on_chip(u.buffer, self.homes) for u in task.uses)
 
@@ -300,7 +301,7 @@ def packed_order(task: Task, use: Use, array: Array, footprint: Footprint, npu: 
     """Dimensions from the finest: the streamer's columns, then reductions as a job runs them."""
     columns = array.loop(port_of(task, use, array, npu).column_axis)
     loops = [] if columns is None else [columns]
-    if task.unit == "matrix":
+    if task.unit == Unit.MATRIX:
         loops += sorted(task.reduced, reverse=True)
     first = [footprint.steps[loop][0] for loop in loops if footprint.steps[loop][1]]
     return list(dict.fromkeys([*first, *range(len(footprint.strides))]))

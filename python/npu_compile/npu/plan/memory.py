@@ -20,6 +20,7 @@ from npu_compile.npu.plan.layout import (
 )
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Buffer, Source
+from npu_compile.support.units import Unit
 from npu_compile.target import timing
 from npu_compile.target.description import Npu
 
@@ -100,7 +101,7 @@ def without_copies_on_chip(stages: Sequence[Stage], homes: Homes) -> list[Stage]
     found = []
     for stage in stages:
         task, nest = stage.root, stage.root.main.nest
-        if task.unit != "dma" or sum(is_on_chip(use.buffer, homes) for use in task.uses) < 2:
+        if task.unit != Unit.DMA or sum(is_on_chip(use.buffer, homes) for use in task.uses) < 2:
             found.append(stage)
             continue
         read, written = task.uses
@@ -132,7 +133,7 @@ def choose_addresses(
     for key, block in blocks.items():
         if lanes * (key.buffer if isinstance(key, Held) else key).item % word:
             steps[key] = 1
-        elif all(task.unit == "vector" for task in stages[block.first].tasks):
+        elif all(task.unit == Unit.VECTOR for task in stages[block.first].tasks):
             steps[key] = bus // word
     wider = {k: replace(b, size=b.size + SLACK * word * (k in steps)) for k, b in blocks.items()}
     for share in (1.0, 0.85, 0.7, 0.5, 0.0):
@@ -186,9 +187,9 @@ def _started_early(
     early = dict(blocks)
     for _ in range(LOOK_AHEAD):
         for key, block in early.items():
-            computed = isinstance(key, Buffer) and stages[blocks[key].first].root.unit != "dma"
+            computed = isinstance(key, Buffer) and stages[blocks[key].first].root.unit != Unit.DMA
             first = block.first - 1
-            while first > 0 and stages[first].root.unit == "dma":
+            while first > 0 and stages[first].root.unit == Unit.DMA:
                 first -= 1
             gained = range(first, block.first)
             if not computed and first >= 0 and all(live[n] + block.size <= room for n in gained):

@@ -11,6 +11,7 @@ from npu_compile.npu.plan.search import Pins
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Buffer, Task, Use
 from npu_compile.npu.schedule import Choices, OperandChoices, Schedule
+from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 
@@ -171,9 +172,9 @@ def choices_of(layout: Layout, homes: Homes) -> Iterator[tuple[str, Choices]]:
             operands[held.label] = operands.get(held.label, {}) | asdict(held.buffering)
     for number, (task, array) in enumerate(zip(stage.tasks, stage.arrays, strict=True)):
         keys: dict[str, Any] = {}
-        if task.unit != "dma":
+        if task.unit != Unit.DMA:
             keys = {"array": _array_words(array), "inside": False}
-        if task.unit == "matrix":
+        if task.unit == Unit.MATRIX:
             keys |= {"handover": len(task.parts) > 1, "swap": array.swapped}
         elif task.reduced or task.main.shares:
             keys["partial_results"] = task.main.shares or 1

@@ -43,6 +43,7 @@ from npu_compile.npu.plan.tasks import Buffer, Task
 from npu_compile.npu.plan.views import Globals
 from npu_compile.npu.schedule import Choices, Schedule, read_schedule, schedule_text
 from npu_compile.support.errors import CompileError, did_you_mean, in_units
+from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 MOST_TASKS = 12  # in one stage: the core sets each up again for every tile
@@ -194,7 +195,7 @@ class Planner:
         ):
             return False
         if homes is None:
-            return all(t.unit == "vector" for t in joined.tasks) and not joined.recomputes()
+            return all(t.unit == Unit.VECTOR for t in joined.tasks) and not joined.recomputes()
         if all(use.buffer in homes for use in task.writes):
             return False
         together, *apart = (
@@ -222,7 +223,7 @@ class Planner:
             if not plans[-1].works:
                 break
             idle = plan.cost.cycles - plan.cost.loading * plan.cost.load_pace
-            lead = max(0, lead - plan.cost.loading) if stage.root.unit == "dma" else idle
+            lead = max(0, lead - plan.cost.loading) if stage.root.unit == Unit.DMA else idle
         return plans
 
     def _make_room(self, plan: Plan, stages: Sequence[Stage], homes: Homes) -> None:
@@ -262,7 +263,7 @@ def _left_to_the_core(module: ir.Module, reader: TaskReader, strict: bool) -> li
         if op in reader.parts:
             continue
         if marks.REASON not in op.attributes:
-            marks.put(op, marks.UNIT, "core")
+            marks.put(op, marks.UNIT, Unit.CORE)
             marks.put(op, marks.REASON, "its function calls itself")
         names.append(marks.text(op, marks.NAME) or op.name)
         if strict:
@@ -280,7 +281,7 @@ def _check_names(schedule: Schedule, made: dict[str, Choices], on_core: list[str
             raise schedule.refusal(
                 name, "belongs to no operation that is left after fusion", remedy
             )
-        unit = made[name].unit if name in made else "core"
+        unit = made[name].unit if name in made else Unit.CORE
         if asked.unit not in (None, unit):
             raise schedule.refusal(
                 name, f"gives it to the {asked.unit} unit, but only the {unit} unit can run it"

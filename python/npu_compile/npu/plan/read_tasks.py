@@ -27,6 +27,7 @@ from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped,
 from npu_compile.nest.tables import Tensor, fits_a_word, read_bits
 from npu_compile.npu.plan.tasks import Buffer, Part, Source, Task, unused
 from npu_compile.npu.settings import Settings
+from npu_compile.support.units import Unit
 
 
 class TaskReader:
@@ -36,11 +37,11 @@ class TaskReader:
         self.names: Counter[str] = Counter()
         self.parts: dict[ir.Operation, Part] = {}
         for op in linalg_operations(function):
-            if marks.text(op, marks.UNIT) != "core":
+            if marks.unit(op) != Unit.CORE:
                 try:
                     self.parts[op] = self._part(op)
                 except UnreadableError as reason:
-                    marks.put(op, marks.UNIT, "core")
+                    marks.put(op, marks.UNIT, Unit.CORE)
                     marks.put(op, marks.REASON, str(reason))
         if not strict:
             self._leave_small_moves_to_the_core()
@@ -51,13 +52,13 @@ class TaskReader:
     def _leave_small_moves_to_the_core(self) -> None:
         """Where no engine touches the data, the core moves a few elements sooner than it waits."""
         tasks = [Task((part,), op, 0) for op, part in self.parts.items()]
-        streamed = {use.buffer.root for t in tasks if t.unit != "dma" for use in t.uses}
+        streamed = {use.buffer.root for t in tasks if t.unit != Unit.DMA for use in t.uses}
         for task in tasks:
             tiny = task.main.nest.size <= TINY_ITERATIONS
             apart = streamed.isdisjoint(use.buffer.root for use in task.uses)
             if tiny and apart and _read_by_the_core(task.writes[0].buffer):
                 del self.parts[task.anchor]
-                marks.put(task.anchor, marks.UNIT, "core")
+                marks.put(task.anchor, marks.UNIT, Unit.CORE)
                 marks.put(task.anchor, marks.REASON, "it moves a few elements for the core")
 
     def _read_regions(self, parent: ir.Operation) -> bool:
@@ -101,7 +102,7 @@ class TaskReader:
         else:
             kind = "copy" if nest.kernel.results[0] in nest.streamed else "fill"
             marks.put(op, marks.NAME, self._unique(op, kind))
-            marks.put(op, marks.UNIT, "dma")
+            marks.put(op, marks.UNIT, Unit.DMA)
             marks.put(op, marks.REASON, "it only moves data")
         used = settings.arguments if settings else nest.kernel.results
         inputs = [
@@ -112,7 +113,8 @@ class TaskReader:
         accumulators = tuple(n if n in used else None for n in nest.accumulators)
         placed = Nest(nest.bounds, nest.reduced, tuple(inputs), outputs, accumulators, nest.kernel)
         _check_no_overlap(placed)
-        name, unit = (marks.text(op, key) or "" for key in (marks.NAME, marks.UNIT))
+        name, unit = marks.text(op, marks.NAME) or "", marks.unit(op)
+        assert unit is not None
         return Part(name, unit, placed, settings, marks.all_of(op), op.location)
 
     def _unique(self, op: ir.Operation, kind: str) -> str:
@@ -157,7 +159,7 @@ class TaskReader:
 
 def _read_by_the_core(buffer: Buffer) -> bool:
     users = _users(buffer.root) if buffer.root is not None else []
-    return any(marks.text(user, marks.UNIT) == "core" for user in users)
+    return any(marks.unit(user) == Unit.CORE for user in users)
 
 
 def _static(value: ir.Value) -> bool:

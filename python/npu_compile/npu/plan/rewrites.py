@@ -21,6 +21,7 @@ from npu_compile.npu.plan.search import array_cycles
 from npu_compile.npu.plan.tasks import Buffer, Source, Task
 from npu_compile.npu.settings import vector_settings
 from npu_compile.pe.datapath import Literal
+from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 JOB_CYCLES = 40  # what one more job costs that depends on the one before
@@ -37,7 +38,7 @@ def on_a_diagonal(task: Task, npu: Npu) -> Task:
     A group of them is a small matrix product whose weights are zero off the diagonal.
     """
     nest = task.main.nest
-    if task.unit != "matrix" or npu.matrix is None:
+    if task.unit != Unit.MATRIX or npu.matrix is None:
         return task
     data, weights = sorted(sides(task, False), key=lambda n: _is_constant(nest.inputs[n]))
     channel = channel_loop(nest, (data, weights))
@@ -87,7 +88,7 @@ def _diagonal(
 
 def in_partial_results(task: Task, npu: Npu, pinned: Callable[[Task], int | None]) -> list[Task]:
     """A reduction that may be reordered can give each lane a share, and then gather the shares."""
-    if task.unit != "vector" or npu.vector is None:
+    if task.unit != Unit.VECTOR or npu.vector is None:
         return [task]
     flat = task.with_nest(_with_reductions_merged(task.main.nest))
     lanes, nest = npu.vector.lanes, flat.main.nest

@@ -16,6 +16,7 @@ from npu_compile.npu.plan.stage_cost import StageCost, StageModel
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Task, Use
 from npu_compile.npu.plan.tile_work import TOO_DEEP
+from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 # Among tilings that are about as fast, these prefer less traffic, fewer jobs and less room.
@@ -103,7 +104,7 @@ class Search:
         cost = found.cost
         pairs = zip(self.stage.tasks, self.stage.arrays, strict=True)
         least = sum(
-            array_cycles(task, array, self.npu) for task, array in pairs if task.unit != "dma"
+            array_cycles(task, array, self.npu) for task, array in pairs if task.unit != Unit.DMA
         )
         if found.works and cost.cycles < GOOD_ENOUGH * least:
             return found

@@ -11,8 +11,9 @@ from npu_compile.npu.plan.jobs import Level, port_of
 from npu_compile.npu.plan.layout import Held, Layout
 from npu_compile.npu.plan.tasks import Task
 from npu_compile.npu.plan.tile_work import best_job, held_transfer, task_transfer
+from npu_compile.support.units import Unit
 from npu_compile.target import timing
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class StageModel:
         self.words = 0.0  # that the engines read and write in a cycle
         self.exposed = 0.0  # the share of their meetings with urgent beats that costs them time
         for number, task in enumerate(layout.stage.tasks):
-            if task.unit == "dma":
+            if task.unit == Unit.DMA:
                 self._add_transfers()
             else:
                 self._add_jobs(number, task)
@@ -100,7 +101,7 @@ class StageModel:
         if held.role == "in" and computing:
             job, layout = computing / self.jobs, self.layout
             # The core queues a load only so many jobs ahead.
-            waits.append(one + self.latency - self.npu.queue_depths[Unit.VECTOR] * job)
+            waits.append(one + self.latency - self.npu.queue_depths[Queue.VECTOR] * job)
             if held.buffering.reuse:  # the tiles that are kept all come in the first pass
                 passes = prod(layout.trips[loop] for loop in layout.loops[: held.level])
                 waits.append(one - computing / passes)
@@ -137,7 +138,7 @@ class StageModel:
         layout, stage, npu = self.layout, self.layout.stage, self.npu
         whole = not any(loop in stage.root.reduced for loop in layout.loops)
         phase = task if whole or task is not stage.root else task.phases[False, True]
-        engine = npu.matrix if task.unit == "matrix" else npu.vector
+        engine = npu.matrix if task.unit == Unit.MATRIX else npu.vector
         drain = timing.ENGINE_LATENCY + (engine.stages if engine else 0)
         # A job that reads what the one before it wrote cannot overlap with it.
         gap = drain if len(stage.tasks) > 1 or not whole else timing.JOB_GAP

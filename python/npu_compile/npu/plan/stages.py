@@ -7,6 +7,7 @@ from functools import cached_property
 from npu_compile.nest.access import Access, coordinates
 from npu_compile.npu.plan.jobs import Array
 from npu_compile.npu.plan.tasks import Buffer, Task, Use, overlap
+from npu_compile.support.units import Unit
 
 Place = tuple[int, Use]  # a use, and the number of its task in the stage
 
@@ -98,7 +99,7 @@ def with_producer(stage: Stage, producer: Stage, users: dict[Buffer, list[Task]]
     if (
         len(producer.tasks) > 1
         or task.run != stage.root.run
-        or "dma" in (task.unit, stage.root.unit)
+        or Unit.DMA in (task.unit, stage.root.unit)
     ):
         return None
     relations = {(n + 1, use): indices for (n, use), indices in stage.relations.items()}

@@ -13,6 +13,7 @@ from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.tables import Bits
 from npu_compile.npu.settings import Settings
 from npu_compile.pe.datapath import Literal
+from npu_compile.support.units import Unit
 
 
 @dataclass(eq=False)
@@ -53,7 +54,7 @@ class Part:
     """One generic. Its nest's inputs are the block's arguments: the ins, then one for each out."""
 
     name: str
-    unit: str
+    unit: Unit
     nest: Nest[Source]
     settings: Settings | None
     marks: dict[str, ir.Attribute]

@@ -10,14 +10,14 @@ from typing import Any
 from npu_compile.kernel.formats import FORMATS
 from npu_compile.pe.datapath import Argument, Datapath, Feed, Literal, Mapping
 from npu_compile.pe.mapping.ways import Fixed, ResultGoal, Setting, Way, Ways, output_key
-from npu_compile.pe.unit_graph import REGISTER, STREAM, Graph
+from npu_compile.pe.unit_graph import REGISTER, STREAM, UnitGraph
 from npu_compile.pe.units import KINDS
 
 MOST_STEPS = 2_000
 Settings = dict[object, Any]
 
 
-def search(datapath: Datapath, graph: Graph) -> Mapping | None:
+def search(datapath: Datapath, graph: UnitGraph) -> Mapping | None:
     if not _has_room(datapath, graph):
         return None
     ways = Ways(datapath, graph)
@@ -40,7 +40,7 @@ def _feed(setting: int | Fixed | None) -> Feed:
     return None if setting is None else Argument(setting)
 
 
-def _has_room(datapath: Datapath, graph: Graph) -> bool:
+def _has_room(datapath: Datapath, graph: UnitGraph) -> bool:
     have = Counter(unit.kind for unit in datapath.units)
     have.update({STREAM: len(datapath.streams), REGISTER: datapath.first_unit})
     for form in FORMATS:

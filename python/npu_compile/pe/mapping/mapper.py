@@ -10,7 +10,7 @@ from npu_compile.kernel.queries import has_units
 from npu_compile.pe.datapath import Argument, Datapath, Feed, Literal, Mapping
 from npu_compile.pe.lower import ANY_TERMS, FEW_TERMS, POWERS_OF_TWO, lower
 from npu_compile.pe.mapping.backtrack import search
-from npu_compile.pe.unit_graph import Graph
+from npu_compile.pe.unit_graph import UnitGraph
 
 
 def map_kernel(datapath: Datapath, kernel: Kernel) -> Mapping | None:
@@ -59,7 +59,7 @@ def _with_constants(
     return replace(mapping, registers=registers)
 
 
-def _graphs(datapath: Datapath, kernel: Kernel) -> Iterator[Graph]:
+def _graphs(datapath: Datapath, kernel: Kernel) -> Iterator[UnitGraph]:
     """Lowerings to try: an operation on a constant may be wiring in this PE, or take a unit."""
     learned = {
         n for n, node in enumerate(kernel.nodes) if isinstance(node, Constant) and node.learned

@@ -16,7 +16,7 @@ from npu_compile.kernel.bits import (
     value_of,
 )
 from npu_compile.kernel.formats import FORMATS
-from npu_compile.pe.unit_graph import Graph, Node
+from npu_compile.pe.unit_graph import UnitGraph, UnitNode
 from npu_compile.pe.units import (
     EVERY_BIT,
     KINDS,
@@ -34,7 +34,7 @@ ANYTHING = Need((ZERO,), 0)
 _WITH_TIES = {"lt": "le", "le": "lt", "gt": "ge", "ge": "gt"}
 
 
-def settings_for(graph: Graph, wanted: Wanted, modes: Container[str]) -> list[Form]:
+def settings_for(graph: UnitGraph, wanted: Wanted, modes: Container[str]) -> list[Form]:
     """Those that do the graph's own operation, and those that only move or mask its bits."""
     found = list(_passing(wanted, modes))
     if (position := first_wire(wanted)) is not None:
@@ -73,7 +73,7 @@ def _need(wanted: Wanted) -> Need:
     return narrowed(filled(wanted), mask_of(wanted))
 
 
-def _computing(node: Node, wanted: Wanted) -> Iterator[Form]:
+def _computing(node: UnitNode, wanted: Wanted) -> Iterator[Form]:
     if node.mode not in OPPOSITE:
         if node.operands and gives(node.value, wanted):
             yield from forms(node.mode, node.operands, mask_of(wanted))
@@ -141,7 +141,7 @@ def _negating(wanted: Wanted, modes: Container[str]) -> Iterator[Form]:
             yield from (Form(mode, operands), Form(mode, operands[::-1]))
 
 
-def _deciding(node: Node, wanted: Wanted, bit: int) -> Iterator[Form]:
+def _deciding(node: UnitNode, wanted: Wanted, bit: int) -> Iterator[Form]:
     """The wanted bits follow from one: a sign that is tested, or a choice between constants."""
     bits = filled(wanted)
     if any(each > ONE and each | 1 != bit | 1 for each in bits):

@@ -16,7 +16,7 @@ from npu_compile.pe.mapping.unit_settings import (
     settings_for,
 )
 from npu_compile.pe.merge.draft import stored
-from npu_compile.pe.unit_graph import REGISTER, Graph
+from npu_compile.pe.unit_graph import REGISTER, UnitGraph
 from npu_compile.pe.units import Need
 
 STREAM_EFFORT = 3  # against 1 for a unit or a register
@@ -60,7 +60,7 @@ def output_key(port: int) -> str:
 
 
 class Ways:
-    def __init__(self, datapath: Datapath, graph: Graph) -> None:
+    def __init__(self, datapath: Datapath, graph: UnitGraph) -> None:
         self.datapath, self.graph = datapath, graph
         self._modes = {mode for unit in datapath.units for mode in unit.modes}
         self._known: dict[Goal, list[Way]] = {}

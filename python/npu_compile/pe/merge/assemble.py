@@ -10,13 +10,13 @@ from npu_compile.pe.datapath import (
     MODE,
     OUTPUTS,
     Argument,
+    ArithmeticUnit,
     Choice,
     Datapath,
     Feed,
     Literal,
     Mapping,
     Port,
-    Unit,
 )
 from npu_compile.pe.merge.draft import RESULT, Fabric, Slot, Task, Use
 from npu_compile.pe.unit_graph import REGISTER, STREAM
@@ -70,14 +70,14 @@ class Assembler:
             return max(bit_width(kernel.inputs[slot].type) for kernel in self.kernels)
         return self.fabric.slots[slot].used.bit_length()
 
-    def _unit(self, number: int, place: int) -> Unit:
+    def _unit(self, number: int, place: int) -> ArithmeticUnit:
         slot = self.fabric.slots[place]
         modes = tuple(mode for mode in MODES[slot.kind] if mode in slot.modes)
         self.picks[number, MODE] = {
             kernel: modes.index(use.task.forms[use.form].mode) for kernel, use in slot.uses.items()
         }
         ports = (self._port((number, k), place, k, mux.length) for k, mux in enumerate(slot.muxes))
-        return Unit(slot.used.bit_length(), modes, tuple(ports))
+        return ArithmeticUnit(slot.used.bit_length(), modes, tuple(ports))
 
     def _port(self, choice: Choice, slot: int, operand: int, width: int) -> Port:
         patterns = {}

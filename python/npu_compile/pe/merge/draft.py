@@ -8,7 +8,7 @@ from typing import NamedTuple
 from npu_compile.kernel.bits import ONE, ZERO, index_of, ones, source_of
 from npu_compile.kernel.operations import storage_bits
 from npu_compile.pe.cost import SETTING, mux_cost, streamer_cost, unit_cost
-from npu_compile.pe.unit_graph import REGISTER, STREAM, Graph
+from npu_compile.pe.unit_graph import REGISTER, STREAM, UnitGraph
 from npu_compile.pe.units import KINDS, Form, Need, Shape, forms
 
 RESULT = "result"
@@ -66,7 +66,7 @@ class Task:
 Tasks = dict[int, Task]  # under the graph's node numbers; the results follow the nodes
 
 
-def tasks_of(graph: Graph) -> Tasks:
+def tasks_of(graph: UnitGraph) -> Tasks:
     tasks = {}
     for number, (node, used) in enumerate(zip(graph.nodes, graph.used_bits(), strict=True)):
         if used and node.operands:

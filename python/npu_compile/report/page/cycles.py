@@ -8,7 +8,7 @@ from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, badge, bar, legend, name, note, share, table
 from npu_compile.simulation import Run
 from npu_compile.simulation.stops import UNIT_NAMES
-from npu_compile.target.description import Unit
+from npu_compile.target.description import Queue
 from npu_compile.target.registers import ACTIVITIES
 
 _COLOURS = ("matrix", "vector", "vector faint", "violet faint", "violet", "dma", "rose", "core")
@@ -39,7 +39,7 @@ def by_layer(layers: Sequence[Layer]) -> Section:
             layer.held_back_by,
         ]
 
-    columns = ["Layer", "Unit", ">Cycles", "Spent on", ">Of peak", ">DMA bytes", "Held back by"]
+    columns = ["Layer", "Queue", ">Cycles", "Spent on", ">Of peak", ">DMA bytes", "Held back by"]
     about = note("Cycles are measured, and add up to the run's. DMA bytes are as planned.")
     causes = legend((cause, _STYLES[cause]) for cause in _spent(layers))
     return Section("layers", "Layers", [about, causes, table("Layers", columns, map(row, layers))])
@@ -47,12 +47,12 @@ def by_layer(layers: Sequence[Layer]) -> Section:
 
 def by_unit(run: Run) -> Section:
     rows: list[list[Content]] = []
-    for unit in Unit:
+    for unit in Queue:
         counts = activity(run, unit)
         if any(counts.values()):
             spent = tag("div.of-all", bar(counts, run.cycles, _STATES, "cycles"))
             rows.append([UNIT_NAMES[unit], spent, *(f"{n:,}" for n in counts.values())])
-    columns = ["Unit", "Share of the run", *(f">{state.title()}" for state in ACTIVITIES)]
+    columns = ["Queue", "Share of the run", *(f">{state.title()}" for state in ACTIVITIES)]
     about = note("The cycles in which each unit had a job, from the NPU's counters.")
     states = legend((f"{state}: {ACTIVITIES[state]}", style) for state, style in _STATES.items())
     return Section("units", "Units", [about, states, table("Units", columns, rows)])

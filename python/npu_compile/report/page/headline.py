@@ -8,6 +8,7 @@ from npu_compile.report.page.markup import Content, Markup, tag
 from npu_compile.report.page.parts import note, tile
 from npu_compile.simulation import Run
 from npu_compile.support.errors import counted, in_units
+from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 _TARGETS = {"cpu": "the Ibex core alone", "snitch": "a Snitch core"}
@@ -48,7 +49,7 @@ def _compile(report: Report, npu: Npu | None) -> Iterator[Markup]:
     if report.estimate and report.estimate.cycles is not None:
         yield tile(f"≈ {report.estimate.cycles:,}", "cycles, the compiler's estimate", "estimate")
     if report.ops and report.target != "cpu":
-        moved = sum(op.unit != "core" for op in report.ops)
+        moved = sum(op.unit != Unit.CORE for op in report.ops)
         yield tile(
             f"{moved} of {len(report.ops)}", f"operations {'on the NPU' if npu else 'that stream'}"
         )

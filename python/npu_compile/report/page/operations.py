@@ -7,6 +7,7 @@ from pathlib import PurePath
 from npu_compile.report.model import Operation, Report
 from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, badge, name, table
+from npu_compile.support.units import Unit
 
 LONG = 12  # rows, from which a filter helps
 
@@ -14,7 +15,9 @@ LONG = 12  # rows, from which a filter helps
 def section(report: Report, anchors: Mapping[str, str]) -> Section:
     ops, source = report.ops, report.source or ""
     if report.target == "snitch":  # it has no engines
-        ops = [op if op.unit == "core" else op.model_copy(update={"unit": "streams"}) for op in ops]
+        ops = [
+            op if op.unit == Unit.CORE else op.model_copy(update={"unit": "streams"}) for op in ops
+        ]
     counts = Counter(op.unit for op in ops).most_common()
     summary = [tag("span", badge(unit), f" {count}") for unit, count in counts]
     search = tag("label", "Filter ", tag("input.filter", type="search"), hidden=True)

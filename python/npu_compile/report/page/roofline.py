@@ -8,7 +8,7 @@ from npu_compile.report.layers import Layer, peak
 from npu_compile.report.names import nicknames, shortened
 from npu_compile.report.page.markup import Content, Markup, number, tag
 from npu_compile.report.page.parts import Section, chart, note, scroller
-from npu_compile.target.description import Npu, Unit
+from npu_compile.target.description import Npu, Queue
 
 WIDTH, HEIGHT = 1040, 400
 LEFT, RIGHT, TOP, BOTTOM = 70, 930, 16, 350  # of the plot
@@ -47,7 +47,7 @@ class _Point:
 
 def section(npu: Npu, layers: Sequence[Layer]) -> Section | None:
     roofs: dict[str, int] = {
-        engine.kind: peak(npu, Unit[engine.kind.upper()]) for engine in npu.engines
+        engine.kind: peak(npu, Queue[engine.kind.upper()]) for engine in npu.engines
     }
     points = [
         _Point(

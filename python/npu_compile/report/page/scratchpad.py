@@ -9,6 +9,7 @@ from npu_compile.report.names import nicknames, shortened
 from npu_compile.report.page.markup import Content, Markup, percent, tag
 from npu_compile.report.page.parts import Section, legend, name, note, scroller, share, table
 from npu_compile.support.errors import in_units
+from npu_compile.support.units import Unit
 
 HEIGHT, ABOVE = 340, 10
 USUAL_WIDTH, NARROWEST_STAGE, LETTER = 1000, 20, 6.3  # pixels
@@ -50,7 +51,7 @@ class _Chart:
         self.buffers, self.stages = occupancy.buffers, occupancy.stages
         short = nicknames(op.layer for op in ops)
         self.short = {op.name: op.name.replace(op.layer, short[op.layer], 1) for op in ops}
-        transfers = {op.name for op in ops if op.unit == "dma"}
+        transfers = {op.name for op in ops if op.unit == Unit.DMA}
         self.minor = transfers if not transfers.issuperset(self.stages) else set()
         widths = (TRANSFER if stage in self.minor else 1 for stage in self.stages)
         self.edges = [0.0, *accumulate(widths)]
