@@ -29,7 +29,7 @@ if(NPU_DIR)
     OUTPUT "${header}"
     COMMAND "${scripts}/in-env" python "${PROJECT_SOURCE_DIR}/cmake/write_header.py"
             "${NPU_DIR}" "${header}"
-    DEPENDS ${description} python/npu_compile/target/registers.py
+    DEPENDS ${description} python/npu_compile/target/register_files.py
     VERBATIM)
 
   file(GLOB sources CONFIGURE_DEPENDS lib/runtime/npu/*.c)

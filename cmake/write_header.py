@@ -5,7 +5,7 @@ from pathlib import Path
 
 from npu_compile.cli.console import run_command
 from npu_compile.target.existing import load_npu
-from npu_compile.target.registers import c_header
+from npu_compile.target.register_files import c_header
 
 
 def write(npu: Path, header: Path) -> int:

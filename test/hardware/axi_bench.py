@@ -15,9 +15,9 @@ from helpers.npu_designs import Design
 from helpers.npu_program import MAIN_BYTES, Shape, Stream
 from helpers.npu_random import RandomProgram
 from npu_compile.support.memory_map import REGISTERS_OFFSET
-from npu_compile.target.description import Queue
 from npu_compile.target.existing import load_npu
-from npu_compile.target.registers import CONTROL, DMA, ENGINE, SETTINGS, SHAPE_FIELDS, STREAM
+from npu_compile.target.generations.first import REGISTERS
+from npu_compile.target.registers import Queue
 
 HW = Path(os.environ["NPU_HW"])
 NPU = load_npu(HW).description
@@ -40,37 +40,49 @@ def stores_of(name, arguments):
     match name.removeprefix("npu_").removeprefix("snrt_"), arguments:
         case "dma_level", (level, *values):
             names = "count", "destination_stride", "source_stride"
-            return [(at(DMA, n, level), v) for n, v in zip(names, values, strict=True)]
+            return [(at(REGISTERS.dma, n, level), v) for n, v in zip(names, values, strict=True)]
         case "dma_start", (destination, source, size, levels):
-            ends = [(at(DMA, "destination"), destination), (at(DMA, "source"), source)]
-            return [*ends, (at(DMA, "copy", levels), size)]
+            ends = [
+                (at(REGISTERS.dma, "destination"), destination),
+                (at(REGISTERS.dma, "source"), source),
+            ]
+            return [*ends, (at(REGISTERS.dma, "copy", levels), size)]
         case "dma_fill", (destination, size, levels, low, high):
-            ends = [(at(DMA, "destination"), destination), (at(DMA, "source"), low)]
-            return [*ends, (at(DMA, "pattern_high"), high), (at(DMA, "fill", levels), size)]
+            ends = [
+                (at(REGISTERS.dma, "destination"), destination),
+                (at(REGISTERS.dma, "source"), low),
+            ]
+            return [
+                *ends,
+                (at(REGISTERS.dma, "pattern_high"), high),
+                (at(REGISTERS.dma, "fill", levels), size),
+            ]
         case "dma_urgent", (on,):
-            return [(at(DMA, "urgent"), on)]
+            return [(at(REGISTERS.dma, "urgent"), on)]
         case "ssr_level", (dm, level, *values):
             names = "bound", "stride"
-            return [(at(STREAM, n, level, dm), v) for n, v in zip(names, values, strict=True)]
+            return [
+                (at(REGISTERS.stream, n, level, dm), v) for n, v in zip(names, values, strict=True)
+            ]
         case "ssr_read" | "ssr_write", (dm, level, pointer):
-            return [(at(STREAM, "pointer", level, dm), pointer)]
+            return [(at(REGISTERS.stream, "pointer", level, dm), pointer)]
         case "ssr_element" | "ssr_repeat" | "ssr_feedback", (dm, value):
-            return [(at(STREAM, name.rpartition("_")[2], 0, dm), value)]
+            return [(at(REGISTERS.stream, name.rpartition("_")[2], 0, dm), value)]
         case "ssr_fold" | "ssr_constant", (dm, *values):
             first = "fold_count" if "fold" in name else "constant_low"
-            return [(at(STREAM, first, i, dm), v) for i, v in enumerate(values)]
+            return [(at(REGISTERS.stream, first, i, dm), v) for i, v in enumerate(values)]
         case "loop", (unit, level, bound):
-            return [(at(ENGINE, "bound", level, unit), bound)]
+            return [(at(REGISTERS.engine, "bound", level, unit), bound)]
         case "shape", (unit, *fields, interleave):
             word = sum(field << 4 * i for i, field in enumerate([*fields, interleave - 1]))
-            assert len(fields) + 1 == len(SHAPE_FIELDS)
-            return [(at(ENGINE, "shape", 0, unit), word)]
+            assert len(fields) + 1 == len(REGISTERS.shape_fields)
+            return [(at(REGISTERS.engine, "shape", 0, unit), word)]
         case "switches", (unit, word, value):
-            return [(at(SETTINGS, "switches", word, unit), value)]
+            return [(at(REGISTERS.settings, "switches", word, unit), value)]
         case "start", (unit,):
-            return [(at(ENGINE, "start", 0, unit), 0)]
+            return [(at(REGISTERS.engine, "start", 0, unit), 0)]
         case register, (value,):
-            return [(at(CONTROL, register), value)]
+            return [(at(REGISTERS.control, register), value)]
 
 
 class Stores(RandomProgram):
@@ -128,10 +140,10 @@ class Bench:
             assert response.resp == AxiResp.OKAY
 
     async def set(self, name, value):
-        await self.store((at(CONTROL, name), value))
+        await self.store((at(REGISTERS.control, name), value))
 
     async def get(self, name):
-        return await self.host.read_dword(at(CONTROL, name))
+        return await self.host.read_dword(at(REGISTERS.control, name))
 
     async def load(self, program):
         await self.memory.write(0, program.initial[program.main :].tobytes())
@@ -234,6 +246,8 @@ async def bad_accesses_get_an_error_and_change_nothing(dut):
     for offset in (NPU.scratchpad.bytes, REGISTERS_OFFSET // 2, REGISTERS_OFFSET + (1 << 20)):
         assert (await bench.host.write(offset, b"\xff" * 4)).resp == AxiResp.SLVERR
         assert (await bench.host.read(offset, 4)).resp == AxiResp.SLVERR
-    assert (await bench.host.write(at(CONTROL, "interrupt_enable"), b"\3")).resp == AxiResp.SLVERR
+    assert (
+        await bench.host.write(at(REGISTERS.control, "interrupt_enable"), b"\3")
+    ).resp == AxiResp.SLVERR
     assert (await bench.get("interrupt_enable"), await bench.host.read_dword(0)) == (0, 7)
-    assert (await bench.host.read(at(CONTROL, "fault"), 4)).resp == AxiResp.OKAY
+    assert (await bench.host.read(at(REGISTERS.control, "fault"), 4)).resp == AxiResp.OKAY

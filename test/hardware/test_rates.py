@@ -4,7 +4,7 @@ import pytest
 
 from helpers.npu_designs import design
 from helpers.npu_program import HANDOVER, NO_LEVEL, Program, Shape, Stream
-from npu_compile.target.description import Queue
+from npu_compile.target.registers import Queue
 
 MAC = ("multiply", "add32")
 START = 12  # cycles that a job may take beyond its beats, to fill and empty its pipelines

@@ -7,7 +7,8 @@ from helpers.npu_designs import design
 from helpers.npu_program import Program, Shape, Stream, run_c
 from npu_compile.support.errors import CompileError
 from npu_compile.target import registers
-from npu_compile.target.description import Queue
+from npu_compile.target.generations.first import REGISTERS
+from npu_compile.target.registers import Queue
 
 PRELUDE = """
 volatile uint8_t *const spad = (uint8_t *)NPU_SCRATCHPAD_BASE;
@@ -190,7 +191,7 @@ def test_counters_split_a_units_time(tmp_path):
     ],
 )
 def test_fault(tmp_path, fault, body):
-    with pytest.raises(CompileError, match=f"cycles: {registers.FAULTS[fault]}($|\n)"):
+    with pytest.raises(CompileError, match=f"cycles: {REGISTERS.faults[fault]}($|\n)"):
         run(tmp_path, body + "for (;;) {}")
 
 
@@ -211,7 +212,7 @@ def test_a_stream_may_reach_the_scratchpads_ends_but_not_pass_them(tmp_path, nam
         """
 
     assert run(tmp_path, walk(10), name)[0].counters["jobs"] == 1
-    with pytest.raises(CompileError, match=registers.FAULTS["pointer"]):
+    with pytest.raises(CompileError, match=REGISTERS.faults["pointer"]):
         run(tmp_path, walk(11), name)
 
 

@@ -6,7 +6,7 @@ from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import run_passes
 from npu_compile.lowering.allocate import Allocate
 from npu_compile.lowering.bufferize import Bufferize
-from npu_compile.lowering.codegen import build_firmware
+from npu_compile.lowering.codegen.firmware import build_firmware
 from npu_compile.lowering.codegen.lower import LowerToLlvm
 from npu_compile.lowering.fuse_for_core import FuseForCore
 from npu_compile.lowering.signature import read_signature

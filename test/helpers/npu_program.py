@@ -12,12 +12,13 @@ from npu_compile.kernel.evaluate import evaluate
 from npu_compile.pe.datapath import Argument
 from npu_compile.simulation.machine import Conditions, simulate
 from npu_compile.support import memory_map
-from npu_compile.target import registers
-from npu_compile.target.description import Queue
+from npu_compile.target.generations.first import REGISTERS
+from npu_compile.target.register_files import runtime_files
+from npu_compile.target.registers import Queue
 from npu_compile.toolchain import libraries, zig
 
 MAIN_BYTES = 1 << 18
-NO_LEVEL = registers.NO_LEVEL
+NO_LEVEL = REGISTERS.no_level
 HANDOVER = "handover"
 
 
@@ -240,7 +241,7 @@ class Program:
 
 def run_c(design, folder, body, memory=b"", stress=False, seed=0):
     """Runs `body` as the timed part of main, beside `char memory[]`, and dumps that."""
-    files = registers.runtime_files(design.npu)
+    files = runtime_files(design.npu)
     for name, text in files.items():
         (folder / name).write_text(text)
     (folder / "main.c").write_text(

@@ -8,8 +8,7 @@ from npu_compile.report.page import update_page
 from npu_compile.report.timeline import read_report
 from npu_compile.simulation import Run
 from npu_compile.simulation.machine import Span
-from npu_compile.target.description import Queue
-from npu_compile.target.registers import COUNTER_NAMES
+from npu_compile.target.registers import COUNTER_NAMES, Queue
 
 # Ends a comment, a string or an element in each language, and then says something of its own.
 AWKWARD = (

@@ -6,7 +6,7 @@ import pytest
 
 from npu_compile.npu.execution import Site, Touch
 from npu_compile.npu.flags import Queues
-from npu_compile.target.description import Queue
+from npu_compile.target.registers import Queue
 
 
 def some_site(rng):

@@ -22,8 +22,8 @@ from npu_compile.report.page.timeline import MOST_BARS, joined
 from npu_compile.report.timeline import read_report
 from npu_compile.report.tracks import Bar
 from npu_compile.simulation.machine import Span
-from npu_compile.target.description import Queue
 from npu_compile.target.existing import load_npu
+from npu_compile.target.registers import Queue
 
 COMPILED = ["npu", "pes", "operations", "scratchpad"]
 RUN = ["bottleneck", "timeline", "layers", "roofline", "units"]

@@ -5,7 +5,7 @@ from npu_compile.report.layers import Layer
 from npu_compile.report.model import Operation
 from npu_compile.report.timeline import Job, stretches
 from npu_compile.simulation.machine import Span
-from npu_compile.target.description import Queue
+from npu_compile.target.registers import Queue
 
 
 def operation(name, unit, **fields):

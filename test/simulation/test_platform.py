@@ -12,10 +12,10 @@ from npu_compile.simulation import run
 from npu_compile.simulation.machine import Conditions, simulate
 from npu_compile.support import memory_map
 from npu_compile.support.errors import CompileError
-from npu_compile.target import registers
 from npu_compile.target.architecture import Memory
-from npu_compile.target.description import Queue
 from npu_compile.target.existing import load_npu
+from npu_compile.target.register_files import runtime_files
+from npu_compile.target.registers import Queue
 from npu_compile.toolchain import libraries, process, verilator, zig
 
 ALU = Path(__file__).parents[2] / "examples" / "alu.mlir"
@@ -29,7 +29,7 @@ def alu(tmp_path_factory):
 
 
 def run_c(alu, folder, body):
-    files = registers.runtime_files(load_npu(alu).description)
+    files = runtime_files(load_npu(alu).description)
     files["main.c"] = f"""#include "npu_runtime.h"
         #include <test_bench.h>
         #define LOCAL ((char *){memory_map.DEFAULT_NPU_BASE})

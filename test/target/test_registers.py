@@ -3,13 +3,13 @@
 from itertools import pairwise
 from pathlib import Path
 
-from npu_compile.target import registers
+from npu_compile.target.generations.first import REGISTERS
 
 PAGE = Path(__file__).parents[2] / "docs" / "runtime.md"
 
 
 def test_registers_do_not_overlap_or_leave_their_block():
-    for block in registers.BLOCKS:
+    for block in REGISTERS.blocks:
         spans = [(each.offset, each.offset + 4 * each.count) for each in block.registers]
         assert all(end <= start for (_, end), (start, _) in pairwise(spans))
         assert spans[-1][1] <= (block.stride or 0x100)
@@ -17,15 +17,15 @@ def test_registers_do_not_overlap_or_leave_their_block():
 
 def test_the_page_lists_every_register_and_fault():
     rows = PAGE.read_text(encoding="utf-8").splitlines()
-    for block in registers.BLOCKS:
+    for block in REGISTERS.blocks:
         for each in block.registers:
             offset = f"`{each.offset:#04x}`{' + 4i' * (each.count > 1)}"
             assert f"| {offset} | `{each.name}` | {each.meaning} |" in rows
-    for bit, meaning in enumerate(registers.FAULTS.values()):
+    for bit, meaning in enumerate(REGISTERS.faults.values()):
         assert f"| {bit} | {meaning} |" in rows
-    for bit, (name, meaning) in enumerate(registers.INTERRUPTS.items()):
+    for bit, (name, meaning) in enumerate(REGISTERS.interrupts.items()):
         assert f"| {bit} | `{name}` | {meaning} |" in rows
 
 
 def test_faults_in_words():
-    assert registers.describe_faults(0b101) == [registers.FAULTS["axi"], registers.FAULTS["range"]]
+    assert REGISTERS.describe_faults(0b101) == [REGISTERS.faults["axi"], REGISTERS.faults["range"]]

@@ -22,7 +22,7 @@ from npu_compile.hardware.area.measure import measure
 from npu_compile.hardware.generate import generate, outline
 from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.importers.read import is_model, read_source
-from npu_compile.lowering.codegen import Runtime, build_firmware
+from npu_compile.lowering.codegen.firmware import build_firmware
 from npu_compile.lowering.signature import Signature, read_signature
 from npu_compile.npu.estimate import estimate, npu_cycles
 from npu_compile.report.collect import core_summary, occupancy, operations, work_of
@@ -33,7 +33,6 @@ from npu_compile.snitch.build import build_library
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError, counted, did_you_mean
 from npu_compile.support.files import display_name
-from npu_compile.target import registers
 from npu_compile.target.architecture import Memory
 from npu_compile.target.description import Npu
 from npu_compile.target.existing import load_npu
@@ -218,9 +217,8 @@ class _Flow:
             with progress.step("building the library"):
                 build_library(module, signature, sw, codegen)
         else:
-            runtime = Runtime(registers.runtime_files(npu), npu.id) if npu else None
             with progress.step("building the firmware"):
-                build_firmware(module, signature, sw, codegen, memory, runtime)
+                build_firmware(module, signature, sw, codegen, memory, npu)
 
     def plan_quickly(self, module: ir.Module, npu: Npu) -> None:
         """Runs the NPU's phases as far as the estimate."""

@@ -25,10 +25,10 @@ from npu_compile.hardware.top import build_top
 from npu_compile.pe.datapath import Datapath
 from npu_compile.pe.dialect import read_engines
 from npu_compile.support.errors import CompileError
-from npu_compile.target import registers
 from npu_compile.target.architecture import Architecture
 from npu_compile.target.description import Npu
 from npu_compile.target.identity import npu_id
+from npu_compile.target.register_files import sv_package
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def generate_from(
         generated, hw_dialect = export(design.top, firtool), str(design.top)
         npu = design.npu.model_copy(update={"id": npu_id(design.npu.model_dump(mode="json"))})
         package = f"{architecture.name}_{PARAMETERS}"
-        files = {f"{package}.sv": registers.sv_package(package, npu, parameters(npu, design.grid))}
+        files = {f"{package}.sv": sv_package(package, npu, parameters(npu, design.grid))}
 
     files |= library_files(architecture.name, npu) | generated
     wrapper = f"{architecture.name}_{WRAPPER}.sv"

@@ -4,7 +4,8 @@ from npu_compile.hardware.arrays.matrix_array import Grid
 from npu_compile.hardware.arrays.settings import scalar_count, settings_words
 from npu_compile.hardware.arrays.vector_array import port_lows
 from npu_compile.hardware.sizing import WORD_BYTES, pair_words
-from npu_compile.target.description import Npu, Queue, Streamer
+from npu_compile.target.description import Npu, Streamer
+from npu_compile.target.registers import Queue
 
 Parameters = dict[str, int | tuple[int, ...]]
 

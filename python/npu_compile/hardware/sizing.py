@@ -12,7 +12,6 @@ from npu_compile.kernel.operations import bit_width, storage_bits
 from npu_compile.pe.datapath import Argument, Datapath
 from npu_compile.support import limits
 from npu_compile.support.errors import CompileError
-from npu_compile.target import registers
 from npu_compile.target.architecture import Architecture
 from npu_compile.target.description import (
     Dma,
@@ -23,13 +22,15 @@ from npu_compile.target.description import (
     Streamer,
     VectorEngine,
 )
+from npu_compile.target.generations import GENERATIONS, NEWEST
 
 LOOPS = Loops(levels=7, bound_bits=16)
 DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
 WORD_BYTES = 8
 LEAST_TAPS = 16
-MOST_INTERLEAVE = 1 << registers.SHAPE_FIELDS["interleave_less_one"]
+REGISTERS = GENERATIONS[NEWEST].registers
+MOST_INTERLEAVE = 1 << REGISTERS.shape_fields["interleave_less_one"]
 
 # By the bytes of the wider operand.
 DEFAULT_SHAPES = {1: (8, 8, 8), 2: (4, 8, 4), 4: (4, 4, 2), 8: (2, 2, 2)}
@@ -56,7 +57,7 @@ def describe(
     architecture: Architecture, vector: tuple[Pe, Datapath] | None, grid: Grid | None
 ) -> Npu:
     """All of `npu.json` but the id."""
-    movers = (number for number in count() if number != registers.ALL_MOVERS)
+    movers = (number for number in count() if number != REGISTERS.all_movers)
     lanes = architecture.vector.lanes
     handover = _handover(lanes, grid.shape) if vector and grid else None
     engines: list[VectorEngine | MatrixEngine] = []
@@ -68,6 +69,7 @@ def describe(
     # With fewer, rows meet at their taps and the further banks are wasted.
     taps = _taps(architecture.scratchpad.taps or max(LEAST_TAPS, banks // 2), engines)
     return Npu(
+        generation=NEWEST,
         top_module=f"{architecture.name}_top",
         id=0,
         memory=architecture.memory,
@@ -78,7 +80,7 @@ def describe(
             a_taps=min(banks, 2 * taps),  # its rows drift apart, and it has no slack
             word_bytes=WORD_BYTES,
         ),
-        dma=Dma(levels=registers.DMA_LEVELS, bound_bits=LOOPS.bound_bits),
+        dma=Dma(levels=REGISTERS.dma_levels, bound_bits=LOOPS.bound_bits),
         loops=LOOPS,
         queue_depths=(DMA_QUEUE_DEPTH, DMA_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH),
         engines=tuple(engines),

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from npu_compile.hardware import circt
 from npu_compile.hardware.circt import ir
 from npu_compile.hardware.parameters import slot_bits
-from npu_compile.target.description import Npu, Queue
+from npu_compile.target.description import Npu
+from npu_compile.target.registers import Queue
 
 # The fabric's ports for an array that is not there, from the sizes that `parameters` then gives.
 ABSENT_VECTOR = {"enables_i": 1, "settings_i": 32, "operands_i": 1}, {"results_o": 1}

@@ -25,9 +25,6 @@ from npu_compile.npu.sums import sum_on_the_array
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
-# What a job costs before its first result, in operations of the core.
-JOB_OVERHEAD = 100
-
 
 @dataclass(frozen=True)
 class Dispatch(Pass):
@@ -87,7 +84,7 @@ class Dispatch(Pass):
     def _one_job(self, node: NestNode, intent: Intent) -> Placement | None:
         nest = with_index_tables(node.nest)
         pinned = marks.unit(node.op)
-        if intent.unit == Unit.CORE and not (intent.tiny and _worth_a_job(nest)):
+        if intent.unit == Unit.CORE and not (intent.tiny and _worth_a_job(nest, self.npu)):
             return None
         if nest.is_copy and pinned in (None, Unit.DMA):
             return Placement(Unit.DMA, "it only moves data")
@@ -106,8 +103,9 @@ class Dispatch(Pass):
         return None
 
 
-def _worth_a_job(nest: Nest[Tensor]) -> bool:
-    return work_for_the_core(nest) * (len(nest.kernel.operations) + len(nest.inputs)) > JOB_OVERHEAD
+def _worth_a_job(nest: Nest[Tensor], npu: Npu) -> bool:
+    steps = len(nest.kernel.operations) + len(nest.inputs)
+    return work_for_the_core(nest) * steps > npu.timing.job_in_core_operations
 
 
 def _reads_what_it_writes(nest: Nest[Tensor]) -> bool:

@@ -11,8 +11,8 @@ from torch_mlir import ir
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import element_bytes, entry_function
 from npu_compile.npu.execution import Site, Unknown, executed, read_block
-from npu_compile.target import timing
-from npu_compile.target.description import Npu, Queue
+from npu_compile.target.description import Npu
+from npu_compile.target.registers import Queue
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _jobs(blocks: Iterable[ir.Block]) -> Iterator[Site]:
 
 def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> Estimate | None:
     queues = {unit: _Queue() for unit in Queue}
-    core, modelled, retries = float(timing.CALL), True, 0
+    core, modelled, retries = float(npu.timing.call), True, 0
     moved: dict[str, int] = {}
     work: dict[str, int] = {}
     seen: set[Site] = set()
@@ -82,7 +82,7 @@ def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> Estimate | None:
         if site.takes_handover:  # the two engines go at one pace
             matrix = queues[Queue.MATRIX]
             matrix.free = queue.free = max(queue.free, matrix.free)
-            matrix.ends[-1] = max(matrix.ends[-1], matrix.free + timing.ENGINE_LATENCY)
+            matrix.ends[-1] = max(matrix.ends[-1], matrix.free + npu.timing.engine_latency)
             queue.ends.append(matrix.ends[-1] + job.latency)
         else:
             queue.ends.append(queue.free + job.latency)
@@ -91,7 +91,9 @@ def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> Estimate | None:
         totals[job.name] = totals.get(job.name, 0) + job.amount
     if queues[Queue.DMA_OUT].ends:  # the last store has the banks to itself
         queues[Queue.DMA_OUT].ends[-1] -= retries
-    end = max([core, *(queue.ends[-1] for queue in queues.values() if queue.ends)]) + timing.CALL
+    end = (
+        max([core, *(queue.ends[-1] for queue in queues.values() if queue.ends)]) + npu.timing.call
+    )
     order = {
         u: [(name, len(list(run))) for name, run in groupby(q.names)] for u, q in queues.items()
     }
@@ -117,13 +119,13 @@ def _facts(site: Site, npu: Npu) -> _Facts:
     if op.name != "stream.generic":
         kind, fills = op.operands[1].type, op.name == "linalg.fill"
         size = 0 if fills else prod(kind.shape) * element_bytes(kind.element_type)
-        latency = timing.TRANSFER_LATENCY + (0 if fills else npu.memory.latency)
+        latency = npu.timing.transfer_latency + (0 if fills else npu.memory.latency)
         retries = marks.number(op, marks.RETRIES) or 0
-        return _Facts(name, cycles, latency, timing.CORE_PER_TRANSFER, 0, lags, size, retries)
+        return _Facts(name, cycles, latency, npu.timing.core_per_transfer, 0, lags, size, retries)
     engine = npu.matrix if site.unit == Queue.MATRIX else npu.vector
     bounds = list(op.attributes["bounds"])
-    latency = timing.ENGINE_LATENCY + (engine.stages if engine else 0)
-    shape = timing.CORE_PER_LEVEL * len(bounds) * (streams + 1)
+    latency = npu.timing.engine_latency + (engine.stages if engine else 0)
+    shape = npu.timing.core_per_level * len(bounds) * (streams + 1)
     return _Facts(
-        name, cycles, latency, timing.CORE_PER_STREAM * (streams + 1), shape, lags, prod(bounds)
+        name, cycles, latency, npu.timing.core_per_stream * (streams + 1), shape, lags, prod(bounds)
     )

@@ -11,7 +11,7 @@ from npu_compile.dialects.base import defining_op, element_bytes, walk
 from npu_compile.lowering.aliases import buffer_bytes, is_buffer
 from npu_compile.lowering.views import DYNAMIC, PASSIVE, base_of, root_of
 from npu_compile.nest.access import Access
-from npu_compile.target.description import Queue
+from npu_compile.target.registers import Queue
 
 MOST_STEPS = 1 << 20  # a loop with more is treated like one whose bounds are unknown
 EVERYWHERE = (-(1 << 62), 1 << 62)

@@ -10,7 +10,8 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.npu.execution import Site, Steps, Unknown, executed, read_block
-from npu_compile.target.description import Npu, Queue
+from npu_compile.target.description import Npu
+from npu_compile.target.registers import Queue
 
 Clock = tuple[int, ...]  # for each unit, how many of its jobs are known to have finished
 Lags = dict[Queue, int]  # n: the flag of the n-th latest job in that unit's queue

@@ -16,7 +16,6 @@ from npu_compile.support.units import Unit
 from npu_compile.target.description import MatrixEngine, Npu, VectorEngine
 
 SHORTEST = 100  # iterations of an integer sum that are worth loading the ones for
-JOB_CYCLES = 30  # what loading the ones costs, and so does a job that stores the terms
 GATHERING_STEPS = 6  # that wait for each other, where the lanes share a sum
 
 
@@ -30,18 +29,16 @@ def sum_on_the_array(
         return None
     floats = uses_floats(parts.reduce)
     if placed := _as_product(nest, matrix):
-        faster = (
-            _saving(nest, parts, matrix, vector) > 0 if floats else _wider(nest, matrix, vector)
-        )
+        faster = _saving(nest, parts, matrix, npu) > 0 if floats else _wider(nest, matrix, vector)
         return placed if faster or pinned else None
     if pinned or not floats or vector is None or not vector_settings(vector, parts.combine):
         return None
     if all(nest.inputs[n].access.elements(nest.bounds) < nest.size for n in nest.streamed):
         return None  # its terms would take more room than any operand
-    storing = nest.size / vector.lanes + vector.latency + JOB_CYCLES
+    storing = nest.size / vector.lanes + vector.latency + npu.timing.helper_job
     first, term = nest.inputs[nest.accumulators[0] or 0], nest.inputs[parts.inputs[0]]
     alone = replace(nest, inputs=(first, term), accumulators=(0,), kernel=parts.reduce)
-    if _saving(nest, parts, matrix, vector) > 2 * storing and _as_product(alone, matrix):
+    if _saving(nest, parts, matrix, npu) > 2 * storing and _as_product(alone, matrix):
         return _as_product(with_terms_stored(nest, vector, name), matrix)
     return None
 
@@ -67,15 +64,14 @@ def _wider(nest: Nest[Tensor], matrix: MatrixEngine, vector: VectorEngine | None
     return large and not (vector and columns * depth < 2 * vector.lanes)
 
 
-def _saving(
-    nest: Nest[Tensor], parts: Separated, matrix: MatrixEngine, vector: VectorEngine | None
-) -> float:
+def _saving(nest: Nest[Tensor], parts: Separated, matrix: MatrixEngine, npu: Npu) -> float:
     """
     Cycles that the array saves on a float sum.
 
     A lane's accumulator goes round the whole PE, with any divider or math function, and the lanes
     take one element a cycle from separate rows. The array has a short loop and a port a row.
     """
+    vector = npu.vector
     if vector is None or vector_settings(vector, nest.kernel) is None:
         return float("inf")
     terms, any_order = _terms(nest), reduction_identity(parts.reduce) is not None
@@ -89,4 +85,4 @@ def _saving(
     if any_order:
         on_lanes = min(on_lanes, nest.size / vector.lanes + GATHERING_STEPS * vector.latency)
     steps = terms / (1 if matrix.reorders and not any_order else depth)
-    return on_lanes - steps * max(matrix.latency, outputs / rows) - JOB_CYCLES
+    return on_lanes - steps * max(matrix.latency, outputs / rows) - npu.timing.helper_job

@@ -13,9 +13,9 @@ from npu_compile.lowering.runtime_calls import Runtime
 from npu_compile.npu.settings import Settings
 from npu_compile.npu.spread import Spread
 from npu_compile.pe.datapath import Argument, Feed
-from npu_compile.target.description import MatrixEngine, Npu, Queue, Streamer, VectorEngine
+from npu_compile.target.description import MatrixEngine, Npu, Streamer, VectorEngine
+from npu_compile.target.registers import Queue
 
-NO_LEVEL = 15
 SNITCH_LEVELS = 4
 STREAMS = ("stream.strided_read", "stream.strided_write", "stream.channel")
 
@@ -55,7 +55,7 @@ class StreamToRuntime(Pass):
             engine = {Queue.VECTOR: self.npu.vector, Queue.MATRIX: self.npu.matrix}.get(unit)
             if engine is None or any(k not in op.attributes for k in (marks.SETTINGS, marks.ARRAY)):
                 raise error_at(op, "this job was not planned for an engine that this NPU has")
-            EngineJob(op, unit, engine, runtime).write()
+            EngineJob(op, unit, engine, self.npu, runtime).write()
         else:
             _write_transfer(op, runtime)
         op.erase()
@@ -99,8 +99,14 @@ def _write_transfer(op: ir.Operation, runtime: Runtime) -> None:
 
 class EngineJob:
     def __init__(
-        self, op: ir.Operation, unit: Queue, engine: VectorEngine | MatrixEngine, runtime: Runtime
+        self,
+        op: ir.Operation,
+        unit: Queue,
+        engine: VectorEngine | MatrixEngine,
+        npu: Npu,
+        runtime: Runtime,
     ) -> None:
+        self.no_level = npu.registers.no_level
         self.op, self.unit, self.engine, self.runtime = op, unit, engine, runtime
         self.inputs, self.outputs = list(op.opview.inputs), list(op.opview.outputs)
         self.settings = Settings.read(op.attributes[marks.SETTINGS])
@@ -145,7 +151,7 @@ class EngineJob:
 
     def _write_loops(self) -> None:
         def level(loops: Sequence[int]) -> int:
-            return self.loops.index(loops[-1]) if loops else NO_LEVEL
+            return self.loops.index(loops[-1]) if loops else self.no_level
 
         spread, bounds = self.spread, self._level_bounds(self.bounds)
         for number, bound in enumerate(bounds):

@@ -8,8 +8,7 @@ from npu_compile.report.layers import Layer
 from npu_compile.report.names import shortened
 from npu_compile.simulation import Run
 from npu_compile.simulation.stops import UNIT_NAMES
-from npu_compile.target.description import Queue
-from npu_compile.target.registers import ACTIVITIES
+from npu_compile.target.registers import ACTIVITIES, Queue
 
 WORTH_NAMING = 0.1  # of the run's cycles
 SATURATED = 2 / 3  # a unit that is busy for this share sets the pace

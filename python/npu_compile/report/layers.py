@@ -10,8 +10,9 @@ from npu_compile.report.model import Operation, Report
 from npu_compile.report.timeline import Job, Stretch, handovers, named_jobs, stretches
 from npu_compile.simulation import Run
 from npu_compile.support.units import Unit
-from npu_compile.target.description import Npu, Queue
+from npu_compile.target.description import Npu
 from npu_compile.target.existing import load_npu
+from npu_compile.target.registers import Queue
 
 NEAR_PEAK = 0.9  # from this share on, a layer is not said to be held back
 

@@ -13,7 +13,7 @@ from npu_compile.simulation.machine import Span
 from npu_compile.support.errors import CompileError
 from npu_compile.support.files import read_text
 from npu_compile.support.units import Unit
-from npu_compile.target.description import Queue
+from npu_compile.target.registers import Queue
 
 # Where several units are at work, the cycle is the first one's.
 _PRECEDENCE = (Queue.MATRIX, Queue.VECTOR, Queue.DMA_IN, Queue.DMA_OUT)

@@ -7,7 +7,7 @@ from npu_compile.report.timeline import named_jobs, stretches
 from npu_compile.simulation import Run
 from npu_compile.simulation.stops import UNIT_NAMES
 from npu_compile.support.units import Unit
-from npu_compile.target.description import Queue
+from npu_compile.target.registers import Queue
 
 LAYERS, CORE = "layer", "core alone"
 _UNITS = (Queue.DMA_IN, Queue.MATRIX, Queue.VECTOR, Queue.DMA_OUT)  # in the order that data take

@@ -13,8 +13,8 @@ from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
 from npu_compile.target import registers
 from npu_compile.target.architecture import Memory
-from npu_compile.target.description import Queue
-from npu_compile.target.existing import load_npu
+from npu_compile.target.existing import ExistingNpu, load_npu
+from npu_compile.target.registers import Queue
 from npu_compile.toolchain import elf, process
 
 NO_LIMIT = 2**63
@@ -60,13 +60,14 @@ def simulate(
         raise elf.damaged(executable)
     parts = [(at, image[offset : offset + size]) for at, offset, size in elf.segments(executable)]
     parts += [(addresses[name] or 0, data) for name, data in loads.items()]
-    offsets = {**registers.COUNTERS, "fault": registers.FAULT} if hw else {}
+    npu = load_npu(hw) if hw else None
+    offsets = npu.description.registers.readings if npu else {}
     commands = [
         *(f"load {address} {len(data)}" for address, data in parts),
         *(f"dump {addresses[name]} {size}" for name, size in dumps.items()),
         *(f"read {memory.registers_base + offset} 4" for offset in offsets.values()),
     ]
-    program = _simulator(hw, memory, waves=conditions.waves is not None)
+    program = _simulator(npu, memory, waves=conditions.waves is not None)
     with tempfile.TemporaryDirectory() as scratch, progress.step("simulating"):
         with Path(scratch, "memory.in").open("wb") as stream:
             stream.writelines(data for _, data in parts)
@@ -76,16 +77,16 @@ def simulate(
     values = dict(zip(offsets, said.pop("registers"), strict=True))
     spans = tuple(Span(Queue(unit), *times) for unit, *times in said.pop("spans"))
     if said["stop"] != "exit" or said["value"]:
-        raise explain(Ending(**said), values.get("fault") or 0, [span.unit for span in spans])
-    counters = {name: values.get(name, 0) for name in registers.COUNTERS}
+        faults = npu.description.registers.describe_faults(values["fault"] or 0) if npu else []
+        raise explain(Ending(**said), faults, [span.unit for span in spans])
+    counters = {name: values.get(name, 0) for name in registers.COUNTER_NAMES}
     return Simulated(said["cycles"], counters, spans, contents)
 
 
-def _simulator(hw: Path | None, memory: Memory, waves: bool) -> Path:
-    if hw is None:
+def _simulator(npu: ExistingNpu | None, memory: Memory, waves: bool) -> Path:
+    if npu is None:
         return simulator(None, [], waves)
     check_platform(memory)
-    npu = load_npu(hw)
     return simulator(npu.description.top_module, npu.rtl, waves, memory.npu_base)
 
 

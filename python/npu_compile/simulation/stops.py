@@ -8,7 +8,7 @@ from npu_compile.support import memory_map
 from npu_compile.support.errors import CompileError
 from npu_compile.target import registers
 from npu_compile.target.architecture import Memory
-from npu_compile.target.description import Queue
+from npu_compile.target.registers import Queue
 
 UNIT_NAMES = {
     Queue.DMA_IN: "DMA in",
@@ -61,7 +61,7 @@ def check_platform(memory: Memory) -> None:
         )
 
 
-def explain(end: Ending, fault: int, finished: Sequence[Queue]) -> CompileError:
+def explain(end: Ending, faults: Sequence[str], finished: Sequence[Queue]) -> CompileError:
     """`finished` has the unit of each job that ended."""
     when, remedy = f"after {end.cycles:,} cycles", _LOOK
     if end.stop == "wrong_npu":
@@ -86,7 +86,7 @@ def explain(end: Ending, fault: int, finished: Sequence[Queue]) -> CompileError:
             "hang": f"the NPU hangs: nothing moves any more {when}",
             "unfinished": "the entry function returned before the NPU had finished",
             "trap": f"the core trapped at {end.pc:#010x} {when}: {_trap(end)}",
-            "fault": f"the NPU faulted {when}: {'; '.join(registers.describe_faults(fault))}",
+            "fault": f"the NPU faulted {when}: {'; '.join(faults)}",
             "axi": f"the DMA broke a rule of AXI4 {when}: {end.detail}"
             + (f" ({end.value:#010x})" if end.value else ""),
         }[end.stop]

@@ -1,21 +1,14 @@
 """`npu.json`: all that the software side may know about the hardware."""
 
-from enum import IntEnum
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from npu_compile.pe.datapath import Datapath
 from npu_compile.target.architecture import Memory
-
-
-class Queue(IntEnum):
-    """The units that have a job queue, as the registers number them."""
-
-    DMA_IN = 0
-    DMA_OUT = 1
-    VECTOR = 2
-    MATRIX = 3
+from npu_compile.target.generations import GENERATIONS
+from npu_compile.target.registers import RegisterMap
+from npu_compile.target.timing import Timing
 
 
 class Record(BaseModel):
@@ -92,14 +85,23 @@ class Scratchpad(Record):
 
 class Npu(Record):
     format: Literal[1] = 1
+    generation: int = Field(default=1, ge=1, strict=True)  # A file with none is of the first.
     top_module: str
-    id: int  # a hash of the hardware, which its id register holds
+    id: int  # The hardware's id register holds this hash of the description.
     memory: Memory
     scratchpad: Scratchpad
     dma: Dma
     loops: Loops
     queue_depths: tuple[int, ...]  # by Queue: the most unfinished jobs
     engines: tuple[Annotated[VectorEngine | MatrixEngine, Field(discriminator="kind")], ...]
+
+    @property
+    def registers(self) -> RegisterMap:
+        return GENERATIONS[self.generation].registers
+
+    @property
+    def timing(self) -> Timing:
+        return GENERATIONS[self.generation].timing
 
     @property
     def vector(self) -> VectorEngine | None:

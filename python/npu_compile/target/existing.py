@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.files import location_in, read_text
 from npu_compile.target.description import Npu
+from npu_compile.target.generations import NEWEST
 from npu_compile.target.identity import PLATFORM_KEYS, npu_id
 
 _REMAKE = "restore the folder from a copy, or make the NPU again"
@@ -78,6 +79,9 @@ def read_description(file: Path) -> Npu:
         raise CompileError("this is not an NPU's description: it has no format", where, _REMAKE)
     if version > known:
         message = f"the NPU's description has format {version}, but this compiler reads {known}"
+        raise CompileError(message, where, "upgrade npu-compile")
+    if isinstance(generation := record.get("generation"), int) and generation > NEWEST:
+        message = f"the NPU is of generation {generation}, but this compiler knows up to {NEWEST}"
         raise CompileError(message, where, "upgrade npu-compile")
     try:
         npu = Npu.model_validate_json(text)

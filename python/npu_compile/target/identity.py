@@ -14,5 +14,8 @@ PLATFORM_KEYS = ("latency", "mib", "fences")
 def npu_id(description: dict[str, Any]) -> int:
     """Takes the JSON as it is written, so that a later compiler's new keys change no old id."""
     memory = {key: v for key, v in description["memory"].items() if key not in PLATFORM_KEYS}
-    text = json.dumps(description | {"id": 0, "memory": memory}, sort_keys=True)
+    hashed = description | {"id": 0, "memory": memory}
+    if hashed.get("generation") == 1:  # The same chip has the same id, with the key or without.
+        del hashed["generation"]
+    text = json.dumps(hashed, sort_keys=True)
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])

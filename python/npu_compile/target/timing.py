@@ -1,24 +1,56 @@
-"""What the planner's estimates assume of the hardware, in cycles. Fitted to runs on the RTL."""
+"""What the planner's estimates assume of a generation of the hardware."""
 
-ENGINE_LATENCY = 8  # from a job's release to its flag, beyond its beats and its PE's stages
-TRANSFER_LATENCY = 4  # the same for a transfer, beyond its beats and main memory's latency
-READ_TO_WRITE = 3  # from reading an element to writing its result, beyond the PE's stages
-JOB_GAP = 2  # between two jobs that do not depend on each other
-JITTER = 1.1  # uneven tiles keep a ring of buffers from turning at its best rate
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-# The core.
-CALL = 5  # to enter the function, and again to leave it
-CORE_PER_TRANSFER = 16
-CORE_PER_STREAM = 9  # to queue a job whose shape is already set
-CORE_PER_LEVEL = 3  # to set one level of a stream
 
-# The DMA and the engines at the banks.
-MOST_RETRIES = 2.5  # of a DMA beat, on average
-IN_STEP = 0.6  # the share of their meetings that remain when the engine reads in runs too
-URGENT_COST = {"in": 1.3, "out": 3.0}  # to an engine, when an urgent beat takes a bank from it
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Timing:
+    """Whole numbers are cycles, and the others are ratios.
 
-# The matrix engine's own streams at the banks.
-LOST_TO_A = 2.3  # to `b`, for each of its words that meets one of `a`'s
-LASTING_CONFLICTS = 1 / 3  # rows that move on through the banks drift apart in their FIFOs
-DRAIN_PACE = 1.2  # for a row of results, which wait for `a` and `b`
-FEW_BANKS = 1 / 16  # a share for `a` at which the others no longer wait
+    They are fitted to runs on the RTL. `scripts/bench kernels` prints the estimate beside the
+    RTL's count, which shows whether they still hold.
+    """
+
+    # A job takes this long from its release to its flag, beyond its beats and its PE's stages.
+    engine_latency: int
+    # A transfer takes this long beyond its beats and main memory's latency.
+    transfer_latency: int
+    # An element's result is written this long after it was read, beyond the PE's stages.
+    read_to_write: int
+    # An engine idles this long between two jobs that do not depend on each other.
+    job_gap: int
+    # Uneven tiles make a ring of buffers turn this much slower than it could.
+    jitter: float
+
+    # The core could do this many operations before a job gives its first result.
+    job_in_core_operations: int
+    # A small job that prepares an operand for another, such as a vector of ones, costs this much.
+    helper_job: int
+    # One more job costs this much if it must wait for the one before.
+    dependent_job: int
+
+    # The core takes this long to enter the function, and again to leave it.
+    call: int
+    # The core takes this long to queue a transfer.
+    core_per_transfer: int
+    # The core takes this long to arm one stream of a job whose shape is already set.
+    core_per_stream: int
+    # The core takes this long to set one level of a stream.
+    core_per_level: int
+
+    # A DMA beat that loses its banks to an engine tries again at most this often, on average.
+    most_retries: float
+    # This share of their conflicts remains when the engine reads contiguous runs, as the DMA does.
+    in_step: float
+    # An engine loses this much for each urgent beat, going "in" or "out", that takes its bank.
+    urgent_cost: Mapping[str, float]
+
+    # The matrix engine's stream `b` loses this much for each word that meets one of `a`'s.
+    lost_to_a: float
+    # This share of the conflicts among a port's rows lasts; FIFOs let the other rows drift apart.
+    lasting_conflicts: float
+    # A row of results takes this long to write, since it gives way to `a` and `b`.
+    drain_pace: float
+    # The other streams no longer wait for `a` once it takes at most this share of the banks.
+    few_banks: float

@@ -3,7 +3,6 @@
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -21,18 +20,12 @@ from npu_compile.lowering.signature import Signature
 from npu_compile.support import memory_map
 from npu_compile.support.errors import CompileError, in_units
 from npu_compile.target.architecture import Memory
+from npu_compile.target.description import Npu
+from npu_compile.target.register_files import runtime_files
 from npu_compile.toolchain import elf, libraries, zig
 from npu_compile.toolchain.cache import cached
 from npu_compile.toolchain.llvm import find_llc, write_assembly
 from npu_compile.toolchain.process import together
-
-
-@dataclass(frozen=True)
-class Runtime:
-    """The C that drives one NPU."""
-
-    files: Mapping[str, str]
-    npu_id: int
 
 
 def build_firmware(
@@ -41,12 +34,11 @@ def build_firmware(
     sw: Path,
     to_llvm: Sequence[Pass],
     memory: Memory,
-    runtime: Runtime | None = None,
+    npu: Npu | None = None,
 ) -> None:
     """Writes NAME.ll, NAME.s, NAME.h, libNAME.a and NAME.elf. The module is used up."""
     name, addresses = signature.name, _scratchpad_addresses(module, signature, memory.npu_base)
-    device = c_interface.Device(runtime.npu_id, memory) if runtime else None
-    name_functions(module, c_interface.entry_symbol(signature, device))
+    name_functions(module, c_interface.entry_symbol(signature, npu))
     scratchpad = name_scratchpad(module, name)
     data = take_data(module, name)
     run_passes(module, to_llvm)
@@ -54,11 +46,11 @@ def build_firmware(
         work = Path(scratch)
         (work / "sw").mkdir()
         (work / f"sw/{name}.ll").write_text(llvm_text(module, data))
-        (work / f"sw/{name}.h").write_text(c_interface.header(signature, addresses, device))
-        (work / "main.c").write_text(c_interface.test_main(signature, addresses, device))
-        (work / "checks.c").write_text(c_interface.checks(signature, device) if device else "")
+        (work / f"sw/{name}.h").write_text(c_interface.header(signature, addresses, npu))
+        (work / "main.c").write_text(c_interface.test_main(signature, addresses, npu))
+        (work / "checks.c").write_text(c_interface.checks(signature, npu) if npu else "")
         _write_data(data, {scratchpad: memory.npu_base}, work)
-        _compile(name, runtime, work)
+        _compile(name, npu, work)
         _link(name, work)
         _check_size(work / f"sw/{name}.elf", memory)
         shutil.copytree(work / "sw", sw, dirs_exist_ok=True)
@@ -94,12 +86,12 @@ def _write_data(data: Sequence[Data], addresses: Mapping[str, int], work: Path) 
     (work / "data.s").write_text("\n".join([*lines, ""]))
 
 
-def _compile(name: str, runtime: Runtime | None, work: Path) -> None:
+def _compile(name: str, npu: Npu | None, work: Path) -> None:
     zig.version()
     clang, source = partial(zig.clang, "-c", cwd=work), f"sw/{name}.ll"
     # Clang takes what the program calls from this file, and makes it internal.
     link = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang")
-    inlined = [*link, _runtime_bitcode(runtime)] if runtime else []
+    inlined = [*link, _runtime_bitcode(npu)] if npu else []
     together(
         partial(clang, *inlined, source, "-o", "code.o"),
         partial(write_assembly, find_llc(), source, f"sw/{name}.s", work),
@@ -107,14 +99,15 @@ def _compile(name: str, runtime: Runtime | None, work: Path) -> None:
     )
 
 
-def _runtime_bitcode(runtime: Runtime) -> Path:
+def _runtime_bitcode(npu: Npu) -> Path:
     """The whole runtime, marked for inlining: a call costs more than the stores in it."""
+    files = runtime_files(npu)
     lines = [
         "#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)",
-        *(f'#include "{name}"' for name in sorted(runtime.files) if name.endswith(".c")),
+        *(f'#include "{name}"' for name in sorted(files) if name.endswith(".c")),
         "#pragma clang attribute pop",
     ]
-    files = {**runtime.files, "all.c": "\n".join(lines)}
+    files["all.c"] = "\n".join(lines)
 
     def build(folder: Path) -> None:
         for name, text in files.items():

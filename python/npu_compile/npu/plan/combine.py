@@ -11,7 +11,7 @@ from npu_compile.npu.plan.jobs import Level, coalesce
 from npu_compile.npu.plan.tasks import Buffer, Handover, Source, Task, overlap
 from npu_compile.pe.datapath import Literal
 from npu_compile.support.units import Unit
-from npu_compile.target.timing import CORE_PER_TRANSFER
+from npu_compile.target.description import Npu
 
 
 def forward_first_values(tasks: list[Task]) -> list[Task]:
@@ -95,16 +95,14 @@ def _joined(task: Task, user: Task, between: Buffer) -> Task | None:
     return replace(user, parts=(main, replace(user.main, nest=epilogue)))
 
 
-def fill_only_borders(tasks: list[Task], bus_bytes: int) -> list[Task]:
+def fill_only_borders(tasks: list[Task], npu: Npu) -> list[Task]:
     """Padding fills a whole buffer and then writes its inside. Filling the gaps is enough."""
     found = []
     for number, task in enumerate(tasks):
         later = (t for t in tasks[number + 1 :] if overlap(list(t.uses), task.writes))
         writer = next(later, None) if task.unit == Unit.DMA and not task.reads else None
         borders = _borders(task, writer) if writer and writer.run == task.run else None
-        cheaper = borders is not None and _fill_cycles(borders, bus_bytes) < _fill_cycles(
-            [task], bus_bytes
-        )
+        cheaper = borders is not None and _fill_cycles(borders, npu) < _fill_cycles([task], npu)
         found += borders if borders is not None and cheaper else [task]
     return found
 
@@ -139,12 +137,12 @@ def _borders(fill: Task, writer: Task) -> list[Task] | None:
     return tasks
 
 
-def _fill_cycles(fills: list[Task], bus_bytes: int) -> float:
-    total = 0.0
+def _fill_cycles(fills: list[Task], npu: Npu) -> float:
+    total, queueing, bus_bytes = 0.0, npu.timing.core_per_transfer, npu.memory.bus_bits // 8
     for fill in fills:
         (use,) = fill.writes
         loops = zip(fill.bounds, use.access.strides, strict=True)
         levels = coalesce([Level(bound, (stride,)) for bound, stride in loops], use.buffer.size)
         rows = prod(level.bound for level in levels if level.strides != (1,))
-        total += 2 * CORE_PER_TRANSFER + rows + fill.main.nest.size * use.buffer.item / bus_bytes
+        total += 2 * queueing + rows + fill.main.nest.size * use.buffer.item / bus_bytes
     return total

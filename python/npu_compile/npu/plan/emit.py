@@ -27,7 +27,7 @@ from npu_compile.npu.plan.tasks import Buffer, Part
 from npu_compile.npu.plan.tile_work import best_job, held_transfer, task_transfer
 from npu_compile.npu.plan.views import Globals, Step, Sum, evaluate, index, start_of, view
 from npu_compile.support.units import Unit
-from npu_compile.target.description import Queue
+from npu_compile.target.registers import Queue
 
 End = tuple[ir.Value, list[Sum]]  # one end of a transfer: a base, and the terms of its offset
 

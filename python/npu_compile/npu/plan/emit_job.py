@@ -15,7 +15,7 @@ from npu_compile.npu.plan.jobs import Job
 from npu_compile.npu.plan.tasks import Handover, Part, Source, Task, Unused
 from npu_compile.npu.spread import Spread
 from npu_compile.pe.datapath import Literal
-from npu_compile.target.description import Queue
+from npu_compile.target.registers import Queue
 
 # Makes the view of a task's use: (the use's number, sizes, strides).
 Viewer = Callable[[int, Sequence[int], Sequence[int]], ir.Value]

@@ -9,7 +9,6 @@ from math import gcd, prod
 from npu_compile.npu.plan.jobs import AXES, Axis, Job, Level, Port, coalesce, widths
 from npu_compile.npu.plan.tasks import Task
 from npu_compile.support.units import Unit
-from npu_compile.target import timing
 from npu_compile.target.description import Npu
 
 
@@ -72,7 +71,7 @@ class JobModel:
             handed = matrix.handover if len(self.task.parts) > 1 else None
             rows, columns = handed or (matrix.result.rows, matrix.result.columns)
             drain = self.blocks * self._pieces("rows", rows) * self._pieces("columns", columns)
-            pace = 1 if self._leaves_banks_free(ports) else timing.DRAIN_PACE
+            pace = 1 if self._leaves_banks_free(ports) else self.npu.timing.drain_pace
             stores = (demands[n] for n, port in enumerate(ports) if port.writes and not handed)
             cycles = max(cycles, drain, pace * max(stores, default=0))
             cycles = max(cycles, self._shared_banks(ports, demands))
@@ -95,10 +94,14 @@ class JobModel:
             compact = rows == 1 or abs(self._stride(stream, port.row_axis)) <= 2 * columns
             rate = min(1, self._demand(stream, port) / cycles)
             width = rows * ceil_div(run, self.npu.scratchpad.word_bytes)
-            words += rate * width * (timing.IN_STEP if compact else 1)
+            words += rate * width * (self.npu.timing.in_step if compact else 1)
             if not (compact and rows * run == bus):  # those fall into step with the DMA
                 exposed = max(exposed, 2 * rate - 1)
-        return (timing.IN_STEP * words, 0) if self._leaves_banks_free(ports) else (words, exposed)
+        return (
+            (self.npu.timing.in_step * words, 0)
+            if self._leaves_banks_free(ports)
+            else (words, exposed)
+        )
 
     def _leaves_banks_free(self, ports: Sequence[Port]) -> bool:
         """Whether `a` takes few banks, and `b`, which then runs at full rate, reads in runs."""
@@ -107,7 +110,7 @@ class JobModel:
         a, b = _operands(ports)
         taken = ports[a].rows * self._demand(a, ports[a]) / self.beats
         in_runs = abs(self._stride(b, "depth")) <= 2 * ports[b].columns
-        return in_runs and taken <= timing.FEW_BANKS * self.npu.scratchpad.banks
+        return in_runs and taken <= self.npu.timing.few_banks * self.npu.scratchpad.banks
 
     def _shared_banks(self, ports: Sequence[Port], demands: Sequence[float]) -> float:
         """`a` goes first at the banks, so `b` keeps up only while it is read at a lower rate."""
@@ -115,7 +118,7 @@ class JobModel:
             return self.beats
         a, b = _operands(ports)
         rows = min(self.extent["rows"], self.width["rows"])
-        taken = min(0.5, timing.LOST_TO_A * rows / self.npu.scratchpad.banks)
+        taken = min(0.5, self.npu.timing.lost_to_a * rows / self.npu.scratchpad.banks)
         job, alone = self.job, 0.0
         if job.interleave is not None and self.trips[job.interleave] % job.count == 1:
             alone = self.beats / self.trips[job.interleave]  # the beats with nothing to pair with
@@ -166,7 +169,7 @@ class JobModel:
             count = self.job.levels[self.job.array.rows or 0].bound if skip else 1
             fold = (min(count, 4 * rows), skip * port.item)
             ways = bank_conflicts(rows, pitch * port.item, run, port.taps, word, fold)
-            cycles *= 1 + (ways - 1) * (timing.LASTING_CONFLICTS if port.each_step else 1)
+            cycles *= 1 + (ways - 1) * (self.npu.timing.lasting_conflicts if port.each_step else 1)
         if port.each_step:
             return self.beats * cycles / self._reuse(stream)
         down = self._pieces(port.row_axis, port.rows) if pitch or skip else 1

@@ -21,7 +21,6 @@ from npu_compile.npu.plan.layout import (
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Buffer, Source
 from npu_compile.support.units import Unit
-from npu_compile.target import timing
 from npu_compile.target.description import Npu
 
 TILE_SHARE = 4  # one part in so many of the scratchpad is kept for tiles
@@ -168,7 +167,7 @@ def _lag(key: Buffer | Held, npu: Npu) -> int:
     """The words by which a result's stream runs behind those of its inputs."""
     if npu.vector is None or not isinstance(key, Held) or key.role == "in":
         return 0
-    cycles = npu.vector.stages + timing.READ_TO_WRITE
+    cycles = npu.vector.stages + npu.timing.read_to_write
     return cycles * npu.vector.lanes * key.buffer.item // npu.scratchpad.word_bytes
 
 

@@ -147,7 +147,7 @@ class Planner:
                     "asks for partial results, which need a long, associative reduction on lanes"
                 )
                 raise self.schedule.refusal(task.name, cause)
-        return fill_only_borders(tasks, self.npu.memory.bus_bits // 8)
+        return fill_only_borders(tasks, self.npu)
 
     def _stage(self, task: Task) -> Stage:
         options = allowed_arrays(self.schedule, task, self.npu)

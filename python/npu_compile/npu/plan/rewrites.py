@@ -24,11 +24,12 @@ from npu_compile.pe.datapath import Literal
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
-JOB_CYCLES = 40  # what one more job costs that depends on the one before
-
 
 def fastest(task: Task, npu: Npu) -> float:
-    return min(array_cycles(task, array, npu) for array in arrays(task, npu)) + JOB_CYCLES
+    return (
+        min(array_cycles(task, array, npu) for array in arrays(task, npu))
+        + npu.timing.dependent_job
+    )
 
 
 def on_a_diagonal(task: Task, npu: Npu) -> Task:

@@ -12,8 +12,7 @@ from npu_compile.npu.plan.layout import Held, Layout
 from npu_compile.npu.plan.tasks import Task
 from npu_compile.npu.plan.tile_work import best_job, held_transfer, task_transfer
 from npu_compile.support.units import Unit
-from npu_compile.target import timing
-from npu_compile.target.description import Queue
+from npu_compile.target.registers import Queue
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class StageModel:
     def __init__(self, layout: Layout, lead: float) -> None:
         """`lead`: for how long DMA in was idle before the stage, and could fetch its constants."""
         self.layout, self.npu, self.lead = layout, layout.npu, lead
-        self.latency = self.npu.memory.latency + timing.TRANSFER_LATENCY
+        self.latency = self.npu.memory.latency + self.npu.timing.transfer_latency
         self.busy: defaultdict[str, float] = defaultdict(float)
         self.jobs = 0
         self.one_tile = 0.0  # from a tile's first job to the end of its last
@@ -63,10 +62,10 @@ class StageModel:
     def _cost(self, urgent: tuple[str, ...]) -> StageCost:
         busy, latency, scratchpad = self.busy, self.latency, self.npu.scratchpad
         beat = self.npu.memory.bus_bits / 8 / scratchpad.word_bytes / scratchpad.banks
-        lost = beat * sum(busy[way] * timing.URGENT_COST[way] for way in urgent)
+        lost = beat * sum(busy[way] * self.npu.timing.urgent_cost[way] for way in urgent)
         computing = self.computing + lost * max(0.05, self.exposed)
         # A beat that meets the engines at any of its banks is tried again.
-        tries = 1 + min(timing.MOST_RETRIES, beat * self.words)
+        tries = 1 + min(self.npu.timing.most_retries, beat * self.words)
 
         def pace(beats: float) -> float:
             return min(tries, 1 + computing * (1 - 1 / tries) / beats) if beats else 1
@@ -83,7 +82,7 @@ class StageModel:
         rounds = (self._round(each, paces, computing) for each in self.traffic)
         steady = max(computing + stalls, busy["core"], *rounds)
         cycles = max(
-            before + steady + timing.ENGINE_LATENCY + after,
+            before + steady + self.npu.timing.engine_latency + after,
             busy["in"] * paces["in"] - hidden + latency + self.one_tile + after,
             before + self.one_tile + busy["out"] * paces["out"] + latency * bool(busy["out"]),
         )
@@ -97,7 +96,7 @@ class StageModel:
         held, one = traffic.held, pace * traffic.beats / traffic.count
         waits = [0.0]
         if held.buffering.buffers == 1 and held.slots < traffic.count:
-            waits.append(one + self.latency + timing.ENGINE_LATENCY)
+            waits.append(one + self.latency + self.npu.timing.engine_latency)
         if held.role == "in" and computing:
             job, layout = computing / self.jobs, self.layout
             # The core queues a load only so many jobs ahead.
@@ -114,8 +113,10 @@ class StageModel:
             return 0
         beside = [t for t in self.traffic if (t.held.role, t.held.level) == (held.role, held.level)]
         moving = paces[held.role] * sum(each.beats for each in beside)
-        delays = traffic.count * (self.latency + timing.ENGINE_LATENCY)
-        return timing.JITTER * (max(computing, self.busy["dma"]) + moving + delays) / buffers
+        delays = traffic.count * (self.latency + self.npu.timing.engine_latency)
+        return (
+            self.npu.timing.jitter * (max(computing, self.busy["dma"]) + moving + delays) / buffers
+        )
 
     def _traffic(self, held: Held) -> Traffic:
         layout, beats, count = self.layout, 0.0, 0
@@ -139,15 +140,18 @@ class StageModel:
         whole = not any(loop in stage.root.reduced for loop in layout.loops)
         phase = task if whole or task is not stage.root else task.phases[False, True]
         engine = npu.matrix if task.unit == Unit.MATRIX else npu.vector
-        drain = timing.ENGINE_LATENCY + (engine.stages if engine else 0)
+        drain = self.npu.timing.engine_latency + (engine.stages if engine else 0)
         # A job that reads what the one before it wrote cannot overlap with it.
-        gap = drain if len(stage.tasks) > 1 or not whole else timing.JOB_GAP
+        gap = drain if len(stage.tasks) > 1 or not whole else self.npu.timing.job_gap
         job, cycles = best_job(layout, number, phase, layout.tiling.tile)
-        shape = timing.CORE_PER_LEVEL * len(job.levels) * (len(phase.uses) + len(task.parts))
-        queueing = timing.CORE_PER_STREAM * (len(phase.uses) + len(task.parts))
+        shape = (
+            self.npu.timing.core_per_level * len(job.levels) * (len(phase.uses) + len(task.parts))
+        )
+        queueing = self.npu.timing.core_per_stream * (len(phase.uses) + len(task.parts))
         self.one_tile += cycles + drain
-        self.setting_up = self.setting_up or shape + queueing + timing.CORE_PER_TRANSFER * len(
-            layout.held
+        self.setting_up = (
+            self.setting_up
+            or shape + queueing + self.npu.timing.core_per_transfer * len(layout.held)
         )
         ports = [port_of(phase, use, stage.arrays[number], npu) for use in phase.uses]
         words, exposed = JobModel(job, phase, npu).pressure(ports, cycles)
@@ -162,7 +166,7 @@ class StageModel:
 
 def _core_transfers(levels: Sequence[Level], layout: Layout) -> int:
     looped = levels[levels_in_hardware(levels, layout.npu) :]
-    return timing.CORE_PER_TRANSFER * prod(level.bound for level in looped)
+    return layout.npu.timing.core_per_transfer * prod(level.bound for level in looped)
 
 
 def _tiles(layout: Layout, loops: Sequence[int]) -> Iterator[tuple[int, list[int]]]:

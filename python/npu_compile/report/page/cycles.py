@@ -8,8 +8,7 @@ from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, badge, bar, legend, name, note, share, table
 from npu_compile.simulation import Run
 from npu_compile.simulation.stops import UNIT_NAMES
-from npu_compile.target.description import Queue
-from npu_compile.target.registers import ACTIVITIES
+from npu_compile.target.registers import ACTIVITIES, Queue
 
 _COLOURS = ("matrix", "vector", "vector faint", "violet faint", "violet", "dma", "rose", "core")
 _STYLES = {cause.label: style for cause, style in zip(CAUSES.values(), _COLOURS, strict=True)}

@@ -8,7 +8,8 @@ from npu_compile.report.layers import Layer, peak
 from npu_compile.report.names import nicknames, shortened
 from npu_compile.report.page.markup import Content, Markup, number, tag
 from npu_compile.report.page.parts import Section, chart, note, scroller
-from npu_compile.target.description import Npu, Queue
+from npu_compile.target.description import Npu
+from npu_compile.target.registers import Queue
 
 WIDTH, HEIGHT = 1040, 400
 LEFT, RIGHT, TOP, BOTTOM = 70, 930, 16, 350  # of the plot
