@@ -1,6 +1,6 @@
 # The compiler itself is Python and needs no build. This file has the targets around it:
 #
-#   bindings      regenerates the Python bindings and docs/reference/ from td/
+#   bindings      regenerates the Python bindings and docs/internals/dialects/ from td/
 #   npu_runtime   lib/runtime as a static library for your own firmware; needs -DNPU_DIR=<folder>
 #   check         runs the tests
 cmake_minimum_required(VERSION 3.21)

@@ -1,4 +1,4 @@
-"""What a compile costs at or towards each limit of docs/limits.md."""
+"""What a compile costs at or towards each limit of docs/guide/limits.md."""
 
 from collections.abc import Iterator
 

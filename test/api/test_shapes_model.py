@@ -39,8 +39,8 @@ func.func @f(%a: tensor<16x16xi8>, %b: tensor<16x16xi8>, %c: tensor<16x16xi32>, 
 
 @pytest.fixture(scope="module")
 def manual():
-    """The variables of the example in docs/python.md, after it has run."""
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
+    """The variables of the example in docs/guide/python.md, after it has run."""
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/guide/python.md").read_text(), re.S)[1]
     variables = {}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(ROOT)

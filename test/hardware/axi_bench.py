@@ -36,7 +36,7 @@ def at(block, name, i=0, copy=0):
 
 
 def stores_of(name, arguments):
-    """What docs/runtime.md says that a call of the runtime stores."""
+    """What docs/internals/runtime.md says that a call of the runtime stores."""
     match name.removeprefix("npu_").removeprefix("snrt_"), arguments:
         case "dma_level", (level, *values):
             names = "count", "destination_stride", "source_stride"

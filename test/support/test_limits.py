@@ -146,5 +146,5 @@ def test_deep_toml(tmp_path, text):
 
 
 def test_the_page_states_every_limit():
-    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guide/limits.md").read_text()
     assert [n for n, limit in ALL.items() if f"| {limit.most:,} | {limit.what} |" not in page] == []

@@ -109,5 +109,5 @@ def test_bad_setting(load, setting, message):
 
 
 def test_every_key_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "commands.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guide/commands.md").read_text()
     assert [key for key in keys() if f"`{key}`" not in page] == []

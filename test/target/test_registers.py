@@ -5,7 +5,7 @@ from pathlib import Path
 
 from npu_compile.target.generations.first import REGISTERS
 
-PAGE = Path(__file__).parents[2] / "docs" / "runtime.md"
+PAGE = Path(__file__).parents[2] / "docs/internals/runtime.md"
 
 
 def test_registers_do_not_overlap_or_leave_their_block():

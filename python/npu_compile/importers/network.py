@@ -11,7 +11,7 @@ from torch_mlir import ir
 from npu_compile.dialects.elements import Array
 from npu_compile.support.errors import CompileError, Location
 
-REPLACE = "replace that layer, or cut the model before it; docs/import.md lists what works"
+REPLACE = "replace that layer, or cut the model before it; docs/guide/import.md lists what works"
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class OperandChoices(Table):
 
 
 class Choices(Table):
-    """None leaves a choice to the planner. docs/schedules.md says what each means."""
+    """None leaves a choice to the planner. docs/guide/schedules.md says what each means."""
 
     unit: Annotated[Unit, Field(strict=False)] | None = None
     handover: bool | None = None
@@ -93,7 +93,7 @@ def _choices(schedule: Schedule, name: str, keys: object) -> Choices:
         path = [str(step) for step in fault["loc"] if step != "operands"]
         if fault["type"] == "extra_forbidden":
             known = [*Choices.model_fields, *OperandChoices.model_fields]
-            remedy = did_you_mean(path[-1], known) or "docs/schedules.md lists the keys"
+            remedy = did_you_mean(path[-1], known) or "docs/guide/schedules.md lists the keys"
             raise schedule.refusal(
                 name, f"has the unknown key '{'.'.join(path)}'", remedy
             ) from None

@@ -1,4 +1,4 @@
-"""Every limit on what users give us. docs/limits.md lists them, and a test keeps it true."""
+"""Every limit on what users give us. docs/guide/limits.md lists them, and a test keeps it true."""
 
 from dataclasses import dataclass
 
