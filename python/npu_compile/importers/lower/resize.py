@@ -38,7 +38,7 @@ def _resize(
         for each in zip(x.shape, result.shape, factors)
     ]
     if mode == "nearest":
-        return _nearest(x, [_NEAREST[nearest_mode](each) for each in places])
+        return nearest(x, [_NEAREST[nearest_mode](each) for each in places])
     if mode not in ("linear", "bilinear") or not is_float(x.dtype):
         raise UnsupportedError(f"it has the mode {mode} on {x.dtype.name}")
     for axis, each in enumerate(places):
@@ -69,7 +69,7 @@ _NEAREST: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _nearest(x: Tensor, indices: Sequence[Array]) -> Tensor:
+def nearest(x: Tensor, indices: Sequence[Array]) -> Tensor:
     counts = [len(each) // size for each, size in zip(indices, x.shape)]
     for axis, (each, size) in enumerate(zip(indices, x.shape)):
         if not np.array_equal(each, np.repeat(range(size), counts[axis])):

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from npu_compile.importers.tflite.model import Layer
+from npu_compile.importers.tflite.model import Operator
 
 _MOVES = {
     *(
@@ -29,11 +29,11 @@ _INT8 = _INT16 | {
 CHECKED = {"int8": _INT8 | _MOVES, "int16": _INT16, "uint8": {"QUANTIZE"}}
 
 
-def quantised_type(layer: Layer) -> str | None:
+def quantised_type(layer: Operator) -> str | None:
     return next((tensor.type for tensor in layer.inputs if tensor.scale), None)
 
 
-def warn_of_unchecked(layers: Sequence[Layer], filename: str) -> None:
+def warn_of_unchecked(layers: Sequence[Operator], filename: str) -> None:
     unchecked = {
         f"{layer.kind} on {type_}"
         for layer in layers

@@ -4,19 +4,20 @@ import re
 from bisect import bisect_left
 from dataclasses import dataclass
 
+import numpy as np
 from torch_mlir import ir
 
 from npu_compile.dialects.base import error_from, layer_name, walk
 from npu_compile.frontend.entry import select_entry
 from npu_compile.frontend.shapes import Shapes, argument_shapes, pin_shapes
 from npu_compile.frontend.tosa import lower_tosa
-from npu_compile.importers.inputs import Declared, outline_of
+from npu_compile.importers.inputs import Declared, outline_of, port_element
 from npu_compile.importers.network import REPLACE
 from npu_compile.importers.tflite.checked import warn_of_unchecked
 from npu_compile.importers.tflite.mend import mend
 from npu_compile.importers.tflite.model import (
-    Layer,
-    Model,
+    ModelFile,
+    Operator,
     damaged,
     first_layers,
     read_model,
@@ -25,8 +26,6 @@ from npu_compile.importers.tflite.model import (
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain.tosa_converter import Conversion, convert
 
-_ELEMENTS = {"bool": "i1", "bfloat16": "bf16"}
-
 
 def import_tflite(data: bytes, filename: str, entry: str | None, shapes: Shapes) -> ir.Module:
     return _Importer(read_model(data, filename), filename).run(data, entry, shapes)
@@ -34,7 +33,7 @@ def import_tflite(data: bytes, filename: str, entry: str | None, shapes: Shapes)
 
 @dataclass(frozen=True)
 class _Importer:
-    model: Model
+    model: ModelFile
     filename: str
 
     def run(self, data: bytes, entry: str | None, shapes: Shapes) -> ir.Module:
@@ -63,11 +62,13 @@ class _Importer:
         return ir.Location.name(name, file) if name else file
 
     def outline(self) -> ir.Module:
-        aliases = self.model.input_aliases
-        inputs = [
-            Declared([tensor.name, aliases.get(index, "")], tensor.shape, _element(tensor.type))
-            for index, tensor in enumerate(self.model.inputs)
-        ]
+        inputs = []
+        for index, tensor in enumerate(self.model.inputs):
+            names = [tensor.name, self.model.input_aliases.get(index, "")]
+            dtype = np.dtype(tensor.type) if tensor.type in np.sctypeDict else None
+            inputs.append(
+                Declared(names, tensor.shape, port_element(names[0], dtype, self.filename))
+            )
         return outline_of(inputs, self.filename)
 
     def name_arguments(self, entry: ir.Operation) -> None:
@@ -89,14 +90,14 @@ class _Importer:
             op.location = self.location(name)
             if op.name.startswith(("tfl.", "tf.", "quant.", "tosa.custom", "tosa.variable")):
                 kind = op.name.partition(".")[2].upper()
-                raise self.unsupported(self.layer(name) or Layer(kind, False, (), (), {}))
+                raise self.unsupported(self.layer(name) or Operator(kind, False, (), (), {}))
         return module
 
-    def layer(self, name: str) -> Layer | None:
+    def layer(self, name: str) -> Operator | None:
         found = [x for x in self.model.layers if name and name in (t.name for t in x.outputs)]
         return found[0] if len(found) == 1 else None
 
-    def unsupported(self, layer: Layer, why: str = "") -> CompileError:
+    def unsupported(self, layer: Operator, why: str = "") -> CompileError:
         custom = "custom " if layer.is_custom else ""
         types = f" on {layer.inputs[0].type}" if layer.inputs and not custom else ""
         name = f" in the layer '{layer.name.partition(';')[0]}'" if layer.name else ""
@@ -126,8 +127,3 @@ class _Importer:
             return damaged(self.filename)
         count = bisect_left(range(len(layers)), True, lo=1, key=fails)
         return self.unsupported(layers[count - 1], why)
-
-
-def _element(name: str) -> ir.Type:
-    short = _ELEMENTS.get(name) or name.replace("int", "i").replace("float", "f")
-    return ir.Type.parse(short if re.fullmatch(r"(u?i|b?f)\d+", short) else "i8")

@@ -11,22 +11,23 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, tosa
-from torch_mlir.dialects import math as math_ops
 
 from npu_compile.dialects.base import error_at, layer_name
+from npu_compile.dialects.elements import Element
 from npu_compile.frontend.tosa import tosa_operations
-from npu_compile.importers.tflite.build import constant, elementwise, tosa_constant
-from npu_compile.importers.tflite.model import Layer
+from npu_compile.importers.lower.scalars import Scalar
+from npu_compile.importers.lower.tensors import Tensor, elementwise
+from npu_compile.importers.tflite.model import Operator
 from npu_compile.importers.tflite.resize import resize_bilinear, resize_nearest
 from npu_compile.support.errors import CompileError, Location
 
-Mend = Callable[[Layer, list[ir.Operation]], None]
+Mend = Callable[[Operator, list[ir.Operation]], None]
 
 _ACTIVATIONS = {1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}  # RELU, RELU_N1_TO_1, RELU6
 _DROP_ACTIVATION = ("AVERAGE_POOL_2D", "CONCATENATION", "MAX_POOL_2D")
 
 
-def mend(module: ir.Module, layers: Sequence[Layer], filename: str) -> None:
+def mend(module: ir.Module, layers: Sequence[Operator], filename: str) -> None:
     operations = defaultdict(list)
     for op in tosa_operations(module):
         if not op.name.startswith("tosa.const"):
@@ -48,7 +49,7 @@ def mend(module: ir.Module, layers: Sequence[Layer], filename: str) -> None:
             raise CompileError("its activation would be lost", Location(filename, layer=layer.name))
 
 
-def _mend_for(layer: Layer) -> Mend | None:
+def _mend_for(layer: Operator) -> Mend | None:
     source = layer.inputs[0].type if layer.inputs else ""
     if layer.kind in _DROP_ACTIVATION and layer.options.get("FusedActivationFunction"):
         return _activate
@@ -67,27 +68,35 @@ def _mend_for(layer: Layer) -> Mend | None:
     return None
 
 
-def _rebuilt(build: Callable[[ir.Value, ir.Type, Layer], ir.Value]) -> Mend:
-    def replace(layer: Layer, ops: list[ir.Operation]) -> None:
-        old = ops[-1].result
-        old.replace_all_uses_with(build(ops[0].operands[0], old.type, layer))
+def _tensor(value: ir.Value) -> Tensor:
+    return Tensor.of(value, Element(str(value.type.element_type)).dtype)
+
+
+def _constant(number: int, dtype: type) -> ir.Value:
+    return tosa.ConstOp(ir.DenseElementsAttr.get(np.array([number], dtype))).result
+
+
+def _rebuilt(build: Callable[[Tensor, Sequence[int], Operator], Tensor]) -> Mend:
+    def replace(layer: Operator, ops: list[ir.Operation]) -> None:
+        old, image = ops[-1].result, _tensor(ops[0].operands[0])
+        old.replace_all_uses_with(build(image, old.type.shape, layer).stored())
 
     return replace
 
 
-def _refuse(_: Layer, ops: list[ir.Operation]) -> None:
+def _refuse(_: Operator, ops: list[ir.Operation]) -> None:
     raise error_at(ops[0], "the TOSA converter gets it wrong")
 
 
-def _pad_with_zero_point(layer: Layer, ops: list[ir.Operation]) -> None:
+def _pad_with_zero_point(layer: Operator, ops: list[ir.Operation]) -> None:
     """The converter pads with the zero point's negative."""
     for op in ops:
         if op.name == "tosa.pad":
             with ir.InsertionPoint(op):
-                op.operands[2] = tosa_constant(np.array([layer.outputs[0].zero_point], np.int8))
+                op.operands[2] = _constant(layer.outputs[0].zero_point, np.int8)
 
 
-def _activate(layer: Layer, ops: list[ir.Operation]) -> None:
+def _activate(layer: Operator, ops: list[ir.Operation]) -> None:
     """The converter ignores the fused activation of these layers."""
     if layer.options["FusedActivationFunction"] not in _ACTIVATIONS:
         raise error_at(ops[-1], "its fused activation is no ReLU")
@@ -106,26 +115,27 @@ def _activate(layer: Layer, ops: list[ir.Operation]) -> None:
     value.replace_all_uses_except(clamp.result, clamp.operation)
 
 
-def _quantise(layer: Layer, ops: list[ir.Operation]) -> None:
+def _quantise(layer: Operator, ops: list[ir.Operation]) -> None:
     """The converter wraps what should saturate, and rounds halves to even."""
     source, output = ops[0].operands[0], layer.outputs[0]
     last = next((op for op in reversed(ops) if op.name == "tosa.cast"), None)
     if last is None or not isinstance(source.type.element_type, ir.FloatType):
         return  # it was merged with the DEQUANTIZE before it
-    real, integer = source.type.element_type, last.result.type.element_type
-    top = 2 ** (integer.width - 1)
+    integer = _tensor(last.result).dtype
+    top = np.iinfo(integer).max + 1
     zero = output.zero_point - (top if output.type.startswith("u") else 0)
 
-    def quantised(x: ir.Value) -> ir.Value:
-        steps = math_ops.round(arith.divf(x, constant(real, output.scale)))
-        steps = arith.maxnumf(arith.addf(steps, constant(real, zero)), constant(real, -top))
-        return arith.fptosi(integer, arith.minnumf(steps, constant(real, top - 1)))
+    def quantised(x: Scalar) -> Scalar:
+        steps = (x / output.scale).math("round") + zero
+        steps = steps.apply("arith.maxnumf", None, None, -top)
+        steps = steps.apply("arith.minnumf", None, None, top - 1)
+        return Scalar(arith.fptosi(last.result.type.element_type, steps.value), integer)
 
     with ir.InsertionPoint(last):
-        last.result.replace_all_uses_with(elementwise(source, integer, quantised))
+        last.result.replace_all_uses_with(elementwise(quantised, _tensor(source)).stored())
 
 
-def _sum(layer: Layer, ops: list[ir.Operation]) -> None:
+def _sum(layer: Operator, ops: list[ir.Operation]) -> None:
     """The converter scales before the sum and after it; TensorFlow Lite Micro only after."""
     rescales = [op for op in ops if op.name == "tosa.rescale"]
     if len(rescales) < 2:
@@ -135,5 +145,5 @@ def _sum(layer: Layer, ops: list[ir.Operation]) -> None:
         fraction, exponent = math.frexp(scale)
         multiplier = min(math.floor(fraction * 2**31 + 0.5), 2**31 - 1)
         with ir.InsertionPoint(op):
-            op.operands[1] = tosa_constant(np.array([multiplier], np.int32))
-            op.operands[2] = tosa_constant(np.array([31 - exponent], np.int8))
+            op.operands[1] = _constant(multiplier, np.int32)
+            op.operands[2] = _constant(31 - exponent, np.int8)

@@ -18,7 +18,7 @@ _SUBGRAPH_OUTPUTS, _SUBGRAPH_OPERATORS, _MODEL_SIGNATURES = 8, 10, 18
 
 
 @dataclass(frozen=True)
-class Tensor:
+class Operand:
     name: str
     type: str  # as the schema spells it, in lower case: int8, float32
     shape: tuple[int, ...]  # -1 where it is dynamic
@@ -27,11 +27,11 @@ class Tensor:
 
 
 @dataclass(frozen=True)
-class Layer:
+class Operator:
     kind: str
     is_custom: bool
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
     options: Mapping[str, int]
 
     @property
@@ -40,17 +40,17 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Model:
-    inputs: tuple[Tensor, ...]  # of the first subgraph
+class ModelFile:
+    inputs: tuple[Operand, ...]  # of the first subgraph
     input_aliases: Mapping[int, str]  # the names that its signature gives them
-    graphs: tuple[tuple[Layer, ...], ...]
+    graphs: tuple[tuple[Operator, ...], ...]
 
     @property
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[Operator]:
         return [layer for graph in self.graphs for layer in graph]
 
 
-def read_model(data: bytes, filename: str) -> Model:
+def read_model(data: bytes, filename: str) -> ModelFile:
     if data[4:8] != b"TFL3":
         cause = "this is not a TensorFlow Lite model" if data else "the file is empty"
         is_pointer = data.startswith(b"version https://git-lfs")
@@ -105,7 +105,7 @@ def _text(raw: bytes | None) -> str:
     return bytes(raw or b"").decode()  # MLIR's bindings abort on a name that is not UTF-8
 
 
-def _model(model: Any) -> Model:
+def _model(model: Any) -> ModelFile:
     for buffer in _items(model, "Buffers"):
         buffer.DataAsNumpy()  # raises if it lies past the end
     codes, subgraphs = _items(model, "OperatorCodes"), _items(model, "Subgraphs")
@@ -124,12 +124,12 @@ def _model(model: Any) -> Model:
         for entry in _items(signature, "Inputs")
         if entry.TensorIndex() in inputs
     }
-    return Model(tuple(tensors[0][number] for number in inputs), aliases, graphs)
+    return ModelFile(tuple(tensors[0][number] for number in inputs), aliases, graphs)
 
 
-def _tensor(tensor: Any) -> Tensor:
+def _tensor(tensor: Any) -> Operand:
     quantised = tensor.Quantization()
-    return Tensor(
+    return Operand(
         _text(tensor.Name()),
         _TYPES.get(tensor.Type(), "unknown").lower(),
         tuple(_items(tensor, "ShapeSignature") or _items(tensor, "Shape")),
@@ -138,7 +138,7 @@ def _tensor(tensor: Any) -> Tensor:
     )
 
 
-def _layer(op: Any, code: Any, tensors: list[Tensor]) -> Layer:
+def _layer(op: Any, code: Any, tensors: list[Operand]) -> Operator:
     number = code.BuiltinCode()
     is_custom = number == tflite.BuiltinOperator.CUSTOM
     kind = tflite.utils.BUILTIN_OPCODE2NAME.get(number, f"number {number}")
@@ -147,7 +147,7 @@ def _layer(op: Any, code: Any, tensors: list[Tensor]) -> Layer:
     inputs, outputs = (
         tuple(tensors[n] for n in _items(op, field) if n >= 0) for field in ("Inputs", "Outputs")
     )
-    return Layer(kind, is_custom, inputs, outputs, _options(op))
+    return Operator(kind, is_custom, inputs, outputs, _options(op))
 
 
 def _options(op: Any) -> dict[str, int]:

@@ -1,5 +1,6 @@
 """The RESIZE operators on NHWC images, with TensorFlow Lite Micro's coordinates and rounding."""
 
+from collections.abc import Sequence
 from functools import reduce
 from itertools import product
 from typing import Any
@@ -9,61 +10,53 @@ from numpy.typing import NDArray
 from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg, tensor
 
-from npu_compile.importers.tflite.build import constant, parallel, tosa_constant
-from npu_compile.importers.tflite.model import Layer
+from npu_compile.importers.lower.resize import nearest
+from npu_compile.importers.lower.scalars import Scalar, UnsupportedError
+from npu_compile.importers.lower.tensors import Tensor, compute
+from npu_compile.importers.tflite.model import Operator
 
-_ONE = 1 << 10  # bilinear coordinates and weights have 10 fractional bits
+_ONE = 1 << 10  # Bilinear coordinates and weights have 10 fractional bits.
 _AXES = (1, 2)
 
 
-def resize_nearest(image: ir.Value, result: ir.Type, layer: Layer) -> ir.Value:
-    sizes = [(image.type.shape[axis], result.shape[axis]) for axis in _AXES]
-    sources = [_nearest(old, new, layer) for old, new in sizes]
-    repeats = [np.repeat(np.arange(old), new // old) for old, new in sizes]
-    if all(map(np.array_equal, sources, repeats)):  # a broadcast, which needs no look-up
-        batch, rows, columns, channels = image.type.shape
-        shape = [
-            batch,
-            rows,
-            result.shape[1] // rows,
-            columns,
-            result.shape[2] // columns,
-            channels,
-        ]
-        repeated = parallel(shape, result.element_type, [(image, (0, 1, 3, 5))], lambda x: x)
-        return tensor.collapse_shape(result, repeated, [[0], [1, 2], [3, 4], [5]])
-    tables = [(tosa_constant(source), (axis,)) for source, axis in zip(sources, _AXES)]
-    return parallel(result.shape, result.element_type, tables, lambda y, x: _pixel(image, y, x))
+def resize_nearest(image: Tensor, shape: Sequence[int], layer: Operator) -> Tensor:
+    sources = [_nearest(image.shape[axis], shape[axis], layer) for axis in _AXES]
+    try:
+        return nearest(image, [np.arange(shape[0]), *sources, np.arange(shape[3])])
+    except UnsupportedError:  # There are too many runs to copy, so each pixel is looked up.
+        tables = [(Tensor.constant(source), [{axis: 1}]) for source, axis in zip(sources, _AXES)]
+        return compute(shape, tables, lambda y, x: _pixel(image, y, x))
 
 
-def resize_bilinear(image: ir.Value, result: ir.Type, layer: Layer) -> ir.Value:
-    wide = ir.IntegerType.get_signless(4 * result.element_type.width)
+def resize_bilinear(image: Tensor, shape: Sequence[int], layer: Operator) -> Tensor:
+    bits = 32 * image.dtype.itemsize
     tables = [
-        (tosa_constant(table), (axis,))
+        (Tensor.constant(table), [{axis: 1}])
         for axis in _AXES
-        for table in _neighbours(image.type.shape[axis], result.shape[axis], layer, wide.width)
+        for table in _neighbours(image.shape[axis], shape[axis], layer, bits)
     ]
 
-    def interpolated(*taps: ir.Value) -> ir.Value:
+    def interpolated(*taps: Scalar) -> Scalar:
         rows, columns = (taps[0:2], taps[2:4]), (taps[4:6], taps[6:8])
         terms = (
-            arith.muli(arith.extsi(wide, _pixel(image, y, x)), arith.muli(y_weight, x_weight))
+            y_weight * x_weight * _pixel(image, y, x)
             for (y, y_weight), (x, x_weight) in product(rows, columns)
         )
-        total = reduce(arith.addi, terms)
-        negative = arith.shrsi(total, constant(wide, wide.width - 1))  # halves round away from 0
-        total = arith.addi(arith.addi(total, negative), constant(wide, _ONE**2 // 2))
-        return arith.trunci(result.element_type, arith.shrsi(total, constant(wide, 20)))
+        total = reduce(Scalar.__add__, terms)
+        negative = total.apply(None, "arith.shrsi", None, bits - 1)  # Halves round away from 0.
+        total = total + negative + _ONE**2 // 2
+        return total.apply(None, "arith.shrsi", None, 20).to(image.dtype)
 
-    return parallel(result.shape, result.element_type, tables, interpolated)
-
-
-def _pixel(image: ir.Value, row: ir.Value, column: ir.Value) -> ir.Value:
-    y, x = (arith.index_cast(ir.IndexType.get(), value) for value in (row, column))
-    return tensor.extract(image, [linalg.IndexOp(0).result, y, x, linalg.IndexOp(3).result])
+    return compute(shape, tables, interpolated)
 
 
-def _nearest(old: int, new: int, layer: Layer) -> NDArray[np.int32]:
+def _pixel(image: Tensor, row: Scalar, column: Scalar) -> Scalar:
+    y, x = (arith.index_cast(ir.IndexType.get(), each.value) for each in (row, column))
+    place = [linalg.IndexOp(0).result, y, x, linalg.IndexOp(3).result]
+    return Scalar(tensor.extract(image.data, place), image.dtype)
+
+
+def _nearest(old: int, new: int, layer: Operator) -> NDArray[np.int32]:
     corners = int(layer.options.get("AlignCorners", 0) and new > 1)
     scale = np.float32(old - corners) / np.float32(new - corners)
     centre = np.float32(0.5 if layer.options.get("HalfPixelCenters") else 0)
@@ -72,7 +65,7 @@ def _nearest(old: int, new: int, layer: Layer) -> NDArray[np.int32]:
     return np.asarray(np.clip(np.floor(position + rounding), 0, old - 1), np.int32)
 
 
-def _neighbours(old: int, new: int, layer: Layer, bits: int) -> list[NDArray[Any]]:
+def _neighbours(old: int, new: int, layer: Operator, bits: int) -> list[NDArray[Any]]:
     """For each new pixel: the old one before it, its weight, the one after it, and its weight."""
     corners = int(layer.options.get("AlignCorners", 0) and new > 1)
     step = (_ONE * (old - corners) + (new - corners) // 2) // (new - corners)
