@@ -25,7 +25,7 @@ def conflict(earlier, later):
         for other in later.touches:
             a, b = ({t.start({}) + n for n in range(t.low, t.high)} for t in (one, other))
             shared = None in (one.memory, other.memory) or (one.memory == other.memory and a & b)
-            same = earlier.unit == later.unit
+            same = earlier.queue == later.queue
             if shared and (one.writes and not other.writes if same else one.writes or other.writes):
                 return True
     return False
@@ -40,16 +40,16 @@ def test_waits_order_every_conflict_and_none_is_spare(seed):
         before, after = {}, {}  # for each job, the jobs that have finished when it starts and ends
         core = set()  # the jobs that the core knows to have finished
         for site in (some_site(rng) for _ in range(40)):
-            own = jobs.get(site.unit, [])
-            if own and len(own) >= depths[site.unit]:
-                core |= after[own[-depths[site.unit]]]
+            own = jobs.get(site.queue, [])
+            if own and len(own) >= depths[site.queue]:
+                core |= after[own[-depths[site.queue]]]
             free = core | (before[own[-1]] if own else set())
             waited = [after[jobs[unit][-lag]] for unit, lag in queues.add(site, {}).items()]
             needed = {job for job in before if conflict(job, site)}
             assert needed <= free.union(*waited)
             for spare in range(len(waited)):
                 assert not needed <= free.union(*waited[:spare], *waited[spare + 1 :])
-            if site.unit is None:
+            if site.queue is None:
                 core = free.union(*waited)
             else:
                 before[site] = free.union(*waited)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from npu_compile.frontend.read import read_program
-from npu_compile.lowering.footprint import check_fits
+from npu_compile.lowering.allocate import check_fits
 from npu_compile.support import limits
 from npu_compile.support.errors import CompileError
 from npu_compile.support.files import read_bytes

@@ -8,8 +8,8 @@ from torch_mlir.dialects import linalg, tensor
 
 from npu_compile.dialects.base import ENTRY, defining_op, entry_function, error_at, walk
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.lowering.aliases import buffer_bytes, is_buffer
 from npu_compile.lowering.loop_buffers import LOOPS, give_loops_their_own_buffers
+from npu_compile.lowering.memrefs import buffer_bytes, is_buffer
 from npu_compile.lowering.out_parameters import results_to_parameters
 
 _ONE_SHOT = (

@@ -6,7 +6,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import memref
 
 from npu_compile.dialects.base import defining_op, walk
-from npu_compile.lowering.aliases import is_buffer
+from npu_compile.lowering.memrefs import is_buffer
 
 LOOPS = ("scf.for", "scf.while")
 

@@ -4,7 +4,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import memref
 
 from npu_compile.dialects.base import defining_op, walk
-from npu_compile.lowering.aliases import is_buffer
+from npu_compile.lowering.memrefs import is_buffer
 
 _RESHAPES = ("memref.expand_shape", "memref.collapse_shape", "memref.cast")
 

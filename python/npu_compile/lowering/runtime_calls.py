@@ -4,12 +4,12 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, builtin, func, llvm, memref
 
 from npu_compile.dialects.base import defining_op, element_bytes
-from npu_compile.lowering.views import DYNAMIC
+from npu_compile.lowering.memrefs import DYNAMIC
 
 RETURN_AN_ID = ("snrt_dma_start_1d", "snrt_dma_start_2d")
 
 
-class Runtime:
+class RuntimeCalls:
     def __init__(self, module: ir.Module) -> None:
         self.module = module
         self.symbols = ir.SymbolTable(module.operation)

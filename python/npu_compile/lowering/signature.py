@@ -8,7 +8,7 @@ from torch_mlir import ir
 
 from npu_compile.dialects.base import entry_function, error_at
 from npu_compile.dialects.elements import SUPPORTED, Element
-from npu_compile.lowering.aliases import may_be_written
+from npu_compile.lowering.memrefs import may_be_written
 
 LONGEST_NAME = 64
 

@@ -11,7 +11,7 @@ from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.normalise import linalg_operations
 from npu_compile.kernel.bodies import build_body
-from npu_compile.lowering.views import PASSIVE, in_memory
+from npu_compile.lowering.memrefs import PASSIVE, in_memory
 from npu_compile.nest.access import Access
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.read import UnreadableError, is_shaped, read_nest

@@ -13,14 +13,13 @@ from npu_compile.dialects.passes import Pass
 from npu_compile.fusion.fuse import fuse
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent, intents, work_for_the_core
-from npu_compile.lowering.aliases import is_buffer
-from npu_compile.lowering.views import memories_of
+from npu_compile.lowering.memrefs import is_buffer, memories_of
 from npu_compile.nest.contraction import as_contraction
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_copied_outputs, with_fresh_outputs, with_index_tables
-from npu_compile.npu.pieces import Placement, write_pieces, write_placed
-from npu_compile.npu.settings import matrix_settings, vector_settings
+from npu_compile.npu.pe_settings import matrix_settings, vector_settings
+from npu_compile.npu.pieces import Assignment, write_assigned, write_pieces
 from npu_compile.npu.sums import sum_on_the_array
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
@@ -44,14 +43,14 @@ class Dispatch(Pass):
         for op, reason in graph.unreadable.items():
             marks.put(op, marks.UNIT, Unit.CORE)
             marks.put(op, marks.REASON, reason)
-        replaced = {}
+        reassigned = {}
         for op, node in graph.nodes.items():
             with _location(node), ir.InsertionPoint(op):
-                replaced[op] = self._write(node, meant[op])
-        for op, results in replaced.items():
+                reassigned[op] = self._write(node, meant[op])
+        for op, results in reassigned.items():
             for old, new in zip(op.results, results, strict=True):
                 old.replace_all_uses_with(new)
-        for op in replaced:
+        for op in reassigned:
             op.erase()
         _erase_unused_tensors(function)
         keep_math_unfolded(module)
@@ -65,15 +64,15 @@ class Dispatch(Pass):
         may_move = pinned == Unit.MATRIX or not (pinned or intent.unit == Unit.MATRIX)
         may_move = may_move and not _reads_what_it_writes(nest)
         if may_move and (product := sum_on_the_array(nest, self.npu, node.name, bool(pinned))):
-            return write_placed(*product, node.name, fused)
-        placement = self._one_job(node, intent)
-        if placement:
-            return write_placed(with_index_tables(nest), placement, node.name, fused)
+            return write_assigned(*product, node.name, fused)
+        assignment = self._one_job(node, intent)
+        if assignment:
+            return write_assigned(with_index_tables(nest), assignment, node.name, fused)
         if intent.unit == Unit.CORE:
-            return write_placed(nest, Placement(Unit.CORE, intent.reason), node.name, fused)
+            return write_assigned(nest, Assignment(Unit.CORE, intent.reason), node.name, fused)
         if _reads_what_it_writes(nest):
             reason = "it reads and writes the same memory out of step"
-            return write_placed(nest, Placement(Unit.CORE, reason), node.name, fused)
+            return write_assigned(nest, Assignment(Unit.CORE, reason), node.name, fused)
         if pinned in (Unit.MATRIX, Unit.DMA):
             message = (
                 f"the schedule gives '{node.name}' to the {intent.unit} unit, which cannot run it"
@@ -81,13 +80,13 @@ class Dispatch(Pass):
             raise error_at(node.op, message, "choose another unit, or leave the choice out")
         return write_pieces(nest, self.npu.vector, node.name, fused, self.strict)
 
-    def _one_job(self, node: NestNode, intent: Intent) -> Placement | None:
+    def _one_job(self, node: NestNode, intent: Intent) -> Assignment | None:
         nest = with_index_tables(node.nest)
         pinned = marks.unit(node.op)
         if intent.unit == Unit.CORE and not (intent.tiny and _worth_a_job(nest, self.npu)):
             return None
         if nest.is_copy and pinned in (None, Unit.DMA):
-            return Placement(Unit.DMA, "it only moves data")
+            return Assignment(Unit.DMA, "it only moves data")
         units = (
             [Unit.MATRIX, Unit.VECTOR] if intent.unit == Unit.MATRIX else [Unit.VECTOR, Unit.MATRIX]
         )
@@ -99,7 +98,7 @@ class Dispatch(Pass):
                 settings = matrix_settings(self.npu.matrix, parts, nest.accumulators[0] or 0)
             if settings:
                 reason = intent.reason if unit == intent.unit else f"the {unit} PE has its body"
-                return Placement(unit, reason, settings)
+                return Assignment(unit, reason, settings)
         return None
 
 

@@ -48,7 +48,7 @@ def _jobs(blocks: Iterable[ir.Block]) -> Iterator[Site]:
         for item in executed(read_block(block), {}):
             if isinstance(item, Unknown):
                 yield from _jobs(item.blocks)
-            elif item.unit is not None:
+            elif item.queue is not None:
                 yield item
 
 
@@ -62,14 +62,14 @@ def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> Estimate | None:
     for site in sites:
         if isinstance(site, Unknown):
             return None
-        if site.unit is None:
+        if site.queue is None:
             modelled = False
             continue
-        job, queue = facts(site), queues[site.unit]
+        job, queue = facts(site), queues[site.queue]
         core += job.core + (0 if site in seen else job.setting_up)
         seen.add(site)
-        if len(queue.ends) >= npu.queue_depths[site.unit]:
-            core = max(core, queue.ends[-npu.queue_depths[site.unit]])
+        if len(queue.ends) >= npu.queue_depths[site.queue]:
+            core = max(core, queue.ends[-npu.queue_depths[site.queue]])
         ends = [
             queues[u].ends[-lag]
             for u, lag in zip(Queue, job.lags, strict=True)
@@ -77,7 +77,7 @@ def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> Estimate | None:
         ]
         start = max(core, queue.free, *ends)
         engines_busy = max(queues[Queue.VECTOR].free, queues[Queue.MATRIX].free) > start
-        retries = job.retries if engines_busy or site.unit == Queue.DMA_OUT else 0
+        retries = job.retries if engines_busy or site.queue == Queue.DMA_OUT else 0
         queue.free = start + job.cycles + retries
         if site.takes_handover:  # the two engines go at one pace
             matrix = queues[Queue.MATRIX]
@@ -87,7 +87,7 @@ def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> Estimate | None:
         else:
             queue.ends.append(queue.free + job.latency)
         queue.names.append(job.name)
-        totals = moved if site.unit in (Queue.DMA_IN, Queue.DMA_OUT) else work
+        totals = moved if site.queue in (Queue.DMA_IN, Queue.DMA_OUT) else work
         totals[job.name] = totals.get(job.name, 0) + job.amount
     if queues[Queue.DMA_OUT].ends:  # the last store has the banks to itself
         queues[Queue.DMA_OUT].ends[-1] -= retries
@@ -122,7 +122,7 @@ def _facts(site: Site, npu: Npu) -> _Facts:
         latency = npu.timing.transfer_latency + (0 if fills else npu.memory.latency)
         retries = marks.number(op, marks.RETRIES) or 0
         return _Facts(name, cycles, latency, npu.timing.core_per_transfer, 0, lags, size, retries)
-    engine = npu.matrix if site.unit == Queue.MATRIX else npu.vector
+    engine = npu.matrix if site.queue == Queue.MATRIX else npu.vector
     bounds = list(op.attributes["bounds"])
     latency = npu.timing.engine_latency + (engine.stages if engine else 0)
     shape = npu.timing.core_per_level * len(bounds) * (streams + 1)

@@ -8,8 +8,7 @@ from torch_mlir import ir
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, element_bytes, walk
-from npu_compile.lowering.aliases import buffer_bytes, is_buffer
-from npu_compile.lowering.views import DYNAMIC, PASSIVE, base_of, root_of
+from npu_compile.lowering.memrefs import DYNAMIC, PASSIVE, base_of, buffer_bytes, is_buffer, root_of
 from npu_compile.nest.access import Access
 from npu_compile.target.registers import Queue
 
@@ -33,10 +32,10 @@ class Touch:
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """A job, or (with no unit) what the core does itself."""
+    """A job, or (with no queue) what the core does itself."""
 
     op: ir.Operation
-    unit: Queue | None
+    queue: Queue | None
     touches: tuple[Touch, ...]
     takes_handover: bool = False
 
@@ -124,19 +123,19 @@ def _control_flow(op: ir.Operation, open_loops: frozenset[ir.Value]) -> Item:
 
 
 def _job(op: ir.Operation, open_loops: frozenset[ir.Value]) -> Site:
-    unit = Queue(marks.number(op, marks.QUEUE) or 0)
+    queue = Queue(marks.number(op, marks.QUEUE) or 0)
     if op.name != "stream.generic":
         values = enumerate(op.operands)
         touches = [_touch(value, n == 1, open_loops) for n, value in values if is_buffer(value)]
-        return Site(op, unit, tuple(touches))
+        return Site(op, queue, tuple(touches))
     makers = [maker for maker in map(defining_op, op.operands) if maker]
     touches = [
         _touch(maker.operands[0], maker.name.endswith("write"), open_loops)
         for maker in makers
         if maker.name.startswith("stream.strided")
     ]
-    handed = unit == Queue.VECTOR and any(maker.name == "stream.channel" for maker in makers)
-    return Site(op, unit, tuple(touches), handed)
+    handed = queue == Queue.VECTOR and any(maker.name == "stream.channel" for maker in makers)
+    return Site(op, queue, tuple(touches), handed)
 
 
 def _core_touches(op: ir.Operation, open_loops: frozenset[ir.Value]) -> list[Touch]:

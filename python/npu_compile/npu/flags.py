@@ -13,8 +13,8 @@ from npu_compile.npu.execution import Site, Steps, Unknown, executed, read_block
 from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
 
-Clock = tuple[int, ...]  # for each unit, how many of its jobs are known to have finished
-Lags = dict[Queue, int]  # n: the flag of the n-th latest job in that unit's queue
+Clock = tuple[int, ...]  # for each queue, how many of its jobs are known to have finished
+Lags = dict[Queue, int]  # n: the flag of the n-th latest job in that queue
 Bytes = tuple[object, int, int, bool]  # memory, first, end, and whether they are written
 
 
@@ -43,7 +43,7 @@ class PlaceFlags(Pass):
 
         def note(op: ir.Operation, lags: Lags) -> None:
             known = waits.setdefault(op, {})
-            known |= {unit: min(lag, known.get(unit, lag)) for unit, lag in lags.items()}
+            known |= {queue: min(lag, known.get(queue, lag)) for queue, lag in lags.items()}
 
         for item in executed(read_block(block), steps):
             if isinstance(item, Unknown):
@@ -55,14 +55,16 @@ class PlaceFlags(Pass):
         for op, lags in waits.items():
             if lags:
                 key = marks.AFTER if marks.QUEUE in op.attributes else marks.WAIT
-                op.attributes[key] = ir.DenseI64ArrayAttr.get([lags.get(unit, 0) for unit in Queue])
+                op.attributes[key] = ir.DenseI64ArrayAttr.get(
+                    [lags.get(queue, 0) for queue in Queue]
+                )
         for inner in (inner for item in unknown.values() for inner in item.blocks):
             self._place(inner)
 
 
 @dataclass(frozen=True)
 class Queued:
-    number: int  # in its unit's queue, from 1
+    number: int  # in its queue, from 1
     touched: list[Bytes]
     done: Clock  # what has finished once it has
 
@@ -82,41 +84,41 @@ class Queues:
             (t.memory, (start := t.start(steps)) + t.low, start + t.high, t.writes)
             for t in site.touches
         ]
-        unit = site.unit
-        if unit is not None and len(self.jobs[unit]) == self.depths[unit]:
-            self.core = _latest(self.core, self.jobs[unit].popleft().done)
+        queue = site.queue
+        if queue is not None and len(self.jobs[queue]) == self.depths[queue]:
+            self.core = _latest(self.core, self.jobs[queue].popleft().done)
         needed = {}
         for other in Queue:
             jobs = list(self.jobs[other])[
                 : -1 if site.takes_handover and other == Queue.MATRIX else None
             ]
             for job in jobs:
-                if _depends(touched, job.touched, in_order=other == unit):
+                if _depends(touched, job.touched, in_order=other == queue):
                     needed[other] = job
-        if unit is None:
+        if queue is None:
             lags, self.core = self._waits(needed, self.core)
             return lags
-        lags, self.started[unit] = self._waits(needed, _latest(self.core, self.started[unit]))
-        self.counts[unit] += 1
-        done = tuple(self.counts[u] if u == unit else n for u, n in enumerate(self.started[unit]))
+        lags, self.started[queue] = self._waits(needed, _latest(self.core, self.started[queue]))
+        self.counts[queue] += 1
+        done = tuple(self.counts[u] if u == queue else n for u, n in enumerate(self.started[queue]))
         if site.takes_handover:
             done = _latest(done, self.jobs[Queue.MATRIX][-1].done)
-        self.jobs[unit].append(Queued(self.counts[unit], touched, done))
+        self.jobs[queue].append(Queued(self.counts[queue], touched, done))
         return lags
 
     def drain(self) -> Lags:
-        latest = {unit: self.jobs[unit][-1] for unit in Queue if self.jobs[unit]}
+        latest = {queue: self.jobs[queue][-1] for queue in Queue if self.jobs[queue]}
         lags, self.core = self._waits(latest, self.core)
         return lags
 
     def _waits(self, needed: dict[Queue, Queued], known: Clock) -> tuple[Lags, Clock]:
         """Leaves out what is known already, and what another of the waits implies."""
         lags = {
-            unit: self.counts[unit] - job.number + 1
-            for unit, job in needed.items()
-            if job.number > known[unit]
+            queue: self.counts[queue] - job.number + 1
+            for queue, job in needed.items()
+            if job.number > known[queue]
             and not any(
-                other.done[unit] >= job.number for other in needed.values() if other is not job
+                other.done[queue] >= job.number for other in needed.values() if other is not job
             )
         }
         for job in needed.values():
@@ -129,7 +131,7 @@ def _latest(one: Clock, other: Clock) -> Clock:
 
 
 def _depends(later: list[Bytes], earlier: list[Bytes], in_order: bool) -> bool:
-    """Within one unit, a job writes only after the one before it has read and written."""
+    """Within one queue, a job writes only after the one before it has read and written."""
     return any(
         (wrote and not writes if in_order else wrote or writes)
         and (memory is None or other is None or (memory == other and first < stop and start < end))

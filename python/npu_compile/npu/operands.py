@@ -8,8 +8,7 @@ from torch_mlir import ir
 from npu_compile.dialects.base import entry_function, error_at, i64
 from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
 from npu_compile.dialects.passes import Pass
-from npu_compile.lowering.aliases import buffer_bytes, is_buffer
-from npu_compile.lowering.views import argument_mark
+from npu_compile.lowering.memrefs import argument_mark, buffer_bytes, is_buffer
 from npu_compile.support.errors import in_units
 from npu_compile.target.description import Npu
 

@@ -16,7 +16,7 @@ from npu_compile.nest.nest import Nest, Operand, copy_nest
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import temporary, with_index_tables, write_nest
 from npu_compile.npu.execution import constant_steps
-from npu_compile.npu.settings import Settings, forms_of, settings_of, vector_settings
+from npu_compile.npu.pe_settings import Settings, forms_of, settings_of, vector_settings
 from npu_compile.pe.datapath import Datapath
 from npu_compile.pe.split import Origin, Piece, describe, split_kernel
 from npu_compile.support.errors import CompileError, Location
@@ -27,24 +27,26 @@ SEVERAL_JOBS = "its body takes several jobs"
 
 
 @dataclass(frozen=True)
-class Placement:
+class Assignment:
     unit: Unit
     reason: str
     settings: Settings | None = None
 
 
-def write_placed(
-    nest: Nest[Tensor], placement: Placement, name: str, fused: Sequence[str] = ()
+def write_assigned(
+    nest: Nest[Tensor], assignment: Assignment, name: str, fused: Sequence[str] = ()
 ) -> list[ir.Value]:
     op, places = write_nest(nest)
     marks.put(op, marks.NAME, name)
-    marks.put(op, marks.UNIT, placement.unit)
-    marks.put(op, marks.REASON, placement.reason)
+    marks.put(op, marks.UNIT, assignment.unit)
+    marks.put(op, marks.REASON, assignment.reason)
     marks.put(op, marks.WORK, nest.size * _repeats(op))
     if fused:
         marks.put(op, marks.FUSED, ir.ArrayAttr.get([ir.StringAttr.get(n) for n in fused]))
-    if placement.settings:
-        marks.put(op, marks.SETTINGS, placement.settings.renumbered(places.__getitem__).attribute())
+    if assignment.settings:
+        marks.put(
+            op, marks.SETTINGS, assignment.settings.renumbered(places.__getitem__).attribute()
+        )
     return list(op.results)
 
 
@@ -66,7 +68,7 @@ def write_pieces(
     if strict and on_core:
         raise _refusal(on_core[0], name)
     if len(on_core) == len(pieces) or (on_core and nest.reduced):
-        return write_placed(nest, Placement(Unit.CORE, _missing(on_core[0])), name, fused)
+        return write_assigned(nest, Assignment(Unit.CORE, _missing(on_core[0])), name, fused)
     if nest.reduced:
         return _write_reduction(streamed, engine, name, strict)
     return _write_elementwise(streamed, pieces, origins, engine, name)
@@ -101,10 +103,10 @@ def _write_elementwise(
             nest.bounds, frozenset(), inputs, tuple(outputs), (None,) * len(own), piece.kernel
         )
         if engine and piece.mapping:
-            placement = Placement(Unit.VECTOR, SEVERAL_JOBS, settings_of(engine, piece.mapping))
+            assignment = Assignment(Unit.VECTOR, SEVERAL_JOBS, settings_of(engine, piece.mapping))
         else:
-            placement = Placement(Unit.CORE, _missing(piece))
-        values = write_placed(part, placement, f"{name}/{number + 1}")
+            assignment = Assignment(Unit.CORE, _missing(piece))
+        values = write_assigned(part, assignment, f"{name}/{number + 1}")
         values = values or [output.source for output in outputs]
         made |= {o: replace(out, source=v) for o, out, v in zip(own, outputs, values, strict=True)}
         results |= {result: values[n] for result, n in direct.items()}
@@ -126,10 +128,10 @@ def _write_reduction(
         if strict:
             remedy = "add this operation to --ops and make the NPU again, or leave out --strict"
             raise CompileError(f"'{name}' cannot run on this NPU: {reason}", _here(), remedy)
-        return write_placed(nest, Placement(Unit.CORE, reason), name)
+        return write_assigned(nest, Assignment(Unit.CORE, reason), name)
     rest = with_terms_stored(nest, engine, name)
     settings = vector_settings(engine, rest.kernel)
-    return write_placed(rest, Placement(Unit.VECTOR, SEVERAL_JOBS, settings), name)
+    return write_assigned(rest, Assignment(Unit.VECTOR, SEVERAL_JOBS, settings), name)
 
 
 def _terms_and_tail(nest: Nest[Tensor]) -> tuple[list[int], Kernel]:

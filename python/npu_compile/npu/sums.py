@@ -10,8 +10,8 @@ from npu_compile.nest.contraction import Separated, as_contraction, separate
 from npu_compile.nest.nest import Nest
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
-from npu_compile.npu.pieces import Placement, with_terms_stored
-from npu_compile.npu.settings import matrix_settings, vector_settings
+from npu_compile.npu.pe_settings import matrix_settings, vector_settings
+from npu_compile.npu.pieces import Assignment, with_terms_stored
 from npu_compile.support.units import Unit
 from npu_compile.target.description import MatrixEngine, Npu, VectorEngine
 
@@ -21,16 +21,16 @@ GATHERING_STEPS = 6  # that wait for each other, where the lanes share a sum
 
 def sum_on_the_array(
     nest: Nest[Tensor], npu: Npu, name: str, pinned: bool
-) -> tuple[Nest[Tensor], Placement] | None:
+) -> tuple[Nest[Tensor], Assignment] | None:
     """May first write the job that computes a float sum's terms."""
     nest = with_index_tables(nest)
     matrix, vector, parts = npu.matrix, npu.vector, separate(nest)
     if matrix is None or parts is None:
         return None
     floats = uses_floats(parts.reduce)
-    if placed := _as_product(nest, matrix):
+    if assigned := _as_product(nest, matrix):
         faster = _saving(nest, parts, matrix, npu) > 0 if floats else _wider(nest, matrix, vector)
-        return placed if faster or pinned else None
+        return assigned if faster or pinned else None
     if pinned or not floats or vector is None or not vector_settings(vector, parts.combine):
         return None
     if all(nest.inputs[n].access.elements(nest.bounds) < nest.size for n in nest.streamed):
@@ -43,14 +43,14 @@ def sum_on_the_array(
     return None
 
 
-def _as_product(nest: Nest[Tensor], matrix: MatrixEngine) -> tuple[Nest[Tensor], Placement] | None:
+def _as_product(nest: Nest[Tensor], matrix: MatrixEngine) -> tuple[Nest[Tensor], Assignment] | None:
     product = as_product_with_ones(nest)
     parts = as_contraction(product) if product else None
     if product is None or parts is None:
         return None
     settings = matrix_settings(matrix, parts, product.accumulators[0] or 0)
     reason = "it is a sum, and so a product with ones"
-    return (product, Placement(Unit.MATRIX, reason, settings)) if settings else None
+    return (product, Assignment(Unit.MATRIX, reason, settings)) if settings else None
 
 
 def _terms(nest: Nest[Tensor]) -> int:

@@ -9,8 +9,8 @@ from torch_mlir import ir
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, element_bytes, entry_function, error_at, walk
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.lowering.runtime_calls import Runtime
-from npu_compile.npu.settings import Settings
+from npu_compile.lowering.runtime_calls import RuntimeCalls
+from npu_compile.npu.pe_settings import Settings
 from npu_compile.npu.spread import Spread
 from npu_compile.pe.datapath import Argument, Feed
 from npu_compile.target.description import MatrixEngine, Npu, Streamer, VectorEngine
@@ -29,7 +29,7 @@ class StreamToRuntime(Pass):
     npu: Npu
 
     def apply(self, module: ir.Module) -> None:
-        function, runtime = entry_function(module), Runtime(module)
+        function, runtime = entry_function(module), RuntimeCalls(module)
         if walk(function, "stream.generic"):
             with ir.InsertionPoint.at_block_begin(function.regions[0].blocks[0]):
                 runtime.call("snrt_ssr_enable")
@@ -45,32 +45,32 @@ class StreamToRuntime(Pass):
                 op.erase()
         run_upstream(module, "cse")
 
-    def _lower(self, op: ir.Operation, runtime: Runtime) -> None:
+    def _lower(self, op: ir.Operation, runtime: RuntimeCalls) -> None:
         if marks.WAIT in op.attributes:
             runtime.call("npu_wait", _flags(op.attributes[marks.WAIT]))
             del op.attributes[marks.WAIT]
             return
         if op.name == "stream.generic":
-            unit = Queue(marks.number(op, marks.QUEUE) or 0)
-            engine = {Queue.VECTOR: self.npu.vector, Queue.MATRIX: self.npu.matrix}.get(unit)
+            queue = Queue(marks.number(op, marks.QUEUE) or 0)
+            engine = {Queue.VECTOR: self.npu.vector, Queue.MATRIX: self.npu.matrix}.get(queue)
             if engine is None or any(k not in op.attributes for k in (marks.SETTINGS, marks.ARRAY)):
                 raise error_at(op, "this job was not planned for an engine that this NPU has")
-            EngineJob(op, unit, engine, self.npu, runtime).write()
+            EngineJob(op, queue, engine, self.npu, runtime).write()
         else:
             _write_transfer(op, runtime)
         op.erase()
 
 
 def _flags(lags: ir.Attribute) -> int:
-    return sum(lag << 8 * unit for unit, lag in enumerate(lags))
+    return sum(lag << 8 * queue for queue, lag in enumerate(lags))
 
 
-def _write_waits(op: ir.Operation, runtime: Runtime) -> None:
+def _write_waits(op: ir.Operation, runtime: RuntimeCalls) -> None:
     if marks.AFTER in op.attributes:
         runtime.call("npu_after", _flags(op.attributes[marks.AFTER]))
 
 
-def _write_transfer(op: ir.Operation, runtime: Runtime) -> None:
+def _write_transfer(op: ir.Operation, runtime: RuntimeCalls) -> None:
     """The last dimension of both ends is contiguous."""
     source, target = op.operands
     item, fills = element_bytes(target.type.element_type), op.name == "linalg.fill"
@@ -101,13 +101,13 @@ class EngineJob:
     def __init__(
         self,
         op: ir.Operation,
-        unit: Queue,
+        queue: Queue,
         engine: VectorEngine | MatrixEngine,
         npu: Npu,
-        runtime: Runtime,
+        runtime: RuntimeCalls,
     ) -> None:
         self.no_level = npu.registers.no_level
-        self.op, self.unit, self.engine, self.runtime = op, unit, engine, runtime
+        self.op, self.queue, self.engine, self.runtime = op, queue, engine, runtime
         self.inputs, self.outputs = list(op.opview.inputs), list(op.opview.outputs)
         self.settings = Settings.read(op.attributes[marks.SETTINGS])
         self.spread = Spread.read(op.attributes[marks.ARRAY])
@@ -126,18 +126,18 @@ class EngineJob:
         for reader, feed in zip(readers, settings.streams, strict=True):
             if feed is not None:
                 self._write_stream(reader, self._fed(feed), "snrt_ssr_read")
-            if isinstance(feed, Argument) and feed.number in carried and self.unit == Queue.VECTOR:
+            if isinstance(feed, Argument) and feed.number in carried and self.queue == Queue.VECTOR:
                 call("npu_ssr_feedback", reader.mover, carried[feed.number] + 1)
         for output, port in zip(self.outputs, settings.results, strict=True):
             self._write_stream(writers[port], output, "snrt_ssr_write")
         for word, value in enumerate(settings.switches):
-            call("npu_switches", self.unit, word, value)
+            call("npu_switches", self.queue, word, value)
         for number, feed in enumerate(settings.registers):
             if feed is not None:
-                call("npu_scalar", self.unit, number, *self.runtime.halves(self._fed(feed)))
+                call("npu_scalar", self.queue, number, *self.runtime.halves(self._fed(feed)))
         self._write_loops()
         _write_waits(self.op, self.runtime)
-        call("npu_start", self.unit)
+        call("npu_start", self.queue)
 
     def _fed(self, feed: Feed) -> int | ir.Value:
         return self.inputs[feed.number] if isinstance(feed, Argument) else getattr(feed, "bits", 0)
@@ -155,12 +155,12 @@ class EngineJob:
 
         spread, bounds = self.spread, self._level_bounds(self.bounds)
         for number, bound in enumerate(bounds):
-            self.runtime.call("npu_loop", self.unit, number, bound)
+            self.runtime.call("npu_loop", self.queue, number, bound)
         handed = any(_made_by(value, "stream.channel") for value in self.inputs)
-        rows = spread.rows if self.unit == Queue.MATRIX or handed else spread.columns
+        rows = spread.rows if self.queue == Queue.MATRIX or handed else spread.columns
         self.runtime.call(
             "npu_shape",
-            self.unit,
+            self.queue,
             len(bounds),
             self.op.attributes["reduced"].value,
             *map(level, (rows, spread.columns, spread.depth, spread.interleave)),

@@ -9,7 +9,7 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, element_bytes, layer_name, source_location, walk
 from npu_compile.npu import estimate
 from npu_compile.npu.occupancy import Occupancy
-from npu_compile.npu.settings import Settings
+from npu_compile.npu.pe_settings import Settings
 from npu_compile.report.model import Estimate, Operation
 from npu_compile.support.errors import counted
 from npu_compile.support.units import Unit

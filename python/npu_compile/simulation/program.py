@@ -13,7 +13,7 @@ from torch_mlir import ir
 from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.constants import constant_array, constant_attribute, is_resource
 from npu_compile.dialects.elements import Element
-from npu_compile.lowering.footprint import check_fits
+from npu_compile.lowering.allocate import check_fits
 from npu_compile.lowering.signature import Signature
 from npu_compile.support.errors import AGAIN, CompileError, Location
 from npu_compile.target.architecture import Memory, Target

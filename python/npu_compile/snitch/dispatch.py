@@ -13,14 +13,14 @@ from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import MOST_ITERATIONS
 from npu_compile.frontend.normalise import linalg_operations
 from npu_compile.kernel.kernel import Kernel
+from npu_compile.lowering.memrefs import in_memory
+from npu_compile.lowering.overlap import is_out_of_step
 from npu_compile.lowering.streams import as_generics
-from npu_compile.lowering.views import in_memory
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped, read_nest
 from npu_compile.nest.tables import Index, Tensor
 from npu_compile.snitch.instructions import select_instructions
 from npu_compile.snitch.jobs import Job, in_order
-from npu_compile.snitch.overlap import is_out_of_step
 from npu_compile.snitch.scratchpad import check_fits
 from npu_compile.snitch.search import fits_registers
 from npu_compile.snitch.split import can_split

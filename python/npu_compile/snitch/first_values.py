@@ -10,12 +10,12 @@ from npu_compile.dialects.base import walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.kernel.bodies import build_constant
 from npu_compile.kernel.kernel import Constant
-from npu_compile.lowering.views import PASSIVE
+from npu_compile.lowering.memrefs import PASSIVE
+from npu_compile.lowering.overlap import share_memory
 from npu_compile.nest.access import Access
 from npu_compile.nest.inline import producer_inputs
 from npu_compile.nest.nest import Operand
 from npu_compile.snitch.jobs import Job, erase_job, read_job, write_job
-from npu_compile.snitch.overlap import share_memory
 
 _BETWEEN = (*PASSIVE, "stream.strided_read", "stream.strided_write")
 

@@ -9,10 +9,9 @@ from torch_mlir.dialects import arith, func, memref
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.passes import Pass
-from npu_compile.lowering.aliases import buffer_bytes
 from npu_compile.lowering.allocate import ALIGNMENT, ARENA, Allocate
+from npu_compile.lowering.memrefs import buffer_bytes, memories_of
 from npu_compile.lowering.packing import aligned
-from npu_compile.lowering.views import memories_of
 from npu_compile.support.errors import in_units
 
 SCRATCHPAD_BYTES = 128 << 10

@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import combinations
 
 from npu_compile.kernel.kernel import Constant
+from npu_compile.lowering.overlap import works_in_place
 from npu_compile.nest.access import Access
 from npu_compile.nest.read import is_shaped
 from npu_compile.snitch.allocate_registers import CALLER_SAVED, REGISTERS
 from npu_compile.snitch.jobs import Job, in_order
-from npu_compile.snitch.overlap import works_in_place
 from npu_compile.snitch.plan import Close, Item, Loop, Plan, Start, Steps
 from npu_compile.snitch.step import LOAD, Step, step_of
 

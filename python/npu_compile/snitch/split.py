@@ -12,6 +12,7 @@ from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import LONGEST_BODY, MOVERS
 from npu_compile.kernel.kernel import Operation
 from npu_compile.lowering.allocate import ALIGNMENT
+from npu_compile.lowering.overlap import works_in_place
 from npu_compile.lowering.packing import Block, pack
 from npu_compile.nest.access import Access
 from npu_compile.nest.contraction import cut, dependents
@@ -19,7 +20,6 @@ from npu_compile.nest.nest import Nest, Operand
 from npu_compile.snitch.fpu import MOVE
 from npu_compile.snitch.instructions import exceeds_movers
 from npu_compile.snitch.jobs import Job, erase_job, in_order, read_job, write_job
-from npu_compile.snitch.overlap import works_in_place
 from npu_compile.snitch.scratchpad import WORD, spare_bytes
 from npu_compile.snitch.search import (
     ARITHMETIC,

@@ -8,7 +8,7 @@ from torch_mlir import ir
 from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import MOST_ITERATIONS, OPERAND_COUNTS
-from npu_compile.lowering.runtime_calls import Runtime
+from npu_compile.lowering.runtime_calls import RuntimeCalls
 from npu_compile.snitch.emit import Emitter
 from npu_compile.snitch.jobs import Job, erase_job, read_job
 from npu_compile.snitch.plan import Plan
@@ -28,7 +28,7 @@ class StreamToSnitch(Pass):
     frep: bool = True
 
     def apply(self, module: ir.Module) -> None:
-        runtime = Runtime(module)
+        runtime = RuntimeCalls(module)
         for op in walk(module, "stream.generic"):
             job = read_job(op)
             _check(job, op)
@@ -56,7 +56,7 @@ def _check(job: Job, op: ir.Operation) -> None:
         raise error_at(op, "this job cannot stream", "snitch-dispatch leaves it to the core")
 
 
-def _write(plan: Plan, runtime: Runtime, last: bool) -> None:
+def _write(plan: Plan, runtime: RuntimeCalls, last: bool) -> None:
     """For the `last` job it is the caller who waits, as is usual on Snitch."""
     emitter, call = Emitter(plan), runtime.call
     pointers = {

@@ -11,11 +11,10 @@ from torch_mlir import ir
 from npu_compile.dialects.base import entry_function
 from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
 from npu_compile.dialects.passes import Pass, run_passes
-from npu_compile.lowering.allocate import ALIGNMENT
+from npu_compile.lowering.allocate import ALIGNMENT, MIB, more_memory
 from npu_compile.lowering.codegen import c_interface
 from npu_compile.lowering.codegen.llvm_text import llvm_text
 from npu_compile.lowering.codegen.symbols import Data, name_functions, name_scratchpad, take_data
-from npu_compile.lowering.footprint import MIB, more_memory
 from npu_compile.lowering.signature import Signature
 from npu_compile.support import memory_map
 from npu_compile.support.errors import CompileError, in_units

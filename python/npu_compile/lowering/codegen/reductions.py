@@ -10,7 +10,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import affine, arith, memref, scf
 
 from npu_compile.dialects.base import defining_op, walk
-from npu_compile.lowering.aliases import buffer_bytes, is_buffer
+from npu_compile.lowering.memrefs import buffer_bytes, is_buffer
 
 Values = list[ir.Value]
 Extent = tuple[

@@ -7,8 +7,8 @@ from torch_mlir import ir
 from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.constants import constant_array
 from npu_compile.dialects.elements import Array, Element
-from npu_compile.lowering.aliases import buffer_bytes
 from npu_compile.lowering.codegen.numerics import rename
+from npu_compile.lowering.memrefs import buffer_bytes
 from npu_compile.support.errors import CompileError
 from npu_compile.support.memory_map import SCRATCHPAD_SYMBOL
 

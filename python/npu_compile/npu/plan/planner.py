@@ -12,8 +12,8 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, error_at, source_location, walk
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.normalise import linalg_operations
+from npu_compile.lowering.memrefs import PASSIVE
 from npu_compile.lowering.streams import as_generics
-from npu_compile.lowering.views import PASSIVE
 from npu_compile.npu.occupancy import Occupancy
 from npu_compile.npu.operands import reserved_bytes
 from npu_compile.npu.plan.combine import fill_only_borders, forward_first_values, hand_over

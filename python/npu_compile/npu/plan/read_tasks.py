@@ -12,7 +12,7 @@ from npu_compile.dialects.base import defining_op, layer_name
 from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
 from npu_compile.frontend.normalise import linalg_operations
 from npu_compile.fusion.intents import TINY_ITERATIONS
-from npu_compile.lowering.views import (
+from npu_compile.lowering.memrefs import (
     DYNAMIC,
     PASSIVE,
     VIEWS,
@@ -25,8 +25,8 @@ from npu_compile.lowering.views import (
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped, read_nest
 from npu_compile.nest.tables import Tensor, fits_a_word, read_bits
+from npu_compile.npu.pe_settings import Settings
 from npu_compile.npu.plan.tasks import Buffer, Part, Source, Task, unused
-from npu_compile.npu.settings import Settings
 from npu_compile.support.units import Unit
 
 

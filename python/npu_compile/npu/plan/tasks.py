@@ -11,7 +11,7 @@ from npu_compile.dialects.base import element_bytes
 from npu_compile.nest.access import Access
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.tables import Bits
-from npu_compile.npu.settings import Settings
+from npu_compile.npu.pe_settings import Settings
 from npu_compile.pe.datapath import Literal
 from npu_compile.support.units import Unit
 

@@ -8,7 +8,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import affine, arith, memref
 
 from npu_compile.dialects.constants import constant_attribute
-from npu_compile.lowering.views import DYNAMIC
+from npu_compile.lowering.memrefs import DYNAMIC
 from npu_compile.nest.tables import Bits
 from npu_compile.support.memory_map import SCRATCHPAD_SYMBOL
 

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch_mlir import ir
 
-from npu_compile.lowering.aliases import is_buffer
-from npu_compile.lowering.views import DYNAMIC, base_of, memories_of
+from npu_compile.lowering.memrefs import DYNAMIC, base_of, is_buffer, memories_of
 from npu_compile.nest.nest import Nest, Operand
 
 
