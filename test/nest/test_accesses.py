@@ -4,7 +4,7 @@ import random
 from itertools import product
 
 from npu_compile.nest.access import Access, coordinates
-from npu_compile.npu.plan.footprint import Footprint, dot
+from npu_compile.npu.plan.tile_box import TileBox, dot
 
 
 def points(bounds):
@@ -71,15 +71,15 @@ def test_a_copy_of_the_box_holds_every_element_of_a_tile_or_a_smaller_one():
     for _ in range(2000):
         access, sizes = some_access(rng, 12)
         offsets = [access.offset, *(rng.randint(0, 40) for _ in range(rng.randint(0, 2)))]
-        footprint = Footprint.of(access.strides, sizes, offsets)
+        box = TileBox.of(access.strides, sizes, offsets)
         tile = [rng.choice([size, rng.randint(1, size)]) for size in sizes]
-        lows, extents = footprint.box(tile)
-        source = Access(offsets[0] + dot(footprint.strides, lows), footprint.strides)
+        lows, extents = box.bounds(tile)
+        source = Access(offsets[0] + dot(box.strides, lows), box.strides)
         copy = [at(source, point) for point in points(extents)]
-        assert len(copy) == footprint.volume(tile)
+        assert len(copy) == box.volume(tile)
         strides = Access.row_major(extents).strides
         for number, offset in enumerate(offsets):
-            held = footprint.access(number, Access(-dot(strides, lows), strides))
+            held = box.access(number, Access(-dot(strides, lows), strides))
             for point in points(tile):
                 assert at(held, point) >= 0
                 assert copy[at(held, point)] == offset + dot(access.strides, point)
@@ -88,4 +88,4 @@ def test_a_copy_of_the_box_holds_every_element_of_a_tile_or_a_smaller_one():
 def test_a_window_shares_a_dimension_with_its_output():
     rows, columns, window = 4, 6, 3
     sizes = [rows, columns, window, window]
-    assert Footprint.of([100, 1, 100, 1], sizes, [0]).box(sizes) == ([0, 0], [8, 6])
+    assert TileBox.of([100, 1, 100, 1], sizes, [0]).bounds(sizes) == ([0, 0], [8, 6])

@@ -16,7 +16,7 @@ from npu_compile.target.registers import Queue
 
 
 @dataclass(frozen=True)
-class Estimate:
+class RunEstimate:
     cycles: int | None  # None where the core computes too: its work is not modelled
     order: dict[Queue, list[tuple[str, int]]]  # each unit's jobs: runs of one operation's
     moved: dict[str, int]  # bytes over the bus, by operation
@@ -30,7 +30,7 @@ class _Queue:
     free: float = 0  # when it can take the next job's first beat
 
 
-def estimate(module: ir.Module, npu: Npu) -> Estimate | None:
+def estimate(module: ir.Module, npu: Npu) -> RunEstimate | None:
     """After the flags are placed. None if the path through the program depends on its data."""
     blocks = entry_function(module).regions[0].blocks
     return _replay(executed(read_block(blocks[0]), {}), npu) if len(blocks) == 1 else None
@@ -52,7 +52,7 @@ def _jobs(blocks: Iterable[ir.Block]) -> Iterator[Site]:
                 yield item
 
 
-def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> Estimate | None:
+def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> RunEstimate | None:
     queues = {unit: _Queue() for unit in Queue}
     core, modelled, retries = float(npu.timing.call), True, 0
     moved: dict[str, int] = {}
@@ -97,7 +97,7 @@ def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> Estimate | None:
     order = {
         u: [(name, len(list(run))) for name, run in groupby(q.names)] for u, q in queues.items()
     }
-    return Estimate(round(end) if modelled else None, order, moved, work)
+    return RunEstimate(round(end) if modelled else None, order, moved, work)
 
 
 @dataclass(frozen=True)

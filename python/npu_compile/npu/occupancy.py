@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from npu_compile.npu.plan.memory import Addresses, home_bytes, lifetimes
-from npu_compile.npu.plan.search import Plan
+from npu_compile.npu.plan.memory import Addresses, lifetimes, padded_bytes
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Buffer
+from npu_compile.npu.plan.tile_search import StagePlan
 
 
 class Occupant(BaseModel):
@@ -26,7 +26,7 @@ class Occupancy(BaseModel):
     stages: list[str] = []  # each by its last operation
     buffers: list[Occupant] = []
 
-    def add(self, plans: Sequence[Plan], addresses: Addresses) -> None:
+    def add(self, plans: Sequence[StagePlan], addresses: Addresses) -> None:
         """One sequence of stages, which has the scratchpad to itself."""
         self.buffers += _occupants(plans, addresses, len(self.stages))
         self.stages += [plan.layout.stage.root.name for plan in plans]
@@ -40,26 +40,26 @@ class Occupancy(BaseModel):
             )
 
 
-def _occupants(plans: Sequence[Plan], addresses: Addresses, start: int) -> Iterator[Occupant]:
-    stages, homes = [plan.layout.stage for plan in plans], plans[0].layout.homes
+def _occupants(plans: Sequence[StagePlan], addresses: Addresses, start: int) -> Iterator[Occupant]:
+    stages, residents = [plan.layout.stage for plan in plans], plans[0].layout.residents
     for buffer, life in lifetimes(stages).items():
-        if buffer in homes:
+        if buffer in residents:
             yield Occupant(
                 name=_label(buffer, stages[life.start : life.stop]),
                 kind="whole",
                 address=addresses[buffer],
-                bytes=home_bytes(buffer, homes[buffer]),
+                bytes=padded_bytes(buffer, residents[buffer]),
                 first=start + life[0],
                 last=start + life[-1],
             )
     for number, plan in enumerate(plans, start):
-        for held in plan.layout.held:
+        for ring in plan.layout.rings:
             yield Occupant(
-                name=" ".join(held.label),
-                kind="constants" if held.buffer.data is not None else held.role,
-                address=addresses[held],
-                bytes=held.bytes,
-                tiles=held.slots,
+                name=" ".join(ring.label),
+                kind="constants" if ring.buffer.data is not None else ring.role,
+                address=addresses[ring],
+                bytes=ring.bytes,
+                tiles=ring.slots,
                 first=number,
                 last=number,
             )

@@ -59,7 +59,7 @@ def occupancy(module: ir.Module) -> Occupancy:
     return Occupancy.model_validate_json(marks.text(module.operation, marks.OCCUPANCY) or "{}")
 
 
-def work_of(expected: estimate.Estimate | None) -> Estimate | None:
+def work_of(expected: estimate.RunEstimate | None) -> Estimate | None:
     if expected is None:
         return None
     return Estimate(

@@ -51,6 +51,6 @@ class Timing:
     # This share of the conflicts among a port's rows lasts; FIFOs let the other rows drift apart.
     lasting_conflicts: float
     # A row of results takes this long to write, since it gives way to `a` and `b`.
-    drain_pace: float
+    drain_slowdown: float
     # The other streams no longer wait for `a` once it takes at most this share of the banks.
     few_banks: float

@@ -18,7 +18,9 @@ def forward_first_values(tasks: list[Task]) -> list[Task]:
     """A fill or a copy that only starts a reduction becomes the reduction's first value."""
     kept: list[Task] = []
     for task in tasks:
-        while kept and kept[-1].run == task.run and (started := _started_by(task, kept[-1])):
+        while (
+            kept and kept[-1].segment == task.segment and (started := _started_by(task, kept[-1]))
+        ):
             kept.pop()
             task = started
         kept.append(task)
@@ -66,7 +68,7 @@ def hand_over(tasks: list[Task], allowed: Callable[[Task, Task], bool]) -> list[
             continue
         user, start = users[1], tasks.index(task)
         between = tasks[start + 1 : tasks.index(user) + 1]
-        if user.run != task.run or any(overlap(task.reads, t.writes) for t in between):
+        if user.segment != task.segment or any(overlap(task.reads, t.writes) for t in between):
             continue
         if allowed(task, user) and (joined := _joined(task, user, result.buffer)):
             tasks[tasks.index(user)] = joined
@@ -101,7 +103,7 @@ def fill_only_borders(tasks: list[Task], npu: Npu) -> list[Task]:
     for number, task in enumerate(tasks):
         later = (t for t in tasks[number + 1 :] if overlap(list(t.uses), task.writes))
         writer = next(later, None) if task.unit == Unit.DMA and not task.reads else None
-        borders = _borders(task, writer) if writer and writer.run == task.run else None
+        borders = _borders(task, writer) if writer and writer.segment == task.segment else None
         cheaper = borders is not None and _fill_cycles(borders, npu) < _fill_cycles([task], npu)
         found += borders if borders is not None and cheaper else [task]
     return found

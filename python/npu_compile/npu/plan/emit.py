@@ -17,15 +17,15 @@ from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access
 from npu_compile.nest.tables import Bits
 from npu_compile.npu.plan.emit_job import JobWriter, mark
-from npu_compile.npu.plan.footprint import dot
+from npu_compile.npu.plan.emit_views import Globals, Step, Sum, evaluate, index, start_of, view
 from npu_compile.npu.plan.job_cost import levels_in_hardware
 from npu_compile.npu.plan.jobs import Level
-from npu_compile.npu.plan.layout import Held, Placed
-from npu_compile.npu.plan.memory import Addresses, home_bytes
-from npu_compile.npu.plan.search import Plan
-from npu_compile.npu.plan.tasks import Buffer, Part
-from npu_compile.npu.plan.tile_work import best_job, held_transfer, task_transfer
-from npu_compile.npu.plan.views import Globals, Step, Sum, evaluate, index, start_of, view
+from npu_compile.npu.plan.layout import Stream, TileRing
+from npu_compile.npu.plan.memory import Addresses, padded_bytes
+from npu_compile.npu.plan.tasks import Buffer, TaskPart
+from npu_compile.npu.plan.tile_box import dot
+from npu_compile.npu.plan.tile_search import StagePlan
+from npu_compile.npu.plan.tile_work import best_job, ring_transfer, task_transfer
 from npu_compile.support.units import Unit
 from npu_compile.target.registers import Queue
 
@@ -43,21 +43,21 @@ class Tile:
 
 
 class StageWriter:
-    def __init__(self, plan: Plan, addresses: Addresses, symbols: Globals) -> None:
+    def __init__(self, plan: StagePlan, addresses: Addresses, symbols: Globals) -> None:
         self.layout, self.stage = plan.layout, plan.layout.stage
         self.cost = plan.cost
-        self.bases: dict[Buffer | Held, tuple[ir.Value, Step]] = {}
-        self.packed: dict[Held, ir.Value] = {}
-        for held in self.layout.held:
-            size, element = held.slots * held.size, held.buffer.element
-            self.bases[held] = symbols.scratchpad(addresses[held], size, element), 0
-            if held.buffer.data is not None:
-                self.packed[held] = symbols.constant(self._packed(held, held.buffer.data), element)
+        self.bases: dict[Buffer | TileRing, tuple[ir.Value, Step]] = {}
+        self.packed: dict[TileRing, ir.Value] = {}
+        for ring in self.layout.rings:
+            size, element = ring.slots * ring.size, ring.buffer.element
+            self.bases[ring] = symbols.scratchpad(addresses[ring], size, element), 0
+            if ring.buffer.data is not None:
+                self.packed[ring] = symbols.constant(self._packed(ring, ring.buffer.data), element)
         direct = [p.where for p in self.layout.placed.values() if isinstance(p.where, Buffer)]
-        moved = [h.buffer for h in self.layout.held if h.role != "local" and h not in self.packed]
+        moved = [h.buffer for h in self.layout.rings if h.role != "local" and h not in self.packed]
         for buffer in dict.fromkeys(direct + moved):
-            if buffer in self.layout.homes:
-                size = home_bytes(buffer, self.layout.homes[buffer]) // buffer.item
+            if buffer in self.layout.residents:
+                size = padded_bytes(buffer, self.layout.residents[buffer]) // buffer.item
                 self.bases[buffer] = symbols.scratchpad(addresses[buffer], size, buffer.element), 0
                 continue
             if buffer.value is None:
@@ -70,20 +70,20 @@ class StageWriter:
 
     def _write_level(self, level: int, tile: Tile) -> None:
         layout = self.layout
-        here = [held for held in layout.held if held.level == level]
+        here = [ring for ring in layout.rings if ring.level == level]
         # Constants depend on nothing, so they must not queue behind a load that waits.
-        for held in sorted(here, key=lambda held: held not in self.packed):
-            if held.role == "in":
-                self._load(held, tile)
+        for ring in sorted(here, key=lambda ring: ring not in self.packed):
+            if ring.role == "in":
+                self._load(ring, tile)
         for number in range(len(self.stage.tasks)):
             if layout.levels[number] == level:
                 self._run(number, tile)
         if level < len(layout.loops):
             for steps, inner in self._segments(layout.loops[level], tile):
                 _repeat(steps, partial(self._write_step, level, inner))
-        for held in here:
-            if held.role == "out":
-                self._move(held, tile)
+        for ring in here:
+            if ring.role == "out":
+                self._move(ring, tile)
 
     def _write_step(self, level: int, tile: Tile, step: Step) -> None:
         steps = tile.steps | {self.layout.loops[level]: step}
@@ -105,31 +105,31 @@ class StageWriter:
             last = tile.last and not (reduced and stop < trips)
             yield range(start, stop), Tile(tuple(sizes), tile.steps, first, last)
 
-    def _load(self, held: Held, tile: Tile) -> None:
+    def _load(self, ring: TileRing, tile: Tile) -> None:
         """Kept tiles are loaded in the first step of the loops that they stand still on."""
-        still = [(1, step) for loop, step in tile.steps.items() if loop not in held.counted]
+        still = [(1, step) for loop, step in tile.steps.items() if loop not in ring.counted]
         later = evaluate(Sum(0, still))
         if isinstance(later, ir.Value):
             is_first = arith.CmpIOp(arith.CmpIPredicate.eq, later, index(0)).result
             with ir.InsertionPoint(scf.IfOp(is_first).then_block):
-                self._move(held, tile)
+                self._move(ring, tile)
                 scf.YieldOp([])
         elif later == 0:
-            self._move(held, tile)
+            self._move(ring, tile)
 
-    def _move(self, held: Held, tile: Tile) -> None:
-        levels, cycles = held_transfer(self.layout, held, tile.sizes)
-        lows, _ = held.footprint.box(self.layout.sizes(held.task, tile.sizes))
-        corner = held.layout.offset + dot(held.layout.strides, lows)
-        near = self._end(held, Access.fixed(corner, len(tile.sizes)), tile)
-        if held in self.packed:
-            number = self._count(self._moving(held), tile)
-            far = self.packed[held], [Sum(corner), replace(number, scale=held.size)]
+    def _move(self, ring: TileRing, tile: Tile) -> None:
+        levels, cycles = ring_transfer(self.layout, ring, tile.sizes)
+        lows, _ = ring.box.bounds(self.layout.sizes(ring.task, tile.sizes))
+        corner = ring.layout.offset + dot(ring.layout.strides, lows)
+        near = self._end(ring, Access.fixed(corner, len(tile.sizes)), tile)
+        if ring in self.packed:
+            number = self._count(self._moving(ring), tile)
+            far = self.packed[ring], [Sum(corner), replace(number, scale=ring.size)]
         else:
-            start = held.origin.offset + dot(held.footprint.strides, lows)
-            far = self._end(held.buffer, replace(held.origin, offset=start), tile)
-        part = self.stage.tasks[held.task].main
-        if held.role == "in":
+            start = ring.origin.offset + dot(ring.box.strides, lows)
+            far = self._end(ring.buffer, replace(ring.origin, offset=start), tile)
+        part = self.stage.tasks[ring.task].main
+        if ring.role == "in":
             self._transfer(near, far, levels, part, Queue.DMA_IN, cycles, own=False)
         else:
             turned = [replace(level, strides=level.strides[::-1]) for level in levels]
@@ -140,15 +140,15 @@ class StageWriter:
         if task.unit == Unit.DMA:
             self._run_transfer(tile)
             return
-        phase = task.phases[tile.first, tile.last] if task is self.stage.root else task
-        job, cycles = best_job(self.layout, number, phase, tile.sizes)
-        streams = self.layout.streams(number, phase)
+        variant = task.variants[tile.first, tile.last] if task is self.stage.root else task
+        job, cycles = best_job(self.layout, number, variant, tile.sizes)
+        streams = self.layout.streams(number, variant)
 
         def viewer(stream: int, sizes: Sequence[int], strides: Sequence[int]) -> ir.Value:
             base, offset = self._placed_end(streams[stream], tile)
             return view(base, evaluate(*offset), sizes, strides)
 
-        JobWriter(phase, job, viewer).write(cycles * self.cost.job_pace)
+        JobWriter(variant, job, viewer).write(cycles * self.cost.job_slowdown)
 
     def _run_transfer(self, tile: Tile) -> None:
         task, nest = self.stage.root, self.stage.root.main.nest
@@ -167,7 +167,7 @@ class StageWriter:
         target: End,
         source: End | ir.Value,
         levels: list[Level],
-        part: Part,
+        part: TaskPart,
         queue: Queue,
         cycles: float,
         own: bool,
@@ -198,21 +198,21 @@ class StageWriter:
             else:
                 op = linalg.FillOp([], [source], [out]).operation
                 linalg.fill_builtin_region(op)
-        pace = self.cost.load_pace if queue == Queue.DMA_IN else self.cost.store_pace
+        slowdown = self.cost.load_slowdown if queue == Queue.DMA_IN else self.cost.store_slowdown
         mark(op, part, queue, cycles, own)
-        marks.put(op, marks.RETRIES, round(cycles * (pace - 1)))
+        marks.put(op, marks.RETRIES, round(cycles * (slowdown - 1)))
         if ("in" if queue == Queue.DMA_IN else "out") in self.cost.urgent:
             marks.put(op, marks.URGENT, ir.UnitAttr.get())
 
-    def _placed_end(self, placed: Placed, tile: Tile) -> End:
+    def _placed_end(self, placed: Stream, tile: Tile) -> End:
         return self._end(placed.where, placed.origin, tile)
 
-    def _end(self, where: Buffer | Held, origin: Access, tile: Tile) -> End:
+    def _end(self, where: Buffer | TileRing, origin: Access, tile: Tile) -> End:
         base, start = self.bases[where]
         lengths = self.layout.tiling.tile
         terms = [(origin.strides[loop] * lengths[loop], step) for loop, step in tile.steps.items()]
         offset = [Sum(origin.offset, [(1, start), *terms])]
-        if isinstance(where, Held):
+        if isinstance(where, TileRing):
             turn = self._count(where.counted, tile)
             wraps = where.slots < prod(self.layout.trips[loop] for loop in where.counted)
             offset.append(replace(turn, modulus=where.slots if wraps else None, scale=where.size))
@@ -223,26 +223,26 @@ class StageWriter:
         factors = Access.row_major([self.layout.trips[loop] for loop in loops]).strides
         return Sum(0, [(factor, tile.steps[n]) for factor, n in zip(factors, loops, strict=True)])
 
-    def _moving(self, held: Held) -> list[int]:
-        return [loop for loop in self.layout.loops if held.origin.strides[loop]]
+    def _moving(self, ring: TileRing) -> list[int]:
+        return [loop for loop in self.layout.loops if ring.origin.strides[loop]]
 
-    def _packed(self, held: Held, data: Bits) -> Bits:
+    def _packed(self, ring: TileRing, data: Bits) -> Bits:
         """A constant's tiles one after another, each just as the scratchpad will hold it."""
-        layout, loops = self.layout, self._moving(held)
-        lengths, item = layout.tiling.tile, held.buffer.item
+        layout, loops = self.layout, self._moving(ring)
+        lengths, item = layout.tiling.tile, ring.buffer.item
         tiles = list(product(*(range(layout.trips[loop]) for loop in loops)))
-        image = np.zeros((len(tiles), held.size), data.dtype)
+        image = np.zeros((len(tiles), ring.size), data.dtype)
         for slot, steps in zip(image, tiles, strict=True):
             sizes, starts = list(lengths), [0] * len(lengths)
             for loop, step in zip(loops, steps, strict=True):
                 starts[loop] = step * lengths[loop]
                 sizes[loop] = min(lengths[loop], layout.bounds[loop] - starts[loop])
-            lows, counts = held.footprint.box(layout.sizes(held.task, sizes))
-            far = held.origin.offset + dot(held.origin.strides, starts)
-            far += dot(held.footprint.strides, lows)
-            near = held.layout.offset + dot(held.layout.strides, lows)
-            source = as_strided(data[far:], counts, [n * item for n in held.footprint.strides])
-            as_strided(slot[near:], counts, [n * item for n in held.layout.strides])[...] = source
+            lows, counts = ring.box.bounds(layout.sizes(ring.task, sizes))
+            far = ring.origin.offset + dot(ring.origin.strides, starts)
+            far += dot(ring.box.strides, lows)
+            near = ring.layout.offset + dot(ring.layout.strides, lows)
+            source = as_strided(data[far:], counts, [n * item for n in ring.box.strides])
+            as_strided(slot[near:], counts, [n * item for n in ring.layout.strides])[...] = source
         return image
 
 

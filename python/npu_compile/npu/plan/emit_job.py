@@ -12,7 +12,7 @@ from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access
 from npu_compile.nest.write import Indexed, build_generic
 from npu_compile.npu.plan.jobs import Job
-from npu_compile.npu.plan.tasks import Handover, Part, Source, Task, Unused
+from npu_compile.npu.plan.tasks import Handover, Source, Task, TaskPart, Unused
 from npu_compile.npu.spread import Spread
 from npu_compile.pe.datapath import Literal
 from npu_compile.target.registers import Queue
@@ -21,7 +21,7 @@ from npu_compile.target.registers import Queue
 Viewer = Callable[[int, Sequence[int], Sequence[int]], ir.Value]
 
 
-def mark(op: ir.Operation, part: Part, queue: Queue, cycles: float, own: bool = True) -> None:
+def mark(op: ir.Operation, part: TaskPart, queue: Queue, cycles: float, own: bool = True) -> None:
     """`own`: it is the operation itself, not a transfer on its behalf."""
     for key, attribute in part.marks.items() if own else ():
         op.attributes[key] = attribute

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product, takewhile
 from math import gcd, prod
 
-from npu_compile.npu.plan.jobs import AXES, Axis, Job, Level, Port, coalesce, widths
+from npu_compile.npu.plan.jobs import AXES, Axis, Job, Level, StreamerPort, coalesce, widths
 from npu_compile.npu.plan.tasks import Task
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
@@ -60,7 +60,7 @@ class JobModel:
             n for n, level in zip(self.trips, job.levels, strict=True) if not level.reduced
         )
 
-    def cycles(self, ports: Sequence[Port]) -> float:
+    def cycles(self, ports: Sequence[StreamerPort]) -> float:
         matrix = self.npu.matrix if self.task.unit == Unit.MATRIX else None
         engine = matrix or self.npu.vector
         cycles: float = self.beats
@@ -71,9 +71,9 @@ class JobModel:
             handed = matrix.handover if len(self.task.parts) > 1 else None
             rows, columns = handed or (matrix.result.rows, matrix.result.columns)
             drain = self.blocks * self._pieces("rows", rows) * self._pieces("columns", columns)
-            pace = 1 if self._leaves_banks_free(ports) else self.npu.timing.drain_pace
+            slowdown = 1 if self._leaves_banks_free(ports) else self.npu.timing.drain_slowdown
             stores = (demands[n] for n, port in enumerate(ports) if port.writes and not handed)
-            cycles = max(cycles, drain, pace * max(stores, default=0))
+            cycles = max(cycles, drain, slowdown * max(stores, default=0))
             cycles = max(cycles, self._shared_banks(ports, demands))
             for demand in (demands[n] for n, port in enumerate(ports) if port.starts):
                 if self.job.count > 1:  # interleaved blocks start together, but load one by one
@@ -83,7 +83,7 @@ class JobModel:
                 )
         return max([cycles, *demands])
 
-    def pressure(self, ports: Sequence[Port], cycles: float) -> tuple[float, float]:
+    def pressure(self, ports: Sequence[StreamerPort], cycles: float) -> tuple[float, float]:
         """The words that it uses in a cycle, and how little slack it has for the DMA (0 to 1)."""
         words, exposed, bus = 0.0, 0.0, self.npu.memory.bus_bits // 8
         for stream, port in enumerate(ports):
@@ -103,7 +103,7 @@ class JobModel:
             else (words, exposed)
         )
 
-    def _leaves_banks_free(self, ports: Sequence[Port]) -> bool:
+    def _leaves_banks_free(self, ports: Sequence[StreamerPort]) -> bool:
         """Whether `a` takes few banks, and `b`, which then runs at full rate, reads in runs."""
         if self.task.unit != Unit.MATRIX:
             return False
@@ -112,7 +112,7 @@ class JobModel:
         in_runs = abs(self._stride(b, "depth")) <= 2 * ports[b].columns
         return in_runs and taken <= self.npu.timing.few_banks * self.npu.scratchpad.banks
 
-    def _shared_banks(self, ports: Sequence[Port], demands: Sequence[float]) -> float:
+    def _shared_banks(self, ports: Sequence[StreamerPort], demands: Sequence[float]) -> float:
         """`a` goes first at the banks, so `b` keeps up only while it is read at a lower rate."""
         if self._leaves_banks_free(ports):
             return self.beats
@@ -152,7 +152,7 @@ class JobModel:
         rows = job.levels[job.array.rows]
         return job.levels[job.fold].strides[stream] - rows.bound * rows.strides[stream]
 
-    def _demand(self, stream: int, port: Port) -> float:
+    def _demand(self, stream: int, port: StreamerPort) -> float:
         """The cycles for which a streamer is busy."""
         pitch, step = self._stride(stream, port.row_axis), self._stride(stream, port.column_axis)
         rows = min(port.rows, self.extent[port.row_axis]) if port.row_axis else 1
@@ -190,7 +190,7 @@ class JobModel:
         return prod(self.trips[n] for n in still)
 
 
-def _operands(ports: Sequence[Port]) -> list[int]:
+def _operands(ports: Sequence[StreamerPort]) -> list[int]:
     """The streams of the matrix engine's `a` and `b`."""
     steady = [n for n, port in enumerate(ports) if port.each_step]
     return sorted(steady, key=lambda n: ports[n].row_axis != "rows")

@@ -30,7 +30,7 @@ class Array:
 
 
 @dataclass(frozen=True)
-class Port:
+class StreamerPort:
     """The streamer that serves a use: what it moves in one cycle."""
 
     row_axis: Axis | None
@@ -101,23 +101,25 @@ def arrays(task: Task, npu: Npu) -> list[Array]:
     return found
 
 
-def port_of(task: Task, use: Use, array: Array, npu: Npu) -> Port:
+def port_of(task: Task, use: Use, array: Array, npu: Npu) -> StreamerPort:
     item, writes, matrix = use.buffer.item, use.role == "out", npu.matrix
     taps, a_taps = npu.scratchpad.taps, npu.scratchpad.a_taps
     if task.unit != Unit.MATRIX or matrix is None:
         lanes = widths(task, npu)["columns"]
-        return Port(None, 1, "columns", lanes, item, taps, use.role == "in", writes=writes)
+        return StreamerPort(None, 1, "columns", lanes, item, taps, use.role == "in", writes=writes)
     m, n, k = matrix.shape
     if use.part > 0 and matrix.handover:
         rows, columns = matrix.handover
-        return Port("rows", rows, "columns", columns, item, taps, writes=writes)
+        return StreamerPort("rows", rows, "columns", columns, item, taps, writes=writes)
     if use.role != "in":
         streamer = matrix.result if writes else matrix.initial
         rows, columns = streamer.rows, streamer.columns
-        return Port("rows", rows, "columns", columns, item, taps, writes=writes, starts=not writes)
+        return StreamerPort(
+            "rows", rows, "columns", columns, item, taps, writes=writes, starts=not writes
+        )
     if use.number == sides(task, array.swapped)[0]:
-        return Port("rows", m, "depth", k, item, a_taps, True, matrix.transposes[0])
-    return Port("depth", k, "columns", n, item, taps, True, matrix.transposes[1])
+        return StreamerPort("rows", m, "depth", k, item, a_taps, True, matrix.transposes[0])
+    return StreamerPort("depth", k, "columns", n, item, taps, True, matrix.transposes[1])
 
 
 def coalesce(levels: Sequence[Level], limit: int, in_order: bool = False) -> list[Level]:

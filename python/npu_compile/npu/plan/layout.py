@@ -7,16 +7,16 @@ from math import prod
 from typing import Literal
 
 from npu_compile.nest.access import Access, coordinates
-from npu_compile.npu.plan.footprint import Footprint
 from npu_compile.npu.plan.job_cost import bank_conflicts, ceil_div
 from npu_compile.npu.plan.jobs import Array, port_of
-from npu_compile.npu.plan.stages import Place, Span, Stage
+from npu_compile.npu.plan.stages import LoopRange, Stage, StageUse
 from npu_compile.npu.plan.tasks import Buffer, Task, Use
+from npu_compile.npu.plan.tile_box import TileBox
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 Label = tuple[str, str]  # an operation and one of its operands
-Homes = Mapping[Buffer, int]  # the buffers that stay in the scratchpad: elements added to a row
+Residents = Mapping[Buffer, int]  # the buffers that stay in the scratchpad: elements added to a row
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ class Tiling:
 
 
 @dataclass(frozen=True, eq=False)
-class Held:
+class TileRing:
     """Room in the scratchpad for the tiles of an operand."""
 
     label: Label
     role: Literal["in", "out", "local"]
     buffer: Buffer
     task: int
-    footprint: Footprint
+    box: TileBox
     origin: Access  # in the buffer, over the tiles' starts
     layout: Access  # of the footprint within a slot
     size: int  # elements of a slot
@@ -61,10 +61,10 @@ class Held:
 
 
 @dataclass(frozen=True)
-class Placed:
+class Stream:
     """Where a stream runs: in a buffer that is used as it lies, or in the current slot."""
 
-    where: Buffer | Held
+    where: Buffer | TileRing
     origin: Access  # over the tiles' starts
     strides: tuple[int, ...]  # over the task's loops
 
@@ -73,13 +73,13 @@ class Placed:
 class Layout:
     stage: Stage
     tiling: Tiling
-    homes: Homes
+    residents: Residents
     npu: Npu
-    spans: dict[int, list[Span]] = field(default_factory=dict)
+    ranges: dict[int, list[LoopRange]] = field(default_factory=dict)
     levels: dict[int, int] = field(default_factory=dict)  # the tile loops around each task
-    held: list[Held] = field(default_factory=list)
-    placed: dict[Place, Placed] = field(default_factory=dict)
-    partials: dict[Buffer, Placed] = field(default_factory=dict)
+    rings: list[TileRing] = field(default_factory=list)
+    placed: dict[StageUse, Stream] = field(default_factory=dict)
+    partials: dict[Buffer, Stream] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         stage, tiling = self.stage, self.tiling
@@ -87,9 +87,9 @@ class Layout:
         self.loops = [n for n in tiling.order if tiling.tile[n] < self.bounds[n]]
         self.trips = [ceil_div(*both) for both in zip(self.bounds, tiling.tile, strict=True)]
         self._asked = dict(tiling.buffering)
-        self._find_spans()
+        self._find_ranges()
         staged = defaultdict(list)
-        for number, use in stage.places:
+        for number, use in stage.uses:
             if use.buffer in stage.makers:
                 if use.role == "out":
                     self._place_local(number, use)
@@ -99,8 +99,10 @@ class Layout:
                 key = (use.buffer, origin.strides, walk, use if use.role == "out" else None)
                 staged[key].append((number, use))
             else:
-                access = in_home(use, stage.tasks[number].bounds, self.homes) or use.access
-                self.placed[number, use] = Placed(
+                access = (
+                    padded_access(use, stage.tasks[number].bounds, self.residents) or use.access
+                )
+                self.placed[number, use] = Stream(
                     use.buffer, self._origin(number, access), access.strides
                 )
         for places in staged.values():
@@ -111,23 +113,23 @@ class Layout:
 
     @property
     def bytes(self) -> int:
-        return sum(held.bytes for held in self.held)
+        return sum(ring.bytes for ring in self.rings)
 
     def sizes(self, number: int, tile: Sequence[int] | None = None) -> tuple[int, ...]:
-        return tuple(span.size(tile or self.tiling.tile) for span in self.spans[number])
+        return tuple(each.size(tile or self.tiling.tile) for each in self.ranges[number])
 
-    def streams(self, number: int, phase: Task) -> list[Placed]:
+    def streams(self, number: int, variant: Task) -> list[Stream]:
         """For each use of `phase`, which is task `number` or one of its phases."""
-        return [self.partials.get(use.buffer) or self.placed[number, use] for use in phase.uses]
+        return [self.partials.get(use.buffer) or self.placed[number, use] for use in variant.uses]
 
-    def _find_spans(self) -> None:
+    def _find_ranges(self) -> None:
         last, order = len(self.stage.tasks) - 1, self.tiling.order
-        self.spans[last], self.levels[last] = self.stage.root_spans(), len(self.loops)
+        self.ranges[last], self.levels[last] = self.stage.root_ranges(), len(self.loops)
         pinned = dict(self.tiling.compute_at)
         for number in reversed(range(last)):
             whole = order[order.index(pinned[number]) + 1 :] if number in pinned else ()
-            self.spans[number] = self.stage.spans_of(number, self.spans, whole) or []
-            self.levels[number] = self._level([span.start for span in self.spans[number]])
+            self.ranges[number] = self.stage.ranges_of(number, self.ranges, whole) or []
+            self.levels[number] = self._level([each.start for each in self.ranges[number]])
 
     def _level(self, starts: Sequence[Access]) -> int:
         moving = [
@@ -136,24 +138,26 @@ class Layout:
         return max(moving, default=0)
 
     def _origin(self, number: int, access: Access) -> Access:
-        return access.through([span.start for span in self.spans[number]], len(self.bounds))
+        return access.through([each.start for each in self.ranges[number]], len(self.bounds))
 
     def _is_staged(self, task: Task, use: Use) -> bool:
         """The DMA needs one end of a copy on chip; an engine needs everything there."""
         if task.unit != Unit.DMA:
-            return not is_on_chip(use.buffer, self.homes)
-        return use is task.uses[0] and not any(is_on_chip(u.buffer, self.homes) for u in task.uses)
+            return not is_on_chip(use.buffer, self.residents)
+        return use is task.uses[0] and not any(
+            is_on_chip(u.buffer, self.residents) for u in task.uses
+        )
 
-    def _sharing(self, places: list[Place]) -> list[list[Place]]:
+    def _sharing(self, places: list[StageUse]) -> list[list[StageUse]]:
         """Reads that differ by an offset share a box, if that is smaller and inside the buffer."""
         number, use = places[0]
         offsets = [self._origin(n, u.access).offset for n, u in places]
         if len(set(offsets)) == 1:
             return [places]
         sizes = self.sizes(number)
-        box = Footprint.of(use.access.strides, sizes, offsets)
-        alone = Footprint.of(use.access.strides, sizes, offsets[:1]).volume(sizes)
-        lows, counts = box.box(self.sizes(number, self.bounds))
+        box = TileBox.of(use.access.strides, sizes, offsets)
+        alone = TileBox.of(use.access.strides, sizes, offsets[:1]).volume(sizes)
+        lows, counts = box.bounds(self.sizes(number, self.bounds))
         start = offsets[0] + Access(0, box.strides).through([Access(n, ()) for n in lows], 0).offset
         inside = start >= 0 and Access(start, box.strides).span(counts)[1] < use.buffer.size
         if inside and box.volume(sizes) < alone * len(set(offsets)):
@@ -163,34 +167,32 @@ class Layout:
             for offset in dict.fromkeys(offsets)
         ]
 
-    def _place_staged(self, places: list[Place]) -> None:
+    def _place_staged(self, places: list[StageUse]) -> None:
         number, use = places[0]
         offsets = [self._origin(n, u.access).offset for n, u in places]
-        footprint = Footprint.of(use.access.strides, self.sizes(number), offsets)
+        box = TileBox.of(use.access.strides, self.sizes(number), offsets)
         origin = self._origin(number, use.access)
         role: Literal["in", "out"] = "out" if use.role == "out" else "in"
-        held = self._hold(places[0], role, footprint, origin, self._level([origin]), places[0])
+        ring = self._hold(places[0], role, box, origin, self._level([origin]), places[0])
         for which, place in enumerate(places):
-            access = footprint.access(which, held.layout)
-            self.placed[place] = Placed(
-                held, Access.fixed(access.offset, len(self.bounds)), access.strides
+            access = box.access(which, ring.layout)
+            self.placed[place] = Stream(
+                ring, Access.fixed(access.offset, len(self.bounds)), access.strides
             )
 
     def _place_local(self, number: int, use: Use) -> None:
         loops = len(self.bounds)
         readers = [place for place in self.stage.relations if place[1].buffer is use.buffer]
-        footprint = Footprint.of(use.access.strides, self.sizes(number), [0])
+        box = TileBox.of(use.access.strides, self.sizes(number), [0])
         origin = self._origin(number, use.access)
-        held = self._hold(
-            (number, use), "local", footprint, origin, self.levels[number], readers[0]
-        )
-        inner = footprint.access(0, held.layout)
-        self.placed[number, use] = Placed(held, Access.fixed(inner.offset, loops), inner.strides)
+        ring = self._hold((number, use), "local", box, origin, self.levels[number], readers[0])
+        inner = box.access(0, ring.layout)
+        self.placed[number, use] = Stream(ring, Access.fixed(inner.offset, loops), inner.strides)
         corner = self._origin(number, Access(0, inner.strides))
         for reader, read in readers:
-            access = inner.through(self.stage.relations[reader, read], len(self.spans[reader]))
+            access = inner.through(self.stage.relations[reader, read], len(self.ranges[reader]))
             start = Access(0, (1, -1)).through([self._origin(reader, access), corner], loops)
-            self.placed[reader, read] = Placed(held, start, access.strides)
+            self.placed[reader, read] = Stream(ring, start, access.strides)
 
     def _place_partials(self) -> None:
         """A reduction's tiles accumulate in its result, or beside it if that is handed over."""
@@ -199,32 +201,32 @@ class Layout:
             for partial, use in zip(root.partials, root.writes, strict=True):
                 self.partials[partial] = self.placed[last, use]
             return
-        (use,) = root.phases[True, False].writes
-        footprint = Footprint.of(use.access.strides, self.sizes(last), [0])
-        held = self._hold((last, use), "local", footprint, use.access, 0, (last, use))
-        access = footprint.access(0, held.layout)
-        self.partials[use.buffer] = Placed(
-            held, Access.fixed(access.offset, len(self.bounds)), access.strides
+        (use,) = root.variants[True, False].writes
+        box = TileBox.of(use.access.strides, self.sizes(last), [0])
+        ring = self._hold((last, use), "local", box, use.access, 0, (last, use))
+        access = box.access(0, ring.layout)
+        self.partials[use.buffer] = Stream(
+            ring, Access.fixed(access.offset, len(self.bounds)), access.strides
         )
 
     def _hold(
         self,
-        place: Place,
+        place: StageUse,
         role: Literal["in", "out", "local"],
-        footprint: Footprint,
+        box: TileBox,
         origin: Access,
         level: int,
-        reader: Place,
-    ) -> Held:
+        reader: StageUse,
+    ) -> TileRing:
         number, use = place
         task, array = self.stage.tasks[number], self.stage.arrays[number]
         label = task.label(use)
         asked = self._asked.get(label, Buffering())
-        order = list(range(len(footprint.strides)))
+        order = list(range(len(box.strides)))
         if use.buffer.data is not None or asked.transpose:
-            order = packed_order(task, use, array, footprint, self.npu)
-        rows, port = self._rows(place, reader, footprint)
-        lows, counts = footprint.box(self.sizes(number))
+            order = packed_order(task, use, array, box, self.npu)
+        rows, port = self._rows(place, reader, box)
+        lows, counts = box.bounds(self.sizes(number))
         pitches, size, padding = [0] * len(counts), 1, asked.padding or 0
         for dim in order:
             if dim == rows[0] and size > 1:
@@ -248,16 +250,16 @@ class Layout:
         counted = tuple(moving if reuse else outer)
         buffers = min(buffers, prod(self.trips[loop] for loop in counted) // kept)
         start = -sum(pitch * low for pitch, low in zip(pitches, lows, strict=True))
-        held = Held(
-            label, role, use.buffer, number, footprint, origin, Access(start, tuple(pitches)),
+        ring = TileRing(
+            label, role, use.buffer, number, box, origin, Access(start, tuple(pitches)),
             ceil_div(size, word) * word, level, counted, buffers * kept,
             replace(asked, buffers=buffers, reuse=reuse, padding=padding),
         )  # fmt: skip
-        self.held.append(held)
-        return held
+        self.rings.append(ring)
+        return ring
 
     def _rows(
-        self, place: Place, reader: Place, footprint: Footprint
+        self, place: StageUse, reader: StageUse, box: TileBox
     ) -> tuple[tuple[int, int], list[int]]:
         """The dimension and step on which the reader's rows lie; their number, and its taps."""
         number, use = reader
@@ -265,19 +267,19 @@ class Layout:
         if loop is None:
             return (-1, 0), port
         if reader == place:
-            return footprint.steps[loop], port
+            return box.steps[loop], port
         steps = [index.strides[loop] for index in self.stage.relations[reader]]
         own = next((n for n, step in enumerate(steps) if step), 0)
-        return (footprint.steps[own][0], steps[own]), port
+        return (box.steps[own][0], steps[own]), port
 
 
-def is_on_chip(buffer: Buffer, homes: Homes) -> bool:
-    return buffer.given_on_chip or buffer in homes
+def is_on_chip(buffer: Buffer, residents: Residents) -> bool:
+    return buffer.given_on_chip or buffer in residents
 
 
-def in_home(use: Use, bounds: Sequence[int], homes: Homes) -> Access | None:
+def padded_access(use: Use, bounds: Sequence[int], residents: Residents) -> Access | None:
     """The access with the buffer's rows padded; None if one of its loops runs across rows."""
-    row, padding = use.buffer.row, homes.get(use.buffer, 0)
+    row, padding = use.buffer.row, residents.get(use.buffer, 0)
     if not padding:
         return use.access
     shape = (use.buffer.size // row, row)
@@ -297,14 +299,14 @@ def row_loop(task: Task, use: Use, array: Array, npu: Npu) -> tuple[int | None, 
     return rows, count, port.taps
 
 
-def packed_order(task: Task, use: Use, array: Array, footprint: Footprint, npu: Npu) -> list[int]:
+def packed_order(task: Task, use: Use, array: Array, box: TileBox, npu: Npu) -> list[int]:
     """Dimensions from the finest: the streamer's columns, then reductions as a job runs them."""
     columns = array.loop(port_of(task, use, array, npu).column_axis)
     loops = [] if columns is None else [columns]
     if task.unit == Unit.MATRIX:
         loops += sorted(task.reduced, reverse=True)
-    first = [footprint.steps[loop][0] for loop in loops if footprint.steps[loop][1]]
-    return list(dict.fromkeys([*first, *range(len(footprint.strides))]))
+    first = [box.steps[loop][0] for loop in loops if box.steps[loop][1]]
+    return list(dict.fromkeys([*first, *range(len(box.strides))]))
 
 
 def best_padding(readers: Sequence[tuple[int, ...]], row: int, item: int, npu: Npu) -> int:

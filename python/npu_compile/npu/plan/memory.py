@@ -10,12 +10,12 @@ from npu_compile.nest.access import Access
 from npu_compile.nest.nest import Operand
 from npu_compile.npu.plan.jobs import Array
 from npu_compile.npu.plan.layout import (
-    Held,
-    Homes,
     Layout,
+    Residents,
+    TileRing,
     best_padding,
-    in_home,
     is_on_chip,
+    padded_access,
     row_loop,
 )
 from npu_compile.npu.plan.stages import Stage
@@ -27,32 +27,32 @@ TILE_SHARE = 4  # one part in so many of the scratchpad is kept for tiles
 LOOK_AHEAD = 2  # stages by which a buffer's life starts early, so that the DMA can run ahead
 SLACK = 31  # words by which a buffer may move away from the banks where others start
 
-Addresses = Mapping[Buffer | Held, int]
+Addresses = Mapping[Buffer | TileRing, int]
 
 
 def lifetimes(stages: Sequence[Stage]) -> dict[Buffer, range]:
     """Of the buffers that could stay on chip whole."""
     found: dict[Buffer, range] = {}
     for number, stage in enumerate(stages):
-        for _, use in stage.places:
+        for _, use in stage.uses:
             if use.buffer.private and use.buffer not in stage.makers:
                 found[use.buffer] = range(found.get(use.buffer, [number])[0], number + 1)
     return found
 
 
-def home_bytes(buffer: Buffer, padding: int) -> int:
+def padded_bytes(buffer: Buffer, padding: int) -> int:
     return buffer.size // buffer.row * (buffer.row + padding) * buffer.item
 
 
-def resident_bytes(stages: Sequence[Stage], homes: Homes) -> list[int]:
+def resident_bytes(stages: Sequence[Stage], residents: Residents) -> list[int]:
     live = [0] * len(stages)
     for buffer, life in lifetimes(stages).items():
-        for number in life if buffer in homes else ():
-            live[number] += home_bytes(buffer, homes[buffer])
+        for number in life if buffer in residents else ():
+            live[number] += padded_bytes(buffer, residents[buffer])
     return live
 
 
-def choose_homes(
+def choose_residents(
     stages: Sequence[Stage],
     room: int,
     pinned: Mapping[Buffer, int | None],
@@ -61,24 +61,24 @@ def choose_homes(
 ) -> dict[Buffer, int]:
     """Those that save most traffic for their room come first. `pinned` may give a padding."""
     lives, paddings = lifetimes(stages), _paddings(stages, npu)
-    live, homes = [0] * len(stages), {}
+    live, residents = [0] * len(stages), {}
     for buffer in sorted(lives, key=lambda b: (b not in pinned, len(lives[b]), b.size * b.item)):
         padding = pinned.get(buffer)
         padding = paddings.get(buffer, 0) if padding is None else padding
-        size = home_bytes(buffer, padding)
+        size = padded_bytes(buffer, padding)
         fits = all(live[n] + size <= room - room // TILE_SHARE for n in lives[buffer])
         if buffer in pinned or (fits and buffer not in barred):
-            homes[buffer] = padding
+            residents[buffer] = padding
             for number in lives[buffer]:
                 live[number] += size
-    return homes
+    return residents
 
 
 def can_be_padded(buffer: Buffer, stages: Sequence[Stage]) -> bool:
     return all(
-        in_home(use, stage.tasks[number].bounds, {buffer: 1})
+        padded_access(use, stage.tasks[number].bounds, {buffer: 1})
         for stage in stages
-        for number, use in stage.places
+        for number, use in stage.uses
         if use.buffer is buffer
     )
 
@@ -86,7 +86,7 @@ def can_be_padded(buffer: Buffer, stages: Sequence[Stage]) -> bool:
 def _paddings(stages: Sequence[Stage], npu: Npu) -> dict[Buffer, int]:
     readers = defaultdict(list)
     for stage in stages:
-        for number, use in stage.places:
+        for number, use in stage.uses:
             task, row = stage.tasks[number], use.buffer.row
             loop, *port = row_loop(task, use, stage.arrays[number], npu)
             if use.buffer.private and loop is not None and use.access.strides[loop] % row == 0:
@@ -95,12 +95,12 @@ def _paddings(stages: Sequence[Stage], npu: Npu) -> dict[Buffer, int]:
     return {b: padding for b, padding in best.items() if padding and can_be_padded(b, stages)}
 
 
-def without_copies_on_chip(stages: Sequence[Stage], homes: Homes) -> list[Stage]:
+def without_copies_on_chip(stages: Sequence[Stage], residents: Residents) -> list[Stage]:
     """The DMA has one end in main memory, so a copy within the scratchpad goes there and back."""
     found = []
     for stage in stages:
         task, nest = stage.root, stage.root.main.nest
-        if task.unit != Unit.DMA or sum(is_on_chip(use.buffer, homes) for use in task.uses) < 2:
+        if task.unit != Unit.DMA or sum(is_on_chip(use.buffer, residents) for use in task.uses) < 2:
             found.append(stage)
             continue
         read, written = task.uses
@@ -114,23 +114,23 @@ def without_copies_on_chip(stages: Sequence[Stage], homes: Homes) -> list[Stage]
 
 
 def choose_addresses(
-    layouts: Sequence[Layout], homes: Homes, room: int, npu: Npu
+    layouts: Sequence[Layout], residents: Residents, room: int, npu: Npu
 ) -> Addresses | None:
     """Offsets from the start of the free part of the scratchpad; None if they do not fit."""
     stages = [layout.stage for layout in layouts]
-    blocks: dict[Buffer | Held, Block] = {
-        buffer: Block(home_bytes(buffer, homes[buffer]), life[0], life[-1])
+    blocks: dict[Buffer | TileRing, Block] = {
+        buffer: Block(padded_bytes(buffer, residents[buffer]), life[0], life[-1])
         for buffer, life in lifetimes(stages).items()
-        if buffer in homes
+        if buffer in residents
     }
     for number, layout in enumerate(layouts):
-        blocks |= {held: Block(held.bytes, number, number) for held in layout.held}
+        blocks |= {ring: Block(ring.bytes, number, number) for ring in layout.rings}
     word, lanes = npu.scratchpad.word_bytes, npu.vector.lanes if npu.vector else 0
     bus = max(word, npu.memory.bus_bits // 8)
     # In words. Streams that start on the bus's boundaries fall into step with the DMA.
-    steps: dict[Buffer | Held, int] = {}
+    steps: dict[Buffer | TileRing, int] = {}
     for key, block in blocks.items():
-        if lanes * (key.buffer if isinstance(key, Held) else key).item % word:
+        if lanes * (key.buffer if isinstance(key, TileRing) else key).item % word:
             steps[key] = 1
         elif all(task.unit == Unit.VECTOR for task in stages[block.first].tasks):
             steps[key] = bus // word
@@ -145,7 +145,7 @@ def choose_addresses(
 
 
 def _staggered(
-    offsets: Addresses, blocks: Mapping[Buffer | Held, Block], steps: Addresses, npu: Npu
+    offsets: Addresses, blocks: Mapping[Buffer | TileRing, Block], steps: Addresses, npu: Npu
 ) -> Addresses:
     """Streams that start in one bank would take turns at it, and slow the lanes."""
     word, banks = npu.scratchpad.word_bytes, npu.scratchpad.banks
@@ -163,9 +163,9 @@ def _staggered(
     return moved
 
 
-def _lag(key: Buffer | Held, npu: Npu) -> int:
+def _lag(key: Buffer | TileRing, npu: Npu) -> int:
     """The words by which a result's stream runs behind those of its inputs."""
-    if npu.vector is None or not isinstance(key, Held) or key.role == "in":
+    if npu.vector is None or not isinstance(key, TileRing) or key.role == "in":
         return 0
     cycles = npu.vector.stages + npu.timing.read_to_write
     return cycles * npu.vector.lanes * key.buffer.item // npu.scratchpad.word_bytes
@@ -176,8 +176,8 @@ def _clearance(others: Sequence[int], banks: int, word: int) -> int:
 
 
 def _started_early(
-    blocks: Mapping[Buffer | Held, Block], stages: Sequence[Stage], room: int
-) -> dict[Buffer | Held, Block]:
+    blocks: Mapping[Buffer | TileRing, Block], stages: Sequence[Stage], room: int
+) -> dict[Buffer | TileRing, Block]:
     """What the DMA writes first avoids the memory of the stages before, while there is room."""
     live = [0] * len(stages)
     for block in blocks.values():

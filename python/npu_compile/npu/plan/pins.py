@@ -5,11 +5,11 @@ from dataclasses import asdict
 from typing import Any
 
 from npu_compile.npu.plan.jobs import AXES, Array, arrays, may_reorder
-from npu_compile.npu.plan.layout import Homes, Layout
+from npu_compile.npu.plan.layout import Layout, Residents
 from npu_compile.npu.plan.memory import can_be_padded
-from npu_compile.npu.plan.search import Pins
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Buffer, Task, Use
+from npu_compile.npu.plan.tile_search import Pins
 from npu_compile.npu.schedule import Choices, OperandChoices, Schedule
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
@@ -60,7 +60,7 @@ def pins_of(schedule: Schedule, stage: Stage) -> Pins:
         if own.at:
             compute_at.append((number, _loop(schedule, root, own.at)))
     buffering: dict[tuple[str, str], dict[str, Any]] = {}
-    for number, use in stage.places:
+    for number, use in stage.uses:
         fields = operand_choices(schedule, stage.tasks[number], use).model_dump(exclude_none=True)
         fields.pop("memory", None)
         if fields:
@@ -73,14 +73,14 @@ def operand_choices(schedule: Schedule, task: Task, use: Use) -> OperandChoices:
     return schedule.of(name).operands.get(operand) or OperandChoices()
 
 
-def pinned_homes(
+def pinned_residents(
     schedule: Schedule, stages: Sequence[Stage]
 ) -> tuple[dict[Buffer, int | None], set[Buffer]]:
     """The buffers that must stay on chip, with any padding, and those that must not."""
     pinned: dict[Buffer, int | None] = {}
     barred = set()
     for stage in stages:
-        for number, use in stage.places:
+        for number, use in stage.uses:
             task, buffer = stage.tasks[number], use.buffer
             asked, (name, operand) = operand_choices(schedule, task, use), task.label(use)
             if asked.memory == "main" and not buffer.given_on_chip:
@@ -157,19 +157,22 @@ def _array_words(array: Array) -> dict[str, str]:
     return {axis: f"d{array.loop(axis)}" for axis in AXES if array.loop(axis) is not None}
 
 
-def choices_of(layout: Layout, homes: Homes) -> Iterator[tuple[str, Choices]]:
+def choices_of(layout: Layout, residents: Residents) -> Iterator[tuple[str, Choices]]:
     """All that was chosen for a stage, so that feeding it back gives the same code."""
     stage, tiling = layout.stage, layout.tiling
     operands: dict[tuple[str, str], dict[str, Any]] = {}
-    for number, use in stage.places:
+    for number, use in stage.uses:
         if use.role == "out" and use.buffer.private and use.buffer not in stage.makers:
-            home = {"memory": "scratchpad", "padding": homes.get(use.buffer, 0) * use.buffer.item}
+            home = {
+                "memory": "scratchpad",
+                "padding": residents.get(use.buffer, 0) * use.buffer.item,
+            }
             operands[stage.tasks[number].label(use)] = (
-                home if use.buffer in homes else {"memory": "main"}
+                home if use.buffer in residents else {"memory": "main"}
             )
-    for held in layout.held:
-        if held.buffer not in stage.root.partials:
-            operands[held.label] = operands.get(held.label, {}) | asdict(held.buffering)
+    for ring in layout.rings:
+        if ring.buffer not in stage.root.partials:
+            operands[ring.label] = operands.get(ring.label, {}) | asdict(ring.buffering)
     for number, (task, array) in enumerate(zip(stage.tasks, stage.arrays, strict=True)):
         keys: dict[str, Any] = {}
         if task.unit != Unit.DMA:

@@ -18,13 +18,14 @@ from npu_compile.npu.occupancy import Occupancy
 from npu_compile.npu.operands import reserved_bytes
 from npu_compile.npu.plan.combine import fill_only_borders, forward_first_values, hand_over
 from npu_compile.npu.plan.emit import StageWriter
-from npu_compile.npu.plan.layout import Homes
+from npu_compile.npu.plan.emit_views import Globals
+from npu_compile.npu.plan.layout import Residents
 from npu_compile.npu.plan.memory import (
     Addresses,
     choose_addresses,
-    choose_homes,
-    home_bytes,
+    choose_residents,
     lifetimes,
+    padded_bytes,
     resident_bytes,
     without_copies_on_chip,
 )
@@ -32,15 +33,14 @@ from npu_compile.npu.plan.pins import (
     allowed_arrays,
     choices_of,
     describe_loops,
-    pinned_homes,
+    pinned_residents,
     pins_of,
 )
 from npu_compile.npu.plan.read_tasks import TaskReader
 from npu_compile.npu.plan.rewrites import in_partial_results, on_a_diagonal
-from npu_compile.npu.plan.search import Plan, Search, array_cycles
 from npu_compile.npu.plan.stages import Stage, with_producer
 from npu_compile.npu.plan.tasks import Buffer, Task
-from npu_compile.npu.plan.views import Globals
+from npu_compile.npu.plan.tile_search import StagePlan, TileSearch, array_cycles
 from npu_compile.npu.schedule import Choices, Schedule, read_schedule, schedule_text
 from npu_compile.support.errors import CompileError, did_you_mean, in_units
 from npu_compile.support.units import Unit
@@ -72,14 +72,14 @@ class PlanTiles(Pass):
         occupancy = Occupancy()
         for tasks in reader.sequences:
             planner = Planner(self.npu, schedule, self.npu.scratchpad.bytes - start, self.quick)
-            plans, homes, offsets = planner.plan(tasks)
+            plans, residents, offsets = planner.plan(tasks)
             addresses = {key: start + offset for key, offset in offsets.items()}
             occupancy.add(plans, addresses)
             for plan in plans:
                 root = plan.layout.stage.root
                 with root.main.location, ir.InsertionPoint(root.anchor):
                     StageWriter(plan, addresses, symbols).write()
-                choices |= dict(choices_of(plan.layout, homes))
+                choices |= dict(choices_of(plan.layout, residents))
                 notes |= {t.name: f"loops: {describe_loops(t)}" for t in plan.layout.stage.tasks}
         _check_names(schedule, choices, on_core)
         for op in reader.parts:
@@ -102,7 +102,7 @@ class Planner:
         self.barred: set[Buffer] = set()
         self.apart: set[Task] = set()  # tasks that did not fit inside their consumers
 
-    def plan(self, tasks: list[Task]) -> tuple[list[Plan], Homes, Addresses]:
+    def plan(self, tasks: list[Task]) -> tuple[list[StagePlan], Residents, Addresses]:
         tasks = self._rewritten(tasks)
         for task in tasks:
             for use in task.uses:
@@ -111,20 +111,22 @@ class Planner:
         share = 1.0  # of the free room that tiles may take: packing leaves gaps
         while True:
             stages = self._fused(alone, None)
-            stages = self._fused(stages, self._homes(stages))
-            homes = self._homes(stages)
-            stages = without_copies_on_chip(stages, homes)
-            plans = self._tiled(stages, homes, share)
+            stages = self._fused(stages, self._residents(stages))
+            residents = self._residents(stages)
+            stages = without_copies_on_chip(stages, residents)
+            plans = self._tiled(stages, residents, share)
             if plans[-1].works:
                 if (
-                    found := choose_addresses([p.layout for p in plans], homes, self.room, self.npu)
+                    found := choose_addresses(
+                        [p.layout for p in plans], residents, self.room, self.npu
+                    )
                 ) is not None:
-                    return plans, homes, found
+                    return plans, residents, found
                 if share > 0.3:
                     share *= 0.8
                     continue
                 plans.sort(key=lambda plan: plan.layout.bytes)
-            self._make_room(plans[-1], stages, homes)
+            self._make_room(plans[-1], stages, residents)
 
     def _rewritten(self, tasks: list[Task]) -> list[Task]:
         def asked(task: Task) -> Choices:
@@ -155,11 +157,11 @@ class Planner:
             options.sort(key=lambda array: array_cycles(task, array, self.npu))
         return Stage((task,), (options[0],))
 
-    def _homes(self, stages: Sequence[Stage]) -> dict[Buffer, int]:
-        pinned, barred = pinned_homes(self.schedule, stages)
-        return choose_homes(stages, self.room, pinned, barred | self.barred, self.npu)
+    def _residents(self, stages: Sequence[Stage]) -> dict[Buffer, int]:
+        pinned, barred = pinned_residents(self.schedule, stages)
+        return choose_residents(stages, self.room, pinned, barred | self.barred, self.npu)
 
-    def _fused(self, stages: Sequence[Stage], homes: Homes | None) -> list[Stage]:
+    def _fused(self, stages: Sequence[Stage], residents: Residents | None) -> list[Stage]:
         """Without `homes`, only what always pays; with them, what saves a trip to main memory."""
         found: list[Stage] = []
         for stage in reversed(stages):
@@ -177,13 +179,15 @@ class Planner:
                     f"computes it inside '{asked}', which cannot be done",
                     "that must be the next operation, and the only one that needs its results",
                 )
-            if joined and (asked or self._pays(joined, stage, found[-1], homes)):
+            if joined and (asked or self._pays(joined, stage, found[-1], residents)):
                 found[-1] = joined
             else:
                 found.append(stage)
         return found[::-1]
 
-    def _pays(self, joined: Stage, producer: Stage, consumer: Stage, homes: Homes | None) -> bool:
+    def _pays(
+        self, joined: Stage, producer: Stage, consumer: Stage, residents: Residents | None
+    ) -> bool:
         task, asked = producer.root, self.schedule.of(producer.root.name)
         placed = any(choices.memory for choices in asked.operands.values())
         if (
@@ -194,42 +198,48 @@ class Planner:
             or placed
         ):
             return False
-        if homes is None:
+        if residents is None:
             return all(t.unit == Unit.VECTOR for t in joined.tasks) and not joined.recomputes()
-        if all(use.buffer in homes for use in task.writes):
+        if all(use.buffer in residents for use in task.writes):
             return False
         together, *apart = (
             self._search(s, {}, self.room // 2, 0) for s in (joined, producer, consumer)
         )
         return together.score < sum(plan.score for plan in apart)
 
-    def _search(self, stage: Stage, homes: Homes, room: int, lead: float) -> Plan:
+    def _search(
+        self, stage: Stage, residents: Residents, room: int, head_start: float
+    ) -> StagePlan:
         pins = pins_of(self.schedule, stage)
-        return Search(stage, homes, self.npu, pins, room, lead).best(self.quick)
+        return TileSearch(stage, residents, self.npu, pins, room, head_start).best(self.quick)
 
-    def _tiled(self, stages: Sequence[Stage], homes: Homes, share: float) -> list[Plan]:
+    def _tiled(
+        self, stages: Sequence[Stage], residents: Residents, share: float
+    ) -> list[StagePlan]:
         """Stops after the first stage that does not fit."""
-        plans: list[Plan] = []
-        lead = 0.0
-        for stage, taken in zip(stages, resident_bytes(stages, homes), strict=True):
-            if plans and plans[-1].layout.stage.root.run != stage.root.run:
-                lead = 0
-            plan = self._search(stage, homes, int((self.room - taken) * share), lead)
+        plans: list[StagePlan] = []
+        head_start = 0.0
+        for stage, taken in zip(stages, resident_bytes(stages, residents), strict=True):
+            if plans and plans[-1].layout.stage.root.segment != stage.root.segment:
+                head_start = 0
+            plan = self._search(stage, residents, int((self.room - taken) * share), head_start)
             plans.append(
                 plan
                 if plan.works or share == 1
-                else self._search(stage, homes, self.room - taken, lead)
+                else self._search(stage, residents, self.room - taken, head_start)
             )
             if not plans[-1].works:
                 break
-            idle = plan.cost.cycles - plan.cost.loading * plan.cost.load_pace
-            lead = max(0, lead - plan.cost.loading) if stage.root.unit == Unit.DMA else idle
+            idle = plan.cost.cycles - plan.cost.loading * plan.cost.load_slowdown
+            head_start = (
+                max(0, head_start - plan.cost.loading) if stage.root.unit == Unit.DMA else idle
+            )
         return plans
 
-    def _make_room(self, plan: Plan, stages: Sequence[Stage], homes: Homes) -> None:
-        stage, (pinned, _) = plan.layout.stage, pinned_homes(self.schedule, stages)
+    def _make_room(self, plan: StagePlan, stages: Sequence[Stage], residents: Residents) -> None:
+        stage, (pinned, _) = plan.layout.stage, pinned_residents(self.schedule, stages)
         lives = lifetimes(stages)
-        live = [b for b in homes if stages.index(stage) in lives[b]]
+        live = [b for b in residents if stages.index(stage) in lives[b]]
         movable = [buffer for buffer in live if buffer not in pinned]
         producers = [t for t in stage.tasks[:-1] if not self.schedule.of(t.name).inside]
         if movable:
@@ -237,7 +247,7 @@ class Planner:
         elif producers:
             self.apart.add(producers[len(producers) // 2])
         else:
-            needed = plan.layout.bytes + sum(home_bytes(b, homes[b]) for b in live)
+            needed = plan.layout.bytes + sum(padded_bytes(b, residents[b]) for b in live)
             raise self._does_not_fit(stage, needed)
 
     def _does_not_fit(self, stage: Stage, needed: int) -> CompileError:

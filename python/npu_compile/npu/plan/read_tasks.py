@@ -26,7 +26,7 @@ from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped, read_nest
 from npu_compile.nest.tables import Tensor, fits_a_word, read_bits
 from npu_compile.npu.pe_settings import Settings
-from npu_compile.npu.plan.tasks import Buffer, Part, Source, Task, unused
+from npu_compile.npu.plan.tasks import Buffer, Source, Task, TaskPart, unused
 from npu_compile.support.units import Unit
 
 
@@ -35,7 +35,7 @@ class TaskReader:
         self.symbols = ir.SymbolTable(module.operation)
         self.buffers: dict[ir.Value, Buffer] = {}
         self.names: Counter[str] = Counter()
-        self.parts: dict[ir.Operation, Part] = {}
+        self.parts: dict[ir.Operation, TaskPart] = {}
         for op in linalg_operations(function):
             if marks.unit(op) != Unit.CORE:
                 try:
@@ -90,7 +90,7 @@ class TaskReader:
                 same_block = all(user.block == maker.block for user in users)
                 buffer.private = len(sequences) == 1 and None not in sequences and same_block
 
-    def _part(self, op: ir.Operation) -> Part:
+    def _part(self, op: ir.Operation) -> TaskPart:
         if op.name != "linalg.generic" or not has_static_shapes(op):
             raise UnreadableError("its size is known only at run time")
         nest = read_nest(op)
@@ -115,7 +115,7 @@ class TaskReader:
         _check_no_overlap(placed)
         name, unit = marks.text(op, marks.NAME) or "", marks.unit(op)
         assert unit is not None
-        return Part(name, unit, placed, settings, marks.all_of(op), op.location)
+        return TaskPart(name, unit, placed, settings, marks.all_of(op), op.location)
 
     def _unique(self, op: ir.Operation, kind: str) -> str:
         """Bufferization makes copies and fills that have no name, and repeats others."""

@@ -18,8 +18,8 @@ from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.tables import Bits, gather
 from npu_compile.npu.pe_settings import vector_settings
 from npu_compile.npu.plan.jobs import arrays, sides
-from npu_compile.npu.plan.search import array_cycles
 from npu_compile.npu.plan.tasks import Buffer, Source, Task
+from npu_compile.npu.plan.tile_search import array_cycles
 from npu_compile.pe.datapath import Literal
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu

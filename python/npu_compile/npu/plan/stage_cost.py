@@ -8,9 +8,9 @@ from math import prod
 
 from npu_compile.npu.plan.job_cost import JobModel, levels_in_hardware
 from npu_compile.npu.plan.jobs import Level, port_of
-from npu_compile.npu.plan.layout import Held, Layout
+from npu_compile.npu.plan.layout import Layout, TileRing
 from npu_compile.npu.plan.tasks import Task
-from npu_compile.npu.plan.tile_work import best_job, held_transfer, task_transfer
+from npu_compile.npu.plan.tile_work import best_job, ring_transfer, task_transfer
 from npu_compile.support.units import Unit
 from npu_compile.target.registers import Queue
 
@@ -23,23 +23,23 @@ class StageCost:
     queueing: float = 0  # cycles of the core
     urgent: tuple[str, ...] = ()  # of "in" and "out": those that go first at the banks
     # The factors by which bank conflicts slow each side.
-    load_pace: float = 1
-    store_pace: float = 1
-    job_pace: float = 1
+    load_slowdown: float = 1
+    store_slowdown: float = 1
+    job_slowdown: float = 1
 
 
 @dataclass(frozen=True)
 class Traffic:
-    held: Held
+    ring: TileRing
     count: int
     beats: float  # of all its transfers
     first: float  # of the first
 
 
 class StageModel:
-    def __init__(self, layout: Layout, lead: float) -> None:
+    def __init__(self, layout: Layout, head_start: float) -> None:
         """`lead`: for how long DMA in was idle before the stage, and could fetch its constants."""
-        self.layout, self.npu, self.lead = layout, layout.npu, lead
+        self.layout, self.npu, self.head_start = layout, layout.npu, head_start
         self.latency = self.npu.memory.latency + self.npu.timing.transfer_latency
         self.busy: defaultdict[str, float] = defaultdict(float)
         self.jobs = 0
@@ -52,7 +52,7 @@ class StageModel:
                 self._add_transfers()
             else:
                 self._add_jobs(number, task)
-        self.traffic = [self._traffic(held) for held in layout.held if held.role != "local"]
+        self.traffic = [self._traffic(ring) for ring in layout.rings if ring.role != "local"]
         self.computing = max(self.busy["vector"], self.busy["matrix"])
 
     def cost(self) -> StageCost:
@@ -67,65 +67,76 @@ class StageModel:
         # A beat that meets the engines at any of its banks is tried again.
         tries = 1 + min(self.npu.timing.most_retries, beat * self.words)
 
-        def pace(beats: float) -> float:
+        def slowdown(beats: float) -> float:
             return min(tries, 1 + computing * (1 - 1 / tries) / beats) if beats else 1
 
-        paces = {way: 1 if way in urgent else pace(busy[way]) for way in ("in", "out")}
+        slowdowns = {way: 1 if way in urgent else slowdown(busy[way]) for way in ("in", "out")}
         first: defaultdict[str, float] = defaultdict(float)
         for each in self.traffic:
-            first["constant" if each.held.buffer.data is not None else each.held.role] += each.first
-        hidden = min(self.lead, first["constant"])
+            first["constant" if each.ring.buffer.data is not None else each.ring.role] += each.first
+        hidden = min(self.head_start, first["constant"])
         waits = latency * (busy["in"] > hidden)
-        before = max(first["in"] + first["constant"] - hidden + waits, self.setting_up - self.lead)
+        before = max(
+            first["in"] + first["constant"] - hidden + waits, self.setting_up - self.head_start
+        )
         after = first["out"] + latency * bool(busy["out"])
-        stalls = sum(self._stall(each, paces[each.held.role], computing) for each in self.traffic)
-        rounds = (self._round(each, paces, computing) for each in self.traffic)
+        stalls = sum(
+            self._stall(each, slowdowns[each.ring.role], computing) for each in self.traffic
+        )
+        rounds = (self._round(each, slowdowns, computing) for each in self.traffic)
         steady = max(computing + stalls, busy["core"], *rounds)
         cycles = max(
             before + steady + self.npu.timing.engine_latency + after,
-            busy["in"] * paces["in"] - hidden + latency + self.one_tile + after,
-            before + self.one_tile + busy["out"] * paces["out"] + latency * bool(busy["out"]),
+            busy["in"] * slowdowns["in"] - hidden + latency + self.one_tile + after,
+            before + self.one_tile + busy["out"] * slowdowns["out"] + latency * bool(busy["out"]),
         )
         slowed = computing / self.computing if self.computing else 1
         return StageCost(
-            cycles, busy["in"], busy["out"], busy["core"], urgent, paces["in"], paces["out"], slowed
+            cycles,
+            busy["in"],
+            busy["out"],
+            busy["core"],
+            urgent,
+            slowdowns["in"],
+            slowdowns["out"],
+            slowed,
         )
 
-    def _stall(self, traffic: Traffic, pace: float, computing: float) -> float:
+    def _stall(self, traffic: Traffic, slowdown: float, computing: float) -> float:
         """How long the engines wait for an operand's later tiles."""
-        held, one = traffic.held, pace * traffic.beats / traffic.count
+        ring, one = traffic.ring, slowdown * traffic.beats / traffic.count
         waits = [0.0]
-        if held.buffering.buffers == 1 and held.slots < traffic.count:
+        if ring.buffering.buffers == 1 and ring.slots < traffic.count:
             waits.append(one + self.latency + self.npu.timing.engine_latency)
-        if held.role == "in" and computing:
+        if ring.role == "in" and computing:
             job, layout = computing / self.jobs, self.layout
             # The core queues a load only so many jobs ahead.
             waits.append(one + self.latency - self.npu.queue_depths[Queue.VECTOR] * job)
-            if held.buffering.reuse:  # the tiles that are kept all come in the first pass
-                passes = prod(layout.trips[loop] for loop in layout.loops[: held.level])
+            if ring.buffering.reuse:  # the tiles that are kept all come in the first pass
+                passes = prod(layout.trips[loop] for loop in layout.loops[: ring.level])
                 waits.append(one - computing / passes)
         return max(waits) * (traffic.count - 1)
 
-    def _round(self, traffic: Traffic, paces: dict[str, float], computing: float) -> float:
+    def _round(self, traffic: Traffic, slowdowns: dict[str, float], computing: float) -> float:
         """A slot is filled, used and only then free: the stage cannot go faster than its slots."""
-        held, buffers = traffic.held, traffic.held.buffering.buffers or 1
-        if held.slots >= traffic.count or buffers == 1:
+        ring, buffers = traffic.ring, traffic.ring.buffering.buffers or 1
+        if ring.slots >= traffic.count or buffers == 1:
             return 0
-        beside = [t for t in self.traffic if (t.held.role, t.held.level) == (held.role, held.level)]
-        moving = paces[held.role] * sum(each.beats for each in beside)
+        beside = [t for t in self.traffic if (t.ring.role, t.ring.level) == (ring.role, ring.level)]
+        moving = slowdowns[ring.role] * sum(each.beats for each in beside)
         delays = traffic.count * (self.latency + self.npu.timing.engine_latency)
         return (
             self.npu.timing.jitter * (max(computing, self.busy["dma"]) + moving + delays) / buffers
         )
 
-    def _traffic(self, held: Held) -> Traffic:
+    def _traffic(self, ring: TileRing) -> Traffic:
         layout, beats, count = self.layout, 0.0, 0
-        for times, sizes in _tiles(layout, held.counted):
-            levels, cycles = held_transfer(layout, held, sizes)
+        for times, sizes in _tiles(layout, ring.counted):
+            levels, cycles = ring_transfer(layout, ring, sizes)
             beats, count = beats + times * cycles, count + times
             self.busy["core"] += times * _core_transfers(levels, layout)
-        self.busy[held.role] += beats
-        return Traffic(held, count, beats, held_transfer(layout, held, layout.tiling.tile)[1])
+        self.busy[ring.role] += beats
+        return Traffic(ring, count, beats, ring_transfer(layout, ring, layout.tiling.tile)[1])
 
     def _add_transfers(self) -> None:
         for times, tile in _tiles(self.layout, self.layout.loops):
@@ -138,26 +149,26 @@ class StageModel:
     def _add_jobs(self, number: int, task: Task) -> None:
         layout, stage, npu = self.layout, self.layout.stage, self.npu
         whole = not any(loop in stage.root.reduced for loop in layout.loops)
-        phase = task if whole or task is not stage.root else task.phases[False, True]
+        variant = task if whole or task is not stage.root else task.variants[False, True]
         engine = npu.matrix if task.unit == Unit.MATRIX else npu.vector
         drain = self.npu.timing.engine_latency + (engine.stages if engine else 0)
         # A job that reads what the one before it wrote cannot overlap with it.
         gap = drain if len(stage.tasks) > 1 or not whole else self.npu.timing.job_gap
-        job, cycles = best_job(layout, number, phase, layout.tiling.tile)
+        job, cycles = best_job(layout, number, variant, layout.tiling.tile)
         shape = (
-            self.npu.timing.core_per_level * len(job.levels) * (len(phase.uses) + len(task.parts))
+            self.npu.timing.core_per_level * len(job.levels) * (len(variant.uses) + len(task.parts))
         )
-        queueing = self.npu.timing.core_per_stream * (len(phase.uses) + len(task.parts))
+        queueing = self.npu.timing.core_per_stream * (len(variant.uses) + len(task.parts))
         self.one_tile += cycles + drain
         self.setting_up = (
             self.setting_up
-            or shape + queueing + self.npu.timing.core_per_transfer * len(layout.held)
+            or shape + queueing + self.npu.timing.core_per_transfer * len(layout.rings)
         )
-        ports = [port_of(phase, use, stage.arrays[number], npu) for use in phase.uses]
-        words, exposed = JobModel(job, phase, npu).pressure(ports, cycles)
+        ports = [port_of(variant, use, stage.arrays[number], npu) for use in variant.uses]
+        words, exposed = JobModel(job, variant, npu).pressure(ports, cycles)
         self.words, self.exposed = max(self.words, words), max(self.exposed, exposed)
         for times, tile in _tiles(layout, layout.loops[: layout.levels[number]]):
-            cycles = best_job(layout, number, phase, tile)[1]
+            cycles = best_job(layout, number, variant, tile)[1]
             for part in task.parts:
                 self.busy[part.unit] += times * (cycles + gap)
             self.busy["core"] += times * (queueing + (shape if len(stage.tasks) > 1 else 0))

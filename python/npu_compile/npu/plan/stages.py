@@ -9,11 +9,11 @@ from npu_compile.npu.plan.jobs import Array
 from npu_compile.npu.plan.tasks import Buffer, Task, Use, overlap
 from npu_compile.support.units import Unit
 
-Place = tuple[int, Use]  # a use, and the number of its task in the stage
+StageUse = tuple[int, Use]  # a use, and the number of its task in the stage
 
 
 @dataclass(frozen=True)
-class Span:
+class LoopRange:
     """The part of a task's loop that one tile covers."""
 
     start: Access  # over the starts of the stage's tiles
@@ -22,11 +22,11 @@ class Span:
     def size(self, tile: Sequence[int]) -> int:
         return self.extent + sum(s * (n - 1) for s, n in zip(self.start.strides, tile, strict=True))
 
-    def over_all_of(self, loops: Sequence[int], bounds: Sequence[int]) -> "Span":
+    def over_all_of(self, loops: Sequence[int], bounds: Sequence[int]) -> "LoopRange":
         strides = self.start.strides
         kept = tuple(0 if loop in loops else stride for loop, stride in enumerate(strides))
         extent = self.extent + sum(strides[loop] * (bounds[loop] - 1) for loop in loops)
-        return Span(Access(self.start.offset, kept), extent)
+        return LoopRange(Access(self.start.offset, kept), extent)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,34 +34,34 @@ class Stage:
     tasks: tuple[Task, ...]  # producers first; the tile loops are those of the last
     arrays: tuple[Array, ...]
     # For each read of a producer's result: the producer's loops in terms of the reader's.
-    relations: dict[Place, tuple[Access, ...]] = field(default_factory=dict)
+    relations: dict[StageUse, tuple[Access, ...]] = field(default_factory=dict)
 
     @property
     def root(self) -> Task:
         return self.tasks[-1]
 
     @cached_property
-    def places(self) -> list[Place]:
+    def uses(self) -> list[StageUse]:
         return [(number, use) for number, task in enumerate(self.tasks) for use in task.uses]
 
     @cached_property
-    def makers(self) -> dict[Buffer, Place]:
+    def makers(self) -> dict[Buffer, StageUse]:
         """The buffers that exist only a tile at a time, and who writes them."""
         last = len(self.tasks) - 1
-        return {use.buffer: (n, use) for n, use in self.places if use.role == "out" and n < last}
+        return {use.buffer: (n, use) for n, use in self.uses if use.role == "out" and n < last}
 
-    def root_spans(self) -> list[Span]:
+    def root_ranges(self) -> list[LoopRange]:
         loops = len(self.root.bounds)
-        return [Span(Access.index(loop, loops), 1) for loop in range(loops)]
+        return [LoopRange(Access.index(loop, loops), 1) for loop in range(loops)]
 
-    def spans_of(
-        self, number: int, spans: dict[int, list[Span]], whole: Sequence[int] = ()
-    ) -> list[Span] | None:
+    def ranges_of(
+        self, number: int, ranges: dict[int, list[LoopRange]], whole: Sequence[int] = ()
+    ) -> list[LoopRange] | None:
         """What task `number` computes for its readers' `spans` and all of the `whole` loops."""
         task, loops = self.tasks[number], len(self.root.bounds)
         needs = [
             [
-                _composed(index, spans[reader], loops).over_all_of(whole, self.root.bounds)
+                _composed(index, ranges[reader], loops).over_all_of(whole, self.root.bounds)
                 for index in indices
             ]
             for (reader, use), indices in self.relations.items()
@@ -69,28 +69,28 @@ class Stage:
         ]
         found = []
         for loop, needed in enumerate(zip(*needs, strict=True)):
-            if len({span.start.strides for span in needed}) > 1:
+            if len({each.start.strides for each in needed}) > 1:
                 return None
-            low = min(span.start.offset for span in needed)
-            high = max(span.start.offset + span.extent for span in needed)
+            low = min(each.start.offset for each in needed)
+            high = max(each.start.offset + each.extent for each in needed)
             extent = task.bounds[loop] if loop in task.reduced else high - low
-            found.append(Span(Access(low, needed[0].start.strides), extent))
+            found.append(LoopRange(Access(low, needed[0].start.strides), extent))
         return found
 
-    def all_spans(self) -> dict[int, list[Span]] | None:
-        spans = {len(self.tasks) - 1: self.root_spans()}
+    def all_ranges(self) -> dict[int, list[LoopRange]] | None:
+        ranges = {len(self.tasks) - 1: self.root_ranges()}
         for number in reversed(range(len(self.tasks) - 1)):
-            if (found := self.spans_of(number, spans)) is None:
+            if (found := self.ranges_of(number, ranges)) is None:
                 return None
-            spans[number] = found
-        return spans
+            ranges[number] = found
+        return ranges
 
     def recomputes(self) -> bool:
         """Whether tiles overlap in what they need of the first task."""
-        spans = (self.all_spans() or {})[0]
-        moving = sorted(loop for span in spans for loop in span.start.moving())
+        ranges = (self.all_ranges() or {})[0]
+        moving = sorted(loop for each in ranges for loop in each.start.moving())
         long = [loop for loop, bound in enumerate(self.root.bounds) if bound > 1]
-        return moving != long or any(span.extent > 1 for span in spans)
+        return moving != long or any(each.extent > 1 for each in ranges)
 
 
 def with_producer(stage: Stage, producer: Stage, users: dict[Buffer, list[Task]]) -> Stage | None:
@@ -98,14 +98,14 @@ def with_producer(stage: Stage, producer: Stage, users: dict[Buffer, list[Task]]
     task = producer.root
     if (
         len(producer.tasks) > 1
-        or task.run != stage.root.run
+        or task.segment != stage.root.segment
         or Unit.DMA in (task.unit, stage.root.unit)
     ):
         return None
     relations = {(n + 1, use): indices for (n, use), indices in stage.relations.items()}
     for written in task.writes:
         inside = all(user is task or user in stage.tasks for user in users[written.buffer])
-        uses = [(n, use) for n, use in stage.places if use.buffer is written.buffer]
+        uses = [(n, use) for n, use in stage.uses if use.buffer is written.buffer]
         own = [use for use in task.uses if use.buffer is written.buffer]
         if not (written.buffer.private and inside) or len(own) > 1:
             return None
@@ -122,10 +122,10 @@ def with_producer(stage: Stage, producer: Stage, users: dict[Buffer, list[Task]]
     if len(relations) == len(stage.relations) or overlap(task.reads, stage.root.writes):
         return None
     joined = Stage((task, *stage.tasks), (*producer.arrays, *stage.arrays), relations)
-    return joined if joined.all_spans() else None
+    return joined if joined.all_ranges() else None
 
 
-def _composed(index: Access, spans: Sequence[Span], loops: int) -> Span:
-    start = index.through([span.start for span in spans], loops)
-    pairs = zip(index.strides, spans, strict=True)
-    return Span(start, 1 + sum(stride * (span.extent - 1) for stride, span in pairs))
+def _composed(index: Access, ranges: Sequence[LoopRange], loops: int) -> LoopRange:
+    start = index.through([each.start for each in ranges], loops)
+    pairs = zip(index.strides, ranges, strict=True)
+    return LoopRange(start, 1 + sum(stride * (each.extent - 1) for stride, each in pairs))

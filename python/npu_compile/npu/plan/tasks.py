@@ -50,7 +50,7 @@ Source: TypeAlias = Buffer | ir.Value | Literal | Handover | Unused
 
 
 @dataclass(frozen=True)
-class Part:
+class TaskPart:
     """One generic. Its nest's inputs are the block's arguments: the ins, then one for each out."""
 
     name: str
@@ -81,12 +81,12 @@ class Use:
 class Task:
     """A generic, or a contraction and the epilogue that it hands its results to, in its loops."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[TaskPart, ...]
     anchor: ir.Operation  # its code goes before this operation
-    run: int  # tasks of one run have no work of the core between them
+    segment: int  # tasks of one segment have no work of the core between them
 
     @property
-    def main(self) -> Part:
+    def main(self) -> TaskPart:
         return self.parts[0]
 
     @property
@@ -145,7 +145,7 @@ class Task:
         return tuple(Buffer(kernel.nodes[result].type, 0) for result in kernel.results)
 
     @cached_property
-    def phases(self) -> dict[tuple[bool, bool], "Task"]:
+    def variants(self) -> dict[tuple[bool, bool], "Task"]:
         """What a tile does, by whether it is the first and the last of its reduction."""
         nest = resumed = self.main.nest
         pairs = zip(self.partials, nest.outputs, strict=True)

@@ -121,6 +121,6 @@ TIMING = Timing(
     urgent_cost={"in": 1.3, "out": 3.0},
     lost_to_a=2.3,
     lasting_conflicts=1 / 3,
-    drain_pace=1.2,
+    drain_slowdown=1.2,
     few_banks=1 / 16,
 )

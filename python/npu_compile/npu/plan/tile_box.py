@@ -8,7 +8,7 @@ from npu_compile.nest.access import Access
 
 
 @dataclass(frozen=True)
-class Footprint:
+class TileBox:
     """
     A box with its own dimensions. Loops that overlap, as an output's and a window's do, share one.
 
@@ -20,7 +20,7 @@ class Footprint:
     shifts: tuple[tuple[int, ...], ...]  # for each access: where in the box it starts
 
     @staticmethod
-    def of(strides: Sequence[int], sizes: Sequence[int], offsets: Sequence[int]) -> "Footprint":
+    def of(strides: Sequence[int], sizes: Sequence[int], offsets: Sequence[int]) -> "TileBox":
         dims, count = [1], 1
         steps = [(0, 0)] * len(sizes)
         for loop in sorted(range(len(sizes)), key=lambda loop: abs(strides[loop])):
@@ -34,9 +34,9 @@ class Footprint:
             count += multiple * (sizes[loop] - 1)
             steps[loop] = (len(dims) - 1, multiple if strides[loop] > 0 else -multiple)
         shifts = tuple(_position(offset - offsets[0], dims) for offset in offsets)
-        return Footprint(tuple(dims), tuple(steps), shifts)
+        return TileBox(tuple(dims), tuple(steps), shifts)
 
-    def box(self, sizes: Sequence[int]) -> tuple[list[int], list[int]]:
+    def bounds(self, sizes: Sequence[int]) -> tuple[list[int], list[int]]:
         """Its lowest corner, counted from the first access's start, and its extents."""
         lows = [min(column) for column in zip(*self.shifts, strict=True)]
         highs = [max(column) for column in zip(*self.shifts, strict=True)]
@@ -45,7 +45,7 @@ class Footprint:
         return lows, [high - low + 1 for low, high in zip(lows, highs, strict=True)]
 
     def volume(self, sizes: Sequence[int]) -> int:
-        return prod(self.box(sizes)[1])
+        return prod(self.bounds(sizes)[1])
 
     def access(self, number: int, layout: Access) -> Access:
         """Access `number` within a copy of the box, whose `layout` is in the same coordinates."""

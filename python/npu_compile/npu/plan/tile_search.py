@@ -8,13 +8,13 @@ from random import Random
 from typing import Any
 
 from npu_compile.nest.access import Access
-from npu_compile.npu.plan.footprint import Footprint
 from npu_compile.npu.plan.job_cost import JobModel, ceil_div
 from npu_compile.npu.plan.jobs import AXES, Array, job_options, may_reorder, port_of, widths
-from npu_compile.npu.plan.layout import Buffering, Homes, Label, Layout, Tiling, packed_order
+from npu_compile.npu.plan.layout import Buffering, Label, Layout, Residents, Tiling, packed_order
 from npu_compile.npu.plan.stage_cost import StageCost, StageModel
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Task, Use
+from npu_compile.npu.plan.tile_box import TileBox
 from npu_compile.npu.plan.tile_work import TOO_DEEP
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
@@ -40,7 +40,7 @@ class Pins:
 
 
 @dataclass(frozen=True)
-class Plan:
+class StagePlan:
     layout: Layout
     cost: StageCost
     score: float
@@ -63,23 +63,23 @@ def array_cycles(task: Task, array: Array, npu: Npu) -> float:
 def _packed(task: Task, use: Use, array: Array, npu: Npu) -> Access:
     if use.buffer.data is None:
         return use.access
-    footprint = Footprint.of(use.access.strides, task.bounds, [0])
-    counts = footprint.box(task.bounds)[1]
+    box = TileBox.of(use.access.strides, task.bounds, [0])
+    counts = box.bounds(task.bounds)[1]
     pitches, size = [0] * len(counts), 1
-    for dim in packed_order(task, use, array, footprint, npu):
+    for dim in packed_order(task, use, array, box, npu):
         pitches[dim], size = size, size * counts[dim]
-    return footprint.access(0, Access(0, tuple(pitches)))
+    return box.access(0, Access(0, tuple(pitches)))
 
 
-class Search:
+class TileSearch:
     """Goes downhill one choice at a time, from the largest tile and from the best of a sample."""
 
     def __init__(
-        self, stage: Stage, homes: Homes, npu: Npu, pins: Pins, room: int, lead: float
+        self, stage: Stage, residents: Residents, npu: Npu, pins: Pins, room: int, head_start: float
     ) -> None:
-        self.stage, self.homes, self.npu, self.pins = stage, homes, npu, pins
-        self.room, self.lead = room, lead
-        self.plans: dict[Tiling, Plan] = {}
+        self.stage, self.residents, self.npu, self.pins = stage, residents, npu, pins
+        self.room, self.head_start = room, head_start
+        self.plans: dict[Tiling, StagePlan] = {}
         root = stage.root
         self.in_order = [] if may_reorder(root) else sorted(root.reduced)
         width = widths(root, npu)
@@ -89,7 +89,7 @@ class Search:
                 self.granules[loop] = width[axis]
         self.free = [n for n, bound in enumerate(root.bounds) if bound > 1 and n not in pins.tile]
 
-    def best(self, quick: bool = False) -> Plan:
+    def best(self, quick: bool = False) -> StagePlan:
         """If `quick`, only from the largest tile."""
         root = self.stage.root
         written = root.parts[-1].nest.outputs[0].access.strides
@@ -136,28 +136,28 @@ class Search:
             yield tiling
             yield self._reusing(self._plan(tiling))
 
-    def _reusing(self, plan: Plan) -> Tiling:
+    def _reusing(self, plan: StagePlan) -> Tiling:
         """With every input kept for the outer loops that it stands still on."""
         tiling = plan.layout.tiling
-        for held in plan.layout.held:
-            if held.role == "in" and any(not held.origin.strides[n] for n in held.counted):
-                tiling = self._toggled(tiling, held.label, "reuse")
+        for ring in plan.layout.rings:
+            if ring.role == "in" and any(not ring.origin.strides[n] for n in ring.counted):
+                tiling = self._toggled(tiling, ring.label, "reuse")
         return tiling
 
-    def _plan(self, tiling: Tiling) -> Plan:
+    def _plan(self, tiling: Tiling) -> StagePlan:
         if tiling not in self.plans:
-            layout = Layout(self.stage, tiling, self.homes, self.npu)
+            layout = Layout(self.stage, tiling, self.residents, self.npu)
             if layout.bytes > self.room:
                 cost = StageCost()
                 score = TOO_DEEP**2 * layout.bytes
             else:
-                cost = StageModel(layout, self.lead).cost()
+                cost = StageModel(layout, self.head_start).cost()
                 traffic = cost.loading + cost.storing + 4 * cost.queueing
                 score = cost.cycles + TRAFFIC_WEIGHT * traffic + BYTE_WEIGHT * layout.bytes
-            self.plans[tiling] = Plan(layout, cost, score)
+            self.plans[tiling] = StagePlan(layout, cost, score)
         return self.plans[tiling]
 
-    def _downhill(self, tiling: Tiling) -> Plan:
+    def _downhill(self, tiling: Tiling) -> StagePlan:
         plan = self._plan(tiling)
         while True:
             for moves in (self._resized, self._rearranged, self._rebalanced):
@@ -191,7 +191,7 @@ class Search:
                 tile[loop] = 1
         return replace(tiling, tile=tuple(tile))
 
-    def _resized(self, plan: Plan) -> Iterator[Tiling]:
+    def _resized(self, plan: StagePlan) -> Iterator[Tiling]:
         tiling = plan.layout.tiling
         for loop in self.free:
             sizes = self._sizes(loop)
@@ -202,7 +202,7 @@ class Search:
         if not plan.works:
             yield replace(tiling, buffers=1)
 
-    def _rebalanced(self, plan: Plan) -> Iterator[Tiling]:
+    def _rebalanced(self, plan: StagePlan) -> Iterator[Tiling]:
         tiling = plan.layout.tiling
         for shrunk, grown in permutations(self.free, 2):
             tile = list(tiling.tile)
@@ -214,7 +214,7 @@ class Search:
             tile[loop] = self._neighbours(loop, tile[loop])[0]
             yield replace(self._with_tile(tiling, tile), buffers=min(3, tiling.buffers + 1))
 
-    def _rearranged(self, plan: Plan) -> Iterator[Tiling]:
+    def _rearranged(self, plan: StagePlan) -> Iterator[Tiling]:
         layout = plan.layout
         tiling = layout.tiling
         yield from (replace(tiling, buffers=count) for count in (1, 2, 3))
@@ -225,17 +225,13 @@ class Search:
         for order in orders:
             reordered = replace(tiling, order=order)
             yield reordered
-            for held in (held for held in layout.held if held.role != "local"):
-                still = any(not held.origin.strides[loop] for loop in layout.loops)
-                if still and held.role == "in":
-                    yield self._toggled(reordered, held.label, "reuse")
-        for held in layout.held:
-            if (
-                held.role != "local"
-                and held.buffer.data is None
-                and len(held.footprint.strides) > 1
-            ):
-                yield self._toggled(tiling, held.label, "transpose")
+            for ring in (ring for ring in layout.rings if ring.role != "local"):
+                still = any(not ring.origin.strides[loop] for loop in layout.loops)
+                if still and ring.role == "in":
+                    yield self._toggled(reordered, ring.label, "reuse")
+        for ring in layout.rings:
+            if ring.role != "local" and ring.buffer.data is None and len(ring.box.strides) > 1:
+                yield self._toggled(tiling, ring.label, "transpose")
 
     def _toggled(self, tiling: Tiling, label: Label, key: str) -> Tiling:
         pinned = self.pins.buffering.get(label, {})
