@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from torch_mlir import ir
 
+from npu_compile.dialects import marks
 from npu_compile.support.errors import CompileError, Location
-
-ENTRY = "npu.entry"  # unit attribute of the function that firmware calls
 
 
 @contextmanager
@@ -42,7 +41,7 @@ def entry_function(module: ir.Module) -> ir.Operation:
     functions = walk(module, "func.func")
     if not functions:
         raise CompileError("the module has no function", source_location(module.operation.location))
-    return next((f for f in functions if ENTRY in f.attributes), functions[0])
+    return next((f for f in functions if marks.ENTRY in f.attributes), functions[0])
 
 
 def source_location(location: ir.Location) -> Location | None:

@@ -4,23 +4,35 @@ from torch_mlir import ir
 
 from npu_compile.support.units import Unit
 
+# On the module:
+SCHEDULE = "npu.schedule"  # the planner's choices, as the text of a schedule file
+OCCUPANCY = "npu.occupancy"  # the scratchpad's buffers, as JSON for the report
+SCRATCH_BYTES = "npu.scratch_bytes"  # the size of the scratch buffer that a Snitch library takes
+
+# On a function or its arguments:
+ENTRY = "npu.entry"  # a unit attribute of the function that firmware calls
+NAMES = "npu.names"  # the strings by which --shape may name the argument
+SCRATCHPAD_OFFSET = "npu.scratchpad_offset"  # the byte offset of an argument in the scratchpad
+
+# On a linalg operation:
 NAME = "npu.name"  # what reports and schedules call the operation
 FUSED = "npu.fused"  # the names of the operations fused into it
 UNIT = "npu.unit"  # the `Unit` that runs it
 REASON = "npu.reason"  # why it runs there
-WORK = "npu.work"  # its iterations, before the planner adds any that change nothing
+WORK = "npu.work"  # the count of its iterations in the source, without the planner's padding
 SETTINGS = "npu.settings"  # how the PE computes its body
 ARRAY = "npu.array"  # which of its loops are spread over the array
-QUEUE = "npu.queue"  # on a job: the number of the queue that takes it
-CYCLES = "npu.cycles"  # on a job: how long the planner expects it to take
-RETRIES = "npu.retries"  # on a transfer: the cycles that it takes more beside a running engine
-URGENT = "npu.urgent"  # on a transfer: it goes before the engines at the banks
-HANDOVER = "npu.handover"  # on a memref.alloca: a queue between the engines stands for it
-AFTER = "npu.after"  # on a job: the flags that it waits for
-WAIT = "npu.wait"  # on the core's operations: the flags that the core waits for first
-SCRATCHPAD_OFFSET = "npu.scratchpad_offset"  # on an argument in the scratchpad: its byte offset
-SCHEDULE = "npu.schedule"  # on the module: the planner's choices, as the text of a schedule file
-OCCUPANCY = "npu.occupancy"  # on the module: the scratchpad's buffers, as JSON for the report
+
+# On a job, which is an engine's operation or a transfer:
+QUEUE = "npu.queue"  # the number of the queue that takes it
+CYCLES = "npu.cycles"  # how long the planner expects it to take
+AFTER = "npu.after"  # the flags that it waits for
+RETRIES = "npu.retries"  # the extra cycles that a transfer takes while an engine runs
+URGENT = "npu.urgent"  # a unit attribute of a transfer that gets the banks before the engines
+
+# On other operations:
+HANDOVER = "npu.handover"  # marks a memref.alloca that is really the queue between the engines
+WAIT = "npu.wait"  # the flags that the core waits for before it runs this operation
 
 
 def text(op: ir.Operation, key: str) -> str | None:

@@ -2,7 +2,8 @@
 
 from torch_mlir import ir
 
-from npu_compile.dialects.base import ENTRY, error_at, walk
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import error_at, walk
 from npu_compile.support.errors import did_you_mean
 
 
@@ -20,17 +21,17 @@ def select_entry(module: ir.Module, name: str | None = None) -> ir.Operation:
         remedy = did_you_mean(name, functions) or f"--entry takes {', '.join(functions)}"
         raise error_at(module.operation, message, remedy)
     for function in every:
-        if ENTRY in function.attributes:
-            del function.attributes[ENTRY]
+        if marks.ENTRY in function.attributes:
+            del function.attributes[marks.ENTRY]
     entry = functions[name]
-    entry.attributes[ENTRY] = ir.UnitAttr.get()
+    entry.attributes[marks.ENTRY] = ir.UnitAttr.get()
     if not _is_public(entry):
         del entry.attributes["sym_visibility"]  # or it would be removed as dead code
     return entry
 
 
 def _default(module: ir.Module, functions: dict[str, ir.Operation]) -> str:
-    marked = [name for name, function in functions.items() if ENTRY in function.attributes]
+    marked = [name for name, function in functions.items() if marks.ENTRY in function.attributes]
     public = [name for name, function in functions.items() if _is_public(function)]
     choices = marked or public or list(functions)
     if len(choices) == 1:

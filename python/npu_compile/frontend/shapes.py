@@ -5,17 +5,17 @@ from collections.abc import Mapping
 
 from torch_mlir import ir
 
+from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, error_at, layer_name, source_location, walk
 from npu_compile.frontend.propagate import is_dynamic, propagate, refine, static_source, with_shape
 from npu_compile.support.errors import CompileError, counted
 from npu_compile.support.files import split_line
 
 Shapes = Mapping[int | str, tuple[int, ...]]  # by an argument's index or name
-NAMES = "npu.names"  # an argument's attribute: the strings by which --shape may name it
 
 _VIEWS = ("cast", "collapse_shape", "expand_shape", "extract_slice", "reinterpret_cast", "subview")
 _IN_PLACE = ("linalg.", "scf.", "affine.", "tensor.insert", "bufferization.to_")
-_NAME_ATTRIBUTES = (NAMES, "tf_saved_model.index_path", "ml_program.identifier")
+_NAME_ATTRIBUTES = (marks.NAMES, "tf_saved_model.index_path", "ml_program.identifier")
 
 
 def pin_shapes(module: ir.Module, shapes: Shapes, batch: int | None = None) -> None:

@@ -9,7 +9,8 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import func
 
-from npu_compile.frontend.shapes import NAMES, Shapes, argument_shapes, requested_shapes
+from npu_compile.dialects import marks
+from npu_compile.frontend.shapes import Shapes, argument_shapes, requested_shapes
 from npu_compile.importers.lower.scalars import UnsupportedError, element_type
 from npu_compile.support import limits
 from npu_compile.support.errors import CompileError, Location
@@ -78,7 +79,7 @@ def outline_of(
         function = func.FuncOp("main", (types, []))
         function.add_entry_block()
     function.arg_attrs = [
-        ir.DictAttr.get({NAMES: ir.ArrayAttr.get(list(map(ir.StringAttr.get, each.names)))})
+        ir.DictAttr.get({marks.NAMES: ir.ArrayAttr.get(list(map(ir.StringAttr.get, each.names)))})
         for each in inputs
     ]
     return module

@@ -6,7 +6,8 @@ from typing import ClassVar
 from torch_mlir import ir
 from torch_mlir.dialects import linalg, tensor
 
-from npu_compile.dialects.base import ENTRY, defining_op, entry_function, error_at, walk
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import defining_op, entry_function, error_at, walk
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.lowering.loop_buffers import LOOPS, give_loops_their_own_buffers
 from npu_compile.lowering.memrefs import buffer_bytes, is_buffer
@@ -64,8 +65,8 @@ def isolate_entry(module: ir.Module) -> None:
     name = entry.attributes["sym_name"].value
     if any(call.attributes["callee"].value == name for call in walk(module, "func.call")):
         inner = entry.clone(ir.InsertionPoint(module.body))  # the entry's type will change
-        if ENTRY in inner.attributes:
-            del inner.attributes[ENTRY]
+        if marks.ENTRY in inner.attributes:
+            del inner.attributes[marks.ENTRY]
         ir.SymbolTable.set_symbol_name(inner, f"npu.{name}")
         ir.SymbolTable.replace_all_symbol_uses(name, f"npu.{name}", module.operation)
     for function in walk(module, "func.func"):

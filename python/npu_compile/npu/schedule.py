@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -15,7 +14,8 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.support.errors import CompileError, Location, did_you_mean
-from npu_compile.support.files import display_name, read_text, read_toml
+from npu_compile.support.files import display_name, read_text
+from npu_compile.support.toml import key_locations, read_toml
 from npu_compile.support.units import Unit
 
 Loop = Annotated[str, Field(pattern=r"^d\d{1,3}$")]
@@ -78,7 +78,8 @@ def read_schedule(path: Path | None) -> Schedule:
     if table or not isinstance(tables, dict):
         message = f"a schedule has no key '{next(iter(table), 'op')}' outside an operation's table"
         raise CompileError(message, Location(file), 'start each table with [op."NAME"]')
-    schedule = Schedule({}, dict.fromkeys(tables, Location(file)) | _places(file, text))
+    places = key_locations(file, text)
+    schedule = Schedule({}, {name: places.get(("op", name), Location(file)) for name in tables})
     return Schedule({n: _choices(schedule, n, keys) for n, keys in tables.items()}, schedule.places)
 
 
@@ -101,17 +102,6 @@ def _choices(schedule: Schedule, name: str, keys: object) -> Choices:
         raise schedule.refusal(
             name, f"cannot have {value} in '{path[0]}'", fault["msg"].lower()
         ) from None
-
-
-def _places(file: str, text: str) -> dict[str, Location]:
-    """Where each operation's table starts: tomllib does not say."""
-    places: dict[str, Location] = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        with suppress(CompileError):
-            header = read_toml(file, line).get("op") if line.lstrip().startswith("[") else None
-            for name in header if isinstance(header, dict) else ():
-                places.setdefault(name, Location(file, number, 1))
-    return places
 
 
 def schedule_text(choices: Mapping[str, Choices], notes: Mapping[str, str]) -> str:

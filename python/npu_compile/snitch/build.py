@@ -17,7 +17,7 @@ from npu_compile.lowering.codegen.symbols import Data, name_functions, take_data
 from npu_compile.lowering.signature import Signature
 from npu_compile.snitch.assembly import MACROS
 from npu_compile.snitch.c_interface import Interface
-from npu_compile.snitch.scratchpad import LOADER, SCRATCH, SCRATCHPAD_BYTES
+from npu_compile.snitch.scratchpad import LOADER, SCRATCHPAD_BYTES
 from npu_compile.support import memory_map
 from npu_compile.toolchain import libraries, zig
 
@@ -31,7 +31,7 @@ def build_library(
     """Writes NAME.ll, NAME.s, NAME.h, NAME.o, libNAME.a and NAME.elf. The module is used up."""
     name, symbols = signature.name, ir.SymbolTable(module.operation)
     interface = Interface(
-        signature, marks.number(module.operation, SCRATCH) or 0, LOADER in symbols
+        signature, marks.number(module.operation, marks.SCRATCH_BYTES) or 0, LOADER in symbols
     )
     loader = symbols[LOADER].operation if interface.has_loader else None
     name_functions(module, interface.starter)

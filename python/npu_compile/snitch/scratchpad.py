@@ -17,7 +17,6 @@ from npu_compile.support.errors import in_units
 SCRATCHPAD_BYTES = 128 << 10
 STACK_BYTES = 1 << 10  # at least; it is what snRuntime gives each core
 WORD = 8
-SCRATCH = "npu.scratch_bytes"  # on the module: the size of the entry's last parameter
 LOADER = "npu.snitch.load"  # the function that copies the constants there
 
 
@@ -36,7 +35,7 @@ class PlaceInScratchpad(Pass):
         check_fits(module, constants=size - arena, buffers=arena)
         if not size:
             return
-        marks.put(module.operation, SCRATCH, size)
+        marks.put(module.operation, marks.SCRATCH_BYTES, size)
         offsets = {name: sum(list(sizes.values())[:n]) for n, name in enumerate(sizes)}
         entry, kind = (
             entry_function(module),

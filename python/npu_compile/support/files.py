@@ -2,19 +2,16 @@
 
 import codecs
 import io
-import re
 import sys
-import tomllib
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from npu_compile.support import limits
 from npu_compile.support.errors import CompileError, Location, did_you_mean
 
 STDIN = "<stdin>"  # what messages call the file "-"
 
-_MOST_DOTS = 8 * limits.NESTING.most  # tomllib's time grows with the square of a key's parts
 _MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -63,42 +60,6 @@ def decode(data: bytes, filename: str) -> str:
         remedy = "check that it is the right file, and that its suffix says what it holds"
         raise CompileError("the file holds binary data, not text", Location(filename), remedy)
     return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
-
-
-def read_toml(name: str, text: str) -> dict[str, Any]:
-    limits.TOML_BYTES.check(len(text), Location(name))
-    if any(line.count(".") > _MOST_DOTS for line in text.split("\n")):
-        raise limits.NESTING.refusal(Location(name))
-    try:
-        table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as failure:
-        cause, _, place = str(failure).rpartition(" (at ")
-        numbers = [int(number) for number in re.findall(r"\d+", place)]
-        line, column = numbers or (text.rstrip().count("\n") + 1, len(text))
-        raise CompileError(
-            f"this is not valid TOML: {cause[:1].lower()}{cause[1:]}",
-            location_in(name, text, line, column),
-            "write each key once, as key = value, with text in quotes",
-        ) from None
-    except RecursionError:
-        raise limits.NESTING.refusal(Location(name)) from None
-    except ValueError:
-        raise _too_large(name) from None
-    _check_values(name, table)
-    return table
-
-
-def _check_values(name: str, value: object, depth: int = 0) -> None:
-    limits.NESTING.check(depth, Location(name))
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            _check_values(name, item, depth + 1)
-    elif isinstance(value, int) and value.bit_length() > 63:
-        raise _too_large(name)
-
-
-def _too_large(name: str) -> CompileError:
-    return CompileError("a number is too large", Location(name), "TOML's integers have 64 bits")
 
 
 def split_line(location: Location) -> tuple[str, str] | None:

@@ -12,7 +12,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from npu_compile.support.errors import CompileError, Location, did_you_mean
-from npu_compile.support.files import display_name, read_text, read_toml
+from npu_compile.support.files import display_name, read_text
+from npu_compile.support.toml import key_locations, read_toml
 from npu_compile.target.architecture import Architecture
 
 
@@ -69,7 +70,7 @@ def _from_setting(setting: str) -> _Choice:
 def _from_file(file: Path) -> Iterator[_Choice]:
     name, text = display_name(file), read_text(file)
     table = read_toml(name, text)
-    places = _places(name, text)
+    places = {".".join(path): place for path, place in key_locations(name, text).items()}
     for key, value in _flattened(table):
         nearest = (key, key.rpartition(".")[0], key.partition(".")[0])
         yield _Choice(key, value, next((places[k] for k in nearest if k in places), Location(name)))
@@ -82,18 +83,6 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, o
             yield from _flattened(value, f"{key}.")
         else:
             yield key, value
-
-
-def _places(filename: str, text: str) -> dict[str, Location]:
-    """Where each key and section is written: tomllib does not say."""
-    places, section = {}, ""
-    for number, line in enumerate(text.split("\n"), 1):
-        if found := re.match(r"""\s*(\[*)([\w\s."'-]+)[=\]]""", line):
-            key = re.sub(r"""[\s"']""", "", found[2])
-            place = Location(filename, number, found.start(1) + 1)
-            places[key if found[1] else section + key] = place
-            section = f"{key}." if found[1] else section
-    return places
 
 
 def _members(section: str) -> list[str]:

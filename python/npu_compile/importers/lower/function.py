@@ -8,7 +8,8 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import func, tensor
 
-from npu_compile.dialects.base import ENTRY, walk
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import walk
 from npu_compile.importers.inputs import port_element
 from npu_compile.importers.lower import (
     contractions,
@@ -46,7 +47,7 @@ def lower(network: Network, announce: Callable[[Layer], None]) -> Lowered:
     with _location(network), ir.InsertionPoint(module.body):
         types = [[_port(network, n) for n in names] for names in (network.inputs, network.outputs)]
         function = func.FuncOp("main", tuple(types))
-        function.attributes[ENTRY] = ir.UnitAttr.get()
+        function.attributes[marks.ENTRY] = ir.UnitAttr.get()
         block = function.add_entry_block([_location(network, name) for name in network.inputs])
     tensors = {name: Tensor.constant(array) for name, array in network.constants.items()}
     with ir.InsertionPoint(block):
