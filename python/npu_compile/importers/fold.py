@@ -57,7 +57,7 @@ def _batch_norm_into_weights(graph: Rewriter, norm: Layer) -> list[Layer] | None
 
 
 def _only_scales(graph: Rewriter, norm: Layer) -> bool:
-    """Not so in training."""
+    """In training, BatchNorm also takes statistics from the batch."""
     flags = norm.attributes
     trains = flags.get("training_mode") or not flags.get("is_test", 1)
     fixed = all(name in graph.constants for name in norm.inputs[1:])

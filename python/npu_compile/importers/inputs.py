@@ -28,7 +28,7 @@ class Declared:
 def input_shapes(
     inputs: Sequence[Declared], shapes: Shapes, filename: str
 ) -> list[tuple[int, ...]]:
-    """A symbol that --shape pins in one input is pinned in all. A batch that it leaves is 1."""
+    """A symbol that --shape pins in one input is pinned in all. A batch left open is 1."""
     outline = outline_of(inputs, filename)
     given = requested_shapes(outline.body.operations[0].operation, shapes)
     symbols: dict[str, int] = {}
@@ -42,21 +42,20 @@ def input_shapes(
     pinned = argument_shapes(function, dict(given.items()), batch=1)
     arguments = enumerate(function.regions[0].blocks[0].arguments)
     found = [pinned[n] if n in pinned else tuple(value.type.shape) for n, value in arguments]
-    for shape in found:  # before any sample is drawn
+    for shape in found:  # A huge input is refused before a sample of it is drawn.
         limits.ELEMENTS.check(prod(shape), Location(filename))
     return found
 
 
 def port_element(name: str, dtype: np.dtype[Any] | None, filename: str) -> ir.Type:
-    """Of an input or an output. Only there does the IR say which integers are unsigned."""
+    """The element of an input or an output. Only there does the IR mark unsigned integers."""
     where, remedy = Location(filename), "a model must take and return tensors of plain numbers"
     if dtype is None:
         raise CompileError(f"cannot import '{name}': it is not a tensor", where, remedy)
     try:
-        element = element_type(dtype)
+        return element_type(dtype, signless=False)
     except UnsupportedError as why:
         raise CompileError(f"cannot import '{name}': {why}", where, remedy) from None
-    return ir.IntegerType.get_unsigned(element.width) if dtype.kind == "u" else element
 
 
 def outline_of(

@@ -41,7 +41,8 @@ def _qlinear_as_qdq(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     names = list(layer.inputs)
     operands = [names.pop(0)] if meaning == "Where" else []
     names = names[2:] + names[:2] if meaning == "Concat" else names
-    names += [""] * ((2 - len(names)) % 3)  # triples of tensor, scale and zero point, then a pair
+    # Each operand is a tensor, a scale and a zero point. The result's scale and zero point follow.
+    names += [""] * ((2 - len(names)) % 3)
 
     def real(name: str) -> str:
         return graph.new(Kind(graph.kinds[name].shape, np.dtype(np.float32)))
@@ -65,9 +66,8 @@ def _move_before_dequantizing(graph: Rewriter, layer: Layer) -> list[Layer] | No
     if axis is not None:
         if layer.meaning != "Transpose":
             return None
-        attributes["axis"] = list(layer.attributes.get("perm") or range(len(shape))[::-1]).index(
-            axis
-        )
+        permutation = layer.attributes.get("perm") or range(len(shape))[::-1]
+        attributes["axis"] = permutation.index(axis)
     moved = graph.new(Kind(shape, graph.kinds[source.inputs[0]].dtype))
     return [
         layer.becomes(
@@ -138,7 +138,7 @@ def _free_axes(graph: Rewriter, layer: Layer) -> tuple[int | None, int | None]:
 
 
 def _bias(graph: Rewriter, layer: Layer, a: Layer, b: Layer) -> str:
-    """In integers, if it is in the unit of the sums. Else it is added after them."""
+    """A bias stays an integer if it has the sums' scale. Else it is added as a float later."""
     source = graph.maker(layer.input(2), _DEQUANTIZE)
     if not source or not _has_positive_scales(graph, source) or _holds_floats(graph, source):
         return layer.input(2)
@@ -155,7 +155,7 @@ def _holds_floats(graph: Rewriter, layer: Layer) -> bool:
 
 
 def _has_positive_scales(graph: Rewriter, layer: Layer) -> bool:
-    """Constant ones, for the tensor or for its channels."""
+    """The scales must also be constants, for the whole tensor or for its channels."""
     known = all(name in graph.constants for name in layer.inputs[1:] if name)
     blocked = layer.attributes.get("block_size")
     return known and not blocked and bool((graph.constants[layer.inputs[1]] > 0).all())

@@ -36,8 +36,8 @@ class Upstream:
     inputs: tuple[str, ...]
     # The function takes the operands that are given as a `Kind`, and returns the wanted results.
     function: Callable[[Sequence[Kind | Array | None], Sequence[bool]], ir.Module]
-    pipeline: str  # from there to what torch-mlir's back ends take
-    sees_constants: bool  # as it must where axes and sizes are operands
+    pipeline: str  # It turns that function into what torch-mlir's back ends take.
+    sees_constants: bool  # ONNX needs this, since its axes and sizes are operands.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class Layer:
     def becomes(
         self, meaning: str, inputs: Sequence[str], output: str, **attributes: Any
     ) -> "Layer":
-        """A part of what this layer is rewritten to."""
+        """Makes one of the layers that replace this one. It keeps the names, for messages."""
         return Layer(self.name, self.operator, meaning, tuple(inputs), (output,), attributes)
 
     def input(self, number: int) -> str:
@@ -108,7 +108,7 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 
 
 def float_limits(dtype: np.dtype[Any]) -> Any:
-    """NumPy's own finfo lacks bf16."""
+    """Unlike NumPy's finfo, this one knows bf16."""
     return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 

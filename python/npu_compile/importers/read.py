@@ -22,7 +22,7 @@ class _Format:
     read: Callable[[bytes, Path, str | None, Shapes], ir.Module]
     extra: str
     packages: tuple[str, ...]
-    in_a_clone: str = "scripts/setup"  # installs them
+    in_a_clone: str = "scripts/setup"  # This command installs the packages.
 
 
 def read_source(

@@ -7,7 +7,7 @@ from npu_compile.importers.network import Layer, Network
 
 
 class Rewriter:
-    """A rule replaces a layer in view of those before it. What it leaves unread is dropped."""
+    """What a rule sees of the layers before the one that it is asked to replace."""
 
     def __init__(self, network: Network) -> None:
         self.network = network
@@ -20,7 +20,7 @@ class Rewriter:
         return layer if name and layer and layer.meaning in meanings else None
 
     def sole_maker(self, name: str, *meanings: str) -> Layer | None:
-        """The same, if nothing else reads the tensor."""
+        """The layer that makes a tensor which has only one reader."""
         return self.maker(name, *meanings) if self._readers[name] <= 1 else None
 
     def has_one_result(self, layer: Layer) -> bool:

@@ -8,10 +8,11 @@ import numpy as np
 
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.network import Kind, Sample, is_float
+from npu_compile.support.errors import CompileError, Location
 
 Range = tuple[int, int]
 
-_ENOUGH = 6_000_000  # elements in all samples; the host takes seconds to compute so many
+_ENOUGH = 6_000_000  # The host takes seconds to compute samples with so many elements in all.
 _TAMEST: tuple[Range, ...] = ((1, 1), (0, 0))
 
 
@@ -41,6 +42,10 @@ _STYLES = (
 class RejectedError(Exception):
     """The framework cannot run the model on an input. The message is the framework's."""
 
+    def refusal(self, filename: str, framework: str) -> CompileError:
+        remedy = "check the model, and the sizes of its inputs, which --shape sets"
+        return CompileError(f"{framework} cannot run the model: {self}", Location(filename), remedy)
+
 
 def take_samples(
     inputs: Mapping[str, Kind], run: Callable[[Sample], Sample], example: Sample | None = None
@@ -48,7 +53,7 @@ def take_samples(
     """`run` gives every tensor of the model. `example` is an input that is known to be valid."""
     rng = np.random.default_rng(0)
     takers = [partial(_sample, inputs, run, style, rng) for style in _STYLES]
-    if example:  # second, since it is often all zeros
+    if example:  # It comes second, since it is often all zeros.
         takers.insert(1, partial(lambda given: given | run(given), example))
     samples: list[Sample] = []
     rejections = []
@@ -86,7 +91,7 @@ def _sample(
         info = np.iinfo(kind.dtype)
         low, high = max(limits[0], info.min), min(limits[1], info.max)
         values = rng.integers(low, high, kind.shape, endpoint=True)
-        zeros = (rng.random(kind.shape) < 0.2) & (low <= 0)  # a mask may only test for them
+        zeros = (rng.random(kind.shape) < 0.2) & (low <= 0)  # A mask needs some zeros.
         return np.where(zeros, 0, values).astype(kind.dtype)
 
     rejections: list[RejectedError] = []

@@ -19,7 +19,7 @@ from npu_compile.lowering.signature import read_signature
 from npu_compile.nest.read import shape_of
 from npu_compile.reference.host import Reference
 
-_WORTH_OPTIMISING = 2_000_000  # iterations that take as long as LLVM takes to optimise their loops
+_WORTH_OPTIMISING = 2_000_000  # LLVM needs as long to optimise a loop as to run so many iterations.
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Tap:
 
 
 class Tapped:
-    """The model, cut at each tap: what flows in is a result, and what flows on an argument."""
+    """The model with every tap as a result. Its readers get a new argument in its place."""
 
     def __init__(self, network: Network, module: ir.Module, taps: Sequence[Tap]) -> None:
         self._inputs, self._taps = network.inputs, taps

@@ -10,7 +10,7 @@ from npu_compile.importers.check.taps import Tap
 from npu_compile.importers.network import Sample, float_limits, is_float
 
 _NUDGES = 3
-_MASK = 1e8  # what is larger stands for minus infinity
+_MASK = 1e8  # An attention mask uses larger magnitudes in place of infinity.
 
 
 def is_undefined(tap: Tap, sample: Sample) -> bool:
@@ -19,7 +19,7 @@ def is_undefined(tap: Tap, sample: Sample) -> bool:
     floats = [x for x in operands if is_float(x.dtype)]
     if sample[tap.name].dtype.kind in "iu":
         if meaning.startswith("Q") and any(is_float(x.dtype) and 0 in x for x in operands[1:]):
-            return True  # a scale of 0
+            return True  # The scale is 0.
         if meaning == "Pow" and len(operands) == 2:
             floats = [np.float_power(*operands)]
         if meaning in ("Cast", "CastLike", "Pow"):
@@ -57,12 +57,9 @@ def sensitivity(run: Callable[[Sample], Sample], sample: Sample, results: Sample
     found = {name: np.zeros(x.shape) for name, x in results.items()}
     for _ in range(_NUDGES):
         noise = {n: rng.uniform(-1, 1, x.shape) * _relative(x.dtype) for n, x in floats.items()}
-        sides = [
-            run(
-                sample | {n: (x * (1 + sign * noise[n])).astype(x.dtype) for n, x in floats.items()}
-            )
-            for sign in (1, -1)
-        ]
+        up = {n: (x * (1 + noise[n])).astype(x.dtype) for n, x in floats.items()}
+        down = {n: (x * (1 - noise[n])).astype(x.dtype) for n, x in floats.items()}
+        sides = run(sample | up), run(sample | down)
         for name, x in results.items():
             move = np.minimum(*(abs(side[name].astype(float) - x) for side in sides))
             found[name] = np.maximum(found[name], np.where(np.isfinite(move), move, 0))
@@ -74,5 +71,5 @@ def _operands(tap: Tap, sample: Sample) -> list[Array]:
 
 
 def _relative(dtype: np.dtype[Any]) -> float:
-    """Half of the digits. Kernels for f64 often have no more than f32's constants."""
+    """Half of the digits must agree, but at most six: f64 kernels often have f32's constants."""
     return max(float(float_limits(dtype).eps) ** 0.5, 1e-6)

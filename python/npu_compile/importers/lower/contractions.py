@@ -16,14 +16,14 @@ from npu_compile.importers.network import Kind
 
 @dataclass(frozen=True)
 class Factor:
-    """It stands for `tensor - zero`."""
+    """An operand of a product, whose value is `tensor - zero`."""
 
     tensor: Tensor
     zero: int = 0
 
 
 def matrix_product(a: Factor, b: Factor, start: Tensor) -> Tensor:
-    """Of two stacks of matrices, which broadcast. It sums in the type of `start`."""
+    """The operands are stacks of matrices, which broadcast. The sums have the type of `start`."""
     x, y = a.tensor.laid_out(), b.tensor.laid_out()
     shape = (*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), x.shape[-2], y.shape[-1])
     m, n, k = range(len(shape) - 2, len(shape) + 1)
@@ -74,7 +74,7 @@ def transposed_convolution(
     output_shape: Sequence[int] | None = None,
     kernel_shape: Sequence[int] | None = None,
 ) -> Tensor:
-    """A convolution with mirrored weights, of the input with zeros between its elements."""
+    """It spreads the input out with zeros, and convolves that with the mirrored weights."""
     sizes, taps = np.array(a.tensor.shape[2:]), np.array(b.tensor.shape[2:])
     steps, gaps = (np.array(given or [1] * len(sizes)) for given in (strides, dilations))
     reach, cut = (taps - 1) * gaps, np.array(pads or [0] * len(sizes))[: len(sizes)]
@@ -82,9 +82,8 @@ def transposed_convolution(
         whole = (sizes - 1) * steps + reach + 1 + np.array(output_padding or 0)
         cut = (np.maximum(whole - shape[2:], 0) + (auto_pad != "SAME_UPPER")) // 2
     before, after = reach - cut, shape[2:] + cut - sizes * steps
-    x = padded(
-        _spread(a, steps.tolist()), [0, 0, *before.tolist()], [0, 0, *after.tolist()], a.zero
-    )
+    x = _spread(a, steps.tolist())
+    x = padded(x, [0, 0, *before.tolist()], [0, 0, *after.tolist()], a.zero)
     factors = Factor(x, a.zero), Factor(_mirrored(b.tensor, group), b.zero)
     return convolution(shape, *factors, start, group=group, dilations=dilations)
 
@@ -143,7 +142,7 @@ def _on_floats(convolve: Callable[..., Tensor]) -> Lowering:
 
 
 def _spread(a: Factor, steps: Sequence[int]) -> Tensor:
-    """With `step - 1` zeros behind each element."""
+    """Puts `step - 1` zeros behind each element."""
     x, order = a.tensor, channels_last(a.tensor.rank)
     batch, channels, *sizes = x.shape
     apart = x.transposed(order).reshaped([batch, *(n for s in sizes for n in (s, 1)), channels])

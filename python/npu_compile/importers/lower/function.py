@@ -69,7 +69,7 @@ def lower(network: Network, announce: Callable[[Layer], None]) -> Lowered:
 
 
 def _lower_layer(network: Network, layer: Layer, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Ours if we have one for this form of the operator, and else torch-mlir's."""
+    """A layer gets our lowering if there is one for its form, and else torch-mlir's."""
     kinds = [network.kinds.get(name) for name in layer.outputs]
     if all(0 in kind.shape for kind in kinds if kind):
         empty = zip(layer.outputs, kinds)
@@ -118,7 +118,7 @@ def _ours(
 
 
 def _erase_unfinished() -> None:
-    """A lowering may give up in the middle of a body."""
+    """A lowering that gives up in the middle of a body leaves a generic without a yield."""
     for op in reversed(walk(ir.InsertionPoint.current.block.owner, "linalg.generic")[-1:]):
         body = list(op.regions[0].blocks[0].operations)
         if not body or body[-1].name != "linalg.yield":

@@ -8,12 +8,12 @@ from torch_mlir import ir
 from torch_mlir.dialects import tensor
 
 from npu_compile.importers.lower.pointwise import Lowering
-from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type
-from npu_compile.importers.lower.tensors import Tensor, aligned, compute, integers
+from npu_compile.importers.lower.scalars import Scalar, UnsupportedError
+from npu_compile.importers.lower.tensors import Tensor, compute, copied, integers, tensor_type
 from npu_compile.importers.network import Kind
 
 Integers = Tensor | Sequence[int]
-_MOST_RUNS = 64  # each is a transfer of its own
+_MOST_RUNS = 64  # Each run of indices takes a transfer of its own.
 
 
 def sliced(x: Tensor, ranges: dict[int, range]) -> Tensor:
@@ -24,13 +24,13 @@ def sliced(x: Tensor, ranges: dict[int, range]) -> Tensor:
     if kept == list(map(range, x.shape)):
         return x
     starts, sizes, steps = zip(*((kept[a].start, len(kept[a]), kept[a].step) for a in x.order))
-    result = _stored_type(x, sizes)
+    result = tensor_type(sizes, x.dtype)
     value = tensor.extract_slice(result, x.data, [], [], [], starts, sizes, steps)
     return Tensor.of(value, x.dtype, x.order)
 
 
 def taken(x: Tensor, axis: int, indices: Sequence[int]) -> Tensor:
-    """Indices that are known now, as the slices that they run through."""
+    """Constant indices become one slice for each run: 0, 2, 4, 1 are 0:5:2 and 1:2."""
     runs: list[range] = []
     for index in indices:
         last = runs[-1] if runs else range(0)
@@ -51,7 +51,7 @@ def padded(x: Tensor, before: Sequence[int], after: Sequence[int], fill: Any) ->
     if any(low + high):
         sizes = [x.shape[axis] + lo + hi for axis, lo, hi in zip(x.order, low, high)]
         value = Scalar.constant(fill, x.dtype).value
-        op = tensor.PadOp(_stored_type(x, sizes), x.stored(x.order), [], [], low, high)
+        op = tensor.PadOp(tensor_type(sizes, x.dtype), x.stored(x.order), [], [], low, high)
         with ir.InsertionPoint(op.regions[0].blocks.append(*[ir.IndexType.get()] * x.rank)):
             tensor.YieldOp(value)
         x = Tensor.of(op.result, x.dtype, x.order)
@@ -70,12 +70,12 @@ def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
     values = [part.stored(model.order) for part in parts]
     sizes = list(values[0].type.shape)
     sizes[place] = sum(part.shape[axis] for part in parts)
-    value = tensor.concat(_stored_type(model, sizes), place, values)
+    value = tensor.concat(tensor_type(sizes, model.dtype), place, values)
     return Tensor.of(value, model.dtype, model.order)
 
 
 def repeated(x: Tensor, counts: Sequence[int]) -> Tensor:
-    """Each element, that many times along each axis."""
+    """Each element is repeated `counts[axis]` times along each axis."""
     if max(counts) == 1:
         return x
     stored = x.transposed(x.order)
@@ -83,10 +83,6 @@ def repeated(x: Tensor, counts: Sequence[int]) -> Tensor:
     copies = compute(pairs, [(stored, [{2 * n: 1} for n in range(x.rank)])], lambda x: x)
     merged = copies.reshaped([x.shape[axis] * counts[axis] for axis in x.order])
     return Tensor.of(merged.data, x.dtype, x.order)
-
-
-def _stored_type(x: Tensor, sizes: Sequence[int]) -> ir.Type:
-    return ir.RankedTensorType.get(list(sizes), element_type(x.dtype))
 
 
 def _reshape(result: Kind, x: Tensor, *_: Tensor | None, **__: Any) -> Tensor:
@@ -99,9 +95,7 @@ def _transpose(_: Kind, x: Tensor, *, perm: Sequence[int] | None = None) -> Tens
 
 
 def _expand(result: Kind, x: Tensor, *_: Tensor) -> Tensor:
-    if x.size == np.prod(result.shape):
-        return x.reshaped(result.shape)
-    return compute(result.shape, [aligned(x, len(result.shape))], lambda x: x)
+    return x.reshaped(result.shape) if x.size == np.prod(result.shape) else copied(x, result.shape)
 
 
 def _slice(

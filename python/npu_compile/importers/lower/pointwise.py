@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import reduce
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from npu_compile.importers.lower.tensors import Body, Tensor, elementwise
 from npu_compile.importers.network import Kind, is_float
 
 Lowering = Callable[..., Tensor | tuple[Tensor, ...]]
+_FUNCTIONS = ("Sqrt", "Rsqrt", "Exp", "Log", "Tanh", "Erf")
 
 
 def _exact(body: Body) -> Lowering:
-    """An operator without attributes, in its operands' own type."""
+    """Lowers an operator that has no attributes, in its operands' own type."""
     return lambda _, *operands: elementwise(body, *operands)
 
 
@@ -27,12 +29,8 @@ def _variadic(body: Body) -> Lowering:
     return lambda _, *operands: reduce(lambda a, b: elementwise(body, a, b), operands)
 
 
-def _function(name: str) -> Lowering:
-    return _exact(lambda x: x.math(name))
-
-
 def _formula(body: Body, **defaults: Any) -> Lowering:
-    """An activation. `body` takes the attributes that `defaults` names."""
+    """Lowers an activation. `body` takes the attributes that `defaults` names."""
 
     def lower(result: Kind, x: Tensor, **attributes: Any) -> Tensor:
         if unknown := attributes.keys() - defaults:
@@ -92,7 +90,7 @@ def _divide(_: Kind, a: Tensor, b: Tensor) -> Tensor:
 
 
 def exact_inverse(divisor: Tensor) -> Tensor | None:
-    """Only powers of two have one. Any other would move results across a Floor or a Round."""
+    """Only a power of two has an exact inverse. A rounded one could change a later Floor."""
     if not (divisor.is_constant and is_float(divisor.dtype)):
         return None
     inverse = (1 / divisor.array).astype(divisor.dtype)
@@ -102,16 +100,16 @@ def exact_inverse(divisor: Tensor) -> Tensor | None:
 
 _POWERS: dict[float, Body] = {
     1: lambda x: x,
-    2: lambda x: x * x,
+    2: Scalar.square,
     3: lambda x: x * x * x,
     0.5: lambda x: x.math("sqrt"),
     -0.5: lambda x: x.math("rsqrt"),
-    -0.75: lambda x: x.math("rsqrt") * x.math("rsqrt").math("sqrt"),  # LRN's
+    -0.75: lambda x: x.math("rsqrt") * x.math("rsqrt").math("sqrt"),  # LRN has this by default.
 }
 
 
 def power(x: Scalar, exponent: float) -> Scalar:
-    """The PE has no unit for powers in general."""
+    """Common exponents avoid `math.powf`, for which the PE has no unit."""
     if exponent in _POWERS:
         return _POWERS[exponent](x)
     return x.apply("math.powf", None, None, exponent)
@@ -119,7 +117,7 @@ def power(x: Scalar, exponent: float) -> Scalar:
 
 def _power(result: Kind, x: Tensor, y: Tensor) -> Tensor:
     if is_float(x.dtype):
-        if y.is_constant and y.size == 1:
+        if y.is_literal:
             return elementwise(lambda x: power(x, y.array.item()), x).reshaped(result.shape)
         return elementwise(lambda x, y: x.apply("math.powf", None, None, y), x, y)
     if is_float(y.dtype):
@@ -183,7 +181,7 @@ OPERATORS: dict[str, Lowering] = {
     "Or": _exact(Scalar.__or__),
     "Xor": _exact(Scalar.__xor__),
     "Not": _exact(lambda x: x ^ True),
-    **{name: _function(name.lower()) for name in ("Sqrt", "Rsqrt", "Exp", "Log", "Tanh", "Erf")},
+    **{name: _exact(methodcaller("math", name.lower())) for name in _FUNCTIONS},
     "Relu": _exact(lambda x: x.max(0)),
     "PRelu": _exact(_leaky),
     "LeakyRelu": _formula(_leaky, alpha=0.01),

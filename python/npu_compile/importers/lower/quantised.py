@@ -53,7 +53,7 @@ def _spread(parameter: Tensor | None, x: Tensor, axis: int, block_size: int = 0)
 
 
 def _zero_point(zero: Tensor | None, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
-    """Those of a symmetric model's channels are all the same."""
+    """Zero points that are the same for all channels become one scalar."""
     if zero and zero.is_constant and not np.ptp(values := zero.to(_I32).array):
         return Tensor.constant(values.flat[0])
     return _spread(zero, x, axis, block_size)
@@ -102,20 +102,20 @@ def _dynamic_quantize(result: Kind, x: Tensor) -> tuple[Tensor, ...]:
 
 
 def _factor(x: Tensor, zero: Tensor | None, axis: int) -> Factor:
-    """The array takes one constant zero point. Any other is subtracted before."""
+    """The matrix engine takes one constant zero point. Any other is subtracted beforehand."""
     zero = _zero_point(zero, x, axis)
     if x.is_constant and zero.is_constant:
         values = x.to(_I32).array - zero.to(_I32).array
         narrow = np.min_scalar_type(min(int(values.min()), ~int(values.max()), -1))
         return Factor(Tensor.constant(values, narrow))
-    if zero.is_constant and zero.size == 1:
+    if zero.is_literal:
         return Factor(x, int(zero.array.item()))
     wide = np.dtype(f"i{2 * x.dtype.itemsize}")
     return Factor(elementwise(lambda x, zero: x.to(wide) - zero, x, zero))
 
 
 def _first_values(a: Factor, b: Factor, terms: int, bias: Tensor | None) -> Tensor:
-    """In 64 bits only where 32 could overflow, as with 16-bit activations."""
+    """The sums have 64 bits only where 32 could overflow, as with 16-bit activations."""
 
     def reach(factor: Factor) -> int:
         x = factor.tensor
@@ -135,7 +135,7 @@ def _scaled(
     y_scale: Tensor | None,
     y_zero: Tensor | None,
 ) -> Tensor:
-    """As ONNX Runtime does it, with one multiplier. Without `y_scale` the result is a float."""
+    """One multiplier scales the sums, as in ONNX Runtime. Without `y_scale` they stay floats."""
     a_scale, b_scale = (scale.to(_F32) for scale in scales)
     step = _spread(y_scale, sums, -2).to(_F32) if y_scale else Tensor.constant(1, _F32)
     factor = folded(lambda a, b, y: a * b / y, a_scale, b_scale, step)

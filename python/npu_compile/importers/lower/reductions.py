@@ -9,7 +9,15 @@ import numpy as np
 from npu_compile.importers.lower.moves import Integers
 from npu_compile.importers.lower.pointwise import Lowering, power
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, working_type
-from npu_compile.importers.lower.tensors import Body, Tensor, compute, elementwise, folded, integers
+from npu_compile.importers.lower.tensors import (
+    Body,
+    Tensor,
+    compute,
+    elementwise,
+    folded,
+    integers,
+    weighed,
+)
 from npu_compile.importers.network import Kind, float_limits, is_float
 
 Axes = Sequence[int]
@@ -54,7 +62,7 @@ def _mean(x: Tensor, axes: Axes, term: Body = lambda x: x) -> Tensor:
 def _variance(result: Kind, x: Tensor, *, axes: Axes | None, correction: float) -> Tensor:
     chosen = [axis % x.rank for axis in axes or range(x.rank)]
     share = np.divide(1, max(prod(x.shape[axis] for axis in chosen) - correction, 0))
-    squares = total(_centred(x, chosen), chosen, _square)
+    squares = total(_centred(x, chosen), chosen, Scalar.square)
     return elementwise(lambda n: (n * share).to(result.dtype), squares).reshaped(result.shape)
 
 
@@ -66,16 +74,12 @@ def _product(x: Tensor, axes: Axes) -> Tensor:
     return reduced(x, axes, Tensor.constant(1, working_type(x.dtype)), lambda x, acc: acc * x)
 
 
-def _square(x: Scalar) -> Scalar:
-    return x * x
-
-
 def _apply(function: str, x: Tensor) -> Tensor:
     return elementwise(lambda x: x.math(function), x)
 
 
 def _below_largest(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
-    """Its exponentials cannot overflow. A row of nothing but minus infinity stays so."""
+    """Gives `x - top` and `top`, so that exponentials cannot overflow. `top` is never -inf."""
     top = largest(x, axes, float_limits(x.dtype).min)
     return elementwise(lambda x, top: x.to(working_type(x.dtype)) - top, x, top), top
 
@@ -108,21 +112,15 @@ def _global(compute: Callable[[Tensor, Axes], Tensor]) -> Lowering:
 def _running_sum(
     result: Kind, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
 ) -> Tensor:
-    """A sum for each element, with a table of the terms that count."""
+    """Each element is a sum of its own, and a triangular table says which terms count."""
     along = integers(axis)[0] % x.rank
     counts = np.tri(x.shape[along], k=-exclusive, dtype=bool)
-    table = Tensor.constant(counts.T if reverse else counts), [{along: 1}, {x.rank: 1}]
-    terms = x, [{x.rank if n == along else n: 1} for n in range(x.rank)]
-
-    def body(counts: Scalar, x: Scalar, sum: Scalar) -> Scalar:
-        return sum + counts.select(x, 0)
-
-    start = Tensor.constant(0, working_type(x.dtype))
-    return compute(x.shape, [table, terms], body, x.order, [len(counts)], start).to(result.dtype)
+    table = Tensor.constant(counts.T if reverse else counts)
+    return weighed(x, along, table, lambda counts, x: counts.select(x, 0)).to(result.dtype)
 
 
 def _softmax_axes(x: Tensor, axis: int, flattens: bool) -> Axes:
-    """Before opset 13, it flattened all the axes from `axis` on."""
+    """Before opset 13, softmax flattened all the axes from `axis` on."""
     return range(axis % x.rank, x.rank) if flattens else [axis % x.rank]
 
 
@@ -154,7 +152,9 @@ def _unit_length(result: Kind, x: Tensor, *, axis: int = -1, p: int = 2) -> Tens
 
 def _unit_variance(x: Tensor, axes: Axes, epsilon: float, centre: bool = True) -> Tensor:
     x = _centred(x, axes) if centre else x
-    inverse = elementwise(lambda mean: (mean + epsilon).math("rsqrt"), _mean(x, axes, _square))
+    inverse = elementwise(
+        lambda mean: (mean + epsilon).math("rsqrt"), _mean(x, axes, Scalar.square)
+    )
     return elementwise(lambda x, inverse: inverse.like(x) * inverse, x, inverse)
 
 
@@ -201,7 +201,7 @@ def _group_norm(
 def batch_norm_terms(
     parameters: Sequence[Tensor], epsilon: float = EPSILON
 ) -> tuple[Tensor, Tensor]:
-    """It is `x * factor + offset`."""
+    """Gives the factor and the offset with which BatchNorm is `x * factor + offset`."""
     scale, bias, mean, variance = parameters
     wide = np.dtype(float) if variance.is_constant else working_type(variance.dtype)
     spread = folded(lambda variance: variance + epsilon, variance.to(wide))
@@ -233,8 +233,8 @@ OPERATORS: dict[str, Lowering] = {
     "ReduceMax": _reduction(largest),
     "ReduceMin": _reduction(smallest),
     "ReduceProd": _reduction(_product),
-    "ReduceSumSquare": _reduction(lambda x, axes: total(x, axes, _square)),
-    "ReduceL2": _reduction(lambda x, axes: _apply("sqrt", total(x, axes, _square))),
+    "ReduceSumSquare": _reduction(lambda x, axes: total(x, axes, Scalar.square)),
+    "ReduceL2": _reduction(lambda x, axes: _apply("sqrt", total(x, axes, Scalar.square))),
     "ReduceLogSumExp": _reduction(_log_sum_exp),
     "ReduceVariance": _variance,
     "GlobalAveragePool": _global(_mean),

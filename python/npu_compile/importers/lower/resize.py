@@ -9,7 +9,7 @@ from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.moves import repeated, taken
 from npu_compile.importers.lower.pointwise import Lowering
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, working_type
-from npu_compile.importers.lower.tensors import Tensor, compute
+from npu_compile.importers.lower.tensors import Tensor, weighed
 from npu_compile.importers.network import Kind, is_float
 
 
@@ -43,7 +43,8 @@ def _resize(
         raise UnsupportedError(f"it has the mode {mode} on {x.dtype.name}")
     for axis, each in enumerate(places):
         if not np.array_equal(each, range(x.shape[axis])):
-            x = _mixed(x, axis, np.maximum(1 - abs(each[:, None] - np.arange(x.shape[axis])), 0))
+            weights = np.maximum(1 - abs(each[:, None] - np.arange(x.shape[axis])), 0)
+            x = weighed(x, axis, Tensor.constant(weights, working_type(x.dtype)), Scalar.__mul__)
     return x.to(result.dtype)
 
 
@@ -77,20 +78,8 @@ def nearest(x: Tensor, indices: Sequence[Array]) -> Tensor:
     return repeated(x, counts)
 
 
-def _mixed(x: Tensor, axis: int, weights: Array) -> Tensor:
-    """Each element along `axis` becomes a weighted sum of them all."""
-
-    def body(weight: Scalar, x: Scalar, sum: Scalar) -> Scalar:
-        return sum + weight * x
-
-    wide, shape = working_type(x.dtype), [*x.shape[:axis], len(weights), *x.shape[axis + 1 :]]
-    table = Tensor.constant(weights, wide), [{axis: 1}, {x.rank: 1}]
-    terms = x, [{x.rank if n == axis else n: 1} for n in range(x.rank)]
-    return compute(shape, [table, terms], body, x.order, [x.shape[axis]], Tensor.constant(0, wide))
-
-
 def _upsample(result: Kind, x: Tensor, scales: Any = None, *, mode: str = "nearest") -> Tensor:
-    """What Resize was before opset 11."""
+    """Resize had this meaning before opset 11."""
     old: dict[str, Any] = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return _resize(result, x, None, scales, mode=mode, **old)
 

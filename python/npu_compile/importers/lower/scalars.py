@@ -8,21 +8,19 @@ from numpy.typing import DTypeLike
 from torch_mlir import ir
 from torch_mlir.dialects import arith
 
+from npu_compile.dialects.elements import Element
 from npu_compile.importers.network import is_float
-
-_FLOATS = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": "f64"}
 
 
 class UnsupportedError(Exception):
     """We have no lowering for this form of an operator. The message says what is in the way."""
 
 
-def element_type(dtype: np.dtype[Any]) -> ir.Type:
-    if dtype.name in _FLOATS:
-        return ir.Type.parse(_FLOATS[dtype.name])
-    if dtype.kind not in "biu":
+def element_type(dtype: np.dtype[Any], signless: bool = True) -> ir.Type:
+    element = Element.of(dtype)
+    if element is None or dtype.kind == "c":
         raise UnsupportedError(f"tensors of {dtype.name} are not supported")
-    return ir.IntegerType.get_signless(1 if dtype.kind == "b" else 8 * dtype.itemsize)
+    return ir.Type.parse(element.name.removeprefix("u") if signless else element.name)
 
 
 def working_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -73,6 +71,9 @@ class Scalar:
     def min(self, other: "Scalar | float") -> "Scalar":
         return self.apply("arith.minimumf", "arith.minsi", "arith.minui", other)
 
+    def square(self) -> "Scalar":
+        return self * self
+
     def math(self, function: str) -> "Scalar":
         return self.apply(f"math.{function}")
 
@@ -89,7 +90,7 @@ class Scalar:
         return Scalar(arith.select(self.value, yes.value, yes.like(no).value), yes.dtype)
 
     def to(self, wanted: DTypeLike) -> "Scalar":
-        """Converts as C does."""
+        """The value converts as in C."""
         old, new = self.dtype, np.dtype(wanted)
         if old == new:
             return self

@@ -17,12 +17,11 @@ from torch_mlir.dialects import arith, linalg, tensor
 
 from npu_compile.dialects.constants import constant_attribute
 from npu_compile.dialects.elements import Array
-from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type
-from npu_compile.importers.network import Kind
+from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type, working_type
 from npu_compile.nest.access import Access
 from npu_compile.nest.write import build_generic
 
-Index = Mapping[int, int]  # into one axis: a stride for each loop that moves along it
+Index = Mapping[int, int]  # An axis is indexed by these loops, each with its stride.
 Read = tuple["Tensor", Sequence[Index]]
 Body = Callable[..., Scalar]
 
@@ -59,6 +58,10 @@ class Tensor:
         return isinstance(self.data, np.ndarray)
 
     @property
+    def is_literal(self) -> bool:
+        return self.is_constant and self.size == 1
+
+    @property
     def array(self) -> Array:
         if not isinstance(self.data, np.ndarray):
             raise UnsupportedError("an operand that must be a constant is computed at run time")
@@ -72,7 +75,7 @@ class Tensor:
             return arith.ConstantOp(attribute.type, attribute).result
         if [a for a in order if self.shape[a] > 1] == [a for a in self.order if self.shape[a] > 1]:
             return _reshaped(self.data, [self.shape[axis] for axis in order])
-        return compute(self.shape, [aligned(self, self.rank)], lambda x: x, order).data
+        return copied(self, self.shape, order).data
 
     def laid_out(self, order: Sequence[int] | None = None) -> "Tensor":
         return self if self.is_constant else Tensor.of(self.stored(order), self.dtype, order)
@@ -99,12 +102,12 @@ class Tensor:
         return self if dtype == self.dtype else elementwise(lambda x: x.to(dtype), self)
 
 
-def tensor_type(kind: Kind) -> ir.Type:
-    return ir.RankedTensorType.get(list(kind.shape), element_type(kind.dtype))
+def tensor_type(shape: Sequence[int], dtype: np.dtype[Any]) -> ir.Type:
+    return ir.RankedTensorType.get(list(shape), element_type(dtype))
 
 
 def integers(given: Tensor | Sequence[int]) -> list[int]:
-    """What was an attribute in old opsets is an operand in new ones."""
+    """A list of integers is an attribute in old opsets, and a constant operand in new ones."""
     return [int(n) for n in (given.array.reshape(-1) if isinstance(given, Tensor) else given)]
 
 
@@ -119,6 +122,11 @@ def elementwise(body: Body, *operands: Tensor) -> Tensor:
     models = [x for x in operands if x.rank == len(shape) and not x.is_constant]
     order = max(models, key=lambda x: x.size).order if models else None
     return compute(shape, [aligned(x, len(shape)) for x in operands], body, order)
+
+
+def copied(x: Tensor, shape: Sequence[int], order: Sequence[int] | None = None) -> Tensor:
+    """The copy is broadcast to `shape`."""
+    return compute(shape, [aligned(x, len(shape))], lambda x: x, order)
 
 
 def folded(formula: Callable[..., Any], *operands: Tensor) -> Tensor:
@@ -136,12 +144,12 @@ def compute(
     window: Sequence[int] = (),
     start: Tensor | None = None,
 ) -> Tensor:
-    """One generic. Its loops are the result's axes, and then the `window` that it reduces.
+    """Builds one generic. Its loops are the result's axes, and then the `window` that it reduces.
 
     A reduction begins at `start`, and its body takes the accumulator last.
     """
     if start is not None and 0 in window:
-        return compute(shape, [aligned(start, len(shape))], lambda x: x, order)
+        return copied(start, shape, order)
     rank, bounds = len(shape), (*shape, *window)
     order = tuple(range(rank) if order is None else order)
     loops = [*order, *(loop for loop in range(rank, len(bounds)) if bounds[loop] > 1)]
@@ -153,18 +161,15 @@ def compute(
     def operand(x: Tensor, indices: Sequence[Index]) -> tuple[ir.Value, list[Access]]:
         found = accesses(x.shape, indices)
         axes = x.order
-        if x.is_constant:  # so weights that a framework transposes need no transposition
+        if x.is_constant:  # A constant is stored in the order in which the loops read it.
             axes = tuple(sorted(axes, key=lambda a: found[a].moving() or [-1]))
         return x.stored(axes), [found[axis] for axis in axes]
-
-    def is_literal(x: Tensor) -> bool:
-        return x.is_constant and x.size == 1
 
     def block(arguments: list[ir.Value]) -> list[ir.Value]:
         streamed = iter(arguments)
         scalars = [
             Scalar.constant(x.array.item(), x.dtype)
-            if is_literal(x)
+            if x.is_literal
             else Scalar(next(streamed), x.dtype)
             for x, _ in reads
         ]
@@ -172,15 +177,26 @@ def compute(
             scalars.append(Scalar(arguments[-1], start.dtype))
         return [body(*scalars).value]
 
-    ins = [operand(x, indices) for x, indices in reads if not is_literal(x)]
+    ins = [operand(x, indices) for x, indices in reads if not x.is_literal]
     plain = [Access.index(n, len(loops)) for n in range(len(loops))]
     if any(all(index not in read for _, read in ins) for index in plain[rank:]):
-        sizes = [bounds[loop] for loop in loops[rank:]]  # only an operand can bound these loops
+        sizes = [bounds[loop] for loop in loops[rank:]]  # Only an operand can bound a loop.
         ins.append((tensor.empty(sizes, element_type(reads[0][0].dtype)), plain[rank:]))
     dtype = start.dtype if start is not None else _result_type(body, reads)
     out = _first_values(start, shape, order, dtype)
     reduced = [loop >= rank for loop in loops]
     return Tensor.of(build_generic(ins, [(out, plain[:rank])], reduced, block).result, dtype, order)
+
+
+def weighed(x: Tensor, axis: int, table: Tensor, term: Body) -> Tensor:
+    """Element i along `axis` becomes the sum of `term(table[i, j], x[j])` over all j."""
+    shape = [table.shape[0] if n == axis else size for n, size in enumerate(x.shape)]
+    reads: list[Read] = [
+        (table, [{axis: 1}, {x.rank: 1}]),
+        (x, [{x.rank if n == axis else n: 1} for n in range(x.rank)]),
+    ]
+    zero = Tensor.constant(0, working_type(x.dtype))
+    return compute(shape, reads, lambda t, x, sum: sum + term(t, x), x.order, [x.shape[axis]], zero)
 
 
 def _result_type(body: Body, reads: Sequence[Read]) -> np.dtype[Any]:
@@ -192,8 +208,8 @@ def _result_type(body: Body, reads: Sequence[Read]) -> np.dtype[Any]:
 def _first_values(
     start: Tensor | None, shape: Sequence[int], order: Sequence[int], dtype: np.dtype[Any]
 ) -> ir.Value:
-    if start is not None and not (start.is_constant and start.size == 1):
-        return compute(shape, [aligned(start, len(shape))], lambda x: x, order).data
+    if start is not None and not start.is_literal:
+        return copied(start, shape, order).data
     empty = tensor.empty([shape[axis] for axis in order], element_type(dtype))
     if start is None:
         return empty

@@ -26,7 +26,7 @@ def lower_upstream(
     shown = [_shown(upstream, x) if x else None for x in operands]
     try:
         module = upstream.function(shown, list(map(bool, results)))
-    except Exception as failure:  # its importers raise whatever they run into
+    except Exception as failure:  # Its importers raise exceptions of any class.
         raise UnsupportedError(f"torch-mlir says: {first_line(failure)}") from None
     try:
         run_upstream(module, upstream.pipeline, _TO_LINALG)
@@ -53,8 +53,8 @@ def _shown(upstream: Upstream, x: Tensor) -> Kind | Array:
 
 
 def _result(value: ir.Value, kind: Kind) -> Tensor:
-    if value.type != tensor_type(kind):
-        raise UnsupportedError(f"torch-mlir gives a {value.type}, not a {tensor_type(kind)}")
+    if value.type != (wanted := tensor_type(kind.shape, kind.dtype)):
+        raise UnsupportedError(f"torch-mlir gives a {value.type}, not a {wanted}")
     return Tensor.of(value, kind.dtype)
 
 

@@ -55,7 +55,7 @@ def slides(
     dilations: Sequence[int] | None = None,
     pads: Sequence[int] | None = None,
     auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,  # the result's shape says as much
+    ceil_mode: int = 0,  # The result's shape already reflects this.
 ) -> list[Slide]:
     found = []
     for axis, taps in enumerate(kernel_shape):
@@ -127,7 +127,7 @@ def _lp_pool(result: Kind, x: Tensor, *, p: float = 2, **geometry: Any) -> Tenso
 def _local_response(
     result: Kind, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
 ) -> Tensor:
-    """Its window slides along the channels."""
+    """The window of LRN slides along the channels."""
     wide, others = working_type(x.dtype), [0] * (x.rank - 2)
     squares = elementwise(lambda x: power(x.to(wide), 2), x)
     squares = padded(squares, [0, (size - 1) // 2, *others], [0, size // 2, *others], 0)

@@ -15,7 +15,6 @@ from npu_compile.importers.network import Kind, Layer, Network, Sample, refusal
 from npu_compile.importers.onnx.model import layer_of, load, opset, take_branch
 from npu_compile.importers.onnx.runtime import samples_of
 from npu_compile.importers.onnx.upstream import type_of, upstream
-from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.files import display_name
 from npu_compile.toolchain import tools
 
@@ -36,9 +35,7 @@ def read_network(data: bytes, path: Path, shapes: Shapes) -> Network:
         try:
             framework, samples = samples_of(model, inputs)
         except RejectedError as rejection:
-            message = f"ONNX Runtime cannot run the model: {rejection}"
-            remedy = "check the model, and the sizes of its inputs, which --shape sets"
-            raise CompileError(message, Location(filename), remedy) from None
+            raise rejection.refusal(filename, "ONNX Runtime") from None
         constants = _constants(model.graph, samples[0])
         choice = next((node for node in model.graph.node if node.op_type == "If"), None)
         if choice is None:
@@ -80,16 +77,11 @@ def _symbol(size: onnx.TensorShapeProto.Dimension) -> int | str | None:
 
 def _constants(graph: onnx.GraphProto, sample: Sample) -> dict[str, Array]:
     found = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
-    found |= {each.name: sample[each.name] for each in graph.input if _is_empty(each.name, sample)}
-    fixed = {"", *found}
+    fixed = {"", *found, *(x.name for x in graph.input if not np.size(sample.get(x.name, 0)))}
     for node in graph.node:
         if node.op_type in _OF_SHAPES or (node.op_type != "If" and fixed.issuperset(node.input)):
             fixed.update(node.output)
     return found | {name: sample[name] for name in sample.keys() & fixed}
-
-
-def _is_empty(name: str, sample: Sample) -> bool:
-    return name in sample and not sample[name].size
 
 
 def _layer(network: Network, model: onnx.ModelProto, node: onnx.NodeProto) -> Layer:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from npu_compile.importers.check.samples import RejectedError, take_samples
 from npu_compile.importers.network import Kind, Layer, Sample, first_line
@@ -21,12 +21,11 @@ _WEIGHTS = {
     **dict.fromkeys(("ConvInteger", "MatMulInteger"), (1, 3)),
 }
 
-
 Evaluate = Callable[[list[str], Sample], list[Any]]
 
 
 def samples_of(model: onnx.ModelProto, inputs: Mapping[str, Kind]) -> tuple[str, list[Sample]]:
-    """Who computed them, and the samples. The slow reference knows more opsets and types."""
+    """Gives the framework's name and its samples. onnx.reference is slow, but knows more."""
     names = [name for node in model.graph.node for name in node.output if name]
 
     def run(evaluate: Evaluate, given: Sample) -> Sample:
@@ -94,7 +93,7 @@ def _session(original: onnx.ModelProto, names: list[str]) -> onnxruntime.Inferen
 def _avoid_saturation(graph: onnx.GraphProto, types: dict[str, str]) -> bool:
     """On x86 without VNNI, its uint8 x int8 kernels saturate in 16 bits. Its uint8 ones do not."""
     signed = {name for name, kind in types.items() if kind == "tensor(int8)"}
-    signed |= {each.name for each in graph.initializer if each.data_type == onnx.TensorProto.INT8}
+    signed |= {each.name for each in graph.initializer if each.data_type == TensorProto.INT8}
     half = numpy_helper.from_array(np.array(128, np.int32))
     nodes, middle = [], "npu.128"
     for number, node in enumerate(graph.node):
@@ -104,18 +103,15 @@ def _avoid_saturation(graph: onnx.GraphProto, types: dict[str, str]) -> bool:
             for place in places:
                 wide, shifted, unsigned = (f"npu.{number}.{place}.{step}" for step in range(3))
                 if old := node.input[place]:
-                    nodes.append(helper.make_node("Cast", [old], [wide], to=onnx.TensorProto.INT32))
+                    nodes.append(helper.make_node("Cast", [old], [wide], to=TensorProto.INT32))
                     nodes.append(helper.make_node("Add", [wide, middle], [shifted]))
                 source = [shifted if old else middle]
-                nodes.append(
-                    helper.make_node("Cast", source, [unsigned], to=onnx.TensorProto.UINT8)
-                )
+                nodes.append(helper.make_node("Cast", source, [unsigned], to=TensorProto.UINT8))
                 node.input[place] = unsigned
         nodes.append(node)
     if len(nodes) == len(graph.node):
         return False
     nodes = [helper.make_node("Constant", [], [middle], value=half), *nodes]
-    graph.CopyFrom(
-        helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer)
-    )
+    del graph.node[:]
+    graph.node.extend(nodes)
     return True

@@ -24,11 +24,12 @@ from npu_compile.importers.pytorch.arrays import to_array, to_dtype
 from npu_compile.importers.pytorch.operators import OPERATORS, Meaning
 
 Values = Mapping[fx.Node, Any]  # what each node gave on one sample
-_CONTAINER = re.compile("container|transformer|Multihead|rnn")  # in the path of a class of torch.nn
+# The classes of torch.nn whose paths match this run several operators.
+_CONTAINER = re.compile("container|transformer|Multihead|rnn")
 
 
 def name_of(node: fx.Node) -> str:
-    """Of its tensor. A node with several has them as "name.0" and so on."""
+    """The name of a node's tensor. A node with several names them "name.0" and so on."""
     return f"{node.args[0].name}.{node.args[1]}" if node.target is operator.getitem else node.name
 
 
@@ -41,7 +42,7 @@ def tensors_of(node: fx.Node, value: Any) -> dict[str, torch.Tensor]:
 
 
 def outline(node: fx.Node) -> Layer:
-    """Enough of a layer to name it. Its name is its module's, and in a container the operator's."""
+    """A layer with only its names: a leaf module's path, or a container's plus the operator."""
     kind = getattr(node.target, "__name__", str(node.target)).partition(".")[0]
     path, module = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
     is_leaf = str(module).startswith("torch.nn.modules.") and not _CONTAINER.search(str(module))
@@ -55,7 +56,7 @@ def layers_of(network: Network, node: fx.Node, values: Values) -> list[Layer]:
     layer, results = outline(node), tensors_of(node, values[node])
     _check_static(network.filename, node, layer)
     # Equal objects may stand for different nodes, so each operand gets an object of its own.
-    own = {n: _view(values[n]) for n in node.all_input_nodes}
+    own = {n: x.detach() if torch.is_tensor(x := values[n]) else x for n in node.all_input_nodes}
     names = {id(x): name_of(n) for n, x in own.items() if isinstance(x, torch.Tensor)}
     arguments, keywords = fx.node.map_arg((node.args, node.kwargs), own.__getitem__)
     leaves, tree = pytree.tree_flatten((arguments, keywords))
@@ -69,10 +70,6 @@ def layers_of(network: Network, node: fx.Node, values: Values) -> list[Layer]:
     named = _by_name(node.target._schema, arguments, keywords)
     meaning = translate(SimpleNamespace(result=next(iter(results.values())), **named))
     return _translated(network, layer, meaning, names) if meaning else [layer]
-
-
-def _view(value: Any) -> Any:
-    return value.detach() if isinstance(value, torch.Tensor) else value
 
 
 def _check_static(filename: str, node: fx.Node, layer: Layer) -> None:

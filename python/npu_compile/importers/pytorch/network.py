@@ -47,9 +47,7 @@ def read_network(data: bytes, filename: str, shapes: Shapes) -> Network:
         example = _example(program, inputs)
         samples = take_samples(inputs, lambda sample: _arrays(evaluate(sample)), example)
     except RejectedError as rejection:
-        remedy = "check the model, and the sizes of its inputs, which --shape sets"
-        message = f"PyTorch cannot run the model: {rejection}"
-        raise CompileError(message, Location(filename), remedy) from None
+        raise rejection.refusal(filename, "PyTorch") from None
     values, fixed = evaluate(samples[0]), set(bound)
     for node in nodes:
         if outline(node).operator in _OF_SHAPES or fixed.issuperset(node.all_input_nodes):
@@ -110,7 +108,7 @@ def _pin_inputs(
     ranges = {str(symbol): limits for symbol, limits in program.range_constraints.items()}
     for each, shape in zip(declared, pinned):
         for symbol, size in zip(each.shape or (), shape):
-            # export says 2 where it means no lower limit.
+            # torch.export gives a lower limit of 2 where there is none.
             limits = ranges.get(str(symbol))
             if limits and (size > limits.upper or (size < limits.lower and limits.lower > 2)):
                 message = f"'{each.names[0]}' was exported for sizes from {limits.lower}"

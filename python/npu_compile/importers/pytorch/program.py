@@ -14,7 +14,7 @@ from npu_compile.importers.pytorch.arrays import to_tensor
 from npu_compile.importers.pytorch.operators import KEPT_WHOLE
 from npu_compile.support.errors import CompileError, Location
 
-_SHOWN_AS = "npu-compile-name"  # in the archive of a module, whose file's name says nothing
+_SHOWN_AS = "npu-compile-name"  # The archive keeps the module's name here, for messages.
 
 
 def export(module: torch.nn.Module, inputs: Any, folder: Path) -> Path:
@@ -50,17 +50,14 @@ def load(data: bytes, filename: str) -> tuple[torch.export.ExportedProgram, str]
         raise CompileError(message, Location(filename), remedy) from None
     filename = extra.get(_SHOWN_AS) or filename
     table = torch.export.default_decompositions()
-    for operator in [op for op in table if op.name().partition(".")[0] in _kept_names()]:
-        table.pop(operator)
+    for operator in list(table):
+        if operator.name().partition(".")[0].removeprefix("aten::") in KEPT_WHOLE:
+            table.pop(operator)
     try:
         return program.run_decompositions(table), filename
     except Exception as failure:
         message = f"PyTorch cannot decompose the program: {first_line(failure)}"
         raise CompileError(message, Location(filename)) from None
-
-
-def _kept_names() -> set[str]:
-    return {f"aten::{name}" for name in KEPT_WHOLE}
 
 
 def _copy(tensor: torch.Tensor) -> torch.Tensor:
