@@ -41,7 +41,7 @@ package npu_pkg;
   // Scratchpad //
   ////////////////
 
-  // Of a byte. A signed stride wraps to the same width, and one spare bit shows an overrun.
+  // This is a byte's address. A signed stride wraps to its width, and a spare bit shows an overrun.
   typedef logic [AddrBits-1:0] addr_t;
   typedef logic [63:0] word_t;
   typedef logic [Banks-1:0] banks_t;
@@ -50,7 +50,7 @@ package npu_pkg;
 
   // The even and the odd block that an access may reach into.
   typedef struct packed {
-    logic        outside;  // it wants a word that the scratchpad does not have
+    logic        outside;  // the access wants a word that the scratchpad lacks
     addr_t [1:0] blocks;
   } window_t;
 
@@ -59,11 +59,11 @@ package npu_pkg;
     logic                  urgent;
     logic                  outside;
     banks_t                banks;
-    banks_t                ahead;  // the row that wants it has a beat to spare
-    banks_t [LineBits-1:0] line;  // one binary digit in each element
+    banks_t                ahead;  // the row that wants this bank has a beat to spare
+    banks_t [LineBits-1:0] line;  // line[k][b] is bit k of the line wanted in bank b
   } request_t;
 
-  // Bank `b` finds its own at `b % WriteWords`.
+  // A port offers these words to all banks. Bank `b` takes word `b % WriteWords`.
   typedef struct packed {
     logic [WriteWords-1:0][7:0] strobes;
     word_t [WriteWords-1:0]     words;
@@ -116,7 +116,7 @@ package npu_pkg;
   // What a unit tells the control block.
   typedef struct packed {
     jobs_t   unfinished;
-    logic    stall;  // it cannot take the store on offer yet
+    logic    stall;  // the unit cannot take the store on offer yet
     logic    queued;
     logic    running;
     logic    done;
@@ -132,7 +132,7 @@ package npu_pkg;
     return 32'(offset) - first < 4 * count;
   endfunction
 
-  // Bounds are kept less one, so 0 wraps and does not fit either.
+  // A bound is stored less one, so a count of 0 wraps around and is refused like one too large.
   function automatic logic fits_bound(logic [31:0] count);
     return (count - 32'd1) >> BoundBits == '0;
   endfunction
@@ -143,7 +143,7 @@ package npu_pkg;
 
   typedef logic [BoundBits-1:0] bound_t;
   typedef logic [2:0] level_t;  // `Levels` and above mean none
-  typedef logic [CountBits-1:0] count_t;  // of positions along an axis
+  typedef logic [CountBits-1:0] count_t;  // a number of positions along an axis
   typedef logic [SlotBits-1:0] slot_t;  // one of the interleaved accumulators
 
   typedef struct packed {
@@ -153,7 +153,7 @@ package npu_pkg;
     level_t [2:0]        spread;  // the level on each axis
     level_t              reduction_levels;
     level_t              levels;
-    bound_t [Levels-1:0] bounds;  // less one
+    bound_t [Levels-1:0] bounds;  // each is stored less one
   } shape_t;
 
   // The nest that takes one step for each reduction of this one.
@@ -166,12 +166,12 @@ package npu_pkg;
   typedef struct packed {
     count_t [2:0] counts;  // active positions on each axis
     slot_t        slot;
-    logic         first;  // of its reduction
-    logic         last;  // of its reduction
+    logic         first;  // the step starts a reduction
+    logic         last;  // the step ends a reduction
     logic         ends_job;
     logic         inner;  // the next step is the next interleaved one
-    level_t       level;  // that advances
-    count_t       width;  // elements by which it does
+    level_t       level;  // the level that advances after this step
+    count_t       width;  // how many elements that level advances by
   } position_t;
 
   // Whether one level is spread over all the vector engine's lanes.
@@ -194,10 +194,11 @@ package npu_pkg;
     bound_t              fold_count;
     addr_t               fold_skip;
     addr_t [Levels-1:0]  strides;
-    bound_t [Levels-1:0] bounds;  // less one
+    bound_t [Levels-1:0] bounds;  // each is stored less one
   } stream_t;
 
-  // Where an engine finds an operand, or sends a result. Neither flag: a constant, or nowhere.
+  // Where an engine finds an operand, or sends a result. With neither flag, the operand is the
+  // constant, and the result is dropped.
   typedef struct packed {
     logic                    memory;
     logic                    handover;
@@ -239,12 +240,12 @@ package npu_pkg;
 
   typedef struct packed {
     logic                       urgent;
-    logic                       fill;  // its pattern is {main_strides[0], main}
+    logic                       fill;  // a fill's pattern is {main_strides[0], main}
     logic [1:0]                 levels;
     addr_t                      size_less_one;
     addr_t                      scratch;
     logic [31:0]                main;
-    bound_t [DmaLevels-1:0]     counts;  // less one
+    bound_t [DmaLevels-1:0]     counts;  // each is stored less one
     addr_t [DmaLevels-1:0]      scratch_strides;
     logic [DmaLevels-1:0][31:0] main_strides;
   } transfer_t;
@@ -260,7 +261,7 @@ package npu_pkg;
     logic                        ends_burst;
     logic [$clog2(BusBytes)-1:0] first;
     bus_count_t                  count;
-    addr_t                       address;  // in the scratchpad, of the first
+    addr_t                       address;  // where the first byte lies in the scratchpad
   } beat_t;
 
 endpackage

@@ -15,12 +15,12 @@ module npu_loop_nest
   output position_t position_o
 );
 
-  // Elements after the current one. A level that is `fresh` is at its start.
+  // Each level counts the elements left after the current one. A `fresh` level is at its start.
   bound_t left_q[Levels], inner_left_q;
   logic [Levels-1:0] fresh_q;
   slot_t slot_q;
 
-  // These have an entry for "no level" too, which is a loop of one step.
+  // These arrays have an entry for "no level" too, which is a loop of one step.
   bound_t left[Levels+1];
   count_t width[Levels+1];
   logic [Levels:0] ends;

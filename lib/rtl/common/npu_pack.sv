@@ -11,12 +11,12 @@ module npu_pack
   output logic [8*ElementBytes*Columns-1:0] bytes_o
 );
 
-  // Bits of each size of element, as far as this streamer has them.
+  // These are the bits of each element size, limited to the widest that this streamer moves.
   localparam int unsigned Widest = 8 * ElementBytes;
   localparam int unsigned Half = Widest < 16 ? Widest : 16;
   localparam int unsigned Word = Widest < 32 ? Widest : 32;
 
-  // Bytes beyond a narrow row are never written, so they keep the widest layout and need no gates.
+  // Narrow elements leave the upper bytes unused. Those keep the widest layout, at no cost.
   always_comb begin
     for (int c = 0; c < Columns; c++) bytes_o[Widest*c+:Widest] = Widest'(elements_i[c]);
     if (ElementBytes > 1 && size_i == 2'd0) begin

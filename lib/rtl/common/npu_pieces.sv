@@ -5,7 +5,7 @@ module npu_pieces
 #(
   parameter int unsigned Rows         = 1,
   parameter int unsigned Columns      = 1,
-  parameter int unsigned PieceColumns = Columns,  // when the step is a block of the matrix engine
+  parameter int unsigned PieceColumns = Columns,  // replaces `Columns` for a matrix block
   parameter bit          Serial       = 1'b1      // 0: every step is one piece
 ) (
   input  logic   clk_i,
@@ -36,7 +36,7 @@ module npu_pieces
   assign last_o     = !(Serial && blocks_i) || ends_row_o && rows <= count_t'(Rows);
 
   for (genvar r = 0; r < Rows; r++) begin : gen_row
-    localparam count_t Before = count_t'(r * Columns % Lanes);  // in the rows above, when flat
+    localparam count_t Before = count_t'(r * Columns % Lanes);  // lanes in the rows above
     count_t rest;
     always_comb begin
       if (flat_i) rest = columns > Before ? columns - Before : '0;

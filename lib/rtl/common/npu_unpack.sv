@@ -11,7 +11,7 @@ module npu_unpack
   output logic [Columns-1:0][Bits-1:0]      elements_o
 );
 
-  // Bits of each size of element, as far as this streamer has them.
+  // These are the bits of each element size, limited to the widest that this streamer moves.
   localparam int unsigned Widest = 8 * ElementBytes;
   localparam int unsigned Half = Widest < 16 ? Widest : 16;
   localparam int unsigned Word = Widest < 32 ? Widest : 32;

@@ -101,7 +101,7 @@ module npu_control
   logic [31:0] after_q;
   logic [1:0][15:0] transfers_q;
   faults_t faults, faults_q;
-  jobs_t [Units-1:0] awaited;  // by the store on offer, if its data are flags
+  jobs_t [Units-1:0] awaited;  // the jobs that the store on offer awaits, if it holds flags
   logic stalled, queued;
 
   function automatic logic sets(logic valid, logic [OffsetBits-1:0] at, int unsigned register);

@@ -1,8 +1,8 @@
 // Copies from main memory into the scratchpad, or fills the scratchpad with a pattern.
 // Each beat goes straight to its place through the port's rotator, so none is ever realigned.
 //
-// The core's stores go in between beats, as tiny fills: a way of their own to every bank would
-// cost as much as half of the rotator.
+// The core's stores go in between beats, as tiny fills. Their own path to every bank would cost
+// half as much as the rotator.
 module npu_dma_in
   import npu_params_pkg::*, npu_pkg::*;
 (
@@ -13,7 +13,7 @@ module npu_dma_in
   input  logic       start_i,
   input  transfer_t  transfer_i,
   output status_t    status_o,
-  output bus_count_t bytes_o,  // moved over AXI
+  output bus_count_t bytes_o,  // bytes moved over AXI
 
   input  poke_t      poke_i,
   output logic       poked_o,

@@ -9,7 +9,7 @@ module npu_dma_out
   input  logic                start_i,
   input  transfer_t           transfer_i,
   output status_t             status_o,
-  output bus_count_t          bytes_o,  // moved over AXI
+  output bus_count_t          bytes_o,  // bytes moved over AXI
 
   output logic                aw_valid_o,
   input  logic                aw_ready_i,
@@ -21,15 +21,13 @@ module npu_dma_out
   output logic [BusBytes-1:0] w_strobes_o,
   output logic                w_last_o,
 
-  input  logic                b_valid_i,  // always taken
+  input  logic                b_valid_i,  // a response is always taken
   input  logic                b_error_i,
 
   output request_t            request_o,
   input  banks_t              grant_i,
   input  word_t               words_i[Banks]
 );
-
-  localparam int unsigned Depth = 3;  // the least for a beat in every cycle
 
   typedef logic [9:0] bursts_t;  // counts wrap, and so bound the bursts in flight
 
@@ -65,7 +63,7 @@ module npu_dma_out
 
   npu_read_port #(
     .Bytes(BusBytes),
-    .Depth(Depth)
+    .Depth(DmaOutDepth)
   ) u_port (
     .clk_i,
     .rst_ni,
@@ -87,7 +85,7 @@ module npu_dma_out
 
   npu_fifo #(
     .Width($bits(beat_t)),
-    .Depth(Depth)
+    .Depth(DmaOutDepth)
   ) u_beats (
     .clk_i,
     .rst_ni,

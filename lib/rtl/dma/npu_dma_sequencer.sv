@@ -14,7 +14,7 @@ module npu_dma_sequencer
   input  flags_t    flags_i,
   input  logic      start_i,
   input  transfer_t transfer_i,
-  output status_t   status_o,  // but for what only the data path knows
+  output status_t   status_o,  // the data path adds the fields that it knows
 
   output logic      burst_valid_o,
   input  logic      burst_ready_i,
@@ -27,7 +27,7 @@ module npu_dma_sequencer
   output logic      beat_urgent_o,
 
   output transfer_t landing_o,  // the first job whose writes have not all landed
-  input  logic      finish_i    // its last one does
+  input  logic      finish_i    // that job's last write lands
 );
 
   localparam int unsigned BusBits = $clog2(BusBytes);
@@ -66,7 +66,7 @@ module npu_dma_sequencer
 
   always_ff @(posedge clk_i) if (push) transfers_q[tail] <= transfer_i;
 
-  // One-hot, which is smaller than the tree that an index makes.
+  // A one-hot multiplexer is smaller than the tree that synthesis makes of an index.
   function automatic transfer_t transfer_at(logic [$clog2(DmaQueueDepth)-1:0] cursor);
     transfer_t found = '0;
     for (int unsigned e = 0; e < DmaQueueDepth; e++) begin

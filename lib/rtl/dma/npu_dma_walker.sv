@@ -1,5 +1,5 @@
 // Walks a transfer's runs, and cuts each into chunks at multiples of `Boundary` in main memory.
-// A fill has no place there, so it is cut by its scratchpad address.
+// A fill has no address in main memory, so it is cut by its scratchpad address.
 module npu_dma_walker
   import npu_params_pkg::*, npu_pkg::*;
 #(
@@ -20,7 +20,7 @@ module npu_dma_walker
   output logic            ends_job_o
 );
 
-  // All are 0 between jobs. Entry l of the offsets is that of levels l and above.
+  // These registers are 0 between jobs. Entry l of the offsets sums levels l and above.
   addr_t position_q;
   bound_t [DmaLevels-1:0] indices_q;
   logic [DmaLevels-1:0][31:0] main_offsets_q;
@@ -28,7 +28,7 @@ module npu_dma_walker
 
   addr_t left;
   logic [Bits-1:0] room;
-  logic [1:0] level;  // that advances when the run ends
+  logic [1:0] level;  // the level that advances when the run ends
 
   assign scratch_o = transfer_i.scratch + scratch_offsets_q[0] + position_q;
   assign main_o = Fills && transfer_i.fill ? 32'(scratch_o) :

@@ -16,7 +16,7 @@ module npu_matrix_drain
   input  logic                 ends_job_i,
   input  logic                 filled_i,
 
-  input  logic                 to_vector_i,  // of the job that is being drained
+  input  logic                 to_vector_i,  // the job being drained hands its results over
   output logic                 advance_o,
 
   // The array gives one group of `LaneRows` rows.

@@ -23,7 +23,7 @@ module npu_matrix_engine
   // The array.
   output logic [32*MatrixSettingsWords-1:0]                settings_o,
   output step_t                                            step_o,
-  output logic [BlockDepth-1:0]                            depths_o,  // that are within the bound
+  output logic [BlockDepth-1:0]                            depths_o,  // which K are in bounds
   output logic [BlockRows*BlockDepth*MatrixABits-1:0]      a_o,
   output logic [BlockDepth*BlockColumns*MatrixBBits-1:0]   b_o,
   output logic [BlockRows-1:0]                             load_rows_o,
@@ -37,7 +37,7 @@ module npu_matrix_engine
   output logic     favour_results_o,
   output logic     favour_vector_o,
 
-  // Of `a`, `b`, the result and the initial values.
+  // These scratchpad ports serve `a`, `b`, the result and the initial values.
   output request_t requests_o[4],
   input  banks_t   grants_i  [4],
   output write_t   write_o,
@@ -89,7 +89,7 @@ module npu_matrix_engine
     .settings_o(settings)
   );
 
-  // Saying `blocks` again after the queue lets tools see that it is a constant.
+  // `blocks` is set again behind the queue, so that synthesis sees that it is a constant.
   always_comb begin
     for (int c = 0; c < Consumers; c++) begin
       shapes[c] = queued_shapes[cursors[c]];
@@ -102,7 +102,7 @@ module npu_matrix_engine
   // Issue //
   ///////////
 
-  // What entered the array: now, and in each of the cycles before.
+  // `traces[n]` describes the step that entered the array n cycles ago.
   typedef struct packed {
     logic  ends_job;
     logic  first;
@@ -196,7 +196,7 @@ module npu_matrix_engine
       .Rows        (Rows),
       .Columns     (Columns),
       .Shared      (s == A ? OperandATaps : RowTaps),
-      .Depth       (s == A ? 3 : 4),  // `b` loses banks to `a`, and needs more slack
+      .Depth       (s == A ? OperandADepth : OperandBDepth),
       .Eager       (s == A),
       .Matrix      (1'b1),
       .RowAxis     (s == A ? AxisRow : AxisDepth),
@@ -237,7 +237,7 @@ module npu_matrix_engine
     .ElementBytes(MatrixElementBytes[Initial]),
     .Bits        (AccumulatorBits),
     .Columns     (BlockColumns),
-    .Depth       (2),
+    .Depth       (InitialDepth),
     .Matrix      (1'b1),
     .Serial      (1'b1),
     .SharesRows  (1'b1)
@@ -311,7 +311,7 @@ module npu_matrix_engine
     .handover_o
   );
 
-  // Judged each time that a group of interleaved reductions ends: is the last group still there?
+  // The results lag if the previous group of interleaved reductions is still draining as one ends.
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) favour_results_o <= 1'b0;
     else if (traces[0].last && position.slot == '0) favour_results_o <= draining;

@@ -7,7 +7,7 @@ module npu_matrix_loader
   input  logic                 rst_ni,
 
   input  logic                 released_i,
-  input  shape_t               shape_i,  // with a step for each block
+  input  shape_t               shape_i,  // a nest that takes one step for each block
   output logic                 advance_o,
 
   // From the streamer.

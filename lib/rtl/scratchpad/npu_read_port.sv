@@ -4,16 +4,16 @@ module npu_read_port
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter  int unsigned Rows      = 1,
-  parameter  int unsigned Bytes     = 8,  // of a row
-  parameter  int unsigned Shared    = RowTaps,  // taps, if there are several rows
+  parameter  int unsigned Bytes     = 8,  // in one row
+  parameter  int unsigned Shared    = RowTaps,  // the taps that several rows share
   parameter  int unsigned Depth     = 4,  // beats that a row holds
-  parameter  bit          Eager     = 1'b0,  // a full row reads in the cycle in which it is taken
+  parameter  bit          Eager     = 1'b0,  // a full row may read as a beat leaves it
   localparam int unsigned BlockBits = $clog2(block_bytes(Bytes))
 ) (
   input  logic                 clk_i,
   input  logic                 rst_ni,
 
-  // For each row, an access: `counts_i` bytes, which go to the beat's byte `firsts_i` and on.
+  // Each row reads `counts_i` bytes, which go to the beat's byte `firsts_i` and on.
   input  logic [Rows-1:0]      valid_i,
   output logic [Rows-1:0]      ready_o,
   input  addr_t                addresses_i[Rows],

@@ -83,7 +83,8 @@ module npu_read_row
     .words_o(words)
   );
 
-  // The bytes of the two blocks are at different offsets in each, so they can share a rotator.
+  // An access takes the end of one block and the start of the next. Those bytes have different
+  // offsets, so they are merged into one block and share a rotator.
   function automatic logic [8*Bytes-1:0] with_arrivals(logic [8*Bytes-1:0] beat);
     logic [8*Block-1:0] merged;
     logic [Block-1:0] arrived;

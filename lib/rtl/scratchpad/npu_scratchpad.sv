@@ -5,8 +5,8 @@
 // before it is reading gets it too. Every bank's output is on `words_o` in the cycle after a grant.
 //
 // The matrix engine's operands come first, since nothing can make up a cycle that they lose. But a
-// row that is ahead gives way to those that are not, and to the ports that drain the engine's
-// results while these are what holds it back.
+// row that is ahead (it has a beat to spare) gives way to rows that are not. It also gives way to
+// the ports that drain the engine's results, while the engine is waiting for those.
 module npu_scratchpad
   import npu_params_pkg::*, npu_pkg::*;
 (
@@ -62,7 +62,8 @@ module npu_scratchpad
       grants_o[p] = won;
     end
 
-    // Lines repeat along the banks as a port's taps do.
+    // A vector reader shares the grant of the one before it where both want the same line. A
+    // request's lines repeat every `MostVectorTaps` banks, so only so many are compared.
     for (int p = PortVector + 1; p < int'(PortVectorWriters); p++) begin
       automatic logic [MostVectorTaps-1:0] same = '1;
       for (int k = 0; k < LineBits; k++) begin

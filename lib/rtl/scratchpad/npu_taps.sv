@@ -1,8 +1,8 @@
 // Shares a port's taps among its rows, and asks the banks for the words that win them.
 //
 // A tap carries one word a cycle, and bank `b` reaches tap `b % Taps`. Each tap goes to the first
-// row that wants it, but a row that is ahead gives way to those that are not. A row that reads the
-// very word that the row before it does gets it too.
+// row that wants it, but a row with a beat to spare (`ahead_i`) gives way to the others. A row that
+// reads the same word as the row before it shares that row's grant.
 module npu_taps
   import npu_params_pkg::*, npu_pkg::*;
 #(
@@ -21,7 +21,7 @@ module npu_taps
   input  banks_t          grant_i
 );
 
-  // The digits of an address above those that pick the tap: of the bank, and then of the line.
+  // From bit `Low` up, an address picks one of the banks that share a tap, and then a line in it.
   localparam int unsigned Low = 3 + $clog2(Taps);
   localparam int unsigned BankDigits = $clog2(Banks / Taps);
   localparam int unsigned Digits = BankDigits + LineBits;

@@ -3,14 +3,14 @@ module npu_write_port
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter  int unsigned Rows      = 1,
-  parameter  int unsigned Bytes     = 8,  // of a row
+  parameter  int unsigned Bytes     = 8,  // in one row
   localparam int unsigned Block     = block_bytes(Bytes),
   localparam int unsigned BlockBits = $clog2(Block)
 ) (
   input  logic                 clk_i,
   input  logic                 rst_ni,
 
-  // For each row, an access: `counts_i` bytes, from the row's byte `first_i` on.
+  // Each row writes `counts_i` bytes, from its byte `first_i` on.
   input  logic                 valid_i,
   output logic                 ready_o,  // the last word is written in this cycle
   input  addr_t                addresses_i[Rows],
@@ -79,7 +79,7 @@ module npu_write_port
     assign data[r] = (8 * Block)'({2{(8 * Block)'(data_i[r])}} >> {turn, 3'b0});
   end
 
-  // A tap goes to the first row that wants it, and the last row needs no gates to say so.
+  // A tap takes the data of the first row that wants it. The last row is the default.
   always_comb begin
     for (int w = 0; w < WriteWords; w++) begin
       write_o.words[w]   = data[Rows-1][64*w%(8*Block)+:64];

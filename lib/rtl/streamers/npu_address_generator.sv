@@ -1,13 +1,24 @@
 // Walks one stream's loop nest, and gives each beat as accesses for `Rows` rows of up to `Columns`
 // elements: one if a row's elements touch, else one for each element.
 //
-// An address is the pointer plus an offset for the levels, one for the interleaved step, one for
-// the piece's column, one for the element and one for the row. The level on the rows is kept apart
-// from the others because it may fold. All offsets are 0 between jobs.
+// The counters nest. A step of the loop nest is cut into pieces (one, unless `Serial`), a piece is
+// repeated as so many beats, and a beat takes one access or one for each element. Each counter
+// keeps an offset, so an address is the pointer plus five offsets and no index is multiplied. The
+// level that is spread over the rows has an offset of its own, because a fold may make it skip.
+// All offsets are 0 between jobs.
+//
+// For example, 2 x 4 lanes walk 4 x 8 bytes of a matrix whose rows are 16 bytes apart. Level 0 is
+// on the columns, and level 1 on the rows:
+//
+//   step   offsets_q[0]   row_q.offset   addresses_o - pointer   then
+//   0      0              0              0, 16                   level 0 advances by 4 columns
+//   1      4              0              4, 20                   level 1 advances, level 0 restarts
+//   2      0              32             32, 48                  level 0 advances, the rows stay
+//   3      4              32             36, 52                  the job ends
 module npu_address_generator
   import npu_params_pkg::*, npu_pkg::*;
 #(
-  parameter  bit          Matrix       = 1'b0,  // it serves the matrix engine
+  parameter  bit          Matrix       = 1'b0,  // the stream belongs to the matrix engine
   parameter  int unsigned ElementBytes = 1,
   parameter  int unsigned Rows         = 1,
   parameter  int unsigned Columns      = 1,
@@ -27,8 +38,8 @@ module npu_address_generator
 
   input  logic                 step_i,
   output addr_t                addresses_o[Rows],
-  output logic [BlockBits:0]   counts_o   [Rows],  // of bytes
-  output logic [BlockBits-1:0] first_o,  // the byte of the row that they start at
+  output logic [BlockBits:0]   counts_o   [Rows],  // bytes in each row's access
+  output logic [BlockBits-1:0] first_o,  // the byte of the beat's row where an access starts
   output layout_t              layout_o,
   output logic                 same_o,  // the beat equals the one before it, and needs no access
   output logic                 starts_beat_o,
@@ -40,19 +51,20 @@ module npu_address_generator
   localparam bit Folds = RowAxis == AxisRow;
   localparam bit CutsRows = !Matrix && Serial && PieceColumns < BlockColumns;
 
-  // How the stream lies along the two axes.
+  // The strides decide how the stream lies on the two axes. It is `flat` if one level spans both,
+  // and `transposed` if memory holds it column by column. All rows of a `uniform`
+  // stream are equal, and all columns of a `broadcast` one. A `whole` row takes one access.
   shape_t shape;
   size_t size;
   addr_t element, row_stride, column_stride;
   level_t row_level;
   logic folds, flat, transposed, uniform, broadcast, whole;
 
-  function automatic addr_t stride_of(level_t level);
-    addr_t stride = '0;
-    for (int l = 0; l < Levels; l++) begin
-      stride |= stream_i.strides[l] & {AddrBits{level == level_t'(l)}};
-    end
-    return stride;
+  // This one-hot multiplexer gives 0 for "no level".
+  function automatic addr_t entry(addr_t [Levels-1:0] entries, level_t level);
+    addr_t found = '0;
+    for (int l = 0; l < Levels; l++) found |= entries[l] & {AddrBits{level == level_t'(l)}};
+    return found;
   endfunction
 
   always_comb begin
@@ -66,8 +78,8 @@ module npu_address_generator
     element       = addr_t'(1) << size;
     folds         = Folds && stream_i.fold_count != '0;
     row_level     = shape.spread[RowAxis];
-    row_stride    = stride_of(row_level);
-    column_stride = stride_of(shape.spread[ColumnAxis]);
+    row_stride    = entry(stream_i.strides, row_level);
+    column_stride = entry(stream_i.strides, shape.spread[ColumnAxis]);
     flat          = is_flat(shape.blocks, row_level, shape.spread[ColumnAxis]);
     transposed    = Transposes && !folds && (row_stride == element || row_stride == '0) &&
                     column_stride != element && column_stride != '0;
@@ -83,11 +95,11 @@ module npu_address_generator
 
   assign layout_o = '{size: size, broadcast: broadcast, transposed: transposed, uniform: uniform};
 
-  // Elements within repeats within pieces within the nest.
-  bound_t repeats_q;
+  // Each counter advances when the one inside it ends: element, repeat, piece, step of the nest.
+  bound_t repeats_q, repeats_d;
   logic last_repeat, ends_row, last_piece, next_beat, next_piece, next_step;
   position_t position;
-  count_t column_q, rows, columns, counts[Rows], piece_row, piece_column;
+  count_t column_q, column_d, rows, columns, counts[Rows], piece_row, piece_column;
 
   assign starts_beat_o = column_q == '0;
   assign ends_beat_o   = whole || same_o || column_q + 1'b1 == counts[0];
@@ -135,15 +147,17 @@ module npu_address_generator
         (BlockBits + 1)'(whole && !broadcast ? counts[r] : count_t'(counts[r] > column_q)) << size;
   end
 
-  // The beat's rows.
+  // A beat's first row lies at this place. Each further row is a stride on, or more at a fold.
   typedef struct packed {
     bound_t phase;  // rows since the last fold
     addr_t  offset;
   } row_place_t;
 
-  addr_t [Levels-1:0] offsets_q;  // entry l: of levels l and above
-  addr_t inner_offset_q, piece_offset_q, element_offset_q, origin, next_offset;
-  row_place_t row_q, group_row_q, next_row;  // `group`: of the first interleaved step
+  addr_t [Levels-1:0] offsets_q, offsets_d;  // entry l sums the offsets of levels l and above
+  addr_t inner_offset_q, inner_offset_d;  // from the first interleaved step to the current one
+  addr_t piece_offset_q, piece_offset_d, element_offset_q, element_offset_d, origin, next_offset;
+  row_place_t row_q, row_d, next_row;
+  row_place_t group_row_q, group_row_d;  // `row_q` as it was in the first interleaved step
   bound_t next_phase;
   logic [Rows-1:0] wraps;
 
@@ -171,49 +185,67 @@ module npu_address_generator
 
   assign next_row = '{phase: next_phase, offset: next_offset};
 
+  // Within a step of the nest, each counter either advances or returns to 0.
+  always_comb begin
+    {column_d, element_offset_d} = {column_q + 1'b1, element_offset_q + column_stride};
+    if (ends_beat_o) {column_d, element_offset_d} = '0;
+
+    {repeats_d, piece_offset_d} = {repeats_q, piece_offset_q};
+    if (next_beat) repeats_d = last_repeat ? '0 : repeats_q + 1'b1;
+    if (next_piece) piece_offset_d = piece_offset_q + column_stride * addr_t'(PieceColumns);
+    if (next_piece && (ends_row || !CutsRows)) piece_offset_d = '0;
+  end
+
+  // At the next step, `position.level` moves on by `advance`, unless `row_q` does that for it.
+  logic on_rows;
+  addr_t stride, advance, group_offset, level_offset;
+
+  assign on_rows      = position.level == row_level && !position.ends_job;
+  assign stride       = entry(stream_i.strides, position.level);
+  assign advance      = on_rows ? '0 : stride * addr_t'(position.width);
+  assign group_offset = advance + (position.level == shape.interleave_level ? inner_offset_q : '0);
+  assign level_offset = position.ends_job ? '0 : group_offset + entry(offsets_q, position.level);
+
+  always_comb begin
+    {offsets_d, inner_offset_d} = {offsets_q, inner_offset_q};
+    if (next_step && position.inner) begin
+      // The next step is interleaved with this one, so the levels keep the group's start.
+      inner_offset_d = group_offset;
+    end else if (next_step) begin
+      // A level advances, and the levels inside it start again from its new offset.
+      inner_offset_d = '0;
+      for (int l = 0; l < Levels; l++) begin
+        if (level_t'(l) <= position.level) offsets_d[l] = level_offset;
+      end
+    end
+  end
+
+  always_comb begin
+    {row_d, group_row_d} = {next_piece && ends_row ? next_row : row_q, group_row_q};
+    if (next_step && on_rows) begin
+      // The rows' level advances: the rows go on from where the last piece ended.
+      if (!position.inner) group_row_d = next_row;
+    end else if (next_step && !position.inner && position.level >= row_level) begin
+      // A level outside the rows advances, or the job ends: the rows start again.
+      {row_d, group_row_d} = '0;
+    end else if (next_step) begin
+      // A level inside the rows advances: the same rows are walked once more.
+      row_d = group_row_q;
+    end
+  end
+
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
       {column_q, repeats_q, row_q, group_row_q} <= '0;
       {offsets_q, inner_offset_q, piece_offset_q, element_offset_q} <= '0;
     end else if (step_i) begin
-      column_q         <= ends_beat_o ? '0 : column_q + 1'b1;
-      element_offset_q <= ends_beat_o ? '0 : element_offset_q + column_stride;
-
-      if (next_beat) repeats_q <= last_repeat ? '0 : repeats_q + 1'b1;
-
-      if (next_piece) begin
-        piece_offset_q <= piece_offset_q + column_stride * addr_t'(PieceColumns);
-        if (ends_row || !CutsRows) piece_offset_q <= '0;
-        if (ends_row) row_q <= next_row;
-      end
-
-      if (next_step) begin
-        automatic logic on_rows = position.level == row_level && !position.ends_job;
-        automatic addr_t moved = on_rows ? '0 : stride_of(position.level) * addr_t'(position.width);
-        automatic addr_t outer = '0;
-
-        if (position.level == shape.interleave_level) moved += inner_offset_q;
-        inner_offset_q <= position.inner ? moved : '0;
-        if (!position.inner) begin
-          for (int l = 0; l < Levels; l++) begin
-            outer |= offsets_q[l] & {AddrBits{position.level == level_t'(l)}};
-          end
-          moved = position.ends_job ? '0 : moved + outer;
-          for (int l = 0; l < Levels; l++) if (level_t'(l) <= position.level) offsets_q[l] <= moved;
-        end
-
-        if (on_rows) begin
-          if (!position.inner) group_row_q <= next_row;
-        end else if (!position.inner && position.level >= row_level) begin
-          {row_q, group_row_q} <= '0;
-        end else begin
-          row_q <= group_row_q;
-        end
-      end
+      {column_q, repeats_q, row_q, group_row_q} <= {column_d, repeats_d, row_d, group_row_d};
+      {offsets_q, inner_offset_q} <= {offsets_d, inner_offset_d};
+      {piece_offset_q, element_offset_q} <= {piece_offset_d, element_offset_d};
     end
   end
 
-  // These fields fix every address and count of a beat.
+  // These fields fix every address and count of a beat, so a beat that repeats them needs no read.
   typedef struct packed {
     count_t rows;
     count_t columns;

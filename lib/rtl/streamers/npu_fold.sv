@@ -6,14 +6,14 @@ module npu_fold
   parameter int unsigned Rows = 1
 ) (
   input  bound_t          count_i,  // rows between skips; 0 is off
-  input  bound_t          phase_i,  // rows since the last one
+  input  bound_t          phase_i,  // rows since the last skip
   output logic [Rows-1:0] wraps_o,  // a skip follows this row
-  output bound_t          phase_o   // after these rows
+  output bound_t          phase_o   // the phase after these rows
 );
 
   typedef logic [$clog2(Rows+1)-1:0] rows_t;
 
-  // 0 stands for any distance beyond the beat, and counts down to 1 no sooner than they would.
+  // A distance beyond the beat becomes 0, which wraps around and so never reaches 1 in the beat.
   function automatic rows_t near(bound_t distance);
     return distance >> $bits(rows_t) == '0 ? rows_t'(distance) : '0;
   endfunction

@@ -7,15 +7,15 @@ module npu_reader
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter int unsigned Mover        = 0,
-  parameter int unsigned ElementBytes = 1,  // of the widest in memory
-  parameter int unsigned Bits         = 8,  // of an element, that the engine uses
+  parameter int unsigned ElementBytes = 1,  // the widest element in memory
+  parameter int unsigned Bits         = 8,  // the bits of an element that the engine uses
   parameter int unsigned Rows         = 1,
   parameter int unsigned Columns      = 1,
-  // As for npu_read_port.
+  // The read port explains these.
   parameter int unsigned Shared       = RowTaps,
-  parameter int unsigned Depth        = 3,
+  parameter int unsigned Depth        = VectorReaderDepth,
   parameter bit          Eager        = 1'b1,
-  // As for npu_address_generator.
+  // The address generator explains these.
   parameter bit          Matrix       = 1'b0,
   parameter int unsigned RowAxis      = AxisRow,
   parameter int unsigned ColumnAxis   = AxisColumn,
@@ -27,17 +27,17 @@ module npu_reader
   input  logic     rst_ni,
 
   input  store_t   store_i,
-  output status_t  status_o,  // its stall, conflict and faults
+  output status_t  status_o,  // only stall, conflict and faults are set
   output logic     staged_handover_o,
   input  logic     push_i,
   input  cursor_t  tail_i,
 
-  // The job whose addresses are being made.
+  // These ports follow the job whose addresses are being made.
   input  logic     released_i,
   input  shape_t   shape_i,
   output logic     advance_o,
 
-  // The job that the engine is on.
+  // These ports follow the job that the engine is on.
   input  cursor_t  engine_cursor_i,
   output route_t   route_o,
   output logic     valid_o,
@@ -118,7 +118,8 @@ module npu_reader
     .ends_job_o   (ends_job)
   );
 
-  // A beat's token waits until the next beat is known, which is sooner than its data arrives.
+  // A token says whether the next beat differs, so it is queued once that beat is known. This
+  // costs no time, because the data arrives later still.
   logic waiting_q, ended_job_q, token_room, token_valid, take;
   layout_t layout_q;
   token_t token;
@@ -206,7 +207,7 @@ module npu_reader
 
   logic [Columns-1:0][Bits-1:0] elements[Rows];
 
-  // A constant goes the way of a broadcast element, and so needs only one multiplexer for a row.
+  // The job's constant enters where a broadcast element does, so a row needs one multiplexer.
   for (genvar r = 0; r < Rows; r++) begin : gen_unpack
     logic [Columns-1:0][Bits-1:0] unpacked;
     logic [Bits-1:0] shared;

@@ -1,7 +1,7 @@
 // One streamer's staging registers, and its part of each queued job.
 //
-// Only the stream that is being walked has a copy. That of the job behind it waits in the staging
-// registers, and a store to these waits for it to leave. The queue holds no third job.
+// The queue holds two jobs, but only the stream being walked is copied out. The second job's stream
+// stays in the staging registers, so a store to them stalls until that stream has been copied.
 module npu_stream_registers
   import npu_params_pkg::*, npu_pkg::*;
 #(
@@ -112,7 +112,7 @@ module npu_stream_registers
 
   assign staged_handover_o = route_q.handover;
 
-  // What this streamer has no use for is not built.
+  // Fields that this streamer never uses are tied to 0, so synthesis drops their registers.
   always_comb begin
     stream_o = walked_q;
     if (!OwnBounds) {stream_o.levels, stream_o.bounds} = '0;

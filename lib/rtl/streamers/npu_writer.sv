@@ -5,11 +5,11 @@ module npu_writer
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter int unsigned Mover        = 0,
-  parameter int unsigned ElementBytes = 1,  // of the widest in memory
-  parameter int unsigned Bits         = 8,  // of an element, that the engine uses
+  parameter int unsigned ElementBytes = 1,  // the widest element in memory
+  parameter int unsigned Bits         = 8,  // the bits of an element that the engine uses
   parameter int unsigned Rows         = 1,
   parameter int unsigned Columns      = 1,
-  // As for npu_address_generator.
+  // The address generator explains these.
   parameter bit          Matrix       = 1'b0,
   parameter bit          Serial       = 1'b0
 ) (
@@ -17,24 +17,24 @@ module npu_writer
   input  logic     rst_ni,
 
   input  store_t   store_i,
-  output status_t  status_o,  // its stall, conflict and faults
+  output status_t  status_o,  // only stall, conflict and faults are set
   input  logic     push_i,
   input  cursor_t  tail_i,
 
-  // The job whose addresses are being made.
+  // These ports follow the job whose addresses are being made.
   input  logic     released_i,
   input  cursor_t  cursor_i,
   input  shape_t   shape_i,
   output logic     advance_o,
 
-  // The job whose results the engine is giving.
+  // These ports follow the job whose results the engine is giving.
   input  cursor_t  engine_cursor_i,
   output logic     handover_o,
   input  logic     valid_i,
   output logic     ready_o,
   input  logic [Rows*Columns-1:0][Bits-1:0] data_i,
 
-  // The oldest job.
+  // These ports follow the oldest job.
   input  cursor_t  head_i,
   output logic     landed_o,
 
@@ -46,7 +46,7 @@ module npu_writer
   localparam int unsigned Bytes = Columns * ElementBytes;
   localparam int unsigned BlockBits = $clog2(block_bytes(Bytes));
 
-  // An access for each row.
+  // A place holds one access for each row.
   typedef struct packed {
     cursor_t                      job;
     logic                         ends_job;
@@ -164,7 +164,7 @@ module npu_writer
   assign active   = place_valid && data_valid && place.job == head_i;
   assign status_o = '{stall: stall, conflict: active && !written, faults: faults, default: '0};
 
-  // None of the oldest job's places is left after this cycle.
+  // The oldest job has landed if none of its accesses is left after this cycle.
   assign landed_o = !(step && cursor_i == head_i) &&
       (!(place_valid && place.job == head_i) || written && place.ends_job);
 

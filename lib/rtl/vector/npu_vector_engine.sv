@@ -23,16 +23,15 @@ module npu_vector_engine
   output logic [VectorOperandBits-1:0]      operands_o,
   input  logic [VectorResultBits-1:0]       results_i,
 
-  // Readers come first. When a writer waits, the readers get ahead and so out of its way for good;
-  // a reader that waited would delay the writer as much, and meet it again.
+  // Readers win a bank over writers. While a writer waits, the readers move on to other banks and
+  // the conflict ends. A waiting reader would delay the writer too, so the two would clash again.
   output request_t requests_o[VectorPorts],
   input  banks_t   grants_i  [VectorPorts],
   output write_t   writes_o  [VectorWriters],
   input  word_t    words_i   [Banks]
 );
 
-  // The streamers, writers and then readers, are consumers of the queue, and so are the two ends
-  // of the PEs.
+  // The queue's consumers are the writers, the readers, the PEs' input and the PEs' output.
   localparam int unsigned Streamers = VectorWriters + VectorReaders;
   localparam int unsigned Issue = Streamers;
   localparam int unsigned Retire = Streamers + 1;
@@ -182,7 +181,7 @@ module npu_vector_engine
   // Streamers //
   ///////////////
 
-  word_t accumulators[VectorWriters][Lanes];  // of the slot that is entering
+  word_t accumulators[VectorWriters][Lanes];  // the entering beat's slot of the ring
 
   for (genvar w = 0; w < VectorWriters; w++) begin : gen_writer
     localparam int unsigned Bits = VectorPortBits[w];

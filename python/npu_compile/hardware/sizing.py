@@ -27,6 +27,9 @@ from npu_compile.target.generations import GENERATIONS, NEWEST
 LOOPS = Loops(levels=7, bound_bits=16)
 DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
+# The beats that each read port buffers. Three sustain a beat in every cycle. `b` loses banks to
+# `a`, so it needs one more, and the initial values are not read in every cycle.
+READ_DEPTHS = {"operand_a": 3, "operand_b": 4, "initial": 2, "vector_reader": 3, "dma_out": 3}
 WORD_BYTES = 8
 LEAST_TAPS = 16
 REGISTERS = GENERATIONS[NEWEST].registers

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from npu_compile.hardware.area.model import Area, Block, Kind, scratchpad
-from npu_compile.hardware.sizing import pair_words
+from npu_compile.hardware.sizing import READ_DEPTHS, pair_words
 from npu_compile.kernel.bits import ONE, ones, trimmed
 from npu_compile.pe import cost
 from npu_compile.pe.datapath import Datapath, Port
@@ -14,7 +14,7 @@ from npu_compile.toolchain.technologies import Gates
 
 MUX, FLIP_FLOP = 12, 16
 STORED_BIT = 34  # a flip-flop with an enable, and its share of the multiplexer that reads it
-BYTE_MULTIPLIER = 1.6  # the array leaves these to synthesis, which makes them larger
+BYTE_MULTIPLIER = 1.6  # synthesis makes the array's `*` so much larger than our own tree
 
 Item = tuple[str, Kind, float]
 
@@ -41,7 +41,7 @@ def _common(npu: Npu) -> Iterator[Item]:
     sources = 1 + bool(npu.matrix) + len(npu.vector.writers if npu.vector else ())
     yield "interconnect", "interconnect", banks * 100 * ports + _funnel(banks * sources, banks)
     yield "DMA in", "dma", 75_000 + _rotator(bus) + 400 * bus
-    yield "DMA out", "dma", 85_000 + _funnel(banks, pair_words(bus)) + _row(bus, 3)
+    yield "DMA out", "dma", 85_000 + _funnel(banks, pair_words(bus)) + _row(bus, "dma_out")
     counters = 9000 * len(npu.engines)
     yield "control port and counters", "control", 47_000 + counters + _funnel(banks, 1)
 
@@ -57,9 +57,9 @@ def _matrix(npu: Npu, engine: MatrixEngine) -> Iterator[Item]:
     buffers = STORED_BIT * bits * (3 * engine.interleave + 1)
     yield "matrix array", "engine", m * n * (pe + buffers)
     taps, a_taps = npu.scratchpad.taps, npu.scratchpad.a_taps
-    yield "matrix reader a", "streamer", _reader(npu, engine.a, a_taps, 3)
-    yield "matrix reader b", "streamer", _reader(npu, engine.b, taps, 4)
-    yield "matrix initial reader", "streamer", _reader(npu, engine.initial, taps, 2)
+    yield "matrix reader a", "streamer", _reader(npu, engine.a, a_taps, "operand_a")
+    yield "matrix reader b", "streamer", _reader(npu, engine.b, taps, "operand_b")
+    yield "matrix initial reader", "streamer", _reader(npu, engine.initial, taps, "initial")
     yield "matrix writer", "streamer", _writer(npu, engine.result)
     yield "matrix queue", "queue", 34_000 + 2000 * npu.scratchpad.bytes.bit_length()
     handed = math.prod(engine.handover or (0,))
@@ -70,7 +70,8 @@ def _vector(npu: Npu, engine: VectorEngine) -> Iterator[Item]:
     datapath, taps = engine.datapath, npu.scratchpad.taps
     registers = STORED_BIT * engine.stages * (sum(datapath.streams) + sum(datapath.results))
     yield "vector array", "engine", engine.lanes * (_pe(datapath) + registers)
-    yield "vector readers", "streamer", sum(_reader(npu, each, taps, 3) for each in engine.readers)
+    readers = sum(_reader(npu, each, taps, "vector_reader") for each in engine.readers)
+    yield "vector readers", "streamer", readers
     yield "vector writers", "streamer", sum(_writer(npu, each) for each in engine.writers)
     settings = 3 * STORED_BIT * (64 * len(datapath.registers) + datapath.switch_bits)
     yield "vector queue", "queue", 14_000 + 23_000 * len(engine.streamers) + settings
@@ -79,10 +80,10 @@ def _vector(npu: Npu, engine: VectorEngine) -> Iterator[Item]:
     yield "vector sequencer", "control", 15_000 + engine.lanes * (ring + choices)
 
 
-def _reader(npu: Npu, streamer: Streamer, shared_taps: int, depth: int) -> float:
+def _reader(npu: Npu, streamer: Streamer, shared_taps: int, port: str) -> float:
     size = streamer.columns * streamer.bytes
     taps = shared_taps if streamer.rows > 1 else pair_words(size)
-    row = 6000 + 130 * taps + _funnel(taps, pair_words(size)) + _row(size, depth)
+    row = 6000 + 130 * taps + _funnel(taps, pair_words(size)) + _row(size, port)
     return _addresses(npu) + _funnel(npu.scratchpad.banks, taps) + streamer.rows * row
 
 
@@ -96,9 +97,9 @@ def _addresses(npu: Npu) -> float:
     return 1750 * npu.scratchpad.bytes.bit_length()
 
 
-def _row(size: int, depth: int) -> float:
-    """Of a read port, for beats of `size` bytes."""
-    return 1200 + _rotator(size) + 330 * size + STORED_BIT * 8 * size * depth
+def _row(size: int, port: str) -> float:
+    """Prices one row of a read port, for beats of `size` bytes."""
+    return 1200 + _rotator(size) + 330 * size + STORED_BIT * 8 * size * READ_DEPTHS[port]
 
 
 def _rotator(size: int) -> float:
