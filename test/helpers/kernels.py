@@ -10,6 +10,7 @@ import numpy as np
 
 from float_checks.cases import floats, specials
 from npu_compile.dialects.base import context, ir, walk
+from npu_compile.dialects.elements import storage_bits
 from npu_compile.hardware import circt
 from npu_compile.hardware.pe.module import build_pe
 from npu_compile.kernel.bits import ones
@@ -26,7 +27,6 @@ from npu_compile.kernel.operations import (
     SHIFTS,
     bit_width,
     spelled,
-    storage_bits,
     uses_floats,
 )
 from npu_compile.pe.datapath import Argument, Literal

@@ -7,6 +7,7 @@ from dataclasses import replace
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
+from npu_compile.dialects.elements import Element
 from npu_compile.support.errors import CompileError, Location
 
 
@@ -87,8 +88,4 @@ def i64(value: int) -> ir.Attribute:
 
 
 def element_bytes(element: ir.Type) -> int:
-    """An element's size in the NPU's memories: the next power of two, as LLVM lays it out."""
-    if isinstance(element, ir.ComplexType):
-        return 2 * element_bytes(element.element_type)
-    bits = 32 if isinstance(element, ir.IndexType) else int(element.width)
-    return max(1, (1 << (bits - 1).bit_length()) // 8)
+    return Element(str(element)).bytes

@@ -21,7 +21,12 @@ _FLOATS: dict[str, tuple[type, str]] = {
     "complex<f32>": (np.complex64, "float _Complex"),
     "complex<f64>": (np.complex128, "double _Complex"),
 }
-_INTEGER = re.compile(r"index|[su]?i([1-9]|[1-5]\d|6[0-4])")
+_SCALAR = re.compile(r"(?:[su]?i|[bt]?f)(\d+)(?:E\w+)?")  # ui8, bf16, f8E5M2
+
+
+def storage_bits(width: int) -> int:
+    """The device stores a value in the next power of two of bytes, as LLVM lays it out."""
+    return max(8, 1 << (width - 1).bit_length())
 
 
 @dataclass(frozen=True)
@@ -41,18 +46,19 @@ class Element:
 
     @property
     def is_integer(self) -> bool:
-        return bool(_INTEGER.fullmatch(self.name))
+        return self.name.startswith(("i", "si", "ui")) and 0 < self.bits <= 64
 
     @property
     def bits(self) -> int:
-        if not self.is_integer:
-            return 8 * self.dtype.itemsize
-        return INDEX_BITS if self.name == "index" else int(self.name.lstrip("sui"))
+        """The width of any number, supported or not. Other types have 0."""
+        if self.name.startswith("complex<"):
+            return 2 * storage_bits(Element(self.name[len("complex<") : -1]).bits)
+        scalar = _SCALAR.fullmatch(self.name)
+        return int(scalar[1]) if scalar else INDEX_BITS if self.name == "index" else 0
 
     @property
     def bytes(self) -> int:
-        """Its size on the device: the next power of two."""
-        return max(1, (1 << (self.bits - 1).bit_length()) // 8)
+        return storage_bits(self.bits) // 8
 
     @property
     def range(self) -> tuple[int, int]:
@@ -90,3 +96,8 @@ class Element:
         spare = 8 * self.bytes - self.bits
         words = data.view(f"{'i' if self.dtype.kind == 'i' else 'u'}{self.bytes}")
         return np.asarray(words << spare >> spare, self.dtype)
+
+
+_INTEGERS = ("i1", *(f"{sign}i{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
+# NumPy's name for a type gives the element: "uint8" is ui8, and "bool" is i1.
+BY_DTYPE = {each.dtype.name: each for each in map(Element, (*_INTEGERS, *_FLOATS))}

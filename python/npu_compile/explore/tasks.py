@@ -11,13 +11,13 @@ from typing import Literal, TypeVar
 
 from npu_compile import driver, simulation
 from npu_compile.dialects.base import context
+from npu_compile.dialects.elements import storage_bits
 from npu_compile.dialects.syntax import parse
 from npu_compile.explore.points import Design, Estimated, Failure, Measured, memory_transistors
 from npu_compile.explore.sources import Source
 from npu_compile.explore.space import Pes
 from npu_compile.hardware.area.estimate import estimate as estimate_area
 from npu_compile.hardware.area.measure import measure as measure_area
-from npu_compile.kernel.operations import storage_bits
 from npu_compile.pe.dialect import read_engines
 from npu_compile.support.errors import CompileError
 from npu_compile.support.resources import LIB, PACKAGE

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from itertools import count
 
+from npu_compile.dialects.elements import storage_bits
 from npu_compile.hardware.arrays.dataflow import Dataflow, Shape, check_shape
 from npu_compile.hardware.arrays.matrix_array import Grid
 from npu_compile.hardware.arrays.matrix_pe import Arithmetic
 from npu_compile.hardware.pe.module import Pe
-from npu_compile.kernel.operations import bit_width, storage_bits
+from npu_compile.kernel.operations import bit_width
 from npu_compile.pe.datapath import Argument, Datapath
 from npu_compile.support import limits
 from npu_compile.support.errors import CompileError

@@ -37,6 +37,10 @@ def wire(source: int, width: int) -> Bits:
     return tuple(range(first, first + 2 * width, 2))
 
 
+def as_signed(bits: int, width: int) -> int:
+    return bits - (bits >> width - 1 << width)
+
+
 def signed_width(value: int) -> int:
     return max(value, ~value).bit_length() + 1
 

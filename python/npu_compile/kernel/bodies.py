@@ -1,13 +1,15 @@
 """Between a kernel and the block of a `linalg.generic` or `stream.generic`."""
 
-import struct
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from torch_mlir import ir
+from torch_mlir.dialects import arith
 
 from npu_compile.dialects.base import defining_op, source_location
-from npu_compile.kernel.bits import ones
+from npu_compile.dialects.constants import constant_array
+from npu_compile.kernel.bits import as_signed, ones
+from npu_compile.kernel.formats import FORMATS
 from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder, Node, Operation
 from npu_compile.kernel.operations import RETYPE, bit_width, spelled
 
@@ -15,7 +17,7 @@ PURE_DIALECTS = ("arith", "math", "complex", "index")
 PURE_OPERATIONS = ("linalg.index", "affine.apply", "tensor.extract", "memref.load", RETYPE)
 # These only make more inputs undefined, so the operation is still right without them.
 PROMISES = ("overflowFlags", "isExact", "nonNeg")
-NO_LICENCE = ("fastmath", "#arith.fastmath<none>")
+NUMBERS = {"predicate": 64, "dim": 64, "roundingmode": 32}  # integer attributes, with their widths
 EXTENDED = ("arith.addui_extended", "arith.subui_extended", "arith.mulsi_extended",
             "arith.mului_extended")  # fmt: skip
 
@@ -92,37 +94,32 @@ class BodyReader:
 
 
 def operation_of(op: ir.Operation, operands: tuple[int, ...]) -> Operation:
-    names = sorted(name for name in op.attributes if name not in PROMISES)
-    attributes = tuple((name, str(op.attributes[name])) for name in names)
-    attributes = tuple(each for each in attributes if each != NO_LICENCE)
+    def read(name: str) -> tuple[str, int | str]:
+        value = op.attributes[name]
+        is_number = name in NUMBERS and isinstance(value, ir.IntegerAttr)
+        return name, value.value if is_number else str(value)
+
+    attributes = tuple(map(read, sorted(set(op.attributes) - {*PROMISES, "fastmath"})))
     location = source_location(op.location)
-    return Operation(op.name, operands, str(op.result.type), attributes, location)
+    return Operation(op.name, operands, str(op.result.type), attributes, location, fastmath_of(op))
+
+
+def fastmath_of(op: ir.Operation) -> tuple[str, ...]:
+    """The bindings have no class for this attribute, so its flags are found in its text."""
+    text = str(op.attributes["fastmath"]) if "fastmath" in op.attributes else ""
+    return tuple(flag.name for flag in arith.FastMathFlags if flag.name in text or "<fast>" in text)
 
 
 def constant_of(op: ir.Operation | None) -> Constant | None:
     if op is None or op.name != "arith.constant":
         return None
     scalar_type, value = str(op.result.type), op.attributes["value"]
-    width = bit_width(scalar_type)
-    if not width:
-        return None
-    if isinstance(value, ir.FloatAttr):
-        bits = _float_bits(value)
-        return None if bits is None else Constant(scalar_type, bits)
-    text = str(value).partition(" ")[0]  # the text holds any width; the binding only 64 bits
-    number = int(text == "true") if text in ("true", "false") else int(text, 0)
-    return Constant(scalar_type, number & ones(width))
-
-
-def _float_bits(value: ir.FloatAttr) -> int | None:
-    text = str(value).partition(" ")[0]
-    if text.startswith("0x"):  # MLIR prints NaNs and infinities as their bits
-        return int(text, 16)
-    formats = {"f16": "<e", "f32": "<f", "bf16": "<f", "f64": "<d"}
-    if str(value.type) not in formats:
-        return None
-    bits = int.from_bytes(struct.pack(formats[str(value.type)], value.value), "little")
-    return bits >> 16 if str(value.type) == "bf16" else bits
+    if scalar_type in FORMATS:  # Python's own float would lose the bits of a signalling NaN.
+        splat = ir.DenseElementsAttr.get_splat(ir.RankedTensorType.get([], value.type), value)
+        return Constant(scalar_type, int.from_bytes(constant_array(splat).tobytes(), "little"))
+    if isinstance(value, ir.IntegerAttr | ir.BoolAttr) and (width := bit_width(scalar_type)):
+        return Constant(scalar_type, value.value & ones(width))
+    return None
 
 
 def build_body(kernel: Kernel, arguments: Sequence[ir.Value]) -> list[ir.Value]:
@@ -139,20 +136,26 @@ def build_body(kernel: Kernel, arguments: Sequence[ir.Value]) -> list[ir.Value]:
 def build_constant(constant: Constant) -> ir.Value:
     scalar_type, bits = ir.Type.parse(constant.type), constant.bits
     if isinstance(scalar_type, ir.FloatType):
-        text = f"0x{bits:X}"
+        value = ir.Attribute.parse(f"0x{bits:X} : {scalar_type}")
     else:
-        width = bit_width(constant.type)
-        text = str(bits - (bits >> width - 1 << width) if width > 1 else bits)
-    value = ir.Attribute.parse(f"{text} : {scalar_type}")
+        value = ir.IntegerAttr.get(scalar_type, as_signed(bits, bit_width(constant.type)))
     return ir.Operation.create("arith.constant", [scalar_type], attributes={"value": value}).result
 
 
 def build_operation(operation: Operation, operands: Sequence[ir.Value]) -> ir.Value:
     where = operation.location
+    attributes = {
+        name: ir.IntegerAttr.get(ir.IntegerType.get_signless(NUMBERS[name]), value)
+        if isinstance(value, int)
+        else ir.Attribute.parse(value)
+        for name, value in operation.attributes
+    }
+    if flags := ",".join(operation.fastmath):
+        attributes["fastmath"] = ir.Attribute.parse(f"#arith.fastmath<{flags}>")
     return ir.Operation.create(
         operation.name,
         [ir.Type.parse(operation.type)],
         list(operands),
-        {name: ir.Attribute.parse(text) for name, text in operation.attributes},
+        attributes,
         loc=ir.Location.file(where.file, where.line, where.column) if where else None,
     ).result

@@ -1,21 +1,13 @@
 """One form for kernels that differ only in order, and in constants that firmware sets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from npu_compile.kernel.bits import ones, signed_width
+from npu_compile.dialects.elements import storage_bits
+from npu_compile.kernel.bits import as_signed, ones, signed_width
 from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder, Node, Operation
-from npu_compile.kernel.operations import (
-    OPERATIONS,
-    PORT_BITS,
-    bit_width,
-    licensed,
-    may_reassociate,
-    spelled,
-    spelling,
-    storage_bits,
-)
+from npu_compile.kernel.operations import OPERATIONS, PORT_BITS, bit_width, spelled, spelling
 
 LEAST_LEARNED_BITS = 16  # room for an 8-bit zero point of either sign
 
@@ -131,7 +123,9 @@ def template(kernel: Kernel, every_constant: bool = False) -> tuple[Kernel, list
         if isinstance(node, Operation) and number in live:
             operands = [use(operand, node.operands) for operand in node.operands]
             plain = spelled(spelling(node), tuple(operands), node.type)
-            numbers[number] = builder.add(licensed(plain) if may_reassociate(node) else plain)
+            # Only this flag matters to hardware: a reduction that has it may become a tree.
+            flags = ("reassoc",) if "reassoc" in node.fastmath else ()
+            numbers[number] = builder.add(replace(plain, fastmath=flags))
     return builder.finish([use(result, ()) for result in kernel.results]), values
 
 
@@ -144,7 +138,7 @@ def _held_bits(kernel: Kernel, constant: Constant, partners: Sequence[int]) -> i
     variables = [n for n in partners if not isinstance(kernel.nodes[n], Constant)]
     if not variables or not constant.type[1:].isdecimal() or constant.type[0] != "i":
         return width
-    value = constant.bits - (constant.bits >> width - 1 << width)
+    value = as_signed(constant.bits, width)
     met = max(_declared_bits(kernel, number) for number in variables)
     return min(width, storage_bits(max(signed_width(value), met, LEAST_LEARNED_BITS)))
 

@@ -1,6 +1,5 @@
 """Other forms of a body with floats: those that are exact, and those that its flags allow."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -96,6 +95,4 @@ def _contracted(kernel: Kernel) -> Kernel:
 
 
 def _may_contract(node: Node, *names: str) -> bool:
-    if not isinstance(node, Operation) or node.name not in names:
-        return False
-    return bool(re.search("contract|<fast>", dict(node.attributes).get("fastmath", "")))
+    return isinstance(node, Operation) and node.name in names and "contract" in node.fastmath

@@ -6,14 +6,11 @@ more bits that rounding it again does no harm. Where it would, the double is rou
 
 import math
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from npu_compile.dialects.elements import Array
 from npu_compile.kernel.formats import BF16, F32, F64, Format
-
-Array = NDArray[Any]
 
 
 def decode(bits: Array, form: Format) -> Array:

@@ -26,8 +26,11 @@ class Operation:
     name: str
     operands: tuple[int, ...]
     type: str
-    attributes: tuple[tuple[str, str], ...] = ()  # as MLIR prints them, sorted by name
+    # A predicate, a dimension or a rounding mode is a number. Any other attribute is MLIR's text,
+    # which is only carried along. They are sorted by name.
+    attributes: tuple[tuple[str, int | str], ...] = ()
     location: Location | None = field(default=None, compare=False)
+    fastmath: tuple[str, ...] = ()  # single flags, such as "reassoc"; never "fast" or "none"
 
 
 Node = Input | Constant | Operation

@@ -1,17 +1,11 @@
 """Short texts for wiring and kernels, as `npu.json` and `phs.pe`'s attributes hold them."""
 
 import re
+from dataclasses import replace
 
 from npu_compile.kernel.bits import CONSTANT, MOST_BITS, Bits, Run, bit_of, literal, runs
 from npu_compile.kernel.kernel import Constant, Input, Kernel, Node, Operation
-from npu_compile.kernel.operations import (
-    OPERATIONS,
-    bit_width,
-    licensed,
-    may_reassociate,
-    spelled,
-    spelling,
-)
+from npu_compile.kernel.operations import OPERATIONS, bit_width, spelled, spelling
 
 
 def wiring_text(bits: Bits) -> str:
@@ -50,7 +44,7 @@ def kernel_text(kernel: Kernel) -> str:
 
 def _node_text(node: Node) -> str:
     if isinstance(node, Operation):
-        flags = ["reassoc"] * may_reassociate(node)
+        flags = ["reassoc"] * ("reassoc" in node.fastmath)
         return " ".join([spelling(node), *map(str, node.operands), *flags])
     if isinstance(node, Constant):
         return str(node.bits)
@@ -81,5 +75,5 @@ def _parse_node(text: str, number: int) -> Node:
             operands = tuple(map(int, match[2].split()))
             if len(operands) == OPERATIONS[match[1]].arity and max(operands) < number:
                 operation = spelled(match[1], operands, scalar_type)
-                return licensed(operation) if match[3] else operation
+                return replace(operation, fastmath=("reassoc",)) if match[3] else operation
     raise ValueError(f"'{text}' is not a node of a kernel")

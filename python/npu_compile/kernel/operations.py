@@ -1,22 +1,21 @@
 """The table of scalar operations that a PE can do. Any other operation is left to the core."""
 
 import operator
-import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from npu_compile.dialects.elements import Element
 from npu_compile.kernel import ieee
 from npu_compile.kernel.bits import WIDEST, ones
 from npu_compile.kernel.formats import FORMATS, Format
 from npu_compile.kernel.kernel import Kernel, Operation
 from npu_compile.kernel.math.formulas import FORMULAS
-from npu_compile.kernel.math.recipes import computed
+from npu_compile.kernel.math.recipes import recipe
 
-INDEX_BITS = 32
 PORT_BITS = 64  # the widest element that a streamer moves or a register holds
 
 RETYPE = "builtin.unrealized_conversion_cast"  # between ui8 and i8, say
@@ -38,7 +37,7 @@ PREDICATES = {  # as MLIR numbers them
     "arith.cmpf": ("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
                    "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
 }  # fmt: skip
-NEAREST_EVEN = "0 : i32"  # the only `roundingmode` that has units
+NEAREST_EVEN = 0  # the only `roundingmode` that has units
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,8 @@ def _is_normal(a: Any, form: Format) -> Any:
 
 
 # These compute on doubles; "fma", "from_int" and "isnormal" take the format as well. The three
-# that only set the sign compute on bits, and take the sign's mask.
+# that only set the sign compute on bits, and take the sign's mask. A math function takes only
+# the format, and gives its recipe.
 SIGNS = ("neg", "abs", "copysign")
 FLOAT_OPERATIONS: dict[str, Scalar] = {
     "arith.addf": FloatScalar("add", operator.add, commutative=True, neutral=lambda f: f.sign),
@@ -188,30 +188,16 @@ FLOAT_OPERATIONS: dict[str, Scalar] = {
     "math.isinf": _unary("isinf", np.isinf),
     "math.isfinite": _unary("isfinite", np.isfinite),
     "math.isnormal": _unary("isnormal", _is_normal),
-    **{f"math.{name}": _unary(name, partial(computed, f"math.{name}")) for name in FUNCTIONS},
+    **{f"math.{name}": _unary(name, partial(recipe, f"math.{name}")) for name in FUNCTIONS},
 }
 OPERATIONS = INTEGER_OPERATIONS | FLOAT_OPERATIONS
-
-
-def compute_floats(scalar: Scalar, operands: list[Any], given: str, result: str) -> Any:
-    """From bits to bits, between types of these names. Integers are numbers, with their signs."""
-    form = FORMATS.get(given) or FORMATS[result]
-    if scalar.mode in SIGNS:
-        return scalar.compute(*operands, np.uint64(form.sign))
-    if scalar.mode in FUNCTIONS:
-        return scalar.compute(*operands, form)
-    with np.errstate(all="ignore"):
-        numbers = [ieee.decode(each, form) for each in operands] if given in FORMATS else operands
-        more = [form] if scalar.mode in ("fma", "from_int", "isnormal") else []
-        value = scalar.compute(*numbers, *more)
-        return ieee.encode(value, FORMATS[result]) if result in FORMATS else value
 
 
 def spelling(operation: Operation) -> str:
     """Its name, and a comparison's predicate: its key in the table."""
     if operation.name not in PREDICATES:
         return operation.name
-    number = dict(operation.attributes)["predicate"].partition(" ")[0]
+    number = dict(operation.attributes)["predicate"]
     return f"{operation.name} {PREDICATES[operation.name][int(number)]}"
 
 
@@ -221,20 +207,14 @@ def spelled(key: str, operands: tuple[int, ...], result: str) -> Operation:
     if not predicate:
         return Operation(name, operands, result)
     number = PREDICATES[name].index(predicate)
-    return Operation(name, operands, result, (("predicate", f"{number} : i64"),))
+    return Operation(name, operands, result, (("predicate", number),))
 
 
 @cache
 def bit_width(scalar_type: str) -> int:
     """The bits of an integer, index or float type; 0 for a type that no PE can hold."""
-    if scalar_type == "index":
-        return INDEX_BITS
-    match = re.fullmatch(r"(?:[su]?i|b?f)(\d+)(?:E\w+)?", scalar_type)
-    return int(match[1]) if match and int(match[1]) <= WIDEST else 0
-
-
-def storage_bits(width: int) -> int:
-    return max(8, 1 << (width - 1).bit_length())
+    bits = Element(scalar_type).bits
+    return bits if bits <= WIDEST and not scalar_type.startswith(("complex", "tf32")) else 0
 
 
 def fits_port(scalar_type: str) -> bool:
@@ -253,16 +233,6 @@ def scalar_of(operation: Operation, kernel: Kernel) -> Scalar | None:
         rounding = dict(operation.attributes).get("roundingmode", NEAREST_EVEN)
         return scalar if known and rounding == NEAREST_EVEN else None
     return scalar
-
-
-def may_reassociate(operation: Operation) -> bool:
-    return bool(re.search("reassoc|<fast>", dict(operation.attributes).get("fastmath", "")))
-
-
-def licensed(operation: Operation) -> Operation:
-    """With the one flag that matters to hardware: a reduction that has it may be a tree."""
-    flag = "fastmath", "#arith.fastmath<reassoc>"
-    return replace(operation, attributes=(flag, *operation.attributes))
 
 
 def uses_floats(kernel: Kernel) -> bool:

@@ -10,7 +10,6 @@ from npu_compile.kernel.operations import (
     Scalar,
     bit_width,
     fits_port,
-    may_reassociate,
     scalar_of,
     spelling,
 )
@@ -66,7 +65,7 @@ def reduction_identity(kernel: Kernel) -> int | None:
     if sorted(operands) != [0, 1]:
         return None
     if isinstance(scalar, FloatScalar) and scalar.neutral:
-        free = scalar.associative or may_reassociate(last)
+        free = scalar.associative or "reassoc" in last.fastmath
         return scalar.neutral(FORMATS[last.type]) if free else None
     return scalar.identity(bit_width(last.type)) if scalar.identity else None
 

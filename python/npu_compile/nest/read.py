@@ -135,7 +135,7 @@ def _lift_indices(kernel: Kernel) -> tuple[Kernel, list[int]]:
     dims = []
     for node in kernel.nodes:
         if isinstance(node, Operation) and node.name == "linalg.index":
-            dims.append(int(dict(node.attributes)["dim"].split(":")[0]))
+            dims.append(int(dict(node.attributes)["dim"]))
             node = Input("index")
         elif isinstance(node, Operation):
             node = replace(node, operands=tuple(numbers[n] for n in node.operands))

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from npu_compile.dialects.elements import storage_bits
 from npu_compile.kernel.bits import ones, signed_digits
-from npu_compile.kernel.operations import ORDERS, storage_bits
+from npu_compile.kernel.operations import ORDERS
 from npu_compile.pe.float_cost import float_cost, float_levels
 from npu_compile.pe.float_units import FLOAT_KINDS
 from npu_compile.pe.units import Shape

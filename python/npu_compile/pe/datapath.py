@@ -7,11 +7,12 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator
 
+from npu_compile.dialects.elements import storage_bits
 from npu_compile.kernel import notation
 from npu_compile.kernel.bits import ONE, Bits, index_of, source_of
 from npu_compile.kernel.canonical import Canonical, canonical
 from npu_compile.kernel.kernel import Kernel
-from npu_compile.kernel.operations import PORT_BITS, bit_width, storage_bits
+from npu_compile.kernel.operations import PORT_BITS, bit_width
 from npu_compile.pe.units import KINDS, SCALARS
 
 

@@ -9,15 +9,10 @@ from collections.abc import Collection
 import numpy as np
 
 from npu_compile.kernel.bits import ONE, ZERO, Bits, literal, ones, trimmed, unsigned, value_of
+from npu_compile.kernel.evaluate import compute_floats
 from npu_compile.kernel.formats import BF16, F32, FORMATS, Format
 from npu_compile.kernel.kernel import Kernel, Operation
-from npu_compile.kernel.operations import (
-    FLOAT_OPERATIONS,
-    INVERSES,
-    Scalar,
-    compute_floats,
-    spelling,
-)
+from npu_compile.kernel.operations import FLOAT_OPERATIONS, INVERSES, Scalar, spelling
 from npu_compile.pe.float_units import EXTREMES, FLOAT_MODES
 from npu_compile.pe.unit_graph import GraphBuilder
 

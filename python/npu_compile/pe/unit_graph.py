@@ -22,8 +22,9 @@ from npu_compile.kernel.bits import (
     value_of,
     wire,
 )
+from npu_compile.kernel.evaluate import compute_floats
 from npu_compile.kernel.formats import FORMATS
-from npu_compile.kernel.operations import DIVISIONS, bit_width, compute_floats
+from npu_compile.kernel.operations import DIVISIONS, bit_width
 from npu_compile.pe.float_units import FLOAT_MODES
 from npu_compile.pe.units import KINDS, MIRRORED, OPPOSITE, SCALARS, Need, needs
 

@@ -1,9 +1,9 @@
 """Chooses the FPU's instructions for a body of arith and math operations."""
 
 import math
-import re
 import sys
 from collections import Counter
+from dataclasses import replace
 
 from npu_compile.dialects.snitch import MOVERS
 from npu_compile.kernel.kernel import Kernel, Operation
@@ -74,7 +74,7 @@ class _Selector:
                 raise UnreadableError("its body looks elements up")
             elif number not in self.varying:
                 operands = tuple(self.values[n] for n in node.operands)
-                kept = Operation(node.name, operands, node.type, node.attributes, node.location)
+                kept = replace(node, operands=operands)
                 self.values[number] = self.fpu.add(kept)
             elif node.type == "i1":
                 self.truths[number] = self._logic(node)
@@ -85,8 +85,7 @@ class _Selector:
         return self.fpu.finish([self.values[n] for n in self.kernel.results])
 
     def _allows(self, op: Operation, *licences: str) -> bool:
-        flags = set(re.findall(r"\w+", dict(op.attributes).get("fastmath", "")))
-        return self.fast_math or "fast" in flags or flags >= set(licences)
+        return self.fast_math or set(op.fastmath) >= set(licences)
 
     def _arithmetic(self, op: Operation) -> int:
         fpu = self.fpu
@@ -194,7 +193,7 @@ class _Selector:
 
 
 def _predicate(op: Operation) -> str:
-    return _PREDICATES[int(dict(op.attributes)["predicate"].partition(":")[0])]
+    return _PREDICATES[int(dict(op.attributes)["predicate"])]
 
 
 def _missing(op: Operation) -> UnreadableError:

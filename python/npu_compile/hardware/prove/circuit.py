@@ -116,8 +116,7 @@ class ModuleReader:
     def _logic(self, op: ir.Operation, operands: list[Bits]) -> Bits:
         width, name = circt.width(op.result), op.name.partition(".")[2]
         if op.name == "hw.constant":
-            text = str(op.attributes["value"]).partition(" ")[0]
-            return literal(int(text == "true") if text.isalpha() else int(text), width)
+            return literal(int(op.attributes["value"].value), width)
         if op.name == "comb.extract":
             return operands[0][op.attributes["lowBit"].value :][:width]
         if op.name == "comb.concat":

@@ -15,6 +15,7 @@ from npu_compile.kernel.bits import (
     ONE,
     ZERO,
     Bits,
+    as_signed,
     literal,
     signed_digits,
     source_of,
@@ -122,7 +123,7 @@ def _hard_factors(kernel: Kernel) -> list[tuple[int, int]]:
         for node in (kernel.nodes[operand] for operand in operation.operands):
             if operation.name == "arith.muli" and isinstance(node, Constant):
                 width = bit_width(node.type)
-                odd, zeros = odd_part(node.bits - (node.bits >> width - 1 << width))
+                odd, zeros = odd_part(as_signed(node.bits, width))
                 if len(signed_digits(odd)) > EASY_DIGITS:
                     factors.append((odd, width - zeros))
     return factors

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import z3
 
+from npu_compile.dialects.elements import storage_bits
 from npu_compile.hardware.pe.module import Pe
 from npu_compile.hardware.pe.netlist import REGISTER, STREAM, Cell
 from npu_compile.hardware.prove.circuit import Circuit, ModuleReader
@@ -15,7 +16,7 @@ from npu_compile.hardware.prove.lemmas import with_multiples, with_units
 from npu_compile.hardware.prove.sweep import Sweep, samples
 from npu_compile.hardware.prove.terms import Arithmetic, CircuitTerms, KernelTerms, Term, resize
 from npu_compile.kernel.bits import literal, wire
-from npu_compile.kernel.operations import bit_width, storage_bits, uses_floats
+from npu_compile.kernel.operations import bit_width, uses_floats
 from npu_compile.pe.datapath import Argument, Datapath, Literal, Supported
 from npu_compile.support.errors import CompileError
 from npu_compile.support.progress import step

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from npu_compile.dialects.elements import Element
 from npu_compile.kernel.bits import ones, signed_width
 from npu_compile.kernel.kernel import Constant, Input, KernelBuilder, Operation
 
-EQUAL, LESS, GREATER = "0 : i64", "2 : i64", "4 : i64"  # predicates of arith.cmpi
+EQUAL, LESS, GREATER = 0, 2, 4  # predicates of arith.cmpi
 
 
 class Builder(KernelBuilder):
@@ -43,7 +44,7 @@ class Fixed:
         """The node that holds it in an integer of this width."""
         if self.node is None:
             return self.builder.add(Constant(f"i{width}", self.low & ones(width)))
-        have = int(self.builder.nodes[self.node].type[1:])
+        have = Element(self.builder.nodes[self.node].type).bits
         if width == have:
             return self.node
         cast = "arith.extsi" if width > have else "arith.trunci"
@@ -173,7 +174,7 @@ class Fixed:
         operation = Operation(name, (self.typed(width), other.typed(width)), f"i{width}")
         return replace(made, node=self.builder.add(operation))
 
-    def _compared(self, predicate: str, other: "Number") -> "Fixed":
+    def _compared(self, predicate: int, other: "Number") -> "Fixed":
         a, b = self._aligned(other)
         width = max(a.width, b.width)
         operands = a.typed(width), b.typed(width)

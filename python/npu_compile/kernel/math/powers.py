@@ -7,11 +7,12 @@ from typing import TypeVar
 import numpy as np
 
 from npu_compile.kernel import ieee
+from npu_compile.kernel.bits import as_signed
 from npu_compile.kernel.formats import FORMATS
 from npu_compile.kernel.kernel import Constant, Input, Kernel, Operation
 from npu_compile.kernel.math.fixed import Builder, Fixed
 from npu_compile.kernel.math.parts import Parts, normalised
-from npu_compile.kernel.operations import bit_width
+from npu_compile.kernel.operations import bit_width, spelled
 
 POWERS = ("math.powf", "math.fpowi")
 EXPONENTS = (*range(-8, 9), -0.5, 0.5)
@@ -21,8 +22,7 @@ Factor = TypeVar("Factor")
 
 
 def small_exponent(constant: Constant) -> float | None:
-    width = bit_width(constant.type)
-    value: float = constant.bits - (constant.bits >> width - 1 << width)
+    value: float = as_signed(constant.bits, bit_width(constant.type))
     if constant.type in FORMATS:
         value = float(ieee.decode(np.array([constant.bits], np.uint64), FORMATS[constant.type])[0])
     return value if value in EXPONENTS else None
@@ -49,8 +49,7 @@ def power(element: str, exponent: float) -> Kernel:
         result = _by_squaring(base, abs(int(exponent)), lambda a, b: make("arith.mulf", a, b))
     elif abs(exponent) == 0.5:  # unlike a root, it drops the sign of a zero or an infinity
         root = make("math.absf", make("math.sqrt" if exponent > 0 else "math.rsqrt", x))
-        equal = (("predicate", "1 : i64"),)
-        lowest = builder.add(Operation("arith.cmpf", (x, constant(-np.inf)), "i1", equal))
+        lowest = builder.add(spelled("arith.cmpf oeq", (x, constant(-np.inf)), "i1"))
         result = make("arith.select", lowest, constant(np.inf**exponent), root)
     else:
         width = form.width

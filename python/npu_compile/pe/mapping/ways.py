@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from npu_compile.dialects.elements import storage_bits
 from npu_compile.kernel.bits import CONSTANT, ONE, ZERO, Bits, ones, resized, runs, source_of
-from npu_compile.kernel.operations import storage_bits
 from npu_compile.pe.datapath import MODE, OUTPUTS, Choice, Datapath
 from npu_compile.pe.mapping.unit_settings import (
     Wanted,

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from npu_compile.dialects.elements import storage_bits
 from npu_compile.kernel.bits import ONE, ZERO, index_of, ones, source_of
-from npu_compile.kernel.operations import storage_bits
 from npu_compile.pe.cost import SETTING, mux_cost, streamer_cost, unit_cost
 from npu_compile.pe.unit_graph import REGISTER, STREAM, UnitGraph
 from npu_compile.pe.units import KINDS, Form, Need, Shape, forms
