@@ -1,31 +1,37 @@
 """The handwritten RTL, under an architecture's prefix."""
 
-import re
 from graphlib import TopologicalSorter
+from pathlib import Path
 
+from npu_compile.hardware.export.tokens import tokens
 from npu_compile.support.resources import LIB
 from npu_compile.target.description import Npu
 
-PARAMETERS, TOP = "params_pkg", "top"  # generated, and so not in the library
+PARAMETERS, TOP = "params_pkg", "top"  # These two are generated, and so are not in the library.
 WRAPPER, SRAM = "axi_lite", "sram"
-_NAME = re.compile(r"\bnpu_(\w+)")
-_COMMENT = re.compile(r"//.*")
+OWN_PREFIX = "npu_"  # Every module and package has it, and no other name does.
 
 
 def library_files(prefix: str, npu: Npu) -> dict[str, str]:
     """The names and texts of the files that this NPU needs, each after those that it uses."""
-    texts = {
-        path.stem.removeprefix("npu_"): path.read_text(encoding="utf-8")
-        for path in (LIB / "rtl").rglob("npu_*.sv")
-    }
+    paths = {path.stem.removeprefix(OWN_PREFIX): path for path in (LIB / "rtl").rglob("*.sv")}
     absent = {"vector_engine", "matrix_engine"} - {f"{each.kind}_engine" for each in npu.engines}
+    texts: dict[str, str] = {}
     uses: dict[str, list[str]] = {}
     waiting = [WRAPPER, "fabric", *["accumulator"] * (npu.matrix is not None)]
     while waiting:
-        name = waiting.pop()
-        if name not in uses:
-            named = set(_NAME.findall(_COMMENT.sub("", texts[name])))
+        if (name := waiting.pop()) not in uses:
+            texts[name], named = _renamed(paths[name], prefix)
             uses[name] = sorted(named - absent - {name, PARAMETERS, TOP})
             waiting += uses[name]
     order = sorted(TopologicalSorter(uses).static_order(), key=lambda name: name != "pkg")
-    return {f"{prefix}_{name}.sv": _NAME.sub(rf"{prefix}_\1", texts[name]) for name in order}
+    return {f"{prefix}_{name}.sv": texts[name] for name in order}
+
+
+def _renamed(path: Path, prefix: str) -> tuple[str, set[str]]:
+    """Gives the file's text under another prefix, and the modules and packages that it names."""
+    source = path.read_text(encoding="utf-8").encode()
+    names = [(offset, text) for offset, text in tokens(source) if text.startswith(OWN_PREFIX)]
+    for offset, _ in reversed(names):
+        source = source[:offset] + f"{prefix}_".encode() + source[offset + len(OWN_PREFIX) :]
+    return source.decode(), {text.removeprefix(OWN_PREFIX) for _, text in names}

@@ -1,19 +1,19 @@
 """From a CIRCT design to SystemVerilog, one file a module."""
 
 import io
-import re
 import tempfile
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 
 from npu_compile.hardware.circt import WHEEL, ir, library, passmanager
 from npu_compile.hardware.export.names import name_signals
+from npu_compile.hardware.export.tokens import tokens
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import tools
 from npu_compile.toolchain.firtool import export_with
 
 LOWERING = "lower-seq-to-sv,hw.module(hw-cleanup,prettify-verilog)"
-_MODULE = re.compile(r"^module (\w+).*?^endmodule\n", re.MULTILINE | re.DOTALL)
 
 
 def export(top: ir.Module, firtool: Path | None = None) -> dict[str, str]:
@@ -34,9 +34,15 @@ def _export_with(firtool: Path, top: ir.Module) -> dict[str, str]:
 
 
 def _export_in_process(top: ir.Module) -> dict[str, str]:
-    """Through memory: where CIRCT cannot write a file, it ends the process."""
+    """CIRCT could split the files itself, but it ends the process if it cannot write one."""
     tools.record("circt", f"{WHEEL} {version(WHEEL)}")
     copy = ir.Module.parse(str(top))  # exporting rewrites the design
     passmanager.PassManager.parse(f"builtin.module({LOWERING})").run(copy.operation)
     library.export_verilog(copy, text := io.StringIO())
-    return {f"{found[1]}.sv": found[0] for found in _MODULE.finditer(text.getvalue())}
+    source, files = text.getvalue().encode(), {}
+    for (offset, token), (next_offset, next_token) in pairwise(tokens(source)):
+        if token == "module":
+            start, name = offset, next_token
+        elif next_token == "endmodule":
+            files[f"{name}.sv"] = f"{source[start:next_offset].decode()}endmodule\n"
+    return files
