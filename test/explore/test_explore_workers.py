@@ -8,7 +8,8 @@ from functools import partial
 
 import pytest
 
-from npu_compile.toolchain.workers import Crash, Workers
+from npu_compile.toolchain.process import Crash
+from npu_compile.toolchain.workers import Workers
 
 
 def test_a_worker_is_reused_until_it_crashes():

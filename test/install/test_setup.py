@@ -85,6 +85,25 @@ def test_first_use_installs_what_is_missing_and_the_second_nothing(clone, tmp_pa
     assert clone.run(tmp_path / "link", "x") == (0, "[x]input", "", [])
 
 
+def test_several_extras_are_installed_together_and_remembered_apart(clone):
+    in_env = clone.root / "scripts" / "in-env"
+    status, out, _, calls = clone.run(in_env, "--extra", "torch", "--extra", "dask", "npu-run", "x")
+    assert (status, out, calls[1]) == (0, "[x]input", "pip .[dask,onnx,tflite,torch]")
+    assert clone.run(in_env, "--extra", "dask", "npu-run")[3] == []
+    again = clone.run(in_env, "--extra", "dask", "--extra", "bench", "npu-run")
+    assert again[3] == ["pip .[bench,dask,onnx,tflite]"]
+    assert clone.run(in_env, "--extra", "dask", "--extra")[0] == 2
+
+
+@pytest.mark.parametrize(("system", "machine"), [("Darwin", "x86_64"), ("Linux", "aarch64")])
+def test_another_platform_is_told_so_before_anything_is_installed(clone, tmp_path, system, machine):
+    stand_in = f"system = lambda: {system!r}\nmachine = lambda: {machine!r}\n"
+    (tmp_path / "platform.py").write_text(stand_in)
+    status, _, err, calls = clone.run(PYTHONPATH=tmp_path)
+    assert (status, calls, (clone.root / ".tools").exists()) == (1, [], False)
+    assert f"exist only for x86-64 Linux, but this is {system} on {machine}\nnote: " in err
+
+
 def test_two_at_once_install_once(clone):
     processes = [clone.start(), clone.start("npu-run")]
     assert [process.communicate("")[0] for process in processes] == ["[]", "[]"]

@@ -52,6 +52,17 @@ def test_a_crash_stays_in_the_copy():
     assert process.isolated(lambda: os.kill(os.getpid(), signal.SIGFPE)) == -signal.SIGFPE
 
 
+def test_a_copy_returns_raises_or_crashes():
+    assert process.call_isolated(lambda: (os.getppid(), bytes(1 << 20))) == (
+        os.getpid(),
+        bytes(1 << 20),
+    )
+    with pytest.raises(ZeroDivisionError):
+        process.call_isolated(lambda: 1 // 0)
+    with pytest.raises(process.Crash, match="failed with status 3"):
+        process.call_isolated(lambda: os._exit(3))
+
+
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv(cache.VARIABLE, str(tmp_path / "the cache"))

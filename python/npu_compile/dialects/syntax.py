@@ -1,7 +1,5 @@
 """Text and bytecode to modules, and back. MLIR does the work; `phs` is respelled around it."""
 
-import mmap
-import pickle
 import re
 from bisect import bisect_right
 from collections.abc import Callable
@@ -19,7 +17,6 @@ from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain import process
 
 BYTECODE_MAGIC = b"ML\xefR"
-_REFUSAL_BYTES = 1 << 20
 _BUFFER = "-"  # what MLIR calls the text that it is given
 
 
@@ -54,23 +51,15 @@ def parse_bytecode(data: bytes, filename: str) -> ir.Module:
             module = _parse(data, filename, lambda _: Location(filename))
         except CompileError as error:
             raise damaged(error.message) from None
-        except (RuntimeError, UnicodeError):  # from the bindings
-            raise damaged("a name in it is not text") from None
         verify(module)
         return module
 
-    def rehearse() -> None:
-        try:
-            read()
-        except CompileError as error:
-            refusal.write(pickle.dumps(error))
-            raise
-
-    # MLIR's reader trusts its input, so we read only what a copy of this process could.
-    with mmap.mmap(-1, _REFUSAL_BYTES) as refusal:
-        if status := process.isolated(rehearse, quiet=True):
-            crash = damaged(f"its reader {process.ending(status)}")
-            raise pickle.loads(refusal[:]) if refusal[0] else crash
+    try:  # MLIR's reader trusts its input, so a copy of this process tries the file first.
+        process.call_isolated(lambda: bool(read()), quiet=True)
+    except process.Crash as crash:
+        raise damaged(f"its reader {crash}") from None
+    except (RuntimeError, UnicodeError):  # The bindings raise these.
+        raise damaged("a name in it is not text") from None
     return read()
 
 

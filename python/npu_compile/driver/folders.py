@@ -1,6 +1,5 @@
 """Output folders: naming one, and replacing one safely."""
 
-import fcntl
 import json
 import os
 import shutil
@@ -144,11 +143,12 @@ def _remove_if_empty(folder: Path) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """Makes two compiles into one folder take turns, where the file system can."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+    """Makes two compiles into one folder take turns."""
+    from filelock import FileLock
+
+    path = folder / f"{MANIFEST}.lock"
+    with FileLock(path):
+        try:
+            yield
+        finally:
+            path.unlink()  # Whoever waits for this file notices, and locks a new one.

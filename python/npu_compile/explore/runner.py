@@ -15,7 +15,7 @@ from npu_compile.explore.points import Failure
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import cache
-from npu_compile.toolchain.workers import Crash
+from npu_compile.toolchain.process import Crash
 
 Key = TypeVar("Key")
 Result = TypeVar("Result", bound=BaseModel)
@@ -63,21 +63,15 @@ class Runner:
 
     def _keep(self, task: "partial[Any]", result: BaseModel) -> None:
         entry = self._entry(task)
-        try:
-            entry.parent.mkdir(parents=True, exist_ok=True)
+        with cache.writing(entry):
             entry.write_text(result.model_dump_json(), "utf-8")
-        except OSError as error:
-            raise CompileError(
-                f"cannot write to the cache in {cache.root()}: {error.strerror}",
-                remedy=f"set {cache.VARIABLE} to a writable folder with free space",
-            ) from None
 
 
 def _outcome(future: Future[Any]) -> Any:
     try:
         return future.result()
     except Crash as crash:
-        return Failure(reason=str(crash), remedy="if memory ran out, use fewer --jobs")
+        return Failure(reason=f"its process {crash}", remedy="if memory ran out, use fewer --jobs")
     except (CompileError, OSError):
         raise
     except Exception as error:  # a lost scheduler, or a worker that cannot load the task

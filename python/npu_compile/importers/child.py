@@ -3,13 +3,12 @@
 import io
 import logging
 import os
-import pickle
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile
 
 import numpy as np
 from torch_mlir import ir
@@ -35,13 +34,14 @@ class _Outcome:
 
 def import_network(read: Callable[[], Network], filename: str) -> ir.Module:
     """Only the child calls `read`, so only it loads the framework."""
-    with TemporaryDirectory(prefix="npu-compile-") as name:
-        folder = Path(name)
-        status = process.isolated(lambda: _in_child(read, filename, folder))
-        if status:
-            message = f"cannot import {_doing(folder)}: the importer {process.ending(status)}"
-            raise CompileError(message, Location(filename), REPLACE)
-        outcome: _Outcome = pickle.loads((folder / "outcome").read_bytes())
+    with NamedTemporaryFile(prefix="npu-compile-") as file:
+        doing = Path(file.name)  # The child names each layer here, in case it crashes on one.
+        doing.write_text("the model", "utf-8")
+        try:
+            outcome = process.call_isolated(lambda: _in_child(read, filename, doing))
+        except process.Crash as crash:
+            message = f"cannot import {doing.read_text('utf-8')}: the importer {crash}"
+            raise CompileError(message, Location(filename), REPLACE) from None
     for warning in outcome.warnings:
         logging.getLogger(__name__).warning("%s", warning)
     for tool in outcome.tools.items():
@@ -53,9 +53,9 @@ def import_network(read: Callable[[], Network], filename: str) -> ir.Module:
     return module
 
 
-def _in_child(read: Callable[[], Network], filename: str, folder: Path) -> None:
+def _in_child(read: Callable[[], Network], filename: str, doing: Path) -> _Outcome:
     def announce(what: object) -> None:
-        (folder / "doing").write_text(str(what), "utf-8")
+        doing.write_text(str(what), "utf-8")
 
     outcome, heard = _Outcome(), _silence()
     try:
@@ -74,13 +74,9 @@ def _in_child(read: Callable[[], Network], filename: str, folder: Path) -> None:
     except MemoryError:
         outcome.failure = MemoryError()
     except Exception as error:
-        outcome.failure = _internal(error, _doing(folder), filename)
+        outcome.failure = _internal(error, doing.read_text("utf-8"), filename)
     outcome.warnings = [record.getMessage() for record in heard.buffer]
-    (folder / "outcome").write_bytes(pickle.dumps(outcome))
-
-
-def _doing(folder: Path) -> str:
-    return (folder / "doing").read_text("utf-8") if (folder / "doing").exists() else "the model"
+    return outcome
 
 
 def _internal(error: Exception, doing: str, filename: str) -> CompileError:

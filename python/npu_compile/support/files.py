@@ -1,6 +1,5 @@
 """Reads users' files, however their editor saved them."""
 
-import codecs
 import io
 import sys
 from functools import cache
@@ -12,12 +11,7 @@ from npu_compile.support.errors import CompileError, Location, did_you_mean
 
 STDIN = "<stdin>"  # what messages call the file "-"
 
-_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def display_name(path: Path | str) -> str:
@@ -47,23 +41,19 @@ def read_text(path: Path | str) -> str:
 
 
 def decode(data: bytes, filename: str) -> str:
-    """Text with Unix line ends, from UTF-8, UTF-16, UTF-32 or an old Windows code page."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and data[:4].count(0) == 2:  # UTF-16 without a mark
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    data = data.removeprefix(codecs.BOM_UTF8)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
-        remedy = "check that it is the right file, and that its suffix says what it holds"
+    """The text of a user's file, with Unix line ends."""
+    from charset_normalizer import from_bytes
+
+    # Code has far more punctuation than prose, so the default threshold would refuse some.
+    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+    if match is None or "\0" in str(match):
+        remedy = "check that it is the right file, and save it as UTF-8"
         raise CompileError("the file holds binary data, not text", Location(filename), remedy)
-    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def split_line(location: Location) -> tuple[str, str] | None:
-    """The line at `location`, cut at the column, if the file can be read again."""
+    """The line at `location`, cut at the column's byte, if the file can be read again."""
     try:
         if location.line < 1 or not (location.file == STDIN or Path(location.file).is_file()):
             return None
@@ -71,12 +61,12 @@ def split_line(location: Location) -> tuple[str, str] | None:
         line = lines[location.line - 1]
     except (CompileError, IndexError, OSError):
         return None
-    before = line.encode()[: max(location.column - 1, 0)].decode(errors="ignore")  # counts bytes
+    before = line.encode()[: max(location.column - 1, 0)].decode(errors="ignore")
     return before, line[len(before) :]
 
 
 def location_in(filename: str, text: str, line: int, column: int) -> Location:
-    """For a parser that counts characters: our columns count bytes, as MLIR's do."""
+    """Converts a column that counts characters to ours, which counts bytes as MLIR's does."""
     before = "".join(text.split("\n")[line - 1 : line])[: column - 1]
     return Location(filename, line, len(before.encode()) + 1)
 
@@ -87,7 +77,7 @@ def _stdin() -> bytes:
 
 
 def _to_end(stream: BinaryIO, where: Location) -> bytes:
-    """A pipe or a device has no size, and may have no end."""
+    """Reads up to the limit on files, since a pipe or a device has no size and may have no end."""
     data = io.BytesIO()
     while chunk := stream.read(1 << 24):
         data.write(chunk)

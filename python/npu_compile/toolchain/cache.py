@@ -1,13 +1,12 @@
 """Keeps what is slow to build. An entry is either whole or absent, whoever else is running."""
 
-import fcntl
 import hashlib
 import os
 import re
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from npu_compile.support import progress
@@ -47,18 +46,25 @@ def cached(
         os.utime(entry)
     if entry.is_dir():
         return entry
-    try:
-        entry.parent.mkdir(parents=True, exist_ok=True)
+    with writing(entry):
         _prune()
         with progress.step(doing), _locked(entry):
             if not entry.is_dir():
                 _fill(entry, build)
+    return entry
+
+
+@contextmanager
+def writing(entry: Path) -> Iterator[None]:
+    """Makes the folder that holds `entry`, and explains a failure to write there."""
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        yield
     except OSError as failure:
         raise CompileError(
             f"cannot write to the cache in {root()}: {failure.strerror}",
             remedy=f"set {VARIABLE} to a writable folder with free space",
         ) from None
-    return entry
 
 
 def keep_only(folder: Path, pattern: str) -> None:
@@ -87,24 +93,12 @@ def _remove_partials(entry: Path) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-@contextmanager
-def _locked(entry: Path, wait: bool = True) -> Iterator[None]:
-    """The system drops the lock if this process dies."""
-    path = entry.with_suffix(".lock")
-    while True:
-        with path.open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                held = os.path.samestat(os.fstat(lock.fileno()), path.stat())  # or it was pruned
-            except (BlockingIOError, FileNotFoundError):
-                held = False
-            if held:
-                yield
-                return
-        if not wait:
-            raise BlockingIOError
-        children.check_wanted()
-        time.sleep(0.05)
+def _locked(entry: Path, wait: bool = True) -> AbstractContextManager[object]:
+    """The system drops the lock if this process dies. An interruption ends the wait."""
+    from filelock import FileLock
+
+    lock = FileLock(entry.with_suffix(".lock"))
+    return lock.acquire(blocking=wait, cancel_check=children.check_stopping)
 
 
 def _prune() -> None:

@@ -1,12 +1,10 @@
 """Keeps track of the programs that we start, so that an interruption leaves none behind."""
 
-import os
 import signal
 import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 _lock = threading.Lock()
 _running: set["subprocess.Popen[str]"] = set()
@@ -36,7 +34,7 @@ def tracked(start: Callable[[], "subprocess.Popen[str]"]) -> Iterator["subproces
     child = None
     try:
         with uninterrupted(), _lock:
-            check_wanted()
+            check_stopping()
             _running.add(child := start())
         yield child
     finally:
@@ -63,10 +61,11 @@ def stopping() -> Iterator[None]:
             _stopping.clear()
 
 
-def check_wanted() -> None:
-    """Passes the main thread's interruption on to another thread."""
+def check_stopping() -> bool:
+    """Passes the main thread's interruption on to the calling thread. Otherwise returns False."""
     if _stopping.is_set():
         raise KeyboardInterrupt
+    return False
 
 
 def _end(child: "subprocess.Popen[str]") -> None:
@@ -75,16 +74,12 @@ def _end(child: "subprocess.Popen[str]") -> None:
 
 
 def _kill_tree(pid: int) -> None:
-    """Children stay in our process group, where the terminal reaches them, so we must seek them."""
-    with suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGSTOP)  # so that it starts no more
-        for child in list(_children(pid)):
-            _kill_tree(child)
-        os.kill(pid, signal.SIGKILL)
+    """We cannot kill by process group: programs stay in ours, so that Ctrl-C reaches them."""
+    import psutil
 
-
-def _children(pid: int) -> Iterator[int]:
-    for status in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError, IndexError):
-            if int((status / "stat").read_bytes().rpartition(b")")[2].split()[1]) == pid:
-                yield int(status.name)
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(pid)
+        process.suspend()  # It must not start another program meanwhile.
+        for child in process.children():
+            _kill_tree(child.pid)
+        process.kill()

@@ -1,6 +1,7 @@
 """Runs outside programs, and leaves none behind when it is interrupted."""
 
 import os
+import pickle
 import shlex
 import signal
 import subprocess
@@ -10,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from tempfile import NamedTemporaryFile
+from typing import Any, NoReturn, TypeVar, cast
 
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import children
@@ -18,6 +20,10 @@ from npu_compile.toolchain import children
 T = TypeVar("T")
 Command = Sequence[str | Path]
 QUOTED_LINES = 20
+
+
+class Crash(Exception):
+    """A child process ended before it answered. The message says how, as `ending` does."""
 
 
 def run(
@@ -84,11 +90,31 @@ def together(*tasks: Callable[[], T]) -> list[T]:
         pool.shutdown()
 
 
-def isolated(task: Callable[[], object], quiet: bool = False) -> int:
-    """Runs native code that may crash in a copy of this process, and returns the copy's status.
+def outcome_of(task: Callable[[], object]) -> bytes:
+    """What `task` returns or raises in a child process, for `replay` in its parent."""
+    try:
+        return pickle.dumps((task(), None))
+    except Exception as error:
+        return pickle.dumps((None, error))
 
-    The task hands back its results through shared memory. `quiet` drops its error output.
-    """
+
+def replay(outcome: bytes) -> Any:
+    result, error = pickle.loads(outcome)
+    if error:
+        raise error
+    return result
+
+
+def call_isolated(task: Callable[[], T], quiet: bool = False) -> T:
+    """Returns or raises what `task` does in a copy of this process, or else raises `Crash`."""
+    with NamedTemporaryFile(prefix="npu-compile-") as file:
+        if status := isolated(lambda: Path(file.name).write_bytes(outcome_of(task)), quiet):
+            raise Crash(ending(status))
+        return cast(T, replay(file.read()))
+
+
+def isolated(task: Callable[[], object], quiet: bool = False) -> int:
+    """Runs `task` in a copy of this process, and returns its status. `quiet` drops its stderr."""
     child = 0
     try:
         with children.uninterrupted(), warnings.catch_warnings():

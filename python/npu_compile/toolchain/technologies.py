@@ -1,6 +1,5 @@
 """What a design can be mapped to: a Yosys script for each, and how to read its results."""
 
-import codecs
 import gzip
 import json
 import re
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from npu_compile.support.errors import CompileError, Location, did_you_mean
+from npu_compile.support.files import decode
 from npu_compile.toolchain.rtlil import BOX, TOP
 
 Measure = Literal["transistors", "um2", "LUTs"]
@@ -115,9 +115,10 @@ class Liberty:
         except (OSError, EOFError, zlib.error) as failure:
             cause = getattr(failure, "strerror", None) or failure
             raise self.refusal(f"cannot read the Liberty file: {cause}") from None
-        if not re.search(rb"\blibrary\s*\(", data):
+        text = decode(data, str(self.path))
+        if not re.search(r"\blibrary\s*\(", text):
             raise self.refusal("this is not a Liberty file: it has no 'library' group")
-        return {"cells.lib": data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")}
+        return {"cells.lib": text.encode()}
 
     def refusal(self, message: str) -> CompileError:
         return CompileError(

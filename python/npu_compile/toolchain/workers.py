@@ -1,4 +1,7 @@
-"""Python processes that run calls: a crash costs one call, and none outlives its owner."""
+"""Python processes that run calls: a crash costs one call, and no process outlives its owner.
+
+The pools of `concurrent.futures` and loky promise neither, and cannot start inside a Dask worker.
+"""
 
 import logging
 import os
@@ -13,14 +16,10 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import IO, Self, TypeVar, cast
 
-from npu_compile.toolchain.process import ending
+from npu_compile.toolchain.process import Crash, ending, outcome_of, replay
 
 T = TypeVar("T")
 GRACE_SECONDS = 5  # for a worker to remove its temporary files
-
-
-class Crash(Exception):
-    """The process ended before it answered."""
 
 
 class Workers:
@@ -48,19 +47,17 @@ class Workers:
         assert worker.stdin and worker.stdout
         try:
             _send(worker.stdin, pickle.dumps(task))
-            result, error = pickle.load(worker.stdout)
+            outcome = pickle.load(worker.stdout)
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            _signal(worker, signal.SIGTERM)  # for the programs that it started
-            raise Crash(f"its process {ending(_reap(worker))}") from None
+            _signal(worker, signal.SIGTERM)  # This ends the programs that it started.
+            raise Crash(ending(_reap(worker))) from None
         self._idle.append(worker)
-        if error:
-            raise error
-        return cast(T, result)
+        return cast(T, replay(outcome))
 
     def _take(self) -> "subprocess.Popen[bytes]":
         with self._lock:
             if self._closed:
-                raise Crash("its process was not started")
+                raise Crash("was not started")
             if self._idle:
                 return self._idle.pop()
             worker = subprocess.Popen(
@@ -109,14 +106,7 @@ def _serve() -> None:
     signal.signal(signal.SIGTERM, _unwind)
     threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
     while True:
-        _send(answers, _answer(tasks.get()))
-
-
-def _answer(task: bytes) -> tuple[object, Exception | None]:
-    try:
-        return pickle.loads(task)(), None
-    except Exception as error:
-        return None, error
+        _send(answers, outcome_of(lambda: pickle.loads(tasks.get())()))
 
 
 def _listen(requests: IO[bytes], tasks: "SimpleQueue[bytes]") -> None:

@@ -9,7 +9,7 @@ from typing import get_args
 
 from npu_compile.hardware.area.model import Area, Block, Kind, scratchpad
 from npu_compile.support import progress
-from npu_compile.target.description import Npu
+from npu_compile.target.existing import read_description
 from npu_compile.toolchain import process, rtlil, yosys
 from npu_compile.toolchain.technologies import Figures, Fpga, Gates, Technology
 
@@ -40,7 +40,7 @@ BLOCKS: tuple[tuple[str, str, Kind], ...] = (
 def measure(hw: Path, technology: Technology | None = None) -> Area:
     """In transistors, unless there is a `technology`."""
     technology = technology or Gates()
-    npu = Npu.model_validate_json((hw / "npu.json").read_text("utf-8-sig"))
+    npu = read_description(hw / "npu.json")
     prefix = npu.top_module.removesuffix("top")
     with progress.step("reading the RTL into Yosys"):
         design = yosys.elaborate(hw, npu.top_module)
