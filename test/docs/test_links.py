@@ -41,7 +41,7 @@ def broken_links(page):
 def missing_paths(page):
     code = [token.content for token in tokens(page) if token.type in ("code_inline", "fence")]
     for path in re.findall(r"[\w.*-]+/[\w.*/-]*", " ".join(code)):
-        base = BASES.get(path.split("/")[0])
+        base = BASES.get(path.split("/")[0], PACKAGE if path.endswith(".py") else None)
         if base and not any(base.glob(path.replace("NAME", "*").rstrip("/"))):
             yield path
 
@@ -55,8 +55,8 @@ def test_faults_are_found(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(
         "# The `npu.json` file\n"
-        "[a](#the-npujson-file) [b](page.md#other) ![c](gone.png) `td/NAME.td` `pe/gone.py`\n"
+        "[a](#the-npujson-file) [b](page.md#other) ![c](gone.png) `td/NAME.td` `gone/pe.py`\n"
         "```\nscripts/test test/gone build/alu\n```\n"
     )
     assert list(broken_links(page)) == ["page.md#other", "gone.png"]
-    assert list(missing_paths(page)) == ["pe/gone.py", "test/gone"]
+    assert list(missing_paths(page)) == ["gone/pe.py", "test/gone"]
