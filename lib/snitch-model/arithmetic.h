@@ -42,13 +42,13 @@ struct Offload {
     return n == 0 ? !takes_integer() : n == 1 && (word >> 27 <= kExtreme || is(kCompare));
   }
 
-  unsigned latency(const Timing &timing) const {
-    if (fused() || word >> 27 <= kMultiply) return bits(word, 25, 25) ? timing.f64 : timing.f32;
-    return is(kResize) || is(kToInteger) || is(kFromInteger) ? timing.convert : timing.move;
+  unsigned latency(const Delays &delays) const {
+    if (fused() || word >> 27 <= kMultiply) return bits(word, 25, 25) ? delays.f64 : delays.f32;
+    return is(kResize) || is(kToInteger) || is(kFromInteger) ? delays.convert : delays.move;
   }
 };
 
-constexpr uint64_t kBox = 0xffffffff00000000;  // above a single in a 64-bit register
+constexpr uint64_t kBox = 0xffffffff00000000;  // These bits stand above an f32 in a register.
 
 template <typename T>
 class Arithmetic {
@@ -105,7 +105,7 @@ class Arithmetic {
     return std::isnan(number) ? kNan : raw;
   }
 
-  // Out of line, so that the compiler cannot move the arithmetic across a change of mode.
+  // This stays out of line, so that the compiler cannot move the arithmetic across a change of mode.
   template <typename Compute>
   [[gnu::noipa]] static T apart(Compute compute) {
     return compute();

@@ -8,12 +8,11 @@
 class Core {
  public:
   Cycle called = 0, returned = 0;
-  uint64_t instructions = 0;  // of the timed call, as is `fpu_operations`
-  uint64_t fpu_operations = 0;
+  uint64_t instructions = 0, fpu_operations = 0;  // Both count the timed call only.
 
   Core(Machine &m, uint32_t entry)
       : m_(m), fetch_(m), pc_(entry), fpu_(m, [this](unsigned rd, uint32_t value) {
-          write(rd, value, m_.timing.offload + 1);
+          write(rd, value, m_.delays.offload + 1);
         }) {}
 
   void step() {
@@ -76,7 +75,7 @@ class Core {
     }
   }
 
-  // False if the instruction must wait, and has then done nothing.
+  // Returns false, having done nothing, if the instruction must wait.
   bool execute(Offload op, uint32_t &next) {
     uint32_t word = op.word, a = op.integer, immediate = int32_t(word) >> 20;
     uint32_t store_offset = (immediate & ~31u) | op.rd();
@@ -120,7 +119,7 @@ class Core {
     fault(pc_, "0x%08x is an illegal instruction, or one that is not modelled", word);
   }
 
-  // scfgw and scfgr, unlike scfgwi and scfgri.
+  // scfgw and scfgr take the address from a register, where scfgwi and scfgri hold it themselves.
   static bool names_register(const Offload &op) { return op.mode() == 2 ? op.rd() : op.rs(0); }
 
   static uint32_t alu(const Offload &op, uint32_t b) {
@@ -210,7 +209,7 @@ class Core {
   // The multiplier, the streams' registers and the FPU lie behind one queue.
   bool offload(const Offload &op, bool answers) {
     if (offloads_.size() == kOffloads) return false;
-    offloads_.push_back({op, m_.now + m_.timing.offload});
+    offloads_.push_back({op, m_.now + m_.delays.offload});
     if (answers && op.rd()) ready_[op.rd()] = kNever;
     return true;
   }
@@ -218,7 +217,7 @@ class Core {
   bool hand_on(const Offload &op) {
     if (op.opcode() == kStreamConfig) return configure(op);
     if (op.opcode() != kRegister) return fpu_.sequencer.accept(op);
-    write(op.rd(), multiply_or_divide(op), op.mode() < 4 ? m_.timing.multiply : m_.timing.divide);
+    write(op.rd(), multiply_or_divide(op), op.mode() < 4 ? m_.delays.multiply : m_.delays.divide);
     return true;
   }
 
@@ -227,7 +226,7 @@ class Core {
     if (first == 31) first = 0, last = Stream::kCount - 1;
     if (last >= Stream::kCount || reg >= 32) fault(op.pc, "there is no stream register %u", op.second);
     if (op.mode() == 1) {
-      write(op.rd(), fpu_.streams[first].read_register(reg, op.pc), m_.timing.offload + 2);
+      write(op.rd(), fpu_.streams[first].read_register(reg, op.pc), m_.delays.offload + 2);
       return true;
     }
     for (unsigned n = first; n <= last; n++) {

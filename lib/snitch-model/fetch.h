@@ -10,9 +10,9 @@ class Fetch {
  public:
   explicit Fetch(Machine &machine) : m_(machine) { forget(0); }
 
-  // Everything but the line that is running.
+  // Drops every line but the one that is running.
   void forget(uint32_t pc) {
-    arrives_.assign(m_.main.size / m_.timing.line_bytes + 2, 0);
+    arrives_.assign(m_.main.size / m_.delays.line_bytes + 2, 0);
     if (m_.main.at(pc, 4)) arrives_[line_of(pc)] = m_.now;
   }
 
@@ -24,13 +24,13 @@ class Fetch {
   }
 
  private:
-  size_t line_of(uint32_t pc) const { return (pc - m_.main.base) / m_.timing.line_bytes; }
+  size_t line_of(uint32_t pc) const { return (pc - m_.main.base) / m_.delays.line_bytes; }
 
   Cycle request(size_t line) {
-    if (!arrives_[line]) arrives_[line] = m_.now + m_.timing.miss;
+    if (!arrives_[line]) arrives_[line] = m_.now + m_.delays.miss;
     return arrives_[line];
   }
 
   Machine &m_;
-  std::vector<Cycle> arrives_;  // 0: never asked for
+  std::vector<Cycle> arrives_;  // A line that was never asked for has 0.
 };

@@ -12,7 +12,7 @@ class Fpu {
  public:
   Sequencer sequencer;
   Stream streams[Stream::kCount];
-  std::multiset<uint32_t> pending_words;  // of loads and stores, which the core must not overtake
+  std::multiset<uint32_t> pending_words;  // The core must not overtake loads and stores of these.
   unsigned rounding = 0;
   uint64_t operations = 0;
 
@@ -103,7 +103,7 @@ class Fpu {
     operations++;
     uint64_t value = format ? Arithmetic<double>::result(op, operands, mode)
                             : Arithmetic<float>::result(op, operands, mode);
-    return {op, value, m_.now + op.latency(m_.timing), false};
+    return {op, value, m_.now + op.latency(m_.delays), false};
   }
 
   Result access(const Offload &op, uint64_t stored) {

@@ -1,4 +1,4 @@
-// What the parts of the model share: the clock, the timing, the memories and the way to stop.
+// What the parts of the model share: the clock, the delays, the memories and the way to stop.
 #pragma once
 
 #include <cstdint>
@@ -22,8 +22,8 @@ template <typename... Values>
   throw Stop{"fault", pc, text};
 }
 
-// In cycles. simulation/snitch.py has the values, and where each comes from.
-struct Timing {
+// These are in cycles. simulation/snitch.py has the values, and where each comes from.
+struct Delays {
   unsigned f64, f32, convert, move, load, main_memory, divide, multiply, offload, line_bytes, miss,
       call;
 };
@@ -43,12 +43,12 @@ struct Region {
 
 class Machine {
  public:
-  Cycle now = 0, progress = 0;  // `progress`: when an instruction was last issued
-  const Timing timing;
+  Cycle now = 0, progress = 0;  // An instruction was last issued at `progress`.
+  const Delays delays;
   const Region scratchpad, main;
 
-  Machine(Timing timing, Region scratchpad, Region main, bool stress, uint64_t seed)
-      : timing(timing), scratchpad(scratchpad), main(main), stress_(stress), random_(seed) {}
+  Machine(Delays delays, Region scratchpad, Region main, bool stress, uint64_t seed)
+      : delays(delays), scratchpad(scratchpad), main(main), stress_(stress), random_(seed) {}
 
   void tick() { now++, taken_ = 0; }
 
@@ -64,7 +64,7 @@ class Machine {
   }
 
   unsigned load_latency(uint32_t address) const {
-    return scratchpad.at(address, 1) ? timing.load : timing.main_memory;
+    return scratchpad.at(address, 1) ? delays.load : delays.main_memory;
   }
 
   uint64_t load(uint32_t address, unsigned bytes, uint32_t pc) const {

@@ -1,6 +1,6 @@
 // An instruction-level model of one Snitch core with SSR and FREP. Prints one JSON object.
 //
-//   model ENTRY MAX_CYCLES STRESS SEED TIMING...
+//   model ENTRY MAX_CYCLES STRESS SEED DELAYS...
 //
 // The files `scratchpad` and `main` in the current folder are its memories, before and after.
 #include <fcntl.h>
@@ -21,16 +21,16 @@ static Region mapped(const char *name, uint32_t base) {
 }
 
 int main(int argc, char **argv) {
-  constexpr int kFirstTiming = 5, kTimings = sizeof(Timing) / sizeof(unsigned);
+  constexpr int kFirstDelay = 5, kDelays = sizeof(Delays) / sizeof(unsigned);
   constexpr Cycle kStartUpCycles = 1 << 24;
-  if (argc != kFirstTiming + kTimings) return std::fputs("npu-run starts this\n", stderr), 2;
+  if (argc != kFirstDelay + kDelays) return std::fputs("npu-run starts this\n", stderr), 2;
   auto number = [&](int i) { return std::strtoull(argv[i], nullptr, 10); };
-  unsigned values[kTimings];
-  for (int i = 0; i < kTimings; i++) values[i] = number(kFirstTiming + i);
-  Timing timing;
-  std::memcpy(&timing, values, sizeof timing);
+  unsigned values[kDelays];
+  for (int i = 0; i < kDelays; i++) values[i] = number(kFirstDelay + i);
+  Delays delays;
+  std::memcpy(&delays, values, sizeof delays);
 
-  Machine m(timing, mapped("scratchpad", SCRATCHPAD), mapped("main", MAIN_MEMORY), number(3),
+  Machine m(delays, mapped("scratchpad", SCRATCHPAD), mapped("main", MAIN_MEMORY), number(3),
             number(4));
   Core core(m, number(1));
   const Cycle limit = number(2);
@@ -42,7 +42,7 @@ int main(int argc, char **argv) {
       if (m.now - core.called > limit + (timed ? 0 : kStartUpCycles)) throw Stop{"limit", 0, ""};
     }
   } catch (const Stop &stop) {
-    Cycle cycles = (core.returned ? core.returned : m.now) - core.called + timing.call;
+    Cycle cycles = (core.returned ? core.returned : m.now) - core.called + delays.call;
     std::printf("{\"stop\": \"%s\", \"value\": %u, \"why\": \"%s\", \"cycles\": %" PRIu64
                 ", \"instructions\": %" PRIu64 ", \"fpu_operations\": %" PRIu64 "}\n",
                 stop.kind, stop.value, stop.why.c_str(), cycles, core.instructions,

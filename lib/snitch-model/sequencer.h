@@ -14,7 +14,7 @@ class Sequencer {
 
   bool empty() const { return buffer_.empty(); }
 
-  // False if the instruction must wait.
+  // Returns false if the instruction must wait.
   bool accept(const Offload &op) {
     if (op.opcode() == kFrep) return open_loop(op);
     if (op.crosses() ? !empty() : buffer_.size() == kDepth) return false;

@@ -17,7 +17,7 @@ from statistics import mean, median
 from benchmarks import snitch_harness as harness
 from benchmarks.measure import Row, table
 from benchmarks.snitch_kernels import KERNELS, Kernel
-from npu_compile.simulation.snitch import Timing
+from npu_compile.simulation.snitch import Delays
 
 CHOICES = {
     "line_bytes": (32, 64),
@@ -36,8 +36,8 @@ class Case:
     published: int
     fitted: bool
 
-    def error(self, timing: Timing) -> float:
-        return abs(harness.cycles(self.kernel, self.executable, timing) / self.published - 1)
+    def error(self, delays: Delays) -> float:
+        return abs(harness.cycles(self.kernel, self.executable, delays) / self.published - 1)
 
 
 def published(path: Path) -> dict[tuple[str, tuple[int, ...]], int]:
@@ -59,16 +59,16 @@ def cases(path: Path, scratch: Path) -> Iterator[Case]:
         yield Case(name, kernel, executable, cycles, fitted=number % 3 == 0)
 
 
-def fit(known: Sequence[Case]) -> Timing:
+def fit(known: Sequence[Case]) -> Delays:
     """One delay at a time, for as long as the mean error falls."""
-    errors: dict[Timing, float] = {}
+    errors: dict[Delays, float] = {}
 
-    def error(timing: Timing) -> float:
-        if timing not in errors:
-            errors[timing] = mean(case.error(timing) for case in known)
-        return errors[timing]
+    def error(delays: Delays) -> float:
+        if delays not in errors:
+            errors[delays] = mean(case.error(delays) for case in known)
+        return errors[delays]
 
-    best, before = Timing(), None
+    best, before = Delays(), None
     while best != before:
         before = best
         for name, values in CHOICES.items():
@@ -76,8 +76,8 @@ def fit(known: Sequence[Case]) -> Timing:
     return best
 
 
-def judge(unseen: Sequence[Case], timing: Timing) -> Iterator[Row]:
-    errors = [(case.name, case.error(timing)) for case in unseen]
+def judge(unseen: Sequence[Case], delays: Delays) -> Iterator[Row]:
+    errors = [(case.name, case.error(delays)) for case in unseen]
     for name in (*KERNELS, "all"):
         if some := [error for kernel, error in errors if name in (kernel, "all")]:
             yield name, len(some), f"{median(some):.1%}", f"{max(some):.1%}"
@@ -90,9 +90,9 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         every = list(cases(options.file, Path(scratch)))
-        timing = fit([case for case in every if case.fitted]) if options.fit else Timing()
-        print({name: value for name, value in asdict(timing).items() if name in CHOICES})
-        rows = judge([case for case in every if not case.fitted], timing)
+        delays = fit([case for case in every if case.fitted]) if options.fit else Delays()
+        print({name: value for name, value in asdict(delays).items() if name in CHOICES})
+        rows = judge([case for case in every if not case.fitted], delays)
         print(table(("Kernel", "Shapes not fitted", "Median error", "Largest error"), rows))
 
 

@@ -91,13 +91,13 @@ def link(kernel: Kernel, folder: Path, assembly: str = "", objects: Sequence[Pat
     return folder / "program.elf"
 
 
-def cycles(kernel: Kernel, executable: Path, timing: snitch.Timing | None = None) -> int:
+def cycles(kernel: Kernel, executable: Path, delays: snitch.Delays | None = None) -> int:
     """Modelled cycles of a run whose result is right."""
     random = np.random.default_rng(0)
     operands = [random.uniform(-1, 1, shape) for shape in kernel.shapes]
     loads = {f"operand{n}": values.tobytes() for n, values in enumerate(operands)}
     result = next(reversed(loads))
-    ran = snitch.simulate(executable, loads, {result: len(loads[result])}, Conditions(), timing)
+    ran = snitch.simulate(executable, loads, {result: len(loads[result])}, Conditions(), delays)
     got = np.frombuffer(ran.dumps[result]).reshape(kernel.shapes[-1])
     if not np.allclose(got, kernel.oracle(*operands[:-1]), rtol=1e-12, atol=1e-12):
         raise BenchError(f"the code for this kernel gives a wrong result:\n{kernel.text}")

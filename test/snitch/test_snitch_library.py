@@ -74,7 +74,8 @@ def test_the_files_are_reproducible_and_stock_llvm_assembles_them(snitch, tmp_pa
     builds = [snitch(layer("kernel", np.eye(4) + 1)) for _ in range(2)]
     assert builds[0].files("sw") == builds[1].files("sw")
     sw = builds[0].folder / "sw"
-    assert elf.symbols(sw / "kernel.o").keys() - {"memcpy"} == {"kernel_start", "kernel_load"}
+    defined = {"kernel_start", "kernel_load", "kernel.data0"}
+    assert elf.symbols(sw / "kernel.o").keys() - {"memcpy"} == defined
     with (sw / "kernel.o").open("rb") as stream:
         assert ELFFile(stream)["e_flags"] == 4  # ilp32d, and no compressed instructions
     zig.clang("-c", sw / "kernel.ll", cwd=tmp_path, target=libraries.SNITCH.clang)

@@ -5,18 +5,19 @@
 float sqrtf(float);
 double __divdf3(double, double), sqrt(double);
 
-#define FMA __builtin_elementwise_fma  // the instruction, where __builtin_fma is a call
+#define FMA __builtin_elementwise_fma  // This is the instruction; __builtin_fma would be a call.
 
 typedef union { double value; uint64_t bits; } Double;
 
-// So far from overflow and underflow that nothing below meets either.
+// Whether x is so far from overflow and underflow that nothing below meets either.
 static int is_moderate(Double x) { return (uint32_t)(x.bits >> 52 & 0x7ff) - 623 < 800; }
 
-// Newton's method on the FPU. Its answer counts only if the remainder proves it the nearest.
+// This runs Newton's method on the FPU. Its answer counts only if the remainder proves it the nearest.
 double npu_divide_double(double a, double b) {
   Double above = {a}, below = {b};
   if (is_moderate(above) && is_moderate(below)) {
-    double inverse = (Double){.bits = (0x7fde6238 - (below.bits >> 32)) << 32}.value;  // to 4 bits
+    // Subtracting b's bits from a constant gives its reciprocal to 4 bits.
+    double inverse = (Double){.bits = (0x7fde6238 - (below.bits >> 32)) << 32}.value;
     double error = FMA(-b, inverse, 1.0);
     for (int i = 0; i < 4; i++, error *= error) inverse = FMA(inverse, error, inverse);
     double quotient = a * inverse;

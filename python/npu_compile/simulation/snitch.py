@@ -23,19 +23,19 @@ _SOURCES = LIB / "snitch-model"
 
 
 @dataclass(frozen=True)
-class Timing:
-    """In cycles, and in the order of `Timing` in machine.h."""
+class Delays:
+    """The model's latencies in cycles, and its cache line. `Delays` in machine.h has this order."""
 
-    # The default cluster's configuration: the FPU's stages, and the registers around the core.
+    # These follow from the default cluster's FPU stages and the registers around its core.
     f64: int = 3
     f32: int = 2
     convert: int = 2
     move: int = 1
     load: int = 3
-    # Guesses. The published kernels neither touch main memory nor divide.
+    # These are guesses: the published kernels neither touch main memory nor divide.
     main_memory: int = 16
     divide: int = 34
-    # Fitted by scripts/benchmarks/snitch_calibration.py.
+    # scripts/benchmarks/snitch_calibration.py fitted these.
     multiply: int = 4
     offload: int = 1
     line_bytes: int = 64
@@ -48,7 +48,7 @@ def simulate(
     loads: Mapping[str, bytes],
     dumps: Mapping[str, int],
     conditions: Conditions,
-    timing: Timing | None = None,
+    delays: Delays | None = None,
 ) -> Simulated:
     """Fills the symbols in `loads`, runs, and returns so many bytes of each symbol in `dumps`."""
     if conditions.waves:
@@ -67,7 +67,7 @@ def simulate(
         memories = _Memories(executable, Path(scratch), max(ends), conditions)
         for at, data in parts:
             memories.at(at, len(data))[:] = np.frombuffer(data, np.uint8)
-        said = _start(address["_start"], conditions, timing or Timing(), Path(scratch))
+        said = _start(address["_start"], conditions, delays or Delays(), Path(scratch))
         if said["stop"] != "exit" or said["value"]:
             raise _explain(said, memories)
         contents = {name: memories.at(address[name], n).tobytes() for name, n in dumps.items()}
@@ -76,7 +76,7 @@ def simulate(
 
 
 class _Memories:
-    """Files that the model maps too."""
+    """Main memory and the scratchpad, as files that the model's process maps too."""
 
     def __init__(self, executable: Path, folder: Path, end: int, conditions: Conditions) -> None:
         self.executable = executable
@@ -100,9 +100,9 @@ class _Memories:
         raise elf.damaged(self.executable)
 
 
-def _start(entry: int, conditions: Conditions, timing: Timing, cwd: Path) -> dict[str, Any]:
+def _start(entry: int, conditions: Conditions, delays: Delays, cwd: Path) -> dict[str, Any]:
     limit = min(conditions.max_cycles or 2**63, 2**63)
-    numbers = (entry, limit, int(conditions.stress), conditions.seed % 2**64, *astuple(timing))
+    numbers = (entry, limit, int(conditions.stress), conditions.seed % 2**64, *astuple(delays))
     return dict(json.loads(process.run([_model(), *map(str, numbers)], cwd=cwd).stdout))
 
 

@@ -37,7 +37,7 @@ class AllocateRegisters(Pass):
 
 
 def outside_values(region: ir.Operation) -> list[ir.Value]:
-    """The doubles that it only reads. LLVM keeps them in the registers that are left."""
+    """The doubles that the region only reads. LLVM keeps them in the registers that are left."""
     inner = walk(region)[1:]
     own = {value for op in inner for value in op.results}
     own |= {a for op in (region, *inner) for r in op.regions for a in r.blocks[0].arguments}
@@ -45,11 +45,11 @@ def outside_values(region: ir.Operation) -> list[ir.Value]:
 
 
 class _Lifetimes:
-    """What a loop carries has one register from before the loop to after it."""
+    """When each value is alive. The values that one loop carries are tied to one register."""
 
     def __init__(self, region: ir.Operation) -> None:
         self.region = region
-        self.spans: dict[ir.Value, list[int]] = {}  # the times of its definition and last use
+        self.spans: dict[ir.Value, list[int]] = {}  # Each runs from a definition to the last use.
         self.tied: dict[ir.Value, list[ir.Value]] = {}
         self.streams: dict[ir.Value, str] = {}
         self._follow(region, count())
@@ -84,7 +84,7 @@ class _Lifetimes:
                 self.spans[value][1] = now
 
     def coloured(self) -> dict[ir.Value, str]:
-        """In the order of their definitions, which takes the fewest registers for intervals."""
+        """Hands out registers in the order of definition, which needs the fewest for intervals."""
         available = REGISTERS[: max(0, len(REGISTERS) - len(outside_values(self.region)))]
         names, free_from = dict(self.streams), dict.fromkeys(available, 0)
         for value, (start, _) in sorted(self.spans.items(), key=lambda pair: pair[1][0]):

@@ -25,11 +25,20 @@ READ_REGISTER, WRITE_REGISTER = 24, 28
 IMMEDIATES = range(-2048, 2048)
 
 # Stock LLVM lacks Snitch's instructions. We never stagger, so frep.o's mask is always 0.
-MACROS = {
-    "scfgwi": ("value, address", r".insn i 0x2b, 2, zero, \value, \address"),
-    "scfgri": ("value, address", r".insn i 0x2b, 1, \value, zero, \address"),
-    "frep.o": ("last, length, stagger, mask", r".insn i 0x0b, \stagger, x1, \last, \length - 1"),
+_MACROS = {
+    "scfgwi value, address": r".insn i 0x2b, 2, zero, \value, \address",
+    "scfgri value, address": r".insn i 0x2b, 1, \value, zero, \address",
+    "frep.o last, length, stagger, mask": r".insn i 0x0b, \stagger, x1, \last, \length - 1",
 }
+
+
+def define_macros(module: ir.Module) -> None:
+    """The macros share one line, because Clang cannot read how MLIR's LLVM prints several."""
+    pieces = (op.attributes["asm_string"].value for op in walk(module, "llvm.inline_asm"))
+    words = {word for piece in pieces for word in piece.split()}
+    used = (head for head in _MACROS if head.split()[0] in words)
+    line = "; ".join(f".macro {head}; {_MACROS[head]}; .endm" for head in used)
+    module.operation.attributes["llvm.module_asm"] = ir.ArrayAttr.get([ir.StringAttr.get(line)])
 
 
 def configuration_address(register: int, mover: int) -> int:
@@ -42,7 +51,7 @@ def inline_assembly(
     operands: Sequence[ir.Value] = (),
     results: Sequence[ir.Type] = (),
 ) -> ir.Operation:
-    """Pieces stay in their order."""
+    """The assembly is marked as having side effects, so that LLVM keeps such pieces in order."""
     kind = llvm.StructType.get_literal(list(results)) if len(results) > 1 else None
     return llvm.InlineAsmOp(
         kind or next(iter(results), None),
@@ -74,7 +83,10 @@ class SnitchToAssembly(Pass):
 
 
 def _make_early(value: ir.Value) -> None:
-    """LLVM would load a constant from main memory at the last moment. Most need no load."""
+    """Makes a constant where it is defined, and from an integer register if its value allows.
+
+    LLVM would load it from main memory at the last moment, while the streams wait.
+    """
     maker = defining_op(value)
     if maker is None or (constant := constant_of(maker)) is None:
         return
@@ -95,7 +107,11 @@ def _make_early(value: ir.Value) -> None:
 
 
 class _Writer:
-    """The assembly's outputs are the cursors, a counter for each depth of loop, and a spare."""
+    """Writes one region, in which $N names an operand of the inline assembly.
+
+    Its outputs come first: the cursors, a counter for each depth of loop, and a spare register.
+    Its inputs follow: the doubles from outside, each frep.o's count, and the cursors' starts.
+    """
 
     def __init__(self, region: ir.Operation) -> None:
         self.region = region
@@ -177,6 +193,6 @@ class _Writer:
 
 
 def _depth(parent: ir.Operation) -> int:
-    """Of the loops that the integer core counts."""
+    """How deeply the loops that the integer core counts are nested."""
     loops = (op for op in body_of(parent) if op.name == "snitch.loop")
     return max((1 + _depth(op) for op in loops if "frep" not in op.attributes), default=0)

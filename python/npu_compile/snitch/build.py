@@ -1,28 +1,28 @@
 """Builds the files of sw/ for Snitch."""
 
-import re
 import shutil
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, i64
+from npu_compile.dialects.elements import Element
 from npu_compile.dialects.passes import Pass, run_passes
+from npu_compile.lowering.codegen import c_interface
 from npu_compile.lowering.codegen.llvm_text import llvm_text
 from npu_compile.lowering.codegen.numerics import rename
-from npu_compile.lowering.codegen.symbols import Data, name_functions, take_data
-from npu_compile.lowering.signature import Signature
-from npu_compile.snitch.assembly import MACROS
-from npu_compile.snitch.c_interface import Interface
-from npu_compile.snitch.scratchpad import LOADER, SCRATCHPAD_BYTES
+from npu_compile.lowering.codegen.symbols import name_functions, take_data, write_data
+from npu_compile.lowering.signature import Port, Signature
+from npu_compile.snitch.assembly import define_macros
+from npu_compile.snitch.scratchpad import LOADER, SCRATCHPAD_BYTES, WORD
 from npu_compile.support import memory_map
 from npu_compile.toolchain import libraries, zig
 
-CACHE_LINE = 64  # a short kernel that starts on one is fetched in one miss less
-BYTES_IN_A_ROW = 32
+CACHE_LINE = 64  # A short kernel that starts on a line is fetched with one miss less.
 
 
 def build_library(
@@ -30,74 +30,80 @@ def build_library(
 ) -> None:
     """Writes NAME.ll, NAME.s, NAME.h, NAME.o, libNAME.a and NAME.elf. The module is used up."""
     name, symbols = signature.name, ir.SymbolTable(module.operation)
-    interface = Interface(
-        signature, marks.number(module.operation, marks.SCRATCH_BYTES) or 0, LOADER in symbols
-    )
-    loader = symbols[LOADER].operation if interface.has_loader else None
-    name_functions(module, interface.starter)
+    scratch_bytes = marks.number(module.operation, marks.SCRATCH_BYTES) or 0
+    loader = symbols[LOADER].operation if LOADER in symbols else None
+    name_functions(module, f"{name}_start")
     if loader:
-        rename(module, loader, interface.loader)
+        rename(module, loader, f"{name}_load")
         del loader.attributes["llvm.linkage"]
     entry_function(module).attributes["llvm.alignment"] = i64(CACHE_LINE)
     data = take_data(module, name)
     run_passes(module, to_llvm)
-    with tempfile.TemporaryDirectory() as scratch:
-        work = Path(scratch)
+    define_macros(module)
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
         (work / "sw").mkdir()
-        (work / f"sw/{name}.ll").write_text(_with_macros(llvm_text(module, data)))
-        (work / f"sw/{name}.h").write_text(interface.header())
-        (work / "main.c").write_text(interface.test_main())
-        _compile(name, data, work)
-        _link(name, work)
+        (work / f"sw/{name}.ll").write_text(llvm_text(module, data))
+        (work / f"sw/{name}.h").write_text(_header(signature, scratch_bytes, bool(loader)))
+        (work / "main.c").write_text(_test_main(signature, scratch_bytes, bool(loader)))
+        write_data(data, {}, work)
+        _compile(name, work)
+        memory = {"scratchpad": memory_map.SCRATCHPAD, "scratchpad_bytes": SCRATCHPAD_BYTES}
+        libraries.link(name, [f"sw/{name}.o"], work, libraries.SNITCH, **memory)
         shutil.copytree(work / "sw", sw, dirs_exist_ok=True)
 
 
-def _with_macros(text: str) -> str:
-    lines = [
-        line.replace("\\", "\\\\")
-        for name, (parameters, meaning) in MACROS.items()
-        if f"{name} $" in text
-        for line in (f".macro {name} {parameters}", f"  {meaning}", ".endm")
+def _header(signature: Signature, scratch_bytes: int, has_loader: bool) -> str:
+    name = signature.name
+    scratch = {"scratch": "void *scratch"} if scratch_bytes else {}
+    lines = [f"#define {name}_scratch_bytes {scratch_bytes}u", ""]
+    if has_loader:
+        lines += [
+            "// Copies the constants into `scratch`. Call it once, before the first run.",
+            f"void {name}_load(void *scratch);",
+            "",
+        ]
+    lines += [
+        f"// Every buffer lies in the scratchpad, row-major and aligned to {WORD} bytes.",
+        "// One that is written must overlap no other. No stream may be running at the call.",
+        *c_interface.port_comments(signature),
+        "// It returns while the FPU may still be at work: snrt_fpu_fence waits for that.",
+        f"{c_interface.prototype(f'{name}_start', signature, *scratch.values())};",
+        "",
+        "// The same, and the fence.",
+        f"static inline {c_interface.prototype(signature.symbol, signature, *scratch.values())} {{",
+        "  uint32_t answer;",
+        f"  {name}_start({', '.join([*signature.ports, *scratch])});",
+        r'  __asm__ volatile("fmv.x.w %0, fa0\n\tmv %0, %0" : "=r"(answer) : : "memory");',
+        "}",
     ]
-    return "".join([text, "\n", *(f'module asm "{line}"\n' for line in lines)])
+    return c_interface.header(signature, {}, "which is for a Snitch core", lines)
 
 
-def _compile(name: str, data: Sequence[Data], work: Path) -> None:
-    """The object is the assembly, assembled."""
-    zig.version()
-    target, assembly = libraries.SNITCH.clang, work / f"sw/{name}.s"
-    zig.clang("-S", "-fno-integrated-as", f"sw/{name}.ll", "-o", "code.s", cwd=work, target=target)
-    # Older assemblers, Snitch's own among them, do not know the newest names of extensions.
-    code = re.sub(r"(?m)^\s*(\.attribute\b.*|#(NO_)?APP)\n", "", (work / "code.s").read_text())
-    assembly.write_text(code + "".join(map(_definition, data)))
-    zig.clang("-c", f"sw/{name}.s", "-o", f"sw/{name}.o", cwd=work, target=target)
-    zig.clang("-c", *libraries.TEST_BENCH_FLAGS, "main.c", cwd=work, target=target)
-
-
-def _definition(item: Data) -> str:
-    """These lie in main memory: only the core reads them."""
-    if item.values is None:
-        section, rows = ".bss", [f".zero {item.size}"]
-    else:
-        section = ".section .rodata" if item.constant else ".data"
-        stored = item.element.stored(item.values).tobytes()
-        starts = range(0, len(stored), BYTES_IN_A_ROW)
-        rows = [f".byte {','.join(map(str, stored[n : n + BYTES_IN_A_ROW]))}" for n in starts]
-    return "\n\t".join([f"\t{section}", f".balign 16\n{item.symbol}:", *rows]) + "\n"
-
-
-def _link(name: str, work: Path) -> None:
-    code, library, core = f"sw/{name}.o", f"sw/lib{name}.a", libraries.SNITCH
-    zig.archive(library, [code, *libraries.support_for(work / code, core)], work)
-    places = {
-        "__memory": memory_map.MAIN_MEMORY,
-        "__scratchpad": memory_map.DEFAULT_NPU_BASE,
-        "__scratchpad_bytes": SCRATCHPAD_BYTES,
-    }
-    zig.link(
-        *(f"--defsym={symbol}={value:#x}" for symbol, value in places.items()),
-        *("--gc-sections", "--nmagic", "--discard-locals"),
-        *("-T", libraries.SNITCH_RUNTIME / "link.ld", libraries.basics(core) / "start.o"),
-        *("main.o", library, "-o", f"sw/{name}.elf"),
-        cwd=work,
+def _test_main(signature: Signature, scratch_bytes: int, has_loader: bool) -> str:
+    name, ports = signature.name, signature.ports
+    if scratch_bytes:
+        ports |= {"scratch": Port((scratch_bytes,), Element("i8"))}
+    load = [f"{name}_load(scratch);"] if has_loader else []
+    # The pointers are in registers before the clock starts, and the return misses no cache.
+    last = [f'__asm__ volatile("" : "+r"({key}_value));' for key in ports if not ports[key].scalar]
+    last.append(f'__asm__ volatile(".balign {CACHE_LINE}");')
+    return c_interface.test_main(
+        name, ports, {}, signature.symbol, ".bss.scratchpad", WORD, first=load, last=last
     )
+
+
+def _compile(name: str, work: Path) -> None:
+    """NAME.s holds the code and the data, so that Snitch's own tools can assemble it alone."""
+    clang = partial(zig.clang, cwd=work, target=libraries.SNITCH.clang)
+    clang("-S", "-fno-integrated-as", f"sw/{name}.ll", "-o", "code.s")
+    # The assembler prints data.s again, with the bytes that it includes spelled out.
+    clang("-c", "-Xclangas", "-filetype", "-Xclangas", "asm", "data.s", "-o", "bytes.s")
+    # LLVM has no option to leave out `.attribute`, whose new extensions older assemblers refuse.
+    # Its marks around each piece of inline assembly would only hide the code.
+    dropped = (".attribute", "#APP", "#NO_APP")
+    text = (work / "code.s").read_text() + (work / "bytes.s").read_text()
+    kept = (line for line in text.splitlines() if not line.lstrip().startswith(dropped))
+    (work / f"sw/{name}.s").write_text(c_interface.text_of(kept))
+    clang("-c", f"sw/{name}.s", "-o", f"sw/{name}.o")
+    clang("-c", *libraries.TEST_BENCH_FLAGS, "main.c")

@@ -19,10 +19,10 @@ from npu_compile.lowering.streams import as_generics
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped, read_nest
 from npu_compile.nest.tables import Index, Tensor
+from npu_compile.snitch.choose_plan import fits_registers
 from npu_compile.snitch.instructions import select_instructions
 from npu_compile.snitch.jobs import Job, in_order
 from npu_compile.snitch.scratchpad import check_fits
-from npu_compile.snitch.search import fits_registers
 from npu_compile.snitch.split import can_split
 from npu_compile.support.units import Unit
 

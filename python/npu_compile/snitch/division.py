@@ -9,7 +9,7 @@ from torch_mlir.dialects import llvm
 from npu_compile.dialects.base import walk
 from npu_compile.dialects.passes import Pass
 
-_ROUTINES = {"llvm.fdiv": "npu_divide", "llvm.intr.sqrt": "npu_sqrt"}  # in lib/runtime/snitch
+_ROUTINES = {"llvm.fdiv": "npu_divide", "llvm.intr.sqrt": "npu_sqrt"}  # See lib/runtime/snitch.
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def _call(module: ir.Module, routine: str, *operands: ir.Value) -> ir.Value:
             part = _call(module, routine, *(llvm.extractelement(each, at) for each in operands))
             whole = llvm.insertelement(whole, part, at)
         return whole
-    if kind.width < 32:  # a float has digits enough that rounding twice does no harm
+    if kind.width < 32:  # An f32 has enough digits that rounding twice does no harm.
         wide = (llvm.fpext(ir.F32Type.get(), each) for each in operands)
         return llvm.fptrunc(kind, _call(module, routine, *wide))
     name = f"{routine}_{'float' if kind.width == 32 else 'double'}"

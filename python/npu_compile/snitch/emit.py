@@ -11,17 +11,17 @@ from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.read import is_shaped
 from npu_compile.snitch.fpu import MOVE, double
 from npu_compile.snitch.jobs import build_fpu
-from npu_compile.snitch.plan import Close, Item, Loop, Open, Plan, Start, Steps
+from npu_compile.snitch.plan import Close, CountedLoop, Item, JobPlan, Open, Start, Steps
 from npu_compile.snitch.scratchpad import WORD
 from npu_compile.snitch.step import LOAD, STORE
 
 _IDENTITIES = {"fadd.d": double(-0.0), "fmul.d": double(1.0)}
 
 
-class Emitter:
-    """Making one builds the plan's constants, so that they are ready when the streams are."""
+class RegionBuilder:
+    """The constructor builds the plan's constants, so they are ready before the streams start."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: JobPlan) -> None:
         self.plan, self.step = plan, plan.step
         self.constants: dict[Constant, ir.Value] = {}
         self.fixed = {
@@ -35,8 +35,9 @@ class Emitter:
                 self.fixed[number] = self._constant(known) if known else operand.source
         self.identity = self._identity() if plan.job.reduced and plan.ways > 1 else None
         self.cursors: dict[int, ir.Value] = {}
-        self.moved = dict.fromkeys(plan.cursors, 0)  # since this step of the loops around began
-        self.carried: dict[tuple[int, int, int], ir.Value] = {}  # by way, lane and output
+        # Each cursor has advanced by so many elements within this step of the enclosing loops.
+        self.moved = dict.fromkeys(plan.cursors, 0)
+        self.carried: dict[tuple[int, int, int], ir.Value] = {}  # The key is (way, lane, output).
 
     def _constant(self, constant: Constant) -> ir.Value:
         if constant not in self.constants:
@@ -44,9 +45,9 @@ class Emitter:
         return self.constants[constant]
 
     def _identity(self) -> ir.Value:
-        """Where further partial results start."""
+        """The first value of every partial result but the first, which changes no total."""
         first = self.fixed.get(self.step.accumulators[0])
-        if self.step.combiner not in _IDENTITIES:  # fmax.d and fmin.d ignore repeats, and NaNs
+        if self.step.combiner not in _IDENTITIES:  # fmax.d and fmin.d ignore repeats and NaNs.
             return first if first is not None else self._constant(double(float("nan")))
         zero = self.constants.get(double(0.0))
         if self.step.combiner == "fadd.d" and first is not None and zero is not None:
@@ -66,7 +67,7 @@ class Emitter:
     def _items(self, items: Sequence[Item]) -> None:
         for item in items:
             match item:
-                case Loop():
+                case CountedLoop():
                     self._loop(item)
                 case Steps():
                     self._steps(item)
@@ -79,7 +80,7 @@ class Emitter:
                     writes = number >= len(self.plan.job.inputs)
                     snitch.StartOp(self.cursors[number], mover, len(levels), write=writes)
 
-    def _loop(self, item: Loop) -> None:
+    def _loop(self, item: CountedLoop) -> None:
         keys, first = list(self.carried), list(self.carried.values())
         kinds, before = [value.type for value in first], dict(self.moved)
         loop = snitch.LoopOp(kinds, first, item.count, frep=item.frep)
@@ -95,6 +96,7 @@ class Emitter:
         self.carried = dict(zip(keys, loop.results, strict=True))
 
     def _steps(self, item: Steps) -> None:
+        """Builds each instruction for every way and lane before it builds the next."""
         step, results = self.step, self.step.kernel.results
         copies = [(way, lane) for way in range(item.count) for lane in range(self.plan.lanes)]
         values = {

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from npu_compile.kernel.kernel import Constant, KernelBuilder, Operation
 
 MOVE = "fmv.d"
-REORDER = (("reorder", "unit"),)  # the attributes of an instruction that may be reassociated
+REORDER = (("reorder", "unit"),)  # An instruction with these attributes may be reassociated.
 
 
 def double(value: float) -> Constant:
@@ -24,7 +24,7 @@ def value_of(constant: Constant) -> float:
 
 @dataclass(frozen=True)
 class Truth:
-    node: int  # negative where it holds
+    node: int  # Its value is negative where the condition holds.
     inverted: bool = False
 
     def __invert__(self) -> "Truth":
@@ -32,7 +32,7 @@ class Truth:
 
 
 class FpuBuilder(KernelBuilder):
-    """Its operations are named by their opcodes."""
+    """Builds a kernel whose operations are named by their opcodes."""
 
     def emit(self, name: str, *operands: int, reorder: bool = False) -> int:
         return self.add(Operation(f"{name}.d", operands, "f64", REORDER if reorder else ()))
@@ -45,7 +45,7 @@ class FpuBuilder(KernelBuilder):
         return value_of(found) if isinstance(found, Constant) else None
 
     def less(self, a: int, b: int) -> Truth:
-        """The sign of a - b, but for -0 - +0, which adding +0 mends."""
+        """a < b where a - b is negative. The exception is -0 - +0, which adding +0 mends."""
         zero = self.number(0.0)
         if self.known(b) == 0:
             return Truth(self.emit("fadd", a, zero))
@@ -83,11 +83,11 @@ class FpuBuilder(KernelBuilder):
         return self.emit("fnmsub", self.emit("fmax", self._signed(math.inf, p), zero), zero, value)
 
     def select(self, p: Truth, a: int, b: int) -> int:
-        """fmax.d returns the operand that is no NaN."""
+        """Makes the unwanted value a NaN, and lets fmax.d return the other."""
         zero = self.number(0.0)
         other = self.emit("fnmsub", self.emit("fmin", self._signed(math.inf, p), zero), zero, b)
         return self.emit("fmax", self.nan_unless(p, a), other)
 
     def _signed(self, size: float, p: Truth) -> int:
-        """-size where `p` holds, and else +size."""
+        """Gives -size where `p` holds, and +size elsewhere."""
         return self.emit("fsgnjn" if p.inverted else "fsgnj", self.number(size), p.node)

@@ -48,10 +48,14 @@ def _callee(op: ir.Operation) -> str | None:
 
 
 class _Registers:
-    """What the movers hold within one block. Each stream must set all that it uses."""
+    """Follows the movers' registers through one block, at whose start nothing is known of them.
+
+    Writes are collected in `wanted` until something else happens, so that a value which several
+    movers need can be sent to all at once. Both tables are indexed by register and then by mover.
+    """
 
     def __init__(self) -> None:
-        self.known: dict[int, dict[int, int]] = defaultdict(dict)  # by register and mover
+        self.known: dict[int, dict[int, int]] = defaultdict(dict)
         self.wanted: dict[int, dict[int, int]] = defaultdict(dict)
         self.callers: dict[int, str] = {}
 
@@ -73,6 +77,7 @@ class _Registers:
         if None in numbers or mover >= MOVERS:
             raise error_at(op, f"'{name}' needs a mover's number, and constants for its sizes")
         if name in _LOOPS:
+            # The hardware adds one increment a step, so each undoes what the inner levels added.
             reached, levels = 0, len(rest) // 2
             for level, (bound, stride) in enumerate(zip(rest[:levels], rest[levels:], strict=True)):
                 self._want(name, BOUNDS + level, mover, bound - 1)

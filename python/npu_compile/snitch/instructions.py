@@ -18,7 +18,7 @@ _SAME = {
 }  # fmt: skip
 _OF_ITSELF = {"arith.negf": "fsgnjn", "math.absf": "fsgnjx"}
 _EXTREMES = {"arith.maximumf": "fmax", "arith.minimumf": "fmin"}
-# By the sum, and which of its operands the product is.
+# The key is a sum, and which of its operands is the product.
 _FUSED = {
     ("arith.addf", 0): "fmadd", ("arith.addf", 1): "fmadd",
     ("arith.subf", 0): "fmsub", ("arith.subf", 1): "fnmsub",
@@ -34,13 +34,13 @@ _OPPOSITES = {
 
 
 def varying_inputs(nest: Nest[Source]) -> list[int]:
-    """The others are the same in every step, so the core can read them beforehand."""
+    """The inputs that change from step to step. The core can read the others beforehand."""
     moving = [n for n in nest.streamed if nest.inputs[n].access.moving() or nest.size == 1]
     return [*moving, *(n for n in nest.accumulators if n is not None)]
 
 
 def exceeds_movers(nest: Nest[Source]) -> bool:
-    """A reduction's results are few, so they can do without streams."""
+    """Whether the nest needs too many streams. A reduction's few results can do without."""
     reads = set(varying_inputs(nest)) - set(nest.accumulators)
     return len(reads) + (0 if nest.reduced else len(nest.outputs)) > MOVERS
 

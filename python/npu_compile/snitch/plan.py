@@ -3,6 +3,8 @@
 An instruction's result is ready only four cycles later, so several steps run together, an
 instruction of each in turn. They are *lanes*, which compute different results, times *ways*, which
 follow each other in the innermost loop. In a reduction, each way keeps a partial result.
+For example, a matmul with 4 lanes sums four columns at once, and a dot product with 4 ways keeps
+four partial sums.
 """
 
 from collections.abc import Sequence
@@ -21,49 +23,51 @@ from npu_compile.snitch.step import LOAD, STORE, Step
 
 @dataclass(frozen=True)
 class Steps:
-    """`count` ways of every lane, from step `first` of the innermost loop."""
+    """Runs `count` ways of every lane, from step `first` of the innermost loop."""
 
     first: int
     count: int
-    final: bool = False  # they end a reduction, and write its results
+    final: bool = False  # Final steps end a reduction, and write its results.
 
 
 @dataclass(frozen=True)
 class Open:
     """The accumulators get their first values."""
 
-    copies: bool  # else the steps that follow read them where they are
+    copies: bool  # Without copies, the next steps read those values where they are.
 
 
 @dataclass(frozen=True)
 class Close:
     """Partial results are put together, and what is still in registers is written."""
 
-    written: tuple[int, ...]  # the outputs that are not
+    written: tuple[int, ...]  # The final steps have written these outputs already.
 
 
 @dataclass(frozen=True)
 class Start:
+    """Starts a stream again, because the job has more loops than its mover has levels."""
+
     mover: int
 
 
 @dataclass(frozen=True)
-class Loop:
+class CountedLoop:
     count: int
-    strides: tuple[int, ...]  # of each cursor, in elements
+    strides: tuple[int, ...]  # Each cursor advances by so many elements a step.
     body: tuple["Item", ...] = ()
     frep: bool = False
 
 
-Item = Steps | Open | Close | Start | Loop
+Item = Steps | Open | Close | Start | CountedLoop
 
 
 @dataclass(frozen=True)
-class Plan:
-    job: Job  # with one more loop at the end: the lanes
+class JobPlan:
+    job: Job  # It has one more loop at the end, for the lanes.
     step: Step
     ways: int
-    frep: bool  # whether there is one to use
+    frep: bool  # The plan may use frep.o.
 
     @property
     def lanes(self) -> int:
@@ -75,7 +79,7 @@ class Plan:
 
     @cached_property
     def patterns(self) -> tuple[Pattern, ...]:
-        """Of each mover."""
+        """The addresses that each mover walks."""
         found = []
         for number in self.step.movers:
             is_read = number < len(self.job.inputs)
@@ -97,9 +101,9 @@ class Plan:
         return {n: depths.get(n, len(self.job.bounds)) for n in shaped if depths.get(n) != 0}
 
     @cached_property
-    def loops(self) -> tuple[list[Loop], list[Loop]]:
-        """The parallel and the reduced loops, as few as the cursors allow. Bodies hold starts."""
-        found: tuple[list[Loop], list[Loop]] = ([], [])
+    def loops(self) -> tuple[list[CountedLoop], list[CountedLoop]]:
+        """The parallel and the reduced loops, merged where cursors allow, with Starts as bodies."""
+        found: tuple[list[CountedLoop], list[CountedLoop]] = ([], [])
         for loop, bound in enumerate(self.job.bounds[:-1]):
             strides = tuple(
                 self.operands[n].access.strides[loop] if loop < depth else 0
@@ -111,13 +115,13 @@ class Plan:
                 continue
             if kind and not kind[-1].body and kind[-1].strides == _times(bound, strides):
                 bound *= kind.pop().count
-            kind.append(Loop(bound, strides, starts))
+            kind.append(CountedLoop(bound, strides, starts))
         return found
 
     @property
-    def innermost(self) -> Loop:
+    def innermost(self) -> CountedLoop:
         every = [*self.loops[0], *self.loops[1]]
-        return every[-1] if every else Loop(1, (0,) * len(self.cursors))
+        return every[-1] if every else CountedLoop(1, (0,) * len(self.cursors))
 
     @cached_property
     def program(self) -> tuple[Item, ...]:
@@ -137,7 +141,7 @@ class Plan:
         return self._nested(parallel, (*first, *self._run(1, count - 1), *last))
 
     def length(self, item: Steps | Open | Close) -> int:
-        """In instructions."""
+        """Counts the instructions of `item`."""
         if isinstance(item, Steps):
             return self.lanes * item.count * len(self.step.instructions)
         if isinstance(item, Open):
@@ -149,14 +153,14 @@ class Plan:
         groups, rest = divmod(end - start, self.ways)
         strides = _times(self.ways, self.innermost.strides)
         tail = (Steps(end - rest, rest),) if rest else ()
-        return (*self._repeated(Loop(groups, strides, (Steps(start, self.ways),))), *tail)
+        return (*self._repeated(CountedLoop(groups, strides, (Steps(start, self.ways),))), *tail)
 
-    def _nested(self, loops: Sequence[Loop], body: tuple[Item, ...]) -> tuple[Item, ...]:
+    def _nested(self, loops: Sequence[CountedLoop], body: tuple[Item, ...]) -> tuple[Item, ...]:
         for loop in reversed(loops):
             body = self._repeated(replace(loop, body=(*loop.body, *body)))
         return body
 
-    def _repeated(self, loop: Loop) -> tuple[Item, ...]:
+    def _repeated(self, loop: CountedLoop) -> tuple[Item, ...]:
         if loop.count <= 1:
             return loop.body * loop.count
         if not self._suits_frep(loop.body):
@@ -169,7 +173,7 @@ class Plan:
         return tuple(item for part in parts for item in self._repeated(part))
 
     def _suits_frep(self, body: Sequence[Item]) -> bool:
-        flat = [item for item in body if not isinstance(item, Loop | Start)]
+        flat = [item for item in body if not isinstance(item, CountedLoop | Start)]
         in_memory = any(op.name in (LOAD, STORE) for op in self.step.instructions.values())
         in_memory |= bool(self.cursors) and not all(isinstance(item, Steps) for item in body)
         fits = len(flat) == len(body) and sum(map(self.length, flat)) <= LONGEST_BODY

@@ -15,9 +15,9 @@ from npu_compile.lowering.packing import aligned
 from npu_compile.support.errors import in_units
 
 SCRATCHPAD_BYTES = 128 << 10
-STACK_BYTES = 1 << 10  # at least; it is what snRuntime gives each core
+STACK_BYTES = 1 << 10  # snRuntime gives each core so much.
 WORD = 8
-LOADER = "npu.snitch.load"  # the function that copies the constants there
+LOADER = "npu.snitch.load"  # This function copies the constants into the scratchpad.
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class PlaceInScratchpad(Pass):
 
     def apply(self, module: ir.Module) -> None:
         _erase_unused_buffers(module)
-        Allocate(memory_mib=1 << 32).apply(module)  # the limit that counts is checked below
+        Allocate(memory_mib=1 << 32).apply(module)  # The limit that counts is checked below.
         moved = _globals_to_move(module)
         sizes = {name: aligned(_bytes(op), WORD) for name, op in moved.items()}
         arena, size = sizes.get(ARENA, 0), sum(sizes.values())
@@ -37,10 +37,8 @@ class PlaceInScratchpad(Pass):
             return
         marks.put(module.operation, marks.SCRATCH_BYTES, size)
         offsets = {name: sum(list(sizes.values())[:n]) for n, name in enumerate(sizes)}
-        entry, kind = (
-            entry_function(module),
-            ir.MemRefType.get([size], ir.IntegerType.get_signless(8)),
-        )
+        entry = entry_function(module)
+        kind = ir.MemRefType.get([size], ir.IntegerType.get_signless(8))
         scratch = _add_parameter(entry, kind)
         for op in walk(module, "memref.get_global"):
             name = op.attributes["name"].value
@@ -77,7 +75,7 @@ def check_fits(module: ir.Module, constants: int = 0, buffers: int = 0) -> None:
 
 
 def spare_bytes(module: ir.Module) -> int:
-    """What is left even if no two buffers share their space."""
+    """How much of the scratchpad is left, even if no two buffers share their space."""
     buffers = [op.result.type for op in walk(module, "memref.alloc", "memref.alloca")]
     taken = sum(aligned(buffer_bytes(kind), ALIGNMENT) for kind in buffers if kind.has_static_shape)
     taken += sum(aligned(_bytes(op), WORD) for op in _globals_to_move(module).values())
@@ -99,7 +97,7 @@ def _has_values(op: ir.Operation) -> bool:
 
 
 def _erase_unused_buffers(module: ir.Module) -> None:
-    """Such as a pooling window, which only gave its loops their sizes."""
+    """A pooling window is one such buffer: it only gave its loops their sizes."""
     for op in [*walk(module, "memref.dealloc"), *walk(module, "memref.alloc")]:
         if not any(list(result.uses) for result in op.results):
             op.erase()

@@ -41,6 +41,7 @@ class SelectInstructions(Pass):
 
 
 def _hoisted(job: Job) -> Job:
+    """Builds what is the same in every step before the job, which takes it as scalar inputs."""
     kernel, inputs = job.kernel, list(range(len(job.inputs)))
     varying = dependents(kernel, varying_inputs(job))
     varying |= {n for n, op in enumerate(kernel.nodes) if getattr(op, "name", "") in OPERAND_COUNTS}

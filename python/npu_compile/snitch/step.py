@@ -12,7 +12,7 @@ from npu_compile.snitch.fpu import MOVE, REORDER
 
 LOAD, STORE = "fld", "fsd"
 
-# By instruction and the accumulator's place in it: how partial results are put together.
+# This maps an instruction and the accumulator's place in it to what joins its partial results.
 _COMBINED = {
     ("fadd.d", 0): "fadd.d", ("fadd.d", 1): "fadd.d", ("fsub.d", 0): "fadd.d",
     ("fmadd.d", 2): "fadd.d", ("fnmsub.d", 2): "fadd.d",
@@ -22,14 +22,14 @@ _COMBINED = {
 
 @dataclass(frozen=True)
 class Step:
-    """
-    Operands are numbered through a job's inputs and on through its outputs. The first that need
-    one have a mover each, and the others are loaded and stored.
+    """Operands are numbered through a job's inputs and on through its outputs.
+
+    The first three that stream get a mover each, and the others are loaded and stored.
     """
 
     kernel: Kernel
-    movers: tuple[int, ...]  # the operand of each
-    accumulators: tuple[int, ...]  # for each output, in a reduction
+    movers: tuple[int, ...]  # Each mover serves this operand.
+    accumulators: tuple[int, ...]  # In a reduction, each output accumulates in this input.
 
     @cached_property
     def instructions(self) -> dict[int, Operation]:
@@ -37,7 +37,7 @@ class Step:
 
     @cached_property
     def uses(self) -> Counter[int]:
-        """By how many instructions. One that names a stream twice takes one element from it."""
+        """Counts the instructions that read each node. Naming a stream twice takes one element."""
         return Counter(n for op in self.instructions.values() for n in set(op.operands))
 
     @cached_property
@@ -57,7 +57,7 @@ class Step:
         last = self.instructions[self.kernel.results[0]]
         if last.operands.count(self.accumulators[0]) != 1:
             return None
-        if last.name in ("fmax.d", "fmin.d"):  # exact in any order
+        if last.name in ("fmax.d", "fmin.d"):  # These are exact in any order.
             return last.name
         place = last.operands.index(self.accumulators[0])
         return _COMBINED.get((last.name, place)) if last.attributes == REORDER else None

@@ -9,13 +9,13 @@ from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import MOST_ITERATIONS, OPERAND_COUNTS
 from npu_compile.lowering.runtime_calls import RuntimeCalls
-from npu_compile.snitch.emit import Emitter
+from npu_compile.snitch.choose_plan import plans_for
+from npu_compile.snitch.emit import RegionBuilder
 from npu_compile.snitch.jobs import Job, erase_job, read_job
-from npu_compile.snitch.plan import Plan
+from npu_compile.snitch.plan import JobPlan
 from npu_compile.snitch.scratchpad import WORD
-from npu_compile.snitch.search import plans_for
 
-# Beside snRuntime's calls. The first waits for loads and stores, the second for a stream's end.
+# snRuntime lacks these calls. The first waits for loads and stores, the second for a stream's end.
 MEMORY_FENCE, BARRIER = "npu_memory_fence", "npu_ssr_barrier"
 
 
@@ -56,9 +56,9 @@ def _check(job: Job, op: ir.Operation) -> None:
         raise error_at(op, "this job cannot stream", "snitch-dispatch leaves it to the core")
 
 
-def _write(plan: Plan, runtime: RuntimeCalls, last: bool) -> None:
+def _write(plan: JobPlan, runtime: RuntimeCalls, last: bool) -> None:
     """For the `last` job it is the caller who waits, as is usual on Snitch."""
-    emitter, call = Emitter(plan), runtime.call
+    builder, call = RegionBuilder(plan), runtime.call
     pointers = {
         number: runtime.pointer(plan.operands[number].source, plan.operands[number].access.offset)
         for number in dict.fromkeys([*plan.step.movers, *plan.cursors])
@@ -76,11 +76,11 @@ def _write(plan: Plan, runtime: RuntimeCalls, last: bool) -> None:
         if pattern.depth == 0:
             start = "snrt_ssr_read" if reads[mover] else "snrt_ssr_write"
             call(start, mover, len(pattern.levels) - 1, pointers[plan.step.movers[mover]])
-    emitter.build([pointers[number] for number in plan.cursors])
+    builder.build([pointers[number] for number in plan.cursors])
     if not last or any(pattern.repeat > 1 for pattern in plan.patterns):
         call("snrt_fpu_fence")
     for mover, pattern in patterns:
-        if pattern.repeat > 1:  # not before the fence: it applies to what is still in the FIFO
+        if pattern.repeat > 1:  # This follows the fence, as it applies to what the FIFO holds.
             call("snrt_ssr_repeat", mover, 1)
         if not last and not reads[mover]:
             call(BARRIER, mover)

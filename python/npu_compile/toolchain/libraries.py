@@ -1,4 +1,4 @@
-"""The code that compiled programs call: built on first need, and cached."""
+"""Links programs with the code that they call, which is built on first need and cached."""
 
 import platform
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from npu_compile.support.memory_map import SIMULATOR
+from npu_compile.support.memory_map import MAIN_MEMORY, SIMULATOR
 from npu_compile.support.resources import LIB
 from npu_compile.toolchain import elf, zig
 from npu_compile.toolchain.cache import cached, keep_only
@@ -16,7 +16,7 @@ from npu_compile.toolchain.process import together
 CORE = LIB / "runtime" / "core"
 SNITCH_RUNTIME = LIB / "runtime" / "snitch"
 TEST_BENCH_FLAGS = (f"-I{CORE}", f"-DTEST_BENCH={SIMULATOR:#x}")
-OUR_PREFIXES = ("npu_", "snrt_")  # of the functions in lib/runtime
+OUR_PREFIXES = ("npu_", "snrt_")  # The functions in lib/runtime start with these.
 
 # Zig has ported the rest of libm, into its builtins and its libc.
 _MUSL_FILES = """
@@ -30,9 +30,10 @@ _MUSL_FILES = """
 @dataclass(frozen=True)
 class Processor:
     machine: str
-    clang: tuple[str, ...]  # its flags
+    clang: tuple[str, ...]  # These are Clang's flags for it.
     zig: tuple[str, ...]
-    lacks_divider: bool = False  # it has an FPU, but one that neither divides nor takes roots
+    script: Path = CORE / "link.ld"
+    lacks_divider: bool = False  # It has an FPU, but one that neither divides nor takes roots.
 
 
 IBEX = Processor("riscv32", zig.RISCV, ("-mcpu", "generic_rv32+m+c"))
@@ -40,8 +41,26 @@ SNITCH = Processor(
     "riscv32",
     ("--target=riscv32-unknown-unknown-elf", "-march=rv32imafd", "-mabi=ilp32d"),
     ("-mcpu", "generic_rv32+m+a+f+d"),
+    SNITCH_RUNTIME / "link.ld",
     lacks_divider=True,
 )
+
+
+def link(
+    name: str, objects: Sequence[str], work: Path, core: Processor = IBEX, **symbols: int
+) -> None:
+    """Archives `objects`, and what the first of them calls, as sw/libNAME.a.
+
+    Then links that and main.o as sw/NAME.elf. `symbols` are defined for the linker script.
+    """
+    library = f"sw/lib{name}.a"
+    zig.archive(library, [*objects, *_support_for(work / objects[0], core)], work)
+    zig.link(
+        *(f"--defsym=__{key}={at:#x}" for key, at in {"memory": MAIN_MEMORY, **symbols}.items()),
+        *("--gc-sections", "--nmagic", "--discard-locals", "-T", core.script),
+        *(basics(core) / "start.o", "main.o", library, "-o", f"sw/{name}.elf"),
+        cwd=work,
+    )
 
 
 def basics(core: Processor = IBEX) -> Path:
@@ -54,11 +73,11 @@ def basics(core: Processor = IBEX) -> Path:
     return cached("basics", _key(core), build, "building the start-up code")
 
 
-def support_for(program: Path, core: Processor = IBEX) -> list[Path]:
+def _support_for(program: Path, core: Processor) -> list[Path]:
     """The objects that `program` needs. Most integer programs need no builtins."""
     objects = [basics(core) / "basics.o"]
     missing = elf.undefined(program) - elf.symbols(objects[0]).keys()
-    missing = {name for name in missing if "." not in name}  # dotted names are the model's data
+    missing = {name for name in missing if "." not in name}  # Dotted names are the model's data.
     if any(name.startswith("npu_math_") for name in missing):
         objects += together(partial(_builtins, core), partial(_libm, core))
     elif any(core.lacks_divider or not name.startswith(OUR_PREFIXES) for name in missing):
@@ -89,7 +108,8 @@ def host_library() -> Path:
 def _builtins(core: Processor) -> Path:
     def build(folder: Path) -> None:
         own = [CORE / "ieee.c", CORE / "divide.c", CORE / "bf16.c"]
-        own += [SNITCH_RUNTIME / "no_divider.c"] * core.lacks_divider
+        if core.lacks_divider:
+            own.append(SNITCH_RUNTIME / "no_divider.c")
         flags = ("-Dfma=musl_fma", *_musl_flags(core.machine))
         objects: list[str | Path] = [
             *_compile_c(core, own, folder),
@@ -137,14 +157,20 @@ def _compile_zig(core: Processor, name: str, system: str, folder: Path, *flags: 
 
 
 def _finish_without_divider(core: Processor, files: Sequence[Path]) -> None:
-    """Stock LLVM has no flag for that, so the instructions become calls in its optimised IR."""
+    """Turns the divisions and square roots of optimised LLVM IR into calls, and compiles it.
+
+    This edits text because nothing else can: LLVM has no feature for an FPU without a divider,
+    part of the source is Zig's own, and MLIR's Python bindings cannot import LLVM IR. An assembler
+    macro for fdiv.d would have to save every register, for which Snitch's stack has no room.
+    """
     for file in files:
         text = file.read_text()
         for kind, bits in (("float", 32), ("double", 64)):
             divide, root = f"{kind} @npu_divide_{kind}", f"{kind} @npu_sqrt_{kind}"
             division = rf"= fdiv (?:\w+ )*{kind} ([^\s,]+), ([^\s,]+)"
             text, divides = re.subn(division, rf"= call {divide}({kind} \1, {kind} \2)", text)
-            text += f"declare {divide}({kind}, {kind})\n" * bool(divides)
+            if divides:
+                text += f"declare {divide}({kind}, {kind})\n"
             text = text.replace(f"{kind} @llvm.sqrt.f{bits}", root)
         file.write_text(text)
     flags = ("-c", "-w", "-Xclang", "-disable-llvm-passes")

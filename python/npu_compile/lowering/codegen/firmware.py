@@ -1,8 +1,8 @@
-"""Builds the files of sw/."""
+"""Builds the files of sw/ for the control core, with or without an NPU."""
 
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,11 +13,18 @@ from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
 from npu_compile.dialects.passes import Pass, run_passes
 from npu_compile.lowering.allocate import ALIGNMENT, MIB, more_memory
 from npu_compile.lowering.codegen import c_interface
+from npu_compile.lowering.codegen.c_interface import Addresses, prototype, text_of
 from npu_compile.lowering.codegen.llvm_text import llvm_text
-from npu_compile.lowering.codegen.symbols import Data, name_functions, name_scratchpad, take_data
+from npu_compile.lowering.codegen.symbols import (
+    name_functions,
+    name_scratchpad,
+    take_data,
+    write_data,
+)
 from npu_compile.lowering.signature import Signature
 from npu_compile.support import memory_map
 from npu_compile.support.errors import CompileError, in_units
+from npu_compile.target import registers
 from npu_compile.target.architecture import Memory
 from npu_compile.target.description import Npu
 from npu_compile.target.register_files import runtime_files
@@ -37,7 +44,7 @@ def build_firmware(
 ) -> None:
     """Writes NAME.ll, NAME.s, NAME.h, libNAME.a and NAME.elf. The module is used up."""
     name, addresses = signature.name, _scratchpad_addresses(module, signature, memory.npu_base)
-    name_functions(module, c_interface.entry_symbol(signature, npu))
+    name_functions(module, _entry(signature, npu))
     scratchpad = name_scratchpad(module, name)
     data = take_data(module, name)
     run_passes(module, to_llvm)
@@ -45,12 +52,12 @@ def build_firmware(
         work = Path(scratch)
         (work / "sw").mkdir()
         (work / f"sw/{name}.ll").write_text(llvm_text(module, data))
-        (work / f"sw/{name}.h").write_text(c_interface.header(signature, addresses, npu))
-        (work / "main.c").write_text(c_interface.test_main(signature, addresses, npu))
-        (work / "checks.c").write_text(c_interface.checks(signature, npu) if npu else "")
-        _write_data(data, {scratchpad: memory.npu_base}, work)
+        (work / f"sw/{name}.h").write_text(_header(signature, addresses, npu))
+        (work / "main.c").write_text(_test_main(signature, addresses, npu))
+        (work / "checks.c").write_text(_checks(signature, npu) if npu else "")
+        write_data(data, {scratchpad: memory.npu_base}, work)
         _compile(name, npu, work)
-        _link(name, work)
+        libraries.link(name, ["code.o", "checks.o", "data.o"], work)
         _check_size(work / f"sw/{name}.elf", memory)
         shutil.copytree(work / "sw", sw, dirs_exist_ok=True)
 
@@ -64,29 +71,65 @@ def _scratchpad_addresses(module: ir.Module, signature: Signature, base: int) ->
     }
 
 
-def _write_data(data: Sequence[Data], addresses: Mapping[str, int], work: Path) -> None:
-    """Writes data.s, which only names the bytes in data.bin."""
-    lines = [f".globl {symbol}\n.set {symbol}, {at:#x}" for symbol, at in addresses.items()]
-    with (work / "data.bin").open("wb") as blob:
-        for item in data:
-            if item.values is None:
-                section, contents = '.bss.npu_buffers, "aw", @nobits', f".zero {item.size}"
-            else:
-                section = '.rodata.npu_constants, "a"' if item.constant else '.data, "aw"'
-                contents = f'.incbin "data.bin", {blob.tell()}, {item.size}'
-                blob.write(item.element.stored(item.values).data)
-            lines += [
-                f".section {section}",
-                f".balign {ALIGNMENT}",
-                f".globl {item.symbol}",
-                f".size {item.symbol}, {item.size}",
-                f"{item.symbol}: {contents}",
-            ]
-    (work / "data.s").write_text("\n".join([*lines, ""]))
+def _entry(signature: Signature, npu: Npu | None) -> str:
+    """The compiled function's name. With an NPU, `_checks` defines NAME_run around it."""
+    return f"{signature.symbol}_unchecked" if npu else signature.symbol
+
+
+def _header(signature: Signature, addresses: Addresses, npu: Npu | None) -> str:
+    lines = [
+        "",
+        f"// Buffers are row-major and aligned to {ALIGNMENT} bytes.",
+        "// One that is written must overlap no other.",
+        *c_interface.port_comments(signature),
+        f"{prototype(signature.symbol, signature)};",
+    ]
+    if npu:
+        lines += [
+            "",
+            f"// Whether the NPU at {npu.memory.npu_base:#x} is the one that this was made for.",
+            f"// Ask at start-up, or the first {signature.symbol} does.",
+            f"int {signature.name}_fits_npu(void);",
+            "",
+            f"// {signature.symbol} calls this on another NPU, and after a fault.",
+            "// The default traps; yours must not return either.",
+            "void npu_assert_failed(const char *message);",
+            "",
+            f"// {signature.symbol} without those two checks.",
+            f"{prototype(_entry(signature, npu), signature)};",
+        ]
+    remark = "which uses static memory only and is not reentrant"
+    return c_interface.header(signature, addresses, remark, lines)
+
+
+def _checks(signature: Signature, npu: Npu) -> str:
+    """Defines NAME_run, which starts on no other NPU and returns no results after a fault."""
+    name, base = signature.name, npu.memory.registers_base
+    fault = npu.registers.control.offset("fault")
+    other = f"{name} was compiled for another NPU than the one at {npu.memory.npu_base:#x}"
+    lines = [
+        f'#include "sw/{name}.h"',
+        f"#define REGISTER(offset) (*(const volatile uint32_t *)({base:#x}u + (offset)))",
+        "static int fits;",
+        f"int {name}_fits_npu(void) {{ return fits = REGISTER({registers.ID}) == {npu.id:#x}u; }}",
+        f"{prototype(signature.symbol, signature)} {{",
+        f'  if (!fits && !{name}_fits_npu()) npu_assert_failed("{other}");',
+        f"  {_entry(signature, npu)}({', '.join(signature.ports)});",
+        f'  if (REGISTER({fault})) npu_assert_failed("the NPU has faulted: {name} has no result");',
+        "}",
+    ]
+    return text_of(lines)
+
+
+def _test_main(signature: Signature, addresses: Addresses, npu: Npu | None) -> str:
+    name, entry = signature.name, _entry(signature, npu)
+    check = [f"if (!{name}_fits_npu()) TEST_BENCH_WRITE(TEST_BENCH_WRONG_NPU, 0);"] if npu else []
+    return c_interface.test_main(
+        name, signature.ports, addresses, entry, ".bss.npu_buffers", ALIGNMENT, first=check
+    )
 
 
 def _compile(name: str, npu: Npu | None, work: Path) -> None:
-    zig.version()
     clang, source = partial(zig.clang, "-c", cwd=work), f"sw/{name}.ll"
     # Clang takes what the program calls from this file, and makes it internal.
     link = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang")
@@ -115,18 +158,6 @@ def _runtime_bitcode(npu: Npu) -> Path:
 
     key: list[str | Path] = [zig.version(), Path(zig.__file__), repr(sorted(files.items()))]
     return cached("runtime", key, build, "building the runtime") / "all.bc"
-
-
-def _link(name: str, work: Path) -> None:
-    library = f"sw/lib{name}.a"
-    objects = ["code.o", "checks.o", "data.o"]
-    zig.archive(library, [*objects, *libraries.support_for(work / "code.o")], work)
-    zig.link(
-        f"--defsym=__memory={memory_map.MAIN_MEMORY:#x}",
-        *("--gc-sections", "--nmagic", "--discard-locals", "-T", libraries.CORE / "link.ld"),
-        *(libraries.basics() / "start.o", "main.o", library, "-o", f"sw/{name}.elf"),
-        cwd=work,
-    )
 
 
 def _check_size(executable: Path, memory: Memory) -> None:

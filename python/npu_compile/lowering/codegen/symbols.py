@@ -1,12 +1,15 @@
 """Gives every symbol a name of ours, and takes the data out of the module."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from torch_mlir import ir
 
 from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.dialects.constants import constant_array
 from npu_compile.dialects.elements import Array, Element
+from npu_compile.lowering.allocate import ALIGNMENT
 from npu_compile.lowering.codegen.numerics import rename
 from npu_compile.lowering.memrefs import buffer_bytes
 from npu_compile.support.errors import CompileError
@@ -17,13 +20,13 @@ from npu_compile.support.memory_map import SCRATCHPAD_SYMBOL
 class Data:
     symbol: str
     element: Element
-    size: int  # on the device
-    values: Array | None  # None: not initialised
+    size: int  # This is in bytes, on the device.
+    values: Array | None  # It is None for a buffer that is not initialised.
     constant: bool
 
 
 def name_functions(module: ir.Module, symbol: str) -> None:
-    """Calls the entry `symbol`. A dot keeps the other functions apart from anything in C."""
+    """Names the entry `symbol`. A dot keeps the other functions apart from anything in C."""
     entry = entry_function(module)
     defined = [op for op in walk(module, "func.func") if not op.opview.is_external]
     for number, op in enumerate(defined):
@@ -34,7 +37,7 @@ def name_functions(module: ir.Module, symbol: str) -> None:
 
 
 def name_scratchpad(module: ir.Module, prefix: str) -> str:
-    """Each program has its own symbol for it: one executable may drive several NPUs."""
+    """Gives the scratchpad a symbol per program, since one executable may drive several NPUs."""
     symbol = f"{prefix}.scratchpad"
     for op in walk(module, "memref.global"):
         if op.attributes["sym_name"].value == SCRATCHPAD_SYMBOL:
@@ -63,7 +66,28 @@ def _take(op: ir.Operation, symbol: str) -> Data:
     op.attributes["sym_name"] = ir.StringAttr.get(symbol)
     element, constant = Element(str(kind.element_type)), "constant" in op.attributes
     if "alignment" in op.attributes:
-        del op.attributes["alignment"]  # whoever supplies the data chooses it
+        del op.attributes["alignment"]  # `write_data` chooses it.
     if constant:
-        del op.attributes["constant"]  # MLIR would crash trying to fold a load from it
+        del op.attributes["constant"]  # MLIR would crash trying to fold a load from it.
     return Data(symbol, element, buffer_bytes(kind), values, constant)
+
+
+def write_data(data: Sequence[Data], addresses: Mapping[str, int], work: Path) -> None:
+    """Writes data.bin, and data.s, which defines `data` from it and symbols for `addresses`."""
+    lines = [f".globl {symbol}\n.set {symbol}, {at:#x}" for symbol, at in addresses.items()]
+    with (work / "data.bin").open("wb") as blob:
+        for item in data:
+            if item.values is None:
+                section, contents = '.bss.npu_buffers, "aw", @nobits', f".zero {item.size}"
+            else:
+                section = '.rodata.npu_constants, "a"' if item.constant else '.data, "aw"'
+                contents = f'.incbin "data.bin", {blob.tell()}, {item.size}'
+                blob.write(item.element.stored(item.values).data)
+            lines += [
+                f".section {section}",
+                f".balign {ALIGNMENT}",
+                f".globl {item.symbol}",
+                f".size {item.symbol}, {item.size}",
+                f"{item.symbol}: {contents}",
+            ]
+    (work / "data.s").write_text("\n".join([*lines, ""]))

@@ -10,34 +10,38 @@ from npu_compile.nest.access import Access
 from npu_compile.nest.read import is_shaped
 from npu_compile.snitch.allocate_registers import CALLER_SAVED, REGISTERS
 from npu_compile.snitch.jobs import Job, in_order
-from npu_compile.snitch.plan import Close, Item, Loop, Plan, Start, Steps
+from npu_compile.snitch.plan import Close, CountedLoop, Item, JobPlan, Start, Steps
 from npu_compile.snitch.step import LOAD, Step, step_of
 
 MOST_LANES = 16
 MOST_WAYS = 8
-INTEGER_REGISTERS = 20  # for cursors and loop counters
+INTEGER_REGISTERS = 20  # Cursors and loop counters may take so many.
 
-# In cycles.
-ARITHMETIC = 4  # until the result of a sum or a product can be used
-MOVE = 2  # the same for a minimum, a maximum or a sign
-LOOP = 2  # what the integer core adds to each step of a loop
-JOB = 20  # to start the streams, and to wait for their end
-FETCH = 0.25  # what an instruction costs to bring into the cache
 BANKS = 32
 
+# These are in cycles.
+ARITHMETIC = 4  # The result of a sum or a product can be used after so many.
+MOVE = 2  # That of a minimum, a maximum or a sign comes sooner.
+LOOP = 2  # The integer core adds this to each step of a loop.
+JOB = 20  # Starting the streams and waiting for their end takes this.
+FETCH = 0.25  # An instruction costs this to bring into the cache.
 
-def plans_for(job: Job, frep: bool) -> list[Plan]:
-    """One plan, or two where the lanes leave a remainder. None if the registers are too few."""
-    best = [plan] if (plan := _best_whole(job, frep)) else []
-    cycles = sum(map(estimate, best))
-    for loop in job.parallel if best else ():
+
+def plans_for(job: Job, frep: bool) -> list[JobPlan]:
+    """Returns one plan, two if the lanes leave a remainder, or none if registers are too few."""
+    if not (whole := _best_whole(job, frep)):
+        return []
+    best, cycles = [whole], estimate(whole)
+    for loop in job.parallel:
         for lanes in range(2, min(job.bounds[loop], MOST_LANES + 1)):
-            rest = _remainder(job, loop, lanes)
-            main = rest and min(_plans(job, loop, lanes, frep), key=estimate, default=None)
-            if rest and main and estimate(main) + JOB + work(rest) < cycles:
-                both = [main, _best_whole(rest, frep)]
-                if both[1] and (total := estimate(main) + estimate(both[1])) < cycles:
-                    best, cycles = [main, both[1]], total
+            if not (rest := _remainder(job, loop, lanes)):
+                continue
+            main = min(_plans(job, loop, lanes, frep), key=estimate, default=None)
+            # This lower bound saves most searches for the remainder's plan.
+            if main and estimate(main) + JOB + work(rest) < cycles:
+                second = _best_whole(rest, frep)
+                if second and (total := estimate(main) + estimate(second)) < cycles:
+                    best, cycles = [main, second], total
     return best
 
 
@@ -45,7 +49,7 @@ def fits_registers(job: Job) -> bool:
     return next(_plans(job, None, 1, frep=False), None) is not None
 
 
-def _best_whole(job: Job, frep: bool) -> Plan | None:
+def _best_whole(job: Job, frep: bool) -> JobPlan | None:
     shapes: list[tuple[int | None, int]] = [(None, 1)]
     for loop in reversed(job.parallel):
         shapes += [(loop, n) for n in range(2, MOST_LANES + 1) if job.bounds[loop] % n == 0]
@@ -61,7 +65,7 @@ def _remainder(job: Job, loop: int, lanes: int) -> Job | None:
     return in_order(replace(moved, bounds=bounds)) if rest else None
 
 
-def _plans(job: Job, loop: int | None, lanes: int, frep: bool) -> Iterator[Plan]:
+def _plans(job: Job, loop: int | None, lanes: int, frep: bool) -> Iterator[JobPlan]:
     if loop is None:
         laned = job.with_accesses(lambda a: Access(a.offset, (*a.strides, 0)))
         laned = replace(laned, bounds=(*job.bounds, 1))
@@ -69,9 +73,9 @@ def _plans(job: Job, loop: int | None, lanes: int, frep: bool) -> Iterator[Plan]
         laned = job.split_loop(loop, lanes)
     in_place = len(job.outputs) > 1 and works_in_place(job)
     once, again = (step_of(job, reread=reread, in_place=in_place) for reread in (False, True))
-    plans = [Plan(laned, again, 1, frep)] if again != once else []
-    if job.reduced or lanes == 1:  # else ways do what lanes would, and need no levels
-        plans.append(plan := Plan(laned, once, 1, frep))
+    plans = [JobPlan(laned, again, 1, frep)] if again != once else []
+    if job.reduced or lanes == 1:  # Otherwise ways do the work of lanes, with fewer levels.
+        plans.append(plan := JobPlan(laned, once, 1, frep))
         if not job.reduced or once.combiner:
             most = min(MOST_WAYS // lanes, plan.innermost.count)
             plans += [replace(plan, ways=ways) for ways in range(2, most + 1)]
@@ -81,7 +85,7 @@ def _plans(job: Job, loop: int | None, lanes: int, frep: bool) -> Iterator[Plan]
             yield plan
 
 
-def _registers(plan: Plan) -> int:
+def _registers(plan: JobPlan) -> int:
     fixed = sum(isinstance(node, Constant) for node in plan.step.kernel.nodes)
     fixed += sum(not is_shaped(operand.source) for operand in plan.job.inputs)
     identity = bool(plan.job.reduced) and plan.ways > 1
@@ -92,8 +96,8 @@ def work(job: Job) -> int:
     return job.size * len(job.kernel.operations)
 
 
-def estimate(plan: Plan) -> float:
-    """It only ranks plans: no report shows it."""
+def estimate(plan: JobPlan) -> float:
+    """Estimates the cycles, only to rank plans: no report shows the figure."""
     running, _, size = _cycles(plan, plan.program)
     setting = sum(4 * len(pattern.levels) + 2 * (pattern.repeat > 1) for pattern in plan.patterns)
     saving = 2 * max(0, _registers(plan) - CALLER_SAVED)
@@ -101,11 +105,11 @@ def estimate(plan: Plan) -> float:
     return JOB + setting + saving + running + conflicts + FETCH * size
 
 
-def _cycles(plan: Plan, items: Sequence[Item]) -> tuple[int, int, int]:
-    """Of the FPU and of the integer core, which run side by side; and the size of the code."""
+def _cycles(plan: JobPlan, items: Sequence[Item]) -> tuple[int, int, int]:
+    """Returns the FPU's cycles, those of the integer core beside it, and the code's length."""
     fpu = core = size = 0
     for item in items:
-        if isinstance(item, Loop):
+        if isinstance(item, CountedLoop):
             busy, issued, length = _cycles(plan, item.body)
             extra = 1 if item.frep else LOOP + sum(map(bool, item.strides))
             core += issued + extra if item.frep else item.count * (issued + extra)
@@ -123,7 +127,7 @@ def _cycles(plan: Plan, items: Sequence[Item]) -> tuple[int, int, int]:
 
 
 def _interval(step: Step, together: int) -> int:
-    """From the start of so many interleaved steps to that of the next."""
+    """The cycles from one group of interleaved steps to the next, found by issuing two groups."""
     ready: dict[int, int] = {}
     now, ends = 0, []
     for _ in range(2):
