@@ -33,13 +33,6 @@ def storage_bits(width: int) -> int:
 class Element:
     name: str  # as MLIR prints it
 
-    @staticmethod
-    def of(dtype: np.dtype[Any]) -> "Element | None":
-        """The element that NumPy shows as `dtype`, if there is one."""
-        if dtype.kind in "iu":
-            return Element(f"{'ui' if dtype.kind == 'u' else 'i'}{8 * dtype.itemsize}")
-        return next((each for each in map(Element, ("i1", *_FLOATS)) if each.dtype == dtype), None)
-
     @property
     def supported(self) -> bool:
         return self.name in _FLOATS or self.is_integer

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from torch_mlir import ir
 from torch_mlir.dialects import arith
 
-from npu_compile.dialects.elements import Element
+from npu_compile.dialects.elements import BY_DTYPE
 from npu_compile.importers.network import is_float
 
 
@@ -17,7 +17,7 @@ class UnsupportedError(Exception):
 
 
 def element_type(dtype: np.dtype[Any], signless: bool = True) -> ir.Type:
-    element = Element.of(dtype)
+    element = BY_DTYPE.get(dtype.name)
     if element is None or dtype.kind == "c":
         raise UnsupportedError(f"tensors of {dtype.name} are not supported")
     return ir.Type.parse(element.name.removeprefix("u") if signless else element.name)
