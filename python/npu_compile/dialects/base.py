@@ -1,6 +1,6 @@
 """Small helpers over MLIR's Python API that every stage uses."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -35,6 +35,45 @@ def walk(root: ir.Module | ir.Operation | ir.OpView, *names: str) -> list[ir.Ope
 
 def defining_op(value: ir.Value) -> ir.Operation | None:
     return None if isinstance(value.owner, ir.Block) else value.owner.operation
+
+
+def ancestors(op: ir.Operation) -> Iterator[ir.Operation]:
+    """Yields the operations around `op`, from the inside out."""
+    while (op := op.parent) is not None:
+        yield op
+
+
+def behind(value: ir.Value, views: Collection[str]) -> ir.Value:
+    """Follows `value` back through the operations named in `views`, to their first operand."""
+    while (op := defining_op(value)) and op.name in views:
+        value = op.operands[0]
+    return value
+
+
+def users(value: ir.Value, views: Collection[str] = ()) -> list[ir.Operation]:
+    """Lists the operations that use `value`, directly or through those named in `views`."""
+    found = []
+    for user in (use.owner.operation for use in value.uses):
+        found += users(user.results[0], views) if user.name in views else [user]
+    return found
+
+
+def is_used(value: ir.Value) -> bool:
+    return next(iter(value.uses), None) is not None
+
+
+def erase_unused(operations: Sequence[ir.Operation]) -> None:
+    """Erases those whose results nothing uses. It goes backwards, so that whole chains go."""
+    for op in reversed(operations):
+        if len(op.results) and not any(map(is_used, op.results)):
+            op.erase()
+
+
+def replace_op(op: ir.Operation, *values: ir.Value) -> None:
+    """Erases `op`, whose users take `values` in place of its results."""
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
+    op.erase()
 
 
 def entry_function(module: ir.Module) -> ir.Operation:

@@ -1,5 +1,7 @@
 """The attributes with which our passes annotate upstream's operations."""
 
+from collections.abc import Iterable
+
 from torch_mlir import ir
 
 from npu_compile.support.units import Unit
@@ -54,6 +56,18 @@ def put(op: ir.Operation, key: str, value: str | int | ir.Attribute) -> None:
     elif isinstance(value, int):
         value = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
     op.attributes[key] = value
+
+
+def assign(op: ir.Operation, unit: Unit, reason: str) -> None:
+    put(op, UNIT, unit)
+    put(op, REASON, reason)
+
+
+def add_fused(op: ir.Operation, fused: Iterable[str]) -> None:
+    """Adds to the names of the operations that are fused into `op`."""
+    names = list(op.attributes[FUSED]) if FUSED in op.attributes else []
+    if names := names + [ir.StringAttr.get(name) for name in fused]:
+        put(op, FUSED, ir.ArrayAttr.get(names))
 
 
 def all_of(op: ir.Operation) -> dict[str, ir.Attribute]:

@@ -1,9 +1,13 @@
-"""Drops the results of a generic that nothing reads, such as the argmax in PyTorch's softmax."""
+"""
+Drops the results of a generic that nothing reads, such as the argmax in PyTorch's softmax.
+
+Upstream's `erase_unnecessary_inputs` does not do this: it leaves that argmax in place.
+"""
 
 from torch_mlir import ir
 from torch_mlir.dialects import linalg
 
-from npu_compile.dialects.base import walk
+from npu_compile.dialects.base import is_used, walk
 
 
 def drop_dead_results(module: ir.Module) -> None:
@@ -22,7 +26,7 @@ def _needed(op: ir.Operation) -> list[int]:
     if any(len(inner.regions) or not len(inner.results) for inner in operations):
         return list(range(len(op.results)))
     old = list(block.arguments)[len(op.opview.inputs) :]
-    kept = {n for n, result in enumerate(op.results) if next(iter(result.uses), None)}
+    kept = {n for n, result in enumerate(op.results) if is_used(result)}
     while True:
         live = {end.operands[n] for n in kept}
         for inner in reversed(operations):

@@ -1,10 +1,14 @@
 """Rewrites the linalg operations that are not one loop nest into ones that are."""
 
 from torch_mlir import ir
-from torch_mlir.dialects import transform
+from torch_mlir.dialects import linalg, tensor, transform
 from torch_mlir.dialects.transform import interpreter
 
-from npu_compile.dialects.base import error_at, walk
+from npu_compile.dialects.base import error_at, replace_op, walk
+from npu_compile.dialects.inexact import keep_math_unfolded
+from npu_compile.dialects.passes import run_upstream
+from npu_compile.nest.access import Access
+from npu_compile.nest.write import build_generic
 
 # For each, the transform that replaces it, and the operations whose handles that returns.
 _TRANSFORMS = {
@@ -24,6 +28,16 @@ _TRANSFORMS = {
         ],
     ),
 }
+
+
+def decompose_into_nests(module: ir.Module) -> None:
+    """Leaves the arithmetic on tensors as linalg operations of one loop nest each."""
+    run_upstream(module, "convert-elementwise-to-linalg")
+    decompose(module)
+    for op in walk(module, "tensor.generate"):
+        if op.result.type.has_static_shape:
+            _generate_as_generic(op)
+    keep_math_unfolded(module)  # The new bodies have math functions too.
 
 
 def decompose(module: ir.Module) -> None:
@@ -54,3 +68,21 @@ def _script(name: str) -> ir.Module:
         ir.Operation.create(step, results, [main.bodyTarget])
         transform.YieldOp([])
     return script
+
+
+def _generate_as_generic(op: ir.Operation) -> None:
+    kind, block = op.result.type, op.regions[0].blocks[0]
+    *operations, end = block.operations
+
+    def body(_: list[ir.Value]) -> list[ir.Value]:
+        for loop, argument in enumerate(block.arguments):
+            argument.replace_all_uses_with(linalg.IndexOp(loop).result)
+        for inner in operations:
+            ir.InsertionPoint.current.block.append(inner)
+        return list(end.operands)
+
+    with op.location, ir.InsertionPoint(op):
+        out = tensor.EmptyOp(kind.shape, kind.element_type).result
+        indices = [Access.index(loop, kind.rank) for loop in range(kind.rank)]
+        generic = build_generic([], [(out, indices)], [False] * kind.rank, body)
+    replace_op(op, generic.result)

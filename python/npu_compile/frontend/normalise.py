@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from torch_mlir import ir
-from torch_mlir.dialects import func, linalg, tensor
+from torch_mlir.dialects import func
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import layer_name, walk
 from npu_compile.dialects.inexact import keep_math_unfolded, let_math_fold
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.dead_results import drop_dead_results
-from npu_compile.frontend.decompose import decompose
-from npu_compile.nest.access import Access
-from npu_compile.nest.write import build_generic
+from npu_compile.frontend.decompose import decompose_into_nests
 
 NOT_NESTS = ("linalg.yield", "linalg.index")
 
@@ -34,13 +32,8 @@ class Normalise(Pass):
         else:
             run_upstream(module, "inline{default-pipeline=}", "symbol-dce")
         kinds = {str(op.location): op.name for op in walk(module) if _is_scalar_on_tensors(op)}
-        run_upstream(module, "convert-elementwise-to-linalg")
-        decompose(module)
-        for op in walk(module, "tensor.generate"):
-            if op.result.type.has_static_shape:
-                kinds[str(op.location)] = op.name
-                _generate_as_generic(op)
-        keep_math_unfolded(module)  # again, in the bodies that are new
+        kinds |= {str(op.location): op.name for op in walk(module, "tensor.generate")}
+        decompose_into_nests(module)
         drop_dead_results(module)
         run_upstream(module, "canonicalize")
         kinds = {str(op.location): op.name for op in linalg_operations(module)} | kinds
@@ -60,25 +53,6 @@ class Normalise(Pass):
 
 def linalg_operations(root: ir.Module | ir.Operation) -> list[ir.Operation]:
     return [op for op in walk(root) if op.name.startswith("linalg.") and op.name not in NOT_NESTS]
-
-
-def _generate_as_generic(op: ir.Operation) -> None:
-    kind, block = op.result.type, op.regions[0].blocks[0]
-    *operations, end = block.operations
-
-    def body(_: list[ir.Value]) -> list[ir.Value]:
-        for loop, argument in enumerate(block.arguments):
-            argument.replace_all_uses_with(linalg.IndexOp(loop).result)
-        for inner in operations:
-            ir.InsertionPoint.current.block.append(inner)
-        return list(end.operands)
-
-    with op.location, ir.InsertionPoint(op):
-        out = tensor.EmptyOp(kind.shape, kind.element_type).result
-        indices = [Access.index(loop, kind.rank) for loop in range(kind.rank)]
-        generic = build_generic([], [(out, indices)], [False] * kind.rank, body)
-    op.result.replace_all_uses_with(generic.result)
-    op.erase()
 
 
 def _is_scalar_on_tensors(op: ir.Operation) -> bool:

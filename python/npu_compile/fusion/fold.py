@@ -17,7 +17,7 @@ def computed(nest: Nest[Tensor]) -> list[Bits] | None:
     tables = [o.source for o in nest.inputs if isinstance(o.source, Table)]
     if not tables or len(tables) < len(nest.inputs):
         return None
-    steps = [bound if loop in nest.reduced else 1 for loop, bound in enumerate(nest.bounds)]
+    steps = nest.reduction_bounds
     too_long = nest.reduced and (prod(steps) > MOST_STEPS or nest.size > MOST_ITERATIONS)
     if too_long or nest.size // prod(steps) > max(table.data.size for table in tables):
         return None

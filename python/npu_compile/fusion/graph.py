@@ -8,16 +8,16 @@ import numpy as np
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import defining_op, walk
+from npu_compile.dialects.base import defining_op, replace_op, users, walk
 from npu_compile.fusion.assertions import assertions_in, yielding_its_conditions
 from npu_compile.fusion.fold import computed
 from npu_compile.fusion.rescales import with_plain_rescales
 from npu_compile.fusion.weights import with_bias_moved, without_zero_points
 from npu_compile.kernel.bodies import constant_of
 from npu_compile.kernel.float_forms import plain_form
-from npu_compile.kernel.kernel import Constant, Input
+from npu_compile.kernel.kernel import Input
 from npu_compile.nest.access import Access, coordinates
-from npu_compile.nest.inline import inline_producer, producer_inputs
+from npu_compile.nest.inline import copied_from, inline_producer, producer_inputs
 from npu_compile.nest.nest import Nest, Operand, copy_nest
 from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped, read_nest, shape_of
 from npu_compile.nest.tables import (
@@ -47,6 +47,10 @@ class NestNode:
         return marks.text(self.op, marks.NAME) or "generic"
 
     @property
+    def fused_names(self) -> list[str]:
+        return list(dict.fromkeys(marks.text(op, marks.NAME) or "" for op in self.fused))
+
+    @property
     def is_pure(self) -> bool:
         """Whether its results are tensors, all of whose elements it computes."""
         pairs = zip(self.op.results, self.nest.outputs, strict=False)
@@ -64,7 +68,7 @@ class NestNode:
 class NestGraph:
     def __init__(self, function: ir.Operation, move_biases: bool, any_size: bool = False) -> None:
         """With `any_size`, dynamic shapes are read too: only the bodies will matter."""
-        self.move_biases = move_biases
+        self.move_biases, self.any_size = move_biases, any_size
         self.nodes: dict[ir.Operation, NestNode] = {}
         self.unreadable: dict[ir.Operation, str] = {}
         self.tables: dict[ir.Value, Table] = {}
@@ -72,8 +76,6 @@ class NestGraph:
             if _erased_if_empty(op):
                 continue
             try:
-                if not (any_size or has_static_shapes(op)):
-                    raise UnreadableError("its size is known only at run time")
                 self._add(op)
             except UnreadableError as reason:
                 self.unreadable[op] = str(reason)
@@ -119,7 +121,7 @@ class NestGraph:
         self.nodes[op] = NestNode(op, self._without_bias(op, nest) if self.move_biases else nest)
 
     def _read(self, op: ir.Operation) -> Nest[Tensor]:
-        nest = read_nest(op)
+        nest = read_nest(op, self.any_size)
         if has_static_shapes(op) and not all(_inside(o, nest) for o in nest.inputs + nest.outputs):
             raise UnreadableError("it reaches outside an operand")
         nest = nest.simplified(_uniform_constants(nest))
@@ -142,7 +144,7 @@ class NestGraph:
         sources = [operand.source for operand in nest.inputs]
         for number in nest.streamed:
             found = self.producer(sources[number])
-            if found and found[0].is_pure and _readers(found[0].op.results[0]) == [op]:
+            if found and found[0].is_pure and users(found[0].op.results[0], VIEWS) == [op]:
                 total = found[0]
                 if moved := with_bias_moved(total.nest, nest, number):
                     self.nodes[total.op] = replace(total, nest=moved[0])
@@ -166,12 +168,10 @@ class NestGraph:
             return nest
         if number not in nest.accumulators:
             return inline_producer(nest, number, copy, 0) or nest
-        if isinstance(value := copy.kernel.nodes[copy.kernel.results[0]], Constant):
-            if not fits_a_word(ir.Type.parse(value.type)):
-                return nest
-            fixed = Access.fixed(0, len(nest.bounds))
-            operands = [Operand(scalar_table(value.bits, value.type), fixed)]
-        return nest.with_input(number, operands[0])
+        if not fits_a_word(ir.Type.parse(nest.kernel.inputs[number].type)):
+            return nest
+        first = copied_from(copy, operand.access, nest.bounds, scalar_table)
+        return nest.with_input(number, first or operand)
 
     def _table(self, value: ir.Value) -> Table | None:
         op = defining_op(value)
@@ -193,9 +193,10 @@ class NestGraph:
         if len(results) > 1:
             return node
         table, (output,) = self.tables[node.op.result], nest.outputs
-        bounds = [1 if loop in nest.reduced else n for loop, n in enumerate(nest.bounds)]
-        source = replace(output, source=table)
-        return replace(node, nest=copy_nest(bounds, Input(table.element), source, output))
+        copy = copy_nest(
+            nest.result_bounds, Input(table.element), replace(output, source=table), output
+        )
+        return replace(node, nest=copy)
 
 
 def _erased_if_empty(op: ir.Operation) -> bool:
@@ -204,9 +205,7 @@ def _erased_if_empty(op: ir.Operation) -> bool:
     for value, attribute in zip(op.operands, generic.indexing_maps, strict=True):
         extents = zip(attribute.value.results, shape_of(value), strict=True)
         if any(n == 0 and isinstance(index, ir.AffineDimExpr) for index, n in extents):
-            for result, destination in zip(op.results, generic.outputs, strict=False):
-                result.replace_all_uses_with(destination)
-            op.erase()
+            replace_op(op, *list(generic.outputs)[: len(op.results)])
             return True
     return False
 
@@ -216,13 +215,6 @@ def _inside(operand: Operand[Tensor], nest: Nest[Tensor]) -> bool:
         return True
     shape = shape_of(operand.source)
     return coordinates(operand.access, nest.bounds, Access.row_major(shape), shape) is not None
-
-
-def _readers(value: ir.Value) -> list[ir.Operation]:
-    users = [use.owner.operation for use in value.uses]
-    return [
-        op for user in users for op in (_readers(user.result) if user.name in VIEWS else [user])
-    ]
 
 
 def _behind_views(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Operand[Tensor]:

@@ -170,8 +170,7 @@ def as_product_with_ones(nest: Nest[Tensor]) -> Nest[Tensor] | None:
         factors = [builder.add(Operation(widen, (n,), wide)) for n in factors]
     product = builder.add(Operation(times, tuple(factors), wide))
     result = builder.add(replace(total, operands=(accumulator, product)))
-    shape = [bound if loop in nest.reduced else 1 for loop, bound in enumerate(nest.bounds)]
-    if narrow in FORMATS:  # a sum may be millions long, and needs only one of them at a time
-        shape = [1] * len(shape)
+    # A sum of floats may be millions long, so its steps share a single 1.
+    shape = (1,) * len(nest.bounds) if narrow in FORMATS else nest.reduction_bounds
     ones = Operand[Tensor](*laid_out(np.full(shape, one, bits_dtype(narrow)), narrow))
     return replace(nest, inputs=(*nest.inputs, ones), kernel=builder.finish([result]))

@@ -80,7 +80,7 @@ def _warn_of_unsupported(graph: NestGraph) -> None:
 
 def _with_operands_apart(node: NestNode) -> NestNode | None:
     """As written, `add(a, a)` and `add(a, ones)` are additions of any two tensors."""
-    nest = read_nest(node.op)
+    nest = read_nest(node.op, any_size=True)
     inputs = [replace(o, access=replace(o.access, offset=n)) for n, o in enumerate(nest.inputs)]
     nest = replace(nest, inputs=tuple(inputs)).simplified()
     more = len(nest.streamed) > len(node.nest.streamed) and not nest.is_copy

@@ -8,10 +8,10 @@ from typing import ClassVar
 from torch_mlir import ir
 from torch_mlir.dialects import arith, memref
 
-from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.base import ancestors, entry_function, error_at, replace_op, walk
 from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
 from npu_compile.dialects.passes import Pass
-from npu_compile.lowering.memrefs import buffer_bytes, only_passes_on, uses_of_aliases
+from npu_compile.lowering.memrefs import buffer_bytes, is_row_major, only_passes_on, uses_of_aliases
 from npu_compile.lowering.packing import Block, pack
 from npu_compile.support import limits
 from npu_compile.support.errors import in_units
@@ -104,7 +104,7 @@ def _needs_arena(op: ir.Operation) -> bool:
         )
     if op.name == "memref.alloca" and buffer_bytes(kind) <= LARGEST_ON_STACK:
         return False
-    if kind != ir.MemRefType.get(kind.shape, kind.element_type):
+    if not is_row_major(kind):
         raise error_at(
             op,
             f"cannot allocate {kind}",
@@ -126,7 +126,7 @@ def _lifetime(op: ir.Operation, entry: ir.Operation, spans: Spans) -> Block:
     """From its first use to its last. A use in a loop or a branch lasts as long as that does."""
     uses = uses_of_aliases(op.result)
     _check_one_at_a_time(op, uses)
-    size, around = buffer_bytes(op.result.type), list(_ancestors(op))
+    size, around = buffer_bytes(op.result.type), list(ancestors(op))
     is_plain = entry in around and all(len(r.blocks) <= 1 for a in around for r in a.regions)
     if not is_plain or any(use.owner.name in _ESCAPES for use in uses):
         return Block(size, *spans[around[-1]])
@@ -135,19 +135,14 @@ def _lifetime(op: ir.Operation, entry: ir.Operation, spans: Spans) -> Block:
         user = use.owner.operation
         if user.name.startswith("stream.strided"):  # its generic is what touches the buffer
             user = next(iter(user.result.uses)).owner.operation
-        if entry in _ancestors(user) and not (only_passes_on(use) and not len(user.regions)):
-            times += spans[next(a for a in [user, *_ancestors(user)] if a.parent in around)]
+        if entry in ancestors(user) and not (only_passes_on(use) and not len(user.regions)):
+            times += spans[next(a for a in [user, *ancestors(user)] if a.parent in around)]
     return Block(size, min(times or spans[op]), max(times or spans[op]))
-
-
-def _ancestors(op: ir.Operation) -> Iterator[ir.Operation]:
-    while (op := op.parent) is not None:
-        yield op
 
 
 def _check_one_at_a_time(op: ir.Operation, uses: list[ir.OpOperand]) -> None:
     """Each allocation has one address, so its previous buffer must be dead when it runs again."""
-    around = list(_ancestors(op))
+    around = list(ancestors(op))
     for use in uses:
         user = use.owner.operation
         if user.parent not in around:
@@ -165,7 +160,7 @@ def _check_one_at_a_time(op: ir.Operation, uses: list[ir.OpOperand]) -> None:
 def _refuse_recursion(module: ir.Module, buffers: list[ir.Operation]) -> None:
     recursive = [f for f in walk(module, "func.func") if f in _called_from(f)]
     for op in buffers:
-        if any(function in _ancestors(op) for function in recursive):
+        if any(function in ancestors(op) for function in recursive):
             raise error_at(
                 op,
                 "a recursive function cannot have buffers of its own",
@@ -202,5 +197,4 @@ def _replace_with_view(op: ir.Operation, arena: ir.Type, offset: int) -> None:
     with op.location, ir.InsertionPoint(op):
         start = arith.constant(ir.IndexType.get(), offset)
         view = memref.view(op.result.type, memref.get_global(arena, ARENA), start, [])
-    op.result.replace_all_uses_with(view)
-    op.erase()
+    replace_op(op, view)

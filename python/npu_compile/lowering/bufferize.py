@@ -7,7 +7,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import linalg, tensor
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import defining_op, entry_function, error_at, walk
+from npu_compile.dialects.base import defining_op, entry_function, error_at, replace_op, walk
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.lowering.loop_buffers import LOOPS, give_loops_their_own_buffers
 from npu_compile.lowering.memrefs import buffer_bytes, is_buffer
@@ -97,8 +97,7 @@ def _assemble_in_place(op: ir.Operation) -> None:
         for part, offsets in parts:
             shape = part.type.shape
             whole = tensor.insert_slice(part, whole, [], [], [], offsets, shape, [1] * len(shape))
-    op.result.replace_all_uses_with(whole)
-    op.erase()
+    replace_op(op, whole)
 
 
 def _pad_parts(pad: ir.Operation) -> list[tuple[ir.Value, list[int]]]:

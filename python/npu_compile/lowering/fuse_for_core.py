@@ -5,10 +5,10 @@ from typing import ClassVar
 
 from torch_mlir import ir
 
-from npu_compile.dialects.base import defining_op, walk
+from npu_compile.dialects.base import defining_op, replace_op, walk
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.frontend.decompose import decompose
+from npu_compile.frontend.decompose import decompose_into_nests
 
 _BARRIER = "npu.barrier"
 
@@ -20,16 +20,15 @@ class FuseForCore(Pass):
     name: ClassVar[str] = "fuse-for-core"
 
     def apply(self, module: ir.Module) -> None:
-        decompose(module)
         keep_math_unfolded(module)
-        run_upstream(module, "convert-elementwise-to-linalg", "linalg-generalize-named-ops")
-        keep_math_unfolded(module)  # again, in the bodies that are new
+        decompose_into_nests(module)
+        run_upstream(module, "linalg-generalize-named-ops")
+        keep_math_unfolded(module)
         for op in walk(module, "linalg.generic"):
             _bar_recomputation(op)
         run_upstream(module, "linalg-fuse-elementwise-ops")
         for barrier in walk(module, _BARRIER):
-            barrier.result.replace_all_uses_with(barrier.operands[0])
-            barrier.erase()
+            replace_op(barrier, barrier.operands[0])
         run_upstream(module, "canonicalize")
 
 

@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 
 from torch_mlir import ir
+from torch_mlir.dialects import linalg
 
-from npu_compile.dialects.base import defining_op, element_bytes
+from npu_compile.dialects.base import ancestors, behind, defining_op, element_bytes
 from npu_compile.nest.access import Access, coordinates
-from npu_compile.nest.read import UnreadableError
+from npu_compile.nest.nest import Operand
+from npu_compile.nest.read import UnreadableError, is_shaped
 
 VIEWS = (
     "memref.subview", "memref.collapse_shape", "memref.expand_shape", "memref.reinterpret_cast",
@@ -36,11 +38,14 @@ def in_memory(value: ir.Value, access: Access, bounds: Sequence[int]) -> Access:
     return Access(0, tuple(strides)).through(indices, len(bounds))
 
 
+def operand_in_memory(operand: Operand[ir.Value], bounds: Sequence[int]) -> Operand[ir.Value]:
+    value, access = operand.source, operand.access
+    return Operand(value, in_memory(value, access, bounds)) if is_shaped(value) else operand
+
+
 def base_of(value: ir.Value) -> ir.Value:
     """The memref whose pointer `value` shares, and whose start its offset counts from."""
-    while (op := defining_op(value)) and op.name in VIEWS:
-        value = op.operands[0]
-    return value
+    return behind(value, VIEWS)
 
 
 def root_of(value: ir.Value) -> ir.Value | None:
@@ -54,6 +59,30 @@ def root_of(value: ir.Value) -> ir.Value | None:
     return base if op.name in ROOTS else None
 
 
+def memory_of(root: ir.Value) -> object:
+    """Identifies the memory of a root. A global goes by its name, since many values load it."""
+    maker = defining_op(root)
+    return maker.attributes["name"] if maker and maker.name == "memref.get_global" else root
+
+
+def window_of(value: ir.Value) -> range | None:
+    """Finds the bytes of its root that `base_of(value)` has, such as its part of the arena."""
+    base = base_of(value)
+    view = defining_op(base)
+    if view is None or view.name != "memref.view":
+        return range(1 << 62)
+    whole, shift = view.operands[0], defining_op(view.operands[1])
+    if (
+        whole != root_of(value)
+        or not is_static(base)
+        or not shift
+        or shift.name != "arith.constant"
+    ):
+        return None
+    start = shift.attributes["value"].value
+    return range(start, start + buffer_bytes(base.type))
+
+
 def memories_of(value: ir.Value) -> frozenset[object]:
     """All that `value` may be a part of, through branches and loops: roots, or globals' names."""
     found: set[object] = set()
@@ -64,16 +93,33 @@ def memories_of(value: ir.Value) -> frozenset[object]:
             continue
         seen.add(base)
         if (root := root_of(base)) is not None:
-            maker = defining_op(root)
-            found.add(
-                maker.attributes["name"] if maker and maker.name == "memref.get_global" else root
-            )
+            found.add(memory_of(root))
             continue
         op = defining_op(base) or base.owner.owner.operation
         ends = [block.operations[-1] for region in op.regions for block in region.blocks]
         waiting += [v for each in (op, *ends) for v in each.operands if is_buffer(v)]
         found.add(base)
     return frozenset(found)
+
+
+def share_memory(one: object, other: object) -> bool:
+    """Says whether both are memrefs that may be parts of one allocation."""
+    if not all(isinstance(value, ir.Value) and is_buffer(value) for value in (one, other)):
+        return False
+    return not memories_of(one).isdisjoint(memories_of(other))
+
+
+def before_casts(value: ir.Value) -> ir.Value:
+    """Undoes the casts that hide a memref's static sizes, strides or offset."""
+    while (op := defining_op(value)) and op.name == "memref.cast" and is_static(op.operands[0]):
+        value = op.operands[0]
+    return value
+
+
+def copy_with_linalg(copy: ir.Operation) -> None:
+    with copy.location, ir.InsertionPoint(copy):
+        linalg.copy(copy.operands[0], outs=[copy.operands[1]])
+    copy.erase()
 
 
 def argument_mark(value: ir.Value | None, key: str) -> int | None:
@@ -102,6 +148,16 @@ _READERS = (
 
 def is_buffer(value: ir.Value) -> bool:
     return isinstance(value.type, ir.MemRefType | ir.UnrankedMemRefType)
+
+
+def is_static(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.MemRefType) and value.type.has_static_shape
+
+
+def is_row_major(kind: ir.Type) -> bool:
+    """Says whether it is a memref of static shape, in the default layout and memory space."""
+    static = isinstance(kind, ir.MemRefType) and kind.has_static_shape
+    return static and kind == ir.MemRefType.get(kind.shape, kind.element_type)
 
 
 def buffer_bytes(shaped: ir.ShapedType) -> int:
@@ -140,7 +196,8 @@ def _passed_to(use: ir.OpOperand) -> list[ir.Value]:
     if op.name == "func.call":
         blocks = _callee(op).regions[0].blocks
         return [*op.results, *([blocks[0].arguments[number]] if len(blocks) else [])]
-    if op.name in ("scf.for", "scf.yield") and (loop := _for_loop(op)) is not None:
+    loop = op.parent if op.name == "scf.yield" else op
+    if loop.name == "scf.for":
         carried = number - (len(op.operands) - len(loop.results))
         return [loop.results[carried], loop.regions[0].blocks[0].arguments[carried + 1]]
     if op.name in ("scf.yield", "scf.condition", "affine.yield", "memref.alloca_scope.return"):
@@ -149,15 +206,8 @@ def _passed_to(use: ir.OpOperand) -> list[ir.Value]:
     return [*op.results, *(argument for block in blocks for argument in block.arguments)]
 
 
-def _for_loop(op: ir.Operation) -> ir.Operation | None:
-    loop = op if op.name == "scf.for" else op.parent
-    return loop if loop.name == "scf.for" else None
-
-
 def _callee(call: ir.Operation) -> ir.Operation:
-    module = call.parent
-    while module.name != "builtin.module":
-        module = module.parent
+    module = next(op for op in ancestors(call) if op.name == "builtin.module")
     return ir.SymbolTable(module)[call.attributes["callee"].value].operation
 
 

@@ -1,10 +1,15 @@
-"""Turns a function's results into buffers that its caller provides."""
+"""
+Turns a function's results into buffers that its caller provides.
+
+Upstream's `buffer-results-to-out-params` is not enough for the entry: it goes on returning scalars,
+and it copies a result that is a reshape of its buffer.
+"""
 
 from torch_mlir import ir
 from torch_mlir.dialects import memref
 
-from npu_compile.dialects.base import defining_op, walk
-from npu_compile.lowering.memrefs import is_buffer
+from npu_compile.dialects.base import defining_op, replace_op, walk
+from npu_compile.lowering.memrefs import is_buffer, is_row_major
 
 _RESHAPES = ("memref.expand_shape", "memref.collapse_shape", "memref.cast")
 
@@ -45,22 +50,13 @@ def _replace_alloc(value: ir.Value, parameter: ir.Value) -> bool:
         value = maker.operands[0]
     if maker is None or maker.name != "memref.alloc" or maker.block != parameter.owner:
         return False
-    if not all(_is_row_major(op.result.type) for op in [maker, *reshapes]):
+    if not all(is_row_major(op.result.type) for op in [maker, *reshapes]):
         return False
     with ir.InsertionPoint(maker):
         for reshape in reshapes:
             parameter = _undo(reshape, parameter)
-    value.replace_all_uses_with(parameter)
-    maker.erase()
+    replace_op(maker, parameter)
     return True
-
-
-def _is_row_major(kind: ir.Type) -> bool:
-    return (
-        isinstance(kind, ir.MemRefType)
-        and kind.has_static_shape
-        and kind == ir.MemRefType.get(kind.shape, kind.element_type)
-    )
 
 
 def _undo(reshape: ir.Operation, value: ir.Value) -> ir.Value:

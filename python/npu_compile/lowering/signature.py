@@ -8,7 +8,7 @@ from torch_mlir import ir
 
 from npu_compile.dialects.base import entry_function, error_at
 from npu_compile.dialects.elements import SUPPORTED, Element
-from npu_compile.lowering.memrefs import may_be_written
+from npu_compile.lowering.memrefs import is_row_major, may_be_written
 
 LONGEST_NAME = 64
 
@@ -101,6 +101,6 @@ def _port(entry: ir.Operation, kind: ir.Type, written: bool) -> Port:
         return Port((), element, scalar=not written, written=written)
     if not kind.has_static_shape:
         raise refuse("give every size with --shape")
-    if isinstance(kind, ir.MemRefType) and kind != ir.MemRefType.get(kind.shape, kind.element_type):
+    if isinstance(kind, ir.MemRefType) and not is_row_major(kind):
         raise refuse("use a row-major memref in the default memory space, and take a view of it")
     return Port(tuple(kind.shape), element, written=written)

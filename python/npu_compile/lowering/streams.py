@@ -1,20 +1,24 @@
 """The pass that separates a generic on memrefs into streams and a repeated body."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from operator import eq
 from typing import ClassVar
 
 from torch_mlir import ir
-from torch_mlir.dialects import linalg, ub
+from torch_mlir.dialects import ub
 
 from npu_compile.dialects import marks, stream
-from npu_compile.dialects.base import error_at, walk
+from npu_compile.dialects.base import erase_unused, error_at, users, walk
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.normalise import linalg_operations
-from npu_compile.kernel.bodies import build_body
-from npu_compile.lowering.memrefs import PASSIVE, in_memory
+from npu_compile.kernel.bodies import build_body, build_constant
+from npu_compile.kernel.kernel import Input, Kernel
+from npu_compile.lowering.memrefs import PASSIVE, copy_with_linalg, operand_in_memory
 from npu_compile.nest.access import Access
-from npu_compile.nest.nest import Nest, Operand
-from npu_compile.nest.read import UnreadableError, is_shaped, read_nest
+from npu_compile.nest.inline import with_first_value
+from npu_compile.nest.nest import Nest, Operand, copy_nest
+from npu_compile.nest.read import UnreadableError, is_shaped, read_nest, shape_of
 from npu_compile.nest.tables import Index, Tensor
 from npu_compile.support.units import Unit
 
@@ -39,88 +43,111 @@ class LinalgToStream(Pass):
                         _convert(op, read_nest(op), channels)
                 except UnreadableError as reason:
                     raise error_at(op, f"this operation cannot stream: {reason}") from None
-        for op in walk(module, "memref.alloca"):
-            if next(iter(op.result.uses), None) is None:
-                op.erase()
+        erase_unused(walk(module, "memref.alloca"))
 
 
 def _convert(op: ir.Operation, nest: Nest[Tensor], channels: dict[ir.Value, ir.Operation]) -> None:
     if len(op.results) or any(isinstance(operand.source, Index) for operand in nest.inputs):
         raise UnreadableError("it needs memrefs for operands, and no linalg.index")
-    order = [*nest.parallel, *sorted(nest.reduced)]
     used = nest.kernel.cone(nest.kernel.results)
-    starts = _starting_operations(op)
-    outs = range(len(op.operands) - len(nest.outputs), len(op.operands))
+    for start in _starting_operations(op):
+        number = list(op.operands).index(start.operands[1])
+        if number in used and (
+            started := with_first_value(nest, number, _as_copy(start), eq, build_constant)
+        ):
+            nest = started
+            start.erase()
 
-    def streamed(operand: Operand[Tensor], way: stream.Direction, loops: list[int]) -> ir.Value:
-        value = operand.source
-        if not is_shaped(value):
-            return value
-        if value in channels:
-            return channels[value].results[way == "readable"]
-        access = in_memory(value, operand.access, nest.bounds)
+    def placed(operand: Operand[Tensor], end: int) -> Operand[ir.Value]:
+        if operand.source in channels:
+            return replace(operand, source=channels[operand.source].results[end])
+        return operand_in_memory(operand, nest.bounds)
+
+    job = replace(
+        nest,
+        inputs=tuple(placed(o, 1) if n in used else o for n, o in enumerate(nest.inputs)),
+        outputs=tuple(placed(output, 0) for output in nest.outputs),
+        accumulators=tuple(n if n in used else None for n in nest.accumulators),
+    )
+    write_streams(job.with_loops([*nest.parallel, *sorted(nest.reduced)]), op, build_body)
+    op.erase()
+
+
+def write_streams(
+    job: Nest[ir.Value],
+    like: ir.Operation,
+    build: Callable[[Kernel, list[ir.Value]], Sequence[ir.Value]],
+) -> None:
+    """
+    Builds a `stream.generic` and its streams before `like`, whose location and marks it takes.
+
+    The job's accesses count elements in memory, and its reduced loops come last.
+    """
+
+    def streamed(operand: Operand[ir.Value], way: stream.Direction, loops: int) -> ir.Value:
+        memory, access = operand.source, operand.access
+        if not is_shaped(memory):
+            return memory
         make = stream.StridedReadOp if way == "readable" else stream.StridedWriteOp
-        kind = stream.stream_type(way, value.type.element_type)
-        bounds, strides = ([each[loop] for loop in loops] for each in (nest.bounds, access.strides))
-        return make(kind, value, access.offset, bounds, strides).result
+        kind = stream.stream_type(way, memory.type.element_type)
+        return make(kind, memory, access.offset, job.bounds[:loops], access.strides[:loops]).result
 
-    inputs, fused = [], []
-    for number, (operand, kind) in enumerate(zip(nest.inputs, nest.kernel.inputs, strict=True)):
-        if number not in used and not kind.uniform:
-            inputs.append(ub.PoisonOp(ir.Type.parse(kind.type)).result)
-        elif number in outs:
-            if start := _whole(starts.get(operand.source), operand.access, nest):
-                fused.append(start)
-                operand = Operand(start.operands[0], operand.access)
-            inputs.append(streamed(operand, "readable", nest.parallel))
-        else:
-            inputs.append(streamed(operand, "readable", order))
-    outputs = [streamed(output, "writable", nest.parallel) for output in nest.outputs]
-    carried = [n if n is not None and n in used else -1 for n in nest.accumulators]
-    bounds = [nest.bounds[loop] for loop in order]
-    generic = stream.GenericOp(inputs, outputs, bounds, len(nest.reduced), carried)
-    block = generic.body.blocks.append(*(ir.Type.parse(kind.type) for kind in nest.kernel.inputs))
-    with ir.InsertionPoint(block):
-        stream.YieldOp(build_body(nest.kernel, list(block.arguments)))
-    for key, attribute in marks.all_of(op).items():
+    used, types = (
+        job.kernel.cone(job.kernel.results),
+        [ir.Type.parse(k.type) for k in job.kernel.inputs],
+    )
+    every, parallel = len(job.bounds), len(job.parallel)
+    with like.location, ir.InsertionPoint(like):
+        inputs = [
+            streamed(operand, "readable", parallel if number in job.accumulators else every)
+            if number in used or not is_shaped(operand.source)
+            else ub.PoisonOp(types[number]).result
+            for number, operand in enumerate(job.inputs)
+        ]
+        outputs = [streamed(output, "writable", parallel) for output in job.outputs]
+        carried = [-1 if number is None else number for number in job.accumulators]
+        generic = stream.GenericOp(inputs, outputs, job.bounds, len(job.reduced), carried)
+        block = generic.body.blocks.append(*types)
+        with ir.InsertionPoint(block):
+            stream.YieldOp(build(job.kernel, list(block.arguments)))
+    for key, attribute in marks.all_of(like).items():
         generic.attributes[key] = attribute
-    for done in (op, *fused):
-        done.erase()
 
 
-def _starting_operations(op: ir.Operation) -> dict[ir.Value, ir.Operation]:
-    """The fills and copies just before `op` that are no transfers, by what they write."""
+def _starting_operations(op: ir.Operation) -> list[ir.Operation]:
+    """Finds the fills and copies with which the planner gives `op` its first values."""
+    starts = [
+        user
+        for output in op.opview.outputs
+        for user in users(output)
+        if user.name in ("linalg.fill", "linalg.copy") and marks.QUEUE not in user.attributes
+        if user.operands[1] == output and _element(user.operands[0]) == _element(output)
+    ]
     found: dict[ir.Value, ir.Operation] = {}
-    outs = list(op.opview.outputs)
-    users = {use.owner.operation for value in outs for use in value.uses}
-    starts = [u for u in users if u.name in ("linalg.fill", "linalg.copy") and u.block == op.block]
-    starts = [u for u in starts if marks.QUEUE not in u.attributes and u.is_before_in_block(op)]
-    if starts:
-        block = [each.operation for each in op.block.operations]
-        for before in reversed(block[: block.index(op)]):
-            if before in starts and before.operands[1] not in (*found, *op.opview.inputs):
-                found[before.operands[1]] = before
-            elif before.name not in PASSIVE:
-                break
-    return found
+    block = [each.operation for each in op.block.operations] if starts else [op]
+    for before in reversed(block[: block.index(op)]):
+        if before in starts and before.operands[1] not in found:
+            found[before.operands[1]] = before
+        elif before.name not in PASSIVE:
+            break
+    return list(found.values())
 
 
-def _whole(start: ir.Operation | None, access: Access, nest: Nest[Tensor]) -> ir.Operation | None:
-    """`start`, if the generic overwrites all of it, and it converts nothing."""
-    if start is None:
-        return None
-    source, target = (value.type for value in start.operands)
-    element = source.element_type if is_shaped(start.operands[0]) else source
-    covered = access.elements(nest.bounds) == Access.row_major(target.shape).elements(target.shape)
-    return start if covered and element == target.element_type else None
+def _element(value: ir.Value) -> str:
+    return str(value.type.element_type if is_shaped(value) else value.type)
+
+
+def _as_copy(start: ir.Operation) -> Nest[Tensor]:
+    source, target = (
+        Operand(v, Access.row_major(shape_of(start.operands[1]))) for v in start.operands
+    )
+    return copy_nest(shape_of(target.source), Input(_element(target.source)), source, target)
 
 
 def as_generics(module: ir.Module, function: ir.Operation) -> None:
     """Bufferization adds copies and fills of its own."""
     for copy in walk(function, "memref.copy"):
         if all(map(is_shaped, copy.operands)):
-            with copy.location, ir.InsertionPoint(copy):
-                linalg.copy(copy.operands[0], outs=[copy.operands[1]])
-            copy.erase()
+            copy_with_linalg(copy)
     if any(op.name != "linalg.generic" for op in linalg_operations(function)):
         run_upstream(module, "linalg-generalize-named-ops")

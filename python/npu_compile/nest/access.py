@@ -1,7 +1,8 @@
 """Affine accesses in one form: which element of a flat buffer each iteration touches."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import permutations
 from math import prod
 
 
@@ -52,6 +53,12 @@ class Access:
         pairs = zip(self.strides, bounds, strict=True)
         return Access(self.offset, tuple(stride if bound > 1 else 0 for stride, bound in pairs))
 
+    def split(self, loop: int, inner: int) -> "Access":
+        """Makes `loop` take `inner` steps at once, and adds a last loop for the steps between."""
+        strides = [*self.strides, self.strides[loop]]
+        strides[loop] *= inner
+        return Access(self.offset, tuple(strides))
+
     def moving(self) -> list[int]:
         return [loop for loop, stride in enumerate(self.strides) if stride]
 
@@ -98,3 +105,36 @@ def coordinates(
     spans = [index.span(bounds) for index in indices]
     inside = all(low >= 0 and high < n for (low, high), n in zip(spans, sizes, strict=True))
     return indices if inside and layout.through(indices, len(bounds)) == access else None
+
+
+@dataclass(frozen=True)
+class Level:
+    """One counter of an address generator. It stands for one loop, or for several merged ones."""
+
+    bound: int
+    strides: tuple[int, ...]  # There is one for each stream.
+    loops: tuple[int, ...] = ()  # The innermost comes first.
+    reduced: bool = False
+
+
+def coalesce(levels: Sequence[Level], limit: int, in_order: bool = False) -> list[Level]:
+    """
+    Merges levels that continue each other in every stream, up to a bound of `limit`.
+
+    For example, 4 steps of stride 2 inside 3 steps of stride 8 are 12 steps of stride 2. With
+    `in_order`, a reduced level merges only with the next one, so that its steps keep their order.
+    """
+    merged = [level for level in levels if level.bound > 1]
+    while True:
+        for i, o in permutations(range(len(merged)), 2):
+            inner, outer = merged[i], merged[o]
+            if inner.reduced != outer.reduced or (in_order and inner.reduced and o != i + 1):
+                continue
+            pairs = zip(inner.strides, outer.strides, strict=True)
+            bound = inner.bound * outer.bound
+            if bound <= limit and all(fine * inner.bound == coarse for fine, coarse in pairs):
+                merged[i] = replace(inner, bound=bound, loops=inner.loops + outer.loops)
+                del merged[o]
+                break
+        else:
+            return merged

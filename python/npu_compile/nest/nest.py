@@ -42,6 +42,16 @@ class Nest(Generic[Source]):
         return [loop for loop in range(len(self.bounds)) if loop not in self.reduced]
 
     @property
+    def result_bounds(self) -> tuple[int, ...]:
+        """These bounds visit each result once: every reduced loop has one step."""
+        return tuple(1 if loop in self.reduced else n for loop, n in enumerate(self.bounds))
+
+    @property
+    def reduction_bounds(self) -> tuple[int, ...]:
+        """These bounds visit the terms of one result: every parallel loop has one step."""
+        return tuple(n if loop in self.reduced else 1 for loop, n in enumerate(self.bounds))
+
+    @property
     def streamed(self) -> list[int]:
         """The inputs that change with the loops, accumulators aside."""
         kinds = enumerate(self.kernel.inputs)
@@ -63,16 +73,19 @@ class Nest(Generic[Source]):
 
     def split_loop(self, loop: int, inner: int) -> "Nest[Source]":
         """`loop` now steps by `inner`, and a new last loop fills the gaps. Drops a remainder."""
-
-        def split(access: Access) -> Access:
-            strides = [*access.strides, access.strides[loop]]
-            strides[loop] *= inner
-            return Access(access.offset, tuple(strides))
-
         bounds = [*self.bounds, inner]
         bounds[loop] //= inner
         reduced = self.reduced | {len(self.bounds)} if loop in self.reduced else self.reduced
-        return replace(self.with_accesses(split), bounds=tuple(bounds), reduced=reduced)
+        split = self.with_accesses(lambda access: access.split(loop, inner))
+        return replace(split, bounds=tuple(bounds), reduced=reduced)
+
+    def with_loops(self, loops: Sequence[int]) -> "Nest[Source]":
+        """Keeps only `loops`, in that order."""
+        return replace(
+            self.with_accesses(lambda a: Access(a.offset, tuple(a.strides[n] for n in loops))),
+            bounds=tuple(self.bounds[loop] for loop in loops),
+            reduced=frozenset(n for n, loop in enumerate(loops) if loop in self.reduced),
+        )
 
     def simplified(self, constants: Mapping[int, int] | None = None) -> "Nest[Source]":
         """Without unused or repeated inputs, and with `constants` (bits by input) in the kernel."""
@@ -105,3 +118,7 @@ def copy_nest(
 ) -> Nest[Source]:
     kernel = Kernel((element,), (0,))
     return Nest(tuple(bounds), frozenset(), (source,), (target,), (None,), kernel)
+
+
+def fill_nest(bounds: Sequence[int], value: Constant, target: Operand[Source]) -> Nest[Source]:
+    return Nest(tuple(bounds), frozenset(), (), (target,), (None,), Kernel((value,), (0,)))

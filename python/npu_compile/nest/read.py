@@ -35,8 +35,10 @@ def has_static_shapes(op: ir.Operation) -> bool:
     return all(value.type.has_static_shape for value in op.operands if is_shaped(value))
 
 
-def read_nest(op: ir.Operation) -> Nest[Tensor]:
+def read_nest(op: ir.Operation, any_size: bool = False) -> Nest[Tensor]:
     """The inputs are the block's arguments in order, then captured values, then loop indices."""
+    if op.name != "linalg.generic" or not (any_size or has_static_shapes(op)):
+        raise UnreadableError("its size is known only at run time")
     generic = op.opview
     ins, outs = list(generic.inputs), list(generic.outputs)
     scalars = [n for n, value in enumerate(ins) if not is_shaped(value)]
@@ -80,10 +82,7 @@ def _read_accesses(
             loop, inner = division.loop, division.inner
             if loop is None:
                 raise UnreadableError("an index map divides its loop unevenly") from None
-            for n, dim in enumerate(dims):
-                strides = [*dim.strides, dim.strides[loop]]
-                strides[loop] *= inner
-                dims[n] = Access(0, tuple(strides))
+            dims = [dim.split(loop, inner) for dim in dims]
             bounds = [*bounds[:loop], bounds[loop] // inner, *bounds[loop + 1 :], inner]
     accesses = [
         Access.row_major(shape).through(index, len(bounds)).within(bounds)

@@ -10,6 +10,7 @@ from torch_mlir.dialects import arith
 
 from npu_compile.dialects.base import element_bytes
 from npu_compile.dialects.constants import constant_array, constant_attribute
+from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access
 
 Bits = NDArray[np.unsignedinteger]  # elements of any type, as integers of their size in memory
@@ -51,8 +52,8 @@ def read_bits(attribute: ir.Attribute, element: str) -> Bits:
     return array.view(f"u{array.itemsize}").astype(bits_dtype(element), copy=False)
 
 
-def scalar_table(bits: int, element: str) -> Table:
-    return Table(np.array(bits, bits_dtype(element)), element)
+def scalar_table(value: Constant) -> Table:
+    return Table(np.array(value.bits, bits_dtype(value.type)), value.type)
 
 
 def gather(data: Bits, access: Access, bounds: tuple[int, ...]) -> Bits:

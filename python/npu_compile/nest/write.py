@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 from torch_mlir import ir
-from torch_mlir.dialects import affine, bufferization, linalg, memref, tensor
+from torch_mlir.dialects import affine, linalg, memref, tensor
 
-from npu_compile.dialects.base import defining_op
 from npu_compile.kernel.bodies import build_body
-from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder, Operation
+from npu_compile.kernel.kernel import Constant, Input, KernelBuilder, Operation
 from npu_compile.nest.access import Access, coordinates
 from npu_compile.nest.affine_maps import write_map
-from npu_compile.nest.nest import Nest, Operand, copy_nest
+from npu_compile.nest.nest import Nest, Operand, copy_nest, fill_nest
 from npu_compile.nest.read import is_shaped, shape_of
 from npu_compile.nest.tables import Index, Table, Tensor
 
@@ -94,32 +93,6 @@ def temporary(shape: Sequence[int], element: ir.Type, like: ir.Value) -> ir.Valu
     return tensor.EmptyOp(list(shape), element).result
 
 
-def with_fresh_outputs(nest: Nest[Tensor]) -> Nest[Tensor]:
-    """For a nest that writes all of its results: a shared destination would cost a copy."""
-
-    def fresh(value: ir.Value) -> ir.Value:
-        op = defining_op(value)
-        in_loop = op is None and value.owner.owner.operation.name != "func.func"
-        if in_loop or (op and op.name == "tensor.extract_slice" and _is_updated(op.operands[0])):
-            return value
-        return temporary(shape_of(value), value.type.element_type, value)
-
-    return replace(nest, outputs=tuple(replace(o, source=fresh(o.source)) for o in nest.outputs))
-
-
-def _is_updated(whole: ir.Value) -> bool:
-    return any(use.owner.operation.name == "tensor.insert_slice" for use in whole.uses)
-
-
-def with_copied_outputs(nest: Nest[Tensor]) -> Nest[Tensor]:
-    """For a nest that writes part of a tensor: upstream keeps the rest only if it is read."""
-
-    def copied(value: ir.Value) -> ir.Value:
-        return bufferization.AllocTensorOp(value.type, [], copy=value).result
-
-    return replace(nest, outputs=tuple(replace(o, source=copied(o.source)) for o in nest.outputs))
-
-
 def _is_operand(nest: Nest[Tensor], number: int) -> bool:
     source = nest.inputs[number].source
     looked_up = nest.kernel.inputs[number].uniform and is_shaped(source)
@@ -140,17 +113,14 @@ def _started(nest: Nest[Tensor], number: int) -> Tensor:
     if accumulator is None or nest.inputs[accumulator] == output:
         return output.source
     first, element = nest.inputs[accumulator], nest.kernel.inputs[accumulator].type
-    bounds = [1 if loop in nest.reduced else bound for loop, bound in enumerate(nest.bounds)]
     source = first.source
     if isinstance(source, Table) and not first.access.moving():
         constant = Constant(element, int(source.data.flat[first.access.offset]))
-        copy = Nest(tuple(bounds), frozenset(), (), (output,), (None,), Kernel((constant,), (0,)))
+        copy = fill_nest(nest.bounds, constant, output)
     else:
         scalar = isinstance(source, ir.Value) and not is_shaped(source)
-        copy = copy_nest(bounds, Input(element, scalar), first, output)
-    kept = nest.parallel
-    copy = copy.with_accesses(lambda a: Access(a.offset, tuple(a.strides[n] for n in kept)))
-    op, _ = write_nest(replace(copy, bounds=tuple(bounds[n] for n in kept)))
+        copy = copy_nest(nest.bounds, Input(element, scalar), first, output)
+    op, _ = write_nest(copy.with_loops(nest.parallel))
     return op.result if op.results else output.source
 
 

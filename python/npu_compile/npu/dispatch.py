@@ -1,23 +1,23 @@
 """The pass that gives each generic to a unit, knowing the NPU from its description alone."""
 
 from dataclasses import dataclass
-from itertools import combinations
 from typing import ClassVar
 
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.base import entry_function, erase_unused, error_at, walk
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass
 from npu_compile.fusion.fuse import fuse
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent, intents, work_for_the_core
-from npu_compile.lowering.memrefs import is_buffer, memories_of
+from npu_compile.fusion.write_back import write_back
+from npu_compile.lowering.overlap import OUT_OF_STEP, is_out_of_step
 from npu_compile.nest.contraction import as_contraction
-from npu_compile.nest.nest import Nest, Operand
+from npu_compile.nest.nest import Nest
 from npu_compile.nest.tables import Tensor
-from npu_compile.nest.write import with_copied_outputs, with_fresh_outputs, with_index_tables
+from npu_compile.nest.write import with_index_tables
 from npu_compile.npu.pe_settings import matrix_settings, vector_settings
 from npu_compile.npu.pieces import Assignment, write_assigned, write_pieces
 from npu_compile.npu.sums import sum_on_the_array
@@ -41,44 +41,33 @@ class Dispatch(Pass):
         if self.fuse:
             fuse(graph, meant, lambda node: self._one_job(node, meant[node.op]) is not None)
         for op, reason in graph.unreadable.items():
-            marks.put(op, marks.UNIT, Unit.CORE)
-            marks.put(op, marks.REASON, reason)
-        reassigned = {}
-        for op, node in graph.nodes.items():
-            with _location(node), ir.InsertionPoint(op):
-                reassigned[op] = self._write(node, meant[op])
-        for op, results in reassigned.items():
-            for old, new in zip(op.results, results, strict=True):
-                old.replace_all_uses_with(new)
-        for op in reassigned:
-            op.erase()
+            marks.assign(op, Unit.CORE, reason)
+        write_back(graph, lambda node: self._write(node, meant[node.op]))
         _erase_unused_tensors(function)
         keep_math_unfolded(module)
 
     def _write(self, node: NestNode, intent: Intent) -> list[ir.Value]:
-        nest = node.nest
-        if len(node.op.results):
-            nest = with_fresh_outputs(nest) if node.is_pure else with_copied_outputs(nest)
-        fused = tuple(dict.fromkeys(marks.text(op, marks.NAME) or "" for op in node.fused))
-        pinned = marks.unit(node.op)
-        may_move = pinned == Unit.MATRIX or not (pinned or intent.unit == Unit.MATRIX)
-        may_move = may_move and not _reads_what_it_writes(nest)
-        if may_move and (product := sum_on_the_array(nest, self.npu, node.name, bool(pinned))):
-            return write_assigned(*product, node.name, fused)
-        assignment = self._one_job(node, intent)
-        if assignment:
-            return write_assigned(with_index_tables(nest), assignment, node.name, fused)
-        if intent.unit == Unit.CORE:
-            return write_assigned(nest, Assignment(Unit.CORE, intent.reason), node.name, fused)
-        if _reads_what_it_writes(nest):
-            reason = "it reads and writes the same memory out of step"
-            return write_assigned(nest, Assignment(Unit.CORE, reason), node.name, fused)
+        nest, pinned = node.nest, marks.unit(node.op)
+        names = node.name, node.fused_names
+        out_of_step = is_out_of_step(nest)
+        may_be_a_sum = pinned == Unit.MATRIX or not (pinned or intent.unit == Unit.MATRIX)
+        if (
+            may_be_a_sum
+            and not out_of_step
+            and (product := sum_on_the_array(nest, self.npu, node.name, bool(pinned)))
+        ):
+            return write_assigned(*product, *names)
+        if assignment := self._one_job(node, intent):
+            return write_assigned(with_index_tables(nest), assignment, *names)
+        if intent.unit == Unit.CORE or out_of_step:
+            reason = intent.reason if intent.unit == Unit.CORE else OUT_OF_STEP
+            return write_assigned(nest, Assignment(Unit.CORE, reason), *names)
         if pinned in (Unit.MATRIX, Unit.DMA):
             message = (
                 f"the schedule gives '{node.name}' to the {intent.unit} unit, which cannot run it"
             )
             raise error_at(node.op, message, "choose another unit, or leave the choice out")
-        return write_pieces(nest, self.npu.vector, node.name, fused, self.strict)
+        return write_pieces(nest, self.npu.vector, *names, self.strict)
 
     def _one_job(self, node: NestNode, intent: Intent) -> Assignment | None:
         nest = with_index_tables(node.nest)
@@ -107,29 +96,7 @@ def _worth_a_job(nest: Nest[Tensor], npu: Npu) -> bool:
     return work_for_the_core(nest) * steps > npu.timing.job_in_core_operations
 
 
-def _reads_what_it_writes(nest: Nest[Tensor]) -> bool:
-    """Cut into pieces, it would read all of its inputs before it wrote anything."""
-
-    def memory(operand: Operand[Tensor]) -> frozenset[object]:
-        on_memref = isinstance(operand.source, ir.Value) and is_buffer(operand.source)
-        return memories_of(operand.source) if on_memref else frozenset()
-
-    pairs = combinations(map(memory, nest.outputs), 2)
-    return any(one & other for one, other in pairs) or any(
-        memory(read) & memory(output)
-        and not (read == output and (not nest.reduced or number == accumulator))
-        for number, read in enumerate(nest.inputs)
-        for output, accumulator in zip(nest.outputs, nest.accumulators, strict=True)
-    )
-
-
-def _location(node: NestNode) -> ir.Location:
-    return ir.Location.fused([op.location for op in (node.op, *node.fused)])
-
-
 def _erase_unused_tensors(function: ir.Operation) -> None:
     """Not by canonicalization, which would also change the bodies that were just mapped."""
-    for op in reversed(walk(function)):
-        pure = op.name.startswith("tensor.") or op.name in ("linalg.generic", "arith.constant")
-        if pure and len(op.results) and all(next(iter(r.uses), None) is None for r in op.results):
-            op.erase()
+    pure = ("tensor.", "linalg.generic", "arith.constant")
+    erase_unused([op for op in walk(function) if op.name.startswith(pure)])

@@ -8,7 +8,14 @@ from torch_mlir import ir
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, element_bytes, walk
-from npu_compile.lowering.memrefs import DYNAMIC, PASSIVE, base_of, buffer_bytes, is_buffer, root_of
+from npu_compile.lowering.memrefs import (
+    DYNAMIC,
+    PASSIVE,
+    is_buffer,
+    memory_of,
+    root_of,
+    window_of,
+)
 from npu_compile.nest.access import Access
 from npu_compile.target.registers import Queue
 
@@ -153,21 +160,13 @@ def _core_touches(op: ir.Operation, open_loops: frozenset[ir.Value]) -> list[Tou
 
 
 def _touch(value: ir.Value, writes: bool, open_loops: frozenset[ir.Value]) -> Touch:
-    root, base = root_of(value), base_of(value)
-    maker = root and defining_op(root)
-    memory = maker.attributes["name"] if maker and maker.name == "memref.get_global" else root
-    shift, window = 0, EVERYWHERE
-    if (part := defining_op(base)) and part.name == "memref.view":
-        known = _known(part.operands[1], frozenset())
-        if not (
-            root and known and base.type.has_static_shape and base_of(part.operands[0]) == root
-        ):
-            return Touch(memory, lambda _: 0, *EVERYWHERE, writes)
-        shift = known({})
-        window = (shift, shift + buffer_bytes(base.type))
-    offset = _offset(value, open_loops)
+    root, window, offset = root_of(value), window_of(value), _offset(value, open_loops)
+    memory = None if root is None else memory_of(root)
+    if window is None:
+        return Touch(memory, lambda _: 0, *EVERYWHERE, writes)
     if offset is None:
-        return Touch(memory, lambda _: 0, *window, writes)
+        return Touch(memory, lambda _: 0, window.start, window.stop, writes)
+    shift = window.start
     item = element_bytes(value.type.element_type)
     low, high = Access(0, tuple(value.type.get_strides_and_offset()[0])).span(value.type.shape)
     return Touch(

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import cast
 
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import source_location
+from npu_compile.dialects.base import ancestors, source_location
 from npu_compile.kernel.kernel import Input, Kernel, Operation
 from npu_compile.kernel.queries import has_units
 from npu_compile.nest.access import Access
@@ -38,24 +39,15 @@ def write_assigned(
 ) -> list[ir.Value]:
     op, places = write_nest(nest)
     marks.put(op, marks.NAME, name)
-    marks.put(op, marks.UNIT, assignment.unit)
-    marks.put(op, marks.REASON, assignment.reason)
-    marks.put(op, marks.WORK, nest.size * _repeats(op))
-    if fused:
-        marks.put(op, marks.FUSED, ir.ArrayAttr.get([ir.StringAttr.get(n) for n in fused]))
+    marks.assign(op, assignment.unit, assignment.reason)
+    repeats = prod(len(constant_steps(loop) or [0]) for loop in ancestors(op))
+    marks.put(op, marks.WORK, nest.size * repeats)
+    marks.add_fused(op, fused)
     if assignment.settings:
         marks.put(
             op, marks.SETTINGS, assignment.settings.renumbered(places.__getitem__).attribute()
         )
     return list(op.results)
-
-
-def _repeats(op: ir.Operation) -> int:
-    """How often the source's own loops run `op`, as far as their bounds are constant."""
-    parent = op.parent
-    if parent.name == "func.func":
-        return 1
-    return len(constant_steps(parent) or [0]) * _repeats(parent)
 
 
 def write_pieces(

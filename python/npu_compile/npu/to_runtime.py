@@ -7,7 +7,14 @@ from typing import ClassVar
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import defining_op, element_bytes, entry_function, error_at, walk
+from npu_compile.dialects.base import (
+    defining_op,
+    element_bytes,
+    entry_function,
+    erase_unused,
+    error_at,
+    walk,
+)
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.lowering.runtime_calls import RuntimeCalls
 from npu_compile.npu.pe_settings import Settings
@@ -40,9 +47,7 @@ class StreamToRuntime(Pass):
         for op in [op for op in walk(function) if any(key in op.attributes for key in marked)]:
             with op.location, ir.InsertionPoint(op):
                 self._lower(op, runtime)
-        for op in walk(function, *STREAMS):
-            if all(next(iter(result.uses), None) is None for result in op.results):
-                op.erase()
+        erase_unused(walk(function, *STREAMS))
         run_upstream(module, "cse")
 
     def _lower(self, op: ir.Operation, runtime: RuntimeCalls) -> None:

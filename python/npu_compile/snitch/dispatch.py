@@ -7,17 +7,17 @@ from typing import ClassVar
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.base import ancestors, entry_function, error_at, walk
 from npu_compile.dialects.inexact import let_math_fold
 from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import MOST_ITERATIONS
 from npu_compile.frontend.normalise import linalg_operations
 from npu_compile.kernel.kernel import Kernel
-from npu_compile.lowering.memrefs import in_memory
-from npu_compile.lowering.overlap import is_out_of_step
+from npu_compile.lowering.memrefs import operand_in_memory
+from npu_compile.lowering.overlap import OUT_OF_STEP, is_out_of_step
 from npu_compile.lowering.streams import as_generics
-from npu_compile.nest.nest import Nest, Operand
-from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped, read_nest
+from npu_compile.nest.nest import Nest
+from npu_compile.nest.read import UnreadableError, is_shaped, read_nest
 from npu_compile.nest.tables import Index, Tensor
 from npu_compile.snitch.choose_plan import fits_registers
 from npu_compile.snitch.instructions import select_instructions
@@ -55,28 +55,25 @@ class SnitchDispatch(Pass):
             except UnreadableError as reason:
                 self._leave_to_the_core(op, str(reason))
                 continue
-            marks.put(op, marks.UNIT, UNIT)
             lax = self.fast_math and walk(op, *_SEE_NANS)
             caveat = ", and --fast-math lets it assume that there are no NaNs" if lax else ""
-            marks.put(op, marks.REASON, f"it streams through the FPU{caveat}")
+            marks.assign(op, UNIT, f"it streams through the FPU{caveat}")
             marks.put(op, marks.WORK, job.size)
 
     def _job(self, op: ir.Operation) -> Job:
-        if op.name != "linalg.generic" or not has_static_shapes(op):
-            raise UnreadableError("its size is known only at run time")
         nest = read_nest(op).simplified()
         if nest.size == 0:
             raise UnreadableError("it has no elements")
         kernel = streaming_body(nest, self.fast_math)
         inputs, outputs = (
-            tuple(_in_memory(operand, nest) for operand in operands)
+            tuple(operand_in_memory(operand, nest.bounds) for operand in operands)
             for operands in (nest.inputs, nest.outputs)
         )
         job = in_order(replace(nest, inputs=inputs, outputs=outputs, kernel=kernel))
         if max(job.bounds, default=1) > MOST_ITERATIONS:
             raise UnreadableError(f"one of its loops has more than {MOST_ITERATIONS:,} steps")
-        if is_out_of_step(job):
-            raise UnreadableError("it reads and writes the same memory out of step")
+        if is_out_of_step(nest):
+            raise UnreadableError(OUT_OF_STEP)
         if (job.reduced or not can_split(job)) and not fits_registers(job):
             raise UnreadableError("its body needs more registers than Snitch has")
         return job
@@ -85,8 +82,7 @@ class SnitchDispatch(Pass):
         if self.strict:
             message = f"'{marks.text(op, marks.NAME)}' cannot stream: {reason}"
             raise error_at(op, message, "leave out --strict to run it as plain RISC-V")
-        marks.put(op, marks.UNIT, Unit.CORE)
-        marks.put(op, marks.REASON, reason)
+        marks.assign(op, Unit.CORE, reason)
 
 
 def streaming_body(nest: Nest[Tensor], fast_math: bool) -> Kernel:
@@ -114,10 +110,4 @@ def _name_the_copies(module: ir.Module) -> None:
 
 def _around(op: ir.Operation) -> ir.Operation:
     """The nearest function or linalg operation that holds it."""
-    parent = op.parent
-    return parent if parent.name.startswith(("func.", "linalg.")) else _around(parent)
-
-
-def _in_memory(operand: Operand[Tensor], nest: Nest[Tensor]) -> Operand[ir.Value]:
-    value, access = operand.source, operand.access
-    return Operand(value, in_memory(value, access, nest.bounds) if is_shaped(value) else access)
+    return next(each for each in ancestors(op) if each.name.startswith(("func.", "linalg.")))

@@ -9,13 +9,10 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.kernel.bodies import build_constant
-from npu_compile.kernel.kernel import Constant
-from npu_compile.lowering.memrefs import PASSIVE
-from npu_compile.lowering.overlap import share_memory
-from npu_compile.nest.access import Access
-from npu_compile.nest.inline import producer_inputs
+from npu_compile.lowering.memrefs import PASSIVE, share_memory
+from npu_compile.nest.inline import with_first_value
 from npu_compile.nest.nest import Operand
-from npu_compile.snitch.jobs import Job, erase_job, read_job, write_job
+from npu_compile.snitch.jobs import erase_job, read_job, write_job
 
 _BETWEEN = (*PASSIVE, "stream.strided_read", "stream.strided_write")
 
@@ -29,53 +26,32 @@ class FuseFirstValues(Pass):
     def apply(self, module: ir.Module) -> None:
         for op in walk(module, "stream.generic"):
             job, fused = read_job(op), []
-            for output in job.outputs:
-                start = _last_writer(op, output) if output in job.inputs else None
-                with op.location, ir.InsertionPoint(op):
-                    first = _first_value(read_job(start), job, output) if start else None
-                if start and first:
-                    job = job.with_input(job.inputs.index(output), first)
-                    fused.append(start)
+            for number, operand in enumerate(job.inputs):
+                if operand in job.outputs and (start := _last_writer(op, operand.source)):
+                    with op.location, ir.InsertionPoint(op):
+                        copy = read_job(start)
+                        started = with_first_value(job, number, copy, share_memory, build_constant)
+                    if started:
+                        job = started
+                        fused.append(start)
             if fused:
-                _name_as_fused(op, fused)
+                marks.add_fused(op, filter(None, (marks.text(each, marks.NAME) for each in fused)))
                 write_job(job, op)
                 for done in (op, *fused):
                     erase_job(done)
 
 
-def _last_writer(op: ir.Operation, output: Operand[ir.Value]) -> ir.Operation | None:
+def _last_writer(op: ir.Operation, memory: ir.Value) -> ir.Operation | None:
     """The last job to touch that memory, if it could as well run just before `op`."""
     block = [view.operation for view in op.block.operations]
     written: list[Operand[ir.Value]] = []
     for before in reversed(block[: block.index(op)]):
         if before.name == "stream.generic":
             job = read_job(before)
-            if any(share_memory(output, other) for other in (*job.inputs, *job.outputs)):
-                stale = any(share_memory(a, b) for a in job.inputs for b in written)
+            if any(share_memory(memory, other.source) for other in (*job.inputs, *job.outputs)):
+                stale = any(share_memory(a.source, b.source) for a in job.inputs for b in written)
                 return None if stale else before
             written += job.outputs
         elif before.name not in _BETWEEN:
             break
     return None
-
-
-def _first_value(start: Job, job: Job, output: Operand[ir.Value]) -> Operand[ir.Value] | None:
-    """Where `start` took its values from, if it only moves them and `job` overwrites them all."""
-    if not start.is_copy or start.outputs[0].source != output.source:
-        return None
-    if any(share_memory(read, written) for read in start.inputs for written in job.outputs):
-        return None
-    sources = producer_inputs(start, 0, output.access, job.bounds)
-    if sources is None or output.access.elements(job.bounds) != start.size:
-        return None
-    value = start.kernel.nodes[start.kernel.results[0]]
-    if isinstance(value, Constant):
-        return Operand(build_constant(value), Access.fixed(0, len(job.bounds)))
-    return sources[0]
-
-
-def _name_as_fused(op: ir.Operation, starts: list[ir.Operation]) -> None:
-    names = list(op.attributes[marks.FUSED]) if marks.FUSED in op.attributes else []
-    names += [start.attributes[marks.NAME] for start in starts if marks.NAME in start.attributes]
-    if names:
-        marks.put(op, marks.FUSED, ir.ArrayAttr.get(names))

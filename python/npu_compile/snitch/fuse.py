@@ -14,12 +14,13 @@ from npu_compile.dialects.snitch import LONGEST_BODY
 from npu_compile.fusion.fuse import fuse_pairs
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent
-from npu_compile.kernel.kernel import Constant, Kernel
+from npu_compile.fusion.write_back import write_back
+from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access
-from npu_compile.nest.nest import Nest, Operand
+from npu_compile.nest.nest import Operand, fill_nest
 from npu_compile.nest.read import UnreadableError
 from npu_compile.nest.tables import Tensor, read_bits
-from npu_compile.nest.write import with_copied_outputs, with_fresh_outputs, write_nest
+from npu_compile.nest.write import write_nest
 from npu_compile.snitch.dispatch import UNIT, streaming_body
 from npu_compile.snitch.instructions import exceeds_movers
 from npu_compile.support.units import Unit
@@ -40,12 +41,7 @@ class FuseForSnitch(Pass):
         if self.fuse:
             meant = {op: self._intent(node) for op, node in graph.originals.items()}
             fuse_pairs(graph, meant, self._is_one_job)
-        rewritten = {op: _write(node) for op, node in graph.nodes.items()}
-        for op, new in rewritten.items():
-            for before, after in zip(op.results, new.results, strict=True):
-                before.replace_all_uses_with(after)
-        for op in rewritten:
-            op.erase()
+        write_back(graph, _write)
         keep_math_unfolded(module)
         run_upstream(module, "canonicalize")
 
@@ -69,24 +65,17 @@ def _fill_instead(op: ir.Operation) -> None:
     if not (isinstance(kind, ir.RankedTensorType) and isinstance(value, ir.DenseFPElementsAttr)):
         return
     if value.is_splat and isinstance(kind.element_type, ir.F64Type) and 0 not in kind.shape:
-        kernel = Kernel((Constant("f64", int(read_bits(value, "f64").flat[0])),), (0,))
+        constant = Constant("f64", int(read_bits(value, "f64").flat[0]))
         with op.location, ir.InsertionPoint(op):
             empty = tensor.empty(kind.shape, kind.element_type)
             output = Operand[Tensor](empty, Access.row_major(kind.shape).within(kind.shape))
-            fill, _ = write_nest(
-                Nest(tuple(kind.shape), frozenset(), (), (output,), (None,), kernel)
-            )
+            fill, _ = write_nest(fill_nest(kind.shape, constant, output))
         op.result.replace_all_uses_with(fill.result)
 
 
-def _write(node: NestNode) -> ir.Operation:
-    nest, location = node.nest, ir.Location.fused([op.location for op in (node.op, *node.fused)])
-    with location, ir.InsertionPoint(node.op):
-        if len(node.op.results):
-            nest = with_fresh_outputs(nest) if node.is_pure else with_copied_outputs(nest)
-        op, _ = write_nest(nest)
+def _write(node: NestNode) -> list[ir.Value]:
+    op, _ = write_nest(node.nest)
     if marks.NAME in node.op.attributes:
         marks.put(op, marks.NAME, node.name)
-    if names := dict.fromkeys(marks.text(each, marks.NAME) or "" for each in node.fused):
-        marks.put(op, marks.FUSED, ir.ArrayAttr.get([ir.StringAttr.get(name) for name in names]))
-    return op
+    marks.add_fused(op, node.fused_names)
+    return list(op.results)

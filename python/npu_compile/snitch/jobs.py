@@ -1,16 +1,14 @@
 """Between a `stream.generic` and a nest whose accesses count elements in memory."""
 
-from dataclasses import replace
-
 from torch_mlir import ir
 
-from npu_compile.dialects import marks, snitch, stream
-from npu_compile.dialects.base import defining_op, error_at
+from npu_compile.dialects import snitch
+from npu_compile.dialects.base import defining_op, erase_unused, error_at
 from npu_compile.kernel.bodies import BodyReader, build_constant, build_operation
 from npu_compile.kernel.kernel import Constant, Input, Kernel, Operation
+from npu_compile.lowering.streams import write_streams
 from npu_compile.nest.access import Access
 from npu_compile.nest.nest import Nest, Operand
-from npu_compile.nest.read import is_shaped
 from npu_compile.snitch.fpu import REORDER
 
 Job = Nest[ir.Value]  # its reductions are its last loops, and every loop has several steps
@@ -46,12 +44,7 @@ def in_order(job: Job) -> Job:
     """Without loops of one step, and with the parallel ones in the order of its first result."""
     strides = job.outputs[0].access.strides
     parallel = sorted(job.parallel, key=lambda loop: -abs(strides[loop]))
-    loops = [loop for loop in (*parallel, *sorted(job.reduced)) if job.bounds[loop] > 1]
-    return replace(
-        job.with_accesses(lambda a: Access(a.offset, tuple(a.strides[loop] for loop in loops))),
-        bounds=tuple(job.bounds[loop] for loop in loops),
-        reduced=frozenset(n for n, loop in enumerate(loops) if loop in job.reduced),
-    )
+    return job.with_loops([n for n in (*parallel, *sorted(job.reduced)) if job.bounds[n] > 1])
 
 
 def _stream_of(value: ir.Value) -> ir.Operation | None:
@@ -71,29 +64,7 @@ def _operand(value: ir.Value, loops: int) -> Operand[ir.Value]:
 
 def write_job(job: Job, like: ir.Operation) -> None:
     """Builds it before `like`, whose location and marks it takes."""
-
-    def streamed(operand: Operand[ir.Value], way: stream.Direction, loops: int) -> ir.Value:
-        memory, access = operand.source, operand.access
-        if not is_shaped(memory):
-            return memory
-        make = stream.StridedReadOp if way == "readable" else stream.StridedWriteOp
-        kind = stream.stream_type(way, memory.type.element_type)
-        return make(kind, memory, access.offset, job.bounds[:loops], access.strides[:loops]).result
-
-    every, parallel = len(job.bounds), len(job.parallel)
-    with like.location, ir.InsertionPoint(like):
-        inputs = [
-            streamed(operand, "readable", parallel if number in job.accumulators else every)
-            for number, operand in enumerate(job.inputs)
-        ]
-        outputs = [streamed(output, "writable", parallel) for output in job.outputs]
-        carried = [-1 if number is None else number for number in job.accumulators]
-        generic = stream.GenericOp(inputs, outputs, job.bounds, len(job.reduced), carried)
-        block = generic.body.blocks.append(*(ir.Type.parse(k.type) for k in job.kernel.inputs))
-        with ir.InsertionPoint(block):
-            stream.YieldOp(_build_body(job.kernel, list(block.arguments)))
-    for key, attribute in marks.all_of(like).items():
-        generic.attributes[key] = attribute
+    write_streams(job, like, _build_body)
 
 
 def _build_body(kernel: Kernel, values: list[ir.Value]) -> list[ir.Value]:
@@ -116,6 +87,4 @@ def build_fpu(opcode: str, operands: list[ir.Value], reorder: bool = False) -> i
 def erase_job(op: ir.Operation) -> None:
     makers = dict.fromkeys(filter(None, map(defining_op, op.operands)))
     op.erase()
-    for maker in makers:
-        if maker.name.startswith(("stream.", "ub.")) and not list(maker.result.uses):
-            maker.erase()
+    erase_unused([maker for maker in makers if maker.name.startswith(("stream.", "ub."))])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import prod
 
 from npu_compile.dialects.snitch import LEVELS, LONGEST_REPEAT, MOST_ITERATIONS
+from npu_compile.nest import access
 
 Level = tuple[int, int]  # a bound, and a stride in elements
 
@@ -33,12 +34,7 @@ def pattern_of(loops: Sequence[Level], is_read: bool) -> Pattern:
 
 
 def _merged(loops: Sequence[Level]) -> list[Level]:
-    """Loops that continue each other in memory take one level."""
-    levels: list[Level] = []
-    for bound, stride in reversed(loops):
-        count, step = levels[-1] if levels else (0, 0)
-        if levels and stride == count * step and bound * count <= MOST_ITERATIONS:
-            levels[-1] = (bound * count, step)
-        elif bound > 1:
-            levels.append((bound, stride))
-    return levels
+    """A stream's elements must keep their order, as the steps of a reduction do."""
+    levels = [access.Level(bound, (stride,), reduced=True) for bound, stride in reversed(loops)]
+    merged = access.coalesce(levels, MOST_ITERATIONS, in_order=True)
+    return [(level.bound, level.strides[0]) for level in merged]

@@ -8,7 +8,7 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, func, math, memref, scf, vector
 
-from npu_compile.dialects.base import defining_op, walk
+from npu_compile.dialects.base import defining_op, replace_op, walk
 from npu_compile.kernel.bodies import build_body, build_constant, build_operation, constant_of
 from npu_compile.kernel.formats import FORMATS
 from npu_compile.kernel.kernel import Constant, Operation
@@ -59,8 +59,7 @@ def _replace_by_call(module: ir.Module, op: ir.Operation, title: str, body: Scal
                 func.ReturnOp([body(*function.arguments)])
     with op.location, ir.InsertionPoint(op):
         result = on_each_element(lambda *xs: func.call(types[:1], name, xs), op.operands, types[0])
-    op.result.replace_all_uses_with(result)
-    op.erase()
+    replace_op(op, result)
 
 
 def _from_recipe(module: ir.Module, name: str, x: ir.Value) -> ir.Value:

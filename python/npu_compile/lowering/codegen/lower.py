@@ -7,16 +7,17 @@ from typing import ClassVar
 
 import numpy as np
 from torch_mlir import ir
-from torch_mlir.dialects import arith, linalg, llvm, memref
+from torch_mlir.dialects import arith, llvm, memref
 from torch_mlir.dialects.transform import interpreter
 
-from npu_compile.dialects.base import defining_op, entry_function, error_at, walk
+from npu_compile.dialects.base import defining_op, entry_function, error_at, replace_op, walk
 from npu_compile.dialects.constants import constant_array
 from npu_compile.dialects.elements import INDEX_BITS, Array
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.lowering.codegen.numerics import fix_numerics, rename
 from npu_compile.lowering.codegen.reductions import lower_reductions
+from npu_compile.lowering.memrefs import copy_with_linalg
 
 TRIPLE = "riscv32-unknown-unknown-elf"
 DATA_LAYOUT = "e-m:e-p:32:32-i64:64-n32-S128"
@@ -68,9 +69,7 @@ def lower_to_loops(module: ir.Module) -> None:
         _update_plainly(op)
     for copy in walk(module, "memref.copy"):
         if not all(_is_dense(value) for value in copy.operands):  # else it becomes memcpy
-            with copy.location, ir.InsertionPoint(copy):
-                linalg.copy(copy.operands[0], outs=[copy.operands[1]])
-            copy.erase()
+            copy_with_linalg(copy)
     run_upstream(module, "convert-linalg-to-loops", "scf-forall-to-for")
     if _has_vectors(module):
         _simplify_vectors(module)
@@ -86,8 +85,7 @@ def _update_plainly(op: ir.Operation) -> None:
             name = f"arith.{kind}{'i' * kind.endswith(('s', 'u'))}"  # maxs is arith.maxsi
             value = ir.Operation.create(name, [value.type], [old, value]).result
         memref.store(value, buffer, indices)
-    op.result.replace_all_uses_with(old)
-    op.erase()
+    replace_op(op, old)
 
 
 def _has_vectors(module: ir.Module) -> bool:
@@ -159,8 +157,7 @@ def _hide_float_literal(op: ir.Operation) -> None:
     else:
         return
     with op.location, ir.InsertionPoint(op):
-        op.result.replace_all_uses_with(_from_bits(op.result.type, floats))
-    op.erase()
+        replace_op(op, _from_bits(op.result.type, floats))
 
 
 def _float_array(value: ir.Attribute) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch_mlir import ir
 from torch_mlir.dialects import arith, func, llvm, math
 
-from npu_compile.dialects.base import walk
+from npu_compile.dialects.base import replace_op, walk
 from npu_compile.dialects.inexact import INEXACT
 from npu_compile.dialects.passes import run_upstream
 from npu_compile.kernel.formats import FORMATS
@@ -84,7 +84,7 @@ def _order_zeros(op: ir.Operation) -> None:
             chosen = arith.select(
                 arith.cmpf(arith.CmpFPredicate.UNO, suspect, suspect), other, chosen
             )
-    _replace(op, chosen)
+    replace_op(op, chosen)
 
 
 def _classify(op: ir.Operation) -> None:
@@ -100,17 +100,17 @@ def _classify(op: ir.Operation) -> None:
     with op.location, ir.InsertionPoint(op):
         size, tests = math.absf(op.operands[0]), arith.CmpFPredicate
         if op.name == "math.isinf":
-            _replace(op, compare(tests.OEQ, float("inf")))
+            replace_op(op, compare(tests.OEQ, float("inf")))
         else:
             least = compare(tests.OGE, 2.0 ** (1 - form.bias))
-            _replace(op, arith.andi(least, compare(tests.OLT, float("inf"))))
+            replace_op(op, arith.andi(least, compare(tests.OLT, float("inf"))))
 
 
 def _convert_through_f32(op: ir.Operation) -> None:
     """Between f16 and bf16, both of which it holds exactly."""
     with op.location, ir.InsertionPoint(op):
         single = arith.extf(_with_element(op.result.type, ir.F32Type.get()), op.operands[0])
-        _replace(op, arith.truncf(op.result.type, llvm.freeze(single)))  # or it is folded back
+        replace_op(op, arith.truncf(op.result.type, llvm.freeze(single)))  # or it is folded back
 
 
 def _set_bf16_sign(op: ir.Operation) -> None:
@@ -124,7 +124,7 @@ def _set_bf16_sign(op: ir.Operation) -> None:
         flips = _constant(bits, -0x8000)
         if op.name != "arith.negf":
             flips = arith.andi(arith.xori(a, other[0]) if other else a, flips)
-        _replace(op, arith.bitcast(kind, arith.xori(a, flips)))
+        replace_op(op, arith.bitcast(kind, arith.xori(a, flips)))
 
 
 def _fuse_bf16(module: ir.Module, op: ir.Operation) -> None:
@@ -134,14 +134,12 @@ def _fuse_bf16(module: ir.Module, op: ir.Operation) -> None:
         with op.location, ir.InsertionPoint(op):
             a, b, c = (arith.extf(_with_element(kind, double), value) for value in op.operands)
             odd = _call(module, "sum_to_odd", [arith.mulf(a, b), c], double)
-            _replace(op, arith.truncf(kind, odd))
+            replace_op(op, arith.truncf(kind, odd))
 
 
 def _split_sincos(op: ir.Operation) -> None:
     with op.location, ir.InsertionPoint(op):
-        for result, part in zip(op.results, (math.sin, math.cos), strict=True):
-            result.replace_all_uses_with(part(op.operands[0]))
-    op.erase()
+        replace_op(op, math.sin(op.operands[0]), math.cos(op.operands[0]))
 
 
 def _widen(op: ir.Operation) -> None:
@@ -171,7 +169,7 @@ def _call_library(module: ir.Module, op: ir.Operation) -> None:
     if isinstance(element, ir.F32Type | ir.F64Type):
         name = op.name.removeprefix("math.").replace("powf", "pow") + "f" * (element.width == 32)
         with op.location, ir.InsertionPoint(op):
-            _replace(op, _call(module, name, list(op.operands), element))
+            replace_op(op, _call(module, name, list(op.operands), element))
 
 
 def _round_bf16_once(module: ir.Module, op: ir.Operation) -> None:
@@ -187,7 +185,7 @@ def _round_bf16_once(module: ir.Module, op: ir.Operation) -> None:
                 parts = [ir.Operation.create(op.name, [kind], [p]).result for p in _parts(value)]
                 value = _call(module, "sum_to_odd", parts, double) if parts[1:] else parts[0]
             odd = _call(module, "round_to_odd", [value], single)
-            _replace(op, arith.truncf(op.result.type, odd))
+            replace_op(op, arith.truncf(op.result.type, odd))
 
 
 def _parts(value: ir.Value) -> list[ir.Value]:
@@ -214,8 +212,3 @@ def _call(module: ir.Module, name: str, operands: Sequence[ir.Value], result: ir
 
 def _with_element(kind: ir.Type, element: ir.Type) -> ir.Type:
     return ir.VectorType.get(kind.shape, element) if isinstance(kind, ir.VectorType) else element
-
-
-def _replace(op: ir.Operation, value: ir.Value) -> None:
-    op.result.replace_all_uses_with(value)
-    op.erase()

@@ -9,15 +9,10 @@ from collections.abc import Callable, Sequence
 from torch_mlir import ir
 from torch_mlir.dialects import affine, arith, memref, scf
 
-from npu_compile.dialects.base import defining_op, walk
-from npu_compile.lowering.memrefs import buffer_bytes, is_buffer
+from npu_compile.dialects.base import defining_op, replace_op, walk
+from npu_compile.lowering.memrefs import is_buffer, memory_of, root_of, window_of
 
 Values = list[ir.Value]
-Extent = tuple[
-    str | int, int, int
-]  # a global or a parameter, and the bytes of it that a buffer has
-
-_VIEWS = ("memref.subview", "memref.expand_shape", "memref.collapse_shape", "memref.cast")
 
 
 def lower_reductions(module: ir.Module) -> None:
@@ -39,36 +34,32 @@ def _outputs_stand_alone(op: ir.Operation, maps: list[ir.AffineMap], reduced: li
     if any(is_buffer(value) for inner in walk(op)[1:] for value in inner.operands):
         return False
     parallel = {ir.AffineDimExpr.get(n) for n in range(maps[0].n_dims) if n not in reduced}
-    extents = [_extent(value) for value in buffers]
     first = len(buffers) - len(op.opview.outputs)
     return all(
         set(maps[number - len(buffers)].results) == parallel
-        and all(_apart(extents[number], other) for other in extents[:number])
+        and all(_apart(buffers[number], other) for other in buffers[:number])
         for number in range(first, len(buffers))
     )
 
 
-def _apart(a: Extent | None, b: Extent | None) -> bool:
-    return a is not None and b is not None and (a[0] != b[0] or a[2] <= b[1] or b[2] <= a[1])
+def _apart(a: ir.Value, b: ir.Value) -> bool:
+    one, other, first, second = _memory(a), _memory(b), window_of(a), window_of(b)
+    if one is None or other is None or first is None or second is None:
+        return False
+    return one != other or first.stop <= second.start or second.stop <= first.start
 
 
-def _extent(buffer: ir.Value) -> Extent | None:
-    """None where that cannot be told."""
-    while (maker := defining_op(buffer)) is not None and maker.name in _VIEWS:
-        buffer = maker.operands[0]
-    if maker is None:
-        is_parameter = "llvm.bareptr" in buffer.owner.owner.attributes
-        is_parameter &= buffer.owner == buffer.owner.region.blocks[0]
-        return (buffer.arg_number, 0, buffer_bytes(buffer.type)) if is_parameter else None
-    if maker.name == "memref.get_global":
-        return maker.attributes["name"].value, 0, buffer_bytes(buffer.type)
-    if maker.name == "memref.view" and buffer.type.has_static_shape:
-        whole, shift = _extent(maker.operands[0]), defining_op(maker.operands[1])
-        is_part = (inner := defining_op(maker.operands[0])) is not None and inner.name in _VIEWS
-        if whole and not is_part and shift and shift.name == "arith.constant":
-            start = whole[1] + shift.attributes["value"].value
-            return whole[0], start, start + buffer_bytes(buffer.type)
-    return None
+def _memory(buffer: ir.Value) -> object:
+    """Only globals and the entry's parameters are known to be apart from each other."""
+    if (root := root_of(buffer)) is None:
+        return None
+    maker = defining_op(root)
+    known = (
+        maker.name == "memref.get_global"
+        if maker
+        else "llvm.bareptr" in root.owner.owner.attributes
+    )
+    return memory_of(root) if known else None
 
 
 def _build_loops(op: ir.Operation, maps: list[ir.AffineMap], reduced: list[int]) -> None:
@@ -107,8 +98,7 @@ def _build_loops(op: ir.Operation, maps: list[ir.AffineMap], reduced: list[int])
 def _inline_body(op: ir.Operation, arguments: Values, at: Values) -> Values:
     body = op.regions[0].blocks[0]
     for index in walk(op, "linalg.index"):
-        index.result.replace_all_uses_with(at[index.attributes["dim"].value])
-        index.erase()
+        replace_op(index, at[index.attributes["dim"].value])
     for parameter, argument in zip(body.arguments, arguments, strict=True):
         parameter.replace_all_uses_with(argument)
     *computing, end = list(body.operations)

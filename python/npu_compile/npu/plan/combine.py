@@ -5,9 +5,9 @@ from dataclasses import replace
 from math import prod
 
 from npu_compile.kernel.kernel import Constant
-from npu_compile.nest.access import Access, coordinates
-from npu_compile.nest.nest import Nest, Operand
-from npu_compile.npu.plan.jobs import Level, coalesce
+from npu_compile.nest.access import Access, Level, coalesce, coordinates
+from npu_compile.nest.inline import with_first_value
+from npu_compile.nest.nest import Operand
 from npu_compile.npu.plan.tasks import Buffer, Handover, Source, Task, overlap
 from npu_compile.pe.datapath import Literal
 from npu_compile.support.units import Unit
@@ -28,34 +28,21 @@ def forward_first_values(tasks: list[Task]) -> list[Task]:
 
 
 def _started_by(task: Task, copy: Task) -> Task | None:
-    nest, source = task.main.nest, copy.main.nest
-    if copy.unit != Unit.DMA or overlap(copy.reads, task.writes):
-        return None
-    for output, accumulator in zip(nest.outputs, nest.accumulators, strict=True):
-        if accumulator is None or nest.inputs[accumulator] != output:
-            continue
-        indices = _same_elements(output, nest, source.outputs[0], source)
-        readers = [use for use in task.reads if use.buffer.may_overlap(copy.writes[0].buffer)]
-        if indices is None or len(readers) > 1:
-            continue
-        value = source.kernel.nodes[source.kernel.results[0]]
-        if isinstance(value, Constant):
-            first = Operand[Source](Literal(value.bits), Access.fixed(0, len(nest.bounds)))
-        else:
-            first = source.inputs[source.kernel.results[0]]
-            first = replace(first, access=first.access.through(indices, len(nest.bounds)))
-        return task.with_nest(nest.with_input(accumulator, first))
+    nest = task.main.nest
+    for number in nest.accumulators if copy.unit == Unit.DMA else ():
+        if number is not None and (
+            started := with_first_value(nest, number, copy.main.nest, _share_memory, _literal)
+        ):
+            return task.with_nest(started)
     return None
 
 
-def _same_elements(
-    operand: Operand[Source], nest: Nest[Source], other: Operand[Source], of: Nest[Source]
-) -> tuple[Access, ...] | None:
-    """The loops of `of` in terms of those of `nest`, if both operands are all the same elements."""
-    as_many = operand.access.elements(nest.bounds) == other.access.elements(of.bounds) == of.size
-    if operand.source is not other.source or not as_many:
-        return None
-    return coordinates(operand.access, nest.bounds, other.access, of.bounds)
+def _share_memory(one: Source, other: Source) -> bool:
+    return isinstance(one, Buffer) and isinstance(other, Buffer) and one.may_overlap(other)
+
+
+def _literal(value: Constant) -> Source:
+    return Literal(value.bits)
 
 
 def hand_over(tasks: list[Task], allowed: Callable[[Task, Task], bool]) -> list[Task]:
@@ -83,16 +70,19 @@ def _joined(task: Task, user: Task, between: Buffer) -> Task | None:
     (read,) = (use for use in user.uses if use.buffer is between)
     if read.role == "out" or user.main.settings.arguments.count(read.number) != 1:
         return None
-    if not read.access.is_injective(epilogue.bounds):
+    written = nest.outputs[0].access
+    as_many = (
+        written.elements(nest.bounds) == read.access.elements(epilogue.bounds) == epilogue.size
+    )
+    if not as_many or not read.access.is_injective(epilogue.bounds):
         return None
-    indices = _same_elements(nest.outputs[0], nest, epilogue.inputs[read.number], epilogue)
+    indices = coordinates(written, nest.bounds, read.access, epilogue.bounds)
     if indices is None:
         return None
     loops = len(nest.bounds)
-    queue = Operand[Source](Handover(), nest.outputs[0].access)
+    queue = Operand[Source](Handover(), written)
     epilogue = epilogue.with_accesses(lambda access: access.through(indices, loops))
-    bounds = tuple(1 if loop in nest.reduced else n for loop, n in enumerate(nest.bounds))
-    epilogue = replace(epilogue, bounds=bounds).with_input(read.number, queue)
+    epilogue = replace(epilogue, bounds=nest.result_bounds).with_input(read.number, queue)
     main = replace(task.main, nest=replace(nest, outputs=(queue,)))
     return replace(user, parts=(main, replace(user.main, nest=epilogue)))
 

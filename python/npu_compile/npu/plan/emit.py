@@ -14,12 +14,11 @@ from torch_mlir.dialects import arith, linalg, memref, scf
 from npu_compile.dialects import marks
 from npu_compile.kernel.bodies import build_constant
 from npu_compile.kernel.kernel import Constant
-from npu_compile.nest.access import Access
+from npu_compile.nest.access import Access, Level
 from npu_compile.nest.tables import Bits
 from npu_compile.npu.plan.emit_job import JobWriter, mark
 from npu_compile.npu.plan.emit_views import Globals, Step, Sum, evaluate, index, start_of, view
 from npu_compile.npu.plan.job_cost import levels_in_hardware
-from npu_compile.npu.plan.jobs import Level
 from npu_compile.npu.plan.layout import Stream, TileRing
 from npu_compile.npu.plan.memory import Addresses, padded_bytes
 from npu_compile.npu.plan.tasks import Buffer, TaskPart

@@ -6,7 +6,8 @@ from functools import cache
 from itertools import product, takewhile
 from math import gcd, prod
 
-from npu_compile.npu.plan.jobs import AXES, Axis, Job, Level, StreamerPort, coalesce, widths
+from npu_compile.nest.access import Level, coalesce
+from npu_compile.npu.plan.jobs import AXES, Axis, Job, StreamerPort, widths
 from npu_compile.npu.plan.tasks import Task
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu

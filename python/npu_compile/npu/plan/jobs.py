@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations, product
+from itertools import product
 from typing import Literal
 
 from npu_compile.kernel.queries import reduction_identity
+from npu_compile.nest.access import Level, coalesce
 from npu_compile.nest.contraction import separate
 from npu_compile.npu.plan.tasks import Task, Use
 from npu_compile.pe.datapath import Argument
@@ -43,14 +44,6 @@ class StreamerPort:
     transposes: bool = False
     writes: bool = False
     starts: bool = False  # it loads the matrix engine's accumulators
-
-
-@dataclass(frozen=True)
-class Level:
-    bound: int
-    strides: tuple[int, ...]  # one for each stream
-    loops: frozenset[int] = frozenset()  # the loops that it stands for
-    reduced: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,24 +115,6 @@ def port_of(task: Task, use: Use, array: Array, npu: Npu) -> StreamerPort:
     return StreamerPort("depth", k, "columns", n, item, taps, True, matrix.transposes[1])
 
 
-def coalesce(levels: Sequence[Level], limit: int, in_order: bool = False) -> list[Level]:
-    """Merges levels that every stream walks as one. `in_order` keeps the order of reductions."""
-    merged = [level for level in levels if level.bound > 1]
-    while True:
-        for i, o in permutations(range(len(merged)), 2):
-            inner, outer = merged[i], merged[o]
-            if inner.reduced != outer.reduced or (in_order and inner.reduced and o != i + 1):
-                continue
-            pairs = zip(inner.strides, outer.strides, strict=True)
-            bound = inner.bound * outer.bound
-            if bound <= limit and all(fine * inner.bound == coarse for fine, coarse in pairs):
-                merged[i] = replace(inner, bound=bound, loops=inner.loops | outer.loops)
-                del merged[o]
-                break
-        else:
-            return merged
-
-
 def job_options(
     task: Task, sizes: Sequence[int], strides: Sequence[Sequence[int]], array: Array, npu: Npu
 ) -> list[Job]:
@@ -148,10 +123,7 @@ def job_options(
     loops = sorted(task.reduced, reverse=True)
     loops += sorted(task.main.nest.parallel, key=lambda loop: abs(written[loop]))
     limit = 1 << npu.loops.bound_bits
-    levels = [
-        Level(sizes[n], tuple(s[n] for s in strides), frozenset([n]), n in task.reduced)
-        for n in loops
-    ]
+    levels = [Level(sizes[n], tuple(s[n] for s in strides), (n,), n in task.reduced) for n in loops]
     levels = coalesce(levels, limit, in_order=True)
 
     def level_of(loop: int | None) -> int | None:

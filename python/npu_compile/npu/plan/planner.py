@@ -9,7 +9,7 @@ from typing import ClassVar
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import entry_function, error_at, source_location, walk
+from npu_compile.dialects.base import entry_function, erase_unused, error_at, source_location, walk
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.normalise import linalg_operations
 from npu_compile.lowering.memrefs import PASSIVE
@@ -84,9 +84,7 @@ class PlanTiles(Pass):
         _check_names(schedule, choices, on_core)
         for op in reader.parts:
             op.erase()
-        for op in reversed(walk(function, *PASSIVE)):
-            if all(next(iter(result.uses), None) is None for result in op.results):
-                op.erase()
+        erase_unused(walk(function, *PASSIVE))
         run_upstream(module, "symbol-dce")
         occupancy.reserve(start)
         marks.put(module.operation, marks.OCCUPANCY, occupancy.model_dump_json())

@@ -3,12 +3,11 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 from math import prod
-from typing import cast
 
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import defining_op, layer_name
+from npu_compile.dialects.base import defining_op, layer_name, users
 from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
 from npu_compile.frontend.normalise import linalg_operations
 from npu_compile.fusion.intents import TINY_ITERATIONS
@@ -18,12 +17,15 @@ from npu_compile.lowering.memrefs import (
     VIEWS,
     argument_mark,
     base_of,
+    before_casts,
     in_memory,
+    is_static,
     memories_of,
     root_of,
 )
+from npu_compile.lowering.overlap import OUT_OF_STEP, is_out_of_step
 from npu_compile.nest.nest import Nest, Operand
-from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped, read_nest
+from npu_compile.nest.read import UnreadableError, is_shaped, read_nest
 from npu_compile.nest.tables import Tensor, fits_a_word, read_bits
 from npu_compile.npu.pe_settings import Settings
 from npu_compile.npu.plan.tasks import Buffer, Source, Task, TaskPart, unused
@@ -41,8 +43,7 @@ class TaskReader:
                 try:
                     self.parts[op] = self._part(op)
                 except UnreadableError as reason:
-                    marks.put(op, marks.UNIT, Unit.CORE)
-                    marks.put(op, marks.REASON, str(reason))
+                    marks.assign(op, Unit.CORE, str(reason))
         if not strict:
             self._leave_small_moves_to_the_core()
         self.sequences: list[list[Task]] = []  # each has the whole scratchpad to itself
@@ -58,8 +59,7 @@ class TaskReader:
             apart = streamed.isdisjoint(use.buffer.root for use in task.uses)
             if tiny and apart and _read_by_the_core(task.writes[0].buffer):
                 del self.parts[task.anchor]
-                marks.put(task.anchor, marks.UNIT, Unit.CORE)
-                marks.put(task.anchor, marks.REASON, "it moves a few elements for the core")
+                marks.assign(task.anchor, Unit.CORE, "it moves a few elements for the core")
 
     def _read_regions(self, parent: ir.Operation) -> bool:
         before = len(self.sequences)
@@ -85,14 +85,12 @@ class TaskReader:
         for value, buffer in self.buffers.items():
             maker = defining_op(value)
             if maker and maker.name == "memref.alloc" and parts_of[value] == [buffer]:
-                users = _users(value)
-                sequences = {sequence_of.get(user) for user in users}
-                same_block = all(user.block == maker.block for user in users)
+                touching = users(value, VIEWS)
+                sequences = {sequence_of.get(user) for user in touching}
+                same_block = all(user.block == maker.block for user in touching)
                 buffer.private = len(sequences) == 1 and None not in sequences and same_block
 
     def _part(self, op: ir.Operation) -> TaskPart:
-        if op.name != "linalg.generic" or not has_static_shapes(op):
-            raise UnreadableError("its size is known only at run time")
         nest = read_nest(op)
         settings = None
         if marks.SETTINGS in op.attributes:
@@ -102,8 +100,7 @@ class TaskReader:
         else:
             kind = "copy" if nest.kernel.results[0] in nest.streamed else "fill"
             marks.put(op, marks.NAME, self._unique(op, kind))
-            marks.put(op, marks.UNIT, Unit.DMA)
-            marks.put(op, marks.REASON, "it only moves data")
+            marks.assign(op, Unit.DMA, "it only moves data")
         used = settings.arguments if settings else nest.kernel.results
         inputs = [
             self._operand(operand, nest.bounds) if n in used else unused(len(nest.bounds))
@@ -112,7 +109,8 @@ class TaskReader:
         outputs = tuple(self._operand(operand, nest.bounds) for operand in nest.outputs)
         accumulators = tuple(n if n in used else None for n in nest.accumulators)
         placed = Nest(nest.bounds, nest.reduced, tuple(inputs), outputs, accumulators, nest.kernel)
-        _check_no_overlap(placed)
+        if is_out_of_step(nest):
+            raise UnreadableError(OUT_OF_STEP)
         name, unit = marks.text(op, marks.NAME) or "", marks.unit(op)
         assert unit is not None
         return TaskPart(name, unit, placed, settings, marks.all_of(op), op.location)
@@ -129,7 +127,7 @@ class TaskReader:
             return Operand(value, operand.access)
         if not fits_a_word(element := value.type.element_type):
             raise UnreadableError(f"streams carry elements of up to 8 bytes, not {element}")
-        value = _before_casts(value)
+        value = before_casts(value)
         access = in_memory(value, operand.access, bounds)
         offset = value.type.get_strides_and_offset()[1]
         root = root_of(value)
@@ -158,58 +156,15 @@ class TaskReader:
 
 
 def _read_by_the_core(buffer: Buffer) -> bool:
-    users = _users(buffer.root) if buffer.root is not None else []
-    return any(marks.unit(user) == Unit.CORE for user in users)
-
-
-def _static(value: ir.Value) -> bool:
-    return is_shaped(value) and value.type.has_static_shape
-
-
-def _before_casts(value: ir.Value) -> ir.Value:
-    op = defining_op(value)
-    hides = op is not None and op.name == "memref.cast" and _static(op.operands[0])
-    return _before_casts(value.owner.operands[0]) if hides else value
+    touching = users(buffer.root, VIEWS) if buffer.root is not None else []
+    return any(marks.unit(user) == Unit.CORE for user in touching)
 
 
 def _is_plain(value: ir.Value, root: ir.Value) -> bool:
     """Whether the offset in the type of `value` counts from the first element of `root`."""
-    same = _static(root) and base_of(value) == root
+    same = is_static(root) and base_of(value) == root
     return bool(same and root.type.get_strides_and_offset()[1] == 0)
 
 
 def _captures_a_scalar(nest: Nest[Tensor]) -> bool:
     return isinstance(nest.inputs[-1].source, ir.Value)
-
-
-def _users(value: ir.Value) -> list[ir.Operation]:
-    found = []
-    for user in (use.owner.operation for use in value.uses):
-        found += _users(user.results[0]) if user.name in VIEWS else [user]
-    return found
-
-
-def _check_no_overlap(nest: Nest[Source]) -> None:
-    """Streams run ahead of each other, so they may share memory only element for element."""
-    for number, output in enumerate(nest.outputs):
-        written = cast(Buffer, output.source)
-        low, high = output.access.span(nest.bounds)
-        for place, other in enumerate((*nest.inputs, *nest.outputs[:number])):
-            if not (isinstance(other.source, Buffer) and other.source.may_overlap(written)):
-                continue
-            first, last = other.access.span(nest.bounds)
-            apart = other.source is output.source and (last < low or first > high)
-            in_step = other == output and place < len(nest.inputs)
-            if nest.reduced:
-                in_step = in_step and place == nest.accumulators[number]
-            if not (apart or in_step or _interleaved(other, output, nest.bounds)):
-                raise UnreadableError("it reads and writes the same memory out of step")
-
-
-def _interleaved(one: Operand[Source], other: Operand[Source], bounds: tuple[int, ...]) -> bool:
-    """Whether two parts of a buffer with the same strides miss each other, as two columns do."""
-    if one.source is not other.source or one.access.strides != other.access.strides:
-        return False
-    gap = one.access.offset - other.access.offset
-    both = replace(one.access, strides=(*one.access.strides, gap))
-    return gap != 0 and both.is_injective((*bounds, 2))

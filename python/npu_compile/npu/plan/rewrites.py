@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import permutations
 from math import prod
 from typing import cast
 
@@ -12,7 +11,7 @@ import numpy as np
 from npu_compile.fusion.weights import product_summed
 from npu_compile.kernel.evaluate import evaluate
 from npu_compile.kernel.queries import reduction_identity
-from npu_compile.nest.access import Access
+from npu_compile.nest.access import Access, Level, coalesce
 from npu_compile.nest.contraction import channel_loop, cut, dependents, separate
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.tables import Bits, gather
@@ -110,15 +109,15 @@ def in_partial_results(task: Task, npu: Npu, pinned: Callable[[Task], int | None
 
 
 def _with_reductions_merged(nest: Nest[Source]) -> Nest[Source]:
-    """Reduced loops that every input walks as one become the inner one."""
-    for inner, outer in permutations(sorted(nest.reduced, reverse=True), 2):
-        steps = [(o.access.strides[inner], o.access.strides[outer]) for o in nest.inputs]
-        long = min(nest.bounds[inner], nest.bounds[outer]) > 1
-        if long and all(fine * nest.bounds[inner] == coarse for fine, coarse in steps):
-            bounds = list(nest.bounds)
-            bounds[inner], bounds[outer] = bounds[inner] * bounds[outer], 1
-            nest = replace(nest, bounds=tuple(bounds))
-    return nest
+    """Where reduced loops continue each other in every input, the innermost takes all steps."""
+    levels = [
+        Level(nest.bounds[loop], tuple(o.access.strides[loop] for o in nest.inputs), (loop,))
+        for loop in sorted(nest.reduced, reverse=True)
+    ]
+    bounds = list(nest.result_bounds)
+    for level in coalesce(levels, nest.size):
+        bounds[level.loops[0]] = level.bound
+    return replace(nest, bounds=tuple(bounds))
 
 
 def _split(task: Task, loop: int, count: int, npu: Npu) -> list[Task] | None:

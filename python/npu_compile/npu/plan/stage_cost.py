@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import product
 from math import prod
 
+from npu_compile.nest.access import Level
 from npu_compile.npu.plan.job_cost import JobModel, levels_in_hardware
-from npu_compile.npu.plan.jobs import Level, port_of
+from npu_compile.npu.plan.jobs import port_of
 from npu_compile.npu.plan.layout import Layout, TileRing
 from npu_compile.npu.plan.tasks import Task
 from npu_compile.npu.plan.tile_work import best_job, ring_transfer, task_transfer

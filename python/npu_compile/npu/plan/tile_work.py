@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from math import gcd, prod
 from typing import cast
 
+from npu_compile.nest.access import Level
 from npu_compile.npu.plan.job_cost import JobModel, transfer_cycles, transfer_levels
-from npu_compile.npu.plan.jobs import Job, Level, fits_the_loops, job_options, port_of
+from npu_compile.npu.plan.jobs import Job, fits_the_loops, job_options, port_of
 from npu_compile.npu.plan.layout import Layout, TileRing, is_on_chip
 from npu_compile.npu.plan.tasks import Task
 from npu_compile.npu.plan.tile_box import dot
