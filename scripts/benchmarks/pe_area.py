@@ -23,8 +23,8 @@ from npu_compile.kernel.kernel import Input, Kernel
 from npu_compile.kernel.operations import OPERATIONS, spelled
 from npu_compile.pe.datapath import Datapath
 from npu_compile.pe.lower import lower
-from npu_compile.pe.merge.assemble import assemble
-from npu_compile.pe.merge.draft import RESULT, Fabric, Placement, tasks_of
+from npu_compile.pe.merge.assemble import Assembler
+from npu_compile.pe.merge.draft import RESULT, Binding, Draft, demands_of
 from npu_compile.pe.merge.merger import Merger, merge
 from npu_compile.pe.unit_graph import STREAM
 from npu_compile.toolchain.yosys import Synthesis, synthesise
@@ -70,15 +70,19 @@ def read_kernels(path: Path) -> list[Kernel]:
 
 def unshared(kernels: Sequence[Kernel]) -> Datapath:
     """Every kernel has its own units, between common streams and a multiplexer on each result."""
-    fabric, slots = Fabric(), dict[object, int]()
+    draft, slots = Draft(), dict[object, int]()
     for number, kernel in enumerate(kernels):
-        tasks, places, seen = tasks_of(lower(kernel)), {}, Counter[str]()
-        for node, task in tasks.items():
-            seen[task.kind] += 1
-            key = (task.kind, seen[task.kind]) if task.kind in (STREAM, RESULT) else (number, node)
+        demands, places, seen = demands_of(lower(kernel)), {}, Counter[str]()
+        for node, demand in demands.items():
+            seen[demand.kind] += 1
+            key = (
+                (demand.kind, seen[demand.kind])
+                if demand.kind in (STREAM, RESULT)
+                else (number, node)
+            )
             places[node] = slots.setdefault(key, len(slots)), 0
-        fabric.place(number, Placement(tasks, places))
-    return assemble(fabric, kernels, fixed_streams=False)[0]
+        draft.place(number, Binding(demands, places))
+    return Assembler(draft, kernels, fixed_streams=False).finish()[0]
 
 
 def measure(datapath: Datapath) -> Synthesis:
@@ -95,10 +99,10 @@ def calibrate(elements: Sequence[str]) -> Iterator[tuple[str, int, int]]:
     for element in elements:
         for names in FLOAT_CALIBRATION if element in FORMATS else CALIBRATION:
             kernels = [_alone(name if "." in name else f"arith.{name}", element) for name in names]
-            fabric = Merger(kernels, fixed_streams=False).run()
-            ports = (slot for slot in fabric.slots.values() if slot.kind in (STREAM, RESULT))
-            modelled = fabric.cost - sum(slot.own_cost for slot in ports)
-            measured = measure(assemble(fabric, kernels, fixed_streams=False)[0])
+            draft = Merger(kernels, fixed_streams=False).run()
+            ports = (slot for slot in draft.slots.values() if slot.kind in (STREAM, RESULT))
+            modelled = draft.cost - sum(slot.own_cost for slot in ports)
+            measured = measure(Assembler(draft, kernels, fixed_streams=False).finish()[0])
             yield f"{', '.join(names)} on {element}", modelled, measured.transistors
 
 

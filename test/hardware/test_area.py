@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from helpers.npu_designs import design
+from helpers.npu_designs import MAC, generate_into
 from npu_compile.cli.area_table import area_table
 from npu_compile.hardware.area.estimate import estimate
 from npu_compile.hardware.area.measure import measure
@@ -135,12 +135,13 @@ def test_an_unknown_family_is_refused():
         Fpga("stratix")
 
 
-def test_a_small_npu_is_near_its_estimate():
-    smallest = design("smallest")
-    area, guess = measure(smallest.hw), estimate(smallest.npu)
+def test_a_small_npu_is_near_its_estimate(tmp_path):
+    """This is the smallest of the three designs that the estimate was fitted to."""
+    small = generate_into(tmp_path, MAC, "matrix.shape=2x2x2 memory.bus_bits=64 scratchpad.kib=8")
+    area, guess = measure(small.hw), estimate(small.npu)
     assert guess.estimated
     assert not area.estimated
-    assert guess.logic == pytest.approx(area.logic, rel=0.15)
+    assert guess.logic == pytest.approx(area.logic, rel=0.04)
     assert [block.name for block in area.blocks if block.kind == "engine"] == ["matrix array"]
-    assert area.memory_bits == 8 * 1024
+    assert area.memory_bits == 8 * 8 * 1024
     assert f"{area.logic:,.0f}" in area_table(area)

@@ -1,14 +1,21 @@
 import random
+import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import z3
+from torch_mlir import ir
+from torch_mlir.dialects.smt import export_smtlib
 
 from helpers.kernels import Simulator, binary, kernel, merged, random_kernel, requantisation
 from npu_compile.hardware import circt
 from npu_compile.hardware.pe.module import build_pe
+from npu_compile.hardware.prove.circuit import ModuleReader
 from npu_compile.hardware.prove.proof import prove
-from npu_compile.hardware.prove.terms import Arithmetic
+from npu_compile.hardware.prove.terms import CircuitTerms, OpaqueArithmetic
+from npu_compile.kernel.bits import ones
+from npu_compile.kernel.evaluate import evaluate
 from npu_compile.kernel.operations import INTEGER_OPERATIONS
 from npu_compile.support.errors import CompileError
 
@@ -110,12 +117,14 @@ def test_a_time_out_is_not_a_proof(monkeypatch):
     # With no hint of where the multiplier is, the solver has to take it gate by gate.
     with circt.design():
         pe = replace(build_pe(datapath, "pe"), landmarks=())
-        monkeypatch.setattr("npu_compile.hardware.prove.proof.Proof._confirm", lambda *_: None)
+        monkeypatch.setattr(
+            "npu_compile.hardware.prove.proof.KernelProof._confirm", lambda *_: None
+        )
         assert prove(pe, datapath, seconds=1) == [("k0", "not proved")]
 
 
 def test_the_facts_about_products_and_quotients_are_true():
-    arithmetic = Arithmetic()
+    arithmetic = OpaqueArithmetic()
     a, b, c, d = z3.BitVec("a", 4), z3.BitVec("b", 4), z3.BitVec("c", 5), z3.BitVec("d", 5)
     for x, y in ((a, b), (c, d), (c, z3.BitVecVal(6, 5)), (a, z3.BitVecVal(3, 4))):
         arithmetic.product(x, y)
@@ -139,11 +148,56 @@ def test_random_pes_are_proved_and_their_mutants_only_if_they_work(seed):
             op = random.Random(seed).choice(ops)
             op.operands[len(op.operands) - 1] = op.operands[len(op.operands) - 2]
 
+    simulator = Simulator(datapath, 2, mutate)
     try:
         verdicts = statuses(datapath, edit=mutate)
-    except CompileError:
+    except CompileError as error:
+        check_counterexample(error, simulator)
         return
-    simulator = Simulator(datapath, 2, mutate)
     for verdict, each in zip(verdicts, datapath.kernels, strict=True):
         if verdict == "proved":
             simulator.check(each.kernel, each.mapping, count=100)
+
+
+def check_counterexample(error, simulator):
+    """On the message's inputs, the kernel and the simulated PE give the message's two results."""
+    found = re.search(r"'k(\d)': for the inputs \((.*)\) it gives (.*), not (.*)", error.message)
+    inputs, got, expected = ([int(n, 16) for n in part.split(", ")] for part in found.groups()[1:])
+    each = simulator.datapath.kernels[int(found[1])]
+    wanted = evaluate(each.kernel, [np.uint64(n) for n in inputs])
+    assert got != expected == [int(value) for value in wanted]
+    # A mutant may read a port that the kernel leaves unused, and then gives many results.
+    runs = [simulator.run(each.mapping, [inputs], random.Random(n))[0] for n in range(300)]
+    masks = [ones(8 * value.itemsize) for value in wanted]
+    stored = [[run[p] & mask for p, mask in zip(each.mapping.results, masks)] for run in runs]
+    assert stored == [got] * len(runs) or any(result != stored[0] for result in stored)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_module_means_to_us_what_it_means_to_circt(mlir, seed):
+    """CIRCT's own lowering to SMT is a second opinion on how the proof reads `comb`."""
+    rng = random.Random(seed)
+    datapath = merged(*(random_kernel(rng, (1, 3, 5), 5) for _ in range(2)))
+    with circt.design() as top:
+        pe = build_pe(datapath, "pe", 0)
+        arithmetic = OpaqueArithmetic()
+        circuit = ModuleReader(pe).circuit
+        ours = CircuitTerms(circuit, lambda c: z3.BitVec(c.name, c.width), arithmetic).results
+        inputs, outputs = pe.op.type.input_names, pe.op.type.output_names
+        for wire in operations(pe, "hw.wire"):
+            wire.erase()
+
+        def run(passes):
+            circt.passmanager.PassManager.parse(f"builtin.module({passes})").run(top.operation)
+
+        run("convert-hw-to-smt{for-smtlib-export},convert-comb-to-smt")
+        body = top.body.operations[0].regions[0].blocks[0]
+        declared = [op for op in body.operations if op.operation.name == "smt.declare_fun"]
+        for op, name in zip(declared, inputs + outputs, strict=True):
+            op.attributes["namePrefix"] = circt.ir.StringAttr.get(name)
+        run("canonicalize")
+        text = top.operation.get_asm(print_generic_op_form=True)
+    solver = z3.Solver()
+    solver.add(z3.parse_smt2_string(export_smtlib(ir.Module.parse(text)).replace("(reset)", "")))
+    differences = [term != z3.BitVec(name, term.size()) for name, term in zip(outputs, ours)]
+    assert solver.check(z3.Or(differences), *arithmetic.definitions) == z3.unsat

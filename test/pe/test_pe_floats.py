@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from helpers.kernels import FLOAT_KEYS, Simulator, binary, kernel, merged, random_float_kernel
 from npu_compile.dialects.base import ir
 from npu_compile.hardware import circt
-from npu_compile.hardware.arrays.matrix_pe import Arithmetic, build_matrix_pe
+from npu_compile.hardware.arrays.matrix_pe import MatrixArithmetic, build_matrix_pe
 from npu_compile.hardware.export.verilog import export
 from npu_compile.hardware.pe.module import build_pe
 from npu_compile.hardware.prove.proof import prove
@@ -228,7 +228,7 @@ def test_a_float_sum_is_a_chain_unless_it_may_be_reordered(flags, is_tree):
     total = kernel("f32 f32", f"%y = addf %a, %b {flags} : f32", "f32")
     assert reduction_identity(total) == (0x8000_0000 if is_tree else None)
     parts = [merged(each, fixed_streams=True) for each in (binary("mulf", "f32"), total)]
-    arithmetic = Arithmetic(*(JSON.validate_json(JSON.dump_json(each)) for each in parts))
+    arithmetic = MatrixArithmetic(*(JSON.validate_json(JSON.dump_json(each)) for each in parts))
     with circt.design():
         pe = build_matrix_pe(Architecture(), arithmetic, depth=4, link=0)
     assert (pe.latency == pe.reduce.stages + 1) == is_tree

@@ -9,10 +9,11 @@ from helpers.kernels import Simulator, binary, corner, kernel, merged, random_ke
 from npu_compile.kernel.evaluate import evaluate
 from npu_compile.kernel.kernel import Kernel
 from npu_compile.kernel.operations import INTEGER_OPERATIONS, bit_width, fits_port
+from npu_compile.kernel.queries import describe
 from npu_compile.pe.datapath import Datapath, Literal
 from npu_compile.pe.mapping import mapper as mapping
 from npu_compile.pe.mapping.mapper import map_kernel
-from npu_compile.pe.split import Origin, describe, split_kernel
+from npu_compile.pe.split import Origin, split_kernel
 
 
 def three(body):

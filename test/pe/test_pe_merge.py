@@ -15,7 +15,7 @@ from npu_compile.pe.dialect import read_pe, write_pe
 from npu_compile.pe.mapping import mapper as mapping
 from npu_compile.pe.mapping.mapper import map_kernel
 from npu_compile.pe.merge import merger as merge
-from npu_compile.pe.merge.draft import Fabric
+from npu_compile.pe.merge.draft import Draft
 from npu_compile.pe.merge.placement import Placer
 from npu_compile.support.errors import CompileError
 
@@ -36,7 +36,7 @@ def checked(*kernels, **options):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_every_kernel_of_a_random_set_runs_on_its_pe(mlir, monkeypatch, seed):
-    monkeypatch.setattr(merge, "WORK_FOR_A_TASK", 100)
+    monkeypatch.setattr(merge, "WORK_FOR_A_DEMAND", 100)
     monkeypatch.setattr(mapping, "search", None)  # a supported kernel needs none
     rng = random.Random(seed)
     widths = rng.choice([(1, 5, 8, 16, 32, 64), (3, 4), (8,), (32,), (16, 64, 96)])
@@ -85,7 +85,9 @@ def test_inputs_are_permuted_and_operands_commuted():
 def test_opposite_orders_share_the_multiplier_without_a_loop():
     before = kernel("i32 i32 i32", "%s = addi %a, %b : i32; %y = muli %s, %c : i32")
     after = kernel("i32 i32 i32", "%m = muli %a, %b : i32; %y = addi %m, %c : i32")
-    assert kinds(checked(before, after)) == {"adder": 2, "multiplier": 1}
+    datapath = checked(after, before)  # the example of the package's docstring
+    assert [unit.kind for unit in datapath.units] == ["adder", "multiplier", "adder"]
+    assert (len(datapath.streams), len(datapath.outputs), len(datapath.switches)) == (3, 1, 2)
 
 
 def test_values_are_narrowed_to_their_range_and_their_use():
@@ -159,17 +161,17 @@ def test_small_sets_are_merged_exactly(seed):
     rng = random.Random(seed)
     keys = ("arith.addi", "arith.subi", "arith.muli", "arith.xori")
     kernels = [random_kernel(rng, (16,), 2, keys) for _ in range(2)]
-    merger, fabric = merge.Merger(kernels, fixed_streams=False), Fabric()
+    merger, draft = merge.Merger(kernels, fixed_streams=False), Draft()
 
     def every_cost(kernel):
         if kernel == len(kernels):
-            yield fabric.cost
+            yield draft.cost
             return
-        for plan in set(merger.plans[kernel]):
-            for _, placement in Placer(fabric, plan).placements(10**9, math.inf):
-                fabric.place(kernel, placement)
+        for agenda in set(merger.agendas[kernel]):
+            for _, binding in Placer(draft, agenda).bindings(10**9, math.inf):
+                draft.place(kernel, binding)
                 yield from every_cost(kernel + 1)
-                fabric.remove([kernel])
+                draft.remove([kernel])
 
     assert merger.run().cost == min(every_cost(0))
 

@@ -13,7 +13,7 @@ from npu_compile.dialects.syntax import to_text
 from npu_compile.hardware import circt
 from npu_compile.hardware.arrays.dataflow import read_dataflow
 from npu_compile.hardware.arrays.matrix_array import Grid, K, build_matrix_array
-from npu_compile.hardware.arrays.matrix_pe import Arithmetic, build_matrix_pe
+from npu_compile.hardware.arrays.matrix_pe import MatrixArithmetic, build_matrix_pe
 from npu_compile.hardware.arrays.vector_array import build_vector_array
 from npu_compile.hardware.export.library import PARAMETERS, WRAPPER, library_files
 from npu_compile.hardware.export.manifests import manifests
@@ -38,7 +38,7 @@ class Hardware:
 
 
 @dataclass(frozen=True)
-class Design:
+class NpuModules:
     """An NPU's generated modules, while their CIRCT context lives."""
 
     top: circt.ir.Module
@@ -117,7 +117,7 @@ def generate_from(
 
 
 @contextmanager
-def _design(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Iterator[Design]:
+def _design(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Iterator[NpuModules]:
     prefix, lanes = architecture.name, architecture.vector.lanes
     with circt.design() as top:
         arrays, vector = {}, None
@@ -133,7 +133,7 @@ def _design(datapaths: Mapping[str, Datapath], architecture: Architecture) -> It
             arrays["matrix"] = build_matrix_array(prefix, grid, group_rows, slot_bits(npu))
             pes += zip((grid.pe.combine, grid.pe.reduce), grid.arithmetic.parts, strict=True)
         build_top(prefix, npu, arrays)
-        yield Design(top, npu, grid, pes)
+        yield NpuModules(top, npu, grid, pes)
 
 
 def _grid(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Grid | None:
@@ -146,13 +146,13 @@ def _grid(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Grid
             f"a matrix engine needs a PE named '{missing[0]}'",
             remedy="give it both 'combine' and 'reduce'",
         )
-    arithmetic = Arithmetic(datapaths["combine"], datapaths["reduce"])
+    arithmetic = MatrixArithmetic(datapaths["combine"], datapaths["reduce"])
     shape = matrix_shape(architecture, dataflow, arithmetic)
     pe = build_matrix_pe(architecture, arithmetic, shape[K], dataflow.delays[K])
     return Grid(shape, dataflow, arithmetic, pe)
 
 
-def _proofs(design: Design) -> list[tuple[str, str]]:
+def _proofs(design: NpuModules) -> list[tuple[str, str]]:
     from npu_compile.hardware.prove.proof import prove  # only now: the solver is slow to import
 
     return [proof for pe, datapath in design.pes for proof in prove(pe, datapath)]

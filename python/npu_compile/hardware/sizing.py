@@ -7,7 +7,7 @@ from itertools import count
 from npu_compile.dialects.elements import storage_bits
 from npu_compile.hardware.arrays.dataflow import Dataflow, Shape, check_shape
 from npu_compile.hardware.arrays.matrix_array import Grid
-from npu_compile.hardware.arrays.matrix_pe import Arithmetic
+from npu_compile.hardware.arrays.matrix_pe import MatrixArithmetic
 from npu_compile.hardware.pe.module import Pe
 from npu_compile.kernel.operations import bit_width
 from npu_compile.pe.datapath import Argument, Datapath
@@ -36,11 +36,13 @@ LEAST_TAPS = 16
 REGISTERS = GENERATIONS[NEWEST].registers
 MOST_INTERLEAVE = 1 << REGISTERS.shape_fields["interleave_less_one"]
 
-# By the bytes of the wider operand.
+# The default shape depends on the bytes of the wider operand.
 DEFAULT_SHAPES = {1: (8, 8, 8), 2: (4, 8, 4), 4: (4, 4, 2), 8: (2, 2, 2)}
 
 
-def matrix_shape(architecture: Architecture, dataflow: Dataflow, arithmetic: Arithmetic) -> Shape:
+def matrix_shape(
+    architecture: Architecture, dataflow: Dataflow, arithmetic: MatrixArithmetic
+) -> Shape:
     if architecture.matrix.shape is None:
         m, n, k = DEFAULT_SHAPES[storage_bits(max(arithmetic.combine.streams)) // 8]
         usual = m, n, k if arithmetic.associative else 1  # a chain along K multiplies the latency
@@ -70,7 +72,7 @@ def describe(
     if grid:
         engines.append(_matrix_engine(grid, handover, movers))
     banks = _banks(architecture, engines)
-    # With fewer, rows meet at their taps and the further banks are wasted.
+    # With fewer taps than this, rows would clash at the taps and leave banks idle.
     taps = _taps(architecture.scratchpad.taps or max(LEAST_TAPS, banks // 2), engines)
     return Npu(
         generation=NEWEST,
@@ -81,7 +83,7 @@ def describe(
             bytes=1024 * architecture.scratchpad.kib,
             banks=banks,
             taps=min(banks, taps),
-            a_taps=min(banks, 2 * taps),  # its rows drift apart, and it has no slack
+            a_taps=min(banks, 2 * taps),  # The rows of `a` drift apart, and cannot wait.
             word_bytes=WORD_BYTES,
         ),
         dma=Dma(levels=REGISTERS.dma_levels, bound_bits=LOOPS.bound_bits),
@@ -92,7 +94,7 @@ def describe(
 
 
 def pair_words(row_bytes: int) -> int:
-    """In the two aligned blocks that an unaligned row of that width can reach into."""
+    """Counts the words in the two aligned blocks that an unaligned row can reach into."""
     return 2 * _power_of_two(-(-row_bytes // WORD_BYTES))
 
 
@@ -109,7 +111,7 @@ def _handover(lanes: int, shape: Shape) -> tuple[int, int]:
 
 
 def _element_bytes(datapath: Datapath) -> tuple[list[int], list[int]]:
-    """Of each stream and each result. An element may be wider than the bits that the PE uses."""
+    """Sizes each stream's and result's elements, which may be wider than the PE's ports."""
     streams = list(datapath.streams)
     for each in datapath.kernels:
         for port, feed in enumerate(each.mapping.streams):
@@ -169,7 +171,7 @@ def _matrix_engine(
 
 
 def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine]) -> int:
-    """Enough for the busier engine and both directions of the DMA to run at once."""
+    """Gives enough banks for the busier engine and both directions of the DMA to run at once."""
     bus = architecture.memory.bus_bits // 8
     bus_words = -(-bus // WORD_BYTES)
     rows, busiest = [bus], 0
@@ -193,7 +195,7 @@ def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine
 
 
 def _taps(least: int, engines: list[VectorEngine | MatrixEngine]) -> int:
-    """Enough for all the rows of any streamer to be unaligned at once."""
+    """Gives enough taps for all the rows of any streamer to be unaligned at once."""
     streamers = [each for engine in engines for each in engine.streamers if each.rows > 1]
     words = (_power_of_two(each.rows) * pair_words(each.columns * each.bytes) for each in streamers)
     return max([least, *words])

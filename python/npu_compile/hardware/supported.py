@@ -16,12 +16,12 @@ from npu_compile.fusion.weights import as_product_with_ones, weights_of
 from npu_compile.kernel.float_forms import cheapest_form
 from npu_compile.kernel.kernel import Kernel
 from npu_compile.kernel.learned import with_learned_constants
-from npu_compile.kernel.queries import reduction_identity
+from npu_compile.kernel.queries import describe, reduction_identity
 from npu_compile.nest.contraction import as_contraction, separate
 from npu_compile.nest.read import read_nest
 from npu_compile.nest.write import with_index_tables
 from npu_compile.pe.dialect import write_kernel
-from npu_compile.pe.split import describe, split_kernel
+from npu_compile.pe.split import split_kernel
 from npu_compile.support.units import Unit
 
 _LOG = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class LinalgToPhs(Pass):
     removes: ClassVar[tuple[str, ...]] = ("linalg.generic",)
     fuse: bool = True
     strict: bool = False
-    warn: bool = False  # of operations that no PE can do, as no later pass will
+    warn: bool = False  # whether to warn here of operations that no PE can do
 
     def apply(self, module: ir.Module) -> None:
         program = list(module.body.operations)

@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-Bits = tuple[int, ...]  # least significant first; `bit ^ 1` is a bit's inverse
+# A bit is an int that packs (source + 1, index, inverted), so ZERO and ONE belong to source -1, and
+# `bit ^ 1` is always its inverse. A vector has its least significant bit first.
+Bits = tuple[int, ...]
 
 ZERO, ONE = 0, 1
-CONSTANT = -1  # the source of ZERO and ONE
+CONSTANT = -1
 _INDEX_BITS = 12
 MOST_BITS = 1 << _INDEX_BITS
-WIDEST = 256  # of a type inside a PE
+WIDEST = 256  # the bits of the widest type inside a PE
 
 
 def bit_of(source: int, index: int) -> int:
@@ -21,11 +23,11 @@ def bit_of(source: int, index: int) -> int:
 
 
 def source_of(bit: int) -> int:
-    return (bit >> _INDEX_BITS + 1) - 1
+    return (bit >> (_INDEX_BITS + 1)) - 1
 
 
 def index_of(bit: int) -> int:
-    return bit >> 1 & MOST_BITS - 1
+    return (bit >> 1) & (MOST_BITS - 1)
 
 
 def ones(width: int) -> int:
@@ -38,7 +40,7 @@ def wire(source: int, width: int) -> Bits:
 
 
 def as_signed(bits: int, width: int) -> int:
-    return bits - (bits >> width - 1 << width)
+    return bits - ((bits >> (width - 1)) << width)
 
 
 def signed_width(value: int) -> int:
@@ -54,7 +56,7 @@ def value_of(bits: Sequence[int]) -> int | None:
     """The signed value of bits that are all constant."""
     if max(bits) > ONE:
         return None
-    return sum(bit << i for i, bit in enumerate(bits)) - (bits[-1] << len(bits))
+    return as_signed(sum(bit << i for i, bit in enumerate(bits)), len(bits))
 
 
 def bounds(bits: Bits) -> tuple[int, int]:

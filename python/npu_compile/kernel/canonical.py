@@ -20,7 +20,7 @@ class Canonical:
 
 
 def canonical(kernel: Kernel, fixed_inputs: bool = False) -> Canonical:
-    """Equal forms compute the same. Unused inputs go; `fixed_inputs` keeps the first two apart."""
+    """Sorts the kernel and drops unused inputs. With `fixed_inputs`, the first two stay put."""
     pinned = range(min(2, len(kernel.inputs)) if fixed_inputs else 0)
     colours = _colours(kernel, pinned)
     results = sorted(range(len(kernel.results)), key=lambda k: colours[kernel.results[k]])
@@ -58,7 +58,8 @@ def _ordered(node: Node, colours: dict[int, int]) -> Sequence[int]:
 
 
 def _colours(kernel: Kernel, pinned: range) -> dict[int, int]:
-    """Ranks the live nodes by their surroundings alone, refined until nothing more splits."""
+    """Ranks the live nodes regardless of their order, by colour refinement: nodes start with a
+    colour for what they are, and those whose neighbours' colours differ are told apart in turn."""
     live = {number: kernel.nodes[number] for number in sorted(kernel.cone(kernel.results))}
     edges = [
         (number, operand, 0 if _commutes(node) else place)

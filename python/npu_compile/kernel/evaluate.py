@@ -63,7 +63,7 @@ def _value(kernel: Kernel, root: int, values: dict[int, Array]) -> Array:
 
 
 def compute_floats(scalar: Scalar, operands: list[Any], given: str, result: str) -> Any:
-    """From bits to bits, between types of these names. Integers are numbers, with their signs."""
+    """Computes on operands of type `given`. Floats are bits; integers are signed."""
     form = FORMATS.get(given) or FORMATS[result]
     if scalar.mode in SIGNS:
         return scalar.compute(*operands, np.uint64(form.sign))

@@ -1,42 +1,26 @@
 """Other forms of a body with floats: those that are exact, and those that its flags allow."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 
 from npu_compile.kernel.evaluate import evaluate
 from npu_compile.kernel.formats import FORMATS
-from npu_compile.kernel.kernel import Constant, Kernel, KernelBuilder, Node, Operation
+from npu_compile.kernel.kernel import Constant, Kernel, KernelBuilder, Node, Operation, rewritten
 from npu_compile.kernel.math.powers import POWERS, power, small_exponent
 from npu_compile.kernel.operations import uses_floats
 
 SUMS = ("arith.addf", "arith.subf")
 
-# Adds what replaces an operation whose operands are already there, or declines.
-Rule = Callable[[KernelBuilder, Operation], int | None]
-
 
 def plain_form(kernel: Kernel) -> Kernel:
-    """An exponent may become a constant by folding, and a power of a constant folds."""
-    return reduce(_rewritten, (_folded, _expanded_power, _folded), kernel)
+    """Expands small powers. It folds first, to reveal constant exponents, and again after."""
+    return reduce(rewritten, (_folded, _expanded_power, _folded), kernel)
 
 
 def cheapest_form(kernel: Kernel) -> Kernel:
-    """For new hardware. An existing NPU may have the units for the plain form instead."""
-    return _contracted(_rewritten(kernel, _as_product))
-
-
-def _rewritten(kernel: Kernel, rule: Rule) -> Kernel:
-    builder = KernelBuilder()
-    numbers: list[int] = []
-    for node in kernel.nodes:
-        made = None
-        if isinstance(node, Operation):
-            node = replace(node, operands=tuple(numbers[operand] for operand in node.operands))
-            made = rule(builder, node)
-        numbers.append(builder.add(node) if made is None else made)
-    return builder.finish([numbers[result] for result in kernel.results])
+    """Gives the form to build hardware for. An existing NPU may suit only the plain form."""
+    return _contracted(rewritten(kernel, _as_product))
 
 
 def _folded(builder: KernelBuilder, op: Operation) -> int | None:
@@ -68,7 +52,7 @@ def _as_product(builder: KernelBuilder, op: Operation) -> int | None:
 
 
 def _contracted(kernel: Kernel) -> Kernel:
-    """With an `fma` for each product that only one sum reads, where both allow it."""
+    """Fuses each product that only one sum reads into an `fma`, if both have `contract`."""
     reads = Counter([*kernel.results, *(n for op in kernel.operations for n in op.operands)])
     builder = KernelBuilder()
     numbers: list[int] = []

@@ -23,7 +23,7 @@ class Format:
 
     @property
     def integer_bits(self) -> int:
-        """Of a signed integer that holds any finite value."""
+        """The width of a signed integer that holds any finite value."""
         return self.bias + 2
 
     # The bits of some values.
@@ -42,7 +42,7 @@ class Format:
 
     @property
     def sign(self) -> int:
-        """Also -0.0."""
+        """The sign's mask, which is also -0.0."""
         return 1 << self.width - 1
 
 

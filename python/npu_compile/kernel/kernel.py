@@ -1,6 +1,6 @@
 """A scalar body as plain data: what is merged into a PE, mapped onto one, fused and split."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from npu_compile.support.errors import Location
@@ -93,6 +93,17 @@ class KernelBuilder:
             numbers[old] = new
         nodes = tuple(_renumbered(self.nodes[old], numbers) for old in order)
         return Kernel(nodes, tuple(numbers[result] for result in results))
+
+
+def rewritten(kernel: Kernel, rule: Callable[[KernelBuilder, Operation], int | None]) -> Kernel:
+    """For each operation, `rule` either adds a replacement and returns its number, or declines."""
+    builder = KernelBuilder()
+    numbers: list[int] = []
+    for node in kernel.nodes:
+        node = _renumbered(node, numbers)
+        made = rule(builder, node) if isinstance(node, Operation) else None
+        numbers.append(builder.add(node) if made is None else made)
+    return builder.finish([numbers[result] for result in kernel.results])
 
 
 def _renumbered(node: Node, numbers: Sequence[int]) -> Node:

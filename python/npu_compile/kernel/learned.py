@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from npu_compile.kernel.kernel import Constant, Kernel, KernelBuilder, Operation
+from npu_compile.kernel.kernel import Constant, Kernel, KernelBuilder, Operation, rewritten
 
 _EITHER = """
     addi subi muli minsi maxsi minui maxui addf subf mulf divf minimumf maximumf minnumf maxnumf
 """
-# Where models keep their scales, zero points and clamps: by operation, which operands.
+# Models keep their scales, zero points and clamps in these operands of these operations.
 PARAMETERS = (
     {f"arith.{name}": (0, 1) for name in _EITHER.split()}
     | dict.fromkeys(("arith.shli", "arith.shrsi", "arith.shrui"), (1,))
@@ -16,20 +16,14 @@ PARAMETERS = (
 
 
 def with_learned_constants(kernel: Kernel) -> Kernel:
-    builder = KernelBuilder()
-    numbers: list[int] = []
-    for node in kernel.nodes:
-        if isinstance(node, Operation):
-            operands = [numbers[operand] for operand in node.operands]
-            for place in PARAMETERS.get(node.name, ()):
-                constant = kernel.nodes[node.operands[place]]
-                if isinstance(constant, Constant) and not _is_structure(node, constant):
-                    operands[place] = builder.add(replace(constant, learned=True))
-            node = replace(node, operands=tuple(operands))
-        numbers.append(builder.add(node))
-    return builder.finish([numbers[result] for result in kernel.results])
+    return rewritten(kernel, _marked)
 
 
-def _is_structure(operation: Operation, constant: Constant) -> bool:
-    """Halving by a shift is part of a formula, not a scale."""
-    return operation.name == "arith.shrui" and constant.bits == 1
+def _marked(builder: KernelBuilder, op: Operation) -> int:
+    operands = list(op.operands)
+    for place in PARAMETERS.get(op.name, ()):
+        node = builder.nodes[operands[place]]
+        # Halving by a shift is part of a formula, not a scale.
+        if isinstance(node, Constant) and (op.name, node.bits) != ("arith.shrui", 1):
+            operands[place] = builder.add(replace(node, learned=True))
+    return builder.add(replace(op, operands=tuple(operands)))

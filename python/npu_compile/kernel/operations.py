@@ -24,7 +24,7 @@ DIVISIONS = ("div", "rem", "floordiv", "ceildiv")
 COUNTS = ("count", "leading", "trailing")
 ORDERS = ("lt", "le", "gt", "ge")
 FUNCTIONS = tuple(name.removeprefix("math.") for name in FORMULAS)
-# For which of "less", "equal" and "greater" each ordered comparison holds.
+# An ordered comparison holds in these cases. Each unordered one is the inverse of an ordered one.
 RELATIONS = {
     "olt": "<", "ole": "<=", "ogt": ">", "oge": ">=", "oeq": "=", "one": "<>", "ord": "<=>",
 }  # fmt: skip
@@ -44,13 +44,13 @@ NEAREST_EVEN = 0  # the only `roundingmode` that has units
 class Scalar:
     """One operation, as a function of numbers whose result is then cut or rounded to its type."""
 
-    mode: str  # of the unit that does it (units.py), or a rule of lower.py
+    mode: str  # a unit's mode (pe/units.py), or a rule of pe/lower.py
     compute: Callable[..., Any]  # on Python's integers and on NumPy's arrays alike
-    signed: bool = True  # how it reads its operands
+    signed: bool = True  # whether operands are read as signed
     arity: int = 2
     commutative: bool = False
-    identity: Callable[[int], int] | None = None  # by width; only if it is associative
-    floats: bool = False  # it reads or gives them
+    identity: Callable[[int], int] | None = None  # gives an associative operation's identity
+    floats: bool = False  # whether an operand or the result is a float
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class FloatScalar(Scalar):
 
     floats: bool = True
     neutral: Callable[[Format], int] | None = None
-    associative: bool = False  # with no licence from the source
+    associative: bool = False  # whether it is so without `fastmath<reassoc>`
 
 
 def _quotient(a: Any, b: Any) -> Any:
@@ -75,7 +75,7 @@ def _ceiling(a: Any, b: Any) -> Any:
 
 
 def _counting(mode: str, count: Callable[[int, int], int]) -> Scalar:
-    """These take the operand's width as well."""
+    """A count takes the operand's width as a second argument."""
     return Scalar(mode, np.frompyfunc(count, 2, 1), signed=False, arity=1)
 
 
@@ -194,7 +194,7 @@ OPERATIONS = INTEGER_OPERATIONS | FLOAT_OPERATIONS
 
 
 def spelling(operation: Operation) -> str:
-    """Its name, and a comparison's predicate: its key in the table."""
+    """Gives an operation's key in the table, such as "arith.addi" or "arith.cmpi slt"."""
     if operation.name not in PREDICATES:
         return operation.name
     number = dict(operation.attributes)["predicate"]
@@ -236,5 +236,5 @@ def scalar_of(operation: Operation, kernel: Kernel) -> Scalar | None:
 
 
 def uses_floats(kernel: Kernel) -> bool:
-    """Whether it computes on them. To select or to move one is to handle bits."""
+    """Whether the kernel computes on floats. Selecting or copying them does not count."""
     return any(spelling(operation) in FLOAT_OPERATIONS for operation in kernel.operations)

@@ -10,7 +10,7 @@ from torch_mlir import ir
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import ancestors, source_location
 from npu_compile.kernel.kernel import Input, Kernel, Operation
-from npu_compile.kernel.queries import has_units
+from npu_compile.kernel.queries import describe, has_units
 from npu_compile.nest.access import Access
 from npu_compile.nest.contraction import cut, fed_to_accumulators
 from npu_compile.nest.nest import Nest, Operand, copy_nest
@@ -19,7 +19,7 @@ from npu_compile.nest.write import temporary, with_index_tables, write_nest
 from npu_compile.npu.execution import constant_steps
 from npu_compile.npu.pe_settings import Settings, forms_of, settings_of, vector_settings
 from npu_compile.pe.datapath import Datapath
-from npu_compile.pe.split import Origin, Piece, describe, split_kernel
+from npu_compile.pe.split import Origin, Piece, split_kernel
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.units import Unit
 from npu_compile.target.description import VectorEngine

@@ -20,7 +20,7 @@ HALF_ADDER = 16
 COMPRESSOR = 33  # a full adder in a tree, with no carry to look ahead to
 BOOTH_BIT = 56
 BOOTH_ROW = 60
-SETTING = 6  # a bit that firmware sets: a flip-flop, but shared by the lanes
+SETTING = 6  # a bit that firmware sets; the lanes share its flip-flop
 STREAMER = 25_000
 STREAMER_BIT = 50
 

@@ -30,7 +30,7 @@ def float_cost(unit: FloatMode, modes: int, width: int, operands: tuple[Shape, .
     """`width` is that of the result's used bits."""
     job, _, form, target = unit
     fixed = [not each.varying for each in operands]
-    if job in FUNCTIONS:  # always worth sharing, so one figure will do for all
+    if job in FUNCTIONS:  # These are always worth sharing, so a rough figure will do.
         return 140 * form.precision**2
     if job in _LINEAR:
         return _LINEAR[job][any(fixed)] * form.width + _MODE * (modes - 1)

@@ -31,8 +31,8 @@ _JOBS = {
 class FloatMode(NamedTuple):
     job: str  # the kind of unit, whatever its format
     action: str
-    form: Format  # of its operands; for "from_int", of its result
-    target: Format  # of a converter's result; else the same
+    form: Format  # the operands' format; for "from_int", the result's
+    target: Format  # the result's format, which differs only for a converter
 
     @property
     def name(self) -> str:
@@ -46,7 +46,7 @@ class FloatMode(NamedTuple):
 
     @property
     def types(self) -> tuple[str, str]:
-        """Of its operands and of its result. An integer's holds every value that a PE can."""
+        """The types of the operands and the result. An integer type is as wide as it can need."""
         if self.job == "from_int":
             return f"i{WIDEST}", self.form.name
         whole = f"i{min(self.form.integer_bits, WIDEST)}"
@@ -60,7 +60,7 @@ def _modes(form: Format) -> list[FloatMode]:
 
 
 FLOAT_MODES = {mode.name: mode for form in FORMATS.values() for mode in _modes(form)}
-FLOAT_KINDS = {mode.kind: mode for mode in FLOAT_MODES.values()}  # one mode stands for all
+FLOAT_KINDS = {mode.kind: mode for mode in FLOAT_MODES.values()}  # any one mode of each kind
 
 
 def neutral(mode: FloatMode) -> tuple[tuple[int, dict[int, int]], ...]:

@@ -112,7 +112,7 @@ class FloatLowering:
 
 
 def _reciprocal(divisor: Bits, form: Format) -> Bits | None:
-    """Of a constant power of two, if both are normal numbers."""
+    """Inverts a constant power of two, if both it and its inverse are normal numbers."""
     exponent = value_of((*divisor[form.fraction : -1], ZERO))
     if any(divisor[: form.fraction]) or exponent is None or not 0 < exponent < 2 * form.bias:
         return None

@@ -7,19 +7,17 @@ from typing import NamedTuple
 
 from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder, Operation
 from npu_compile.kernel.operations import FUNCTIONS, SIGNS, fits_port, scalar_of
-from npu_compile.kernel.queries import describe, has_units
+from npu_compile.kernel.queries import has_units
 from npu_compile.pe.datapath import Datapath, Mapping
 from npu_compile.pe.mapping.mapper import map_kernel
 from npu_compile.pe.units import KINDS
 
-__all__ = ["Origin", "Piece", "Split", "describe", "split_kernel"]
-
 MOST_STREAMS, MOST_RESULTS = 16, 8
 COPY = "linalg.yield"  # the operation that passes an input, a constant or a repeated result on
-SMALL_CONES = 24  # tried for each value, besides those that are a run of the kernel's operations
-MOST_ATTEMPTS = 120  # at mapping a cone, after which the best cover so far is taken
+SMALL_CONES = 24  # So many cones are tried for each value, besides runs of consecutive operations.
+MOST_ATTEMPTS = 120  # After mapping so many cones, the search takes its best cover so far.
 MOST_STEPS = 5_000
-WIRING_FOR_A_UNIT = 6  # operations; more than this many in one job are not looked for
+WIRING_FOR_A_UNIT = 6  # A job is assumed to hold at most so many operations for each unit.
 
 
 @dataclass(frozen=True)
@@ -48,8 +46,8 @@ class Split:
     results: tuple[Origin, ...]
 
 
-class Part(NamedTuple):
-    """A piece while it is being chosen. Two parts may both compute a node."""
+class Patch(NamedTuple):
+    """A piece while it is being chosen. Two patches may both compute a node."""
 
     nodes: frozenset[int]
     roots: tuple[int, ...]
@@ -103,22 +101,22 @@ class Splitter:
         self._fits: dict[Kernel, tuple[bool, Mapping | None]] = {}
 
     def split(self) -> Split:
-        parts = self._cover()
-        while joined := self._join_two(parts):
-            parts = joined
+        patches = self._cover()
+        while joined := self._join_two(patches):
+            patches = joined
         origins = {number: Origin(None, number) for number in range(len(self.kernel.inputs))}
         pieces: list[Piece] = []
-        for part in parts:
-            kernel, sources = self._kernel(part), tuple(origins[leaf] for leaf in part.leaves)
-            missing = self._missing(part, kernel) if part.on_core else None
-            origins |= {root: Origin(len(pieces), k) for k, root in enumerate(part.roots)}
-            pieces.append(Piece(kernel, sources, part.mapping, missing))
+        for patch in patches:
+            kernel, sources = self._kernel(patch), tuple(origins[leaf] for leaf in patch.leaves)
+            missing = self._missing(patch, kernel) if patch.on_core else None
+            origins |= {root: Origin(len(pieces), k) for k, root in enumerate(patch.roots)}
+            pieces.append(Piece(kernel, sources, patch.mapping, missing))
         return Split(tuple(pieces), tuple(origins[result] for result in self.kernel.results))
 
-    def _cover(self) -> list[Part]:
+    def _cover(self) -> list[Patch]:
         """Branch and bound from the last node back. Large cones come first, so even the first
         cover is a good one; the search ends early once it has tried many cones."""
-        best: list[Part] = []
+        best: list[Patch] = []
         least = math.inf, math.inf
         reached: dict[frozenset[int], tuple[int, int]] = {}
         stack = [iter([(frozenset(self.kernel.results), best)])]
@@ -128,30 +126,30 @@ class Splitter:
             if (state := next(stack[-1], None)) is None:
                 stack.pop()
                 continue
-            needed, parts = state
-            on_core = sum(len(part.nodes) for part in parts if part.on_core)
+            needed, patches = state
+            on_core = sum(len(patch.nodes) for patch in patches if patch.on_core)
             doomed = len(self.kernel.cone(list(needed)) & self.hopeless)
-            cost = on_core + doomed, len(parts) + bool(needed)
+            cost = on_core + doomed, len(patches) + bool(needed)
             if cost < min(least, reached.get(needed, least)):
                 reached[needed] = cost
                 if needed:
-                    stack.append(self._steps(needed, parts))
+                    stack.append(self._steps(needed, patches))
                 else:
-                    best, least = parts, cost
+                    best, least = patches, cost
         return best
 
     def _steps(
-        self, needed: frozenset[int], parts: list[Part]
-    ) -> Iterator[tuple[frozenset[int], list[Part]]]:
-        for part in self._choices(root := max(needed)):
-            yield needed - {root} | (self.operations.keys() & part.leaves), [part, *parts]
+        self, needed: frozenset[int], patches: list[Patch]
+    ) -> Iterator[tuple[frozenset[int], list[Patch]]]:
+        for patch in self._choices(root := max(needed)):
+            yield needed - {root} | (self.operations.keys() & patch.leaves), [patch, *patches]
 
-    def _choices(self, root: int) -> Iterator[Part]:
+    def _choices(self, root: int) -> Iterator[Patch]:
         """The cones of `root` that map, the largest first; then leaving it to the core."""
         if root not in self.hopeless:
             cones = sorted(dict.fromkeys(self._cones(root)), key=len, reverse=True)
-            yield from filter(None, (self._mapped(self._part(cone, (root,))) for cone in cones))
-        yield self._part(self._closed({root}), (root,))._replace(on_core=True)
+            yield from filter(None, (self._mapped(self._patch(cone, (root,))) for cone in cones))
+        yield self._patch(self._closed({root}), (root,))._replace(on_core=True)
 
     def _takes_unit(self, operation: Operation) -> bool:
         """A cast is wiring, and with a constant any operation may be."""
@@ -168,7 +166,7 @@ class Splitter:
         if not scalar.floats:
             kind = KINDS.get(scalar.mode)
             needed = kind if kind in ("multiplier", "divider", "shifter") else None
-        else:  # the others may have a stand-in
+        else:  # Another unit may stand in for any float unit but a math function's.
             needed = f"{operation.type}_{scalar.mode}" if scalar.mode in FUNCTIONS else None
         kinds = {None, *(unit.kind for unit in self.datapath.units)}
         return self._takes_unit(operation) and needed not in kinds
@@ -204,7 +202,7 @@ class Splitter:
         return [leaf for leaf in leaves if leaf not in self.hopeless]
 
     def _closed(self, nodes: Collection[int]) -> frozenset[int]:
-        """With the operations behind every value that is too wide to pass through memory."""
+        """Grows a cone until none of its leaves is too wide to pass through memory."""
         wide = [
             leaf
             for leaf in self._leaves(nodes)
@@ -212,23 +210,23 @@ class Splitter:
         ]
         return self._closed({*nodes, *wide}) if wide else frozenset(nodes)
 
-    def _part(self, nodes: frozenset[int], roots: tuple[int, ...]) -> Part:
-        return Part(nodes, roots, tuple(self._leaves(nodes)))
+    def _patch(self, nodes: frozenset[int], roots: tuple[int, ...]) -> Patch:
+        return Patch(nodes, roots, tuple(self._leaves(nodes)))
 
-    def _mapped(self, part: Part) -> Part | None:
-        kernel = self._kernel(part)
+    def _mapped(self, patch: Patch) -> Patch | None:
+        kernel = self._kernel(patch)
         if kernel not in self._fits:
             self._fits[kernel] = _fit(self.datapath, kernel)
         fits, mapping = self._fits[kernel]
-        return part._replace(mapping=mapping) if fits else None
+        return patch._replace(mapping=mapping) if fits else None
 
-    def _kernel(self, part: Part) -> Kernel:
+    def _kernel(self, patch: Patch) -> Kernel:
         builder, nodes = KernelBuilder(), self.kernel.nodes
         numbers = {
             leaf: builder.add(Input(nodes[leaf].type) if leaf in self.operations else nodes[leaf])
-            for leaf in part.leaves
+            for leaf in patch.leaves
         }
-        for number in sorted(part.nodes):
+        for number in sorted(patch.nodes):
             node = self.operations[number]
             operands = tuple(
                 numbers[n] if n in numbers else builder.add(nodes[n]) for n in node.operands
@@ -237,30 +235,33 @@ class Splitter:
             numbers[number] = (
                 operands[0] if copies else builder.add(replace(node, operands=operands))
             )
-        return builder.finish([numbers[root] for root in part.roots])
+        return builder.finish([numbers[root] for root in patch.roots])
 
-    def _missing(self, part: Part, kernel: Kernel) -> Operation:
+    def _missing(self, patch: Patch, kernel: Kernel) -> Operation:
         """A cast is rarely what a user must add, so it is blamed last."""
 
         def blame(operation: Operation) -> int:
             scalar = scalar_of(operation, kernel)
             return 0 if scalar is None else 2 if scalar.mode == "cast" else 1
 
-        copy = Operation(COPY, kernel.results[:1], self.operations[part.roots[0]].type)
+        copy = Operation(COPY, kernel.results[:1], self.operations[patch.roots[0]].type)
         return min(kernel.operations, key=blame, default=copy)
 
-    def _join_two(self, parts: list[Part]) -> list[Part] | None:
+    def _join_two(self, patches: list[Patch]) -> list[Patch] | None:
         most_results = MOST_RESULTS if self.datapath is None else len(self.datapath.outputs)
-        for later, second in enumerate(parts):
-            for earlier, first in reversed(list(enumerate(parts[:later]))):
+        for later, second in enumerate(patches):
+            for earlier, first in reversed(list(enumerate(patches[:later]))):
                 if first.on_core != second.on_core:
                     continue
-                others = [part for k, part in enumerate(parts) if k not in (earlier, later)]
-                wanted = {*self.kernel.results, *(leaf for part in others for leaf in part.leaves)}
+                others = [patch for k, patch in enumerate(patches) if k not in (earlier, later)]
+                wanted = {
+                    *self.kernel.results,
+                    *(leaf for patch in others for leaf in patch.leaves),
+                }
                 roots = tuple(root for root in (*first.roots, *second.roots) if root in wanted)
                 if not first.on_core and len(roots) > most_results:
                     continue
-                both = self._part(first.nodes | second.nodes, roots)
+                both = self._patch(first.nodes | second.nodes, roots)
                 if self._in_order([*others, both]) is None:
                     continue
                 joined = both._replace(on_core=True) if first.on_core else self._mapped(both)
@@ -268,10 +269,10 @@ class Splitter:
                     return self._in_order([*others[:earlier], joined, *others[earlier:]])
         return None
 
-    def _in_order(self, parts: list[Part]) -> list[Part] | None:
-        """Each part after those that it reads; None if two need each other."""
-        made, ordered, waiting = set(range(len(self.kernel.inputs))), [], list(parts)
-        while ready := next((part for part in waiting if made.issuperset(part.leaves)), None):
+    def _in_order(self, patches: list[Patch]) -> list[Patch] | None:
+        """Each patch after those that it reads; None if two need each other."""
+        made, ordered, waiting = set(range(len(self.kernel.inputs))), [], list(patches)
+        while ready := next((patch for patch in waiting if made.issuperset(patch.leaves)), None):
             waiting.remove(ready)
             ordered.append(ready)
             made.update(ready.roots)

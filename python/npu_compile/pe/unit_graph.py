@@ -36,7 +36,7 @@ Range = tuple[int, int]
 class UnitNode:
     mode: str  # a unit's, or STREAM or REGISTER for an input
     operands: tuple[Bits, ...]
-    value: Bits  # its own bits, but for those known to be constants or copies of the sign
+    value: Bits  # its output wires, with ZERO for a sign that is known to be clear
     any_tie: bool = False  # a comparison whose answer for equal operands does not matter
 
 
@@ -137,7 +137,7 @@ class GraphBuilder:
         return answer
 
     def extreme(self, mode: str, a: Bits, b: Bits) -> Bits:
-        """The "min" or the "max". Both of a pair share one comparison."""
+        """Builds a "min" or a "max". The two of one pair of values share their comparison."""
         pick = min if mode == "min" else max
         (a_low, a_high), (b_low, b_high) = self.range(a), self.range(b)
         a, b = sorted((a, b), key=_rank)
@@ -172,7 +172,7 @@ class GraphBuilder:
         return self._node("count", (unsigned(bits),), (0, sum(bit != ZERO for bit in bits)))
 
     def trailing_zeros(self, bits: Bits) -> Bits:
-        """A one on top stops the count at the width, on a unit of any size."""
+        """An extra one above `bits` ends the count at their width, even on a wider unit."""
         stopped = (*bits, ONE, ZERO)
         if (value := value_of(stopped)) is not None:
             return literal((value & -value).bit_length() - 1)
@@ -210,7 +210,7 @@ class GraphBuilder:
         return shifted(size if sign > 0 else self.subtract((ZERO,), size), position)
 
     def _terms(self, a: Bits, digits: list[tuple[int, int]]) -> tuple[Bits, int, int]:
-        """Their sum as (value, shift, sign): a balanced tree, in which equal subtrees are one."""
+        """Sums `a` times each digit in a balanced tree, and gives (value, shift, sign)."""
         if len(digits) == 1:
             return a, *digits[0]
         half = len(digits) // 2

@@ -5,10 +5,21 @@ result. An unsigned operand is wired with a zero on top, so one unit serves both
 narrower width. Float units (float_units.py) read the bits of their format in the same way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from npu_compile.kernel.bits import Bits, inverted, literal, ones, resized, trimmed, value_of
+from npu_compile.kernel.bits import (
+    ONE,
+    ZERO,
+    Bits,
+    as_signed,
+    inverted,
+    literal,
+    ones,
+    resized,
+    trimmed,
+    value_of,
+)
 from npu_compile.kernel.formats import FORMATS
 from npu_compile.kernel.operations import (
     DIVISIONS,
@@ -36,7 +47,7 @@ KINDS = {mode: kind for kind, modes in MODES.items() for mode in modes}
 
 
 def _spelling(mode: str) -> str:
-    """The signed operation that a mode is: the first in the table."""
+    """Finds a mode's operation. The table lists the signed variant first, and units are signed."""
     if mode not in FLOAT_MODES:
         return next(key for key, scalar in INTEGER_OPERATIONS.items() if scalar.mode == mode)
     job, action, form, target = FLOAT_MODES[mode]
@@ -48,10 +59,9 @@ def _spelling(mode: str) -> str:
 
 
 def _float_neutral(mode: FloatMode) -> tuple[tuple[int, dict[int, int]], ...]:
-    """With each constant as the signed number that has its bits."""
-    sign = mode.form.sign
+    """Gives a float mode's entries of NEUTRAL, whose constants are signed numbers."""
     return tuple(
-        (through, {number: (bits ^ sign) - sign for number, bits in constants.items()})
+        (through, {number: as_signed(bits, mode.form.width) for number, bits in constants.items()})
         for through, constants in neutral(mode)
     )
 
@@ -63,7 +73,8 @@ MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 MIRRORED |= {f"{form}.o{a}": f"{form}.o{b}" for form in FORMATS for a, b in MIRRORED.items()}
 OPPOSITE = {"lt": "ge", "ge": "lt", "gt": "le", "le": "gt", "eq": "ne", "ne": "eq"}
 
-# How each mode passes one operand through: which, and the constant on each other one.
+# A mode can pass one operand through unchanged. Each entry is that operand's number and the other
+# operands' constants: (0, {1: 1}) under "mul" says that x * 1 is x.
 NEUTRAL: dict[str, tuple[tuple[int, dict[int, int]], ...]] = {
     "add": ((0, {1: 0}), (1, {0: 0})),
     "sub": ((0, {1: 0}),),
@@ -89,11 +100,18 @@ class Need(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """An operand over all kernels. The masks go on past `length`, with the sign."""
+    """Says which bits of an operand vary or are set. The masks extend the sign past `length`."""
 
     length: int
     varying: int
     ones: int  # the bits that are always one
+
+    @classmethod
+    def of(cls, options: Sequence[Bits]) -> "Shape":
+        length = max(len(trimmed(option)) for option in options)
+        columns = [set(column) for column in zip(*options, strict=True)][:length]
+        varying = value_of([column not in ({ZERO}, {ONE}) for column in columns])
+        return cls(length, varying or 0, value_of([column == {ONE} for column in columns]) or 0)
 
     @property
     def active(self) -> int:
@@ -125,7 +143,7 @@ def narrowed(bits: Bits, care: int) -> Need:
     if care == EVERY_BIT:
         return Need(bits)
     bits = trimmed(resized(bits, care.bit_length()))
-    # A port may end at any of the sign's copies, and then stands for those above it.
+    # A port's top bit is extended, so if any copy of the sign matters, all those below it do.
     return Need(bits, care | ones(care.bit_length()) & ~ones(len(bits) - 1))
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from npu_compile.hardware.area.model import Area, Block, Kind, scratchpad
 from npu_compile.hardware.sizing import READ_DEPTHS, pair_words
-from npu_compile.kernel.bits import ONE, ones, trimmed
+from npu_compile.kernel.bits import ONE, ones
 from npu_compile.pe import cost
-from npu_compile.pe.datapath import Datapath, Port
+from npu_compile.pe.datapath import Datapath
 from npu_compile.pe.units import Shape
 from npu_compile.target.description import MatrixEngine, Npu, Streamer, VectorEngine
 from npu_compile.toolchain.technologies import Gates
@@ -48,7 +48,7 @@ def _common(npu: Npu) -> Iterator[Item]:
 
 def _matrix(npu: Npu, engine: MatrixEngine) -> Iterator[Item]:
     (m, n, k), bits = engine.shape, engine.reduce.results[0]
-    narrow = min(bits, sum(engine.combine.streams) + k.bit_length())  # products, and sums of a few
+    narrow = min(bits, sum(engine.combine.streams) + k.bit_length())  # bits of a sum of k products
     reduce = _pe(engine.reduce) + MUX * bits
     combine = _pe(engine.combine) * (BYTE_MULTIPLIER if max(engine.combine.streams) <= 8 else 1)
     pe = k * combine + reduce * (1 + (k - 1) * narrow / bits)
@@ -113,10 +113,10 @@ def _funnel(words: int, wires: int) -> float:
 
 
 def _pe(datapath: Datapath) -> int:
-    """Its units and multiplexers, by the table that merging minimises."""
+    """Prices a PE's units and multiplexers by the table that merging minimises."""
     units = sum(
         cost.unit_cost(
-            unit.kind, frozenset(unit.modes), ones(unit.width), tuple(map(_shape, unit.operands))
+            unit.kind, frozenset(unit.modes), ones(unit.width), tuple(map(Shape.of, unit.operands))
         )
         for unit in datapath.units
     )
@@ -125,16 +125,3 @@ def _pe(datapath: Datapath) -> int:
         {bit for bit in bits if bit > ONE} for port in ports for bits in zip(*port, strict=True)
     )
     return units + sum(cost.LEG * len(wires) for wires in columns if len(wires) > 1)
-
-
-def _shape(port: Port) -> Shape:
-    """The masks go on past the port's length, with the sign."""
-    length = max(len(trimmed(option)) for option in port)
-    varying = set_bits = 0
-    for position, bits in enumerate(zip(*(option[:length] for option in port), strict=True)):
-        here = (-1 if position == length - 1 else 1) << position
-        if set(bits) == {ONE}:
-            set_bits |= here
-        elif any(bits):
-            varying |= here
-    return Shape(length, varying, set_bits)

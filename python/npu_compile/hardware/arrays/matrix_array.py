@@ -6,12 +6,12 @@ from functools import cached_property
 
 from npu_compile.hardware import circt
 from npu_compile.hardware.arrays.dataflow import Dataflow, Shape
-from npu_compile.hardware.arrays.matrix_pe import Arithmetic, MatrixPe
+from npu_compile.hardware.arrays.matrix_pe import MatrixArithmetic, MatrixPe
 from npu_compile.hardware.arrays.settings import settings_words
 from npu_compile.hardware.circt import ir
 
 M, N, K = range(3)
-LEAST_INTERLEAVE = 2  # halves the bandwidth that one operand needs
+LEAST_INTERLEAVE = 2  # Two steps then share one operand, which halves its bandwidth.
 STATIONARY_INTERLEAVE = 8  # where M runs in time, `b` stays in the PEs for this many steps
 
 
@@ -21,7 +21,7 @@ class Grid:
 
     shape: Shape
     dataflow: Dataflow
-    arithmetic: Arithmetic
+    arithmetic: MatrixArithmetic
     pe: MatrixPe
 
     def skew(self, loop: int, position: int) -> int:
@@ -137,7 +137,7 @@ class Wiring:
         return state["result_o"]
 
     def _operands(self, i: int, j: int, due: Mapping[str, int]) -> dict[str, ir.Value]:
-        """An element's line is its way to the array's edge and then its links from PE to PE."""
+        """One delay line for each element serves both to line it up and to link the PEs."""
         _, columns, depth = self.grid.shape
         a_bits, b_bits = self.grid.arithmetic.combine.streams
         ports = {}

@@ -13,7 +13,7 @@ from npu_compile.target.architecture import Architecture
 
 
 @dataclass(frozen=True)
-class Arithmetic:
+class MatrixArithmetic:
     """The two programmable parts of `acc = reduce(acc, combine(a, b))`."""
 
     combine: Datapath
@@ -37,7 +37,7 @@ class MatrixPe:
     op: ir.OpView
     combine: Pe
     reduce: Pe
-    cycles: Mapping[str, int]  # in which each port carries a step's value; the first operands: 0
+    cycles: Mapping[str, int]  # when each port carries a step's value, counted from its start
 
     @property
     def latency(self) -> int:
@@ -46,7 +46,7 @@ class MatrixPe:
 
 
 def build_matrix_pe(
-    architecture: Architecture, arithmetic: Arithmetic, depth: int, link: int
+    architecture: Architecture, arithmetic: MatrixArithmetic, depth: int, link: int
 ) -> MatrixPe:
     """Reduces `depth` elements a cycle, with `link` registers between neighbours along K."""
     prefix, stages = architecture.name, architecture.matrix.stages
@@ -62,31 +62,31 @@ def build_matrix_pe(
         inputs |= {f"b_{k}_i": arithmetic.combine.streams[1]}
         inputs |= {f"active_{k}_i": 1} if k else {}
     with circt.module(f"{prefix}_matrix_pe", inputs) as module:
-        network = Network(module, arithmetic, combine, reduce, target if stages is None else None)
+        reducer = Reducer(module, arithmetic, combine, reduce, target if stages is None else None)
         if not arithmetic.associative:
-            total = network.chain(network.accumulate(network.element(0)), depth, link)
+            total = reducer.chain(reducer.accumulate(reducer.element(0)), depth, link)
         elif link:
-            total = network.accumulate(network.chain(network.element(0), depth, link))
+            total = reducer.accumulate(reducer.chain(reducer.element(0), depth, link))
         else:
-            total = network.accumulate(network.tree(0, depth))
+            total = reducer.accumulate(reducer.tree(0, depth))
         module.outputs({"sum_o": total.value})
-    return MatrixPe(module.op, combine, reduce, network.cycles | {"sum_o": total.cycle})
+    return MatrixPe(module.op, combine, reduce, reducer.cycles | {"sum_o": total.cycle})
 
 
 @dataclass(frozen=True)
 class Timed:
     value: ir.Value
     cycle: int
-    levels: int  # of gates since the last register
+    levels: int  # gate levels since the last register
 
 
-class Network:
+class Reducer:
     """Wires combines and reduces together, and notes when it needs each input."""
 
     def __init__(
         self,
         module: circt.Module,
-        arithmetic: Arithmetic,
+        arithmetic: MatrixArithmetic,
         combine: Pe,
         reduce: Pe,
         target: int | None,
@@ -98,7 +98,7 @@ class Network:
         self.cycles: dict[str, int] = {}
 
     def element(self, k: int, due: int = 0) -> Timed:
-        """`combine(a[k], b[k])`, ready in cycle `due` if that can be."""
+        """Builds `combine(a[k], b[k])`, to be ready in cycle `due` or as soon after as it can."""
         start = max(0, due - self.combine.stages)
         streams = self._input(f"a_{k}_i", start), self._input(f"b_{k}_i", start)
         value = self._instance(self.combine, f"u_combine_{k}", self.combine_settings, streams)

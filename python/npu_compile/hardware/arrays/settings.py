@@ -12,7 +12,7 @@ def scalar_count(datapaths: Sequence[Datapath]) -> int:
 
 
 def settings_words(datapaths: Sequence[Datapath]) -> int:
-    """At least one, since a port cannot be empty."""
+    """There is at least one word, since a port cannot be empty."""
     switch_bits = sum(datapath.switch_bits for datapath in datapaths)
     return max(1, 2 * scalar_count(datapaths) + -(-switch_bits // 32))
 

@@ -31,7 +31,7 @@ def _name_registers(operations: list[ir.Operation]) -> None:
 
 
 def _name_wires(operations: list[ir.Operation], outputs: list[str]) -> None:
-    """After what they feed. With its underscore, such a hint asks for no wire of its own."""
+    """Names a value after what it feeds. The leading underscore lets CIRCT still inline it."""
     feeds: dict[ir.Value, str] = {}
     for op in reversed(operations):
         name = _name(op)

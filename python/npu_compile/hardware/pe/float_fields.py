@@ -17,7 +17,7 @@ class Fields(NamedTuple):
     zero: int
     special: int  # infinite, or a NaN
     nan: int
-    unit: int  # 1.0 or -1.0
+    unit: int  # the value is 1.0 or -1.0
 
 
 def unpacked(net: Netlist, form: Format, bits: Bits) -> Fields:
@@ -45,12 +45,12 @@ class Exact(NamedTuple):
     reach: int = 0  # the most leading zeros that a result other than zero can have
     nan: int = ZERO
     infinite: int = ZERO  # a NaN overrides it
-    zero: int = ZERO  # though `bits` are not
-    unchanged: int = ZERO  # it is an operand: not even a NaN is altered
+    zero: int = ZERO  # the result is zero, whatever `bits` hold
+    unchanged: int = ZERO  # the result is an operand, so a NaN keeps its bits
 
 
 def rounded(net: Netlist, form: Format, exact: Exact) -> Bits:
-    """To nearest, ties to even."""
+    """Rounds to nearest, with ties to even."""
     kept, room, tiny = form.precision + 1, exact.room[:-1], exact.room[-1]
     net.step("normalise")
     bits, distance = normalised(net, exact.bits, exact.reach, kept, room)

@@ -17,7 +17,7 @@ from npu_compile.hardware.pe.netlist import (
     Netlist,
     Product,
 )
-from npu_compile.hardware.pe.stages import Schedule, schedule
+from npu_compile.hardware.pe.stages import Staging, cut_into_stages
 from npu_compile.hardware.pe.units import UNITS, Modes, Switch, multiplex
 from npu_compile.kernel.bits import CONSTANT, ONE, Bits, Run, index_of, rewired, runs, source_of
 from npu_compile.pe.datapath import MODE, OUTPUTS, Choice, Datapath, Port
@@ -37,22 +37,24 @@ class Pe:
 
 def build_pe(datapath: Datapath, name: str, stages: int | None = None, depth: int = 48) -> Pe:
     """With no number of `stages`, as few as keep each within `depth` gate levels."""
-    gates = Gates(datapath, depth if stages is None else math.inf)
+    gates = GateBuilder(datapath, depth if stages is None else math.inf)
     if stages and any(unit.kind in FLOAT_KINDS for unit in datapath.units):
-        whole = schedule(gates.net.cells, gates.results, 0, depth).levels
-        gates = Gates(datapath, whole / (stages + 1))
+        whole = cut_into_stages(gates.net.cells, gates.results, 0, depth).levels
+        gates = GateBuilder(datapath, whole / (stages + 1))
     cells = gates.net.cells
-    plan = schedule(cells, gates.results, stages, depth)
-    ports = {"clk_i": 1, "enable_i": plan.registers} if plan.registers else {}
+    staging = cut_into_stages(cells, gates.results, stages, depth)
+    ports = {"clk_i": 1, "enable_i": staging.registers} if staging.registers else {}
     ports |= {cell.name: cell.width for cell in cells if not cell.operands}
     with circt.module(name, ports) as module:
-        emitter = Emitter(module, cells, plan)
+        emitter = CellEmitter(module, cells, staging)
         results = emitter.emit(gates.results)
         module.outputs({f"result_{k}_o": value for k, value in enumerate(results)})
-    return Pe(module.op, plan.registers, plan.levels, tuple(gates.net.landmarks), emitter.built)
+    return Pe(
+        module.op, staging.registers, staging.levels, tuple(gates.net.landmarks), emitter.built
+    )
 
 
-class Gates:
+class GateBuilder:
     """The netlist of a datapath."""
 
     def __init__(self, datapath: Datapath, grain: float) -> None:
@@ -89,18 +91,18 @@ class Gates:
         return multiplex(self.net, options, self._switch(choice))
 
 
-class Emitter:
+class CellEmitter:
     """Builds the cells stage by stage. A register holds only the bits that are read later."""
 
-    def __init__(self, module: circt.Module, cells: Sequence[Cell], plan: Schedule) -> None:
-        self.module, self.cells, self.plan = module, cells, plan
+    def __init__(self, module: circt.Module, cells: Sequence[Cell], staging: Staging) -> None:
+        self.module, self.cells, self.staging = module, cells, staging
         # For each cell: its value in the current stage, and which of its bits that holds.
         self.values: dict[int, tuple[ir.Value, Sequence[int]]] = {}
         self.built: dict[int, ir.Value] = {}  # in the cell's own stage
         self.made: dict[Bits, ir.Value] = {}
 
     def emit(self, results: Sequence[Bits]) -> list[ir.Value]:
-        stages, last = self.plan.stages, self.plan.registers
+        stages, last = self.staging.stages, self.staging.registers
         order = sorted(stages, key=lambda number: (stages[number], number))
         reads = [(stages[n], bits) for n in order for bits in self.cells[n].operands]
         reads += [(last, bits) for bits in results]

@@ -32,8 +32,8 @@ def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
 
 
 def multiply_significands(net: Netlist, a: Bits, b: Bits) -> Bits:
-    """The whole product of unsigned vectors. A lane may hold dozens of these, so they are `*`,
-    in as few slices as fit a stage; only very short stages and constants get a tree."""
+    """Multiplies unsigned vectors. A lane may hold dozens of these, and `*` simulates fastest, so
+    it is used, cut into slices that fit a stage. Very short stages and constants get a tree."""
     if ZERO in (a[0], b[0]) and any(a) and any(b):  # as in a float that was widened
         return (ZERO, *multiply_significands(net, *((a, b[1:]) if a[0] else (a[1:], b))))
     width = len(a) + len(b)
@@ -54,17 +54,10 @@ def _times(net: Netlist, a: Bits, b: Bits) -> Bits:
 
 
 def _tree(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
-    plan = multiplier_plan(_shape(a), _shape(b), width)
+    plan = multiplier_plan(Shape.of([a]), Shape.of([b]), width)
     rows = Rows(net, width)
     (rows.booth if plan.booth else rows.plain)(*((b, a) if plan.swapped else (a, b)))
     return rows.total()
-
-
-def _shape(bits: Bits) -> Shape:
-    def mask(flags: list[int]) -> int:
-        return value_of(flags) or 0
-
-    return Shape(len(bits), mask([b > ONE for b in bits]), mask([b == ONE for b in bits]))
 
 
 class Rows:
@@ -90,7 +83,7 @@ class Rows:
     def booth(self, a: Bits, b: Bits) -> None:
         """A row for each two bits of `b`, which stand for a digit from -2 to 2."""
         net = self.net
-        # Each of these matters at the even positions; whole words simulate faster than bits.
+        # Only the even bits of these vectors are read, but whole words simulate faster than bits.
         low, negative = (ZERO, *b[:-1]), (*b[1:], b[-1])
         once = net.gate("xor", low, b)
         twice = net.gate("and", net.gate("xor", negative, b), inverted(once))

@@ -75,8 +75,8 @@ class Netlist:
     """Cells in order of definition. Equal cells are one, and constant bits take no gate."""
 
     def __init__(self, in_array: bool = False, grain: float = math.inf) -> None:
-        self.grain = grain  # the levels that a stage will have, about
-        self.in_array = in_array  # of the matrix engine
+        self.grain = grain  # roughly the gate levels that one stage will have
+        self.in_array = in_array  # whether this PE is in the matrix array
         self.cells: list[Cell] = []
         self.landmarks: list[Product | Division] = []  # where a proof should look for lemmas
         self.scope = ""  # the name of the cells now being made
@@ -164,6 +164,15 @@ class Netlist:
         if subtract == ONE:
             return self.cell("sub", (a, b), width)
         return self.sum([a, self.flipped(b, subtract), (subtract,)], width)
+
+
+def cone(cells: Sequence[Cell], roots: Sequence[Bits]) -> set[int]:
+    """Finds the cells that `roots` are computed from."""
+    found = {n for bits in roots for n in sources(bits)}
+    for number in range(max(found, default=-1), -1, -1):
+        if number in found:
+            found.update(n for bits in cells[number].operands for n in sources(bits))
+    return found
 
 
 def padded(bits: Bits, width: int) -> Bits:

@@ -5,53 +5,49 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from npu_compile.hardware.pe.netlist import Cell
-from npu_compile.kernel.bits import ONE, Bits, source_of, sources
+from npu_compile.hardware.pe.netlist import Cell, cone
+from npu_compile.kernel.bits import ONE, Bits, source_of
 
 OUTPUT = -1  # stands for the result ports among a cell's readers
 _UNCUTTABLE = 1 << 40
 
-Network = dict[Hashable, dict[Hashable, int]]  # the capacity left on each edge
+Capacities = dict[Hashable, dict[Hashable, int]]  # the capacity left on each edge
 
 
 @dataclass(frozen=True)
-class Schedule:
-    stages: dict[int, int]  # of each live cell: how many registers lie before it
+class Staging:
+    stages: dict[int, int]  # the number of registers before each live cell
     registers: int
-    levels: int  # of the longest stage
+    levels: int  # the gate levels of the longest stage
 
 
-def schedule(
+def cut_into_stages(
     cells: Sequence[Cell], results: Sequence[Bits], registers: int | None, depth: int
-) -> Schedule:
-    """With no number of `registers` given, as few as keep each stage within `depth` levels."""
-    timing = Timing(cells, results)
-    slowest = max(timing.levels.values(), default=0)
+) -> Staging:
+    """If `registers` is None, it takes the fewest that keep each stage within `depth` levels."""
+    graph = CellGraph(cells, results)
+    slowest = max(graph.levels.values(), default=0)
     if registers is None:
-        registers = timing.registers_for(max(depth, slowest))
-    limits = range(slowest, sum(timing.levels.values()) + 1)
-    limit = limits[bisect_left(limits, True, key=lambda n: timing.registers_for(n) <= registers)]
+        registers = graph.registers_for(max(depth, slowest))
+    limits = range(slowest, sum(graph.levels.values()) + 1)
+    limit = limits[bisect_left(limits, True, key=lambda n: graph.registers_for(n) <= registers)]
     # Packing from the results back tells how many registers must follow each cell.
-    following = _packed(reversed(timing.inputs), timing.readers, timing.levels, limit)
-    stages = {n: 0 for n in timing.live if cells[n].steady or not cells[n].operands}
+    following = _packed(reversed(graph.inputs), graph.readers, graph.levels, limit)
+    stages = {n: 0 for n in graph.live if cells[n].steady or not cells[n].operands}
     for stage in range(registers):
-        open_cells = [n for n in timing.inputs if n not in stages]
-        soonest = _packed(open_cells, timing.inputs, timing.levels, limit)
+        open_cells = [n for n in graph.inputs if n not in stages]
+        soonest = _packed(open_cells, graph.inputs, graph.levels, limit)
         may = {n for n in open_cells if soonest[n] == 0}
         must = {n for n in may if following[n] >= registers - stage}
-        stages |= dict.fromkeys(timing.cheapest_cut(stages.keys() | must, may - must) | must, stage)
-    return Schedule(dict.fromkeys(timing.live, registers) | stages, registers, limit)
+        stages |= dict.fromkeys(graph.cheapest_cut(stages.keys() | must, may - must) | must, stage)
+    return Staging(dict.fromkeys(graph.live, registers) | stages, registers, limit)
 
 
-class Timing:
+class CellGraph:
     """The live cells whose values change with each element, and who reads which of their bits."""
 
     def __init__(self, cells: Sequence[Cell], results: Sequence[Bits]) -> None:
-        live = {n for bits in results for n in sources(bits)}
-        for number in reversed(range(len(cells))):
-            if number in live:
-                live.update(n for bits in cells[number].operands for n in sources(bits))
-        self.live = sorted(live)
+        self.live = sorted(cone(cells, results))
         moving = {n: cells[n].operands for n in self.live if not cells[n].steady}
         self.levels = {n: cells[n].levels for n in moving}
         self.inputs: dict[int, set[int]] = {n: set() for n in moving}
@@ -70,9 +66,9 @@ class Timing:
         return max(_packed(self.inputs, self.inputs, self.levels, limit).values(), default=0)
 
     def cheapest_cut(self, before: set[int], free: set[int]) -> set[int]:
-        """Those of the `free` cells that go before the border, so that fewest bits cross it."""
+        """Picks the `free` cells to put before the border, so that the fewest bits cross it."""
         start, end = "start", "end"
-        network: Network = defaultdict(dict)
+        network: Capacities = defaultdict(dict)
 
         def link(tail: Hashable, head: Hashable, capacity: int) -> None:
             network[tail][head] = network[tail].get(head, 0) + capacity
@@ -104,7 +100,7 @@ def _packed(
     return {cell: stage for cell, (stage, _) in finish.items()}
 
 
-def _minimum_cut(network: Network, start: Hashable, end: Hashable) -> Container[Hashable]:
+def _minimum_cut(network: Capacities, start: Hashable, end: Hashable) -> Container[Hashable]:
     """The nodes on the side of `start`, by Edmonds and Karp's augmenting paths."""
     while True:
         parents: dict[Hashable, Hashable] = {start: start}

@@ -17,13 +17,13 @@ class Switch:
     def picks(self, options: Collection[int]) -> int:
         """A bit that is set when the switch is at one of `options`."""
         first = 0 in options
-        return (
-            self.net.any([b for k, b in enumerate(self.bits, 1) if (k in options) != first]) ^ first
-        )
+        # Option 0 has no bit, so a set that holds it is decoded as "none of the others".
+        deciding = [bit for k, bit in enumerate(self.bits, 1) if (k in options) != first]
+        return self.net.any(deciding) ^ first
 
 
 def multiplex(net: Netlist, options: tuple[Bits, ...], switch: Switch) -> Bits:
-    """And-or, in which a wire that several options have in one place is gated once."""
+    """Builds an and-or multiplexer. A wire that several options have at one bit is gated once."""
     if len(options) <= 2:
         return net.mux(switch.picks([1]), options[-1], options[0])
     legs = []
@@ -40,11 +40,8 @@ def multiplex(net: Netlist, options: tuple[Bits, ...], switch: Switch) -> Bits:
         legs.append(net.gate("and", wires, enables))
         constant = tuple(int(bit == ONE) for bit in option)
         if any(constant):
-            legs.append(
-                net.cell(
-                    "mux", ((switch.picks([number]),), constant, (ZERO,) * len(option)), len(option)
-                )
-            )
+            operands = (switch.picks([number]),), constant, (ZERO,) * len(option)
+            legs.append(net.cell("mux", operands, len(option)))
     chosen = net.union([leg for leg in legs if any(leg)])
     return tuple(
         column[0] if len(set(column)) == 1 else bit

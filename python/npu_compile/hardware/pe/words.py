@@ -24,7 +24,7 @@ def equal(net: Netlist, a: Bits, b: Bits) -> int:
 
 
 def less(net: Netlist, a: Bits, b: Bits) -> int:
-    """Of unsigned vectors of one width."""
+    """Compares unsigned vectors of one width."""
     return net.cell("slt", ((*a, ZERO), (*b, ZERO)), 1)[0]
 
 
@@ -43,14 +43,14 @@ def negated_if(net: Netlist, bits: Bits, negative: int) -> Bits:
 
 
 def shifted(net: Netlist, operation: str, bits: Bits, amount: Bits) -> Bits:
-    """By "shl" or "shru". Any unsigned amount will do: a long one leaves zero."""
+    """Shifts by "shl" or "shru". Any unsigned amount will do: a long one leaves zero."""
     steps = (len(bits) - 1).bit_length()
     moved = net.cell(operation, (bits, padded(amount[:steps], len(bits))), len(bits))
     return net.masked(moved, net.any(amount[steps:]) ^ 1)
 
 
 def aligned(net: Netlist, bits: Bits, amount: Bits) -> Bits:
-    """Shifted right, above a sticky bit: one that tells whether any one was lost."""
+    """Shifts right, and adds a lowest, "sticky" bit that is set if a set bit was lost."""
     kept = shifted(net, "shl", (ONE,) * len(bits), amount)
     return (net.any(net.gate("and", bits, inverted(kept))), *shifted(net, "shru", bits, amount))
 

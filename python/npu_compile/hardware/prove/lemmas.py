@@ -7,10 +7,16 @@ from collections.abc import Sequence
 
 import z3
 
-from npu_compile.hardware.pe.netlist import Cell, Product
+from npu_compile.hardware.pe.netlist import Product, cone
 from npu_compile.hardware.prove.algebra import as_multiple, multiplies
 from npu_compile.hardware.prove.circuit import UNKNOWN, Circuit, ModuleReader
-from npu_compile.hardware.prove.terms import EASY_DIGITS, Arithmetic, CircuitTerms, odd_part, resize
+from npu_compile.hardware.prove.terms import (
+    EASY_DIGITS,
+    CircuitTerms,
+    OpaqueArithmetic,
+    odd_part,
+    resize,
+)
 from npu_compile.kernel.bits import (
     ONE,
     ZERO,
@@ -19,7 +25,6 @@ from npu_compile.kernel.bits import (
     literal,
     signed_digits,
     source_of,
-    sources,
     wire,
 )
 from npu_compile.kernel.kernel import Constant, Kernel
@@ -56,7 +61,7 @@ def _division(
     quotient: Bits | None,
     remainders: Sequence[Bits | None],
 ) -> list[tuple[int, int]]:
-    """By induction over the steps of long division. The last remainder may not have been built."""
+    """Proves a divider by induction over its steps. Its last remainder may be unbuilt."""
     if not (dividend and divisor and quotient and all(remainders[:-1])):
         return []
     before: Bits | None = ()
@@ -77,7 +82,7 @@ def _is_step(
     free = circuit.net.input(UNKNOWN, "cut", len(cut) + 1)
     step = Circuit(circuit.net, [partial, divisor, (digit,), after or (ZERO,)])
     step = step.rebuilt(dict(zip(cut, free, strict=False)))
-    terms = CircuitTerms(step, lambda cell: z3.BitVec(cell.name, cell.width), Arithmetic())
+    terms = CircuitTerms(step, lambda cell: z3.BitVec(cell.name, cell.width), OpaqueArithmetic())
     x, d, q, r = (resize(term, max(len(partial), len(divisor)) + 1) for term in terms.results)
     fits = z3.UGE(x, d)
     right = z3.And((q == 1) == fits, r == z3.If(fits, x - d, x) if after else True)
@@ -88,19 +93,11 @@ def _is_step(
 
 
 def _replacements(circuit: Circuit, old: Bits, new: Bits) -> list[tuple[int, int]]:
-    """Pairs the bits up, but for those that the new cell is itself computed from."""
-    inputs = _cone(circuit.net.cells, source_of(new[0]))
+    """Pairs old bits with new ones. The new cell's own inputs stay, or there would be a loop."""
+    inputs = cone(circuit.net.cells, [new])
     return [
         (a, b) for a, b in zip(old, new, strict=False) if a > ONE and source_of(a) not in inputs
     ]
-
-
-def _cone(cells: Sequence[Cell], root: int) -> set[int]:
-    cone = {root}
-    for number in reversed(range(root + 1)):
-        if number in cone:
-            cone.update(sources(sum(cells[number].operands, ())))
-    return cone
 
 
 def with_multiples(circuit: Circuit, kernel: Kernel) -> Circuit:
@@ -117,7 +114,7 @@ def with_multiples(circuit: Circuit, kernel: Kernel) -> Circuit:
 
 
 def _hard_factors(kernel: Kernel) -> list[tuple[int, int]]:
-    """The odd part of each, and how many bits of its multiples count."""
+    """Lists each hard constant factor's odd part, and how many bits of its multiples matter."""
     factors = []
     for operation in kernel.operations:
         for node in (kernel.nodes[operand] for operand in operation.operands):

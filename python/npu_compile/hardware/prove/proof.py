@@ -14,7 +14,13 @@ from npu_compile.hardware.pe.netlist import REGISTER, STREAM, Cell
 from npu_compile.hardware.prove.circuit import Circuit, ModuleReader
 from npu_compile.hardware.prove.lemmas import with_multiples, with_units
 from npu_compile.hardware.prove.sweep import Sweep, samples
-from npu_compile.hardware.prove.terms import Arithmetic, CircuitTerms, KernelTerms, Term, resize
+from npu_compile.hardware.prove.terms import (
+    CircuitTerms,
+    KernelTerms,
+    OpaqueArithmetic,
+    Term,
+    resize,
+)
 from npu_compile.kernel.bits import literal, wire
 from npu_compile.kernel.operations import bit_width, uses_floats
 from npu_compile.pe.datapath import Argument, Datapath, Literal, Supported
@@ -23,13 +29,13 @@ from npu_compile.support.progress import step
 from npu_compile.toolchain import tools
 
 GLANCE_SECONDS, STEP_SECONDS = 0.5, 2.5  # for attempts that have others after them
-Status = typing.Literal["proved", "not proved", "not covered"]  # the last: it computes on floats
+Status = typing.Literal["proved", "not proved", "not covered"]  # Floats are not covered.
 
 
 class Comparison(NamedTuple):
-    wrong: z3.BoolRef  # that a defined result is stored wrongly
-    results: list[tuple[Term, Term]]  # as each is, and as it should be
-    arithmetic: Arithmetic
+    wrong: z3.BoolRef  # the claim that a defined result is stored wrongly
+    results: list[tuple[Term, Term]]  # each result of the circuit, and of the kernel
+    arithmetic: OpaqueArithmetic
 
 
 def prove(pe: Pe, datapath: Datapath, seconds: float = 10) -> list[tuple[str, Status]]:
@@ -43,12 +49,12 @@ def prove(pe: Pe, datapath: Datapath, seconds: float = 10) -> list[tuple[str, St
             if uses_floats(each.kernel):
                 statuses[each.kernel, each.mapping] = "not covered"
             elif (each.kernel, each.mapping) not in statuses:
-                proof = Proof(datapath, each, time.monotonic() + seconds)
+                proof = KernelProof(datapath, each, time.monotonic() + seconds)
                 statuses[each.kernel, each.mapping] = proof.run(reader.circuit, units)
     return [(each.name, statuses[each.kernel, each.mapping]) for each in datapath.kernels]
 
 
-class Proof:
+class KernelProof:
     def __init__(self, datapath: Datapath, supported: Supported, deadline: float) -> None:
         self.name, self.kernel, self.mapping = supported.name, supported.kernel, supported.mapping
         self.switches = datapath.switch_value(self.mapping)
@@ -65,7 +71,7 @@ class Proof:
         }
 
     def run(self, gates: Circuit, units: Circuit) -> Status:
-        """At a glance; then step by step; then with the products and quotients spelled out."""
+        """Tries one quick query, then a value at a time, then with products and quotients exact."""
         circuit = with_multiples(self._switched(units), self.kernel)
         glance = self._compare(circuit)
         if self._solve([glance.wrong, *glance.arithmetic.facts()], GLANCE_SECONDS)[0] == z3.unsat:
@@ -109,7 +115,7 @@ class Proof:
             claims = [claim, *source.defined, *arithmetic.facts()]
             return bool(self._solve(claims, STEP_SECONDS)[0] == z3.unsat)
 
-        arithmetic = Arithmetic()
+        arithmetic = OpaqueArithmetic()
         widths = [bit_width(node.type) for node in self.kernel.nodes]
         inputs = [value(resize(x, width)) for x, width in zip(self.elements, widths, strict=False)]
         source = KernelTerms(self.kernel, inputs, arithmetic)

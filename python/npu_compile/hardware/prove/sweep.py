@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import z3
 
-from npu_compile.hardware.prove.terms import Arithmetic, Term, resize
+from npu_compile.hardware.prove.terms import OpaqueArithmetic, Term, resize
 
 SAMPLES = 12
 LEAST_BITS = 8  # a shorter agreement between two wide values is chance
@@ -30,7 +30,7 @@ class Sweep:
     def __init__(
         self,
         values: Sequence[Term],
-        arithmetic: Arithmetic,
+        arithmetic: OpaqueArithmetic,
         models: Sequence[z3.ModelRef],
         is_impossible: Callable[[z3.BoolRef], bool],
     ) -> None:

@@ -38,16 +38,16 @@ def _bit(condition: z3.BoolRef) -> Term:
     return z3.If(condition, z3.BitVecVal(1, 1), z3.BitVecVal(0, 1))
 
 
-class Unknown(NamedTuple):
+class Opaque(NamedTuple):
     a: Term
     b: Term
     results: tuple[Term, ...]
 
 
-class Arithmetic:
+class OpaqueArithmetic:
     def __init__(self) -> None:
-        self.products: list[Unknown] = []
-        self.divisions: list[Unknown] = []
+        self.products: list[Opaque] = []
+        self.divisions: list[Opaque] = []
         self.definitions: list[z3.BoolRef] = []  # what the unknowns really are
         self.meanings: list[tuple[Term, Term]] = []  # each unknown's value, in order
         self.known: list[z3.BoolRef] = []  # what is cheap to say about each
@@ -64,7 +64,7 @@ class Arithmetic:
 
     def _product(self, a: Term, b: Term) -> Term:
         result = z3.FreshConst(a.sort())
-        self.products.append(Unknown(a, b, (result,)))
+        self.products.append(Opaque(a, b, (result,)))
         self.definitions.append(result == a * b)
         self.meanings.append((result, a * b))
         return result
@@ -73,7 +73,7 @@ class Arithmetic:
         """The unsigned quotient and remainder. With a divisor of zero they are anything."""
         quotient, remainder = z3.FreshConst(a.sort()), z3.FreshConst(a.sort())
         b = z3.simplify(b)
-        self.divisions.append(Unknown(a, b, (quotient, remainder)))
+        self.divisions.append(Opaque(a, b, (quotient, remainder)))
         exact = z3.Implies(b != 0, z3.And(quotient == z3.UDiv(a, b), remainder == z3.URem(a, b)))
         self.meanings += [(quotient, z3.UDiv(a, b)), (remainder, z3.URem(a, b))]
         divisor = b.as_long() if z3.is_bv_value(b) else 0
@@ -113,7 +113,7 @@ class CircuitTerms:
         self,
         circuit: Circuit,
         inputs: Callable[[Cell], Term],
-        arithmetic: Arithmetic,
+        arithmetic: OpaqueArithmetic,
         widest: int = 0,
         sweep: Callable[[Term], Term] | None = None,
     ) -> None:
@@ -166,7 +166,9 @@ class CircuitTerms:
 class KernelTerms:
     """The kernel's results as MLIR defines them, and where it does."""
 
-    def __init__(self, kernel: Kernel, inputs: Sequence[Term], arithmetic: Arithmetic) -> None:
+    def __init__(
+        self, kernel: Kernel, inputs: Sequence[Term], arithmetic: OpaqueArithmetic
+    ) -> None:
         self.arithmetic = arithmetic
         self.defined: list[z3.BoolRef] = []  # else the whole kernel is undefined
         values = dict(enumerate(inputs))

@@ -57,7 +57,7 @@ class Fixed:
         return replace(self, point=self.point - power)
 
     def at(self, point: int) -> "Fixed":
-        """With so many bits behind the point."""
+        """Gives the same number with `point` bits behind the binary point."""
         if point == self.point:
             return self
         moved = self << point - self.point if point > self.point else self >> self.point - point
@@ -71,12 +71,12 @@ class Fixed:
         return self.field(0, self.point).times_two_to(-self.point)
 
     def leading_zeros(self, width: int) -> "Fixed":
-        """Among its lowest `width` bits."""
+        """Counts the leading zeros among the lowest `width` bits."""
         count = self.builder.add(Operation("math.ctlz", (self.typed(width),), f"i{width}"))
         return replace(Fixed.unsigned(self.builder, count, width), high=width)
 
     def looked_up(self, entries: Sequence[int], point: int = 0) -> "Fixed":
-        """The entry that it numbers; past the end, the last."""
+        """Indexes `entries` with this number. An index past the end gives the last entry."""
         bits, low, high = self.high.bit_length(), min(entries), max(entries)
         found = Fixed(self.builder, None, low, high, point)
         if low == high:
@@ -86,7 +86,7 @@ class Fixed:
         return replace(found, node=self.builder.add(Input(f"i{found.width}")))
 
     def choose(self, if_true: "Number", if_false: "Number") -> "Fixed":
-        """By its lowest bit."""
+        """Selects by this number's lowest bit."""
         a, b = self._like(if_true)._aligned(if_false)
         chosen = replace(a, low=min(a.low, b.low), high=max(a.high, b.high))
         operands = self.typed(1), a.typed(chosen.width), b.typed(chosen.width)
@@ -94,7 +94,7 @@ class Fixed:
         return replace(chosen, node=self.builder.add(select))
 
     def flipped(self, flag: "Fixed") -> "Fixed":
-        """Where `flag` is set, its negative less one last bit, which takes no adder."""
+        """Inverts every bit where `flag` is set. That nearly negates it, and needs no adder."""
         width = self.width
         return self._made("arith.xori", flag.choose(-1, 0), -1 << width - 1, ones(width - 1))
 
@@ -140,7 +140,7 @@ class Fixed:
         return self._monotone("arith.muli", factor, operator.mul).times_two_to(-factor.point)
 
     def __floordiv__(self, divisor: "Fixed") -> "Fixed":
-        """Of a number that is not negative, by a positive one."""
+        """The dividend must not be negative, and the divisor must be positive."""
         quotient = self._monotone("arith.divui", divisor, operator.floordiv)
         return quotient.times_two_to(divisor.point)
 

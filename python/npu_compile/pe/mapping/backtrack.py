@@ -9,7 +9,7 @@ from typing import Any
 
 from npu_compile.kernel.formats import FORMATS
 from npu_compile.pe.datapath import Argument, Datapath, Feed, Literal, Mapping
-from npu_compile.pe.mapping.ways import Fixed, ResultGoal, Setting, Way, Ways, output_key
+from npu_compile.pe.mapping.ways import KnownBits, ResultGoal, Setting, Way, Ways, output_key
 from npu_compile.pe.unit_graph import REGISTER, STREAM, UnitGraph
 from npu_compile.pe.units import KINDS
 
@@ -34,8 +34,8 @@ def search(datapath: Datapath, graph: UnitGraph) -> Mapping | None:
     )
 
 
-def _feed(setting: int | Fixed | None) -> Feed:
-    if isinstance(setting, Fixed):
+def _feed(setting: int | KnownBits | None) -> Feed:
+    if isinstance(setting, KnownBits):
         return Literal(setting.bits)
     return None if setting is None else Argument(setting)
 
@@ -70,13 +70,13 @@ def _solve(goals: list[list[Way]]) -> Settings | None:
 def _allows(settings: Settings, setting: Setting) -> bool:
     key, value = setting
     old = settings.get(key, value)
-    if isinstance(old, Fixed) and isinstance(value, Fixed):
+    if isinstance(old, KnownBits) and isinstance(value, KnownBits):
         return not (old.bits ^ value.bits) & old.mask & value.mask
     return bool(old == value)
 
 
 def _applied(settings: Settings, setting: Setting) -> Settings:
     key, value = setting
-    if isinstance(old := settings.get(key), Fixed) and isinstance(value, Fixed):
-        value = Fixed(old.mask | value.mask, old.bits | value.bits)
+    if isinstance(old := settings.get(key), KnownBits) and isinstance(value, KnownBits):
+        value = KnownBits(old.mask | value.mask, old.bits | value.bits)
     return settings | {key: value}

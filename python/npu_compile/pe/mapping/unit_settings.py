@@ -35,7 +35,7 @@ _WITH_TIES = {"lt": "le", "le": "lt", "gt": "ge", "ge": "gt"}
 
 
 def settings_for(graph: UnitGraph, wanted: Wanted, modes: Container[str]) -> list[Form]:
-    """Those that do the graph's own operation, and those that only move or mask its bits."""
+    """Lists the forms that compute the wanted bits, and those that only move or mask them."""
     found = list(_passing(wanted, modes))
     if (position := first_wire(wanted)) is not None:
         bit = filled(wanted)[position]
@@ -142,7 +142,7 @@ def _negating(wanted: Wanted, modes: Container[str]) -> Iterator[Form]:
 
 
 def _deciding(node: UnitNode, wanted: Wanted, bit: int) -> Iterator[Form]:
-    """The wanted bits follow from one: a sign that is tested, or a choice between constants."""
+    """If the wanted bits all follow from one bit, a sign test or a selector can give them."""
     bits = filled(wanted)
     if any(each > ONE and each | 1 != bit | 1 for each in bits):
         return

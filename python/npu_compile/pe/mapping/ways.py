@@ -19,7 +19,7 @@ from npu_compile.pe.merge.draft import stored
 from npu_compile.pe.unit_graph import REGISTER, UnitGraph
 from npu_compile.pe.units import Need
 
-STREAM_EFFORT = 3  # against 1 for a unit or a register
+STREAM_EFFORT = 3  # A unit or a register counts as 1.
 
 
 class PortGoal(NamedTuple):
@@ -36,7 +36,7 @@ class ResultGoal(NamedTuple):
     result: int
 
 
-class Fixed(NamedTuple):
+class KnownBits(NamedTuple):
     """A feed's constant, of which only the bits in `mask` matter."""
 
     mask: int
@@ -44,13 +44,13 @@ class Fixed(NamedTuple):
 
 
 Goal = PortGoal | SourceGoal | ResultGoal
-# A choice's option; a source's input or constant; or the result that an output port carries.
-Setting = tuple[Choice | int | str, int | Fixed]
+# A setting gives a switch its option, a source its input or constant, or an output its result.
+Setting = tuple[Choice | int | str, int | KnownBits]
 Candidate = tuple[int, Setting, tuple[Goal, ...]]
 
 
 class Way(NamedTuple):
-    effort: int  # what it takes, at the least
+    effort: int  # a lower bound on the streams, registers and units that it takes
     setting: Setting
     rest: tuple["list[Way]", ...]  # the ways to meet each goal that it leaves
 
@@ -67,7 +67,7 @@ class Ways:
         self._settings: dict[Wanted, dict[str, list[tuple[Need, ...]]]] = {}
 
     def of(self, goal: Goal) -> list[Way]:
-        """Those whose own goals could each be met, the plainest first."""
+        """Lists the ways to meet a goal whose own goals can each be met, the least effort first."""
         if (found := self._known.get(goal)) is None:
             found = self._known[goal] = []
             for effort, setting, goals in self._candidates(goal):
@@ -113,11 +113,11 @@ class Ways:
         if (position := first_wire(wanted)) is None:
             bits = sum(1 << index for index, bit in enumerate(wanted) if bit == ONE)
             if not fixed:
-                yield effort, (source, Fixed(mask_of(wanted), bits)), ()
+                yield effort, (source, KnownBits(mask_of(wanted), bits)), ()
             return
         number = source_of(filled(wanted)[position])
         node = self.graph.nodes[number]
-        # Above its storage an element arrives with zeros; between its type and that, anything.
+        # An i5 arrives as its 5 bits, then 3 bits of anything, and then zeros.
         unknown = (-1,) * (storage_bits(len(node.value)) - len(node.value))
         allowed = number == source if fixed else node.mode == REGISTER or is_stream
         if allowed and not node.operands and gives((*node.value, *unknown, ZERO), wanted):

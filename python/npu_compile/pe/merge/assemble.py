@@ -1,4 +1,4 @@
-"""From a merged fabric to a datapath, and each kernel's settings on it."""
+"""Turns a finished draft into a datapath, and each kernel's binding into its settings."""
 
 from collections.abc import Sequence
 
@@ -18,26 +18,20 @@ from npu_compile.pe.datapath import (
     Mapping,
     Port,
 )
-from npu_compile.pe.merge.draft import RESULT, Fabric, Slot, Task, Use
+from npu_compile.pe.merge.draft import RESULT, Demand, Draft, Slot, Tenant
 from npu_compile.pe.unit_graph import REGISTER, STREAM
 from npu_compile.pe.units import MODES, Form, Need
 
 Pattern = list[int | None]  # wiring, with None where any bit will do
 
 
-def assemble(
-    fabric: Fabric, kernels: Sequence[Kernel], fixed_streams: bool
-) -> tuple[Datapath, list[Mapping]]:
-    return Assembler(fabric, kernels, fixed_streams).finish()
-
-
 class Assembler:
-    def __init__(self, fabric: Fabric, kernels: Sequence[Kernel], fixed_streams: bool) -> None:
-        self.fabric, self.kernels, self.fixed_streams = fabric, kernels, fixed_streams
-        order = list(fabric.ancestors())
+    def __init__(self, draft: Draft, kernels: Sequence[Kernel], fixed_streams: bool) -> None:
+        self.draft, self.kernels, self.fixed_streams = draft, kernels, fixed_streams
+        order = list(draft.ancestors())
 
         def slots(*kinds: str) -> list[int]:
-            return [number for number in order if fabric.slots[number].kind in kinds]
+            return [number for number in order if draft.slots[number].kind in kinds]
 
         self.streams = [0, 1] if fixed_streams else sorted(slots(STREAM))
         self.registers, self.units, self.results = slots(REGISTER), slots(*MODES), slots(RESULT)
@@ -45,15 +39,15 @@ class Assembler:
         self.held = {
             (number, operand): literals
             for number in self.units
-            for operand in range(len(fabric.slots[number].muxes))
-            if (literals := _held_literals(fabric.slots[number], operand))
+            for operand in range(len(draft.slots[number].muxes))
+            if (literals := _held_literals(draft.slots[number], operand))
         }
         sources = (*self.streams, *self.registers, *self.held, *self.units)
         self.sources = {slot: source for source, slot in enumerate(sources)}
         self.picks: dict[Choice, dict[int, int]] = {}  # the option that each kernel takes
 
     def finish(self) -> tuple[Datapath, list[Mapping]]:
-        slots = self.fabric.slots
+        slots = self.draft.slots
         streams = tuple(map(self._stream_width, self.streams))
         registers = tuple(slots[number].used.bit_length() for number in self.registers)
         registers += tuple(slots[number].muxes[operand].length for number, operand in self.held)
@@ -68,23 +62,26 @@ class Assembler:
     def _stream_width(self, slot: int) -> int:
         if self.fixed_streams:
             return max(bit_width(kernel.inputs[slot].type) for kernel in self.kernels)
-        return self.fabric.slots[slot].used.bit_length()
+        return self.draft.slots[slot].used.bit_length()
 
     def _unit(self, number: int, place: int) -> ArithmeticUnit:
-        slot = self.fabric.slots[place]
+        slot = self.draft.slots[place]
         modes = tuple(mode for mode in MODES[slot.kind] if mode in slot.modes)
         self.picks[number, MODE] = {
-            kernel: modes.index(use.task.forms[use.form].mode) for kernel, use in slot.uses.items()
+            kernel: modes.index(tenant.demand.forms[tenant.form].mode)
+            for kernel, tenant in slot.tenants.items()
         }
         ports = (self._port((number, k), place, k, mux.length) for k, mux in enumerate(slot.muxes))
         return ArithmeticUnit(slot.used.bit_length(), modes, tuple(ports))
 
     def _port(self, choice: Choice, slot: int, operand: int, width: int) -> Port:
         patterns = {}
-        for kernel, use in sorted(self.fabric.slots[slot].uses.items()):
-            places = self.fabric.placements[kernel].places
+        for kernel, tenant in sorted(self.draft.slots[slot].tenants.items()):
+            places = self.draft.bindings[kernel].places
             numbers = {n: self.sources.get(place[0], 0) for n, place in places.items()}
-            patterns[kernel] = _pattern(use.task.forms[use.form].needs[operand], numbers, width)
+            patterns[kernel] = _pattern(
+                tenant.demand.forms[tenant.form].needs[operand], numbers, width
+            )
         for kernel in self.held.get((slot, operand), ()):
             patterns[kernel] = list(wire(self.sources[slot, operand], width))
         options = _options(list(patterns.values()))
@@ -95,13 +92,15 @@ class Assembler:
         return options
 
     def _mapping(self, datapath: Datapath, kernel: int) -> Mapping:
-        places = self.fabric.placements[kernel].places
-        tasks = {slot: number for number, (slot, _) in places.items()}
+        places = self.draft.bindings[kernel].places
+        demands = {slot: number for number, (slot, _) in places.items()}
 
         def feeds(slots: list[int]) -> tuple[Feed, ...]:
-            return tuple(Argument(tasks[slot]) if slot in tasks else None for slot in slots)
+            return tuple(Argument(demands[slot]) if slot in demands else None for slot in slots)
 
-        results = sorted((tasks[slot], k) for k, slot in enumerate(self.results) if slot in tasks)
+        results = sorted(
+            (demands[slot], k) for k, slot in enumerate(self.results) if slot in demands
+        )
         return Mapping(
             tuple(self.picks[choice].get(kernel, 0) for choice in datapath.choices),
             feeds(self.streams),
@@ -111,31 +110,31 @@ class Assembler:
 
 
 def _held_literals(slot: Slot, operand: int) -> dict[int, Literal]:
-    """Each kernel's literal on this operand, if a register for all is smaller than their wires."""
+    """Gives each kernel's literal on this operand, if one register is smaller than their wires."""
     width = slot.muxes[operand].length
     literals = {}
-    for kernel, (task, form, _) in slot.uses.items():
-        if value := value_of(task.forms[form].needs[operand].bits):
+    for kernel, (demand, form, _) in slot.tenants.items():
+        if value := value_of(demand.forms[form].needs[operand].bits):
             literals[kernel] = Literal(value & ones(width))
     values = sorted({each.bits for each in literals.values()})
     if len(values) < 2 or width > PORT_BITS:
         return {}
     with_register = Slot(slot.kind, len(slot.muxes))
-    for kernel, use in slot.uses.items():
+    for kernel, tenant in slot.tenants.items():
         with_register.add(
-            kernel, _from_register(use, operand, width) if kernel in literals else use
+            kernel, _from_register(tenant, operand, width) if kernel in literals else tenant
         )
     smaller = with_register.cost + SETTING * width < slot.cost + literals_cost(values, width)
     return literals if smaller else {}
 
 
-def _from_register(use: Use, operand: int, width: int) -> Use:
-    mode, needs = use.task.forms[use.form]
+def _from_register(tenant: Tenant, operand: int, width: int) -> Tenant:
+    mode, needs = tenant.demand.forms[tenant.form]
     form = Form(mode, (*needs[:operand], Need(wire(0, width)), *needs[operand + 1 :]))
-    task = Task(use.task.kind, use.task.used, (form,))
-    slots = list(use.slots)
-    slots[operand] = (-1,) * len(task.loads[0][operand].legs)
-    return Use(task, 0, tuple(slots))
+    demand = Demand(tenant.demand.kind, tenant.demand.used, (form,))
+    slots = list(tenant.slots)
+    slots[operand] = (-1,) * len(demand.loads[0][operand].legs)
+    return Tenant(demand, 0, tuple(slots))
 
 
 def _pattern(need: Need, numbers: dict[int, int], width: int) -> Pattern:
@@ -148,7 +147,7 @@ def _agree(pattern: Pattern, other: Sequence[int | None]) -> bool:
 
 
 def _options(patterns: list[Pattern]) -> tuple[Bits, ...]:
-    """As few wirings as serve all patterns. Zero comes first, where it costs nothing."""
+    """Finds few wirings that serve all patterns. Zero is put first, as option 0 costs no gate."""
     merged: list[Pattern] = []
     for pattern in sorted(patterns, key=lambda each: each.count(None)):
         known = next((each for each in merged if _agree(pattern, each)), None)
@@ -156,7 +155,7 @@ def _options(patterns: list[Pattern]) -> tuple[Bits, ...]:
             merged.append(list(pattern))
         else:
             known[:] = [b if a is None else a for a, b in zip(known, pattern, strict=True)]
-    # A free bit takes the one wire that the others have there, which needs no gate; else zero.
+    # If all other options agree on a free bit, it copies them and needs no gate. Else it is zero.
     columns = [{bit for bit in column if bit is not None} for column in zip(*merged, strict=True)]
     fills = [min(column) if len(column) == 1 else ZERO for column in columns]
     options = {

@@ -1,6 +1,6 @@
 """A PE while it is being merged: slots that the kernels share, and what each costs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -14,39 +14,61 @@ from npu_compile.pe.units import KINDS, Form, Need, Shape, forms
 RESULT = "result"
 
 
+class Alignment(NamedTuple):
+    """Says which bit of a source reaches bit `i` of a port. Equal alignments share their wires."""
+
+    offset: int  # The source's bit is `offset + i`, or just `offset` if it repeats.
+    repeats: bool
+    inverts: bool
+
+
+class Leg(NamedTuple):
+    """One input of a port's multiplexer: the bits in `mask` come from the demand `source`."""
+
+    source: int
+    alignment: Alignment
+    mask: int
+
+
 class Load(NamedTuple):
-    """What one kernel puts on a port, as masks of the port's bits."""
+    """What one kernel puts on a port, as masks of the port's bits.
+
+    Another kernel may widen the port, and the sign then fills the new bits. So the mask that has
+    the sign goes on for ever, as a negative number does. For example, `x << 1` of a 3-bit `x` has
+    length 4, zeros 0b0001, a leg 0b1110 at offset -1, and a leg ...110000 that repeats bit 2.
+    """
 
     length: int
     zeros: int
     ones: int
     wired: int
-    legs: tuple[tuple[int, int, int], ...]  # source, how its bits line up with the port's, mask
+    legs: tuple[Leg, ...]
 
 
 def load_of(need: Need) -> Load:
     bits, care = need
-    masks: dict[tuple[int, int], int] = {}
-    for position, bit in enumerate((*bits, bits[-1])):
-        if bit <= ONE:
-            key = -1, bit
-        elif position == len(bits) or (position and bit == bits[position - 1]):
-            key = source_of(bit), index_of(bit) << 2 | 2 | bit & 1
-        else:
-            key = source_of(bit), index_of(bit) - position << 2 | bit & 1
-        here = (-1 if position == len(bits) else 1) << position
-        masks[key] = masks.get(key, 0) | here & care
-    zeros, set_bits = masks.pop((-1, ZERO), 0), masks.pop((-1, ONE), 0)
-    legs = tuple((*key, mask) for key, mask in masks.items() if mask)
-    return Load(len(bits), zeros, set_bits, care & ~zeros & ~set_bits, legs)
+    constants = {ZERO: 0, ONE: 0}
+    masks: dict[tuple[int, Alignment], int] = {}
+    for position, bit in enumerate((*bits, bits[-1])):  # The extra bit stands for all above it.
+        here = care & ((1 if position < len(bits) else -1) << position)
+        if bit in constants:
+            constants[bit] |= here
+            continue
+        repeats = position > 0 and bit == bits[position - 1]
+        offset = index_of(bit) if repeats else index_of(bit) - position
+        key = source_of(bit), Alignment(offset, repeats, inverts=bool(bit & 1))
+        masks[key] = masks.get(key, 0) | here
+    legs = tuple(Leg(*key, mask) for key, mask in masks.items() if mask)
+    zeros, set_bits = constants.values()
+    return Load(len(bits), zeros, set_bits, care & ~(zeros | set_bits), legs)
 
 
 @dataclass(frozen=True)
-class Task:
-    """Something of a kernel that needs a slot: an input, an operation or a result."""
+class Demand:
+    """An input, an operation or a result of a kernel. Each needs a slot."""
 
     kind: str
-    used: int  # a mask of its value's bits
+    used: int  # a mask of the bits of its value that the kernel reads
     forms: tuple[Form, ...]
 
     @cached_property
@@ -55,29 +77,29 @@ class Task:
 
     @cached_property
     def kinds(self) -> tuple[str, ...]:
-        """Of slot, for each form. A few forms borrow a unit of another kind than the task's."""
+        """The kind of slot for each form. A float addition, for one, may borrow an fma."""
         return tuple(KINDS.get(form.mode, self.kind) for form in self.forms)
 
     @cached_property
     def sources(self) -> tuple[int, ...]:
-        return tuple(sorted({leg[0] for load in self.loads[0] for leg in load.legs}))
+        return tuple(sorted({leg.source for load in self.loads[0] for leg in load.legs}))
 
 
-Tasks = dict[int, Task]  # under the graph's node numbers; the results follow the nodes
+Demands = dict[int, Demand]  # The keys are the graph's node numbers; the results follow.
 
 
-def tasks_of(graph: UnitGraph) -> Tasks:
-    tasks = {}
+def demands_of(graph: UnitGraph) -> Demands:
+    demands = {}
     for number, (node, used) in enumerate(zip(graph.nodes, graph.used_bits(), strict=True)):
         if used and node.operands:
             options = forms(node.mode, node.operands, used)
-            tasks[number] = Task(KINDS[node.mode], used, tuple(options))
+            demands[number] = Demand(KINDS[node.mode], used, tuple(options))
         elif used:
             whole = ones(len(node.value) if node.mode == STREAM else used.bit_length())
-            tasks[number] = Task(node.mode, whole, (Form(node.mode, ()),))
+            demands[number] = Demand(node.mode, whole, (Form(node.mode, ()),))
     for number, bits in enumerate(graph.results, len(graph.nodes)):
-        tasks[number] = Task(RESULT, ones(len(bits)), (Form(RESULT, (stored(bits),)),))
-    return tasks
+        demands[number] = Demand(RESULT, ones(len(bits)), (Form(RESULT, (stored(bits),)),))
+    return demands
 
 
 def stored(result: tuple[int, ...]) -> Need:
@@ -87,10 +109,10 @@ def stored(result: tuple[int, ...]) -> Need:
 
 
 @dataclass(frozen=True)
-class Placement:
-    """Where one kernel is: for each of its tasks, a slot and the number of a form."""
+class Binding:
+    """Where one kernel is: for each of its demands, a slot and the number of a form."""
 
-    tasks: Tasks
+    demands: Demands
     places: dict[int, tuple[int, int]]
 
 
@@ -102,10 +124,10 @@ class Mux:
     zeros: int = 0
     ones: int = 0
     wired: int = 0
-    several: int = 0
-    wires: int = 0  # how many, within the port's length
+    several: int = 0  # a mask of the bits that more than one wire reaches
+    wires: int = 0  # the number of wires within the port's length
     cost: int = 0
-    legs: dict[tuple[int, int], int] = field(default_factory=dict)  # by (slot, line-up)
+    legs: dict[tuple[int, Alignment], int] = field(default_factory=dict)  # masks, by source slot
 
     def shape_with(self, load: Load) -> Shape:
         zeros, set_bits = self.zeros | load.zeros, self.ones | load.ones
@@ -113,13 +135,13 @@ class Mux:
         return Shape(max(self.length, load.length), varying, set_bits & ~varying)
 
     def with_load(self, load: Load, slots: Sequence[int]) -> tuple[int, int, int]:
-        """(cost, wires, several) once it also carries `load`, whose legs come from `slots`."""
+        """Gives (cost, wires, several) as if `load` were added, with its legs from `slots`."""
         span = ones(max(self.length, load.length))
         wires, several = self.wires, self.several
         if load.length > self.length:
             wires = sum((mask & span).bit_count() for mask in self.legs.values())
-        for (_, line_up, mask), slot in zip(load.legs, slots, strict=True):
-            new = mask & ~self.legs.get((slot, line_up), 0)
+        for (_, alignment, mask), slot in zip(load.legs, slots, strict=True):
+            new = mask & ~self.legs.get((slot, alignment), 0)
             wires += (new & span).bit_count()
             several |= new & self.wired
         wired, zeros = (self.wired | load.wired) & span, (self.zeros | load.zeros) & span
@@ -132,88 +154,93 @@ class Mux:
         self.zeros |= load.zeros
         self.ones |= load.ones
         self.wired |= load.wired
-        for (_, line_up, mask), slot in zip(load.legs, slots, strict=True):
-            self.legs[slot, line_up] = self.legs.get((slot, line_up), 0) | mask
+        for (_, alignment, mask), slot in zip(load.legs, slots, strict=True):
+            self.legs[slot, alignment] = self.legs.get((slot, alignment), 0) | mask
 
 
-class Use(NamedTuple):
-    task: Task
+class Tenant(NamedTuple):
+    """The demand that one kernel has in a slot."""
+
+    demand: Demand
     form: int
     slots: tuple[tuple[int, ...], ...]  # for each port, the slot behind each leg
 
 
 class Slot:
-    """A unit or a port of the PE, with every kernel's use of it."""
+    """A unit or a port of the PE, with at most one tenant from each kernel."""
 
     def __init__(self, kind: str, ports: int) -> None:
         self.kind = kind
-        self.uses: dict[int, Use] = {}  # by kernel
+        self.tenants: dict[int, Tenant] = {}  # by kernel
         self.modes: frozenset[str] = frozenset()
         self.used = 0
         self.muxes = [Mux() for _ in range(ports)]
         self.own_cost = 0
         self.sources: set[int] = set()
 
+    @classmethod
+    def empty(cls, demand: Demand, form: int = 0) -> "Slot":
+        return cls(demand.kinds[form], len(demand.loads[form]))
+
     @property
     def cost(self) -> int:
         return self.own_cost + sum(mux.cost for mux in self.muxes)
 
-    def own_cost_with(self, task: Task, form: int) -> int:
-        """Its cost, without the multiplexers, once it also does `task`."""
-        used = self.used | task.used
+    def own_cost_with(self, demand: Demand, form: int) -> int:
+        """Prices the slot, without its multiplexers, as if it also met `demand`."""
+        used = self.used | demand.used
         if self.kind == REGISTER:
             return SETTING * used.bit_length()
         if self.kind in (STREAM, RESULT):
             return streamer_cost(used.bit_length())
-        shapes = tuple(map(Mux.shape_with, self.muxes, task.loads[form]))
-        return unit_cost(self.kind, self.modes | {task.forms[form].mode}, used, shapes)
+        shapes = tuple(map(Mux.shape_with, self.muxes, demand.loads[form]))
+        return unit_cost(self.kind, self.modes | {demand.forms[form].mode}, used, shapes)
 
-    def add(self, kernel: int, use: Use) -> None:
-        task, form, slots = self.uses[kernel] = use
-        self.own_cost = self.own_cost_with(task, form)
-        self.modes |= {task.forms[form].mode}
-        self.used |= task.used
-        for mux, load, behind in zip(self.muxes, task.loads[form], slots, strict=True):
+    def add(self, kernel: int, tenant: Tenant) -> None:
+        demand, form, slots = self.tenants[kernel] = tenant
+        self.own_cost = self.own_cost_with(demand, form)
+        self.modes |= {demand.forms[form].mode}
+        self.used |= demand.used
+        for mux, load, behind in zip(self.muxes, demand.loads[form], slots, strict=True):
             mux.add(load, behind)
             self.sources.update(behind)
 
 
-class Fabric:
+class Draft:
     def __init__(self) -> None:
         self.slots: dict[int, Slot] = {}
-        self.placements: dict[int, Placement] = {}  # by kernel
+        self.bindings: dict[int, Binding] = {}  # by kernel
 
     @property
     def cost(self) -> int:
         return sum(slot.cost for slot in self.slots.values())
 
-    def place(self, kernel: int, placement: Placement) -> None:
-        self.placements[kernel] = placement
-        places = placement.places
+    def place(self, kernel: int, binding: Binding) -> None:
+        self.bindings[kernel] = binding
+        places = binding.places
         for number, (slot, form) in places.items():
-            task = placement.tasks[number]
-            behind = tuple(tuple(places[n][0] for n, *_ in load.legs) for load in task.loads[form])
+            demand = binding.demands[number]
+            behind = tuple(
+                tuple(places[leg.source][0] for leg in load.legs) for load in demand.loads[form]
+            )
             if slot not in self.slots:
-                self.slots[slot] = Slot(task.kinds[form], len(behind))
-            self.slots[slot].add(kernel, Use(task, form, behind))
+                self.slots[slot] = Slot.empty(demand, form)
+            self.slots[slot].add(kernel, Tenant(demand, form, behind))
 
-    def remove(self, kernels: Iterable[int]) -> dict[int, Placement]:
-        removed = {kernel: self.placements.pop(kernel) for kernel in kernels}
+    def remove(self, kernels: Iterable[int]) -> dict[int, Binding]:
+        removed = {kernel: self.bindings.pop(kernel) for kernel in kernels}
         for number in {slot for each in removed.values() for slot, _ in each.places.values()}:
             old = self.slots.pop(number)
             rebuilt = Slot(old.kind, len(old.muxes))
-            for kernel, use in old.uses.items():
+            for kernel, tenant in old.tenants.items():
                 if kernel not in removed:
-                    rebuilt.add(kernel, use)
-            if rebuilt.uses:
+                    rebuilt.add(kernel, tenant)
+            if rebuilt.tenants:
                 self.slots[number] = rebuilt
         return removed
 
-    def unused_numbers(self) -> Iterator[int]:
-        return (number for number in range(1 << 30) if number not in self.slots)
-
     def ancestors(self) -> dict[int, int]:
-        """For each slot, a mask of the slots that it depends on. Sources come first."""
+        """Gives a mask of the slots that each slot depends on, in topological order."""
         found: dict[int, int] = {}
         stack = sorted(self.slots, reverse=True)
         while stack:

@@ -13,18 +13,18 @@ from npu_compile.pe.datapath import Datapath, Supported
 from npu_compile.pe.float_units import FLOAT_MODES
 from npu_compile.pe.lower import ANY_TERMS, FEW_TERMS, POWERS_OF_TWO, lower
 from npu_compile.pe.mapping.mapper import carried_over
-from npu_compile.pe.merge.assemble import assemble
-from npu_compile.pe.merge.draft import Fabric, Placement, tasks_of
-from npu_compile.pe.merge.placement import Placer, Plan
+from npu_compile.pe.merge.assemble import Assembler
+from npu_compile.pe.merge.draft import Binding, Draft, demands_of
+from npu_compile.pe.merge.placement import Agenda, Placer
 from npu_compile.support.errors import CompileError
 
 # Effort is counted in choices priced, not in seconds, so that every machine finds the same PE.
-WORK_FOR_A_TASK = 4_000
+WORK_FOR_A_DEMAND = 4_000
 MOST_WORK = 1_500_000
 BEAM = 12
 WIDEST_BEAM = 256
-SMALL = 8  # kernels
-PATIENCE = 30  # fruitless rounds for each kernel
+SMALL = 8  # Up to so many kernels are also searched exhaustively.
+PATIENCE = 30  # The search stops after so many fruitless rounds for each kernel.
 
 
 def merge(
@@ -38,8 +38,8 @@ def merge(
     templates = [template(kernel, constants == "registers")[0] for _, kernel in kernels]
     forms = [canonical(kernel, fixed_streams) for kernel in templates]
     distinct = list(dict.fromkeys(form.kernel for form in forms))
-    fabric = Merger(distinct, fixed_streams).run()
-    datapath, mappings = assemble(fabric, distinct, fixed_streams)
+    draft = Merger(distinct, fixed_streams).run()
+    datapath, mappings = Assembler(draft, distinct, fixed_streams).finish()
     settings = dict(zip(distinct, mappings, strict=True))
     supported = tuple(
         Supported(name, kernel, carried_over(settings[form.kernel], form.inputs, form.results))
@@ -57,8 +57,8 @@ def _require_two_streams(name: str, kernel: Kernel) -> None:
 
 
 def _offers(kernels: Sequence[Kernel]) -> list[set[str]]:
-    """Where the kernels do one job in several formats: the widest units of the large kinds, and
-    of all kinds."""
+    """Lists sets of float units that narrower operations could borrow, such as an f32 multiplier
+    for f16 products. The first set has only the large units, and the second has all."""
     nodes = (node for each in kernels if uses_floats(each) for node in lower(each).nodes)
     units = {FLOAT_MODES[node.mode] for node in nodes if node.mode in FLOAT_MODES}
     widest = {
@@ -75,63 +75,63 @@ class Merger:
     """Places the kernels one by one, then keeps taking a few out and placing them better."""
 
     def __init__(self, kernels: Sequence[Kernel], fixed_streams: bool) -> None:
-        # For each kernel, a plan for each way to treat its multiplications by constants, and for
+        # For each kernel, an agenda for each way to treat its multiplications by constants, and for
         # each set of wider float units that it could borrow.
-        self.plans: list[list[Plan]] = []
+        self.agendas: list[list[Agenda]] = []
         offers = _offers(kernels)
         for kernel in kernels:
             graphs = [lower(kernel, terms) for terms in (POWERS_OF_TWO, FEW_TERMS, ANY_TERMS)]
             graphs += [lower(kernel, offered=kinds) for kinds in offers]
-            plans = {g: Plan(tasks_of(g), fixed_streams) for g in dict.fromkeys(graphs)}
-            self.plans.append([plans[graph] for graph in graphs])
+            agendas = {g: Agenda(demands_of(g), fixed_streams) for g in dict.fromkeys(graphs)}
+            self.agendas.append([agendas[graph] for graph in graphs])
         self.order = sorted(
-            range(len(kernels)), key=lambda k: -sum(self.plans[k][0].alone.values())
+            range(len(kernels)), key=lambda k: -sum(self.agendas[k][0].alone.values())
         )
-        tasks = sum(len(plans[0].tasks) for plans in self.plans)
-        self.budget = min(MOST_WORK, WORK_FOR_A_TASK * tasks)
+        demands = sum(len(agendas[0].demands) for agendas in self.agendas)
+        self.budget = min(MOST_WORK, WORK_FOR_A_DEMAND * demands)
         self.work = 0
         self.random = random.Random(0)
 
-    def run(self) -> Fabric:
-        styles = dict.fromkeys(zip(*self.plans, strict=True))
-        fabric = min(map(self._first, styles), key=lambda each: each.cost, default=Fabric())
-        self._improve(fabric)
-        return self._exhaust(fabric)
+    def run(self) -> Draft:
+        styles = dict.fromkeys(zip(*self.agendas, strict=True))
+        draft = min(map(self._first, styles), key=lambda each: each.cost, default=Draft())
+        self._improve(draft)
+        return self._exhaust(draft)
 
-    def _first(self, style: Sequence[Plan]) -> Fabric:
-        fabric = Fabric()
+    def _first(self, style: Sequence[Agenda]) -> Draft:
+        draft = Draft()
         for kernel in self.order:
-            self._insert(fabric, kernel, [style[kernel]], math.inf)
-        return fabric
+            self._insert(draft, kernel, [style[kernel]], math.inf)
+        return draft
 
-    def _insert(self, fabric: Fabric, kernel: int, plans: Sequence[Plan], limit: float) -> bool:
-        """Adds the kernel, if that keeps the fabric's cost under `limit`."""
-        room = limit - fabric.cost
+    def _insert(self, draft: Draft, kernel: int, agendas: Sequence[Agenda], limit: float) -> bool:
+        """Adds the kernel, if that keeps the draft's cost under `limit`."""
+        room = limit - draft.cost
         best = None
-        for plan in dict.fromkeys(plans):
-            placer = Placer(fabric, plan)
-            if found := placer.placements(BEAM, room):
+        for agenda in dict.fromkeys(agendas):
+            placer = Placer(draft, agenda)
+            if found := placer.bindings(BEAM, room):
                 room, best = found[0]
             self.work += placer.work
         if best is not None:
-            fabric.place(kernel, best)
+            draft.place(kernel, best)
         return best is not None
 
-    def _improve(self, fabric: Fabric) -> None:
+    def _improve(self, draft: Draft) -> None:
         fruitless = 0
-        while self.work < self.budget and fruitless < PATIENCE * (len(self.plans) - 1):
-            before = fabric.cost
-            kernels = self._some(fabric)
-            removed = fabric.remove(kernels)
-            if not all(self._insert(fabric, k, self.plans[k], before + 1) for k in kernels):
-                fabric.remove(set(kernels) & fabric.placements.keys())
-                for kernel, placement in removed.items():
-                    fabric.place(kernel, placement)
-            fruitless = 0 if fabric.cost < before else fruitless + 1
+        while self.work < self.budget and fruitless < PATIENCE * (len(self.agendas) - 1):
+            before = draft.cost
+            kernels = self._some(draft)
+            removed = draft.remove(kernels)
+            if not all(self._insert(draft, k, self.agendas[k], before + 1) for k in kernels):
+                draft.remove(set(kernels) & draft.bindings.keys())
+                for kernel, binding in removed.items():
+                    draft.place(kernel, binding)
+            fruitless = 0 if draft.cost < before else fruitless + 1
 
-    def _some(self, fabric: Fabric) -> list[int]:
-        """A few kernels: any, or all that keep one slot alive."""
-        users = sorted(fabric.slots[self.random.choice(sorted(fabric.slots))].uses)
+    def _some(self, draft: Draft) -> list[int]:
+        """Picks a few kernels: either at random, or all tenants of one slot, to free that slot."""
+        users = sorted(draft.slots[self.random.choice(sorted(draft.slots))].tenants)
         if len(users) > 4 or self.random.random() < 0.5:
             users = self.order
             count = min(len(users), self.random.randint(1, 4))
@@ -139,30 +139,30 @@ class Merger:
             count = len(users)
         return self.random.sample(users, count)
 
-    def _exhaust(self, best: Fabric) -> Fabric:
-        """Branch and bound over every placement: exact, if the set is small enough to finish."""
-        fabric, limit = Fabric(), self.work + self.budget // 4
-        winner: dict[int, Placement] = best.placements
+    def _exhaust(self, best: Draft) -> Draft:
+        """Tries every binding by branch and bound. If that finishes, the result is optimal."""
+        draft, limit = Draft(), self.work + self.budget // 4
+        winner: dict[int, Binding] = best.bindings
         bound = best.cost
 
         def descend(kernels: Sequence[int]) -> None:
             nonlocal winner, bound
-            spent = fabric.cost
+            spent = draft.cost
             if not kernels:
-                winner, bound = dict(fabric.placements), spent
+                winner, bound = dict(draft.bindings), spent
                 return
-            for plan in dict.fromkeys(self.plans[kernels[0]]):
-                placer = Placer(fabric, plan)
-                for added, placement in placer.placements(WIDEST_BEAM, bound - spent):
+            for agenda in dict.fromkeys(self.agendas[kernels[0]]):
+                placer = Placer(draft, agenda)
+                for added, binding in placer.bindings(WIDEST_BEAM, bound - spent):
                     self.work, placer.work = self.work + placer.work + 10, 0
                     if self.work < limit and spent + added < bound:
-                        fabric.place(kernels[0], placement)
+                        draft.place(kernels[0], binding)
                         descend(kernels[1:])
-                        fabric.remove(kernels[:1])
+                        draft.remove(kernels[:1])
                 self.work += placer.work
 
         if len(self.order) <= SMALL:
             descend(self.order)
-        for kernel, placement in winner.items():
-            fabric.place(kernel, placement)
-        return fabric
+        for kernel, binding in winner.items():
+            draft.place(kernel, binding)
+        return draft

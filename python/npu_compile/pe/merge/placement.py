@@ -1,124 +1,126 @@
-"""The cheapest ways to add one kernel to a fabric: a beam search over its tasks' slots.
+"""The cheapest ways to add one kernel to a draft: a beam search over its demands' slots.
 
-A kernel uses a slot once at most, so the cost of each of its choices is independent of the rest.
+Step `s` of the search gives a slot to the demand `order[s]`. A kernel takes a slot once at most, so
+its choices never share wires, and their costs simply add up.
 """
 
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
-from npu_compile.pe.merge.draft import RESULT, Fabric, Placement, Slot, Tasks
+from npu_compile.pe.merge.draft import RESULT, Binding, Demands, Draft, Load, Slot
 from npu_compile.pe.unit_graph import STREAM
 
-HEAVY = 1500  # a task this costly is placed first, so that no cheap one stands in its way
-
-Ports = dict[int, list[tuple[int, tuple[int, ...]]]]  # by form: (port, the steps of its legs)
+HEAVY = 1500  # A demand this costly is placed first, so that no cheap one stands in its way.
 
 
-class Plan:
-    """The order in which a kernel's tasks are placed, and what can be priced at each step."""
+class Connection(NamedTuple):
+    """A port of the demand at step `owner`, and what it carries if that demand takes `form`."""
 
-    def __init__(self, tasks: Tasks, fixed_streams: bool) -> None:
-        self.tasks = tasks
-        self.alone = {n: empty_slot(tasks, n).own_cost_with(task, 0) for n, task in tasks.items()}
-        self.pinned = {n for n in tasks if fixed_streams and tasks[n].kind == STREAM}
-        self.order = self._order()
-        self.step = {number: step for step, number in enumerate(self.order)}
+    owner: int
+    form: int
+    port: int
+    load: Load
+    sources: tuple[int, ...]  # the step that places the source of each leg
+
+
+class Agenda:
+    """The order in which a kernel's demands are placed, and what can be priced at each step."""
+
+    def __init__(self, demands: Demands, fixed_streams: bool) -> None:
+        self.demands = demands
+        self.alone = {n: Slot.empty(each).own_cost_with(each, 0) for n, each in demands.items()}
+        self.pinned = {n for n in demands if fixed_streams and demands[n].kind == STREAM}
+        self.order = order = self._order()
         above: dict[int, set[int]] = {}
-        for number, task in tasks.items():
-            above[number] = {n for source in task.sources for n in (source, *above[source])}
-        # Among the tasks placed before each: those that feed it, and those that it feeds.
-        earlier = [list(enumerate(self.order[:step])) for step in range(len(tasks))]
-        pairs = list(zip(self.order, earlier, strict=True))
-        self.feeding = [[s for s, n in placed if n in above[number]] for number, placed in pairs]
-        self.fed = [[s for s, n in placed if number in above[n]] for number, placed in pairs]
-        self.due = self._due()
+        for number, demand in demands.items():
+            above[number] = {n for source in demand.sources for n in (source, *above[source])}
+        # For each step, these list the earlier steps that feed it, and those that it feeds.
+        steps = list(enumerate(order))
+        self.feeding = [[s for s, n in steps[:step] if n in above[mine]] for step, mine in steps]
+        self.fed = [[s for s, n in steps[:step] if mine in above[n]] for step, mine in steps]
+        # A multiplexer can be priced once its own demand and all of its sources have slots.
+        self.due: list[list[Connection]] = [[] for _ in order]
+        for each in self._connections():
+            self.due[max((each.owner, *each.sources))].append(each)
 
     def _order(self) -> list[int]:
-        """Costly units first; then always the task most tied to those already placed."""
-        tasks = self.tasks
-        weight = {
-            n: self.alone[n] * bool(tasks[n].sources and tasks[n].kind != RESULT) for n in tasks
-        }
-        neighbours = {n: [*task.sources] for n, task in tasks.items()}
-        for number, task in tasks.items():
-            for source in task.sources:
-                neighbours[source].append(number)
-        ties = dict.fromkeys(tasks, 0)
+        """Takes the costly units first, and then always the demand most tied to those taken."""
+        demands = self.demands
+        units = {n for n, each in demands.items() if each.sources and each.kind != RESULT}
+        weight = {n: self.alone[n] if n in units else 0 for n in demands}
+        ties = dict.fromkeys(demands, 0)
         order: list[int] = []
         while ties:
-            order.append(max(ties, key=lambda n: (weight[n] > HEAVY, ties[n], weight[n])))
-            del ties[order[-1]]
-            for neighbour in set(neighbours[order[-1]]) & ties.keys():
-                ties[neighbour] += 1
+            taken = max(ties, key=lambda n: (weight[n] > HEAVY, ties[n], weight[n]))
+            order.append(taken)
+            del ties[taken]
+            for n in ties:
+                ties[n] += taken in demands[n].sources or n in demands[taken].sources
         return order
 
-    def _due(self) -> list[dict[int, Ports]]:
-        """For each step, the ports whose last end it places, under their own task's step."""
-        due: list[dict[int, Ports]] = [{} for _ in self.order]
+    def _connections(self) -> Iterator[Connection]:
         for owner, number in enumerate(self.order):
-            for form, loads in enumerate(self.tasks[number].loads):
+            for form, loads in enumerate(self.demands[number].loads):
                 for port, load in enumerate(loads):
-                    steps = tuple(self.step[source] for source, *_ in load.legs)
-                    owners = due[max(owner, *steps, 0)]
-                    owners.setdefault(owner, {}).setdefault(form, []).append((port, steps))
-        return due
-
-
-def empty_slot(tasks: Tasks, number: int) -> Slot:
-    return Slot(tasks[number].kind, len(tasks[number].loads[0]))
+                    sources = tuple(self.order.index(leg.source) for leg in load.legs)
+                    yield Connection(owner, form, port, load, sources)
 
 
 class Partial(NamedTuple):
+    """The steps taken so far. Each tuple has one entry for each of them."""
+
     cost: int
-    slots: tuple[int, ...]  # by step
+    slots: tuple[int, ...]
     forms: tuple[int, ...]
-    ancestors: tuple[int, ...]  # of each slot taken, with this kernel's wires added
+    ancestors: tuple[int, ...]  # masks of what each slot depends on, with this kernel's wires
 
 
 class Placer:
-    def __init__(self, fabric: Fabric, plan: Plan) -> None:
-        self.plan = plan
-        self.slots = dict(fabric.slots)
-        self.ancestors = fabric.ancestors()
+    def __init__(self, draft: Draft, agenda: Agenda) -> None:
+        self.agenda = agenda
+        self.slots = dict(draft.slots)
+        self.ancestors = draft.ancestors()
         self.work = 0
         self._mux_costs: dict[tuple[int, ...], int] = {}
         # Slots 0 and 1 are kept for fixed streams.
-        fresh = (number for number in fabric.unused_numbers() if number > 1)
-        self.options = [self._options(number, fabric, fresh) for number in plan.order]
+        fresh = (number for number in count(2) if number not in draft.slots)
+        self.options = [self._options(number, draft, fresh) for number in agenda.order]
 
     def _options(
-        self, number: int, fabric: Fabric, fresh: Iterator[int]
+        self, number: int, draft: Draft, fresh: Iterator[int]
     ) -> list[tuple[int, int, int]]:
-        """(cost without multiplexers, slot, form), the cheapest first."""
-        task = self.plan.tasks[number]
-        if number in self.plan.pinned:
+        """Lists (cost without multiplexers, slot, form) for a demand, the cheapest first."""
+        demand = self.agenda.demands[number]
+        if number in self.agenda.pinned:
             candidates = [number]
         else:
-            candidates = [n for n, slot in sorted(fabric.slots.items()) if slot.kind in task.kinds]
+            candidates = [n for n, slot in sorted(draft.slots.items()) if slot.kind in demand.kinds]
             candidates.append(next(fresh))
-        self.slots.setdefault(candidates[-1], empty_slot(self.plan.tasks, number))
+        self.slots.setdefault(candidates[-1], Slot.empty(demand))
         options = sorted(
-            (self.slots[n].own_cost_with(task, form) - self.slots[n].own_cost, n, form)
+            (self.slots[n].own_cost_with(demand, form) - self.slots[n].own_cost, n, form)
             for n in candidates
-            for form, kind in enumerate(task.kinds)
+            for form, kind in enumerate(demand.kinds)
             if kind == self.slots[n].kind
         )
         self.work += 3 * len(options)
         return options
 
-    def placements(self, width: int, bound: float) -> list[tuple[int, Placement]]:
-        """Up to `width` placements that add less than `bound`, with what they add."""
+    def bindings(self, width: int, bound: float) -> list[tuple[int, Binding]]:
+        """Finds up to `width` bindings that add less than `bound`, each after its cost."""
         beam = [Partial(0, (), (), ())]
-        least = [options[0][0] for options in self.options]
+        least = [options[0][0] for options in self.options]  # No step can add less than this.
         for step in range(len(least)):
             beam = self._advance(beam, step, width, bound - sum(least[step + 1 :]))
-        order, tasks = self.plan.order, self.plan.tasks
+        order, demands = self.agenda.order, self.agenda.demands
         return [
-            (p.cost, Placement(tasks, {n: (p.slots[s], p.forms[s]) for s, n in enumerate(order)}))
+            (p.cost, Binding(demands, {n: (p.slots[s], p.forms[s]) for s, n in enumerate(order)}))
             for p in beam
         ]
 
     def _advance(self, beam: list[Partial], step: int, width: int, bound: float) -> list[Partial]:
+        """Prices every option for every partial binding, and keeps the cheapest with no loop."""
         children = []
         for parent, partial in enumerate(beam):
             for own, slot, form in self.options[step]:
@@ -139,32 +141,38 @@ class Placer:
         return survivors
 
     def _muxes(self, step: int, slots: tuple[int, ...], forms: tuple[int, ...]) -> int:
+        """Prices the multiplexers whose last end this step places."""
         total = 0
-        for owner, ports in self.plan.due[step].items():
-            slot, form = slots[owner], forms[owner]
-            for port, steps in ports.get(form, ()):
-                key = (owner, slot, form, port, *[slots[s] for s in steps])
-                if (added := self._mux_costs.get(key)) is None:
-                    mux = self.slots[slot].muxes[port]
-                    load = self.plan.tasks[self.plan.order[owner]].loads[form][port]
-                    added = self._mux_costs[key] = mux.with_load(load, key[4:])[0] - mux.cost
-                total += added
+        for owner, form, port, load, sources in self.agenda.due[step]:
+            if form == forms[owner]:
+                behind = [slots[source] for source in sources]
+                key = (owner, slots[owner], form, port, *behind)
+                if key not in self._mux_costs:
+                    mux = self.slots[slots[owner]].muxes[port]
+                    self._mux_costs[key] = mux.with_load(load, behind)[0] - mux.cost
+                total += self._mux_costs[key]
         return total
 
     def _linked(self, partial: Partial, step: int, slot: int) -> tuple[int, ...] | None:
-        """The ancestors once this step's task takes `slot`, or None if that closes a loop."""
-        mine = self.ancestors.get(slot, 0)
-        for earlier in self.plan.feeding[step]:
-            mine |= 1 << partial.slots[earlier]
-        for other, theirs in zip(partial.slots, partial.ancestors, strict=True):
-            if mine >> other & 1:
-                mine |= theirs
-        fed = sum(1 << partial.slots[later] for later in self.plan.fed[step])
-        below = fed | 1 << slot
-        if mine & below:
+        """Gives the ancestors once this step takes `slot`, or None if that closes a loop.
+
+        All kernels' wires exist at once. If one kernel feeds an adder from a multiplier, another
+        may not feed that multiplier from that adder, although the two never run together.
+        """
+        taken = list(zip(partial.slots, partial.ancestors, strict=True))
+        # Above the slot lie its old ancestors, its new sources, and all that is above those.
+        above = self.ancestors.get(slot, 0)
+        for earlier in self.agenda.feeding[step]:
+            above |= 1 << partial.slots[earlier]
+        for other, ancestors in taken:
+            if above & (1 << other):
+                above |= ancestors
+        below = (1 << slot) | sum(1 << partial.slots[each] for each in self.agenda.fed[step])
+        if above & below:
             return None
+        # Whatever is, or depends on, one of the slots below now depends on those above as well.
         updated = (
-            theirs | mine | 1 << slot if (theirs | 1 << other) & below else theirs
-            for other, theirs in zip(partial.slots, partial.ancestors, strict=True)
+            ancestors | above | (1 << slot) if (ancestors | (1 << other)) & below else ancestors
+            for other, ancestors in taken
         )
-        return (*updated, mine)
+        return (*updated, above)
