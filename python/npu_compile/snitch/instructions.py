@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from npu_compile.dialects.snitch import MOVERS
 from npu_compile.kernel.kernel import Kernel, Operation
+from npu_compile.kernel.operations import INVERSES, PREDICATES
 from npu_compile.nest.contraction import dependents
 from npu_compile.nest.nest import Nest, Source
 from npu_compile.nest.read import UnreadableError
@@ -22,14 +23,6 @@ _EXTREMES = {"arith.maximumf": "fmax", "arith.minimumf": "fmin"}
 _FUSED = {
     ("arith.addf", 0): "fmadd", ("arith.addf", 1): "fmadd",
     ("arith.subf", 0): "fmsub", ("arith.subf", 1): "fnmsub",
-}  # fmt: skip
-_PREDICATES = (
-    "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
-    "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true",
-)  # fmt: skip
-_OPPOSITES = {
-    "ueq": "one", "ugt": "ole", "uge": "olt", "ult": "oge", "ule": "ogt", "une": "oeq",
-    "uno": "ord", "true": "false",
 }  # fmt: skip
 
 
@@ -166,8 +159,8 @@ class _Selector:
 
     def _compare(self, predicate: str, a: int, b: int) -> Truth:
         fpu = self.fpu
-        if predicate in _OPPOSITES:
-            return ~self._compare(_OPPOSITES[predicate], a, b)
+        if predicate in INVERSES:
+            return ~self._compare(INVERSES[predicate], a, b)
         match predicate:
             case "olt":
                 return fpu.less(a, b)
@@ -177,8 +170,8 @@ class _Selector:
                 return fpu.either(fpu.less(a, b), fpu.less(b, a))
             case "ord":
                 return fpu.ordered(a, b)
-            case "false":
-                return Truth(fpu.number(1.0))
+            case "false" | "true":
+                return Truth(fpu.number(1.0), inverted=predicate == "true")
         otherwise = {"oeq": "one", "oge": "olt", "ole": "ogt"}[predicate]
         return fpu.both(fpu.ordered(a, b), ~self._compare(otherwise, a, b))
 
@@ -193,7 +186,7 @@ class _Selector:
 
 
 def _predicate(op: Operation) -> str:
-    return _PREDICATES[int(dict(op.attributes)["predicate"])]
+    return PREDICATES[op.name][int(dict(op.attributes)["predicate"])]
 
 
 def _missing(op: Operation) -> UnreadableError:
