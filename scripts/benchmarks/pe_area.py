@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.synthesis import Synthesis, synthesise
 from npu_compile.dialects.base import context, walk
 from npu_compile.dialects.passes import run_upstream
 from npu_compile.frontend.read import read_module
@@ -27,7 +28,6 @@ from npu_compile.pe.merge.assemble import Assembler
 from npu_compile.pe.merge.draft import RESULT, Binding, Draft, demands_of
 from npu_compile.pe.merge.merger import Merger, merge
 from npu_compile.pe.unit_graph import STREAM
-from npu_compile.toolchain.yosys import Synthesis, synthesise
 
 OPSETS = Path(__file__).resolve().parents[2] / "examples" / "opsets"
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -16,7 +17,7 @@ import pytest
 from npu_compile import simulation
 from npu_compile.cli import compile as compile_command
 from npu_compile.cli.explore import main
-from npu_compile.explore import executors, tasks
+from npu_compile.explore import evaluation, executors
 from npu_compile.explore.points import Failure, Measured, memory_transistors
 from npu_compile.target.architecture_file import load_architecture
 from npu_compile.toolchain import cache
@@ -58,7 +59,7 @@ def bench(tmp_path, monkeypatch):
             future.set_exception(error)
         return future
 
-    monkeypatch.setattr(tasks, "measure", measure)
+    monkeypatch.setattr(evaluation, "measure", measure)
     monkeypatch.setattr(executors, "local", lambda jobs: nullcontext(submit))
     monkeypatch.setenv(cache.VARIABLE, str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
@@ -119,7 +120,7 @@ def test_a_run_resumes_but_never_from_stale_results(bench, monkeypatch):
     assert measured_by("--set", "memory.latency=9") == measured_by("--strict") == 2
     Path("alu.mlir").write_text(ALU.replace("xori", "andi"))
     assert measured_by() == 2
-    monkeypatch.setitem(tasks.tools(), "yosys", "99")
+    monkeypatch.setitem(evaluation.tools(), "yosys", "99")
     assert measured_by() == 2
 
 
@@ -134,7 +135,7 @@ def test_the_budget_is_judged_on_measured_area(bench, capsys):
 def test_failures_are_recorded_and_a_wrong_answer_is_an_error(bench, capsys):
     bench.outcomes["lanes2-1kib"] = KeyError("x")
     assert main([*SMALL, "--fuse"]) == 0
-    assert rows()[1]["reason"] == "internal error: KeyError: 'x'"
+    assert re.fullmatch(r"internal error at \w+\.py:\d+: KeyError: 'x'", rows()[1]["reason"])
     bench.outcomes["lanes2-1kib"] = Failure(reason="element 3", mismatch=True)
     assert main([*SMALL, "--fuse"]) == 1
     assert statuses() == {"lanes1-1kib": "front", "lanes2-1kib": "mismatch"}

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from npu_compile.explore.points import (
-    Design,
+    Candidate,
     Estimated,
     Failure,
     Measured,
@@ -15,7 +15,7 @@ from npu_compile.explore.points import (
     front_of,
     memory_transistors,
 )
-from npu_compile.explore.search import Search, to_measure
+from npu_compile.explore.search import FrontSearch, to_measure
 from npu_compile.explore.space import Axes, Pes, designs, read_axes
 from npu_compile.support.errors import CompileError
 from npu_compile.target.architecture_file import load_architecture
@@ -53,7 +53,7 @@ def measured(design, logic=1.0, core=0):
 
 
 def searched(budget=None, estimate=modelled):
-    search, known = Search(SPACE, 40, budget), {}
+    search, known = FrontSearch(SPACE, 40, budget), {}
     while batch := search.to_estimate(known):
         known |= {design: Point(design=design).knowing(estimate(design)) for design in batch}
     return known
@@ -167,7 +167,7 @@ def test_a_space_time_matrix_reaches_the_architecture():
     rows = [[1, 0, 0], [0, 1, 0], [-1, 1, 1]]
     space = space_of([f"matrix.dataflow={rows}"])
     assert {design.shape[2] for design in space} == {1}
-    again = Design.model_validate_json(space[0].model_dump_json())
+    again = Candidate.model_validate_json(space[0].model_dump_json())
     assert again.applied_to(load_architecture()).matrix.dataflow == rows
 
 

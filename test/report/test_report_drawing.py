@@ -8,7 +8,7 @@ import pytest
 from helpers.kernels import binary, kernel, merged, random_kernel, requantisation
 from npu_compile.kernel.bits import CONSTANT
 from npu_compile.pe.datapath import Argument
-from npu_compile.report.layout import FREE_WIDTH, Box, lay_out
+from npu_compile.report.graph_layout import FREE_WIDTH, Box, lay_out
 from npu_compile.report.page.pe_drawing import Drawing
 from npu_compile.report.routes import options_in, route_of
 

@@ -2,18 +2,18 @@
 
 from npu_compile.cli.layer_table import layer_table
 from npu_compile.report.layers import Layer
-from npu_compile.report.model import Operation
-from npu_compile.report.timeline import Job, stretches
+from npu_compile.report.model import ReportedOp
+from npu_compile.report.timeline import NamedSpan, stretches
 from npu_compile.simulation.machine import Span
 from npu_compile.target.registers import Queue
 
 
 def operation(name, unit, **fields):
-    return Operation(name=name, layer=name, unit=unit, location="", reason="", **fields)
+    return ReportedOp(name=name, layer=name, unit=unit, location="", reason="", **fields)
 
 
 def charged(ops, spans, cycles):
-    jobs = [Job(op, Span(unit, start, end, 0)) for op, unit, start, end in spans]
+    jobs = [NamedSpan(op, Span(unit, start, end, 0)) for op, unit, start, end in spans]
     return [
         (s.ops[0].name, s.job.span.unit.name if s.job else "core", s.cycles)
         for s in stretches(ops, jobs, cycles)

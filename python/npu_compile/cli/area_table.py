@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from npu_compile.cli.console import aligned
 from npu_compile.hardware.area.model import Area, Memory
 from npu_compile.support.errors import in_units
 
@@ -31,15 +32,8 @@ def area_table(area: Area) -> str:
         *(row(b.name, b.logic, b.flip_flops, b.resources, b.depth) for b in area.blocks),
         row("all logic", area.logic, flip_flops, resources, area.depth),
     ]
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
-    return "\n".join(
-        [
-            *lines,
-            f"{area.overhead:.1%} of the logic is outside the arrays of PEs",
-            *map(_memory, area.memories),
-        ]
-    )
+    overhead = f"{area.overhead:.1%} of the logic is outside the arrays of PEs"
+    return "\n".join([*aligned(rows, ["block"]), overhead, *map(_memory, area.memories)])
 
 
 def _memory(memory: Memory) -> str:

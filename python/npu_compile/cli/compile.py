@@ -6,8 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from npu_compile.cli import console
-from npu_compile.cli.hardware_flags import add_hardware_flags, architecture_from
-from npu_compile.cli.program_flags import add_program_flags, check_shapes
+from npu_compile.cli.flags import (
+    add_hardware_flags,
+    add_program_flags,
+    architecture_from,
+    check_shapes,
+)
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain.technologies import FAMILIES, Fpga, Gates, Liberty, Technology
 
@@ -63,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add_hardware_flags(group)
     add("--prove", action="store_true", help="prove that the PE computes each integer kernel")
-    add("--strict-proof", action="store_true", help="prove, and fail if a proof times out")
+    add("--strict-proof", action="store_true", help="prove, and fail unless every kernel is proved")
     add("--firtool", type=Path, metavar="PATH", help="export with this firtool or circt-opt")
 
     group = parser.add_argument_group("area")

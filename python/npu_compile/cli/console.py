@@ -5,19 +5,18 @@ import errno
 import io
 import logging
 import os
+import re
 import shutil
 import signal
 import sys
-import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npu_compile import __version__
 from npu_compile.cli.signals import unwinding_on_signals
 from npu_compile.support import progress
-from npu_compile.support.errors import CompileError, Location
+from npu_compile.support.errors import CompileError, Location, internal_error
 from npu_compile.support.files import split_line
 
 if TYPE_CHECKING:
@@ -31,6 +30,21 @@ def parser(prog: str, description: str) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(prog=prog, description=description, allow_abbrev=False)
     made.add_argument("--version", action="version", version=f"{prog} {__version__}")
     return made
+
+
+def positive(text: str) -> int:
+    """The type of a flag that takes a count."""
+    if not re.fullmatch("[0-9]{1,18}", text) or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def aligned(rows: Iterable[Sequence[str]], words: Container[str]) -> list[str]:
+    """The lines of a table. Columns are set to the right, unless their heading is in `words`."""
+    table = list(rows)
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    specs = [f"{'<' if name in words else '>'}{width}" for name, width in zip(table[0], widths)]
+    return ["  ".join(map(format, row, specs)).rstrip() for row in table]
 
 
 def run_command(body: Callable[[], int]) -> int:
@@ -58,7 +72,8 @@ def run_command(body: Callable[[], int]) -> int:
     except Exception as error:
         if os.environ.get("NPU_COMPILE_TRACEBACK"):
             raise
-        print_error(_internal(error))
+        advice = ", with what the same command prints when NPU_COMPILE_TRACEBACK=1"
+        print_error(internal_error(error, advice))
     return 1
 
 
@@ -92,16 +107,6 @@ def _from_system(error: OSError) -> CompileError:
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
     remedy = "free some space for the output, the cache and $TMPDIR" if is_full else ""
     return CompileError(error.strerror or str(error), where, remedy)
-
-
-def _internal(error: Exception) -> CompileError:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{Path(frame.filename).name}:{frame.lineno}"
-    return CompileError(
-        f"internal error at {place}: {type(error).__name__}: {error}",
-        remedy="this is a bug in npu-compile; please report it, with what the same command "
-        "prints when NPU_COMPILE_TRACEBACK=1",
-    )
 
 
 def _discard_output() -> None:
@@ -144,7 +149,7 @@ class _Display(logging.Handler):
             self.hide()
 
     def show(self, doing: str) -> None:
-        from rich.console import Console  # slow to import, and a pipe never needs it
+        from rich.console import Console  # It is slow to import, and a pipe never needs it.
         from rich.text import Text
 
         self.spinner = self.spinner or Console(stderr=True).status("")

@@ -13,7 +13,7 @@ _DETAIL = re.compile(r"\s*(?:@([+-]\d+|above|below|unknown))?\s*\{\{(.*)\}\}\s*$
 @dataclass(frozen=True)
 class _Expected:
     kind: str
-    line: int  # that the message must name; 0 for none
+    line: int  # the line that the message must name, or 0 for none
     text: str
     pattern: str
     written_at: Location

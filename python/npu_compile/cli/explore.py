@@ -9,7 +9,8 @@ from decimal import Decimal
 from pathlib import Path
 
 from npu_compile.cli import console
-from npu_compile.cli.program_flags import add_program_flags, check_shapes
+from npu_compile.cli.console import positive
+from npu_compile.cli.flags import add_program_flags, check_shapes
 
 ESTIMATES, MEASUREMENTS = 40, 5
 _AXES = {
@@ -62,9 +63,9 @@ def _parser() -> argparse.ArgumentParser:
         ("--measure", MEASUREMENTS, "the most designs to measure"),
     ):
         meaning += " (default: %(default)s)"
-        group.add_argument(flag, type=_positive, default=default, metavar="N", help=meaning)
+        group.add_argument(flag, type=positive, default=default, metavar="N", help=meaning)
     add = group.add_mutually_exclusive_group().add_argument
-    add("-j", "--jobs", type=_positive, metavar="N", help="designs at once (default: one a core)")
+    add("-j", "--jobs", type=positive, metavar="N", help="designs at once (default: one a core)")
     add("--dask", metavar="ADDRESS", help="run on the Dask cluster that has this scheduler")
 
     note = "As for npu-compile. --entry and --shape are for the first SOURCE."
@@ -79,12 +80,6 @@ def _values(text: str) -> list[str]:
     return values
 
 
-def _positive(text: str) -> int:
-    if not re.fullmatch("[0-9]{1,9}", text) or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
-    return int(text)
-
-
 def _area(text: str) -> int:
     found = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?(?:e[0-9])?) ?([kmg]?)", text.lower())
     if not found or (area := int(Decimal(found[1]) * _SUFFIXES[found[2]])) < 1:
@@ -92,22 +87,17 @@ def _area(text: str) -> int:
     return area
 
 
-def _cores() -> int:
-    has_affinity = hasattr(os, "sched_getaffinity")
-    return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-
-
 def _explore(options: argparse.Namespace) -> int:
     # These load MLIR, which --help and a mistyped flag need not wait for.
     from npu_compile.cli.front_table import check_results, front_table
     from npu_compile.explore.exploration import explore
-    from npu_compile.explore.request import Request
+    from npu_compile.explore.request import ExploreRequest
     from npu_compile.explore.space import read_axes
     from npu_compile.target.architecture_file import load_architecture
 
     base = load_architecture(options.arch, options.set or ())
     listed = {key: getattr(options, flag) or () for flag, key in _AXES.items()}
-    request = Request(
+    request = ExploreRequest(
         sources=tuple(dict.fromkeys(options.sources)),
         output=options.output or Path("build", f"{options.sources[0].stem}-explore"),
         estimates=options.estimate,
@@ -116,7 +106,7 @@ def _explore(options: argparse.Namespace) -> int:
         base_file=options.arch,
         axes=read_axes(base, listed, options.fuse),
         budget=options.budget,
-        jobs=options.jobs or _cores(),
+        jobs=options.jobs or len(os.sched_getaffinity(0)),
         dask=options.dask,
         entry=options.entry,
         shapes=dict(options.shape or ()),

@@ -1,19 +1,17 @@
 """What `npu-explore` says at the end."""
 
+from npu_compile.cli.console import aligned
 from npu_compile.explore.points import TRANSISTORS_PER_BIT, briefly
 from npu_compile.explore.results import Results
-from npu_compile.explore.table import columns, printable
+from npu_compile.explore.table import WORDS, columns
+from npu_compile.report.names import printable
 from npu_compile.support.errors import CompileError, counted
 
 
 def front_table(results: Results) -> str:
-    table = [
-        [f"{cell:{'>' if column.is_numeric else '<'}{column.width}}" for cell in column.cells]
-        for column in columns(results)
-    ]
     summed = f", summed over {len(results.sources)} sources" * (len(results.sources) > 1)
     lines = [
-        *("  ".join(row).rstrip() for row in zip(*table, strict=True)),
+        *aligned(zip(*columns(results)), WORDS),
         "",
         f"All measured: cycles on RTL{summed}; logic (transistors) and depth (gates) by Yosys.",
         f"Area is the logic, and {TRANSISTORS_PER_BIT} transistors for each bit of scratchpad.",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from npu_compile.cli.console import aligned
 from npu_compile.report.names import shortened
 
 if TYPE_CHECKING:
@@ -10,18 +11,13 @@ if TYPE_CHECKING:
 
 WIDEST_NAME = 36
 
-_COLUMNS = {
-    "layer": "<", "unit": "<", "cycles": ">", "of peak": ">", "DMA bytes": ">", "held back by": "<",
-}  # fmt: skip
+_COLUMNS = ("layer", "unit", "cycles", "of peak", "DMA bytes", "held back by")
 
 
 def layer_table(layers: Sequence["Layer"]) -> str:
     if not layers:
         return "no table by layer: which jobs run is decided at run time"
-    rows = [tuple(_COLUMNS), *map(_row, layers)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    specs = [f"{align}{width}" for align, width in zip(_COLUMNS.values(), widths, strict=True)]
-    return "\n".join("  ".join(map(format, row, specs)).rstrip() for row in rows)
+    return "\n".join(aligned([_COLUMNS, *map(_row, layers)], ("layer", "unit", "held back by")))
 
 
 def _row(layer: "Layer") -> tuple[str, ...]:

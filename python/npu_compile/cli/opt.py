@@ -17,7 +17,7 @@ from torch_mlir import ir
 
 from npu_compile.cli import console
 from npu_compile.cli.expectations import mismatches
-from npu_compile.cli.hardware_flags import add_hardware_flags, architecture_from
+from npu_compile.cli.flags import add_hardware_flags, architecture_from
 from npu_compile.cli.pass_flags import PassMaker, UsageError, options_of
 from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import Pass, run_passes

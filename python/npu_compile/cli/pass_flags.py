@@ -43,7 +43,7 @@ class Upstream(Pass):
 @dataclasses.dataclass(frozen=True)
 class PassMaker:
     ours: Mapping[str, type[Pass]]
-    shared: Mapping[object, object]  # by type: the value of an option that is left out
+    shared: Mapping[object, object]  # the value that an omitted option gets, by its type
 
     def from_flag(self, flag: str) -> list[tuple[str, Pass]]:
         """The passes of one flag, with their names."""
@@ -62,7 +62,7 @@ class PassMaker:
         for pipeline in (element, f"func.func({element})"):
             try:
                 manager = PassManager.parse(f"builtin.module({pipeline})")
-                manager.run(ir.Module.create().operation)  # only now is the nesting checked
+                manager.run(ir.Module.create().operation)  # MLIR checks the nesting only on a run.
             except ValueError as failure:
                 complaint = complaint or str(failure)
                 continue

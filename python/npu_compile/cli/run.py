@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npu_compile.cli.console import parser, print_error, run_command
+from npu_compile.cli.console import parser, positive, print_error, run_command
 from npu_compile.cli.layer_table import layer_table
 from npu_compile.support.errors import CompileError, Location, counted
 
@@ -55,14 +55,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print the figures as one JSON object")
     add("--trace", metavar="FILE.json", type=Path, help="write a timeline for Perfetto")
     add("--waves", metavar="FILE", type=Path, help="write every signal, as VCD")
-    add("--max-cycles", metavar="N", type=_positive, help="give up after so many cycles")
+    add("--max-cycles", metavar="N", type=positive, help="give up after so many cycles")
     return made
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
-    return int(text)
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -107,7 +101,7 @@ def _run(options: argparse.Namespace) -> int:
 
 
 def _check_destinations(paths: Sequence[Path | None]) -> None:
-    """Before a long simulation, not after it."""
+    """Refuses an output that cannot be written, before a long simulation is spent on it."""
     seen = set()
     for path in filter(None, paths):
         where = Location(str(path))

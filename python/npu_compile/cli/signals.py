@@ -32,7 +32,7 @@ def unwinding_on_signals() -> Iterator[None]:
     try:
         yield
     except Exception:
-        if received:  # native code turns an exception in a callback or an import into another
+        if received:  # Native code may have turned the signal's exception into another.
             raise received[0][1] from None
         raise
     finally:

@@ -87,7 +87,7 @@ def _dense_array(attribute: ir.Attribute, element: Element) -> Array:
 
 
 def _resource_array(attribute: ir.Attribute, element: Element) -> Array:
-    """Python sees a resource only in bytecode, where the one blob ends the resource section."""
+    """The bindings hide a resource's data, so this cuts it from bytecode that holds only it."""
     holder = ir.Module.create()
     holder.operation.attributes["npu.value"] = attribute
     stream = io.BytesIO()
@@ -117,6 +117,6 @@ def _section(code: memoryview, wanted: int) -> memoryview:
 
 
 def _varint(code: memoryview, at: int) -> tuple[int, int]:
-    """A number, whose first byte's trailing zeros give its length, and the place after it."""
+    """Returns a number and the offset after it. Its first byte's trailing zeros give its length."""
     length = (code[at] & -code[at]).bit_length()
     return int.from_bytes(code[at : at + length], "little") >> length, at + length

@@ -6,7 +6,7 @@ from torch_mlir.dialects import llvm
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, walk
 
-# The functions on which implementations differ. Every right square root, say, gives the same bits.
+# Libraries differ in the last bits of these functions. IEEE 754 fixes those of others, like sqrt.
 INEXACT = tuple(
     f"math.{name}"
     for names in (
@@ -20,7 +20,7 @@ INEXACT = tuple(
 def keep_math_unfolded(root: ir.Module | ir.Operation) -> None:
     """MLIR would compute a math function of constants with the host's libm, which is not ours."""
     for op in walk(root, *INEXACT):
-        if marks.SETTINGS in op.parent.attributes:  # a PE computes it, whatever the body becomes
+        if marks.SETTINGS in op.parent.attributes:  # A PE computes it, so folding does no harm.
             continue
         value, maker = op.operands[0], defining_op(op.operands[0])
         if isinstance(value.type, ir.FloatType) and (maker is None or maker.name != "llvm.freeze"):

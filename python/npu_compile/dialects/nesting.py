@@ -5,7 +5,7 @@ import re
 from npu_compile.support import limits
 from npu_compile.support.errors import Location
 
-# Strings, comments, and the angle brackets that have no partner.
+# Brackets do not count in strings, in comments, or in arrows and comparisons.
 _NOT_STRUCTURE = re.compile(r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|//.*|->|<=| >=')
 _BRACKET = re.compile(r"([(\[{<])|[)\]}>]")
 _LONG_EXPRESSION = re.compile(
@@ -16,7 +16,7 @@ _REFERENCE = re.compile(r"[#!][\w$.-]+")
 
 
 def check_nesting(text: str, filename: str) -> None:
-    code = _NOT_STRUCTURE.sub("", text)  # keeps the lines, but not the columns
+    code = _NOT_STRUCTURE.sub("", text)  # Lines keep their numbers, but columns shift.
 
     def place(found: re.Match[str]) -> Location:
         return Location(filename, code.count("\n", 0, found.start()) + 1, 1)

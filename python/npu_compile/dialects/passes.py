@@ -17,7 +17,7 @@ class Pass:
 
     name: ClassVar[str]
     removes: ClassVar[tuple[str, ...]] = ()  # operations that must be gone afterwards
-    foreign: ClassVar[bool] = False  # it leaves dialects that only CIRCT can verify
+    foreign: ClassVar[bool] = False  # True if it leaves dialects that only CIRCT can verify
 
     def apply(self, module: ir.Module) -> None:
         raise NotImplementedError

@@ -78,7 +78,7 @@ def _region(scan: Scanner) -> _Region:
         region.names.append(scan.take())
         scan.expect(":")
         region.types.append(scan.type())
-        scan.location()
+        scan.skip_location()
 
     scan.expect("{")
     if scan.token.startswith("^"):

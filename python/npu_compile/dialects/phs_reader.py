@@ -23,8 +23,8 @@ class Span(NamedTuple):
 @dataclass(frozen=True)
 class Respelled:
     text: str
-    starts: list[int]  # of each piece, in `text`
-    origins: list[tuple[int, bool]]  # of each piece: where it came from, and if it is a copy
+    starts: list[int]  # where each piece starts in `text`
+    origins: list[tuple[int, bool]]  # where each piece came from, and whether it is a copy
 
     def origin(self, offset: int) -> int:
         piece = bisect_right(self.starts, offset) - 1
@@ -74,7 +74,7 @@ class _Reader:
         while scan.token and not (inside and depth == 0 and scan.token == "}"):
             self.operation, token = scan.start, scan.take()
             depth += (token == "{") - (token == "}")
-            if token in readers and scan.token not in ("=", ","):  # else an attribute's name
+            if token in readers and scan.token not in ("=", ","):  # Or it is an attribute.
                 self.write(Span(scan.text[start : self.operation], start), f'"{token}"')
                 readers[token]()
                 start = scan.end

@@ -27,7 +27,7 @@ MOVERS = 3
 LEVELS = 4
 LONGEST_REPEAT = 16
 LONGEST_BODY = 32
-MOST_ITERATIONS = 1 << 16  # of a frep, and of a stream's level
+MOST_ITERATIONS = 1 << 16  # This bounds a frep, and each level of a stream.
 
 OPERAND_COUNTS = {
     f"{name}.d": count

@@ -1,4 +1,4 @@
-"""Text and bytecode to modules, and back. MLIR does the work; `phs` is respelled around it."""
+"""Parses and prints modules. MLIR does the work, and we translate the custom syntax of `phs`."""
 
 import re
 from bisect import bisect_right

@@ -94,10 +94,6 @@ class Scanner:
             self.skip_group()
         return self.text[start : self.end]
 
-    def location(self) -> str:
-        """An optional `loc(...)`, with a space before it."""
-        start = self.start
-        if not self.accept("loc"):
-            return ""
-        self.skip_group()
-        return " " + self.text[start : self.end]
+    def skip_location(self) -> None:
+        if self.accept("loc"):
+            self.skip_group()

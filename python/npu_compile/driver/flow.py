@@ -74,11 +74,11 @@ def compile_to(request: Request, phase: str) -> str:
 class Forecast:
     npu: Npu
     npu_cycles: int  # an estimate
-    whole: bool  # of the whole run: the core computes nothing, and no path depends on data
+    whole: bool  # The cycles cover the whole run: the core computes nothing, and no data steers it.
 
 
 def forecast(request: Request) -> Forecast:
-    """Plans the source, in a hurry, for an NPU whose RTL is never made. Writes nothing."""
+    """Plans the source quickly, for an NPU whose RTL is never made. Writes nothing."""
     assert request.source is not None
     with TemporaryDirectory() as folder, context():
         flow = _Flow(request, Path(folder), None)

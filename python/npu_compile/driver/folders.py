@@ -11,7 +11,7 @@ from pathlib import Path
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain.children import uninterrupted
 
-MANIFEST = ".npu-compile"  # the files that we wrote: the only ones that we replace or remove
+MANIFEST = ".npu-compile"  # This lists the files that we wrote. We replace or remove no others.
 
 _ELSEWHERE = "choose another folder with -o"
 
@@ -46,7 +46,7 @@ def output_folder(path: Path, keep: Sequence[Path] = (), add: bool = False) -> I
 
 
 def _check_destination(path: Path, keep: Sequence[Path]) -> None:
-    """What can be refused before the work is done."""
+    """Refuses a destination that cannot work, before the compile is spent on it."""
     where = Location(str(path))
     nearest = next(p for p in (path, *path.absolute().parents) if os.path.lexists(p))
     if not nearest.is_dir():
@@ -86,7 +86,7 @@ def _replace(path: Path, scratch: Path, keep: Sequence[Path], add: bool) -> None
     old = ours & new if add else ours
     _check_kept(path, new, keep)
     _check_room(path, new, old)
-    for stale in path.glob(f"{MANIFEST}-{'?' * 8}"):  # of a compile that was killed
+    for stale in path.glob(f"{MANIFEST}-{'?' * 8}"):  # A killed compile left these.
         shutil.rmtree(stale, ignore_errors=True)
     # All that takes disk space comes first, beside the old output. Then only renames are left.
     with tempfile.TemporaryDirectory(prefix=f"{MANIFEST}-", dir=path) as name, ExitStack() as undo:
@@ -94,16 +94,16 @@ def _replace(path: Path, scratch: Path, keep: Sequence[Path], add: bool) -> None
         for number, file in enumerate(sorted(new)):
             try:
                 shutil.copyfile(scratch / file, staging / f"new{number}")
-            except OSError as failure:  # which would name the source, on the disk that has room
+            except OSError as failure:  # It names the source, but the destination is what is full.
                 raise OSError(failure.errno, failure.strerror, str(path / file)) from None
         for label, files in (("both", ours | new), ("final", ours - old | new)):
             (staging / label).write_text(json.dumps(sorted(map(str, files)), indent=0) + "\n")
-        if (path / MANIFEST).is_file():  # copied, so that there is a list at every moment
+        if (path / MANIFEST).is_file():  # It is copied, so that a manifest exists at every moment.
             shutil.copyfile(path / MANIFEST, staging / "earlier")
             undo.callback((staging / "earlier").replace, path / MANIFEST)
         else:
             undo.callback((path / MANIFEST).unlink, missing_ok=True)
-        (staging / "both").replace(path / MANIFEST)  # true even if we are killed from here on
+        (staging / "both").replace(path / MANIFEST)  # It covers old and new, if we are killed.
         for number, file in enumerate(sorted(old)):
             _move(path / file, staging / f"old{number}", undo)
         for number, file in enumerate(sorted(new)):

@@ -17,10 +17,10 @@ class Request:
     source: Path | None = None
     ops: tuple[Path, ...] = ()
     also: tuple[Path, ...] = ()
-    pes: str | None = None  # what `phs-aggregate` printed for the same programs: it saves the merge
+    pes: str | None = None  # An earlier `phs-aggregate` printed this. It saves merging again.
     npu: Path | None = None
     target: Target = "npu"
-    extensions: Extensions = "frep"  # of Snitch
+    extensions: Extensions = "frep"  # Only the target "snitch" reads this.
     architecture: Architecture = field(default_factory=Architecture)
     fuse: bool = True
     strict: bool = False
@@ -32,7 +32,7 @@ class Request:
     strict_proof: bool = False
     firtool: Path | None = None
     schedule: Path | None = None
-    area: Technology | None = None  # to synthesise the NPU in
+    area: Technology | None = None  # If it is set, the NPU is synthesised in this technology.
 
     @property
     def inputs(self) -> list[Path]:

@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from npu_compile.driver.folders import MANIFEST, output_folder
-from npu_compile.explore import executors, tasks
+from npu_compile.explore import evaluation, executors
 from npu_compile.explore.output import write_output
-from npu_compile.explore.points import Design, Estimated, Failure, Measured, Point, briefly
-from npu_compile.explore.request import Request
+from npu_compile.explore.points import Candidate, Estimated, Failure, Measured, Point, briefly
+from npu_compile.explore.request import ExploreRequest
 from npu_compile.explore.results import Results, results_of
 from npu_compile.explore.runner import Runner
-from npu_compile.explore.search import Search, to_measure
+from npu_compile.explore.search import FrontSearch, to_measure
 from npu_compile.explore.sources import Source, read_source
 from npu_compile.explore.space import Pes, designs, summary
 from npu_compile.support import progress
@@ -22,13 +22,13 @@ from npu_compile.support.errors import CompileError, Location, counted
 _LOG = logging.getLogger(__name__)
 
 
-def explore(request: Request) -> Results:
+def explore(request: ExploreRequest) -> Results:
     """Writes the output folder at the end, or nothing. Results so far are in the cache."""
     _check_not_compiled(request.output)
     inputs = [*request.sources, *filter(None, [request.base_file])]
     with output_folder(request.output, inputs) as folder:
         sources = tuple(_read(request, path) for path in request.sources)
-        workload = tasks.Workload(
+        workload = evaluation.Workload(
             sources, request.base, request.strict, request.fast_math, request.operands
         )
         workers = executors.cluster(request.dask) if request.dask else executors.local(request.jobs)
@@ -44,7 +44,7 @@ def _check_not_compiled(output: Path) -> None:
         raise CompileError(message, Location(str(output)), "choose another folder with -o")
 
 
-def _read(request: Request, path: Path) -> Source:
+def _read(request: ExploreRequest, path: Path) -> Source:
     if path == request.sources[0]:
         return read_source(path, request.base.memory, request.entry, request.shapes)
     try:
@@ -57,10 +57,10 @@ def _read(request: Request, path: Path) -> Source:
 
 @dataclass
 class _Exploration:
-    request: Request
-    workload: tasks.Workload
+    request: ExploreRequest
+    workload: evaluation.Workload
     runner: Runner
-    known: dict[Design, Point] = field(default_factory=dict)
+    known: dict[Candidate, Point] = field(default_factory=dict)
 
     def run(self) -> Results:
         request = self.request
@@ -68,7 +68,7 @@ class _Exploration:
         space = designs(request.axes, merged, max(s.data_bytes for s in self.workload.sources))
         self._warn_of_unused_axes(space)
         progress.note(f"{counted(len(space), 'design')}: {summary(space)}")
-        search = Search(space, request.estimates, request.budget)
+        search = FrontSearch(space, request.estimates, request.budget)
         while batch := search.to_estimate(self.known):
             self._estimate(batch, merged)
             progress.note(f"estimated {len(self.known)} of them")
@@ -85,8 +85,8 @@ class _Exploration:
         return results_of(request, list(points), len(space), self.runner.tools)
 
     def _merge(self) -> dict[bool, Pes]:
-        """By setting of fusion, without one that fails or changes nothing."""
-        work = {f: partial(tasks.merge, self.workload, f) for f in self.request.axes.fusions}
+        """Merges the PEs with and without fusion. Drops a setting that fails or adds nothing."""
+        work = {f: partial(evaluation.merge, self.workload, f) for f in self.request.axes.fusions}
         found = dict(self.runner.run("merging the PEs", Pes, work))
         merged: dict[bool, Pes] = {}
         for fuse in work:
@@ -99,24 +99,24 @@ class _Exploration:
                 _LOG.warning("no design can be %s: %s", "fused" if fuse else "unfused", pes.reason)
         return merged
 
-    def _warn_of_unused_axes(self, space: Sequence[Design]) -> None:
+    def _warn_of_unused_axes(self, space: Sequence[Candidate]) -> None:
         axes = self.request.axes
         if len(axes.lanes) > 1 and not any(design.lanes for design in space):
             _LOG.warning("the NPU needs no vector engine, so lanes are not searched")
         if max(len(axes.shapes), len(axes.dataflows)) > 1 and not any(d.shape for d in space):
             _LOG.warning("the NPU needs no matrix engine, so arrays are not searched")
 
-    def _estimate(self, batch: Sequence[Design], merged: Mapping[bool, Pes]) -> None:
-        work = {d: partial(tasks.estimate, self.workload, merged[d.fuse], d) for d in batch}
+    def _estimate(self, batch: Sequence[Candidate], merged: Mapping[bool, Pes]) -> None:
+        work = {d: partial(evaluation.estimate, self.workload, merged[d.fuse], d) for d in batch}
         found = dict(self.runner.run("estimating", Estimated, work))
-        for design in batch:  # in this order, not in the workers'
+        for design in batch:  # The order in which workers finish must not affect the search.
             self.known[design] = Point(design=design).knowing(found[design])
 
-    def _measure(self, batch: Sequence[Design], merged: Mapping[bool, Pes]) -> None:
+    def _measure(self, batch: Sequence[Candidate], merged: Mapping[bool, Pes]) -> None:
         progress.note(f"measuring {counted(len(batch), 'design')} on RTL and with Yosys")
         # The largest take longest, so they go first.
         batch = sorted(batch, key=lambda design: -(design.macs + 16 * (design.lanes or 0)))
-        work = {d: partial(tasks.measure, self.workload, merged[d.fuse], d) for d in batch}
+        work = {d: partial(evaluation.measure, self.workload, merged[d.fuse], d) for d in batch}
         for design, found in self.runner.run("measuring", Measured, work):
             self.known[design] = self.known[design].knowing(found)
             if isinstance(found, Measured):

@@ -5,9 +5,11 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+import tomlkit
+
 from npu_compile.explore.plot import plot
 from npu_compile.explore.results import Entry, Results
-from npu_compile.explore.table import printable
+from npu_compile.report.names import printable
 from npu_compile.target.architecture import Architecture
 
 
@@ -22,15 +24,11 @@ def write_output(results: Results, base: Architecture, folder: Path) -> None:
 
 
 def _architecture(point: Entry, base: Architecture) -> str:
-    """With every key, so that it outlasts a change of the defaults. JSON's values are TOML's."""
+    """The file has every key, so that it outlasts a change of the defaults."""
     lines = ["# Fusion is a flag, not a key, so build this design with:"]
     lines += [*(f"#   {printable(command)}" for command in point.commands), ""]
-    tree = point.design.applied_to(base).model_dump(exclude_none=True)
-    sections = {name: tree.pop(name) for name in list(tree) if isinstance(tree[name], dict)}
-    for name, keys in {"": tree, **sections}.items():
-        lines += ["", f"[{name}]"] if name else []
-        lines += [f"{key} = {json.dumps(value)}" for key, value in keys.items()]
-    return "\n".join(lines) + "\n"
+    keys = point.design.applied_to(base).model_dump(exclude_none=True)
+    return "\n".join([*lines, tomlkit.dumps(keys)])
 
 
 def _write_csv(file: Path, results: Results, points: Sequence[Entry]) -> None:

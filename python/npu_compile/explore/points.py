@@ -14,12 +14,12 @@ Dataflow = str | tuple[tuple[int, ...], ...]
 Shape = tuple[int, int, int]
 
 
-class Record(BaseModel):
+class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Design(Record):
-    """A value on each axis. Those of an engine that the NPU lacks are None."""
+class Candidate(Frozen):
+    """A design to try, with a value on each axis. The axes of an absent engine are None."""
 
     lanes: int | None
     shape: Shape | None
@@ -56,7 +56,7 @@ class Design(Record):
         return Architecture.model_validate(tree)
 
 
-class Figures(Record):
+class Figures(Frozen):
     cycles_by_source: tuple[int, ...]
     logic: int  # transistors
     memory: int
@@ -64,7 +64,7 @@ class Figures(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def cycles(self) -> int:
-        """Of one run of each source."""
+        """The sum over one run of each source."""
         return sum(self.cycles_by_source)
 
     @computed_field  # type: ignore[prop-decorator]
@@ -74,7 +74,7 @@ class Figures(Record):
 
 
 class Estimated(Figures):
-    whole: bool  # if not, the cycles lack the core's computing or the turns of a loop
+    whole: bool  # If False, the cycles leave out the core's work or a data-dependent loop.
 
 
 class Measured(Figures):
@@ -82,7 +82,7 @@ class Measured(Figures):
     npu_id: int
 
 
-class Failure(Record):
+class Failure(Frozen):
     reason: str
     location: Location | None = None
     remedy: str = ""
@@ -92,8 +92,8 @@ class Failure(Record):
         return CompileError(context + self.reason, self.location, self.remedy)
 
 
-class Point(Record):
-    design: Design
+class Point(Frozen):
+    design: Candidate
     estimated: Estimated | None = None
     measured: Measured | None = None
     failure: Failure | None = None

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from npu_compile.explore.points import Design
+from npu_compile.explore.points import Candidate
 from npu_compile.explore.space import Axes
 from npu_compile.support.files import display_name
 from npu_compile.target.architecture import Architecture
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ExploreRequest:
     sources: tuple[Path, ...]
     output: Path
     estimates: int  # the most designs to estimate
@@ -24,14 +24,14 @@ class Request:
     budget: int | None = None  # transistors
     jobs: int = 1
     dask: str | None = None
-    entry: str | None = None  # of the first source, like `shapes`
+    entry: str | None = None  # This and `shapes` apply to the first source.
     shapes: Mapping[int | str, tuple[int, ...]] = field(default_factory=dict)
     strict: bool = False
     fast_math: bool = False
     operands: Literal["main", "scratchpad"] = "main"
 
-    def commands(self, design: Design) -> list[str]:
-        """One makes the NPU and compiles the first source. Each other source has one more."""
+    def commands(self, design: Candidate) -> list[str]:
+        """One command makes the NPU for the first source, and one more compiles each other."""
         first, *others = map(_word, self.sources)
         npu = _word(self.output / design.name)
         shared = [
@@ -50,5 +50,5 @@ class Request:
 
 
 def _word(path: Path) -> str:
-    """Never taken for a flag."""
+    """Spells a path so that no command takes it for a flag."""
     return "./" * str(path).startswith("-") + display_name(path)

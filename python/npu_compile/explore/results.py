@@ -8,13 +8,13 @@ from typing import Literal
 from npu_compile.explore.points import (
     TRANSISTORS_PER_BIT,
     Estimated,
+    Frozen,
     Measured,
     Point,
-    Record,
     fits,
     front_of,
 )
-from npu_compile.explore.request import Request
+from npu_compile.explore.request import ExploreRequest
 from npu_compile.support.files import display_name
 
 Status = Literal["front", "dominated", "over budget", "mismatch", "failed", "estimated"]
@@ -23,26 +23,26 @@ Status = Literal["front", "dominated", "over budget", "mismatch", "failed", "est
 class Entry(Point):
     name: str
     status: Status
-    label: str | None  # of a measured design, in the plot and the table
-    architecture: str | None  # a file, for each design that was chosen to be measured
+    label: str | None  # the letter of a measured design in the plot and the table
+    architecture: str | None  # the name of its TOML file, if it was chosen to be measured
     commands: list[str]
 
 
-class Agreement(Record):
-    """Of one figure's estimates with its measurements."""
+class Agreement(Frozen):
+    """How well the estimates of one figure agree with its measurements."""
 
-    pairs: int  # of measured designs that differ in it
-    in_order: int  # those that the estimates put in the same order
+    pairs: int  # the pairs of measured designs that differ in the figure
+    in_order: int  # the pairs that the estimates put in the same order
     least_error: float  # (estimated - measured) / measured
     greatest_error: float
 
 
-class Results(Record):
+class Results(Frozen):
     format: Literal[1] = 1
     sources: list[str]
     budget: int | None
     transistors_per_bit: int = TRANSISTORS_PER_BIT
-    designs: int  # in the whole space
+    designs: int  # the size of the whole space
     tools: dict[str, str]
     agreement: dict[str, Agreement]
     points: list[Entry]  # the front by area, the other measured designs, and then the rest
@@ -60,7 +60,7 @@ class Results(Record):
 
 
 def results_of(
-    request: Request, points: Sequence[Point], designs: int, tools: dict[str, str]
+    request: ExploreRequest, points: Sequence[Point], designs: int, tools: dict[str, str]
 ) -> Results:
     front = front_of(points, request.budget)
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from npu_compile.explore import tasks
+from npu_compile.explore import evaluation
 from npu_compile.explore.executors import Submit
 from npu_compile.explore.points import Failure
 from npu_compile.support import progress
@@ -26,11 +26,11 @@ class Runner:
         self._submit = submit
         self.reused = 0  # results that an earlier run left
         with progress.step("starting the workers"):
-            found = _outcome(submit(tasks.tools))
+            found = _outcome(submit(evaluation.tools))
         if isinstance(found, Failure):
             raise found.as_error("a worker cannot start: ")
         self.tools: dict[str, str] = found
-        tasks.check_tools(found | {"npu-compile": tasks.compiler()}, found)
+        evaluation.check_tools(found | {"npu-compile": evaluation.compiler()}, found)
 
     def run(
         self, doing: str, kind: type[Result], work: Mapping[Key, "partial[Any]"]
@@ -42,7 +42,7 @@ class Runner:
                 self.reused += 1
                 yield key, kept
             else:
-                pending[self._submit(partial(tasks.attempt, task, self.tools))] = key
+                pending[self._submit(partial(evaluation.attempt, task, self.tools))] = key
         while pending:
             with progress.step(f"{doing}: {len(work) - len(pending)} of {len(work)} done"):
                 done, _ = wait(pending, return_when=FIRST_COMPLETED)
@@ -74,7 +74,7 @@ def _outcome(future: Future[Any]) -> Any:
         return Failure(reason=f"its process {crash}", remedy="if memory ran out, use fewer --jobs")
     except (CompileError, OSError):
         raise
-    except Exception as error:  # a lost scheduler, or a worker that cannot load the task
+    except Exception as error:  # The scheduler is lost, or a worker cannot load the task.
         raise CompileError(
             f"the workers failed: {type(error).__name__}: {error}",
             remedy="check that they run and have npu-compile; the same command then resumes",

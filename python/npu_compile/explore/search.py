@@ -6,33 +6,33 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_compile.explore.points import Design, Estimated, Measured, Point
+from npu_compile.explore.points import Candidate, Estimated, Measured, Point
 from npu_compile.explore.surrogate import Array, Surrogate
 
-Known = Mapping[Design, Point]
+Known = Mapping[Candidate, Point]
 Mask = NDArray[np.bool_]
 
-ROUND = 8  # estimates between two fits. It must not follow the number of workers
-SLOWEST = 32  # times the fastest design's cycles: beyond it, simulation is long and saves little
-AS_FAST = 1.1  # estimates cannot tell closer cycles apart, and the last few cost much area
-MARGIN = 1.25  # an estimate so far over the budget may yet be measured within it
-HOPE = 0.15  # the share of its cycles that is forgiven a design far from all others, at first
+ROUND = 8  # estimates between two fits. It is fixed, so that --jobs changes no result.
+SLOWEST = 32  # A design that takes this many times the fastest one's cycles is not measured.
+AS_FAST = 1.1  # Cycles within this factor count as equal: estimates cannot tell them apart.
+MARGIN = 1.25  # A design estimated at this times the budget may still be measured within it.
+HOPE = 0.15  # Early on, a design far from all known ones is assumed faster by this share.
 LEAST_GAIN = 1e-4
 
-# Places between the ends of the axes (lanes, MACs, scratchpad) that tell their effects apart.
+# The first designs lie near these places, from 0 to 1 along (lanes, MACs, scratchpad).
 MIDDLE = (0.5, 0.6, 0.5)
 CORNERS = ((0.8, 0.9, 0.8), (0.2, 0.4, 0.25), (0.8, 0.9, 0.25), (0.2, 0.9, 0.6), (0.8, 0.4, 1.0))
 
 
-class Search:
+class FrontSearch:
     """Spends a number of estimates where they are likeliest to improve the front."""
 
-    def __init__(self, space: Sequence[Design], estimates: int, budget: int | None) -> None:
+    def __init__(self, space: Sequence[Candidate], estimates: int, budget: int | None) -> None:
         self.space, self.estimates, self.budget = space, estimates, budget
         self.surrogate = Surrogate(space)
         self.fuses = np.array([design.fuse for design in space])
 
-    def to_estimate(self, known: Known) -> list[Design]:
+    def to_estimate(self, known: Known) -> list[Candidate]:
         left = self.estimates - len(known)
         if len(self.space) <= self.estimates:
             return [design for design in self.space if design not in known]
@@ -48,7 +48,7 @@ class Search:
         hope = HOPE * max(0, left - ROUND) / self.estimates
         fitting = area <= (self.budget or np.inf) * MARGIN
         allowed, chosen = self._worth_trying(known), list[int]()
-        if left <= ROUND:  # so that a setting of fusion which loses is shown at its best
+        if left <= ROUND:  # The last round tries each setting of fusion at its best.
             for setting in (self.fuses, ~self.fuses):
                 best = _least(area * cycles, fitting & setting)
                 chosen += [best] if best is not None and allowed[best] else []
@@ -58,7 +58,7 @@ class Search:
             hoped = cycles * (1 - hope * self.surrogate.doubt([*seen, *chosen]))
             if held:
                 best = _most_gainful(area, hoped, (area[held], cycles[held]), allowed & fitting)
-            else:  # the nearest to the budget, if it is nearer than any so far
+            else:  # Nothing fits the budget yet, so try a smaller design than any so far.
                 best = _least(area, allowed & (area < area[[*seen, *chosen]].min()))
             if best is None:
                 break
@@ -66,14 +66,14 @@ class Search:
             allowed[best] = False
         return [self.space[number] for number in chosen[:left]]
 
-    def _seeds(self) -> list[Design]:
-        """Each fusion and dataflow once, and designs of the first kind spread over the axes."""
+    def _seeds(self) -> list[Candidate]:
+        """The first designs: one for each fusion and dataflow, and several of different sizes."""
         sizes = np.log2([(d.lanes or 1, d.macs, d.kib) for d in self.space])
         places = (sizes - sizes.min(axis=0)) / np.maximum(np.ptp(sizes, axis=0), 1)
         lopsided = np.log2([d.shape or (1, 1, 1) for d in self.space]).var(axis=1)
         kinds = [(d.fuse, d.flow) for d in self.space]
 
-        def nearest(place: tuple[float, ...], kind: tuple[bool, str]) -> Design:
+        def nearest(place: tuple[float, ...], kind: tuple[bool, str]) -> Candidate:
             distances = np.sum((places - place) ** 2, axis=1) + 0.01 * lopsided
             return self.space[_least(distances, np.array([each == kind for each in kinds])) or 0]
 
@@ -84,7 +84,7 @@ class Search:
         return list(dict.fromkeys([*seeds, *(nearest(place, first) for place in CORNERS)]))
 
     def _worth_trying(self, known: Known) -> Mask:
-        """Not what was tried, nor a value that only ever failed, nor too small a scratchpad."""
+        """Rules out known designs, values that have always failed, and too small scratchpads."""
         worked = {pair for point in known.values() if point.estimated for pair in point.design}
         failures = {d: point.failure for d, point in known.items() if point.failure}
         blamed = Counter(pair for design in failures for pair in design if pair not in worked)
@@ -97,8 +97,8 @@ class Search:
         )
 
 
-def to_measure(known: Known, count: int, budget: int | None) -> list[Design]:
-    """The next of `count` designs. About half come first, and correct the estimates."""
+def to_measure(known: Known, count: int, budget: int | None) -> list[Candidate]:
+    """The next designs of `count` to measure. The first half corrects the others' estimates."""
     points = [point for point in known.values() if point.estimated]
     left = count - sum(bool(point.measured or point.failure) for point in points)
     points = [point for point in points if not point.failure]
@@ -159,14 +159,14 @@ def _corrected(own: Estimated, pairs: Sequence[tuple[Estimated, Measured]], figu
 
 
 def _least(values: Array, among: Mask) -> int | None:
-    """Rounded, so that the last bits of one machine's arithmetic do not break a tie."""
+    """The index of the least value. Rounding makes ties fall alike on every machine."""
     return (
         int(np.argmin(np.where(among, values.astype(np.float32), np.inf))) if among.any() else None
     )
 
 
 def _most_gainful(area: Array, cycles: Array, held: tuple[Array, Array], among: Mask) -> int | None:
-    """The design that beats the largest region of the log-log plot that no held design does."""
+    """The design that most enlarges what the `held` ones dominate in the log-log plot."""
     order = np.lexsort(held[::-1])
     edges, heights = np.log(held[0][order]), np.minimum.accumulate(np.log(held[1][order]))
     corners = np.flatnonzero(np.diff(heights, prepend=np.inf) < 0)

@@ -20,8 +20,8 @@ from npu_compile.toolchain.cache import digest
 @dataclass(frozen=True)
 class Source:
     name: str
-    data_bytes: int  # of all its tensors together
-    digest: str  # it stands for the bytecode in a task's key
+    data_bytes: int  # the size of all its tensors together
+    digest: str  # This stands for the bytecode in the cache's keys.
     bytecode: bytes = field(repr=False)
 
     def written_to(self, folder: Path) -> Path:

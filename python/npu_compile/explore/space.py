@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from npu_compile.explore.points import Dataflow, Design, Record, Shape, as_setting
+from npu_compile.explore.points import Candidate, Dataflow, Frozen, Shape, as_setting
 from npu_compile.hardware.arrays.dataflow import PRESETS, check_shape, read_dataflow
 from npu_compile.hardware.sizing import DEFAULT_SHAPES
 from npu_compile.support.errors import CompileError
@@ -15,16 +15,16 @@ from npu_compile.target.architecture_file import load_architecture
 
 LANES = (1, 2, 4, 8, 16, 32)
 SIDES = (1, 2, 4, 8, 16)
-LARGEST_ARRAY = 2  # times the default for the element type
-LARGEST_KIB, SCRATCHPADS = 1024, 9  # so many powers of two, up to the largest that can help
+LARGEST_ARRAY = 2  # No array has more than this many times the default's MACs.
+LARGEST_KIB, SCRATCHPADS = 1024, 9  # The search tries at most nine powers of two.
 
 
-class Pes(Record):
+class Pes(Frozen):
     """The merged PEs. Of all the axes, they depend on fusion alone."""
 
     text: str
     has_vector: bool
-    matrix_bytes: int | None  # of the matrix engine's wider operand, if there is one
+    matrix_bytes: int | None  # the size of the matrix engine's wider operand, if there is one
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,10 @@ def read_axes(base: Architecture, listed: Mapping[str, Sequence[str]], fuse: boo
     )
 
 
-def designs(axes: Axes, merged: Mapping[bool, Pes], data_bytes: int) -> list[Design]:
+def designs(axes: Axes, merged: Mapping[bool, Pes], data_bytes: int) -> list[Candidate]:
     """Every combination, for each setting of fusion in `merged`."""
     return [
-        Design(lanes=lanes, shape=shape, dataflow=dataflow, kib=kib, fuse=fuse)
+        Candidate(lanes=lanes, shape=shape, dataflow=dataflow, kib=kib, fuse=fuse)
         for fuse, pes in merged.items()
         for (shape, dataflow), lanes, kib in product(
             _arrays(axes, pes.matrix_bytes) if pes.matrix_bytes else [(None, None)],
@@ -83,7 +83,7 @@ def _scratchpads(data_bytes: int) -> list[int]:
 
 
 def _arrays(axes: Axes, operand_bytes: int) -> list[tuple[Shape, Dataflow]]:
-    """The pairs that go together. Each value that the user gave must be in one."""
+    """The shapes and dataflows that go together. A user's value that fits none is refused."""
     most = LARGEST_ARRAY * prod(DEFAULT_SHAPES[operand_bytes])
     usual = [(m, n, k) for m, n, k in product(SIDES, repeat=3) if m * n * k <= most]
     pairs = product(axes.shapes or usual, axes.dataflows or PRESETS)
@@ -103,7 +103,7 @@ def _refusal(shape: Shape, dataflow: Dataflow) -> CompileError | None:
     return None
 
 
-def summary(space: Sequence[Design]) -> str:
+def summary(space: Sequence[Candidate]) -> str:
     """The axes that these designs have, as in "lanes 1 to 32; fused and unfused"."""
 
     def span(values: Sequence[object]) -> str:

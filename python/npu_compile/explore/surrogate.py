@@ -6,17 +6,17 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_compile.explore.points import Design, memory_transistors
+from npu_compile.explore.points import Candidate, memory_transistors
 
 Array = NDArray[np.float64]
-REACH = 2.5  # the doublings over which a design's surprise carries over to others
-NOISE = 0.01  # of a surprise's variance: plans change in steps
+REACH = 2.5  # A design's error corrects the designs within about this many doublings of it.
+NOISE = 0.01  # This share of an error's variance is noise, since plans change in steps.
 
 
 class Surrogate:
     """A figure is a sum of terms with physical meanings, corrected by its neighbours' errors."""
 
-    def __init__(self, space: Sequence[Design]) -> None:
+    def __init__(self, space: Sequence[Candidate]) -> None:
         rows = [(d.lanes or 1, *(d.shape or (1, 1, 1)), d.kib) for d in space]
         sizes = np.array(rows, float)
         lanes, m, n, k, kib = sizes.T
@@ -47,7 +47,7 @@ class Surrogate:
         return found[0] + self.memory, found[1]
 
     def doubt(self, seen: Sequence[int]) -> Array:
-        """From 0 at a design that was seen to 1 far from all: a Gaussian process's deviation."""
+        """A Gaussian process's deviation: 0 at a design that was seen, and 1 far from all."""
         near, among = self._likeness(seen)
         explained = np.sum(near * np.linalg.solve(among, near.T).T, axis=1)
         return np.array(np.sqrt(np.clip(1 - explained, 0, 1)))

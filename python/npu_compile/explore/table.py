@@ -1,31 +1,16 @@
 """The table of measured designs, which the terminal and the plot share."""
 
-from dataclasses import dataclass
-
 from npu_compile.explore.points import Measured, briefly
 from npu_compile.explore.results import Entry, Results
 
-_WORDS = ("", "array", "dataflow", "fusion", "status")
+WORDS = ("", "array", "dataflow", "fusion", "status")  # These columns hold no numbers.
 
 
-@dataclass(frozen=True)
-class Column:
-    cells: tuple[str, ...]  # the heading first
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.cells[0] not in _WORDS
-
-    @property
-    def width(self) -> int:
-        return max(map(len, self.cells))
-
-
-def columns(results: Results) -> list[Column]:
-    """Without those of an engine that no design has."""
+def columns(results: Results) -> list[tuple[str, ...]]:
+    """Each column starts with its heading. Those of an engine that no design has are left out."""
     rows = [_row(point, measured) for point, measured in results.measured]
-    found = [Column((name, *(row[name] for row in rows))) for name in (rows[0] if rows else ())]
-    return [column for column in found if any(column.cells[1:])]
+    found = [(name, *(row[name] for row in rows)) for name in rows[0]]
+    return [column for column in found if any(column[1:])]
 
 
 def _row(point: Entry, measured: Measured) -> dict[str, str]:
@@ -43,8 +28,3 @@ def _row(point: Entry, measured: Measured) -> dict[str, str]:
         "depth": str(measured.depth),
         "status": point.status,
     }
-
-
-def printable(text: str) -> str:
-    """XML and TOML's comments cannot hold control characters, and a terminal would obey them."""
-    return "".join(c if c.isprintable() else "?" for c in text)

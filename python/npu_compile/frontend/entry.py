@@ -26,7 +26,7 @@ def select_entry(module: ir.Module, name: str | None = None) -> ir.Operation:
     entry = functions[name]
     entry.attributes[marks.ENTRY] = ir.UnitAttr.get()
     if not _is_public(entry):
-        del entry.attributes["sym_visibility"]  # or it would be removed as dead code
+        del entry.attributes["sym_visibility"]  # A private function would be removed as dead code.
     return entry
 
 

@@ -59,7 +59,7 @@ def _is_linalg(op: ir.Operation) -> bool:
 
 def _linalg_counts(op: ir.Operation) -> list[Count]:
     loops = len(op.attributes["iterator_types"]) if "iterator_types" in op.attributes else 0
-    return [(limits.LOOPS, loops), (limits.BODY_OPERATIONS, len(walk(op)) - 2)]  # itself, a yield
+    return [(limits.LOOPS, loops), (limits.BODY_OPERATIONS, len(walk(op)) - 2)]  # less op, yield
 
 
 def _check_totals(module: ir.Module) -> None:
@@ -87,6 +87,6 @@ def _callees_first(calls: dict[str, Counter[str]]) -> list[str]:
     while True:
         try:
             return list(TopologicalSorter(callees).static_order())
-        except CycleError as recursion:  # such a call stays a call
+        except CycleError as recursion:  # A recursive call is not inlined.
             callee, caller, *_ = recursion.args[1]
             callees[caller].remove(callee)

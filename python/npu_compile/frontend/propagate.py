@@ -168,7 +168,7 @@ def _ties(op: ir.Operation) -> Iterator[_Tie]:
 
 
 def _apply(tie: _Tie) -> bool:
-    """Whether anything became static."""
+    """Makes the tied values static if their shape is known, and says whether it did."""
     if not is_dynamic(tie.values[0].type):
         return False
     sources = [source for v in tie.witnesses if (source := static_source(_behind(v))) is not None]
@@ -227,7 +227,7 @@ def _infer_result(op: ir.Operation) -> bool:
         return False
     if (shape := _SHAPE_RULES[op.name](op, sources)) is None or min(shape, default=0) < 0:
         return False
-    for position, source in enumerate(sources):  # so that the verifier compares the sizes
+    for position, source in enumerate(sources):  # The verifier then compares the sizes.
         op.operands[position] = source
     if op.name == "tensor.splat":  # it takes an operand for each dynamic size
         with ir.InsertionPoint(op), op.location:

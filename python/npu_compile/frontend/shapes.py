@@ -19,7 +19,7 @@ _NAME_ATTRIBUTES = (marks.NAMES, "tf_saved_model.index_path", "ml_program.identi
 
 
 def pin_shapes(module: ir.Module, shapes: Shapes, batch: int | None = None) -> None:
-    """Afterwards the entry's signature is static, and so is all that must be allocated."""
+    """Makes the entry's signature static, and every value that needs memory."""
     entry = entry_function(module)
     arguments = list(entry.regions[0].blocks[0].arguments)
     pinned = argument_shapes(entry, shapes, batch)
@@ -45,7 +45,7 @@ def pin_shapes(module: ir.Module, shapes: Shapes, batch: int | None = None) -> N
 def argument_shapes(
     entry: ir.Operation, shapes: Shapes, batch: int | None = None
 ) -> dict[int, tuple[int, ...]]:
-    """By index, a shape for every dynamic argument. `batch` is for a dynamic first size."""
+    """Gives each dynamic argument a shape, by index. `batch` fills in a dynamic first size."""
     pinned = requested_shapes(entry, shapes)
     for index, argument in enumerate(entry.regions[0].blocks[0].arguments):
         declared = argument.type
@@ -60,7 +60,7 @@ def argument_shapes(
 
 
 def _argument_names(argument: ir.BlockArgument) -> list[str]:
-    """What a user may call it: its name in the model, or in the text without the %."""
+    """What a user may call the argument: its name in the model, or in the text without the %."""
     names = [layer_name(argument.location) or ""]
     function = argument.owner.owner
     if "arg_attrs" in function.attributes:
@@ -76,7 +76,7 @@ def _argument_names(argument: ir.BlockArgument) -> list[str]:
 
 
 def requested_shapes(entry: ir.Operation, shapes: Shapes) -> dict[int, tuple[int, ...]]:
-    """By index, the shapes that --shape gives."""
+    """The shapes that --shape gives, keyed by the argument's index."""
     arguments = list(entry.regions[0].blocks[0].arguments)
     named = any(isinstance(key, str) for key in shapes)
     names = [_argument_names(argument) if named else [] for argument in arguments]

@@ -10,7 +10,7 @@ from npu_compile.simulation import Run
 from npu_compile.simulation.stops import UNIT_NAMES
 from npu_compile.target.registers import ACTIVITIES, Queue
 
-WORTH_NAMING = 0.1  # of the run's cycles
+WORTH_NAMING = 0.1  # A limit is explained if it takes this share of the run's cycles.
 SATURATED = 2 / 3  # a unit that is busy for this share sets the pace
 
 
@@ -20,7 +20,7 @@ class Cause(NamedTuple):
     meaning: str
 
 
-# An engine's own work, and then a layer's losses.
+# The first two causes are an engine's useful work. The others are a layer's losses.
 CAUSES = {
     "matrix": Cause("matrix work", "the matrix engine", "it worked at its peak"),
     "vector": Cause("vector work", "the vector engine", "it worked at its peak"),
@@ -57,9 +57,9 @@ def spending(layers: Sequence[Layer]) -> dict[str, int]:
     return {cause: spent[cause] for cause in CAUSES if spent[cause] > 0}
 
 
-def activity(run: Run, unit: Queue) -> dict[str, int]:
-    """The cycles in which the unit had a job, by what it did."""
-    return {state: run.counters[f"{unit.name.lower()}_{state}"] for state in ACTIVITIES}
+def activity(run: Run, queue: Queue) -> dict[str, int]:
+    """The cycles in which the queue had a job, by what its unit did."""
+    return {state: run.counters[f"{queue.name.lower()}_{state}"] for state in ACTIVITIES}
 
 
 def bottleneck(run: Run, layers: Sequence[Layer]) -> list[str]:
@@ -67,21 +67,21 @@ def bottleneck(run: Run, layers: Sequence[Layer]) -> list[str]:
     if not run.spans:
         return ["The core does all the work.", "The NPU got no job. Each operation says why below."]
     if not layers:
-        unit = max(Queue, key=lambda unit: activity(run, unit)["busy"])
+        queue = max(Queue, key=lambda queue: activity(run, queue)["busy"])
         return [
-            f"The busiest unit is {_named(unit)}.",
-            f"It moved data in {activity(run, unit)['busy'] / run.cycles:.0%} of the cycles."
+            f"The busiest unit is {_named(queue)}.",
+            f"It moved data in {activity(run, queue)['busy'] / run.cycles:.0%} of the cycles."
             " The program's data decide which jobs run, so cycles cannot be given to layers.",
         ]
     (first, most), *others = _by_limit(layers).most_common(3)
     large = [first, *(limit for limit, cycles in others if cycles >= WORTH_NAMING * run.cycles)]
-    busy, unit = _busiest_in_the_background(run)
-    if busy < max(most, SATURATED * run.cycles) or _BACKGROUND[unit] == first:
+    busy, queue = _busiest_in_the_background(run)
+    if busy < max(most, SATURATED * run.cycles) or _BACKGROUND[queue] == first:
         return [f"The bottleneck is {first}.", *(_explained(each, run, layers) for each in large)]
-    limit = _BACKGROUND[unit]
+    limit = _BACKGROUND[queue]
     return [
         f"The bottleneck is {limit}.",
-        f"In {busy / run.cycles:.0%} of the cycles {_named(unit)} moved data, beside the other"
+        f"In {busy / run.cycles:.0%} of the cycles {_named(queue)} moved data, beside the other"
         " units. Speeding those up saves at most"
         f" {1 - busy / run.cycles:.0%}. What may help: {_REMEDIES[limit]}.",
         *(_explained(each, run, layers) for each in large if each != limit),
@@ -89,13 +89,13 @@ def bottleneck(run: Run, layers: Sequence[Layer]) -> list[str]:
 
 
 def _busiest_in_the_background(run: Run) -> tuple[int, Queue]:
-    """A cycle goes to the first engine that has a job, which hides the units that keep pace."""
+    """Finds the busiest of the queues whose cycles count for an engine that ran beside them."""
     hidden = [u for u in _BACKGROUND if u != Queue.VECTOR or activity(run, Queue.MATRIX)["busy"]]
-    return max((activity(run, unit)["busy"], unit) for unit in hidden)
+    return max((activity(run, queue)["busy"], queue) for queue in hidden)
 
 
-def _named(unit: Queue) -> str:
-    return f"{'the ' * (unit >= Queue.VECTOR)}{UNIT_NAMES[unit]}"
+def _named(queue: Queue) -> str:
+    return f"{'the ' * (queue >= Queue.VECTOR)}{UNIT_NAMES[queue]}"
 
 
 def _by_limit(layers: Sequence[Layer]) -> Counter[str]:

@@ -10,33 +10,31 @@ from npu_compile.dialects.base import defining_op, element_bytes, layer_name, so
 from npu_compile.npu import estimate
 from npu_compile.npu.occupancy import Occupancy
 from npu_compile.npu.pe_settings import Settings
-from npu_compile.report.model import Estimate, Operation
+from npu_compile.report.model import Prediction, ReportedOp, Setting
 from npu_compile.support.errors import counted
 from npu_compile.support.units import Unit
 
-MOST_REASONS = 3  # in the warning; the report has them all
+MOST_REASONS = 3  # The warning gives this many, and the report has them all.
 
 
-def operations(module: ir.Module, on_core: str | None = None) -> list[Operation]:
+def operations(module: ir.Module, on_core: str | None = None) -> list[ReportedOp]:
     """With `on_core`, every named operation runs there, for that reason."""
-    found: dict[str, Operation] = {}
+    found: dict[str, ReportedOp] = {}
     for op in walk(module):
         if (marks.NAME if on_core else marks.UNIT) in op.attributes:
             location = source_location(op.location)
             name = marks.text(op, marks.NAME) or f"{op.name.removeprefix('linalg.')} at {location}"
             fused = op.attributes[marks.FUSED] if marks.FUSED in op.attributes else ()  # noqa: SIM401
-            found[name] = Operation.model_validate(
-                {
-                    "name": name,
-                    "location": str(location or ""),
-                    "unit": Unit.CORE if on_core else marks.unit(op),
-                    "reason": on_core or marks.text(op, marks.REASON),
-                    "fused": [each.value for each in fused],
-                    "layer": layer_name(op.location) or name,
-                    "work": marks.number(op, marks.WORK),
-                    "takes_handover": _takes_handover(op),
-                    "setting": None if on_core else _setting(op),
-                }
+            found[name] = ReportedOp(
+                name=name,
+                location=str(location or ""),
+                unit=Unit.CORE if on_core else Unit(op.attributes[marks.UNIT].value),
+                reason=on_core or op.attributes[marks.REASON].value,
+                fused=[each.value for each in fused],
+                layer=layer_name(op.location) or name,
+                work=marks.number(op, marks.WORK),
+                takes_handover=_takes_handover(op),
+                setting=None if on_core else _setting(op),
             )
     return list(found.values())
 
@@ -47,30 +45,30 @@ def _takes_handover(op: ir.Operation) -> bool:
     return handed and marks.unit(op) == Unit.VECTOR
 
 
-def _setting(op: ir.Operation) -> dict[str, object] | None:
+def _setting(op: ir.Operation) -> Setting | None:
     if marks.SETTINGS not in op.attributes:
         return None
     settings = Settings.read(op.attributes[marks.SETTINGS])
     bits = [8 * element_bytes(out.type.element_type) for out in op.opview.outputs]
-    return {"switches": settings.switches, "results": dict(zip(settings.results, bits))}
+    return Setting(switches=list(settings.switches), results=dict(zip(settings.results, bits)))
 
 
 def occupancy(module: ir.Module) -> Occupancy:
     return Occupancy.model_validate_json(marks.text(module.operation, marks.OCCUPANCY) or "{}")
 
 
-def work_of(expected: estimate.RunEstimate | None) -> Estimate | None:
+def work_of(expected: estimate.RunEstimate | None) -> Prediction | None:
     if expected is None:
         return None
-    return Estimate(
+    return Prediction(
         cycles=expected.cycles,
         iterations=expected.work,
         dma_bytes=expected.moved,
-        queues={unit.name.lower(): jobs for unit, jobs in expected.order.items()},
+        queues={queue.name.lower(): jobs for queue, jobs in expected.order.items()},
     )
 
 
-def core_summary(ops: Sequence[Operation]) -> str | None:
+def core_summary(ops: Sequence[ReportedOp]) -> str | None:
     reasons = Counter(op.reason for op in ops if op.unit == Unit.CORE)
     if not reasons:
         return None
@@ -80,6 +78,5 @@ def core_summary(ops: Sequence[Operation]) -> str | None:
         for reason, count in reasons.most_common(MOST_REASONS)
     ]
     total = counted(len(ops), "operation")
-    return f"the core runs {reasons.total()} of {total}; report.json lists them all" + "".join(
-        lines
-    )
+    heading = f"the core runs {reasons.total()} of {total}; report.json lists them all"
+    return "".join([heading, *lines])

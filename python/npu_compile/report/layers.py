@@ -6,22 +6,18 @@ from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
 
-from npu_compile.report.model import Operation, Report
-from npu_compile.report.timeline import Job, Stretch, handovers, named_jobs, stretches
+from npu_compile.report.model import Report, ReportedOp
+from npu_compile.report.timeline import NamedSpan, Stretch, handovers, named_jobs, stretches
 from npu_compile.simulation import Run
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 from npu_compile.target.existing import load_npu
 from npu_compile.target.registers import Queue
 
-NEAR_PEAK = 0.9  # from this share on, a layer is not said to be held back
+NEAR_PEAK = 0.9  # A layer that reaches this share of its peak is not said to be held back.
 
-_UNITS = (
-    Unit.MATRIX,
-    Unit.VECTOR,
-    Unit.CORE,
-    Unit.DMA,
-)  # a layer's main unit is the first that it uses
+# A layer's main unit is the first of these that it uses.
+_UNITS = (Unit.MATRIX, Unit.VECTOR, Unit.CORE, Unit.DMA)
 _INSTEAD: dict[Queue | None, str] = {
     Queue.VECTOR: "the vector engine",
     Queue.DMA_IN: "DMA in",
@@ -33,24 +29,24 @@ _INSTEAD: dict[Queue | None, str] = {
 @dataclass(frozen=True)
 class Layer:
     name: str
-    units: tuple[str, ...]
-    cycles: int  # the layers' add up to the run's
-    share_of_peak: float | None  # of its first unit, if that is an engine
+    units: tuple[Unit, ...]
+    cycles: int  # The cycles of all layers add up to the run's.
+    share_of_peak: float | None  # None unless its first unit is an engine
     dma_bytes: int
     held_back_by: str | None
-    iterations: int = 0  # the source's, on that engine
+    iterations: int = 0  # the source's iterations on that engine
     losses: dict[str, int] = field(default_factory=dict)  # the cycles that were not useful work
 
 
 @dataclass
 class _Account:
-    ops: list[Operation] = field(default_factory=list)
-    jobs: list[Job] = field(default_factory=list)
+    ops: list[ReportedOp] = field(default_factory=list)
+    jobs: list[NamedSpan] = field(default_factory=list)
     stretches: list[Stretch] = field(default_factory=list)
 
 
 def layers(folder: Path, report: Report, run: Run) -> list[Layer]:
-    """In the program's order. Empty if the run's jobs cannot be told apart."""
+    """The layers in the program's order, or none if the run's jobs cannot be told apart."""
     jobs = named_jobs(report, run.spans)
     if jobs is None or report.estimate is None or not report.ops:
         return []
@@ -73,7 +69,7 @@ def layers(folder: Path, report: Report, run: Run) -> list[Layer]:
     return [_layer(account, npu, moved, slowed) for account in distinct.values()]
 
 
-def _join(accounts: dict[str, _Account], groups: Iterable[Sequence[Operation]]) -> None:
+def _join(accounts: dict[str, _Account], groups: Iterable[Sequence[ReportedOp]]) -> None:
     """Layers that the core computes one after the other share a row: the RTL shows no boundary."""
     for first, *others in groups:
         for op in others:
@@ -121,14 +117,14 @@ def _waits(account: _Account, engine: Queue | None) -> Counter[str]:
     """The layer's cycles in which its main engine had no job, by what ran instead."""
     waits: Counter[str] = Counter()
     for stretch in account.stretches:
-        unit = stretch.job.span.unit if stretch.job else None
-        if unit is None or unit != engine:
-            waits[_INSTEAD[unit]] += stretch.cycles
+        queue = stretch.job.span.unit if stretch.job else None
+        if queue is None or queue != engine:
+            waits[_INSTEAD[queue]] += stretch.cycles
     return waits
 
 
 def peak(npu: Npu, engine: Queue) -> int:
-    """Iterations a cycle."""
+    """The most iterations that the engine can do in a cycle."""
     if engine == Queue.MATRIX and npu.matrix:
         return prod(npu.matrix.shape)
     return npu.vector.lanes if npu.vector else 1

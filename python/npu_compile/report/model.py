@@ -17,7 +17,7 @@ class Setting(BaseModel):
     results: dict[int, int]  # the bits that are stored of each output port
 
 
-class Operation(BaseModel):
+class ReportedOp(BaseModel):
     name: str
     location: str
     unit: Unit
@@ -35,24 +35,22 @@ class Proof(BaseModel):
     reason: str = ""  # why not
 
 
-class Estimate(BaseModel):
+class Prediction(BaseModel):
     """What the compiler expects of a run. None of it is measured."""
 
     cycles: int | None  # None where the core computes too
     iterations: dict[str, int]  # by operation, on an engine
     dma_bytes: dict[str, int]  # by operation
-    queues: dict[
-        str, list[tuple[str, int]]
-    ]  # each unit's jobs in order: an operation, so many times
+    queues: dict[str, list[tuple[str, int]]]  # each queue's jobs, as (operation, count) in order
 
 
 class Report(BaseModel):
     format: Literal[1] = 1
     target: Target = "npu"
     source: str | None = None
-    ops: list[Operation] = []
+    ops: list[ReportedOp] = []
     scratchpad: Occupancy | None = None
     tools: dict[str, str] = {}
     proofs: list[Proof] = []
-    estimate: Estimate | None = None
+    estimate: Prediction | None = None
     area: Area | None = None

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 
 def printable(name: str) -> str:
-    """Control characters could break a line, or reverse the text around them."""
+    """Control characters could break a line, steer a terminal, or reverse the text near them."""
     return name if name.isprintable() else "".join(c if c.isprintable() else "?" for c in name)
 
 
 def shortened(name: str, widest: int) -> str:
-    """Converters join the names of all that they fused with ';'. The end of a path says most."""
+    """Keeps the end of a path. Of names that a converter joined with ';', keeps the first."""
     name = printable(name)
     if len(name) > widest:
         name = name.partition(";")[0] or name
@@ -18,7 +18,7 @@ def shortened(name: str, widest: int) -> str:
 
 
 def nicknames(layers: Iterable[str]) -> dict[str, str]:
-    """For charts: of a path such as `model/conv_3/Relu`, the last part that no other layer has."""
+    """Names each layer by the last unique part of its path: `conv_3` for `model/conv_3/Relu`."""
     paths = {layer: layer.split("/") for layer in layers}
     counts = Counter(part for path in paths.values() for part in set(path))
     return {

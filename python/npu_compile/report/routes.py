@@ -34,7 +34,7 @@ def options_in(datapath: Datapath, switches: int) -> list[int]:
 
 
 def route(datapath: Datapath, options: Sequence[int], results: Mapping[int, int]) -> Route:
-    """Works back from so many bits of each result port.
+    """Works back from the result ports. `results` says how many bits of each are used.
 
     It goes bit by bit, since merging fills the bits that a kernel ignores from other kernels'
     wires, and those would bring in units that it has no use for.

@@ -8,20 +8,20 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from npu_compile.report.model import Operation, Report
+from npu_compile.report.model import Report, ReportedOp
 from npu_compile.simulation.machine import Span
 from npu_compile.support.errors import CompileError
 from npu_compile.support.files import read_text
 from npu_compile.support.units import Unit
 from npu_compile.target.registers import Queue
 
-# Where several units are at work, the cycle is the first one's.
+# A cycle in which several queues are at work counts for the first of them.
 _PRECEDENCE = (Queue.MATRIX, Queue.VECTOR, Queue.DMA_IN, Queue.DMA_OUT)
 
 
 @dataclass(frozen=True)
-class Job:
-    op: Operation
+class NamedSpan:
+    op: ReportedOp
     span: Span
 
 
@@ -30,8 +30,8 @@ class Stretch:
     """Cycles that went to one job or, with no job, to the core on behalf of `ops`."""
 
     cycles: int
-    ops: tuple[Operation, ...]
-    job: Job | None = None
+    ops: tuple[ReportedOp, ...]
+    job: NamedSpan | None = None
 
 
 def read_report(folder: Path) -> Report:
@@ -42,35 +42,38 @@ def read_report(folder: Path) -> Report:
         return Report()
 
 
-def named_jobs(report: Report, spans: Sequence[Span]) -> list[Job] | None:
-    """One for each span. None if the compiler could not foresee the order of the jobs."""
+def named_jobs(report: Report, spans: Sequence[Span]) -> list[NamedSpan] | None:
+    """Gives each span its operation. Returns None if the order of the jobs was not foreseen."""
     if report.estimate is None:
         return None
     ops, queues = {op.name: op for op in report.ops}, {}
-    for unit in Queue:
-        runs = report.estimate.queues.get(unit.name.lower(), [])
+    for queue in Queue:
+        runs = report.estimate.queues.get(queue.name.lower(), [])
         expected = [ops[name] for name, count in runs if name in ops for _ in range(count)]
-        if len(expected) != sum(span.unit == unit for span in spans):
+        if len(expected) != sum(span.unit == queue for span in spans):
             return None
-        queues[unit] = iter(expected)
-    return [Job(next(queues[span.unit]), span) for span in spans]
+        queues[queue] = iter(expected)
+    return [NamedSpan(next(queues[span.unit]), span) for span in spans]
 
 
-def handovers(jobs: Sequence[Job]) -> list[tuple[Job, Job]]:
+def handovers(jobs: Sequence[NamedSpan]) -> list[tuple[NamedSpan, NamedSpan]]:
     """Each vector job that takes a handover, after the matrix job that feeds it."""
     givers = _Track(jobs, Queue.MATRIX)
     takers = (job for job in jobs if job.span.unit == Queue.VECTOR and job.op.takes_handover)
     return [(giver, job) for job in takers if (giver := givers.last_ended_by(job.span.end))]
 
 
-def stretches(ops: Sequence[Operation], jobs: Sequence[Job], cycles: int) -> Iterator[Stretch]:
-    """Every cycle of the run, once."""
+def stretches(
+    ops: Sequence[ReportedOp], jobs: Sequence[NamedSpan], cycles: int
+) -> Iterator[Stretch]:
+    """Cuts the run into stretches that cover each cycle once."""
     # A job that takes a handover starts early, and does nothing until the matrix job starts.
     starts = {id(job): max(job.span.start, giver.span.start) for giver, job in handovers(jobs)}
     jobs = [
-        Job(job.op, replace(job.span, start=starts.get(id(job), job.span.start))) for job in jobs
+        NamedSpan(job.op, replace(job.span, start=starts.get(id(job), job.span.start)))
+        for job in jobs
     ]
-    tracks = [_Track(jobs, unit) for unit in _PRECEDENCE]
+    tracks = [_Track(jobs, queue) for queue in _PRECEDENCE]
     core = _Core(ops, jobs)
     edges = {min(edge, cycles) for job in jobs for edge in (job.span.start, job.span.end)}
     for start, end in pairwise(sorted({0, cycles, *edges})):
@@ -81,15 +84,15 @@ def stretches(ops: Sequence[Operation], jobs: Sequence[Job], cycles: int) -> Ite
 class _Track:
     """Jobs that follow one another."""
 
-    def __init__(self, jobs: Sequence[Job], unit: Queue) -> None:
-        self.jobs = [job for job in jobs if job.span.unit == unit]
+    def __init__(self, jobs: Sequence[NamedSpan], queue: Queue) -> None:
+        self.jobs = [job for job in jobs if job.span.unit == queue]
         self.ends = [job.span.end for job in self.jobs]
 
-    def at(self, cycle: int) -> Job | None:
+    def at(self, cycle: int) -> NamedSpan | None:
         n = bisect_right(self.ends, cycle)
         return self.jobs[n] if n < len(self.jobs) and self.jobs[n].span.start <= cycle else None
 
-    def last_ended_by(self, cycle: int) -> Job | None:
+    def last_ended_by(self, cycle: int) -> NamedSpan | None:
         n = bisect_right(self.ends, cycle)
         return self.jobs[n - 1] if n else None
 
@@ -97,14 +100,14 @@ class _Track:
 class _Core:
     """What the core does while the NPU is idle, told from the jobs before and after."""
 
-    def __init__(self, ops: Sequence[Operation], jobs: Sequence[Job]) -> None:
+    def __init__(self, ops: Sequence[ReportedOp], jobs: Sequence[NamedSpan]) -> None:
         self.ops, self.places = ops, {op.name: place for place, op in enumerate(ops)}
         self.jobs = sorted(jobs, key=lambda job: job.span.start)
         # Operands are fetched ahead of time, so their transfers do not show how far the core is.
         self.marks = [j for j in self.jobs if j.span.unit != Queue.DMA_IN or j.op.unit == Unit.DMA]
 
-    def busy_with(self, cycle: int) -> tuple[Operation, ...]:
-        """Its own operations between those jobs; if there is none, it queues the next job."""
+    def busy_with(self, cycle: int) -> tuple[ReportedOp, ...]:
+        """The core's operations between the jobs around `cycle`, or else that of the next job."""
         n = bisect_right(self.marks, cycle, key=lambda job: job.span.start)
         first = self.places[self.marks[n - 1].op.name] if n else 0
         last = self.places[self.marks[n].op.name] if n < len(self.marks) else len(self.ops)

@@ -10,7 +10,7 @@ from npu_compile.support.units import Unit
 from npu_compile.target.registers import Queue
 
 LAYERS, CORE = "layer", "core alone"
-_UNITS = (Queue.DMA_IN, Queue.MATRIX, Queue.VECTOR, Queue.DMA_OUT)  # in the order that data take
+_QUEUES = (Queue.DMA_IN, Queue.MATRIX, Queue.VECTOR, Queue.DMA_OUT)  # in the order that data take
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Bar:
 def tracks(report: Report, run: Run) -> dict[str, list[Bar]]:
     """Each track's bars are in order, and never overlap. No track is empty."""
     found: dict[str, list[Bar]] = {
-        n: [] for n in (LAYERS, CORE, *map(UNIT_NAMES.__getitem__, _UNITS))
+        n: [] for n in (LAYERS, CORE, *map(UNIT_NAMES.__getitem__, _QUEUES))
     }
     jobs = named_jobs(report, run.spans)
     names = [job.op.name for job in jobs] if jobs else ["job"] * len(run.spans)

@@ -1,8 +1,10 @@
 """The one exception that users see."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 AGAIN = "compile the program again"  # the remedy for a damaged output folder
 
@@ -14,7 +16,7 @@ class Location:
     file: str
     line: int = 0
     column: int = 0
-    layer: str = ""  # a model has named layers in place of lines
+    layer: str = ""  # A model has named layers in place of lines.
 
     def __str__(self) -> str:
         if self.line:
@@ -34,6 +36,14 @@ class CompileError(Exception):
     def __str__(self) -> str:
         where = f"{self.location}: " if self.location else ""
         return f"{where}error: {self.message}" + (f"\nnote: {self.remedy}" if self.remedy else "")
+
+
+def internal_error(error: Exception, advice: str = "") -> CompileError:
+    """Turns an exception that no input should cause into a message."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{Path(frame.filename).name}:{frame.lineno}"
+    message = f"internal error at {place}: {type(error).__name__}: {error}"
+    return CompileError(message, remedy=f"this is a bug in npu-compile; please report it{advice}")
 
 
 def counted(number: int, noun: str) -> str:

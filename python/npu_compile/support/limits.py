@@ -8,7 +8,7 @@ from npu_compile.support.errors import CompileError, Location
 @dataclass(frozen=True)
 class Limit:
     most: int
-    what: str  # follows a number
+    what: str  # what is counted, as it reads after a number
     remedy: str = ""
 
     def check(self, found: int, where: Location | None = None) -> None:
@@ -16,7 +16,7 @@ class Limit:
             raise self.refusal(where, found)
 
     def refusal(self, where: Location | None, found: int | None = None) -> CompileError:
-        """Without `found`, the count was given up at the limit."""
+        """Leave out `found` if counting stopped at the limit."""
         number = "more" if found is None or found >> 128 else f"{found:,}"
         message = f"the limit is {self.most:,} {self.what}, but this has {number}"
         return CompileError(message, where, self.remedy)

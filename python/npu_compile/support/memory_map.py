@@ -1,10 +1,10 @@
 """Where the control core finds things. The RTL, the runtime and the simulator all follow this."""
 
-SCRATCHPAD = 0x1000_0000  # Snitch's
+SCRATCHPAD = 0x1000_0000  # the address of Snitch's scratchpad
 
 # The NPU's window starts at the architecture's `memory.npu_base`, with the scratchpad.
 DEFAULT_NPU_BASE = SCRATCHPAD
-REGISTERS_OFFSET = 0x100_0000  # so a scratchpad holds at most 16 MiB
+REGISTERS_OFFSET = 0x100_0000  # This bounds a scratchpad at 16 MiB.
 WINDOW_BITS = 25
 WINDOW_BYTES = 1 << WINDOW_BITS
 

@@ -53,7 +53,7 @@ class Memory(Section):
     mib: int = _whole(64, 1, limits.MEMORY_MIB.most)
     npu_base: int = Field(
         default=memory_map.DEFAULT_NPU_BASE,
-        gt=0,  # the scratchpad would start at the null pointer
+        gt=0,  # At 0, the scratchpad would start at the null pointer.
         lt=1 << 32,
         multiple_of=memory_map.WINDOW_BYTES,
         description=f"a 32-bit address above 0 that is a multiple of {memory_map.WINDOW_BYTES:#x}",

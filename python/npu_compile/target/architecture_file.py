@@ -61,7 +61,7 @@ def _from_setting(setting: str) -> _Choice:
     if re.fullmatch(r"[+-]?[0-9]{1,18}", text):
         return _Choice(key, int(text))
     is_switch = key in keys() and keys()[key].annotation is bool
-    if is_switch or text.startswith(("0x", '"', "'", "[")):  # other words need no quotes here
+    if is_switch or text.startswith(("0x", '"', "'", "[")):  # Other words need no quotes.
         with suppress(CompileError):
             return _Choice(key, read_toml(key, f"v = {text}")["v"])
     return _Choice(key, text)

@@ -19,7 +19,7 @@ class Streamer(Record):
     """Moves one beat a cycle: `rows` rows of `columns` elements, through one port."""
 
     mover: int  # the `dm` of the runtime's calls
-    bytes: int  # of its widest element
+    bytes: int  # the size of its widest element
     rows: int
     columns: int
 
@@ -59,9 +59,9 @@ class MatrixEngine(Record):
     b: Streamer  # rows along K, columns along N
     initial: Streamer  # the accumulators' first values; rows along M, columns along N
     result: Streamer
-    transposes: tuple[bool, bool]  # `a`, `b`: also at full rate when contiguous along its rows
+    transposes: tuple[bool, bool]  # whether `a` and `b` are read at full rate when transposed
     handover: tuple[int, int] | None  # rows and columns that the vector engine takes each cycle
-    reorders: bool  # it reduces a block along K first, so `reduce` must allow any order
+    reorders: bool  # It reduces a block along K first, so `reduce` must allow any order
     combine: Datapath
     reduce: Datapath
 
@@ -78,8 +78,8 @@ class Dma(Record):
 class Scratchpad(Record):
     bytes: int
     banks: int
-    taps: int  # of a port with several rows, whose words conflict if they are equal modulo this
-    a_taps: int  # the same for the matrix engine's `a`
+    taps: int  # In a port with several rows, word addresses that agree modulo this conflict.
+    a_taps: int  # the taps of the matrix engine's port `a`
     word_bytes: int
 
 
@@ -92,7 +92,7 @@ class Npu(Record):
     scratchpad: Scratchpad
     dma: Dma
     loops: Loops
-    queue_depths: tuple[int, ...]  # by Queue: the most unfinished jobs
+    queue_depths: tuple[int, ...]  # the most unfinished jobs that each `Queue` holds
     engines: tuple[Annotated[VectorEngine | MatrixEngine, Field(discriminator="kind")], ...]
 
     @property

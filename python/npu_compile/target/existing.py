@@ -71,7 +71,7 @@ def read_description(file: Path) -> Npu:
         raise CompileError(
             f"the NPU's description is damaged: {failure.msg}", where, _REMAKE
         ) from None
-    except (RecursionError, ValueError):  # too deep, or a number of thousands of digits
+    except (RecursionError, ValueError):  # It nests too deeply, or has a huge number.
         record = None
     version = record.get("format") if isinstance(record, dict) else None
     known = Npu.model_fields["format"].default
@@ -89,7 +89,7 @@ def read_description(file: Path) -> Npu:
         fault = failure.errors()[0]
         cause = ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
         raise CompileError(f"the NPU's description is damaged: {cause}", where, _REMAKE) from None
-    if npu_id(record) != npu.id:  # firmware for it would pass its own check, on other hardware
+    if npu_id(record) != npu.id:  # Firmware for an edited file would pass its check of the id.
         free = ", ".join(f"memory.{key}" for key in PLATFORM_KEYS)
         message = "the NPU's description does not match its id, so it may not describe the RTL"
         raise CompileError(message, where, f"{_REMAKE}; only {free} may be edited")

@@ -39,7 +39,7 @@ class Block:
         return self.base + next(r.offset for r in self.registers if r.name == name)
 
 
-# A cycle in which a unit has a job counts as the first of these that holds.
+# A cycle in which a queue has a job counts as the first of these that holds.
 ACTIVITIES = {
     "busy": "it moved data",
     "flag": "its oldest job waited for a flag",

@@ -1,4 +1,4 @@
-"""Keeps what is slow to build. An entry is either whole or absent, whoever else is running."""
+"""Keeps what is slow to build. An entry is whole or absent, even while others build it."""
 
 import hashlib
 import os
@@ -16,7 +16,7 @@ from npu_compile.toolchain import children
 VARIABLE = "NPU_COMPILE_CACHE"
 SIZE_VARIABLE = "NPU_COMPILE_CACHE_MIB"
 DEFAULT_MIB = 1024
-GRACE_SECONDS = 3600  # an entry that was asked for since then may be in use, and stays
+GRACE_SECONDS = 3600  # An entry that was asked for this recently may be in use, so it stays.
 
 _ENTRY = re.compile(r"[0-9a-f]{24}")
 
@@ -107,7 +107,7 @@ def _prune() -> None:
     locks = [lock for lock in root().glob("*/*.lock") if _ENTRY.fullmatch(lock.stem)]
     uses = {lock.with_suffix(""): _last_use(lock) for lock in locks}
     for entry in sorted(uses, key=uses.__getitem__, reverse=True):
-        with suppress(OSError):  # another process is building it, or pruning it too
+        with suppress(OSError):  # Another process may be building or pruning it.
             room -= _bytes(entry)
             if uses[entry] < cutoff and (room < 0 or not entry.is_dir()):
                 _remove(entry)
@@ -116,7 +116,7 @@ def _prune() -> None:
 def _remove(entry: Path) -> None:
     with _locked(entry, wait=False), children.uninterrupted():
         if entry.is_dir():
-            entry.rename(entry.with_suffix(".partial"))  # at once, so that none sees half of it
+            entry.rename(entry.with_suffix(".partial"))  # No process sees half an entry.
         _remove_partials(entry)
         entry.with_suffix(".lock").unlink()
 

@@ -15,7 +15,7 @@ _stopping = threading.Event()
 def uninterrupted() -> Iterator[None]:
     """Ctrl-C and its kin take effect after the block."""
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    is_main = threading.current_thread() is threading.main_thread()  # no other gets signals
+    is_main = threading.current_thread() is threading.main_thread()  # Only it gets signals.
     live = [n for n in numbers if is_main and signal.getsignal(n) not in (signal.SIG_IGN, None)]
     held: list[int] = []
     earlier = {n: signal.signal(n, lambda number, _: held.append(number)) for n in live}
@@ -39,7 +39,7 @@ def tracked(start: Callable[[], "subprocess.Popen[str]"]) -> Iterator["subproces
         yield child
     finally:
         if child:
-            with uninterrupted(), child, _lock:  # leaving `child` waits for it
+            with uninterrupted(), child, _lock:  # `child` is waited for on leaving.
                 _running.discard(child)
                 _end(child)
 
@@ -47,7 +47,7 @@ def tracked(start: Callable[[], "subprocess.Popen[str]"]) -> Iterator["subproces
 @contextmanager
 def stopping() -> Iterator[None]:
     """Ends the programs of every thread, and lets none start during the block."""
-    if _stopping.is_set():  # a thread that was told to stop, within the main thread's block
+    if _stopping.is_set():  # The main thread is stopping everything already.
         yield
         return
     with uninterrupted():

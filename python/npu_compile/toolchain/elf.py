@@ -8,7 +8,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import SymbolTableSection
 
-from npu_compile.support.errors import CompileError, Location
+from npu_compile.support.errors import AGAIN, CompileError, Location
 
 _GLOBAL, _WEAK = 1, 2
 
@@ -47,7 +47,7 @@ def weaken(path: Path) -> None:
 
 def damaged(path: Path) -> CompileError:
     message = "this file is damaged, or its symbols were stripped"
-    return CompileError(message, Location(str(path)), "compile the program again")
+    return CompileError(message, Location(str(path)), AGAIN)
 
 
 def _symbol_table(elf: ELFFile) -> SymbolTableSection:

@@ -1,4 +1,4 @@
-"""Assembly for people to read."""
+"""Turns LLVM IR into assembly, which the output folder holds for people to read."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ LLC = Tool("llc", ("llc-22", "llc"), "install LLVM 22", oldest=(22,))
 
 
 def find_llc() -> Path | None:
-    """None where there is none: the same back end is inside Zig's Clang."""
+    """Returns None if no llc is installed. Zig's Clang has the same back end."""
     try:
         return LLC.find().path
     except CompileError:

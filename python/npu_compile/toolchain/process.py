@@ -67,14 +67,14 @@ def run(
 
 
 def ending(status: int) -> str:
-    """How a process with this status ended, to follow its name."""
+    """Says how a process ended, in words that follow its name: "failed with status 1"."""
     if status < 0:
         return f"was ended by a signal ({signal.strsignal(-status)})"
     return f"failed with status {status}"
 
 
 def together(*tasks: Callable[[], T]) -> list[T]:
-    """The results of tasks that mostly wait for programs, run as many at a time as fit."""
+    """Runs tasks that mostly wait for programs, one for each core, and returns their results."""
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
         try:
@@ -118,7 +118,7 @@ def isolated(task: Callable[[], object], quiet: bool = False) -> int:
     child = 0
     try:
         with children.uninterrupted(), warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)  # the copy needs no thread's locks
+            warnings.simplefilter("ignore", DeprecationWarning)  # It warns of locks that we avoid.
             if (child := os.fork()) == 0:
                 _be_the_copy(task, quiet)
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

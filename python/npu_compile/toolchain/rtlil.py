@@ -17,9 +17,9 @@ _ORIGIN = re.compile(r"^ *attribute \\(?:src|hdlname|top) .*\n", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Part:
-    path: str  # of its instance, from the top: "u_fabric.u_dma_in"
+    path: str  # the instance's path from the top, such as "u_fabric.u_dma_in"
     module: str
-    text: str  # with the top module `TOP`; equal for equal parts, wherever they are
+    text: str  # RTLIL whose top module is `TOP`. Equal parts have equal text.
 
 
 def parts(design: str, cuts: Container[str]) -> Iterator[Part]:
@@ -34,7 +34,7 @@ def parts(design: str, cuts: Container[str]) -> Iterator[Part]:
         return _INSTANCE.sub(lambda cell: f"  cell \\{add(cell[1], used)}", bodies[name])
 
     def add(name: str, used: dict[str, str]) -> str:
-        """Modules are named by their contents."""
+        """Adds a module to `used`, and returns its new name, which is a hash of its contents."""
         if name.partition("$")[0] in cuts:
             attribute, prefix = "attribute \\blackbox 1\n", BOX
             body = "".join(_PORT.findall(bodies[name]))

@@ -27,11 +27,11 @@ _COUNT = f"opt_clean; delete t:{BOX}* t:$scopeinfo; tee -q -o {STATISTICS} stat 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of one of these scripts."""
+    """What Yosys reports after one of the scripts below."""
 
     cells: Mapping[str, int]  # by type
-    area: float  # by a library
-    picoseconds: float  # by a library
+    area: float  # 0 without a Liberty library
+    picoseconds: float  # 0 without a Liberty library
     library_flip_flops: int
     longest_path: int  # in cells
 
@@ -55,7 +55,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Figures:
-    logic: float  # with the flip-flops, unless it is in LUTs
+    logic: float  # This includes the flip-flops, unless it counts LUTs.
     flip_flops: int
     depth: float
     resources: Mapping[str, int] = field(default_factory=dict)  # an FPGA's other cells

@@ -56,7 +56,7 @@ def verilate(
 def model_tasks(
     folder: Path, prefix: str, extra: Sequence[Path], flags: Sequence[str]
 ) -> list[Task]:
-    """Compiles a model in few units: parsing the headers costs more than most of its files do."""
+    """Compiles a model as a few large files, since the headers take longer than most files."""
     files = sorted(folder.glob(f"{prefix}*.cpp"))
     slow = [file for file in files if "__Slow" in file.name or "__Syms" in file.name]
     fast = [file for file in files if file not in slow]

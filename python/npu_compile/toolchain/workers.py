@@ -19,11 +19,11 @@ from typing import IO, Self, TypeVar, cast
 from npu_compile.toolchain.process import Crash, ending, outcome_of, replay
 
 T = TypeVar("T")
-GRACE_SECONDS = 5  # for a worker to remove its temporary files
+GRACE_SECONDS = 5  # A worker gets this long to remove its temporary files.
 
 
 class Workers:
-    """As many processes as there are calls at once. Each serves later calls too."""
+    """Starts a process for each concurrent call, and keeps it for later calls."""
 
     def __init__(self) -> None:
         self._all: list[subprocess.Popen[bytes]] = []
@@ -65,7 +65,7 @@ class Workers:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                process_group=0,  # so one signal reaches it and all that it started
+                process_group=0,  # One signal then reaches it and all that it started.
             )
             self._all.append(worker)
             return worker
@@ -82,7 +82,7 @@ def _send(pipe: IO[bytes], value: object) -> None:
 
 
 def _signal(worker: "subprocess.Popen[bytes]", number: int) -> None:
-    if worker.returncode is None:  # afterwards, its id may be another's
+    if worker.returncode is None:  # Once it is reaped, its id may be another process's.
         with suppress(OSError):
             os.killpg(worker.pid, number)
 
@@ -100,7 +100,7 @@ def _reap(worker: "subprocess.Popen[bytes]") -> int:
 def _serve() -> None:
     tasks: SimpleQueue[bytes] = SimpleQueue()
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    for standard in (0, 1):  # what a library reads or prints must not be part of the dialogue
+    for standard in (0, 1):  # What a library reads or prints must stay out of our pipes.
         os.dup2(os.open(os.devnull, os.O_RDWR), standard)
     logging.disable()  # only the owner speaks to the user
     signal.signal(signal.SIGTERM, _unwind)
@@ -110,7 +110,7 @@ def _serve() -> None:
 
 
 def _listen(requests: IO[bytes], tasks: "SimpleQueue[bytes]") -> None:
-    """The pipe closes however the owner ends, even by SIGKILL."""
+    """Queues the owner's tasks. Ends this worker once the owner is gone, even by SIGKILL."""
     with suppress(EOFError, pickle.UnpicklingError):
         while True:
             tasks.put(pickle.load(requests))
@@ -120,7 +120,7 @@ def _listen(requests: IO[bytes], tasks: "SimpleQueue[bytes]") -> None:
 
 
 def _unwind(number: int, _: object) -> None:
-    signal.signal(number, lambda *_: None)  # a second one would cut the cleaning short
+    signal.signal(number, lambda *_: None)  # A second signal would cut the clean-up short.
     raise SystemExit(128 + number)
 
 

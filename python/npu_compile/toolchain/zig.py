@@ -32,7 +32,7 @@ def version() -> str:
 
 
 def sources() -> Path:
-    """Its lib/ folder, with the builtins and libm."""
+    """Zig's lib/ folder, with the builtins and libm."""
     return _installed()[0] / "lib"
 
 

@@ -33,7 +33,7 @@ _LOG = logging.getLogger(__name__)
 
 
 def write_page(folder: Path) -> None:
-    """Into a folder that is still being made, once it has its report.json."""
+    """Writes the page into a folder that is still being made, and has its report.json."""
     (folder / PAGE).write_text(_page(folder, read_report(folder)), "utf-8")
 
 

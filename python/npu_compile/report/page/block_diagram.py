@@ -10,7 +10,7 @@ from npu_compile.target.description import MatrixEngine, Npu, Streamer, VectorEn
 # Left edges and widths of the columns.
 OUTSIDE, DMA, BANKS, STREAMERS, ENGINES = (0, 130), (230, 110), (380, 140), (560, 190), (790, 230)
 WIDTH, TOP = 1040, 110  # below the control block
-ROW, GAP = 28, 36  # of a streamer; between the engines
+ROW, GAP = 28, 36  # the height of a streamer, and the gap between the engines
 MOST_DRAWN = 16  # PEs along a side
 MOST_STREAMERS = 12  # of one direction
 

@@ -38,7 +38,7 @@ def by_layer(layers: Sequence[Layer]) -> Section:
             layer.held_back_by,
         ]
 
-    columns = ["Layer", "Queue", ">Cycles", "Spent on", ">Of peak", ">DMA bytes", "Held back by"]
+    columns = ["Layer", "Unit", ">Cycles", "Spent on", ">Of peak", ">DMA bytes", "Held back by"]
     about = note("Cycles are measured, and add up to the run's. DMA bytes are as planned.")
     causes = legend((cause, _STYLES[cause]) for cause in _spent(layers))
     return Section("layers", "Layers", [about, causes, table("Layers", columns, map(row, layers))])
@@ -46,12 +46,12 @@ def by_layer(layers: Sequence[Layer]) -> Section:
 
 def by_unit(run: Run) -> Section:
     rows: list[list[Content]] = []
-    for unit in Queue:
-        counts = activity(run, unit)
+    for queue in Queue:
+        counts = activity(run, queue)
         if any(counts.values()):
             spent = tag("div.of-all", bar(counts, run.cycles, _STATES, "cycles"))
-            rows.append([UNIT_NAMES[unit], spent, *(f"{n:,}" for n in counts.values())])
-    columns = ["Queue", "Share of the run", *(f">{state.title()}" for state in ACTIVITIES)]
+            rows.append([UNIT_NAMES[queue], spent, *(f"{n:,}" for n in counts.values())])
+    columns = ["Unit", "Share of the run", *(f">{state.title()}" for state in ACTIVITIES)]
     about = note("The cycles in which each unit had a job, from the NPU's counters.")
     states = legend((f"{state}: {ACTIVITIES[state]}", style) for state, style in _STATES.items())
     return Section("units", "Units", [about, states, table("Units", columns, rows)])

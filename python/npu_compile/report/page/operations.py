@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import PurePath
 
-from npu_compile.report.model import Operation, Report
+from npu_compile.report.model import Report, ReportedOp
 from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, badge, name, table
 from npu_compile.support.units import Unit
 
-LONG = 12  # rows, from which a filter helps
+LONG = 12  # A table with more rows gets a filter.
 
 
 def section(report: Report, anchors: Mapping[str, str]) -> Section:
@@ -27,7 +27,7 @@ def section(report: Report, anchors: Mapping[str, str]) -> Section:
     return Section("operations", "Operations", [controls, table("Operations", columns, rows)])
 
 
-def _row(op: Operation, source: str, anchor: str | None) -> list[Content]:
+def _row(op: ReportedOp, source: str, anchor: str | None) -> list[Content]:
     label: Content = name(op.name)
     if anchor:
         label = tag("a", label, href=f"#{anchor}")

@@ -17,6 +17,26 @@ class Section:
     content: Content
 
 
+@dataclass(frozen=True)
+class LogAxis:
+    """Maps the values from 10**low to 10**high onto the page, from `start` to `end`."""
+
+    low: float
+    high: float
+    start: float
+    end: float
+
+    def __call__(self, value: float) -> float:
+        share = (math.log10(value) - self.low) / (self.high - self.low)
+        return self.start + share * (self.end - self.start)
+
+    def ticks(self, factors: Sequence[float] = (1,)) -> list[float]:
+        """The values on the axis that are one of `factors` times a power of ten."""
+        powers = range(math.floor(self.low), math.ceil(self.high) + 1)
+        values = (factor * 10.0**power for power in powers for factor in factors)
+        return [value for value in values if self.low <= math.log10(value) <= self.high]
+
+
 def note(*content: Content) -> Markup:
     return tag("p.note", content)
 
@@ -28,15 +48,11 @@ def name(text: str, widest: int = WIDEST_NAME) -> Markup:
 
 
 def share(part: float, whole: float = 1) -> str:
-    """Only nothing is 0%, and only everything 100%."""
+    """A percentage that is never rounded to 0% or 100%."""
     rounded = round(100 * part / whole)
-    return (
-        "<1%"
-        if part and not rounded
-        else ">99%"
-        if part < whole and rounded == 100
-        else f"{rounded}%"
-    )
+    if part and not rounded:
+        return "<1%"
+    return ">99%" if part < whole and rounded == 100 else f"{rounded}%"
 
 
 def badge(unit: str) -> Markup:

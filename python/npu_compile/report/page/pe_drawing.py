@@ -8,13 +8,13 @@ from itertools import accumulate
 from npu_compile.kernel.bits import CONSTANT, sources, value_of
 from npu_compile.kernel.notation import wiring_text
 from npu_compile.pe.datapath import OUTPUTS, Choice, Datapath, Port
-from npu_compile.report.layout import Box, lay_out
+from npu_compile.report.graph_layout import Box, lay_out
 from npu_compile.report.page.markup import Content, Markup, number, tag
 from npu_compile.report.page.parts import chart
 from npu_compile.report.routes import Route
 from npu_compile.support.errors import counted
 
-LETTER = 6.7  # the width of one, in the drawing's monospaced font
+LETTER = 6.7  # the width of a letter in the drawing's monospaced font
 BODY, MUX, STUB = 20, 11, 5  # heights; a stub joins a multiplexer to its unit
 PIN = 9  # between a multiplexer's inputs
 MARGIN = 12
@@ -142,7 +142,7 @@ class Drawing:
             yield tag("path.wire", class_=f"{thin} {_lit(lighting)}".strip(), d="".join(pieces))
 
     def _trunk(self, source: int, branches: dict[int, set[int]]) -> Iterator[tuple[Users, str]]:
-        """From branch to branch: a stretch is lit for the routes that go on past it."""
+        """Draws a trunk from branch to branch. A stretch is lit for the routes that go past it."""
         first, x = self.layout.rows[source] + 1, MARGIN + self.layout.trunks[source]
         start = self._curve(self.nodes[source].x, x, first)
         for row in sorted(row for row in branches if row > first):
@@ -151,7 +151,7 @@ class Drawing:
             start = f"M{number(x)} {number(self.bottoms[row - 1])}"
 
     def _curve(self, start: float, end: float, row: int) -> str:
-        """Across the gap above `row`."""
+        """A wire's path across the gap above `row`."""
         top, bottom = self.bottoms[row - 1], self.tops[row]
         x0, x1, y0, y, y1 = map(number, (start, end, top, (top + bottom) / 2, bottom))
         return f"M{x0} {y0}C{x0} {y} {x1} {y} {x1} {y1}"
@@ -204,7 +204,7 @@ class Drawing:
 
 
 def _nodes(datapath: Datapath, streams: Sequence[str]) -> Iterator[_Node]:
-    """In the order in which sources are numbered, and then the results."""
+    """Yields a node for each source in the order of their numbers, and then for each result."""
     for name, bits in zip(streams, datapath.streams, strict=False):
         yield _Node("stream", name, name, bits)
     for k, bits in enumerate(datapath.registers):

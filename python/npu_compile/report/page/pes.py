@@ -10,46 +10,47 @@ from npu_compile.dialects.elements import Element
 from npu_compile.kernel.kernel import Constant, Operation
 from npu_compile.kernel.operations import spelling
 from npu_compile.pe.datapath import Argument, Datapath, Supported
-from npu_compile.report import model
+from npu_compile.report.model import ReportedOp
 from npu_compile.report.page.markup import Content, Markup, tag
 from npu_compile.report.page.parts import Section, name, note, scroller
 from npu_compile.report.page.pe_drawing import Drawing
 from npu_compile.report.routes import Route, options_in, route, route_of
 from npu_compile.support.errors import counted
+from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 WIDEST_NAME = 30
-SMALL, LARGE = 260, 640  # pixels: small drawings stand side by side, and large ones can shrink
-MOST_NAMED = 4  # of the operations that share a path
+SMALL, LARGE = 260, 640  # In pixels. Small drawings stand side by side, and large ones can shrink.
+MOST_NAMED = 4  # At most this many of the operations that share a path are named.
 
 
 @dataclass
-class Path:
-    names: list[str]  # of the kernels that are the same
+class KernelPath:
+    names: list[str]  # the kernels that are the same as each other
     route: Route
-    supported: Supported | None = None  # None: the compiler found it by search
-    ops: list[str] = field(default_factory=list)  # of this program, which take it
+    supported: Supported | None = None  # None if the compiler found the path by search
+    ops: list[str] = field(default_factory=list)  # this program's operations that take the path
 
 
 @dataclass
 class Pe:
     id: str
     title: str
-    unit: str
+    unit: Unit
     about: str
     datapath: Datapath
     streams: Sequence[str]
-    paths: list[Path] = field(default_factory=list)
+    paths: list[KernelPath] = field(default_factory=list)
 
     def add(self, op: str, switches: int, results: dict[int, int]) -> None:
         taken = route(self.datapath, options_in(self.datapath, switches), results)
         same = [path for path in self.paths if path.route == taken]
         if not same:
-            self.paths.append(Path([op], taken))
+            self.paths.append(KernelPath([op], taken))
         max(same or self.paths[-1:], key=lambda path: op in path.names).ops.append(op)
 
 
-def read_pes(npu: Npu, ops: Sequence[model.Operation]) -> list[Pe]:
+def read_pes(npu: Npu, ops: Sequence[ReportedOp]) -> list[Pe]:
     pes = {pe.id: pe for pe in _pes(npu)}
     for pe in pes.values():
         alike = defaultdict(list)  # most layers of a model have the same kernel
@@ -57,14 +58,14 @@ def read_pes(npu: Npu, ops: Sequence[model.Operation]) -> list[Pe]:
             alike[each.kernel, each.mapping].append(each)
         for group in alike.values():
             names = [each.name for each in group]
-            pe.paths.append(Path(names, route_of(pe.datapath, group[0]), group[0]))
+            pe.paths.append(KernelPath(names, route_of(pe.datapath, group[0]), group[0]))
     for op in ops:
         if op.setting is None:
             continue
         switches = sum(word << 32 * place for place, word in enumerate(op.setting.switches))
-        if op.unit == "vector":
+        if op.unit == Unit.VECTOR:
             pes["vector"].add(op.name, switches, op.setting.results)
-        elif op.unit == "matrix":
+        elif op.unit == Unit.MATRIX:
             combine = pes["combine"].datapath
             pes["combine"].add(op.name, switches, {0: combine.results[0]})
             pes["reduce"].add(op.name, switches >> combine.switch_bits, op.setting.results)
@@ -78,12 +79,12 @@ def _pes(npu: Npu) -> Iterator[Pe]:
         about = f"One in each of {counted(vector.lanes, 'lane')}"
         about += f", with {counted(vector.stages, 'pipeline register')}."
         streams = [f"stream {k}" for k in range(len(vector.datapath.streams))]
-        yield Pe("vector", "Vector PE", "vector", about, vector.datapath, streams)
+        yield Pe("vector", "Vector PE", Unit.VECTOR, about, vector.datapath, streams)
     if matrix := npu.matrix:
         about = "The inner part of acc = reduce(acc, combine(a, b))."
-        yield Pe("combine", "Matrix PE: combine", "matrix", about, matrix.combine, ("a", "b"))
+        yield Pe("combine", "Matrix PE: combine", Unit.MATRIX, about, matrix.combine, ("a", "b"))
         about = "The outer part, which accumulates."
-        yield Pe("reduce", "Matrix PE: reduce", "matrix", about, matrix.reduce, ("acc", "value"))
+        yield Pe("reduce", "Matrix PE: reduce", Unit.MATRIX, about, matrix.reduce, ("acc", "value"))
 
 
 def anchors(pes: Sequence[Pe]) -> dict[str, str]:
@@ -118,7 +119,7 @@ def _pe(pe: Pe) -> Markup:
         f" and {counted(datapath.switch_bits, 'switch bit')}."
     )
     drawing = Drawing(datapath, pe.streams, [path.route for path in pe.paths])
-    small = pe.unit == "matrix" and drawing.width <= SMALL
+    small = pe.unit == Unit.MATRIX and drawing.width <= SMALL
     large = max(drawing.width, drawing.height) > LARGE
     fit = tag("label.fit", tag("input", type="checkbox"), "Fit to the window") if large else None
     details = (_details(pe, number, path) for number, path in enumerate(pe.paths))
@@ -150,13 +151,13 @@ def _choices(pe: Pe) -> Markup:
     return tag("fieldset", tag("legend", "Kernel"), listing)
 
 
-def _gist(path: Path) -> str:
-    """Kernels' names often say little."""
+def _gist(path: KernelPath) -> str:
+    """Says what the path computes, since a kernel's name often says little."""
     modes = [mode for _, mode in sorted(path.route.modes)]
     return counted(len(modes), "unit") if len(modes) > 2 else ", ".join(modes) or "wiring"
 
 
-def _details(pe: Pe, number: int, path: Path) -> Markup:
+def _details(pe: Pe, number: int, path: KernelPath) -> Markup:
     used = f"Uses {len(path.route.modes)} of {counted(len(pe.datapath.units), 'unit')}."
     label, names = (
         ("Operations on this path:", path.ops) if path.ops else ("The same as", path.names[1:])

@@ -7,36 +7,14 @@ from math import atan2, ceil, degrees, floor, log10
 from npu_compile.report.layers import Layer, peak
 from npu_compile.report.names import nicknames, shortened
 from npu_compile.report.page.markup import Content, Markup, number, tag
-from npu_compile.report.page.parts import Section, chart, note, scroller
+from npu_compile.report.page.parts import LogAxis, Section, chart, note, scroller
 from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
 
 WIDTH, HEIGHT = 1040, 400
-LEFT, RIGHT, TOP, BOTTOM = 70, 930, 16, 350  # of the plot
+LEFT, RIGHT, TOP, BOTTOM = 70, 930, 16, 350  # the edges of the plot
 ON_CHIP = 995  # the x of layers that move nothing over the bus
 MOST_LABELS, LETTER = 12, 6.6
-
-
-@dataclass(frozen=True)
-class _Axis:
-    """Logarithmic, over whole powers of ten."""
-
-    powers: range
-    start: float
-    end: float
-
-    @classmethod
-    def over(cls, values: Sequence[float], start: float, end: float) -> "_Axis":
-        low, high = floor(log10(min(values) / 1.3)), ceil(log10(max(values) * 1.3))
-        return cls(range(low, high + 1), start, end)
-
-    def __call__(self, value: float) -> float:
-        share = (log10(value) - self.powers[0]) / (len(self.powers) - 1)
-        return self.start + share * (self.end - self.start)
-
-    @property
-    def ticks(self) -> list[float]:
-        return [10.0**power for power in self.powers]
 
 
 @dataclass(frozen=True)
@@ -63,8 +41,8 @@ def section(npu: Npu, layers: Sequence[Layer]) -> Section | None:
         return None
     bus = npu.memory.bus_bits // 8
     intensities = [p.intensity for p in points if p.intensity]
-    x = _Axis.over([*intensities, *(roof / bus for roof in roofs.values())], LEFT, RIGHT)
-    y = _Axis.over([*(p.speed for p in points), *roofs.values()], BOTTOM, TOP)
+    x = _axis([*intensities, *(roof / bus for roof in roofs.values())], LEFT, RIGHT)
+    y = _axis([*(p.speed for p in points), *roofs.values()], BOTTOM, TOP)
     parts = _grid(x, y), _roofs(roofs, bus, x, y), _points(points, x, y)
     label = "Roofline. The table by layer has the same figures."
     about = note(
@@ -79,11 +57,15 @@ def section(npu: Npu, layers: Sequence[Layer]) -> Section | None:
     )
 
 
-def _grid(x: _Axis, y: _Axis) -> Iterator[Content]:
-    for value in x.ticks:
+def _axis(values: Sequence[float], start: float, end: float) -> LogAxis:
+    return LogAxis(floor(log10(min(values) / 1.3)), ceil(log10(max(values) * 1.3)), start, end)
+
+
+def _grid(x: LogAxis, y: LogAxis) -> Iterator[Content]:
+    for value in x.ticks():
         yield tag("line.grid", x1=x(value), x2=x(value), y1=TOP, y2=BOTTOM)
         yield tag("text.middle", f"{value:,g}", x=x(value), y=BOTTOM + 18)
-    for value in y.ticks:
+    for value in y.ticks():
         yield tag("line.grid", x1=LEFT, x2=WIDTH, y1=y(value), y2=y(value))
         yield tag("text.end", f"{value:,g}", x=LEFT - 8, y=y(value) + 4)
     yield tag("line.grid.break", x1=RIGHT + 24, x2=RIGHT + 24, y1=TOP, y2=BOTTOM)
@@ -93,8 +75,8 @@ def _grid(x: _Axis, y: _Axis) -> Iterator[Content]:
     yield tag("text.middle", "iterations a cycle", transform=turned)
 
 
-def _roofs(roofs: dict[str, int], bus: int, x: _Axis, y: _Axis) -> Iterator[Markup]:
-    first, last = max(x.ticks[0], y.ticks[0] / bus), max(roofs.values()) / bus
+def _roofs(roofs: dict[str, int], bus: int, x: LogAxis, y: LogAxis) -> Iterator[Markup]:
+    first, last = max(x.ticks()[0], y.ticks()[0] / bus), max(roofs.values()) / bus
     x0, y0, x1, y1 = x(first), y(first * bus), x(last), y(last * bus)
     angle = degrees(atan2(y1 - y0, x1 - x0))
     along = f"translate({number(x0)} {number(y0)})rotate({number(angle)})"
@@ -109,7 +91,7 @@ def _roofs(roofs: dict[str, int], bus: int, x: _Axis, y: _Axis) -> Iterator[Mark
         yield tag("g.roof", line, label, class_=kind)
 
 
-def _points(points: Sequence[_Point], x: _Axis, y: _Axis) -> Iterator[Markup]:
+def _points(points: Sequence[_Point], x: LogAxis, y: LogAxis) -> Iterator[Markup]:
     """The longest layers get a label, where it covers nothing."""
     longest = max(points[0].layer.cycles, 1)
     dots = [

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from npu_compile.npu.occupancy import Occupancy, Occupant
-from npu_compile.report.model import Operation
+from npu_compile.report.model import ReportedOp
 from npu_compile.report.names import nicknames, shortened
 from npu_compile.report.page.markup import Content, Markup, percent, tag
 from npu_compile.report.page.parts import Section, legend, name, note, scroller, share, table
@@ -27,7 +27,7 @@ _KINDS = {
 }
 
 
-def section(occupancy: Occupancy, capacity: int, ops: Sequence[Operation]) -> Section:
+def section(occupancy: Occupancy, capacity: int, ops: Sequence[ReportedOp]) -> Section:
     stages, buffers = occupancy.stages, occupancy.buffers
     live = [0] * len(stages)
     for buffer in buffers:
@@ -47,7 +47,7 @@ def section(occupancy: Occupancy, capacity: int, ops: Sequence[Operation]) -> Se
 
 
 class _Chart:
-    def __init__(self, occupancy: Occupancy, capacity: int, ops: Sequence[Operation]) -> None:
+    def __init__(self, occupancy: Occupancy, capacity: int, ops: Sequence[ReportedOp]) -> None:
         self.buffers, self.stages = occupancy.buffers, occupancy.stages
         short = nicknames(op.layer for op in ops)
         self.short = {op.name: op.name.replace(op.layer, short[op.layer], 1) for op in ops}
@@ -120,7 +120,7 @@ class _Chart:
         )
 
     def _name(self, buffer: Occupant, width: float, height: float) -> Iterator[Markup]:
-        """As much of it as fits. The operation's is below the stage too."""
+        """Labels a buffer with as much of its name as fits."""
         op, _, operand = buffer.name.rpartition(" ")
         op = self._label(op, 2 * WIDEST_NAME)
         texts = (f"{op} {operand}", op if buffer.kind == "whole" else operand)

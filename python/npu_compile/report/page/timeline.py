@@ -12,7 +12,7 @@ from npu_compile.simulation import Run
 from npu_compile.support.errors import counted
 
 TRACK, PITCH, AXIS = 28, 36, 22  # pixels
-MOST_BARS = 3000  # on a track; past this, short neighbours are drawn as one
+MOST_BARS = 3000  # On a track with more bars, short neighbours are drawn as one.
 MOST_LAYER_LABELS = 400
 
 _STYLES = {
@@ -43,7 +43,7 @@ def section(report: Report, run: Run) -> Section:
 
 
 def joined(bars: Sequence[Bar], cycles: int) -> list[Bar]:
-    """At most about twice MOST_BARS, with the same jobs and moving cycles in all."""
+    """Joins short bars until about twice MOST_BARS are left. The totals stay the same."""
     if len(bars) <= MOST_BARS:
         return list(bars)
     found: list[Bar] = []
@@ -64,7 +64,7 @@ def _by_name(bars: Iterable[Bar]) -> defaultdict[str, list[Bar]]:
 
 
 def _jobs(bars: Sequence[Bar], style: str, cycles: int) -> Markup:
-    """One shape for each operation, in cycles across and hundredths up."""
+    """Draws one shape for each operation. Its x counts cycles, and its y percent."""
     exact, drawn, groups = _by_name(bars), joined(bars, cycles), []
     for label, own in _by_name(drawn).items():
         pale = "".join(_outline(bar, 100) for bar in own)
@@ -72,7 +72,7 @@ def _jobs(bars: Sequence[Bar], style: str, cycles: int) -> Markup:
         shapes = tag("path.pale", d=pale), tag("path.solid", d=solid)
         groups.append(tag("g", tag("title", _about(label, exact[label])), shapes))
     stretched = {"viewBox": f"0 0 {cycles} 100", "preserveAspectRatio": "none"}
-    room = f"--room:{150 / max(len(drawn), 1):.3g}"  # for outlines, which would blot out thin bars
+    room = f"--room:{150 / max(len(drawn), 1):.3g}"  # CSS drops outlines from thin bars.
     return tag("svg.jobs", groups, class_=style, height=TRACK, style=room, **stretched)
 
 
@@ -83,13 +83,12 @@ def _outline(bar: Bar, height: int) -> str:
 def _about(label: str, bars: Sequence[Bar]) -> str:
     cycles, jobs = sum(bar.end - bar.start for bar in bars), sum(bar.jobs for bar in bars)
     moving = sum(bar.moving for bar in bars) / cycles
-    return f"{label}: {cycles:,} cycles" + f" in {counted(jobs, 'job')}, {moving:.0%} moving" * (
-        jobs > 0
-    )
+    detail = f" in {counted(jobs, 'job')}, {moving:.0%} moving" if jobs else ""
+    return f"{label}: {cycles:,} cycles{detail}"
 
 
 def _layers(bars: Sequence[Bar], cycles: int) -> Iterator[Markup]:
-    """The longest stretches. Each is an svg of its own, which clips its label."""
+    """Draws the longest stretches. Each is an svg of its own, which clips its label."""
     longest = sorted(bars, key=lambda bar: bar.start - bar.end)[:MOST_LAYER_LABELS]
     short = nicknames(bar.name for bar in bars)
     for bar in longest:

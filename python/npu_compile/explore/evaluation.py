@@ -13,13 +13,13 @@ from npu_compile import driver, simulation
 from npu_compile.dialects.base import context
 from npu_compile.dialects.elements import storage_bits
 from npu_compile.dialects.syntax import parse
-from npu_compile.explore.points import Design, Estimated, Failure, Measured, memory_transistors
+from npu_compile.explore.points import Candidate, Estimated, Failure, Measured, memory_transistors
 from npu_compile.explore.sources import Source
 from npu_compile.explore.space import Pes
 from npu_compile.hardware.area.estimate import estimate as estimate_area
 from npu_compile.hardware.area.measure import measure as measure_area
 from npu_compile.pe.dialect import read_engines
-from npu_compile.support.errors import CompileError
+from npu_compile.support.errors import CompileError, internal_error
 from npu_compile.support.resources import LIB, PACKAGE
 from npu_compile.target.architecture import Architecture
 from npu_compile.target.existing import load_npu
@@ -59,7 +59,7 @@ def merge(workload: Workload, fuse: bool) -> Pes:
     )
 
 
-def estimate(workload: Workload, pes: Pes, design: Design) -> Estimated:
+def estimate(workload: Workload, pes: Pes, design: Candidate) -> Estimated:
     with _requests(workload, design.applied_to(workload.base), design.fuse) as requests:
         forecasts = [driver.forecast(replace(each, pes=pes.text)) for each in requests]
     return Estimated(
@@ -70,7 +70,7 @@ def estimate(workload: Workload, pes: Pes, design: Design) -> Estimated:
     )
 
 
-def measure(workload: Workload, pes: Pes, design: Design) -> Measured | Failure:
+def measure(workload: Workload, pes: Pes, design: Candidate) -> Measured | Failure:
     cycles = []
     with _requests(workload, design.applied_to(workload.base), design.fuse) as requests:
         first, *others = requests
@@ -97,7 +97,7 @@ def measure(workload: Workload, pes: Pes, design: Design) -> Measured | Failure:
 def _requests(
     workload: Workload, architecture: Architecture, fuse: bool
 ) -> Iterator[list[driver.Request]]:
-    """One for each source, in a folder of their own."""
+    """Yields a request for each source, in a temporary folder."""
     with TemporaryDirectory(prefix="npu-explore-") as scratch:
         yield [
             driver.Request(
@@ -116,8 +116,7 @@ def _requests(
 @cache
 def compiler() -> str:
     """A hash of npu-compile itself: its version number does not follow every edit."""
-    package = PACKAGE
-    files = {*package.rglob("*.py"), *package.rglob("*.mlir")} - set(LIB.rglob("*"))
+    files = {*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.mlir")} - set(LIB.rglob("*"))
     library = (path for path in LIB.rglob("*") if path.is_file() and path.suffix != ".pyc")
     return digest([*sorted(files), *sorted(library)])
 
@@ -131,7 +130,7 @@ def tools() -> dict[str, str]:
         "verilator": verilator.VERILATOR.find().version,
         "yosys": yosys.YOSYS.find().version,
     }
-    with suppress(CompileError):  # the back end inside Zig stands in for it
+    with suppress(CompileError):  # Zig's back end stands in for a missing llc.
         found["llc"] = llvm.LLC.find().version
     for name in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
@@ -149,14 +148,12 @@ def check_tools(expected: dict[str, str], found: dict[str, str]) -> None:
 
 
 def attempt(task: Callable[[], T], expected: dict[str, str]) -> T | Failure:
-    """In a worker. What is wrong with one design is a result; a fault of the machine is not."""
+    """Runs a task in a worker. A design's fault becomes a result, but a machine's is raised."""
     check_tools(expected, tools())
     try:
         return task()
-    except CompileError as error:
-        return Failure(reason=error.message, location=error.location, remedy=error.remedy)
     except OSError:
         raise
-    except Exception as error:
-        reason = f"internal error: {type(error).__name__}: {error}"
-        return Failure(reason=reason, remedy="this is a bug in npu-compile; please report it")
+    except Exception as cause:
+        error = cause if isinstance(cause, CompileError) else internal_error(cause)
+        return Failure(reason=error.message, location=error.location, remedy=error.remedy)

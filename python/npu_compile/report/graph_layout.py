@@ -16,20 +16,20 @@ GAP = 14  # beside a box
 TRUNK_GAP = 7  # between two trunks
 FREE_WIDTH = 720  # a drawing is wider only if it must be
 MOST_SWEEPS = 20
-EFFORT = 100_000  # neighbours to look at: a very large graph gets fewer sweeps
-GRAVITY = 0.1  # draws everything towards the middle, or a long chain would drift sideways
+EFFORT = 100_000  # This bounds the neighbours looked at, so a large graph gets fewer sweeps.
+GRAVITY = 0.1  # Without this pull towards the middle, a long chain would drift sideways.
 
 
 @dataclass(frozen=True)
 class Box:
     width: float
-    pins: Sequence[tuple[int, float]] = ()  # the earlier box that feeds each, and its x from centre
+    pins: Sequence[tuple[int, float]] = ()  # each input's source box, and its x from the centre
     at_top: bool = False
 
 
 @dataclass(frozen=True)
-class Layout:
-    rows: list[int]  # of each box
+class GraphLayout:
+    rows: list[int]  # the row of each box
     centres: list[float]
     trunks: dict[int, float]  # the x at which a box's value passes the rows below it
     width: float
@@ -40,17 +40,17 @@ class _Item:
     width: float  # 0 for a trunk
     rows: range
     x: float = 0
-    pulls: list[tuple["_Item", float]] = field(default_factory=list)  # to other.x + offset
+    pulls: list[tuple["_Item", float]] = field(default_factory=list)  # towards other.x + offset
 
 
-def lay_out(boxes: Sequence[Box]) -> Layout:
+def lay_out(boxes: Sequence[Box]) -> GraphLayout:
     rows = _rows(boxes)
     items = [_Item(box.width, range(row, row + 1)) for box, row in zip(boxes, rows, strict=True)]
     trunks = _connect(boxes, items, rows)
     everything = [*items, *trunks.values()]
     _place(everything)
     left = min(item.x - item.width / 2 for item in everything)
-    return Layout(
+    return GraphLayout(
         rows,
         [item.x - left for item in items],
         {source: trunk.x - left for source, trunk in trunks.items()},
@@ -109,7 +109,7 @@ def _place(items: Sequence[_Item]) -> None:
 
 
 def _put(item: _Item, others: Collection[_Item], placed: Collection[_Item]) -> None:
-    """At the free x nearest to the middle of its wires, on whichever side is better."""
+    """Moves `item` to the free x that is nearest to the middle of its wires."""
     wanted = median([other.x + offset for other, offset in item.pulls if other in placed] or [0])
     limit = (FREE_WIDTH - item.width) / 2
     gaps = [(other.x, _gap(item, other)) for other in others]
