@@ -13,7 +13,7 @@ from npu_compile.support.errors import CompileError, Location
 
 @contextmanager
 def context() -> Iterator[ir.Context]:
-    """A context in which our dialects may appear: to MLIR they are unregistered."""
+    """Opens a context in which our dialects may appear: to MLIR they are unregistered."""
     with ir.Context() as made, ir.Location.unknown():
         made.allow_unregistered_dialects = True
         made.enable_multithreading(False)
@@ -21,7 +21,7 @@ def context() -> Iterator[ir.Context]:
 
 
 def walk(root: ir.Module | ir.Operation | ir.OpView, *names: str) -> list[ir.Operation]:
-    """The operations with these names (or all) in `root`, in source order. Safe to edit."""
+    """Lists the operations with these names, or all, in source order. The caller may edit them."""
     found: list[ir.Operation] = []
 
     def visit(op: ir.Operation) -> ir.WalkResult:
@@ -77,7 +77,7 @@ def replace_op(op: ir.Operation, *values: ir.Value) -> None:
 
 
 def entry_function(module: ir.Module) -> ir.Operation:
-    """The function marked as the entry, or else the first."""
+    """Finds the function that is marked as the entry, or else the first."""
     functions = walk(module, "func.func")
     if not functions:
         raise CompileError("the module has no function", source_location(module.operation.location))
@@ -85,7 +85,7 @@ def entry_function(module: ir.Module) -> ir.Operation:
 
 
 def source_location(location: ir.Location) -> Location | None:
-    """The first place in a file that an MLIR location names."""
+    """Finds the first place in a file that an MLIR location names."""
     if isinstance(location, ir.FileLineColLoc):
         return Location(location.filename, location.start_line, location.start_col)
     if isinstance(location, ir.NameLoc):
@@ -99,7 +99,7 @@ def source_location(location: ir.Location) -> Location | None:
 
 
 def layer_name(location: ir.Location) -> str | None:
-    """The name that the model gives to the layer that an operation came from."""
+    """Finds the name that the model gives to the layer that an operation came from."""
     if isinstance(location, ir.NameLoc):
         return str(location.name_str)
     if isinstance(location, ir.CallSiteLoc):
@@ -114,7 +114,7 @@ def error_at(op: ir.Operation | ir.OpView, message: str, remedy: str = "") -> Co
 
 
 def error_from(failure: ir.MLIRError) -> CompileError:
-    """MLIR's first diagnostic, as our error."""
+    """Turns MLIR's first diagnostic into our error."""
     if not failure.error_diagnostics:
         return CompileError(str(failure.message))
     first = failure.error_diagnostics[0]
@@ -127,4 +127,5 @@ def i64(value: int) -> ir.Attribute:
 
 
 def element_bytes(element: ir.Type) -> int:
+    """An element's size in memory is the next power of two, as LLVM lays it out."""
     return Element(str(element)).bytes

@@ -20,7 +20,7 @@ def drop_dead_results(module: ir.Module) -> None:
 
 
 def _needed(op: ir.Operation) -> list[int]:
-    """The results that are read, and those whose old values they or any effect depend on."""
+    """Lists the results that are read, and those on whose old values a needed one depends."""
     block = op.regions[0].blocks[0]
     *operations, end = block.operations
     if any(len(inner.regions) or not len(inner.results) for inner in operations):

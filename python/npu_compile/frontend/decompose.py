@@ -10,7 +10,7 @@ from npu_compile.dialects.passes import run_upstream
 from npu_compile.nest.access import Access
 from npu_compile.nest.write import build_generic
 
-# For each, the transform that replaces it, and the operations whose handles that returns.
+# Each operation has a transform that replaces it, and returns handles of these operations.
 _TRANSFORMS = {
     "linalg.softmax": ("transform.structured.decompose_interface", []),
     "linalg.pack": (

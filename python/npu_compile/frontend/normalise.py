@@ -22,7 +22,7 @@ class Normalise(Pass):
     """Turns named operations and arith on tensors into generics, and gives each a name."""
 
     name: ClassVar[str] = "normalise"
-    keep_unused: bool = False  # as in an --ops file, where every operation counts
+    keep_unused: bool = False  # In an --ops file, every operation counts.
     fast_math: bool = False
 
     def apply(self, module: ir.Module) -> None:

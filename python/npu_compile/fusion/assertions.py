@@ -15,7 +15,7 @@ def assertions_in(generic: ir.Operation) -> list[ir.Operation]:
 
 @contextmanager
 def yielding_its_conditions(generic: ir.Operation) -> Iterator[ir.Operation]:
-    """A copy that yields whether all its assertions hold. Its types do not agree, so it must go."""
+    """Lends a copy that yields whether all assertions hold. It is not valid IR, so it is erased."""
     twin = generic.clone(ir.InsertionPoint(generic)).operation
     *_, end = twin.regions[0].blocks[0].operations
     with twin.location, ir.InsertionPoint(end):

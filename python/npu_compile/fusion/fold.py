@@ -8,12 +8,12 @@ from npu_compile.kernel.evaluate import evaluate
 from npu_compile.nest.nest import Nest
 from npu_compile.nest.tables import Bits, Table, Tensor, gather
 
-# Of a reduction, which takes a step at a time to keep its order.
+# A reduction is computed step by step to keep its order, so a long one is left to the run.
 MOST_STEPS, MOST_ITERATIONS = 1 << 12, 1 << 24
 
 
 def computed(nest: Nest[Tensor]) -> list[Bits] | None:
-    """Its results, with an axis for each loop, if it reads only tables and stores no more."""
+    """Computes the results, if the nest reads only tables and no result is larger than those."""
     tables = [o.source for o in nest.inputs if isinstance(o.source, Table)]
     if not tables or len(tables) < len(nest.inputs):
         return None

@@ -19,7 +19,7 @@ from npu_compile.pe.estimate import estimate
 from npu_compile.pe.split import split_kernel
 from npu_compile.support.units import Unit
 
-# Transistors: a few adders. Recomputing a larger body would put more of them in every lane.
+# A few adders have so many transistors. Recomputing a larger body would grow every lane.
 CHEAP_AREA = 8_000
 WIDENINGS = ("arith.extsi", "arith.extui", "arith.extf")
 
@@ -51,7 +51,7 @@ def fuse(
 def fused_apart_from_epilogues(
     graph: NestGraph, intents: Mapping[ir.Operation, Intent]
 ) -> list[NestNode]:
-    """What `fuse` tries second, such as a residual add on its own. Leaves `graph` as it is."""
+    """Lists the groups that `fuse` tries second, such as a residual add. `graph` stays as it is."""
     trial = copy(graph)
     trial.nodes = dict(graph.originals)
     trial.drop_dead()
@@ -70,6 +70,7 @@ def _fits_a_pe(node: NestNode) -> bool:
 
 def fuse_pairs(graph: NestGraph, intents: Mapping[ir.Operation, Intent], accept: Accept) -> None:
     # Consumers come first, so that the two sides of a diamond are one user when its top is met.
+    """Puts each producer inside all its users, where that pays and `accept` takes the results."""
     readers: defaultdict[Tensor, dict[ir.Operation, None]] = defaultdict(dict)
     read: set[Tensor] = set()
     for op in reversed(list(graph.nodes)):
@@ -94,7 +95,7 @@ def _absorbed(
     intents: Mapping[ir.Operation, Intent],
     accept: Accept,
 ) -> list[NestNode] | None:
-    """The users, each computing the producer's results itself, if that is possible and pays."""
+    """Returns the users, each computing the producer's results itself, if that can be and pays."""
     if producer.nest.reduced or not producer.is_pure or producer.nest.is_copy:
         return None
     fused = []
@@ -103,7 +104,7 @@ def _absorbed(
         if nest is None:
             return None
         fused.append(NestNode(user.op, nest, (*producer.fused, producer.op, *user.fused)))
-    if intents[producer.op].unit == Unit.CORE:  # it computes in time, so nothing is done twice
+    if intents[producer.op].unit == Unit.CORE:  # The core would pay for each repeat in cycles.
         return fused if _used_once(producer, users) else None
     pays = _used_once(producer, users) or _worth_recomputing(producer, users, fused)
     return fused if pays and all(map(accept, fused)) else None
@@ -118,8 +119,8 @@ def _may_fuse(producer: NestNode, user: NestNode, intents: Mapping[ir.Operation,
     if intents[producer.op].behind_matrix and taken and producer_unit != Unit.CORE:
         return False
     if intents[producer.op].in_epilogue and user.nest.reduced and user_unit == Unit.VECTOR:
-        return False  # an epilogue takes no time, but would slow every step of a reduction
-    if user_unit == Unit.MATRIX:  # an array repeats its body for every reuse of an operand
+        return False  # As an epilogue it takes no time, but it would slow each step of a reduction.
+    if user_unit == Unit.MATRIX:  # An array repeats its body for every reuse of an operand.
         only_widens = all(o.name in WIDENINGS for o in producer.nest.kernel.operations)
         return producer_unit == Unit.VECTOR and only_widens and len(producer.nest.inputs) == 1
     return (producer_unit == Unit.CORE) == (user_unit == Unit.CORE)
@@ -150,7 +151,7 @@ def _used_once(producer: NestNode, users: list[NestNode]) -> bool:
 
 
 def _worth_recomputing(producer: NestNode, users: list[NestNode], fused: list[NestNode]) -> bool:
-    """If the body is cheap, and that streams no more bytes than storing its results."""
+    """Recomputing pays if the body is cheap, and no more bytes stream than before."""
     kernel = producer.nest.kernel
     cheap = has_units(kernel) and estimate(kernel).area <= CHEAP_AREA
     return cheap and sum(map(_traffic, fused)) <= sum(map(_traffic, [producer, *users]))

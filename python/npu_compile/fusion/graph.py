@@ -1,4 +1,4 @@
-"""A function's generics as nests, with views, copies and constants seen through."""
+"""Reads a function's generics as nests, seeing through views, copies and constants."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -36,11 +36,11 @@ VIEWS = (*RESHAPES, "tensor.extract_slice")
 
 @dataclass(frozen=True)
 class NestNode:
-    """What now computes the results of `op`."""
+    """The nest that now computes the results of `op`."""
 
     op: ir.Operation
     nest: Nest[Tensor]
-    fused: tuple[ir.Operation, ...] = ()  # the operations whose bodies it has taken in
+    fused: tuple[ir.Operation, ...] = ()  # It has taken in the bodies of these.
 
     @property
     def name(self) -> str:
@@ -52,7 +52,7 @@ class NestNode:
 
     @property
     def is_pure(self) -> bool:
-        """Whether its results are tensors, all of whose elements it computes."""
+        """A pure node returns tensors, and computes all of their elements."""
         pairs = zip(self.op.results, self.nest.outputs, strict=False)
         return bool(self.op.results) and all(
             output.access.elements(self.nest.bounds) == prod(shape_of(result))
@@ -79,17 +79,17 @@ class NestGraph:
                 self._add(op)
             except UnreadableError as reason:
                 self.unreadable[op] = str(reason)
-        self.originals = dict(self.nodes)
+        self.originals = dict(self.nodes)  # Fusion changes `nodes`, and leaves these.
         self.drop_dead()
 
     def producer(self, source: Tensor) -> tuple[NestNode, int] | None:
-        """The node that computes `source`, and which of its results that is."""
+        """Finds the node that computes `source`, and which of its results that is."""
         if isinstance(source, ir.OpResult) and source.owner.operation in self.nodes:
             return self.nodes[source.owner.operation], source.result_number
         return None
 
     def escapes(self, value: ir.Value, read: set[Tensor]) -> bool:
-        """Whether anything needs `value` besides nodes that read it directly. `read`: all reads."""
+        """Says whether anything but a node uses `value`, or a view of it is among the `read`."""
         for use in value.uses:
             user = use.owner.operation
             if user.name in VIEWS:
@@ -141,6 +141,7 @@ class NestGraph:
                 assertion.erase()
 
     def _without_bias(self, op: ir.Operation, nest: Nest[Tensor]) -> Nest[Tensor]:
+        """Moves a bias that `nest` adds to a sum into the first values of that sum."""
         sources = [operand.source for operand in nest.inputs]
         for number in nest.streamed:
             found = self.producer(sources[number])
@@ -183,7 +184,7 @@ class NestGraph:
         return self.tables.get(value)
 
     def _folded(self, node: NestNode, results: list[Bits]) -> NestNode:
-        """Nodes will read its results as tables. For any other reader, it copies the table."""
+        """Records the results as tables for other nodes. For other readers, it copies the table."""
         nest = node.nest
         for value, output, result in zip(node.op.results, nest.outputs, results, strict=True):
             data = np.empty(shape_of(value), result.dtype)
@@ -218,6 +219,7 @@ def _inside(operand: Operand[Tensor], nest: Nest[Tensor]) -> bool:
 
 
 def _behind_views(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Operand[Tensor]:
+    """Follows an operand back through static slices and reshapes, while its access stays affine."""
     while isinstance(operand.source, ir.Value):
         view = defining_op(operand.source)
         if not view or view.name not in VIEWS:
@@ -227,7 +229,7 @@ def _behind_views(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Operand[
             break
         access = operand.access
         if view.name not in RESHAPES:
-            if len(view.operands) > 1:  # a dynamic offset, size or stride
+            if len(view.operands) > 1:  # An offset, a size or a stride is dynamic.
                 break
             offsets, sizes, steps = (
                 list(view.attributes[f"static_{key}"]) for key in ("offsets", "sizes", "strides")
@@ -244,7 +246,7 @@ def _behind_views(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Operand[
 
 
 def _as_easy_to_read(before: Operand[Tensor], after: Operand[Tensor], nest: Nest[Tensor]) -> bool:
-    """A transposition is worth doing once where its result is read many times."""
+    """Is false if a transposition made rows contiguous that a reduction reads many times."""
     if not nest.reduced or after.access.elements(nest.bounds) == nest.size:
         return True
     steps = zip(before.access.strides, after.access.strides, strict=True)
@@ -252,7 +254,7 @@ def _as_easy_to_read(before: Operand[Tensor], after: Operand[Tensor], nest: Nest
 
 
 def _uniform_constants(nest: Nest[Tensor]) -> dict[int, int]:
-    """Scalars and tables of one value; not weights or channels' scales that happen to agree."""
+    """Finds the inputs that are one constant. Weights that merely happen to agree stay tables."""
     found = {}
     for number, operand in enumerate(nest.inputs):
         scalar = isinstance(operand.source, ir.Value) and constant_of(defining_op(operand.source))

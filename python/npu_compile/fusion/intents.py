@@ -1,4 +1,4 @@
-"""Which unit an operation is meant for, whatever a given NPU can do."""
+"""Says which unit an operation is meant for, whatever a given NPU can do."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from npu_compile.support.units import Unit
 # An operation is tiny with so few iterations, in a program with a far larger one.
 TINY_ITERATIONS = 32
 TINY_SHARE = 256
-SOFT_FLOAT = 32  # an iteration with float arithmetic takes the core as long as so many without
+SOFT_FLOAT = 32  # An iteration on floats takes the core as long as so many on integers.
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Intent:
     unit: Unit
     reason: str
     tiny: bool = False
-    behind_matrix: bool = False  # it reads a contraction's result
-    in_epilogue: bool = False  # it is in a chain of elementwise operations behind a contraction
+    behind_matrix: bool = False  # It reads a contraction's result.
+    in_epilogue: bool = False  # It is in a chain of elementwise operations behind a contraction.
 
 
 def intents(graph: NestGraph, strict: bool) -> dict[ir.Operation, Intent]:
@@ -53,7 +53,7 @@ def intents(graph: NestGraph, strict: bool) -> dict[ir.Operation, Intent]:
 
 
 def work_for_the_core(nest: Nest[Tensor]) -> int:
-    """In iterations on integers."""
+    """Estimates the work as a number of iterations on integers."""
     return nest.size * (SOFT_FLOAT if uses_floats(nest.kernel) else 1)
 
 

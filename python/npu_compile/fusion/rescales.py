@@ -8,7 +8,7 @@ from npu_compile.kernel.operations import bit_width
 
 
 def with_plain_rescales(kernel: Kernel) -> Kernel:
-    """One that loses no bits is a shift, and needs no wide multiplier."""
+    """Turns a rescale that loses no bits into a shift, which needs no wide multiplier."""
     builder = KernelBuilder()
     numbers: list[int] = []
     for number, node in enumerate(kernel.nodes):

@@ -17,7 +17,7 @@ WORDS = ("i8", "i16", "i32", "i64")
 
 
 def weights_of(nest: Nest[Tensor]) -> int | None:
-    """The input that is a table, in a reduction of two streams."""
+    """Finds the one input that is a table, in a reduction of two streams."""
     tables = [n for n in nest.streamed if isinstance(nest.inputs[n].source, Table)]
     return tables[0] if nest.reduced and len(nest.streamed) == 2 and len(tables) == 1 else None
 
@@ -28,7 +28,7 @@ def operands_of(kernel: Kernel, number: int, name: str) -> tuple[int, ...]:
 
 
 def product_summed(kernel: Kernel, accumulator: int | None) -> tuple[int, ...]:
-    """The two factors, if the kernel is `acc + x * y` on integers."""
+    """Returns the two factors, if the kernel is `acc + x * y` on integers."""
     terms = list(operands_of(kernel, kernel.results[0], "arith.addi"))
     if len(kernel.results) != 1 or accumulator not in terms:
         return ()
@@ -129,7 +129,7 @@ def _first_values_plus(nest: Nest[Tensor], addend: Bits) -> Nest[Tensor]:
 
 
 def _minus_constant(kernel: Kernel, number: int) -> tuple[int, int]:
-    """Node `number` as `x - z`. Canonical form has the constant on the right."""
+    """Reads node `number` as `x - z`. In canonical form, the constant is on the right."""
     for name, sign in (("arith.subi", 1), ("arith.addi", -1)):
         operands = operands_of(kernel, number, name)
         if operands and isinstance(constant := kernel.nodes[operands[1]], Constant):
@@ -138,7 +138,7 @@ def _minus_constant(kernel: Kernel, number: int) -> tuple[int, int]:
 
 
 def _narrowed(bits: Bits) -> tuple[Bits, str]:
-    """In the smallest type whose sign extension gives the same values."""
+    """Stores the values in the smallest type whose sign extension gives them back."""
     signed = bits.view(f"i{bits.itemsize}")
     reach = max(int(signed.max()), ~int(signed.min()))
     element = next(word for word in WORDS if reach < 1 << (int(word[1:]) - 1))

@@ -1,4 +1,4 @@
-"""Static memory: every buffer becomes a part of one arena, which buffers share over time."""
+"""Makes every buffer a part of one static arena, and checks that the program fits in memory."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from npu_compile.support.errors import in_units
 
 MIB = 1 << 20
 ARENA = "npu_arena"
-ALIGNMENT = 128  # a beat of the widest bus
+ALIGNMENT = 128  # The widest bus moves so many bytes at once.
 LARGEST_ON_STACK = 256  # bytes
 
 _LOOPS = ("scf.for", "scf.while", "affine.for")
@@ -76,7 +76,7 @@ def check_fits(module: ir.Module, memory_mib: int, arena: int = 0) -> None:
             f" but memory.mib is {memory_mib}",
             more_memory(total),
         )
-    for op in walk(module, "arith.constant"):  # a few bytes of text, which passes would spell out
+    for op in walk(module, "arith.constant"):  # Later passes would spell a splat out.
         size, value = _bytes(op.result.type), op.attributes["value"]
         if size > memory_mib * MIB and isinstance(value, ir.DenseElementsAttr) and value.is_splat:
             message = f"this constant takes {in_units(size)}, but memory.mib is {memory_mib}"
@@ -84,7 +84,7 @@ def check_fits(module: ir.Module, memory_mib: int, arena: int = 0) -> None:
 
 
 def more_memory(needed: int) -> str:
-    """The remedy for a program that needs so many bytes."""
+    """Words the remedy for a program that needs so many bytes."""
     if needed // MIB < limits.MEMORY_MIB.most:
         return f"raise it with --set memory.mib={needed // MIB + 1}, or use smaller tensors"
     return f"use smaller tensors: the limit is {limits.MEMORY_MIB.most:,} {limits.MEMORY_MIB.what}"
@@ -114,6 +114,7 @@ def _needs_arena(op: ir.Operation) -> bool:
 
 
 def _number(op: ir.Operation, clock: Iterator[int], spans: Spans) -> None:
+    """Gives each operation the times at which it starts and ends, in source order."""
     start = next(clock)
     for region in op.regions:
         for block in region.blocks:
@@ -123,7 +124,7 @@ def _number(op: ir.Operation, clock: Iterator[int], spans: Spans) -> None:
 
 
 def _lifetime(op: ir.Operation, entry: ir.Operation, spans: Spans) -> Block:
-    """From its first use to its last. A use in a loop or a branch lasts as long as that does."""
+    """A buffer lives from its first use to its last. A use in a loop lasts as long as the loop."""
     uses = uses_of_aliases(op.result)
     _check_one_at_a_time(op, uses)
     size, around = buffer_bytes(op.result.type), list(ancestors(op))
@@ -133,7 +134,7 @@ def _lifetime(op: ir.Operation, entry: ir.Operation, spans: Spans) -> Block:
     times: list[int] = []
     for use in uses:
         user = use.owner.operation
-        if user.name.startswith("stream.strided"):  # its generic is what touches the buffer
+        if user.name.startswith("stream.strided"):  # Its generic is what touches the buffer.
             user = next(iter(user.result.uses)).owner.operation
         if entry in ancestors(user) and not (only_passes_on(use) and not len(user.regions)):
             times += spans[next(a for a in [user, *ancestors(user)] if a.parent in around)]

@@ -1,4 +1,4 @@
-"""From tensors to memrefs, with the entry function's results as out-parameters."""
+"""The pass that turns tensors into memrefs, and the entry's results into out-parameters."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -64,7 +64,7 @@ def isolate_entry(module: ir.Module) -> None:
     entry = entry_function(module)
     name = entry.attributes["sym_name"].value
     if any(call.attributes["callee"].value == name for call in walk(module, "func.call")):
-        inner = entry.clone(ir.InsertionPoint(module.body))  # the entry's type will change
+        inner = entry.clone(ir.InsertionPoint(module.body))  # The entry's own type will change.
         if marks.ENTRY in inner.attributes:
             del inner.attributes[marks.ENTRY]
         ir.SymbolTable.set_symbol_name(inner, f"npu.{name}")
@@ -107,7 +107,7 @@ def _pad_parts(pad: ir.Operation) -> list[tuple[ir.Value, list[int]]]:
     if maker is not None and maker.name == "arith.constant" and maker.block == body:
         maker.move_before(pad)
     if len(pad.operands) > 1 or (value.owner if maker is None else maker.block) == body:
-        return []  # the amounts or the value vary
+        return []  # The amounts or the value vary.
     return [(pad.operands[0], list(pad.attributes["static_low"]))]
 
 
@@ -120,7 +120,7 @@ def _concat_parts(concat: ir.Operation) -> list[tuple[ir.Value, list[int]]]:
 
 
 def _earliest_place(pad: ir.Operation, value: ir.Value) -> ir.Operation:
-    """Where to fill a pad's result: before the chain of writers that makes its source."""
+    """Finds where to fill a pad's result: before the chain of writers that makes its source."""
     maker = defining_op(value)
     place, source = pad, pad.operands[0]
     while (writer := defining_op(source)) is not None and writer.block == pad.block:

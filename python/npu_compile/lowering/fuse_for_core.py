@@ -1,4 +1,4 @@
-"""What a program goes through when there is no NPU: the fusion that any compiler would do."""
+"""The pass that fuses with upstream's patterns, for a program that has no NPU."""
 
 from dataclasses import dataclass
 from typing import ClassVar

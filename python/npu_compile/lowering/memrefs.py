@@ -1,4 +1,10 @@
-"""Which memory a memref is a view of."""
+"""
+Answers which memory a memref is a part of, and what else may touch that.
+
+A memref's base is the one whose pointer it shares, and its root is the allocation, global or
+argument behind that. The two differ for a `memref.view`, such as a buffer in the arena. A memref's
+aliases are all that come from it through views, casts, branches, loops and calls.
+"""
 
 import math
 from collections.abc import Sequence
@@ -30,7 +36,7 @@ PASSIVE = (
 
 
 def in_memory(value: ir.Value, access: Access, bounds: Sequence[int]) -> Access:
-    """An access to a memref's elements, with its strides applied. Its offset is not added."""
+    """Applies a memref's strides to an access. The memref's offset is not added."""
     shape, strides = list(value.type.shape), value.type.get_strides_and_offset()[0]
     indices = coordinates(access, bounds, Access.row_major(shape), shape)
     if indices is None or DYNAMIC in strides:
@@ -44,12 +50,12 @@ def operand_in_memory(operand: Operand[ir.Value], bounds: Sequence[int]) -> Oper
 
 
 def base_of(value: ir.Value) -> ir.Value:
-    """The memref whose pointer `value` shares, and whose start its offset counts from."""
+    """Finds the memref whose pointer `value` shares, and from whose start its offset counts."""
     return behind(value, VIEWS)
 
 
 def root_of(value: ir.Value) -> ir.Value | None:
-    """The allocation, global or argument of the function; None if a branch or a call decides."""
+    """Finds the allocation, global or argument. It is None if a branch or a call decides."""
     base = base_of(value)
     op = defining_op(base)
     if op is None:
@@ -84,7 +90,7 @@ def window_of(value: ir.Value) -> range | None:
 
 
 def memories_of(value: ir.Value) -> frozenset[object]:
-    """All that `value` may be a part of, through branches and loops: roots, or globals' names."""
+    """Collects every memory that `value` may be a part of, through branches and loops."""
     found: set[object] = set()
     seen, waiting = set(), [value]
     while waiting:
@@ -123,7 +129,7 @@ def copy_with_linalg(copy: ir.Operation) -> None:
 
 
 def argument_mark(value: ir.Value | None, key: str) -> int | None:
-    """An integer attribute of a function's argument."""
+    """Reads an integer attribute of a function's argument."""
     if value is None or not isinstance(value, ir.BlockArgument):
         return None
     function = _function_of(value)
@@ -162,7 +168,7 @@ def is_row_major(kind: ir.Type) -> bool:
 
 def buffer_bytes(shaped: ir.ShapedType) -> int:
     element = shaped.element_type
-    if isinstance(element, ir.VectorType):  # LLVM pads the last axis to a power of two
+    if isinstance(element, ir.VectorType):  # LLVM pads the last axis to a power of two.
         *rows, columns = element.shape
         row = (1 << (columns - 1).bit_length()) * element_bytes(element.element_type)
         return int(math.prod([*shaped.shape, *rows, row]))
@@ -170,7 +176,7 @@ def buffer_bytes(shaped: ir.ShapedType) -> int:
 
 
 def uses_of_aliases(buffer: ir.Value) -> list[ir.OpOperand]:
-    """Every use of every value that may be a part of `buffer`."""
+    """Lists every use of every value that may be a part of `buffer`."""
     seen, waiting, uses = {buffer}, [buffer], []
     while waiting:
         for use in waiting.pop().uses:
@@ -187,11 +193,12 @@ def may_be_written(buffer: ir.Value) -> bool:
 
 
 def only_passes_on(use: ir.OpOperand) -> bool:
-    """Whether a use makes an alias without touching the data."""
+    """Says whether a use makes an alias without touching the data."""
     return use.owner.operation.name != "func.call" and any(map(is_buffer, _passed_to(use)))
 
 
 def _passed_to(use: ir.OpOperand) -> list[ir.Value]:
+    """Lists the values that the operand may become."""
     op, number = use.owner.operation, use.operand_number
     if op.name == "func.call":
         blocks = _callee(op).regions[0].blocks

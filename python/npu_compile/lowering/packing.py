@@ -7,8 +7,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Block:
     size: int
-    first: int  # it is live from this time
-    last: int  # up to and including this one
+    first: int  # It is live from this time
+    last: int  # up to and including this one.
 
     def meets(self, other: "Block") -> bool:
         return self.first <= other.last and other.first <= self.last

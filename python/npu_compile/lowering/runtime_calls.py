@@ -28,7 +28,7 @@ class RuntimeCalls:
         return arith.ConstantOp(self.word, (value + 2**31) % 2**32 - 2**31).result
 
     def pointer(self, value: ir.Value, offset: int = 0) -> ir.Value:
-        """To the element that lies `offset` elements after a memref's first."""
+        """Builds a pointer to the element that lies `offset` elements after a memref's first."""
         item = element_bytes(value.type.element_type)
         start = value.type.get_strides_and_offset()[1]
         maker = defining_op(value)
@@ -44,7 +44,7 @@ class RuntimeCalls:
         return llvm.inttoptr(llvm.PointerType.get(), address)
 
     def halves(self, value: int | ir.Value, repeated: bool = False) -> tuple[int | ir.Value, ...]:
-        """A scalar's bits as two words; `repeated` fills all eight bytes with copies of it."""
+        """Splits a scalar's bits into two words. `repeated` fills all eight bytes with copies."""
         if isinstance(value, int):
             return value % 2**32, value >> 32
         kind, wide = value.type, ir.IntegerType.get_signless(64)
@@ -66,7 +66,7 @@ class RuntimeCalls:
 
 
 def constant_bits(value: ir.Value) -> int | None:
-    """Of an integer constant."""
+    """Returns the bits of `value` if it is an integer constant."""
     op = defining_op(value)
     if op and op.name == "arith.constant" and isinstance(value.type, ir.IntegerType):
         return int(op.attributes["value"].value) % (1 << int(value.type.width))

@@ -1,4 +1,4 @@
-"""What firmware's caller passes and gets, and the name that it calls."""
+"""Describes what the firmware's caller passes and gets, and the name that it calls."""
 
 import math
 import re
@@ -30,8 +30,8 @@ class Port:
 
     shape: tuple[int, ...]
     element: Element
-    scalar: bool = False  # an argument that is passed by value
-    written: bool = False  # a result, or a memref argument that the function writes
+    scalar: bool = False  # It is an argument that is passed by value.
+    written: bool = False  # It is a result, or a memref argument that the function writes.
 
     @property
     def count(self) -> int:
@@ -47,13 +47,13 @@ class Port:
 
 @dataclass(frozen=True)
 class Signature:
-    name: str  # safe in C and in a file's name
+    name: str  # It is safe in C and in a file's name.
     arguments: tuple[Port, ...]
     results: tuple[Port, ...]
 
     @property
     def symbol(self) -> str:
-        """The C function. Its suffix keeps it apart from keywords and the C library."""
+        """This names the C function. The suffix keeps it apart from keywords and the C library."""
         return f"{self.name}_run"
 
     @property
@@ -71,7 +71,7 @@ class Signature:
 
 
 def read_signature(module: ir.Module, stem: str = "model") -> Signature:
-    """The entry's signature. `stem`, the source file's, names an entry that has no telling name."""
+    """`stem`, the source file's name, stands in where the entry has no telling name."""
     entry = entry_function(module)
     name = entry.attributes["sym_name"].value
     arguments = [

@@ -145,7 +145,7 @@ def _as_copy(start: ir.Operation) -> Nest[Tensor]:
 
 
 def as_generics(module: ir.Module, function: ir.Operation) -> None:
-    """Bufferization adds copies and fills of its own."""
+    """Turns the copies and fills that bufferization added into generics, like all other work."""
     for copy in walk(function, "memref.copy"):
         if all(map(is_shaped, copy.operands)):
             copy_with_linalg(copy)

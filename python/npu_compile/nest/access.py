@@ -19,7 +19,7 @@ class Access:
 
     @staticmethod
     def dense_like(model: "Access", bounds: Sequence[int]) -> "Access":
-        """One element for each iteration, with the loops in the order of `model`'s strides."""
+        """Gives each iteration an element of its own, in the order of `model`'s strides."""
         loops = sorted(range(len(bounds)), key=lambda loop: -abs(model.strides[loop]))
         strides = Access.row_major([bounds[loop] for loop in loops]).strides
         return Access(0, tuple(strides[loops.index(n)] for n in range(len(loops)))).within(bounds)
@@ -33,7 +33,7 @@ class Access:
         return Access(0, tuple(int(other == loop) for other in range(loops)))
 
     def span(self, bounds: Sequence[int]) -> tuple[int, int]:
-        """The lowest and the highest element."""
+        """Returns the lowest and the highest element that it touches."""
         reaches = [stride * (bound - 1) for stride, bound in zip(self.strides, bounds, strict=True)]
         return (
             self.offset + sum(reach for reach in reaches if reach < 0),
@@ -41,7 +41,7 @@ class Access:
         )
 
     def through(self, indices: Sequence["Access"], loops: int) -> "Access":
-        """This access in terms of `loops` other loops, of which each of its own is a function."""
+        """Substitutes `indices[n]`, a function of `loops` other loops, for each loop `n`."""
         pairs = list(zip(self.strides, indices, strict=True))
         return Access(
             self.offset + sum(stride * index.offset for stride, index in pairs),
@@ -49,7 +49,7 @@ class Access:
         )
 
     def within(self, bounds: Sequence[int]) -> "Access":
-        """With stride 0 on loops of one step, so that equal accesses compare equal."""
+        """Sets the stride of each loop of one step to 0, so that equal accesses compare equal."""
         pairs = zip(self.strides, bounds, strict=True)
         return Access(self.offset, tuple(stride if bound > 1 else 0 for stride, bound in pairs))
 
@@ -60,14 +60,15 @@ class Access:
         return Access(self.offset, tuple(strides))
 
     def moving(self) -> list[int]:
+        """Lists the loops along which the element changes."""
         return [loop for loop, stride in enumerate(self.strides) if stride]
 
     def elements(self, bounds: Sequence[int]) -> int:
-        """How many elements it touches, if no two steps of its moving loops meet."""
+        """Counts the elements that it touches, if it is injective."""
         return prod(bounds[loop] for loop in self.moving())
 
     def is_injective(self, bounds: Sequence[int]) -> bool:
-        """Whether each moving loop strides past all that the finer ones reach."""
+        """Is true only if no two steps of its moving loops touch the same element."""
         reach = 0
         for stride, bound in sorted((abs(self.strides[n]), bounds[n]) for n in self.moving()):
             if bound > 1 and stride <= reach:
@@ -80,9 +81,10 @@ def coordinates(
     access: Access, bounds: Sequence[int], layout: Access, sizes: Sequence[int]
 ) -> tuple[Access, ...] | None:
     """
-    The indices at which `layout`, a nest of `sizes`, touches the same element as `access`.
+    Finds the indices at which `layout`, a nest of `sizes`, touches the same element as `access`.
 
-    This inverts a shape or a producer's writes. None if the indices are not affine in the
+    This inverts a shape or a producer's writes. For example, in a row-major 4x8 matrix, the access
+    `3 + 8 * i` has the indices (i, 3). The result is None if the indices are not affine in the
     loops of `access`, as when one of its loops runs on from one row into the next.
     """
     access = access.within(bounds)
@@ -97,6 +99,7 @@ def coordinates(
             found[d] = steps if layout.strides[d] > 0 else sizes[d] - 1 - steps
         return found
 
+    # The first element and one step of each loop give a guess, which is then checked.
     origin = position(access.offset)
     moved = [position(access.offset + stride) for stride in access.strides]
     indices = tuple(

@@ -1,4 +1,4 @@
-"""Between MLIR's affine maps and our accesses."""
+"""Converts between MLIR's affine maps and our accesses."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ class NotLinearError(Exception):
 
 
 def read_expression(expr: ir.AffineExpr, dims: Sequence[Access], bounds: Sequence[int]) -> Access:
-    """`expr` over loops of `bounds`, where its dimension `d` stands for `dims[d]`."""
+    """Reads `expr` over loops of `bounds`, where its dimension `d` stands for `dims[d]`."""
     loops = len(bounds)
     if isinstance(expr, ir.AffineDimExpr):
         return dims[int(expr.position)]
@@ -38,6 +38,7 @@ def read_expression(expr: ir.AffineExpr, dims: Sequence[Access], bounds: Sequenc
 
 
 def _divide(value: Access, divisor: int, bounds: Sequence[int]) -> tuple[Access, Access]:
+    """Returns the quotient and the remainder, if no step carries from one into the other."""
     if divisor <= 0:
         raise NotLinearError
     fine = tuple(stride if stride % divisor else 0 for stride in value.strides)

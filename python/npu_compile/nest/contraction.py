@@ -9,13 +9,15 @@ from npu_compile.nest.nest import Nest, Source
 
 @dataclass(frozen=True)
 class Separated:
-    inputs: tuple[int, ...]  # the nest's inputs that `combine` takes: streams, then uniforms
+    """A body in two parts. In `acc + a * b`, `combine` is the product and `reduce` the sum."""
+
+    inputs: tuple[int, ...]  # `combine` takes these inputs of the nest: streams, then uniforms.
     combine: Kernel
-    reduce: Kernel  # over (acc, x)
+    reduce: Kernel  # It takes the accumulator and the result of `combine`.
 
 
 def cut(kernel: Kernel, inputs: Sequence[int], results: Sequence[int]) -> Kernel:
-    """The part of `kernel` that computes the nodes `results` from the nodes `inputs`."""
+    """Returns the part of `kernel` that computes the nodes `results` from the nodes `inputs`."""
     builder = KernelBuilder()
     numbers = {}
     for number in inputs:
@@ -41,7 +43,7 @@ def dependents(kernel: Kernel, roots: Sequence[int]) -> set[int]:
 
 
 def fed_to_accumulators(nest: Nest[Source]) -> list[int]:
-    """The nodes through which the streams reach the part that depends on an accumulator."""
+    """Lists the nodes that are computed from streams alone and then meet an accumulator."""
     kernel = nest.kernel
     carried = dependents(kernel, [n for n in nest.accumulators if n is not None])
     taken = set(kernel.results)
@@ -68,7 +70,7 @@ def separate(nest: Nest[Source], streams: Sequence[int] | None = None) -> Separa
 
 
 def as_contraction(nest: Nest[Source]) -> Separated | None:
-    """A reduction of two streams. `b` is the one that runs along the output's rows."""
+    """Separates a reduction of two streams, of which the second runs along the output's rows."""
     if len(nest.streamed) != 2 or len(nest.outputs) != 1:
         return None
     output = nest.outputs[0].access
@@ -84,13 +86,13 @@ def as_contraction(nest: Nest[Source]) -> Separated | None:
 
 
 def reuses_an_operand(nest: Nest[Source]) -> bool:
-    """Whether an array can share a stream between its PEs; a dot product cannot."""
+    """Says whether an array could share a stream between its PEs. In a dot product it cannot."""
     a, b = nest.streamed
     return bool(_own_loops(nest, a, b) or _own_loops(nest, b, a))
 
 
 def channel_loop(nest: Nest[Source], streams: Sequence[int]) -> int | None:
-    """As in a depthwise layer: the loop along the output's rows, if every stream moves with it."""
+    """Finds the output's innermost loop if all streams move with it, as in a depthwise layer."""
     strides = nest.outputs[0].access.strides
     loop = min(nest.outputs[0].access.moving(), key=lambda n: abs(strides[n]), default=None)
     if loop is not None and all(nest.inputs[n].access.strides[loop] for n in streams):
@@ -99,5 +101,6 @@ def channel_loop(nest: Nest[Source], streams: Sequence[int]) -> int | None:
 
 
 def _own_loops(nest: Nest[Source], number: int, other: int) -> set[int]:
+    """Finds the parallel loops along which input `number` moves and input `other` does not."""
     mine, theirs = (set(nest.inputs[n].access.moving()) for n in (number, other))
     return mine - theirs - nest.reduced

@@ -11,7 +11,7 @@ from npu_compile.nest.nest import Nest, Operand, Source
 def producer_inputs(
     producer: Nest[Source], output: int, access: Access, bounds: tuple[int, ...]
 ) -> list[Operand[Source]] | None:
-    """What the producer reads to compute the elements of its output that `access` touches."""
+    """Finds what the producer reads to compute the elements of its output that `access` touches."""
     indices = coordinates(access, bounds, producer.outputs[output].access, producer.bounds)
     if indices is None:
         return None
@@ -21,7 +21,7 @@ def producer_inputs(
 def inline_producer(
     consumer: Nest[Source], number: int, producer: Nest[Source], output: int
 ) -> Nest[Source] | None:
-    """`consumer`, computing its input `number` itself. That input stays, unused."""
+    """Makes `consumer` compute its input `number` itself. That input stays, unused."""
     operands = producer_inputs(producer, output, consumer.inputs[number].access, consumer.bounds)
     if operands is None:
         return None

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder
 from npu_compile.nest.access import Access
 
-Source = TypeVar("Source")  # what an operand refers to: tensors before bufferization, then buffers
+Source = TypeVar("Source")  # Operands refer to IR values at first, and in the planner to buffers.
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class Nest(Generic[Source]):
 
     @property
     def streamed(self) -> list[int]:
-        """The inputs that change with the loops, accumulators aside."""
+        """These inputs change with the loops, and are no accumulators."""
         kinds = enumerate(self.kernel.inputs)
         return [n for n, kind in kinds if not kind.uniform and n not in self.accumulators]
 
     @property
     def is_copy(self) -> bool:
-        """Whether it only moves data, or fills with one value."""
+        """A copy only moves data, or fills with one value."""
         return not self.reduced and not self.kernel.operations and len(self.outputs) == 1
 
     def with_input(self, number: int, operand: Operand[Source]) -> "Nest[Source]":
@@ -72,7 +72,7 @@ class Nest(Generic[Source]):
         return replace(self, inputs=changed(self.inputs), outputs=changed(self.outputs))
 
     def split_loop(self, loop: int, inner: int) -> "Nest[Source]":
-        """`loop` now steps by `inner`, and a new last loop fills the gaps. Drops a remainder."""
+        """Splits `loop` as `Access.split` does. Steps that do not fill a last group are dropped."""
         bounds = [*self.bounds, inner]
         bounds[loop] //= inner
         reduced = self.reduced | {len(self.bounds)} if loop in self.reduced else self.reduced
@@ -88,7 +88,7 @@ class Nest(Generic[Source]):
         )
 
     def simplified(self, constants: Mapping[int, int] | None = None) -> "Nest[Source]":
-        """Without unused or repeated inputs, and with `constants` (bits by input) in the kernel."""
+        """Drops unused and repeated inputs. `constants` gives bits to put in place of inputs."""
         constants = constants or {}
         used = self.kernel.cone(self.kernel.results)
         builder = KernelBuilder()
@@ -113,12 +113,21 @@ class Nest(Generic[Source]):
         )
 
 
+def elementwise_nest(
+    bounds: Sequence[int],
+    inputs: Sequence[Operand[Source]],
+    outputs: Sequence[Operand[Source]],
+    kernel: Kernel,
+) -> Nest[Source]:
+    accumulators = (None,) * len(outputs)
+    return Nest(tuple(bounds), frozenset(), tuple(inputs), tuple(outputs), accumulators, kernel)
+
+
 def copy_nest(
     bounds: Sequence[int], element: Input, source: Operand[Source], target: Operand[Source]
 ) -> Nest[Source]:
-    kernel = Kernel((element,), (0,))
-    return Nest(tuple(bounds), frozenset(), (source,), (target,), (None,), kernel)
+    return elementwise_nest(bounds, [source], [target], Kernel((element,), (0,)))
 
 
 def fill_nest(bounds: Sequence[int], value: Constant, target: Operand[Source]) -> Nest[Source]:
-    return Nest(tuple(bounds), frozenset(), (), (target,), (None,), Kernel((value,), (0,)))
+    return elementwise_nest(bounds, [], [target], Kernel((value,), (0,)))

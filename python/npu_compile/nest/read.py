@@ -13,7 +13,7 @@ from npu_compile.nest.affine_maps import NotLinearError, read_expression
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.tables import Index, Tensor
 
-# Stands in for an unknown extent where only the kind of operation matters, as in --ops files.
+# This stands in for an unknown extent where only the body matters, as in --ops files.
 ANY_SIZE = 64
 
 
@@ -36,7 +36,7 @@ def has_static_shapes(op: ir.Operation) -> bool:
 
 
 def read_nest(op: ir.Operation, any_size: bool = False) -> Nest[Tensor]:
-    """The inputs are the block's arguments in order, then captured values, then loop indices."""
+    """The nest's inputs are the block's arguments, then captured values, then loop indices."""
     if op.name != "linalg.generic" or not (any_size or has_static_shapes(op)):
         raise UnreadableError("its size is known only at run time")
     generic = op.opview
@@ -66,7 +66,12 @@ def read_nest(op: ir.Operation, any_size: bool = False) -> Nest[Tensor]:
 def _read_accesses(
     maps: Sequence[ir.AffineMap], shapes: Sequence[list[int]]
 ) -> tuple[list[int], list[Access], list[Access]]:
-    """Bounds, the generic's dimensions, and accesses. A loop that a map divides is split."""
+    """
+    Returns the loops' bounds, the generic's dimensions in terms of the loops, and the accesses.
+
+    A loop that a map divides is split in two: `i floordiv 2` over 8 steps is the outer of two loops
+    with 4 and 2 steps.
+    """
     count = maps[0].n_dims
     bounds = [ANY_SIZE] * count
     for affine_map, shape in zip(maps, shapes, strict=True):
@@ -94,7 +99,7 @@ def _read_accesses(
 def _reduced_loops(
     outputs: Sequence[Operand[Tensor]], bounds: Sequence[int], declared: set[int]
 ) -> frozenset[int]:
-    """What the outputs' maps say counts, whatever the iterator types claim."""
+    """A loop is reduced if the outputs stand still on it, whatever its iterator type claims."""
     moving = {tuple(output.access.moving()) for output in outputs}
     if len(moving) != 1:
         raise UnreadableError("its results are not reduced over the same loops")
@@ -105,7 +110,7 @@ def _reduced_loops(
 
 
 def _lies_apart(value: ir.Value) -> bool:
-    """A memref's strides can lay its rows over each other."""
+    """Says whether all its elements have places of their own. A memref's rows may overlap."""
     if not isinstance(value.type, ir.MemRefType):
         return True
     strides, shape = value.type.get_strides_and_offset()[0], shape_of(value)

@@ -13,14 +13,14 @@ from npu_compile.dialects.constants import constant_array, constant_attribute
 from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access
 
-Bits = NDArray[np.unsignedinteger]  # elements of any type, as integers of their size in memory
+Bits = NDArray[np.unsignedinteger]  # Elements of any type are kept as integers of their size.
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     data: Bits
     element: str
-    value: ir.Value | None = None  # where the IR already has it
+    value: ir.Value | None = None  # The IR may already have it as this constant.
 
     def build(self) -> ir.Value:
         if self.value is not None:
@@ -38,7 +38,7 @@ Tensor = ir.Value | Table | Index
 
 
 def fits_a_word(element: ir.Type) -> bool:
-    """Whether streamers and the DMA can carry such elements."""
+    """Says whether streamers and the DMA can carry such elements."""
     scalar = isinstance(element, ir.IntegerType | ir.FloatType | ir.IndexType)
     return scalar and element_bytes(element) <= 8
 
@@ -57,13 +57,13 @@ def scalar_table(value: Constant) -> Table:
 
 
 def gather(data: Bits, access: Access, bounds: tuple[int, ...]) -> Bits:
-    """A view with one axis for each loop; those that the access stands still on have length 1."""
+    """Returns a view with an axis for each loop, of length 1 where the access stands still."""
     shape = [bound if stride else 1 for bound, stride in zip(bounds, access.strides, strict=True)]
     strides = [stride * data.itemsize for stride in access.strides]
     return as_strided(data.reshape(-1)[access.offset :], shape, strides, writeable=False)
 
 
 def laid_out(array: Bits, element: str) -> tuple[Table, Access]:
-    """The inverse of `gather`."""
+    """Stores an array with an axis for each loop as a table. This is the inverse of `gather`."""
     access = Access.row_major(array.shape).within(array.shape)
     return Table(np.array(array.squeeze(), order="C"), element), access

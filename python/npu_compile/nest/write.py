@@ -15,7 +15,7 @@ from npu_compile.nest.nest import Nest, Operand, copy_nest, fill_nest
 from npu_compile.nest.read import is_shaped, shape_of
 from npu_compile.nest.tables import Index, Table, Tensor
 
-Indexed = tuple[ir.Value, list[Access]]  # an operand, and its index in each dimension
+Indexed = tuple[ir.Value, list[Access]]  # This is an operand and its index in each dimension.
 
 
 def build_generic(
@@ -60,11 +60,11 @@ def with_index_tables(nest: Nest[Tensor]) -> Nest[Tensor]:
 
 
 def write_nest(nest: Nest[Tensor]) -> tuple[ir.Operation, dict[int, int]]:
-    """The generic, and for each input that is an operand of it, its block argument's number."""
+    """Returns the generic, and a map from the nest's inputs to the arguments of its block."""
     on_memrefs = isinstance(nest.outputs[0].source.type, ir.MemRefType)
     unsliceable = [*nest.outputs, *(nest.inputs if on_memrefs else ())]
     if 1 not in nest.bounds and any(_is_too_long(o, nest.bounds) for o in unsliceable):
-        nest = nest.split_loop(0, 1)
+        nest = nest.split_loop(0, 1)  # This adds the loop of one step that `_indexed` needs.
     passed = [n for n in range(len(nest.inputs)) if _is_operand(nest, n)]
     ins = [_indexed(nest.inputs[n], nest.bounds) for n in passed]
     outs = [
@@ -87,7 +87,7 @@ def write_nest(nest: Nest[Tensor]) -> tuple[ir.Operation, dict[int, int]]:
 
 
 def temporary(shape: Sequence[int], element: ir.Type, like: ir.Value) -> ir.Value:
-    """A new tensor or memref, as `like` is."""
+    """Builds a new tensor, or a new memref if `like` is one."""
     if isinstance(like.type, ir.MemRefType):
         return memref.AllocOp(ir.MemRefType.get(list(shape), element), [], []).result
     return tensor.EmptyOp(list(shape), element).result
@@ -108,7 +108,7 @@ def _captured(operand: Operand[Tensor]) -> ir.Value:
 
 
 def _started(nest: Nest[Tensor], number: int) -> Tensor:
-    """The destination of an output, holding its accumulator's first values."""
+    """Returns the destination of an output, after copying its accumulator's first values there."""
     output, accumulator = nest.outputs[number], nest.accumulators[number]
     if accumulator is None or nest.inputs[accumulator] == output:
         return output.source
@@ -125,16 +125,22 @@ def _started(nest: Nest[Tensor], number: int) -> Tensor:
 
 
 def _indexed(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Indexed:
+    """
+    Gives an operand one index for each dimension, reshaping or slicing it where linalg needs that.
+
+    Linalg takes a loop's bound from any dimension that the loop alone indexes. If such a dimension
+    is longer than the loop, a loop of one step is added to its index, or else the operand is
+    sliced.
+    """
     value = operand.source.build() if isinstance(operand.source, Table) else operand.source
     shape = shape_of(value)
     found = coordinates(operand.access, bounds, Access.row_major(shape), shape)
-    if found is None:  # a loop runs on from one row into the next
+    if found is None:  # A loop runs on from one row into the next.
         shape, found = [int(np.prod(shape))], (operand.access,)
         flat = ir.RankedTensorType.get(shape, value.type.element_type)
         value = tensor.CollapseShapeOp(flat, value, [list(range(value.type.rank))]).result
     loops = [_plain_loop(index) for index in found]
     sizes = [n if loop is None else bounds[loop] for n, loop in zip(shape, loops, strict=True)]
-    # Linalg takes a loop's bound from a dimension that it alone indexes.
     if sizes != shape and 1 in bounds:
         still = Access.index(bounds.index(1), len(bounds))
         found = tuple(
@@ -149,7 +155,7 @@ def _indexed(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Indexed:
 
 
 def _is_too_long(operand: Operand[Tensor], bounds: tuple[int, ...]) -> bool:
-    """Whether one loop alone indexes a dimension, and stops short of its end."""
+    """Says whether one loop alone indexes a dimension, and stops short of its end."""
     shape = shape_of(operand.source) if isinstance(operand.source, ir.Value) else []
     found = coordinates(operand.access, bounds, Access.row_major(shape), shape) or ()
     loops = zip(map(_plain_loop, found), shape, strict=False)
@@ -157,12 +163,13 @@ def _is_too_long(operand: Operand[Tensor], bounds: tuple[int, ...]) -> bool:
 
 
 def _plain_loop(index: Access) -> int | None:
+    """Returns the loop that the index is equal to, if there is one."""
     moving = index.moving()
     return moving[0] if moving and index == Access.index(moving[0], len(index.strides)) else None
 
 
 def _name_every_loop(ins: list[Indexed], outs: list[Indexed], nest: Nest[Tensor]) -> None:
-    """Each loop needs a dimension that it alone indexes: a spare unit one, or a new operand's."""
+    """Gives each loop a dimension that it alone indexes, from which linalg takes its bound."""
     loops = len(nest.bounds)
     named = {_plain_loop(index) for _, indices in (*ins, *outs) for index in indices}
     missing = []

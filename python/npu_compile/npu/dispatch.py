@@ -70,6 +70,7 @@ class Dispatch(Pass):
         return write_pieces(nest, self.npu.vector, *names, self.strict)
 
     def _one_job(self, node: NestNode, intent: Intent) -> Assignment | None:
+        """Finds a unit that runs the whole node as one job, trying the intended one first."""
         nest = with_index_tables(node.nest)
         pinned = marks.unit(node.op)
         if intent.unit == Unit.CORE and not (intent.tiny and _worth_a_job(nest, self.npu)):
@@ -97,6 +98,6 @@ def _worth_a_job(nest: Nest[Tensor], npu: Npu) -> bool:
 
 
 def _erase_unused_tensors(function: ir.Operation) -> None:
-    """Not by canonicalization, which would also change the bodies that were just mapped."""
+    """Canonicalization would do this too, but it would change the bodies that were just mapped."""
     pure = ("tensor.", "linalg.generic", "arith.constant")
     erase_unused([op for op in walk(function) if op.name.startswith(pure)])

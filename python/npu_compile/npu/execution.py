@@ -1,4 +1,4 @@
-"""The order in which the core will queue jobs and touch memory, as far as it is known now."""
+"""Finds the order in which the core will queue jobs and touch memory, as far as it is known."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,16 +19,16 @@ from npu_compile.lowering.memrefs import (
 from npu_compile.nest.access import Access
 from npu_compile.target.registers import Queue
 
-MOST_STEPS = 1 << 20  # a loop with more is treated like one whose bounds are unknown
+MOST_STEPS = 1 << 20  # A loop with more is treated like one whose bounds are unknown.
 EVERYWHERE = (-(1 << 62), 1 << 62)
 
-Steps = dict[ir.Value, int]  # the induction variables of the open loops
+Steps = dict[ir.Value, int]  # This holds the induction variables of the open loops.
 Known = Callable[[Steps], int]
 
 
 @dataclass(frozen=True)
 class Touch:
-    """Bytes `start + low` up to `start + high`, of `memory`. None may be any memory."""
+    """An access to bytes `start + low` up to `start + high` of `memory`, or of any if None."""
 
     memory: object
     start: Known
@@ -39,7 +39,7 @@ class Touch:
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """A job, or (with no queue) what the core does itself."""
+    """A job, or an operation of the core, which has no queue."""
 
     op: ir.Operation
     queue: Queue | None
@@ -56,6 +56,8 @@ class Loop:
 
 @dataclass(frozen=True)
 class Guard:
+    """An `scf.if` whose condition follows from the steps of the loops around it."""
+
     condition: Known
     body: list["Item"]
 
@@ -87,7 +89,7 @@ def read_block(block: ir.Block, open_loops: frozenset[ir.Value] = frozenset()) -
 
 
 def executed(items: list[Item], steps: Steps) -> Iterator[Site | Unknown]:
-    """Keeps `steps` up to date for each item that it yields."""
+    """Yields the sites in the order of the run, and keeps `steps` up to date for each."""
     for item in items:
         if isinstance(item, Loop):
             for step in item.steps:
@@ -101,7 +103,7 @@ def executed(items: list[Item], steps: Steps) -> Iterator[Site | Unknown]:
 
 
 def constant_steps(op: ir.Operation) -> range | None:
-    """Of an `scf.for` whose bounds are constants."""
+    """Returns the steps of an `scf.for` whose bounds are constants."""
     if op.name != "scf.for" or "unsignedCmp" in op.attributes:
         return None
     bounds = [known({}) for v in list(op.operands)[:3] if (known := _known(v, frozenset()))]
@@ -191,7 +193,7 @@ def _offset(value: ir.Value, open_loops: frozenset[ir.Value]) -> Known | None:
 
 
 def _known(value: ir.Value, open_loops: frozenset[ir.Value]) -> Known | None:
-    """`value` as a function of the open loops' steps."""
+    """Reads `value` as a function of the open loops' steps."""
     op = defining_op(value)
     if op is None:
         return (lambda steps: steps[value]) if value in open_loops else None

@@ -2,7 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from torch_mlir import ir
 
@@ -13,9 +13,20 @@ from npu_compile.npu.execution import Site, Steps, Unknown, executed, read_block
 from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
 
-Clock = tuple[int, ...]  # for each queue, how many of its jobs are known to have finished
-Lags = dict[Queue, int]  # n: the flag of the n-th latest job in that queue
-Bytes = tuple[object, int, int, bool]  # memory, first, end, and whether they are written
+Clock = tuple[int, ...]  # This counts, for each queue, the jobs that are known to have finished.
+Lags = dict[Queue, int]  # A lag of n stands for the flag of the n-th latest job in that queue.
+
+
+class Bytes(NamedTuple):
+    memory: object  # None stands for any memory.
+    start: int
+    stop: int
+    written: bool
+
+    def meets(self, other: "Bytes") -> bool:
+        if self.memory is None or other.memory is None:
+            return True
+        return self.memory == other.memory and self.start < other.stop and other.start < self.stop
 
 
 @dataclass(frozen=True)
@@ -64,24 +75,31 @@ class PlaceFlags(Pass):
 
 @dataclass(frozen=True)
 class Queued:
-    number: int  # in its queue, from 1
+    number: int  # It counts from 1 in each queue.
     touched: list[Bytes]
-    done: Clock  # what has finished once it has
+    done: Clock  # All this has finished once the job has.
 
 
 class Queues:
-    """The jobs that may still be unfinished. A full queue stalls the core, so they are few."""
+    """
+    Simulates which jobs may still be unfinished. A full queue stalls the core, so they are few.
+
+    For example, after two loads, a vector job that reads what the first one wrote gets the lag 2
+    for the loads' queue. Each job has a vector clock, so a wait that another one implies is left
+    out.
+    """
 
     def __init__(self, depths: tuple[int, ...]) -> None:
         self.depths = depths
         self.jobs: list[deque[Queued]] = [deque() for _ in Queue]
         self.counts = [0] * len(Queue)
         self.core: Clock = (0,) * len(Queue)
-        self.started = [self.core] * len(Queue)  # what had finished when the latest job started
+        self.started = [self.core] * len(Queue)  # This had finished when the latest job started.
 
     def add(self, site: Site, steps: Steps) -> Lags:
+        """Queues the site, and returns the flags that it must wait for."""
         touched = [
-            (t.memory, (start := t.start(steps)) + t.low, start + t.high, t.writes)
+            Bytes(t.memory, (start := t.start(steps)) + t.low, start + t.high, t.writes)
             for t in site.touches
         ]
         queue = site.queue
@@ -89,9 +107,9 @@ class Queues:
             self.core = _latest(self.core, self.jobs[queue].popleft().done)
         needed = {}
         for other in Queue:
-            jobs = list(self.jobs[other])[
-                : -1 if site.takes_handover and other == Queue.MATRIX else None
-            ]
+            jobs = list(self.jobs[other])
+            if site.takes_handover and other == Queue.MATRIX:
+                jobs = jobs[:-1]  # An epilogue runs together with its contraction.
             for job in jobs:
                 if _depends(touched, job.touched, in_order=other == queue):
                     needed[other] = job
@@ -107,6 +125,7 @@ class Queues:
         return lags
 
     def drain(self) -> Lags:
+        """Returns the flags that the core must wait for until every queue is empty."""
         latest = {queue: self.jobs[queue][-1] for queue in Queue if self.jobs[queue]}
         lags, self.core = self._waits(latest, self.core)
         return lags
@@ -133,8 +152,8 @@ def _latest(one: Clock, other: Clock) -> Clock:
 def _depends(later: list[Bytes], earlier: list[Bytes], in_order: bool) -> bool:
     """Within one queue, a job writes only after the one before it has read and written."""
     return any(
-        (wrote and not writes if in_order else wrote or writes)
-        and (memory is None or other is None or (memory == other and first < stop and start < end))
-        for memory, first, end, writes in later
-        for other, start, stop, wrote in earlier
+        (old.written and not new.written if in_order else old.written or new.written)
+        and new.meets(old)
+        for new in later
+        for old in earlier
     )

@@ -1,4 +1,4 @@
-"""Arguments and results that the caller keeps in the scratchpad."""
+"""The pass for arguments and results that the caller keeps in the scratchpad."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -13,7 +13,7 @@ from npu_compile.support.errors import in_units
 from npu_compile.target.description import Npu
 
 ALIGNMENT = 64
-STAGGER = 40  # bytes: streams that start in one bank would slow each other
+STAGGER = 40  # So many bytes lie between operands, since streams in one bank slow each other.
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What firmware sets so that an engine computes a body, and the attribute that records it."""
+"""Finds what firmware sets so that a PE computes a body, and records it in an attribute."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,13 +19,13 @@ from npu_compile.target.description import MatrixEngine, VectorEngine
 
 @dataclass(frozen=True)
 class Settings:
-    """An `Argument` is one of the body's. The matrix engine's streams are a, b and initial."""
+    """Feeds name the body's arguments. The matrix engine's streams are a, b and initial."""
 
-    switches: tuple[int, ...]  # 32-bit words
+    switches: tuple[int, ...]  # These are 32-bit words.
     streams: tuple[Feed, ...]
     registers: tuple[Feed, ...]
-    results: tuple[int, ...]  # the writer of each result
-    symmetric: bool = False  # a and b may change places
+    results: tuple[int, ...]  # Each result leaves through this writer.
+    symmetric: bool = False  # The streams a and b may change places.
 
     def renumbered(self, number: Callable[[int], int]) -> "Settings":
         def moved(feeds: tuple[Feed, ...]) -> tuple[Feed, ...]:
@@ -83,18 +83,15 @@ def settings_of(engine: VectorEngine, mapping: Mapping) -> Settings:
 
 
 def matrix_settings(engine: MatrixEngine, parts: Separated, accumulator: int) -> Settings | None:
-    """Its arguments are the inputs of the nest that `parts` came from."""
-    combine, reduce = (
-        _mapped(engine.combine, parts.combine),
-        _mapped(engine.reduce, parts.reduce),
-    )
+    """The feeds of the result name the inputs of the nest that `parts` came from."""
+    combine, reduce = _mapped(engine.combine, parts.combine), _mapped(engine.reduce, parts.reduce)
     if combine is None or reduce is None or set(combine.streams) != {Argument(0), Argument(1)}:
         return None
     in_order = reduce.streams == (Argument(0), Argument(1))
     commutes = reduction_identity(parts.reduce) is not None or _is_symmetric(parts.reduce)
     if not (in_order or (commutes and reduce.streams == (Argument(1), Argument(0)))):
         return None
-    if _bytes(parts.reduce, 0) > engine.result.bytes:
+    if element_bytes(ir.Type.parse(parts.reduce.nodes[0].type)) > engine.result.bytes:
         return None
     bits = _joined(engine.combine.switch_words(combine))
     bits |= _joined(engine.reduce.switch_words(reduce)) << engine.combine.switch_bits
@@ -112,7 +109,7 @@ def matrix_settings(engine: MatrixEngine, parts: Separated, accumulator: int) ->
 
 
 def forms_of(kernel: Kernel, datapath: Datapath) -> list[Kernel]:
-    """The NPU may have been made from a model, and so hold such constants in registers."""
+    """Lists equal forms of a kernel to try. A model's NPU holds learned constants in registers."""
     forms = [cheapest_form(kernel), kernel]
     learned = [with_learned_constants(form) for form in forms if datapath.registers]
     return list(dict.fromkeys(learned + forms))
@@ -124,6 +121,8 @@ def _mapped(datapath: Datapath, kernel: Kernel) -> Mapping | None:
 
 
 def _is_symmetric(kernel: Kernel) -> bool:
+    """Says whether swapping the first two inputs gives the same expression."""
+
     def form(kernel: Kernel, forms: dict[object, int]) -> int:
         numbers: list[int] = []
         for number, node in enumerate(kernel.nodes):
@@ -138,10 +137,6 @@ def _is_symmetric(kernel: Kernel) -> bool:
     forms: dict[object, int] = {}
     swapped = cut(kernel, [1, 0, *range(2, len(kernel.inputs))], kernel.results)
     return form(kernel, forms) == form(swapped, forms)
-
-
-def _bytes(kernel: Kernel, number: int) -> int:
-    return element_bytes(ir.Type.parse(kernel.nodes[number].type))
 
 
 def _joined(words: tuple[int, ...]) -> int:

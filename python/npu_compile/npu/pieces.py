@@ -13,13 +13,13 @@ from npu_compile.kernel.kernel import Input, Kernel, Operation
 from npu_compile.kernel.queries import describe, has_units
 from npu_compile.nest.access import Access
 from npu_compile.nest.contraction import cut, fed_to_accumulators
-from npu_compile.nest.nest import Nest, Operand, copy_nest
+from npu_compile.nest.nest import Nest, Operand, copy_nest, elementwise_nest
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import temporary, with_index_tables, write_nest
 from npu_compile.npu.execution import constant_steps
 from npu_compile.npu.pe_settings import Settings, forms_of, settings_of, vector_settings
 from npu_compile.pe.datapath import Datapath
-from npu_compile.pe.split import Origin, Piece, split_kernel
+from npu_compile.pe.split import Origin, Piece, Split, split_kernel
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.units import Unit
 from npu_compile.target.description import VectorEngine
@@ -29,6 +29,8 @@ SEVERAL_JOBS = "its body takes several jobs"
 
 @dataclass(frozen=True)
 class Assignment:
+    """The unit that runs a nest, why it does, and how its PE is set."""
+
     unit: Unit
     reason: str
     settings: Settings | None = None
@@ -53,33 +55,30 @@ def write_assigned(
 def write_pieces(
     nest: Nest[Tensor], engine: VectorEngine | None, name: str, fused: Sequence[str], strict: bool
 ) -> list[ir.Value]:
-    """For a body that no engine runs as one job."""
+    """Writes a nest whose body no engine runs as one job."""
     streamed = with_index_tables(nest)
-    pieces, origins = _split(engine, streamed.kernel)
-    on_core = [piece for piece in pieces if piece.on_core]
+    split = _split(engine, streamed.kernel)
+    on_core = [piece for piece in split.pieces if piece.on_core]
     if strict and on_core:
         raise _refusal(on_core[0], name)
-    if len(on_core) == len(pieces) or (on_core and nest.reduced):
+    if len(on_core) == len(split.pieces) or (on_core and nest.reduced):
         return write_assigned(nest, Assignment(Unit.CORE, _missing(on_core[0])), name, fused)
     if nest.reduced:
         return _write_reduction(streamed, engine, name, strict)
-    return _write_elementwise(streamed, pieces, origins, engine, name)
+    return _write_elementwise(streamed, split, engine, name)
 
 
-def _split(engine: VectorEngine | None, kernel: Kernel) -> tuple[list[Piece], list[Origin]]:
+def _split(engine: VectorEngine | None, kernel: Kernel) -> Split:
     datapath = engine.datapath if engine else Datapath.empty()
     splits = (split_kernel(datapath, form) for form in forms_of(kernel, datapath))
-    split = min(splits, key=lambda s: (sum(piece.on_core for piece in s.pieces), len(s.pieces)))
-    return list(split.pieces), list(split.results)
+    return min(splits, key=lambda s: (sum(piece.on_core for piece in s.pieces), len(s.pieces)))
 
 
 def _write_elementwise(
-    nest: Nest[Tensor],
-    pieces: Sequence[Piece],
-    origins: Sequence[Origin],
-    engine: VectorEngine | None,
-    name: str,
+    nest: Nest[Tensor], split: Split, engine: VectorEngine | None, name: str
 ) -> list[ir.Value]:
+    """Writes a generic for each piece. The values between pieces go through temporaries."""
+    pieces, origins = split.pieces, split.results
     made = {Origin(None, n): operand for n, operand in enumerate(nest.inputs)}
     results: dict[int, ir.Value] = {}
     for number, piece in enumerate(pieces):
@@ -90,10 +89,8 @@ def _write_elementwise(
         outputs = [_temporary(nest, piece.kernel.nodes[n].type) for n in piece.kernel.results]
         for result, n in direct.items():
             outputs[n] = nest.outputs[result]
-        inputs = tuple(made[origin] for origin in piece.sources)
-        part = Nest(
-            nest.bounds, frozenset(), inputs, tuple(outputs), (None,) * len(own), piece.kernel
-        )
+        inputs = [made[origin] for origin in piece.sources]
+        part = elementwise_nest(nest.bounds, inputs, outputs, piece.kernel)
         if engine and piece.mapping:
             assignment = Assignment(Unit.VECTOR, SEVERAL_JOBS, settings_of(engine, piece.mapping))
         else:
@@ -127,7 +124,7 @@ def _write_reduction(
 
 
 def _terms_and_tail(nest: Nest[Tensor]) -> tuple[list[int], Kernel]:
-    """The operations that feed the accumulators, and the body with those as further inputs."""
+    """Returns the nodes that feed the accumulators, and the body with those as further inputs."""
     computed = [number for number in fed_to_accumulators(nest) if number >= len(nest.inputs)]
     return computed, cut(nest.kernel, [*range(len(nest.inputs)), *computed], nest.kernel.results)
 
@@ -136,22 +133,16 @@ def with_terms_stored(nest: Nest[Tensor], engine: VectorEngine | None, name: str
     """Writes jobs for what a reduction's accumulators are fed, and returns what reduces that."""
     kernel, (computed, tail) = nest.kernel, _terms_and_tail(nest)
     outputs = tuple(_temporary(nest, kernel.nodes[number].type) for number in computed)
-    head = Nest(
-        nest.bounds,
-        frozenset(),
-        nest.inputs,
-        outputs,
-        (None,) * len(outputs),
-        cut(kernel, range(len(nest.inputs)), computed),
-    ).simplified()
-    values = _write_elementwise(head, *_split(engine, head.kernel), engine, name)
+    terms = cut(kernel, range(len(nest.inputs)), computed)
+    head = elementwise_nest(nest.bounds, nest.inputs, outputs, terms).simplified()
+    values = _write_elementwise(head, _split(engine, head.kernel), engine, name)
     if values:
         outputs = tuple(replace(o, source=v) for o, v in zip(outputs, values, strict=True))
     return replace(nest, inputs=(*nest.inputs, *outputs), kernel=tail).simplified()
 
 
 def _temporary(nest: Nest[Tensor], element: str) -> Operand[Tensor]:
-    """One element for each iteration, laid out like the largest operand."""
+    """Makes room for one element for each iteration, laid out like the largest operand."""
     model = max((*nest.outputs, *nest.inputs), key=lambda o: o.access.elements(nest.bounds)).access
     access = Access.dense_like(model, nest.bounds)
     loops = sorted(access.moving(), key=lambda loop: -access.strides[loop])

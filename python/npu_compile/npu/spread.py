@@ -1,4 +1,4 @@
-"""Which loops of a job are unrolled, and the attribute that records it."""
+"""Records in an attribute which loops of a job are unrolled."""
 
 from dataclasses import dataclass
 
@@ -11,13 +11,13 @@ _LOOPS = ("rows", "columns", "depth", "interleave")
 
 @dataclass(frozen=True)
 class Spread:
-    """Each field lists loops, outermost first: none or one, but two that act as one for `rows`."""
+    """Each axis has one loop or none. `rows` may have two that act as one, the outer first."""
 
     rows: tuple[int, ...] = ()
     columns: tuple[int, ...] = ()
     depth: tuple[int, ...] = ()
     interleave: tuple[int, ...] = ()
-    count: int = 1  # the steps of the interleaved loop that are in flight together
+    count: int = 1  # So many steps of the interleaved loop are in flight together.
 
     def attribute(self) -> ir.Attribute:
         lists = {key: list(getattr(self, key)) for key in _LOOPS}

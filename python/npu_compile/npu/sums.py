@@ -1,4 +1,4 @@
-"""Sums that the matrix engine adds faster than the lanes do, as products with ones."""
+"""Finds sums that the matrix engine adds faster than the lanes do, as products with ones."""
 
 from dataclasses import replace
 from math import prod
@@ -15,14 +15,14 @@ from npu_compile.npu.pieces import Assignment, with_terms_stored
 from npu_compile.support.units import Unit
 from npu_compile.target.description import MatrixEngine, Npu, VectorEngine
 
-SHORTEST = 100  # iterations of an integer sum that are worth loading the ones for
-GATHERING_STEPS = 6  # that wait for each other, where the lanes share a sum
+SHORTEST = 100  # An integer sum of fewer iterations is not worth loading the ones for.
+GATHERING_STEPS = 6  # Gathering the lanes' shares of a sum takes so many dependent steps.
 
 
 def sum_on_the_array(
     nest: Nest[Tensor], npu: Npu, name: str, pinned: bool
 ) -> tuple[Nest[Tensor], Assignment] | None:
-    """May first write the job that computes a float sum's terms."""
+    """Returns the product to run instead. It may first write a job for the sum's terms."""
     nest = with_index_tables(nest)
     matrix, vector, parts = npu.matrix, npu.vector, separate(nest)
     if matrix is None or parts is None:
@@ -34,7 +34,7 @@ def sum_on_the_array(
     if pinned or not floats or vector is None or not vector_settings(vector, parts.combine):
         return None
     if all(nest.inputs[n].access.elements(nest.bounds) < nest.size for n in nest.streamed):
-        return None  # its terms would take more room than any operand
+        return None  # Its terms would take more room than any operand.
     storing = nest.size / vector.lanes + vector.latency + npu.timing.helper_job
     first, term = nest.inputs[nest.accumulators[0] or 0], nest.inputs[parts.inputs[0]]
     alone = replace(nest, inputs=(first, term), accumulators=(0,), kernel=parts.reduce)
@@ -58,7 +58,7 @@ def _terms(nest: Nest[Tensor]) -> int:
 
 
 def _wider(nest: Nest[Tensor], matrix: MatrixEngine, vector: VectorEngine | None) -> bool:
-    """Whether one row of the matrix engine adds more in a cycle than all the lanes do."""
+    """Says whether one row of the matrix engine adds more in a cycle than all the lanes do."""
     _, columns, depth = matrix.shape
     large = _terms(nest) >= 2 * depth and nest.size >= max(_terms(nest) * columns, SHORTEST)
     return large and not (vector and columns * depth < 2 * vector.lanes)
@@ -66,7 +66,7 @@ def _wider(nest: Nest[Tensor], matrix: MatrixEngine, vector: VectorEngine | None
 
 def _saving(nest: Nest[Tensor], parts: Separated, matrix: MatrixEngine, npu: Npu) -> float:
     """
-    Cycles that the array saves on a float sum.
+    Estimates the cycles that the array saves on a float sum.
 
     A lane's accumulator goes round the whole PE, with any divider or math function, and the lanes
     take one element a cycle from separate rows. The array has a short loop and a port a row.

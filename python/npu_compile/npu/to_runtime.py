@@ -103,6 +103,8 @@ def _write_transfer(op: ir.Operation, runtime: RuntimeCalls) -> None:
 
 
 class EngineJob:
+    """Writes the calls that set up and start one `stream.generic` on an engine."""
+
     def __init__(
         self,
         op: ir.Operation,
@@ -117,8 +119,9 @@ class EngineJob:
         self.settings = Settings.read(op.attributes[marks.SETTINGS])
         self.spread = Spread.read(op.attributes[marks.ARRAY])
         self.bounds = list(op.attributes["bounds"])
+        # Of two loops along the rows, the outer is folded into the level of the inner.
         self.folded = self.spread.rows[0] if len(self.spread.rows) == 2 else None
-        # The loop of each level, innermost first.
+        # Each level of the hardware counts one of these loops, the innermost first.
         self.loops = [n for n in reversed(range(len(self.bounds))) if n != self.folded]
 
     def write(self) -> None:

@@ -12,7 +12,7 @@ from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.lowering.runtime_calls import constant_bits
 from npu_compile.npu.execution import constant_steps
 
-# Calls whose registers persist, and how many of their first arguments say which registers.
+# These calls set registers that persist. So many of their first arguments say which registers.
 SETTERS = {
     "npu_ssr_level": 2, "npu_ssr_element": 1, "npu_loop": 2, "npu_shape": 1, "npu_switches": 2,
     "npu_scalar": 2, "npu_dma_level": 1,
@@ -21,7 +21,7 @@ SETTERS = {
 STARTERS = ("npu_start", "npu_dma_start", "npu_dma_fill")
 
 Key = tuple[object, ...]
-State = dict[Key, object]  # None, or no entry: unknown
+State = dict[Key, object]  # A register with None or with no entry has an unknown value.
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,13 @@ class SkipUnchangedRegisters(Pass):
     name: ClassVar[str] = "skip-unchanged-registers"
 
     def apply(self, module: ir.Module) -> None:
-        run_upstream(module, "canonicalize")  # it gathers the constants at the top
+        run_upstream(module, "canonicalize")  # It gathers the constants at the top.
         for block in entry_function(module).regions[0].blocks:
             _thin(block, {}, set())
 
 
 def _written(op: ir.Operation) -> tuple[Key, object] | None:
+    """Returns the registers that a call sets, and their value if it is constant."""
     name = op.attributes["callee"].value if op.name == "func.call" else ""
     if name == "snrt_dma_start_2d":
         return ("npu_dma_level", 0), None
@@ -55,7 +56,7 @@ def _values(op: ir.Operation) -> dict[Key, set[object]]:
 
 
 def _thin(block: ir.Block, state: State, steady: set[Key]) -> None:
-    """`steady`: the keys that have one value throughout the loop whose body is `block`."""
+    """Drops writes that change nothing. `steady` registers have one value in this loop."""
     first_only: list[ir.Operation] = []
     for op in [each.operation for each in block.operations]:
         if written := _written(op):
@@ -81,12 +82,12 @@ def _thin_regions(op: ir.Operation, state: State) -> None:
     for block in (block for region in op.regions for block in region.blocks if values):
         inner = dict(state)
         _thin(block, inner, steady if op.name == "scf.for" else set())
-        if constant_steps(op):  # it runs at least once
+        if constant_steps(op):  # The loop runs at least once.
             state |= inner
 
 
 def _guard(calls: list[ir.Operation]) -> None:
-    """Gathers one job's steady writes under one test."""
+    """Moves one job's steady writes under a test for the loop's first step."""
     loop = calls[0].parent.opview
     with calls[0].location, ir.InsertionPoint(calls[0]):
         is_first = arith.cmpi(arith.CmpIPredicate.eq, loop.induction_variable, loop.lowerBound)

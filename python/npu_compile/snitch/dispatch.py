@@ -26,7 +26,7 @@ from npu_compile.snitch.scratchpad import check_fits
 from npu_compile.snitch.split import can_split
 from npu_compile.support.units import Unit
 
-UNIT = Unit.VECTOR  # the reports' word for what takes one step of a stream at a time
+UNIT = Unit.VECTOR  # Reports call Snitch's FPU with its streams the vector unit.
 _SEE_NANS = ("arith.maximumf", "arith.minimumf", "math.clampf", "arith.select")
 
 
@@ -86,7 +86,7 @@ class SnitchDispatch(Pass):
 
 
 def streaming_body(nest: Nest[Tensor], fast_math: bool) -> Kernel:
-    """Raises UnreadableError with the reason if there is none."""
+    """Returns the body in the FPU's instructions, or raises UnreadableError with the reason."""
     if any(isinstance(operand.source, Index) for operand in nest.inputs):
         raise UnreadableError("its body uses a loop's index")
     if None in nest.accumulators and any(nest.bounds[loop] > 1 for loop in nest.reduced):
@@ -95,7 +95,7 @@ def streaming_body(nest: Nest[Tensor], fast_math: bool) -> Kernel:
 
 
 def _name_the_copies(module: ir.Module) -> None:
-    """Those that bufferization added, and its fills."""
+    """Names the copies and fills that bufferization added."""
     operations = linalg_operations(module)
     taken = {marks.text(op, marks.NAME) for op in operations}
     for op in operations:
@@ -109,5 +109,5 @@ def _name_the_copies(module: ir.Module) -> None:
 
 
 def _around(op: ir.Operation) -> ir.Operation:
-    """The nearest function or linalg operation that holds it."""
+    """Finds the nearest function or linalg operation that holds it."""
     return next(each for each in ancestors(op) if each.name.startswith(("func.", "linalg.")))

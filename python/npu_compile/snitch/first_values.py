@@ -42,7 +42,7 @@ class FuseFirstValues(Pass):
 
 
 def _last_writer(op: ir.Operation, memory: ir.Value) -> ir.Operation | None:
-    """The last job to touch that memory, if it could as well run just before `op`."""
+    """Finds the last job to touch that memory, if it could as well run just before `op`."""
     block = [view.operation for view in op.block.operations]
     written: list[Operand[ir.Value]] = []
     for before in reversed(block[: block.index(op)]):

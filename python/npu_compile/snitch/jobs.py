@@ -1,4 +1,4 @@
-"""Between a `stream.generic` and a nest whose accesses count elements in memory."""
+"""Converts between a `stream.generic` and a nest whose accesses count elements in memory."""
 
 from torch_mlir import ir
 
@@ -11,7 +11,7 @@ from npu_compile.nest.access import Access
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.snitch.fpu import REORDER
 
-Job = Nest[ir.Value]  # its reductions are its last loops, and every loop has several steps
+Job = Nest[ir.Value]  # Its reductions are its last loops, and every loop has several steps.
 
 
 def read_job(op: ir.Operation) -> Job:
@@ -41,7 +41,7 @@ def read_job(op: ir.Operation) -> Job:
 
 
 def in_order(job: Job) -> Job:
-    """Without loops of one step, and with the parallel ones in the order of its first result."""
+    """Drops loops of one step, and orders the parallel ones as the first result lies in memory."""
     strides = job.outputs[0].access.strides
     parallel = sorted(job.parallel, key=lambda loop: -abs(strides[loop]))
     return job.with_loops([n for n in (*parallel, *sorted(job.reduced)) if job.bounds[n] > 1])

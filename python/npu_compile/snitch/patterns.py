@@ -1,4 +1,4 @@
-"""What a mover's four levels and its repeat counter can do of an access."""
+"""Fits an access to a mover's four levels and its repeat counter."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ from math import prod
 from npu_compile.dialects.snitch import LEVELS, LONGEST_REPEAT, MOST_ITERATIONS
 from npu_compile.nest import access
 
-Level = tuple[int, int]  # a bound, and a stride in elements
+Level = tuple[int, int]  # This is a bound and a stride in elements.
 
 
 @dataclass(frozen=True)
 class Pattern:
-    levels: tuple[Level, ...]  # innermost first
+    levels: tuple[Level, ...]  # The innermost comes first.
     repeat: int
-    depth: int  # the outer loops that it leaves out: each of their steps starts it again
-    accesses: int  # of the scratchpad, in all
+    depth: int  # It leaves out so many outer loops, and starts again at each of their steps.
+    accesses: int  # It reads or writes the scratchpad so often in all.
 
 
 def pattern_of(loops: Sequence[Level], is_read: bool) -> Pattern:

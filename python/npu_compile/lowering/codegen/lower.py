@@ -1,4 +1,4 @@
-"""From what is left of a bufferized program to MLIR's LLVM dialect."""
+"""The pass that lowers what is left of a bufferized program to MLIR's LLVM dialect."""
 
 import math
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ def lower_to_loops(module: ir.Module) -> None:
     for op in walk(module, "memref.atomic_rmw"):
         _update_plainly(op)
     for copy in walk(module, "memref.copy"):
-        if not all(_is_dense(value) for value in copy.operands):  # else it becomes memcpy
+        if not all(_is_dense(value) for value in copy.operands):  # A dense one becomes memcpy.
             copy_with_linalg(copy)
     run_upstream(module, "convert-linalg-to-loops", "scf-forall-to-for")
     if _has_vectors(module):
@@ -82,7 +82,7 @@ def _update_plainly(op: ir.Operation) -> None:
     with op.location, ir.InsertionPoint(op):
         old = memref.load(buffer, indices)
         if kind != "assign":
-            name = f"arith.{kind}{'i' * kind.endswith(('s', 'u'))}"  # maxs is arith.maxsi
+            name = f"arith.{kind}{'i' * kind.endswith(('s', 'u'))}"  # "maxs" is arith.maxsi.
             value = ir.Operation.create(name, [value.type], [old, value]).result
         memref.store(value, buffer, indices)
     replace_op(op, old)
@@ -96,17 +96,17 @@ def _simplify_vectors(module: ir.Module) -> None:
     """Leaves only plain loads and stores as vectors' ways to memory."""
     run_upstream(module, "func.func(lower-vector-mask,lower-vector-multi-reduction)")
     script = ir.Module.parse((Path(__file__).parent / "vectors.mlir").read_text())
-    for _ in range(2):  # each of these steps makes work for the other
+    for _ in range(2):  # Each of these steps makes work for the other.
         interpreter.apply_named_sequence(module, script.body.operations[0], script)
         run_upstream(module, "convert-vector-to-scf{full-unroll}")
 
 
 def lower_loops(module: ir.Module) -> None:
-    """The module's data layout gives the width of an index."""
+    """Lowers to the LLVM dialect. The module's data layout gives the width of an index."""
     run_upstream(module, "memref-expand", "expand-strided-metadata", "lower-affine")
     fix_numerics(module)
     run_upstream(module, "convert-scf-to-cf", TO_LLVM)
-    if _has_vectors(module):  # this pass takes indices for 64 bits, so it gets no memory accesses
+    if _has_vectors(module):  # This pass assumes 64-bit indices, so it must see no memory access.
         run_upstream(module, "convert-vector-to-llvm", TO_LLVM)
     run_upstream(module, "reconcile-unrealized-casts")
     left = [op for op in walk(module)[1:] if not op.name.startswith("llvm.")]
@@ -121,10 +121,10 @@ def lower_loops(module: ir.Module) -> None:
 
 
 def _is_dense(buffer: ir.Value) -> bool:
-    """As upstream judges it: a memcpy needs row-major strides, but may start at any offset."""
+    """Says whether upstream would copy it with memcpy: it has row-major strides, at any offset."""
     kind, maker = buffer.type, defining_op(buffer)
     if maker and maker.name == "memref.cast" and not _is_dense(maker.operands[0]):
-        return False  # the copy will fold the cast away
+        return False  # The copy will fold the cast away.
     if not kind.has_static_shape or 0 in kind.shape:
         return False
     strides, _ = kind.get_strides_and_offset()
@@ -147,7 +147,7 @@ def _report_assertions(module: ir.Module) -> None:
 def _hide_float_literal(op: ir.Operation) -> None:
     """MLIR's LLVM prints float literals in a form that llc 22 cannot read, so we give bits."""
     value = op.attributes["value"]
-    if isinstance(value, ir.ArrayAttr):  # a complex number
+    if isinstance(value, ir.ArrayAttr):  # It is a complex number.
         parts = list(value)
         if not isinstance(parts[0], ir.FloatAttr):
             return
@@ -182,4 +182,4 @@ def _from_bits(kind: ir.Type, floats: Array) -> ir.Value:
         value = ir.DenseElementsAttr.get(np.ascontiguousarray(bits), type=vector)
     else:
         value = ir.IntegerAttr.get(integer, int(bits))
-    return llvm.bitcast(kind, llvm.freeze(llvm.mlir_constant(value)))  # or it folds back
+    return llvm.bitcast(kind, llvm.freeze(llvm.mlir_constant(value)))  # Unfrozen, it folds back.

@@ -23,7 +23,7 @@ _CONVERSIONS = ("arith.extf", "arith.truncf", "arith.sitofp", "arith.uitofp")
 
 
 def fix_numerics(module: ir.Module) -> None:
-    """Takes a module of loops."""
+    """Takes a module whose linalg operations have become loops."""
     for op in walk(module):
         _drop_licences(op)
     run_upstream(module, "convert-complex-to-standard")
@@ -107,14 +107,14 @@ def _classify(op: ir.Operation) -> None:
 
 
 def _convert_through_f32(op: ir.Operation) -> None:
-    """Between f16 and bf16, both of which it holds exactly."""
+    """An f32 holds both f16 and bf16 exactly. The freeze keeps the two steps from folding."""
     with op.location, ir.InsertionPoint(op):
         single = arith.extf(_with_element(op.result.type, ir.F32Type.get()), op.operands[0])
-        replace_op(op, arith.truncf(op.result.type, llvm.freeze(single)))  # or it is folded back
+        replace_op(op, arith.truncf(op.result.type, llvm.freeze(single)))
 
 
 def _set_bf16_sign(op: ir.Operation) -> None:
-    """On the bits: widening would lose those of a NaN."""
+    """Works on the bits, since widening would lose those of a NaN."""
     kind = op.result.type
     if not isinstance(element_of(kind), ir.BF16Type):
         return
@@ -189,7 +189,7 @@ def _round_bf16_once(module: ir.Module, op: ir.Operation) -> None:
 
 
 def _parts(value: ir.Value) -> list[ir.Value]:
-    """Terms of `value` that a double holds exactly, if it has at most 64 bits."""
+    """Splits an integer of at most 64 bits into terms that a double holds exactly."""
     if element_of(value.type).width <= 53:
         return [value]
     return [arith.andi(value, _constant(value.type, mask)) for mask in (~0xFFF, 0xFFF)]

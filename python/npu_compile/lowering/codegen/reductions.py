@@ -27,7 +27,7 @@ def lower_reductions(module: ir.Module) -> None:
 
 
 def _outputs_stand_alone(op: ir.Operation, maps: list[ir.AffineMap], reduced: list[int]) -> bool:
-    """Whether each output element belongs to one step of the parallel loops alone."""
+    """Says whether each output element belongs to one step of the parallel loops alone."""
     buffers = [value for value in op.operands if is_buffer(value)]
     if not all(value.type.has_static_shape for value in buffers):
         return False

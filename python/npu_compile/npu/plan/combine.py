@@ -64,6 +64,7 @@ def hand_over(tasks: list[Task], allowed: Callable[[Task, Task], bool]) -> list[
 
 
 def _joined(task: Task, user: Task, between: Buffer) -> Task | None:
+    """Rewrites `user` in the loops of `task`, reading the handover queue in place of `between`."""
     nest, epilogue = task.main.nest, user.main.nest
     if user.unit != Unit.VECTOR or epilogue.reduced or user.main.settings is None:
         return None
@@ -100,6 +101,12 @@ def fill_only_borders(tasks: list[Task], npu: Npu) -> list[Task]:
 
 
 def _borders(fill: Task, writer: Task) -> list[Task] | None:
+    """
+    Returns fills of the elements that `fill` covers and `writer` does not.
+
+    These are the run before the writer's first element, the gaps between the steps of each of its
+    loops, and the run after its last element. A box is a list of (stride, bound), innermost first.
+    """
     (whole,), nest = fill.writes, fill.main.nest
     first, last = whole.access.span(fill.bounds)
     uses = [use for use in writer.uses if use.buffer.may_overlap(whole.buffer)]
@@ -118,7 +125,7 @@ def _borders(fill: Task, writer: Task) -> list[Task] | None:
     tasks: list[Task] = []
     for start, box in (gap for gap in gaps if gap[1][0][1]):
         row, length = whole.buffer.row, box[0][1]
-        if start % row == length % row == 0:  # so that the buffer's rows can be padded
+        if start % row == length % row == 0:  # Whole rows let the planner pad them.
             box = [(1, row), (row, length // row), *box[1:]]
         strides, bounds = zip(*reversed(box), strict=True)
         output = Operand[Source](whole.buffer, Access(start, strides).within(bounds))

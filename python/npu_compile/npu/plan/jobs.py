@@ -1,4 +1,4 @@
-"""How one tile of a task runs on an engine: its loop levels, and which are spread in space."""
+"""Lists the ways in which one tile of a task can run on an engine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ class Array:
     rows: int | None = None
     columns: int | None = None
     depth: int | None = None
-    swapped: bool = False  # the matrix engine's a and b change places
+    swapped: bool = False  # The matrix engine's a and b change places.
 
     def loop(self, axis: Axis | None) -> int | None:
         return getattr(self, axis) if axis else None
@@ -39,20 +39,22 @@ class StreamerPort:
     column_axis: Axis
     columns: int
     item: int
-    taps: int  # its rows' words conflict if they are equal modulo this
-    each_step: bool = False  # it moves in every step of a reduction, not once for each result
+    taps: int  # The words of two rows conflict if they are equal modulo this.
+    each_step: bool = False  # It moves in every step of a reduction, not once for each result.
     transposes: bool = False
     writes: bool = False
-    starts: bool = False  # it loads the matrix engine's accumulators
+    starts: bool = False  # It loads the matrix engine's accumulators.
 
 
 @dataclass(frozen=True)
 class Job:
-    levels: tuple[Level, ...]  # innermost first, reductions before the rest
-    array: Array  # in levels, not loops
-    fold: int | None = None  # a level that continues the rows
-    interleave: int | None = None  # a level
-    count: int = 1  # of interleaved accumulators
+    """One start of an engine: the levels that it counts, and which are spread over the array."""
+
+    levels: tuple[Level, ...]  # The innermost comes first, and reductions come before the rest.
+    array: Array  # Its numbers are levels, not loops.
+    fold: int | None = None  # This level continues the rows.
+    interleave: int | None = None  # Steps of this level are in flight together,
+    count: int = 1  # each with one of so many accumulators.
 
 
 def widths(task: Task, npu: Npu) -> dict[Axis, int]:
@@ -68,20 +70,20 @@ def may_reorder(task: Task) -> bool:
 
 
 def sides(task: Task, swapped: bool) -> tuple[int, int]:
-    """The inputs that the matrix engine's a and b streamers carry."""
+    """Returns the inputs that the matrix engine's a and b streamers carry."""
     feeds = task.main.settings.streams if task.main.settings else ()
     a, b = (feed.number for feed in feeds[:2] if isinstance(feed, Argument))
     return (b, a) if swapped else (a, b)
 
 
 def arrays(task: Task, npu: Npu) -> list[Array]:
-    """Every way to lay the task's loops on its engine."""
+    """Lists every way to lay the task's loops on its engine."""
     nest, settings = task.main.nest, task.main.settings
     parallel = [loop for loop in nest.parallel if nest.bounds[loop] > 1][::-1]
     if task.unit != Unit.MATRIX:
         return [Array(columns=loop) for loop in parallel if task.unit == Unit.VECTOR] or [Array()]
     summed = [loop for loop in sorted(nest.reduced, reverse=True) if nest.bounds[loop] > 1]
-    if not may_reorder(task):  # a tree along K keeps the order only with one element at a time
+    if not may_reorder(task):  # A tree along K would change the order of the sum.
         summed = [] if npu.matrix and npu.matrix.reorders else summed[:1]
     depths: list[int | None] = [*summed]
     found = []
@@ -118,7 +120,7 @@ def port_of(task: Task, use: Use, array: Array, npu: Npu) -> StreamerPort:
 def job_options(
     task: Task, sizes: Sequence[int], strides: Sequence[Sequence[int]], array: Array, npu: Npu
 ) -> list[Job]:
-    """The ways to run a tile whose streams have `strides`."""
+    """Lists the ways to run a tile whose streams have `strides`."""
     written = task.parts[-1].nest.outputs[0].access.strides
     loops = sorted(task.reduced, reverse=True)
     loops += sorted(task.main.nest.parallel, key=lambda loop: abs(written[loop]))

@@ -46,7 +46,7 @@ class TaskReader:
                     marks.assign(op, Unit.CORE, str(reason))
         if not strict:
             self._leave_small_moves_to_the_core()
-        self.sequences: list[list[Task]] = []  # each has the whole scratchpad to itself
+        self.sequences: list[list[Task]] = []  # Each has the whole scratchpad to itself.
         self._read_regions(function)
         self._find_private_buffers()
 
@@ -62,6 +62,7 @@ class TaskReader:
                 marks.assign(task.anchor, Unit.CORE, "it moves a few elements for the core")
 
     def _read_regions(self, parent: ir.Operation) -> bool:
+        """Groups the tasks into sequences, and says whether `parent` has any."""
         before = len(self.sequences)
         for block in (block for region in parent.regions for block in region.blocks):
             tasks: list[Task] = []
@@ -78,6 +79,7 @@ class TaskReader:
         return len(self.sequences) > before
 
     def _find_private_buffers(self) -> None:
+        """Marks the allocations that only the tasks of one sequence touch."""
         sequence_of = {t.anchor: n for n, tasks in enumerate(self.sequences) for t in tasks}
         parts_of = defaultdict(list)
         for buffer in self.buffers.values():
@@ -161,7 +163,7 @@ def _read_by_the_core(buffer: Buffer) -> bool:
 
 
 def _is_plain(value: ir.Value, root: ir.Value) -> bool:
-    """Whether the offset in the type of `value` counts from the first element of `root`."""
+    """Says whether the offset in the type of `value` counts from the first element of `root`."""
     same = is_static(root) and base_of(value) == root
     return bool(same and root.type.get_strides_and_offset()[1] == 0)
 

@@ -59,6 +59,7 @@ def _is_constant(operand: Operand[Source]) -> bool:
 
 
 def _zero_vanishes(nest: Nest[Source], weights: int) -> bool:
+    """Says whether a weight of zero leaves the sum as it is."""
     others = dependents(nest.kernel, [n for n in range(len(nest.inputs)) if n != weights])
     for factor in product_summed(nest.kernel, nest.accumulators[0]):
         if factor not in others:
@@ -71,6 +72,7 @@ def _zero_vanishes(nest: Nest[Source], weights: int) -> bool:
 def _diagonal(
     nest: Nest[Source], channel: int, group: int, data: int, weights: int
 ) -> Nest[Source]:
+    """Adds a reduced loop over each `group` of channels, and weights that pick one of them."""
     nest = nest.split_loop(channel, group)
     table = nest.inputs[weights]
     stored = cast(Buffer, table.source)
@@ -121,6 +123,7 @@ def _with_reductions_merged(nest: Nest[Source]) -> Nest[Source]:
 
 
 def _split(task: Task, loop: int, count: int, npu: Npu) -> list[Task] | None:
+    """Returns tasks for `count` shares of `loop`, for any steps left over, and for gathering."""
     nest, part = task.main.nest, task.main
     parts = separate(nest)
     identity = reduction_identity(parts.reduce) if parts else None
