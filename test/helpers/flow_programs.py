@@ -1,7 +1,9 @@
 """The operations that the shared NPUs are made for, beyond those of the random programs."""
 
+from benchmarks.float_workloads import encoder_layer
 from helpers.linalg_text import Function
 
+ENCODER_LAYER = encoder_layer(5, 6, 2, 7)
 WIDTHS = (1, 8, 16, 32, 64)
 BINARY = ("addi", "subi", "muli", "andi", "ori", "xori", "minsi", "maxsi", "minui", "maxui")
 SHIFTS = ("shli", "shrsi", "shrui")
@@ -45,6 +47,14 @@ def matmul(m, n, k):
     f = Function()
     a, b = f.argument((m, k), "i8"), f.argument((k, n), "i8")
     return f.returning(f.named("matmul", [a, b], f.filled((m, n), "i32")))
+
+
+def convolution(size, channels):
+    f = Function()
+    x = f.argument((1, size + 2, size + 2, channels), "i8")
+    w = f.argument((3, 3, channels, channels), "i8")
+    y = f.named("conv_2d_nhwc_hwcf", [x, w], f.filled((1, size, size, channels), "i32"))
+    return f.returning(y)
 
 
 def add(size, element="i32"):

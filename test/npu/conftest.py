@@ -1,7 +1,8 @@
-"""Four NPUs serve all of these tests, since each costs a build of the simulator."""
+"""Five NPUs serve all of these tests, since each costs a build of the simulator."""
 
 import pytest
 
+from benchmarks.float_workloads import elementwise
 from helpers import flow_programs as programs
 from helpers.flow import EXAMPLES, Compiler, drawn_settings, make_npu
 from helpers.linalg_text import Function
@@ -44,6 +45,19 @@ def wide(tmp_path_factory):
 def for_the_model(tmp_path_factory):
     model = EXAMPLES / "models" / "shapes.tflite"
     return make_npu(tmp_path_factory.mktemp("model"), [model], drawn_settings(3, vector_lanes=2))
+
+
+@pytest.fixture(scope="session")
+def transformer(tmp_path_factory):
+    """Runs a float encoder layer, a logarithm and a dot product."""
+    f = Function()
+    vectors = [f.argument((8,), "f32") for _ in range(2)]
+    body = "%p = arith.mulf %a, %b : f32; %y0 = arith.addf %o0, %p : f32"
+    dot = f.returning(f.generic("i; i -> ", vectors, [f.filled((), "f32", "-0.0")], body))
+    ops = [programs.ENCODER_LAYER, elementwise("%y = math.log %a : T", 8), dot]
+    settings = {"vector.lanes": 2, "matrix.shape": "2x2x2", "scratchpad.kib": 4}
+    settings |= {"memory.bus_bits": 64, "pipeline.depth": 120}
+    return make_npu(tmp_path_factory.mktemp("transformer"), ops, settings)
 
 
 @pytest.fixture

@@ -9,11 +9,10 @@ from benchmarks import float_workloads as workloads
 from benchmarks.accuracy import samples
 from benchmarks.float_workloads import PRODUCT, SUM
 from helpers.flow import make_npu
+from helpers.flow_programs import ENCODER_LAYER
 from helpers.linalg_text import Function
 from npu_compile.cli import run as run_command
 from npu_compile.reference.host import differing
-
-LAYER = workloads.encoder_layer(5, 6, 2, 7)
 
 
 def body(text, flags="none"):
@@ -39,15 +38,6 @@ def spread(*shape, seed=0):
 
 
 @pytest.fixture(scope="module")
-def transformer(tmp_path_factory):
-    ops = [LAYER, workloads.elementwise("%y = math.log %a : T", 8)]
-    ops.append(reduction("i; i -> ", [(8,), (8,)], (), body(PRODUCT)))
-    settings = {"vector.lanes": 2, "matrix.shape": "2x2x2", "scratchpad.kib": 4}
-    settings |= {"memory.bus_bits": 64, "pipeline.depth": 120}
-    return make_npu(tmp_path_factory.mktemp("transformer"), ops, settings)
-
-
-@pytest.fixture(scope="module")
 def reordering(tmp_path_factory):
     fast = body(PRODUCT, "fast")
     ops = [reduction("i, k; k, j -> i, j", [(8, 8)] * 2, (8, 8), fast)]
@@ -57,7 +47,7 @@ def reordering(tmp_path_factory):
 
 
 def test_an_encoder_layer(compiler, transformer):
-    assert compiler(LAYER, transformer).check().tolerance == 0
+    assert compiler(ENCODER_LAYER, transformer).check().tolerance == 0
 
 
 @pytest.mark.parametrize("name", ["exp", "log", "erf", "rsqrt"])

@@ -16,14 +16,6 @@ def jobs_of(compiled):
     return sum(count for unit in ("vector", "matrix") for _, count in queues[unit])
 
 
-def convolution(size, channels):
-    f = Function()
-    x = f.argument((1, size + 2, size + 2, channels), "i8")
-    w = f.argument((3, 3, channels, channels), "i8")
-    y = f.named("conv_2d_nhwc_hwcf", [x, w], f.filled((1, size, size, channels), "i32"))
-    return f.returning(y)
-
-
 @pytest.mark.parametrize(
     ("small", "large"),
     [
@@ -43,7 +35,7 @@ def test_code_does_not_grow_with_the_tensors(compiler, cramped, small, large):
 
 @pytest.mark.parametrize(
     "text",
-    [programs.add(20_000), programs.matmul(64, 72, 80), convolution(14, 12)],
+    [programs.add(20_000), programs.matmul(64, 72, 80), programs.convolution(14, 12)],
     ids=["add", "matmul", "convolution"],
 )
 def test_the_estimate_is_within_a_tenth(compiler, roomy, text):
@@ -67,7 +59,7 @@ def test_a_schedule_is_followed_however_its_file_was_saved(compiler, roomy):
 
 
 def test_the_same_source_gives_the_same_bytes(compiler):
-    first, second = (compiler(convolution(6, 5), None) for _ in range(2))
+    first, second = (compiler(programs.convolution(6, 5), None) for _ in range(2))
     for part in "hw", "sw":
         assert first.files(part) == second.files(part)
 
@@ -103,3 +95,18 @@ def test_retraining_needs_no_new_hardware(compiler, for_the_model, trained, tmp_
     jobs = again.check().jobs
     assert branch < 1 or jobs == jobs_of(trained)  # in the example, the branch is the larger
     assert len(again.report.ops) <= len(trained.report.ops) + 1  # else the sum runs on its own
+
+
+def test_a_producer_follows_a_reader_that_is_computed_further_out(compiler, roomy):
+    """The first sum is read by the second, which covers whole rows, and by the root's tiles."""
+    f = Function()
+    x, add = f.argument((12, 16), "i32"), "%y0 = arith.addi %a, %b : T"
+    first = f.map([x, x], add)
+    second = f.map([first, x], add)
+    text = f.returning(f.map([first, second], add))
+    first, second, root = compiler(text, roomy, fuse=False).schedule
+    schedule = {first: {"inside": root}, second: {"inside": root, "at": "d0"}}
+    schedule[root] = {"tile": {"d0": 4, "d1": 4}, "order": ["d0", "d1"]}
+    run = compiler(text, roomy, schedule, fuse=False).check()
+    assert np.array_equal(run.outputs[0], 5 * run.inputs[0])
+    assert run.jobs == 3 + 3 + 3 * 4

@@ -59,14 +59,34 @@ def edits(rng, planned):
     return rng.sample(found, len(found))
 
 
+def is_followed(key, asked, chosen):
+    """The planner writes its choices in full, but leaves out what cannot matter."""
+    if key in ("tile", "order") and key not in chosen:  # It runs in another operation's loops.
+        return chosen.get("inside") is not False
+    if key == "tile":  # A loop that fits into one tile is not listed.
+        return chosen[key].items() <= asked.items()
+    if key == "order":
+        return [loop for loop in asked if loop in chosen[key]] == chosen[key][: len(asked)]
+    if key[-1].isdigit():  # An operand never has more buffers than tiles.
+        return chosen.get(key, {}).get("buffers", 1) <= asked.get("buffers", 64)
+    return key == "inside" or chosen.get(key) == asked
+
+
 @pytest.mark.parametrize(("npu", "seed"), cases(3000, 12), indirect=["npu"])
 def test_a_random_schedule_keeps_the_result_or_is_refused(compiler, npu, seed):
-    text, schedule = RandomProgram(seed, steps=3, largest=600).text, {}
-    for name, key, value in edits(random.Random(seed), compiler(text, npu).schedule)[:8]:
+    text, schedule, accepted = RandomProgram(seed, steps=3, largest=600).text, {}, []
+    tried = edits(random.Random(seed), compiler(text, npu).schedule)[:8]
+    for name, key, value in tried:
         edited = schedule | {name: schedule.get(name, {}) | {key: value}}
         try:
             compiler.to("plan", text, npu, edited)
-            schedule = edited
         except CompileError as refusal:
             assert "the schedule of" in str(refusal)
-    compiler(text, npu, schedule).check(seed=seed)
+        else:
+            schedule = edited
+            accepted.append((name, key, value))
+    assert 3 * len(accepted) >= len(tried) > 0
+    compiled = compiler(text, npu, schedule)
+    for name, key, value in accepted:
+        assert is_followed(key, value, compiled.schedule[name]), (name, key, value)
+    compiled.check(seed=seed)

@@ -12,27 +12,27 @@ from npu_compile.npu.plan.tile_search import StagePlan
 
 
 class Occupant(BaseModel):
-    name: str  # an operation and its operand, as a schedule names them
-    # "in", "out" and "local" hold tiles; "whole" is a result that stays on chip.
+    name: str  # This is an operation and its operand, as a schedule names them.
+    # The first four kinds are rings of tiles, and "whole" is a resident.
     kind: Literal["in", "constants", "out", "local", "whole", "operands"]
     address: int
     bytes: int
     tiles: int = 1
-    first: int  # stage
+    first: int  # It lives from this stage to the `last`.
     last: int
 
 
 class Occupancy(BaseModel):
-    stages: list[str] = []  # each by its last operation
+    stages: list[str] = []  # A stage has the name of its last operation.
     buffers: list[Occupant] = []
 
     def add(self, plans: Sequence[StagePlan], addresses: Addresses) -> None:
-        """One sequence of stages, which has the scratchpad to itself."""
+        """Adds a sequence of stages, which has the scratchpad to itself."""
         self.buffers += _occupants(plans, addresses, len(self.stages))
         self.stages += [plan.layout.stage.root.name for plan in plans]
 
     def reserve(self, size: int) -> None:
-        """The caller's own operands, which lie at the start through every stage."""
+        """Adds the caller's own operands, which lie at the start through every stage."""
         if size and self.stages:
             last, name = len(self.stages) - 1, "arguments and results"
             self.buffers.append(
@@ -66,7 +66,7 @@ def _occupants(plans: Sequence[StagePlan], addresses: Addresses, start: int) -> 
 
 
 def _label(buffer: Buffer, stages: Sequence[Stage]) -> str:
-    """By its last writer, since a fill or a copy only prepares it."""
+    """Names a buffer after its last writer, since a fill or a copy only prepares it."""
     uses = [(task, use) for stage in stages for task in stage.tasks for use in task.uses]
     own = [(task, use) for task, use in uses if use.buffer is buffer]
     task, use = max(reversed(own), key=lambda pair: pair[1].role == "out")

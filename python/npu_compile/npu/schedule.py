@@ -5,9 +5,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
+import tomlkit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from tomlkit.items import InlineTable, KeyType, SingleKey
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
@@ -21,6 +23,7 @@ from npu_compile.support.units import Unit
 Loop = Annotated[str, Field(pattern=r"^d\d{1,3}$")]
 Count = Annotated[int, Field(ge=1)]
 OPERAND = re.compile(r"(in|init|out)\d+")
+HEADING = "# The planner's choices. Edit any, delete the rest, and give the file to --schedule.\n"
 
 
 class Table(BaseModel):
@@ -105,23 +108,25 @@ def _choices(schedule: Schedule, name: str, keys: object) -> Choices:
 
 
 def schedule_text(choices: Mapping[str, Choices], notes: Mapping[str, str]) -> str:
-    lines = [
-        "# The planner's choices. Edit any, delete the rest, and give the file to --schedule.",
-        "format = 1",
-    ]
+    operations = tomlkit.table(is_super_table=True)
     for name, chosen in choices.items():
-        keys = chosen.model_dump(exclude_none=True)
-        keys |= keys.pop("operands")
-        lines += ["", f"[op.{_toml(name)}]", *([f"# {notes[name]}"] if name in notes else [])]
+        table = tomlkit.table()
+        if name in notes:
+            table.add(tomlkit.comment(notes[name]))
         # Naming a unit would also change which hardware is made, so that is left to the user.
-        lines += [f"{'# ' * (key == 'unit')}{key} = {_toml(value)}" for key, value in keys.items()]
-    return "\n".join(lines) + "\n"
+        table.add(tomlkit.comment(f'unit = "{chosen.unit}"'))
+        keys = chosen.model_dump(exclude_none=True, exclude={"unit"})
+        keys |= keys.pop("operands")
+        for key, value in keys.items():
+            table[key] = _inline(value) if isinstance(value, dict) else value
+        operations.add(SingleKey(name, KeyType.Basic), table)
+    return HEADING + tomlkit.dumps({"format": 1, "op": operations})
 
 
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {_toml(item)}" for key, item in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+def _inline(keys: dict[str, object]) -> InlineTable:
+    table = tomlkit.inline_table()
+    table.update(keys)
+    return table
 
 
 @dataclass(frozen=True)

@@ -18,16 +18,16 @@ class Timing:
     transfer_latency: int
     # An element's result is written this long after it was read, beyond the PE's stages.
     read_to_write: int
-    # An engine idles this long between two jobs that do not depend on each other.
+    # An engine is taken to idle this long between two tiles that do not depend on each other.
     job_gap: int
-    # Uneven tiles make a ring of buffers turn this much slower than it could.
+    # A ring of buffers turns this much slower than the average times of its steps would allow.
     jitter: float
 
-    # The core could do this many operations before a job gives its first result.
+    # Work of at most this many operations on the core is not worth a job.
     job_in_core_operations: int
-    # A small job that prepares an operand for another, such as a vector of ones, costs this much.
+    # Moving a sum from the lanes to the matrix engine costs this much for each job that it needs.
     helper_job: int
-    # One more job costs this much if it must wait for the one before.
+    # Splitting a reduction costs this much for each job, since each waits for the one before.
     dependent_job: int
 
     # The core takes this long to enter the function, and again to leave it.
@@ -41,16 +41,17 @@ class Timing:
 
     # A DMA beat that loses its banks to an engine tries again at most this often, on average.
     most_retries: float
-    # This share of their conflicts remains when the engine reads contiguous runs, as the DMA does.
+    # This share of those conflicts remains if the engine's words are neighbours, as the DMA's are.
     in_step: float
-    # An engine loses this much for each urgent beat, going "in" or "out", that takes its bank.
+    # An urgent beat, going "in" or "out", costs an engine with no slack this many cycles, times
+    # the share of the banks that the beat covers.
     urgent_cost: Mapping[str, float]
 
-    # The matrix engine's stream `b` loses this much for each word that meets one of `a`'s.
+    # The matrix engine's `b` loses a share of its requests: this, times `a`'s rows per bank.
     lost_to_a: float
-    # This share of the conflicts among a port's rows lasts; FIFOs let the other rows drift apart.
+    # This share of the conflicts among the rows of `a` or `b` lasts; FIFOs let rows drift apart.
     lasting_conflicts: float
-    # A row of results takes this long to write, since it gives way to `a` and `b`.
+    # Writing the matrix engine's results is slower by this factor, since `a` and `b` go first.
     drain_slowdown: float
-    # The other streams no longer wait for `a` once it takes at most this share of the banks.
+    # If `a` takes at most this share of the banks and `b` is compact, nothing waits for them.
     few_banks: float

@@ -17,9 +17,9 @@ from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access, Level
 from npu_compile.nest.tables import Bits
 from npu_compile.npu.plan.emit_job import JobWriter, mark
-from npu_compile.npu.plan.emit_views import Globals, Step, Sum, evaluate, index, start_of, view
+from npu_compile.npu.plan.emit_views import Globals, Step, Sum, build_sum, index, start_of, view
 from npu_compile.npu.plan.job_cost import levels_in_hardware
-from npu_compile.npu.plan.layout import Stream, TileRing
+from npu_compile.npu.plan.layout import TileRing
 from npu_compile.npu.plan.memory import Addresses, padded_bytes
 from npu_compile.npu.plan.tasks import Buffer, TaskPart
 from npu_compile.npu.plan.tile_box import dot
@@ -28,16 +28,16 @@ from npu_compile.npu.plan.tile_work import best_job, ring_transfer, task_transfe
 from npu_compile.support.units import Unit
 from npu_compile.target.registers import Queue
 
-End = tuple[ir.Value, list[Sum]]  # one end of a transfer: a base, and the terms of its offset
+End = tuple[ir.Value, list[Sum]]  # An end of a transfer is a base and the terms of its offset.
 
 
 @dataclass(frozen=True)
 class Tile:
-    """Where the loops that are open have got to."""
+    """The tile for which code is being built, as far as the open tile loops decide it."""
 
     sizes: tuple[int, ...]
     steps: dict[int, Step] = field(default_factory=dict)
-    first: bool = True  # of its reduction
+    first: bool = True  # It is the first tile of its reduction.
     last: bool = True
 
 
@@ -53,7 +53,7 @@ class StageWriter:
             if ring.buffer.data is not None:
                 self.packed[ring] = symbols.constant(self._packed(ring, ring.buffer.data), element)
         direct = [p.where for p in self.layout.placed.values() if isinstance(p.where, Buffer)]
-        moved = [h.buffer for h in self.layout.rings if h.role != "local" and h not in self.packed]
+        moved = [r.buffer for r in self.layout.rings if r.role != "local" and r not in self.packed]
         for buffer in dict.fromkeys(direct + moved):
             if buffer in self.layout.residents:
                 size = padded_bytes(buffer, self.layout.residents[buffer]) // buffer.item
@@ -78,7 +78,7 @@ class StageWriter:
             if layout.levels[number] == level:
                 self._run(number, tile)
         if level < len(layout.loops):
-            for steps, inner in self._segments(layout.loops[level], tile):
+            for steps, inner in self._uniform_steps(layout.loops[level], tile):
                 _repeat(steps, partial(self._write_step, level, inner))
         for ring in here:
             if ring.role == "out":
@@ -88,8 +88,8 @@ class StageWriter:
         steps = tile.steps | {self.layout.loops[level]: step}
         self._write_level(level + 1, replace(tile, steps=steps))
 
-    def _segments(self, loop: int, tile: Tile) -> Iterator[tuple[range, Tile]]:
-        """Runs of tiles with the same code: a short tile, and a reduction's ends, stand apart."""
+    def _uniform_steps(self, loop: int, tile: Tile) -> Iterator[tuple[range, Tile]]:
+        """Cuts a tile loop where its code changes: at a short tile, and at a reduction's ends."""
         root, trips = self.stage.root, self.layout.trips[loop]
         rest, reduced = root.bounds[loop] % tile.sizes[loop], loop in root.reduced
         cuts = {0, trips}
@@ -105,9 +105,9 @@ class StageWriter:
             yield range(start, stop), Tile(tuple(sizes), tile.steps, first, last)
 
     def _load(self, ring: TileRing, tile: Tile) -> None:
-        """Kept tiles are loaded in the first step of the loops that they stand still on."""
+        """A reused tile is loaded only in the first step of the loops that do not move it."""
         still = [(1, step) for loop, step in tile.steps.items() if loop not in ring.counted]
-        later = evaluate(Sum(0, still))
+        later = build_sum(Sum(0, still))
         if isinstance(later, ir.Value):
             is_first = arith.CmpIOp(arith.CmpIPredicate.eq, later, index(0)).result
             with ir.InsertionPoint(scf.IfOp(is_first).then_block):
@@ -118,21 +118,20 @@ class StageWriter:
 
     def _move(self, ring: TileRing, tile: Tile) -> None:
         levels, cycles = ring_transfer(self.layout, ring, tile.sizes)
-        lows, _ = ring.box.bounds(self.layout.sizes(ring.task, tile.sizes))
-        corner = ring.layout.offset + dot(ring.layout.strides, lows)
-        near = self._end(ring, Access.fixed(corner, len(tile.sizes)), tile)
+        in_slot, in_buffer, _ = self.layout.corners(ring, tile.sizes)
+        near = self._end(ring, Access.fixed(in_slot, len(tile.sizes)), tile)
         if ring in self.packed:
             number = self._count(self._moving(ring), tile)
-            far = self.packed[ring], [Sum(corner), replace(number, scale=ring.size)]
+            far = self.packed[ring], [Sum(in_slot), replace(number, scale=ring.size)]
         else:
-            start = ring.origin.offset + dot(ring.box.strides, lows)
-            far = self._end(ring.buffer, replace(ring.origin, offset=start), tile)
-        part = self.stage.tasks[ring.task].main
+            far = self._end(ring.buffer, replace(ring.origin, offset=in_buffer), tile)
+        # The transfer has the operation's name, but its marks belong to the operation alone.
+        part = replace(self.stage.tasks[ring.task].main, marks={})
         if ring.role == "in":
-            self._transfer(near, far, levels, part, Queue.DMA_IN, cycles, own=False)
+            self._transfer(near, far, levels, part, "in", cycles)
         else:
             turned = [replace(level, strides=level.strides[::-1]) for level in levels]
-            self._transfer(far, near, turned, part, Queue.DMA_OUT, cycles, own=False)
+            self._transfer(far, near, turned, part, "out", cycles)
 
     def _run(self, number: int, tile: Tile) -> None:
         task = self.stage.tasks[number]
@@ -140,26 +139,27 @@ class StageWriter:
             self._run_transfer(tile)
             return
         variant = task.variants[tile.first, tile.last] if task is self.stage.root else task
-        job, cycles = best_job(self.layout, number, variant, tile.sizes)
+        model, cycles = best_job(self.layout, number, variant, tile.sizes)
         streams = self.layout.streams(number, variant)
 
         def viewer(stream: int, sizes: Sequence[int], strides: Sequence[int]) -> ir.Value:
-            base, offset = self._placed_end(streams[stream], tile)
-            return view(base, evaluate(*offset), sizes, strides)
+            base, offset = self._end(streams[stream].where, streams[stream].origin, tile)
+            return view(base, build_sum(*offset), sizes, strides)
 
-        JobWriter(variant, job, viewer).write(cycles * self.cost.job_slowdown)
+        JobWriter(variant, model.job, viewer).write(cycles * self.cost.job_slowdown)
 
     def _run_transfer(self, tile: Tile) -> None:
         task, nest = self.stage.root, self.stage.root.main.nest
         levels, cycles, outward = task_transfer(self.layout, tile.sizes)
-        *sources, target = (self._placed_end(p, tile) for p in self.layout.streams(0, task))
+        *sources, target = (
+            self._end(s.where, s.origin, tile) for s in self.layout.streams(0, task)
+        )
         value = nest.kernel.nodes[nest.kernel.results[0]]
         if isinstance(value, Constant):
             source = build_constant(value)
         else:
             source = sources[0] if sources else nest.inputs[nest.kernel.results[0]].source
-        queue = Queue.DMA_OUT if outward else Queue.DMA_IN
-        self._transfer(target, source, levels, task.main, queue, cycles, own=True)
+        self._transfer(target, source, levels, task.main, "out" if outward else "in", cycles)
 
     def _transfer(
         self,
@@ -167,9 +167,8 @@ class StageWriter:
         source: End | ir.Value,
         levels: list[Level],
         part: TaskPart,
-        queue: Queue,
+        direction: str,
         cycles: float,
-        own: bool,
     ) -> None:
         """The core loops over the levels that the DMA's own do not reach."""
         if len(levels) > levels_in_hardware(levels, self.layout.npu):
@@ -180,7 +179,7 @@ class StageWriter:
                     (end[0], [*end[1], Sum(0, [(stride, step)])]) if isinstance(end, tuple) else end
                     for end, stride in zip((target, source), outer.strides, strict=True)
                 )
-                self._transfer(to, away, inner, part, queue, cycles / outer.bound, own)
+                self._transfer(to, away, inner, part, direction, cycles / outer.bound)
 
             _repeat(range(outer.bound), one)
             return
@@ -188,7 +187,7 @@ class StageWriter:
         def built(end: End, side: int) -> ir.Value:
             sizes = [level.bound for level in reversed(levels)]
             strides = [level.strides[side] for level in reversed(levels)]
-            return view(end[0], evaluate(*end[1]), sizes, strides)
+            return view(end[0], build_sum(*end[1]), sizes, strides)
 
         with part.location:
             out = built(target, 0)
@@ -197,14 +196,10 @@ class StageWriter:
             else:
                 op = linalg.FillOp([], [source], [out]).operation
                 linalg.fill_builtin_region(op)
-        slowdown = self.cost.load_slowdown if queue == Queue.DMA_IN else self.cost.store_slowdown
-        mark(op, part, queue, cycles, own)
-        marks.put(op, marks.RETRIES, round(cycles * (slowdown - 1)))
-        if ("in" if queue == Queue.DMA_IN else "out") in self.cost.urgent:
+        mark(op, part, Queue.DMA_IN if direction == "in" else Queue.DMA_OUT, cycles)
+        marks.put(op, marks.RETRIES, round(cycles * (self.cost.dma_slowdowns[direction] - 1)))
+        if direction in self.cost.urgent:
             marks.put(op, marks.URGENT, ir.UnitAttr.get())
-
-    def _placed_end(self, placed: Stream, tile: Tile) -> End:
-        return self._end(placed.where, placed.origin, tile)
 
     def _end(self, where: Buffer | TileRing, origin: Access, tile: Tile) -> End:
         base, start = self.bases[where]
@@ -236,10 +231,8 @@ class StageWriter:
             for loop, step in zip(loops, steps, strict=True):
                 starts[loop] = step * lengths[loop]
                 sizes[loop] = min(lengths[loop], layout.bounds[loop] - starts[loop])
-            lows, counts = ring.box.bounds(layout.sizes(ring.task, sizes))
-            far = ring.origin.offset + dot(ring.origin.strides, starts)
-            far += dot(ring.box.strides, lows)
-            near = ring.layout.offset + dot(ring.layout.strides, lows)
+            near, far, counts = layout.corners(ring, sizes)
+            far += dot(ring.origin.strides, starts)
             source = as_strided(data[far:], counts, [n * item for n in ring.box.strides])
             as_strided(slot[near:], counts, [n * item for n in ring.layout.strides])[...] = source
         return image

@@ -17,13 +17,12 @@ from npu_compile.npu.spread import Spread
 from npu_compile.pe.datapath import Literal
 from npu_compile.target.registers import Queue
 
-# Makes the view of a task's use: (the use's number, sizes, strides).
+# A viewer builds the memref of a task's use from the use's number, sizes and strides.
 Viewer = Callable[[int, Sequence[int], Sequence[int]], ir.Value]
 
 
-def mark(op: ir.Operation, part: TaskPart, queue: Queue, cycles: float, own: bool = True) -> None:
-    """`own`: it is the operation itself, not a transfer on its behalf."""
-    for key, attribute in part.marks.items() if own else ():
+def mark(op: ir.Operation, part: TaskPart, queue: Queue, cycles: float) -> None:
+    for key, attribute in part.marks.items():
         op.attributes[key] = attribute
     marks.put(op, marks.NAME, part.name)
     marks.put(op, marks.QUEUE, int(queue))
@@ -36,7 +35,7 @@ class JobWriter:
         self.levels = job.levels[::-1]
         self.parallel = sum(not level.reduced for level in self.levels)
         self.streams = {(u.part, u.role == "out", u.number): n for n, u in enumerate(task.uses)}
-        self.queue: ir.Value | None = None
+        self.handover: ir.Value | None = None
 
     def write(self, cycles: float) -> None:
         for number, part in enumerate(self.task.parts):
@@ -61,7 +60,7 @@ class JobWriter:
 
         ins = [operand(place, loops) for place in range(part.ins)]
         if loops > self.parallel and not any(isinstance(v.type, ir.MemRefType) for v in ins):
-            sizes = [level.bound for level in self.levels]  # linalg needs the bounds in a shape
+            sizes = [level.bound for level in self.levels]  # Linalg needs bounds in a shape.
             ins[-1] = memref.AllocaOp(ir.MemRefType.get(sizes, ins[-1].type), [], []).result
         outs = [
             self._value((number, True, n), output.source, kernel.nodes[result].type, self.parallel)
@@ -90,11 +89,11 @@ class JobWriter:
             stream = self.streams[key]
             return self.viewer(stream, sizes, [level.strides[stream] for level in levels])
         if isinstance(source, Handover):
-            if self.queue is None:
+            if self.handover is None:
                 kind = ir.MemRefType.get(sizes, ir.Type.parse(element))
-                self.queue = memref.AllocaOp(kind, [], []).result
-                marks.put(self.queue.owner.operation, marks.HANDOVER, ir.UnitAttr.get())
-            return self.queue
+                self.handover = memref.AllocaOp(kind, [], []).result
+                marks.put(self.handover.owner.operation, marks.HANDOVER, ir.UnitAttr.get())
+            return self.handover
         if isinstance(source, Literal):
             return build_constant(Constant(element, source.bits))
         return ub.PoisonOp(ir.Type.parse(element)).result if isinstance(source, Unused) else source

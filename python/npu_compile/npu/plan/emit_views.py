@@ -12,7 +12,7 @@ from npu_compile.lowering.memrefs import DYNAMIC
 from npu_compile.nest.tables import Bits
 from npu_compile.support.memory_map import SCRATCHPAD_SYMBOL
 
-Step: TypeAlias = ir.Value | int  # which iteration of a tile loop this is
+Step: TypeAlias = ir.Value | int  # The step of a tile loop is a number where the loop is peeled.
 
 
 def index(value: int) -> ir.Value:
@@ -29,7 +29,8 @@ class Sum:
     scale: int = 1
 
 
-def evaluate(*sums: Sum) -> Step:
+def build_sum(*sums: Sum) -> Step:
+    """An `affine.apply` of the total, or just a number if every step is one."""
     values: list[ir.Value] = []
     total: ir.AffineExpr = ir.AffineConstantExpr.get(0)
     for part in sums:

@@ -2,56 +2,60 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Literal
 
+from npu_compile.lowering.packing import aligned
 from npu_compile.nest.access import Access, coordinates
-from npu_compile.npu.plan.job_cost import bank_conflicts, ceil_div
+from npu_compile.npu.plan.banks import Rows, best_padding, rows_of
+from npu_compile.npu.plan.job_cost import ceil_div
 from npu_compile.npu.plan.jobs import Array, port_of
-from npu_compile.npu.plan.stages import LoopRange, Stage, StageUse
-from npu_compile.npu.plan.tasks import Buffer, Task, Use
-from npu_compile.npu.plan.tile_box import TileBox
+from npu_compile.npu.plan.stages import Stage, StageUse
+from npu_compile.npu.plan.tasks import Buffer, Label, Task, Use
+from npu_compile.npu.plan.tile_box import TileBox, dot
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
-Label = tuple[str, str]  # an operation and one of its operands
-Residents = Mapping[Buffer, int]  # the buffers that stay in the scratchpad: elements added to a row
+# The buffers that stay in the scratchpad whole, each with the elements that pad one of its rows.
+Residents = Mapping[Buffer, int]
+# The DMA loads the tiles of an "in" ring, stores those of an "out", and leaves a "local" alone.
+RingRole = Literal["in", "out", "local"]
 
 
 @dataclass(frozen=True)
 class Buffering:
-    """How an operand's tiles are held in the scratchpad. None leaves it to the planner."""
+    """How an operand's tiles lie in the scratchpad. None leaves it to the planner."""
 
     buffers: int | None = None
-    reuse: bool = False  # keep the tiles for the outer loops that the operand stands still on
-    transpose: bool = False  # the DMA makes it contiguous along the array's columns
-    padding: int | None = None  # bytes added to the pitch of the array's rows
+    reuse: bool = False  # Tiles are kept across the outer loops that the operand does not move in.
+    transpose: bool = False  # The DMA makes a tile contiguous along the array's columns.
+    padding: int | None = None  # These bytes lie between the rows that a streamer moves together.
 
 
 @dataclass(frozen=True)
 class Tiling:
-    tile: tuple[int, ...]
-    order: tuple[int, ...]  # of the tile loops, outermost first
-    buffers: int = 2
+    tile: tuple[int, ...]  # Each loop of the root takes this many steps in a tile.
+    order: tuple[int, ...]  # The outermost tile loop comes first.
+    buffers: int = 2  # An operand has this many unless its `buffering` says otherwise.
     buffering: frozenset[tuple[Label, Buffering]] = frozenset()
-    compute_at: tuple[tuple[int, int], ...] = ()  # (producer, loop)
+    compute_at: tuple[tuple[int, int], ...] = ()  # Each pair is a producer and its tile loop.
 
 
 @dataclass(frozen=True, eq=False)
 class TileRing:
-    """Room in the scratchpad for the tiles of an operand."""
+    """Slots in the scratchpad that the tiles of an operand take in turn."""
 
     label: Label
-    role: Literal["in", "out", "local"]
+    role: RingRole
     buffer: Buffer
     task: int
     box: TileBox
-    origin: Access  # in the buffer, over the tiles' starts
-    layout: Access  # of the footprint within a slot
-    size: int  # elements of a slot
-    level: int  # the number of tile loops around its transfer
-    counted: tuple[int, ...]  # the tile loops whose steps go round the slots
+    origin: Access  # This maps a tile's start to an element of the buffer.
+    layout: Access  # This maps a position in the box to an element of a slot.
+    size: int  # A slot has this many elements.
+    level: int  # This many tile loops surround its transfer.
+    counted: tuple[int, ...]  # Each step of these tile loops moves on to the next slot.
     slots: int
     buffering: Buffering
 
@@ -59,55 +63,39 @@ class TileRing:
     def bytes(self) -> int:
         return self.slots * self.size * self.buffer.item
 
+    def stream(self, which: int = 0) -> "Stream":
+        """One of the accesses that share the box. It starts at the same place in every slot."""
+        access = self.box.access(which, self.layout)
+        return Stream(self, Access.fixed(access.offset, len(self.origin.strides)), access.strides)
+
 
 @dataclass(frozen=True)
 class Stream:
-    """Where a stream runs: in a buffer that is used as it lies, or in the current slot."""
+    """The addresses of a use: in a buffer that is used where it lies, or in a ring's slot."""
 
     where: Buffer | TileRing
-    origin: Access  # over the tiles' starts
-    strides: tuple[int, ...]  # over the task's loops
+    origin: Access  # This maps a tile's start to the stream's first element.
+    strides: tuple[int, ...]  # There is one for each loop of the task.
 
 
-@dataclass(eq=False)
 class Layout:
-    stage: Stage
-    tiling: Tiling
-    residents: Residents
-    npu: Npu
-    ranges: dict[int, list[LoopRange]] = field(default_factory=dict)
-    levels: dict[int, int] = field(default_factory=dict)  # the tile loops around each task
-    rings: list[TileRing] = field(default_factory=list)
-    placed: dict[StageUse, Stream] = field(default_factory=dict)
-    partials: dict[Buffer, Stream] = field(default_factory=dict)
+    """The rings and streams that follow from a tiling. A `number` is a task's index."""
 
-    def __post_init__(self) -> None:
-        stage, tiling = self.stage, self.tiling
-        self.bounds = stage.root.bounds
-        self.loops = [n for n in tiling.order if tiling.tile[n] < self.bounds[n]]
+    def __init__(self, stage: Stage, tiling: Tiling, residents: Residents, npu: Npu) -> None:
+        self.stage, self.tiling, self.residents, self.npu = stage, tiling, residents, npu
+        self.bounds, order = stage.root.bounds, tiling.order
+        # The tile loops are the loops that have more than one tile.
+        self.loops = [n for n in order if tiling.tile[n] < self.bounds[n]]
         self.trips = [ceil_div(*both) for both in zip(self.bounds, tiling.tile, strict=True)]
-        self._asked = dict(tiling.buffering)
-        self._find_ranges()
-        staged = defaultdict(list)
-        for number, use in stage.uses:
-            if use.buffer in stage.makers:
-                if use.role == "out":
-                    self._place_local(number, use)
-            elif self._is_staged(stage.tasks[number], use):
-                origin = self._origin(number, use.access)
-                walk = tuple(zip(use.access.strides, self.sizes(number), strict=True))
-                key = (use.buffer, origin.strides, walk, use if use.role == "out" else None)
-                staged[key].append((number, use))
-            else:
-                access = (
-                    padded_access(use, stage.tasks[number].bounds, self.residents) or use.access
-                )
-                self.placed[number, use] = Stream(
-                    use.buffer, self._origin(number, access), access.strides
-                )
-        for places in staged.values():
-            for sharing in self._sharing(places):
-                self._place_staged(sharing)
+        ranges = stage.ranges({n: order[order.index(at) + 1 :] for n, at in tiling.compute_at})
+        assert ranges is not None, "`with_producer` makes only stages that have them"
+        self.ranges = ranges
+        # This many tile loops surround each task.
+        self.levels = [self._level([r.start for r in ranges[n]]) for n in range(len(ranges))]
+        self.rings: list[TileRing] = []
+        self.placed: dict[StageUse, Stream] = {}
+        self.partials: dict[Buffer, Stream] = {}
+        self._place_uses()
         if any(loop in stage.root.reduced for loop in self.loops):
             self._place_partials()
 
@@ -116,161 +104,184 @@ class Layout:
         return sum(ring.bytes for ring in self.rings)
 
     def sizes(self, number: int, tile: Sequence[int] | None = None) -> tuple[int, ...]:
+        """The bounds of a task's loops within a tile, which is a full one by default."""
         return tuple(each.size(tile or self.tiling.tile) for each in self.ranges[number])
 
     def streams(self, number: int, variant: Task) -> list[Stream]:
-        """For each use of `phase`, which is task `number` or one of its phases."""
+        """One for each use of `variant`, which is task `number` or one of its variants."""
         return [self.partials.get(use.buffer) or self.placed[number, use] for use in variant.uses]
 
-    def _find_ranges(self) -> None:
-        last, order = len(self.stage.tasks) - 1, self.tiling.order
-        self.ranges[last], self.levels[last] = self.stage.root_ranges(), len(self.loops)
-        pinned = dict(self.tiling.compute_at)
-        for number in reversed(range(last)):
-            whole = order[order.index(pinned[number]) + 1 :] if number in pinned else ()
-            self.ranges[number] = self.stage.ranges_of(number, self.ranges, whole) or []
-            self.levels[number] = self._level([each.start for each in self.ranges[number]])
+    def corners(self, ring: TileRing, tile: Sequence[int]) -> tuple[int, int, list[int]]:
+        """A box's start in its slot, its start in the buffer (in tile 0), and its extents."""
+        lows, extents = ring.box.bounds(self.sizes(ring.task, tile))
+        in_slot = ring.layout.offset + dot(ring.layout.strides, lows)
+        return in_slot, ring.origin.offset + dot(ring.box.strides, lows), extents
 
     def _level(self, starts: Sequence[Access]) -> int:
-        moving = [
-            n + 1 for n, loop in enumerate(self.loops) if any(s.strides[loop] for s in starts)
-        ]
-        return max(moving, default=0)
+        """How many tile loops there are down to the innermost that moves any of `starts`."""
+        levels = enumerate(self.loops, 1)
+        return max((n for n, loop in levels if any(s.strides[loop] for s in starts)), default=0)
 
     def _origin(self, number: int, access: Access) -> Access:
         return access.through([each.start for each in self.ranges[number]], len(self.bounds))
 
-    def _is_staged(self, task: Task, use: Use) -> bool:
-        """The DMA needs one end of a copy on chip; an engine needs everything there."""
+    def _place_uses(self) -> None:
+        alike = defaultdict(list)  # Reads that differ only by an offset may share a ring.
+        for number, use in self.stage.uses:
+            task = self.stage.tasks[number]
+            if use.buffer in self.stage.makers:
+                if use.role == "out":
+                    self._place_local(number, use)
+            elif self._needs_a_ring(task, use):
+                origin = self._origin(number, use.access)
+                walk = tuple(zip(use.access.strides, self.sizes(number), strict=True))
+                key = (use.buffer, origin.strides, walk, use if use.role == "out" else None)
+                alike[key].append((number, use))
+            else:
+                access = padded_access(use, task.bounds, self.residents) or use.access
+                origin = self._origin(number, access)
+                self.placed[number, use] = Stream(use.buffer, origin, access.strides)
+        for uses in alike.values():
+            self._place_transferred(uses)
+
+    def _needs_a_ring(self, task: Task, use: Use) -> bool:
+        """The DMA needs one end of a copy on chip, and an engine needs everything there."""
         if task.unit != Unit.DMA:
             return not is_on_chip(use.buffer, self.residents)
-        return use is task.uses[0] and not any(
-            is_on_chip(u.buffer, self.residents) for u in task.uses
-        )
+        on_chip = any(is_on_chip(each.buffer, self.residents) for each in task.uses)
+        return use is task.uses[0] and not on_chip
 
-    def _sharing(self, places: list[StageUse]) -> list[list[StageUse]]:
-        """Reads that differ by an offset share a box, if that is smaller and inside the buffer."""
-        number, use = places[0]
-        offsets = [self._origin(n, u.access).offset for n, u in places]
-        if len(set(offsets)) == 1:
-            return [places]
+    def _place_transferred(self, uses: list[StageUse]) -> None:
+        """Gives `uses` one ring if they can share a box, or else a ring for each offset."""
+        number, use = uses[0]
+        offsets = [self._origin(n, each.access).offset for n, each in uses]
+        if len(set(offsets)) > 1 and not self._can_share_a_box(number, use, offsets):
+            for offset in dict.fromkeys(offsets):
+                self._place_transferred([u for u, own in zip(uses, offsets) if own == offset])
+            return
+        level = self._level([self._origin(number, use.access)])
+        ring = self._add_ring(uses[0], "out" if use.role == "out" else "in", level, offsets)
+        self.placed |= {each: ring.stream(which) for which, each in enumerate(uses)}
+
+    def _can_share_a_box(self, number: int, use: Use, offsets: list[int]) -> bool:
+        """One box must be smaller than separate ones, and its corners must lie in the buffer."""
         sizes = self.sizes(number)
         box = TileBox.of(use.access.strides, sizes, offsets)
         alone = TileBox.of(use.access.strides, sizes, offsets[:1]).volume(sizes)
-        lows, counts = box.bounds(self.sizes(number, self.bounds))
-        start = offsets[0] + Access(0, box.strides).through([Access(n, ()) for n in lows], 0).offset
-        inside = start >= 0 and Access(start, box.strides).span(counts)[1] < use.buffer.size
-        if inside and box.volume(sizes) < alone * len(set(offsets)):
-            return [places]
-        return [
-            [place for place, own in zip(places, offsets, strict=True) if own == offset]
-            for offset in dict.fromkeys(offsets)
-        ]
-
-    def _place_staged(self, places: list[StageUse]) -> None:
-        number, use = places[0]
-        offsets = [self._origin(n, u.access).offset for n, u in places]
-        box = TileBox.of(use.access.strides, self.sizes(number), offsets)
-        origin = self._origin(number, use.access)
-        role: Literal["in", "out"] = "out" if use.role == "out" else "in"
-        ring = self._hold(places[0], role, box, origin, self._level([origin]), places[0])
-        for which, place in enumerate(places):
-            access = box.access(which, ring.layout)
-            self.placed[place] = Stream(
-                ring, Access.fixed(access.offset, len(self.bounds)), access.strides
-            )
+        lows, extents = box.bounds(self.sizes(number, self.bounds))
+        low, high = Access(offsets[0] + dot(box.strides, lows), box.strides).span(extents)
+        inside = low >= 0 and high < use.buffer.size
+        return inside and box.volume(sizes) < alone * len(set(offsets))
 
     def _place_local(self, number: int, use: Use) -> None:
-        loops = len(self.bounds)
-        readers = [place for place in self.stage.relations if place[1].buffer is use.buffer]
-        box = TileBox.of(use.access.strides, self.sizes(number), [0])
-        origin = self._origin(number, use.access)
-        ring = self._hold((number, use), "local", box, origin, self.levels[number], readers[0])
-        inner = box.access(0, ring.layout)
-        self.placed[number, use] = Stream(ring, Access.fixed(inner.offset, loops), inner.strides)
-        corner = self._origin(number, Access(0, inner.strides))
+        """A producer writes a tile into a slot, and each reader finds its part of it there."""
+        readers = [each for each in self.stage.relations if each[1].buffer is use.buffer]
+        ring = self._add_ring((number, use), "local", self.levels[number], reader=readers[0])
+        written = self.placed[number, use] = ring.stream()
+        # If one slot held the whole result, the current tile would start at `corner`.
+        corner = self._origin(number, Access(0, written.strides))
+        whole = Access(written.origin.offset, written.strides)
         for reader, read in readers:
-            access = inner.through(self.stage.relations[reader, read], len(self.ranges[reader]))
-            start = Access(0, (1, -1)).through([self._origin(reader, access), corner], loops)
-            self.placed[reader, read] = Stream(ring, start, access.strides)
+            access = whole.through(self.stage.relations[reader, read], len(self.ranges[reader]))
+            first = self._origin(reader, access)
+            first_less_corner = Access(0, (1, -1)).through([first, corner], len(self.bounds))
+            self.placed[reader, read] = Stream(ring, first_less_corner, access.strides)
 
     def _place_partials(self) -> None:
-        """A reduction's tiles accumulate in its result, or beside it if that is handed over."""
+        """A reduction's tiles accumulate in its result, or in a ring if that is handed over."""
         root, last = self.stage.root, len(self.stage.tasks) - 1
         if len(root.parts) == 1:
             for partial, use in zip(root.partials, root.writes, strict=True):
                 self.partials[partial] = self.placed[last, use]
-            return
-        (use,) = root.variants[True, False].writes
-        box = TileBox.of(use.access.strides, self.sizes(last), [0])
-        ring = self._hold((last, use), "local", box, use.access, 0, (last, use))
-        access = box.access(0, ring.layout)
-        self.partials[use.buffer] = Stream(
-            ring, Access.fixed(access.offset, len(self.bounds)), access.strides
-        )
+        else:
+            (use,) = root.variants[True, False].writes
+            self.partials[use.buffer] = self._add_ring((last, use), "local", 0).stream()
 
-    def _hold(
+    def _add_ring(
         self,
-        place: StageUse,
-        role: Literal["in", "out", "local"],
-        box: TileBox,
-        origin: Access,
+        owner: StageUse,
+        role: RingRole,
         level: int,
-        reader: StageUse,
+        offsets: Sequence[int] = (0,),
+        reader: StageUse | None = None,
     ) -> TileRing:
-        number, use = place
-        task, array = self.stage.tasks[number], self.stage.arrays[number]
-        label = task.label(use)
-        asked = self._asked.get(label, Buffering())
-        order = list(range(len(box.strides)))
-        if use.buffer.data is not None or asked.transpose:
-            order = packed_order(task, use, array, box, self.npu)
-        rows, port = self._rows(place, reader, box)
-        lows, counts = box.bounds(self.sizes(number))
-        pitches, size, padding = [0] * len(counts), 1, asked.padding or 0
-        for dim in order:
-            if dim == rows[0] and size > 1:
-                if asked.padding is None:
-                    padding = best_padding(
-                        [(*port, rows[1], size)], size, use.buffer.item, self.npu
-                    )
-                    padding *= use.buffer.item
-                size += ceil_div(padding, use.buffer.item)
-            pitches[dim], size = size, size * counts[dim]
-        word = self.npu.scratchpad.word_bytes // use.buffer.item
-        outer = self.loops[:level]
-        moving = [loop for loop in outer if origin.strides[loop]]
-        reuse = asked.reuse and role == "in" and moving != outer
-        alone = role == "local" and len({t.unit for t in self.stage.tasks}) == 1
-        buffers = asked.buffers or (1 if alone else self.tiling.buffers)
-        kept = 1
-        if reuse:
-            first_still = next(n for n, loop in enumerate(outer) if loop not in moving)
-            kept = prod(self.trips[loop] for loop in outer[first_still:] if loop in moving)
-        counted = tuple(moving if reuse else outer)
-        buffers = min(buffers, prod(self.trips[loop] for loop in counted) // kept)
-        start = -sum(pitch * low for pitch, low in zip(pitches, lows, strict=True))
+        """The rows are padded to suit the streamer of `reader`, by default the owner's own."""
+        number, use = owner
+        label, origin = self.stage.tasks[number].label(use), self._origin(number, use.access)
+        asked = dict(self.tiling.buffering).get(label, Buffering())
+        box = TileBox.of(use.access.strides, self.sizes(number), offsets)
+        layout, size, padding = self._slot(owner, reader or owner, box, asked)
+        outer = tuple(self.loops[:level])
+        counted, kept = outer, 1
+        if asked.reuse and role == "in":
+            counted, kept = self._reused(outer, origin)
+        # One engine runs its jobs in order, so a second buffer between them would gain nothing.
+        one_engine = role == "local" and len({task.unit for task in self.stage.tasks}) == 1
+        wanted = asked.buffers or (1 if one_engine else self.tiling.buffers)
+        buffers = min(wanted, prod(self.trips[loop] for loop in counted) // kept)
         ring = TileRing(
-            label, role, use.buffer, number, box, origin, Access(start, tuple(pitches)),
-            ceil_div(size, word) * word, level, counted, buffers * kept,
-            replace(asked, buffers=buffers, reuse=reuse, padding=padding),
-        )  # fmt: skip
+            label=label,
+            role=role,
+            buffer=use.buffer,
+            task=number,
+            box=box,
+            origin=origin,
+            layout=layout,
+            size=size,
+            level=level,
+            counted=counted,
+            slots=buffers * kept,
+            buffering=replace(asked, buffers=buffers, reuse=counted != outer, padding=padding),
+        )
         self.rings.append(ring)
         return ring
 
-    def _rows(
-        self, place: StageUse, reader: StageUse, box: TileBox
-    ) -> tuple[tuple[int, int], list[int]]:
-        """The dimension and step on which the reader's rows lie; their number, and its taps."""
+    def _reused(self, outer: tuple[int, ...], origin: Access) -> tuple[tuple[int, ...], int]:
+        """The loops that bring new tiles, and how many tiles must be kept to load each only once.
+
+        In a matmul with the tile loops (i, j), `b[k, j]` moves only in j. Each step of i needs the
+        same tiles again, so one is kept for each step of j.
+        """
+        moving = tuple(loop for loop in outer if origin.strides[loop])
+        first_still = next((n for n, loop in enumerate(outer) if loop not in moving), len(outer))
+        return moving, prod(self.trips[loop] for loop in outer[first_still:] if loop in moving)
+
+    def _slot(
+        self, owner: StageUse, reader: StageUse, box: TileBox, asked: Buffering
+    ) -> tuple[Access, int, int]:
+        """The layout of `box` in a slot, the slot's elements, and the bytes that pad each row."""
+        number, use = owner
+        task, array, item = self.stage.tasks[number], self.stage.arrays[number], use.buffer.item
+        finest_first = list(range(len(box.strides)))
+        if use.buffer.data is not None or asked.transpose:
+            finest_first = packed_order(task, use, array, box, self.npu)
+        row_dim, streamers = self._row_dimension(owner, reader, box)
+        lows, extents = box.bounds(self.sizes(number))
+        pitches, size, padding = [0] * len(extents), 1, asked.padding or 0
+        for dim in finest_first:
+            if dim == row_dim and size > 1:  # The finer dimensions make up one row.
+                if asked.padding is None:
+                    padding = item * best_padding(streamers, size, item, self.npu)
+                size += ceil_div(padding, item)
+            pitches[dim], size = size, size * extents[dim]
+        word = self.npu.scratchpad.word_bytes // item
+        return Access(-dot(pitches, lows), tuple(pitches)), aligned(size, word), padding
+
+    def _row_dimension(
+        self, owner: StageUse, reader: StageUse, box: TileBox
+    ) -> tuple[int | None, list[Rows]]:
+        """The dimension of the owner's box along which the reader's rows lie, and those rows."""
         number, use = reader
-        loop, *port = row_loop(self.stage.tasks[number], use, self.stage.arrays[number], self.npu)
-        if loop is None:
-            return (-1, 0), port
-        if reader == place:
-            return box.steps[loop], port
-        steps = [index.strides[loop] for index in self.stage.relations[reader]]
-        own = next((n for n, step in enumerate(steps) if step), 0)
-        return (box.steps[own][0], steps[own]), port
+        rows = rows_of(self.stage.tasks[number], use, self.stage.arrays[number], self.npu)
+        if rows is None:
+            return None, []
+        if reader == owner:
+            dim, step = box.steps[rows.loop]
+        else:
+            steps = [index.strides[rows.loop] for index in self.stage.relations[reader]]
+            owners_loop = next((n for n, step in enumerate(steps) if step), 0)
+            dim, step = box.steps[owners_loop][0], steps[owners_loop]
+        return dim, [rows._replace(step=step)]
 
 
 def is_on_chip(buffer: Buffer, residents: Residents) -> bool:
@@ -287,38 +298,11 @@ def padded_access(use: Use, bounds: Sequence[int], residents: Residents) -> Acce
     return Access(0, (row + padding, 1)).through(indices, len(bounds)) if indices else None
 
 
-def row_loop(task: Task, use: Use, array: Array, npu: Npu) -> tuple[int | None, int, int]:
-    """The loop that gives each of a streamer's rows its address, how many rows, and its taps."""
-    port = port_of(task, use, array, npu)
-    rows, columns = array.loop(port.row_axis), array.loop(port.column_axis)
-    along_rows = rows is not None and use.access.strides[rows] == 1
-    if port.transposes and along_rows and use.buffer.data is None:
-        return columns, port.columns, port.taps
-    folds = port.row_axis == "rows" and rows is not None and task.bounds[rows] % port.rows
-    count = port.rows * (2 if folds else 1)  # a fold skips rows, so it reaches further
-    return rows, count, port.taps
-
-
 def packed_order(task: Task, use: Use, array: Array, box: TileBox, npu: Npu) -> list[int]:
-    """Dimensions from the finest: the streamer's columns, then reductions as a job runs them."""
+    """The box's dimensions as a job reads them: the streamer's columns, then the reductions."""
     columns = array.loop(port_of(task, use, array, npu).column_axis)
     loops = [] if columns is None else [columns]
     if task.unit == Unit.MATRIX:
         loops += sorted(task.reduced, reverse=True)
     first = [box.steps[loop][0] for loop in loops if box.steps[loop][1]]
     return list(dict.fromkeys([*first, *range(len(box.strides))]))
-
-
-def best_padding(readers: Sequence[tuple[int, ...]], row: int, item: int, npu: Npu) -> int:
-    """Elements to add to a `row`. A reader is (its rows, taps, rows between, elements read)."""
-    word = npu.scratchpad.word_bytes
-    aligned = -row * item % word
-
-    def conflicts(padding: int) -> float:
-        pitch = row * item + padding
-        return sum(
-            bank_conflicts(n, step * pitch, min(run * item, word), taps, word)
-            for n, taps, step, run in readers
-        )
-
-    return min((0, aligned, aligned + word, aligned + 2 * word), key=conflicts) // item

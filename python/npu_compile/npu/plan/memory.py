@@ -8,30 +8,23 @@ from functools import partial
 from npu_compile.lowering.packing import Block, pack
 from npu_compile.nest.access import Access
 from npu_compile.nest.nest import Operand
+from npu_compile.npu.plan.banks import best_padding, rows_of
 from npu_compile.npu.plan.jobs import Array
-from npu_compile.npu.plan.layout import (
-    Layout,
-    Residents,
-    TileRing,
-    best_padding,
-    is_on_chip,
-    padded_access,
-    row_loop,
-)
+from npu_compile.npu.plan.layout import Layout, Residents, TileRing, is_on_chip, padded_access
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Buffer, Source
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
-TILE_SHARE = 4  # one part in so many of the scratchpad is kept for tiles
-LOOK_AHEAD = 2  # stages by which a buffer's life starts early, so that the DMA can run ahead
-SLACK = 31  # words by which a buffer may move away from the banks where others start
+TILE_SHARE = 4  # Residents leave one part in so many of the scratchpad to the rings.
+LOOK_AHEAD = 2  # The DMA may fill a buffer up to this many stages before it is needed.
+SLACK = 31  # A buffer may move by this many words, away from the banks where others start.
 
 Addresses = Mapping[Buffer | TileRing, int]
 
 
 def lifetimes(stages: Sequence[Stage]) -> dict[Buffer, range]:
-    """Of the buffers that could stay on chip whole."""
+    """The stages from first to last use, for each buffer that could be resident."""
     found: dict[Buffer, range] = {}
     for number, stage in enumerate(stages):
         for _, use in stage.uses:
@@ -59,7 +52,7 @@ def choose_residents(
     barred: set[Buffer],
     npu: Npu,
 ) -> dict[Buffer, int]:
-    """Those that save most traffic for their room come first. `pinned` may give a padding."""
+    """Takes the `pinned` buffers, with any padding given, and then short-lived and small ones."""
     lives, paddings = lifetimes(stages), _paddings(stages, npu)
     live, residents = [0] * len(stages), {}
     for buffer in sorted(lives, key=lambda b: (b not in pinned, len(lives[b]), b.size * b.item)):
@@ -88,9 +81,9 @@ def _paddings(stages: Sequence[Stage], npu: Npu) -> dict[Buffer, int]:
     for stage in stages:
         for number, use in stage.uses:
             task, row = stage.tasks[number], use.buffer.row
-            loop, *port = row_loop(task, use, stage.arrays[number], npu)
-            if use.buffer.private and loop is not None and use.access.strides[loop] % row == 0:
-                readers[use.buffer].append((*port, use.access.strides[loop] // row, row))
+            rows = rows_of(task, use, stage.arrays[number], npu)
+            if use.buffer.private and rows and use.access.strides[rows.loop] % row == 0:
+                readers[use.buffer].append(rows._replace(step=use.access.strides[rows.loop] // row))
     best = {b: best_padding(found, b.row, b.item, npu) for b, found in readers.items()}
     return {b: padding for b, padding in best.items() if padding and can_be_padded(b, stages)}
 
@@ -113,11 +106,13 @@ def without_copies_on_chip(stages: Sequence[Stage], residents: Residents) -> lis
     return found
 
 
-def choose_addresses(
-    layouts: Sequence[Layout], residents: Residents, room: int, npu: Npu
-) -> Addresses | None:
-    """Offsets from the start of the free part of the scratchpad; None if they do not fit."""
-    stages = [layout.stage for layout in layouts]
+def choose_addresses(layouts: Sequence[Layout], room: int) -> Addresses | None:
+    """Offsets from the start of the free part of the scratchpad; None if they do not fit.
+
+    Spare room buys speed: longer lives let the DMA run ahead, and slack lets streams start in
+    different banks. Each attempt spends less on that, and the last one nothing.
+    """
+    stages, residents, npu = [each.stage for each in layouts], layouts[0].residents, layouts[0].npu
     blocks: dict[Buffer | TileRing, Block] = {
         buffer: Block(padded_bytes(buffer, residents[buffer]), life[0], life[-1])
         for buffer, life in lifetimes(stages).items()
@@ -127,7 +122,8 @@ def choose_addresses(
         blocks |= {ring: Block(ring.bytes, number, number) for ring in layout.rings}
     word, lanes = npu.scratchpad.word_bytes, npu.vector.lanes if npu.vector else 0
     bus = max(word, npu.memory.bus_bits // 8)
-    # In words. Streams that start on the bus's boundaries fall into step with the DMA.
+    # A buffer moves within its slack in steps of so many words. Beats of whole words keep to the
+    # bus's boundaries, where they fall into step with the DMA.
     steps: dict[Buffer | TileRing, int] = {}
     for key, block in blocks.items():
         if lanes * (key.buffer if isinstance(key, TileRing) else key).item % word:
@@ -147,9 +143,9 @@ def choose_addresses(
 def _staggered(
     offsets: Addresses, blocks: Mapping[Buffer | TileRing, Block], steps: Addresses, npu: Npu
 ) -> Addresses:
-    """Streams that start in one bank would take turns at it, and slow the lanes."""
+    """Moves each buffer within its slack, since streams that start in one bank take turns at it."""
     word, banks = npu.scratchpad.word_bytes, npu.scratchpad.banks
-    taken: defaultdict[int, list[int]] = defaultdict(list)  # by stage
+    taken: defaultdict[int, list[int]] = defaultdict(list)  # Each stage's streams start here.
     moved = {}
     for key, offset in offsets.items():
         life = range(blocks[key].first, blocks[key].last + 1)
@@ -172,13 +168,14 @@ def _lag(key: Buffer | TileRing, npu: Npu) -> int:
 
 
 def _clearance(others: Sequence[int], banks: int, word: int) -> int:
+    """How many banks it is from `word` to the nearest of `others`."""
     return min((min((word - n) % banks, (n - word) % banks) for n in others), default=0)
 
 
 def _started_early(
     blocks: Mapping[Buffer | TileRing, Block], stages: Sequence[Stage], room: int
 ) -> dict[Buffer | TileRing, Block]:
-    """What the DMA writes first avoids the memory of the stages before, while there is room."""
+    """Starts lives earlier while there is room, so that loads need not wait for other stages."""
     live = [0] * len(stages)
     for block in blocks.values():
         for number in range(block.first, block.last + 1):

@@ -1,14 +1,15 @@
-"""Between a schedule's words and the planner's choices, refusing those that cannot work."""
+"""Turns a schedule into pins (choices that the search must keep), and plans into a schedule."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from npu_compile.npu.plan.job_cost import ceil_div
 from npu_compile.npu.plan.jobs import AXES, Array, arrays, may_reorder
-from npu_compile.npu.plan.layout import Layout, Residents
+from npu_compile.npu.plan.layout import Layout
 from npu_compile.npu.plan.memory import can_be_padded
 from npu_compile.npu.plan.stages import Stage
-from npu_compile.npu.plan.tasks import Buffer, Task, Use
+from npu_compile.npu.plan.tasks import Buffer, Label, Task, Use
 from npu_compile.npu.plan.tile_search import Pins
 from npu_compile.npu.schedule import Choices, OperandChoices, Schedule
 from npu_compile.support.units import Unit
@@ -59,7 +60,7 @@ def pins_of(schedule: Schedule, stage: Stage) -> Pins:
             )
         if own.at:
             compute_at.append((number, _loop(schedule, root, own.at)))
-    buffering: dict[tuple[str, str], dict[str, Any]] = {}
+    buffering: dict[Label, dict[str, Any]] = {}
     for number, use in stage.uses:
         fields = operand_choices(schedule, stage.tasks[number], use).model_dump(exclude_none=True)
         fields.pop("memory", None)
@@ -94,7 +95,9 @@ def pinned_residents(
                     raise schedule.refusal(
                         name, f"pads the rows of {operand}, but a loop runs across them"
                     )
-                pinned[buffer] = None if asked.padding is None else -(-asked.padding // buffer.item)
+                pinned[buffer] = (
+                    None if asked.padding is None else ceil_div(asked.padding, buffer.item)
+                )
     return pinned, barred
 
 
@@ -157,19 +160,16 @@ def _array_words(array: Array) -> dict[str, str]:
     return {axis: f"d{array.loop(axis)}" for axis in AXES if array.loop(axis) is not None}
 
 
-def choices_of(layout: Layout, residents: Residents) -> Iterator[tuple[str, Choices]]:
+def choices_of(layout: Layout) -> Iterator[tuple[str, Choices]]:
     """All that was chosen for a stage, so that feeding it back gives the same code."""
     stage, tiling = layout.stage, layout.tiling
-    operands: dict[tuple[str, str], dict[str, Any]] = {}
+    operands: dict[Label, dict[str, Any]] = {}
     for number, use in stage.uses:
         if use.role == "out" and use.buffer.private and use.buffer not in stage.makers:
-            home = {
-                "memory": "scratchpad",
-                "padding": residents.get(use.buffer, 0) * use.buffer.item,
-            }
-            operands[stage.tasks[number].label(use)] = (
-                home if use.buffer in residents else {"memory": "main"}
-            )
+            label, padding = stage.tasks[number].label(use), layout.residents.get(use.buffer)
+            operands[label] = {"memory": "main"}
+            if padding is not None:
+                operands[label] = {"memory": "scratchpad", "padding": padding * use.buffer.item}
     for ring in layout.rings:
         if ring.buffer not in stage.root.partials:
             operands[ring.label] = operands.get(ring.label, {}) | asdict(ring.buffering)

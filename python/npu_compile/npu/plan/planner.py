@@ -1,8 +1,9 @@
 """The pass that turns generics on whole buffers into tile loops, transfers and jobs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -19,7 +20,7 @@ from npu_compile.npu.operands import reserved_bytes
 from npu_compile.npu.plan.combine import fill_only_borders, forward_first_values, hand_over
 from npu_compile.npu.plan.emit import StageWriter
 from npu_compile.npu.plan.emit_views import Globals
-from npu_compile.npu.plan.layout import Residents
+from npu_compile.npu.plan.layout import Layout, Residents
 from npu_compile.npu.plan.memory import (
     Addresses,
     choose_addresses,
@@ -46,18 +47,23 @@ from npu_compile.support.errors import CompileError, did_you_mean, in_units
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
-MOST_TASKS = 12  # in one stage: the core sets each up again for every tile
+MOST_TASKS = 12  # A stage has no more, since the core sets each up again for every tile.
+SHRINK = 0.8  # The rings' share of the free room falls by this factor when packing fails.
+LEAST_SHARE = 0.3  # Below this share, something else has to give.
+
+# Says whether a joined stage is better than its producer and its consumer apart.
+Pays = Callable[[Stage, Stage, Stage], bool]
 
 
 @dataclass(frozen=True)
 class PlanTiles(Pass):
-    """Leaves its choices, as a schedule file's text, in an attribute of the module."""
+    """The pass leaves its choices, as a schedule file's text, in an attribute of the module."""
 
     name: ClassVar[str] = "plan"
     npu: Npu
     strict: bool = False
     schedule: Path | None = None
-    quick: bool = False  # a shorter search, which is enough to compare NPUs
+    quick: bool = False  # A shorter search is enough to compare NPUs.
 
     def apply(self, module: ir.Module) -> None:
         function = entry_function(module)
@@ -72,14 +78,14 @@ class PlanTiles(Pass):
         occupancy = Occupancy()
         for tasks in reader.sequences:
             planner = Planner(self.npu, schedule, self.npu.scratchpad.bytes - start, self.quick)
-            plans, residents, offsets = planner.plan(tasks)
+            plans, offsets = planner.plan(tasks)
             addresses = {key: start + offset for key, offset in offsets.items()}
             occupancy.add(plans, addresses)
             for plan in plans:
                 root = plan.layout.stage.root
                 with root.main.location, ir.InsertionPoint(root.anchor):
                     StageWriter(plan, addresses, symbols).write()
-                choices |= dict(choices_of(plan.layout, residents))
+                choices |= dict(choices_of(plan.layout))
                 notes |= {t.name: f"loops: {describe_loops(t)}" for t in plan.layout.stage.tasks}
         _check_names(schedule, choices, on_core)
         for op in reader.parts:
@@ -97,34 +103,34 @@ class Planner:
     def __init__(self, npu: Npu, schedule: Schedule, room: int, quick: bool) -> None:
         self.npu, self.schedule, self.room, self.quick = npu, schedule, room, quick
         self.users: defaultdict[Buffer, list[Task]] = defaultdict(list)
-        self.barred: set[Buffer] = set()
-        self.apart: set[Task] = set()  # tasks that did not fit inside their consumers
+        self.evicted: set[Buffer] = set()  # These left too little room when they were resident.
+        self.apart: set[Task] = set()  # These did not fit inside their consumers.
 
-    def plan(self, tasks: list[Task]) -> tuple[list[StagePlan], Residents, Addresses]:
+    def plan(self, tasks: list[Task]) -> tuple[list[StagePlan], Addresses]:
+        """Plans for speed, and gives up one thing at a time until everything fits.
+
+        The loop ends because each round that fails uses up something finite: it shrinks `share`
+        towards LEAST_SHARE, or `_make_room` adds a buffer to `evicted` or a task to `apart`.
+        When nothing is left to give up, `_make_room` refuses the program.
+        """
         tasks = self._rewritten(tasks)
         for task in tasks:
             for use in task.uses:
                 self.users[use.buffer].append(task)
         alone = [self._stage(task) for task in tasks]
-        share = 1.0  # of the free room that tiles may take: packing leaves gaps
+        share = 1.0
         while True:
-            stages = self._fused(alone, None)
-            stages = self._fused(stages, self._residents(stages))
-            residents = self._residents(stages)
-            stages = without_copies_on_chip(stages, residents)
+            stages, residents = self._stages_and_residents(alone)
             plans = self._tiled(stages, residents, share)
-            if plans[-1].works:
-                if (
-                    found := choose_addresses(
-                        [p.layout for p in plans], residents, self.room, self.npu
-                    )
-                ) is not None:
-                    return plans, residents, found
-                if share > 0.3:
-                    share *= 0.8
-                    continue
-                plans.sort(key=lambda plan: plan.layout.bytes)
-            self._make_room(plans[-1], stages, residents)
+            layouts = [plan.layout for plan in plans]
+            if not plans[-1].works:
+                self._make_room(layouts[-1], stages)
+            elif (addresses := choose_addresses(layouts, self.room)) is not None:
+                return plans, addresses
+            elif share > LEAST_SHARE:  # Each stage fits, but packing them all leaves gaps.
+                share *= SHRINK
+            else:
+                self._make_room(max(reversed(layouts), key=lambda layout: layout.bytes), stages)
 
     def _rewritten(self, tasks: list[Task]) -> list[Task]:
         def asked(task: Task) -> Choices:
@@ -150,55 +156,54 @@ class Planner:
         return fill_only_borders(tasks, self.npu)
 
     def _stage(self, task: Task) -> Stage:
+        """The task alone, with its fastest choice of loops on the array."""
         options = allowed_arrays(self.schedule, task, self.npu)
         if len(options) > 1:
             options.sort(key=lambda array: array_cycles(task, array, self.npu))
         return Stage((task,), (options[0],))
 
-    def _residents(self, stages: Sequence[Stage]) -> dict[Buffer, int]:
-        pinned, barred = pinned_residents(self.schedule, stages)
-        return choose_residents(stages, self.room, pinned, barred | self.barred, self.npu)
+    def _stages_and_residents(self, alone: Sequence[Stage]) -> tuple[list[Stage], Residents]:
+        """A result avoids main memory by being resident, or by being made inside its consumer."""
+        stages = self._joined(alone, _always_pays)
+        stages = self._joined(stages, partial(self._saves_a_trip, self._residents(stages)))
+        residents = self._residents(stages)
+        return without_copies_on_chip(stages, residents), residents
 
-    def _fused(self, stages: Sequence[Stage], residents: Residents | None) -> list[Stage]:
-        """Without `homes`, only what always pays; with them, what saves a trip to main memory."""
+    def _residents(self, stages: Sequence[Stage]) -> Residents:
+        pinned, barred = pinned_residents(self.schedule, stages)
+        return choose_residents(stages, self.room, pinned, barred | self.evicted, self.npu)
+
+    def _joined(self, stages: Sequence[Stage], pays: Pays) -> list[Stage]:
+        """Moves each stage into the next one, where the schedule asks for that or it `pays`."""
         found: list[Stage] = []
         for stage in reversed(stages):
-            asked = self.schedule.of(stage.root.name).inside
-            joined = (
-                with_producer(found[-1], stage, self.users)
-                if found and asked is not False
-                else None
-            )
-            if asked and not (
-                joined and any(asked == p.name for t in joined.tasks[1:] for p in t.parts)
-            ):
+            inside, joined = self.schedule.of(stage.root.name).inside, None
+            if found and inside is not False:
+                joined = with_producer(found[-1], stage, self.users)
+            consumers = joined.tasks[1:] if joined else ()
+            if inside and not any(inside == p.name for task in consumers for p in task.parts):
                 raise self.schedule.refusal(
                     stage.root.name,
-                    f"computes it inside '{asked}', which cannot be done",
+                    f"computes it inside '{inside}', which cannot be done",
                     "that must be the next operation, and the only one that needs its results",
                 )
-            if joined and (asked or self._pays(joined, stage, found[-1], residents)):
+            if joined and (inside or (self._may_join(joined) and pays(joined, stage, found[-1]))):
                 found[-1] = joined
             else:
                 found.append(stage)
         return found[::-1]
 
-    def _pays(
-        self, joined: Stage, producer: Stage, consumer: Stage, residents: Residents | None
+    def _may_join(self, joined: Stage) -> bool:
+        """A producer stays apart if the schedule gives it tiles, an order or a memory."""
+        producer, asked = joined.tasks[0], self.schedule.of(joined.tasks[0].name)
+        pinned = asked.tile or asked.order or any(each.memory for each in asked.operands.values())
+        return not pinned and producer not in self.apart and len(joined.tasks) <= MOST_TASKS
+
+    def _saves_a_trip(
+        self, residents: Residents, joined: Stage, producer: Stage, consumer: Stage
     ) -> bool:
-        task, asked = producer.root, self.schedule.of(producer.root.name)
-        placed = any(choices.memory for choices in asked.operands.values())
-        if (
-            task in self.apart
-            or len(joined.tasks) > MOST_TASKS
-            or asked.tile
-            or asked.order
-            or placed
-        ):
-            return False
-        if residents is None:
-            return all(t.unit == Unit.VECTOR for t in joined.tasks) and not joined.recomputes()
-        if all(use.buffer in residents for use in task.writes):
+        """Whether a result would go through main memory, and joining is faster than that."""
+        if all(use.buffer in residents for use in producer.root.writes):
             return False
         together, *apart = (
             self._search(s, {}, self.room // 2, 0) for s in (joined, producer, consumer)
@@ -214,45 +219,49 @@ class Planner:
     def _tiled(
         self, stages: Sequence[Stage], residents: Residents, share: float
     ) -> list[StagePlan]:
-        """Stops after the first stage that does not fit."""
+        """Plans the stages in order, up to and including the first that does not fit.
+
+        A stage's rings get `share` of the room that the residents leave, or all of it if need be.
+        """
         plans: list[StagePlan] = []
-        head_start = 0.0
+        head_start = 0.0  # DMA in is idle for so long before a stage, and can fetch its constants.
         for stage, taken in zip(stages, resident_bytes(stages, residents), strict=True):
             if plans and plans[-1].layout.stage.root.segment != stage.root.segment:
                 head_start = 0
             plan = self._search(stage, residents, int((self.room - taken) * share), head_start)
-            plans.append(
-                plan
-                if plan.works or share == 1
-                else self._search(stage, residents, self.room - taken, head_start)
-            )
-            if not plans[-1].works:
+            cost = plan.cost
+            if not plan.works and share < 1:
+                plan = self._search(stage, residents, self.room - taken, head_start)
+            plans.append(plan)
+            if not plan.works:
                 break
-            idle = plan.cost.cycles - plan.cost.loading * plan.cost.load_slowdown
-            head_start = (
-                max(0, head_start - plan.cost.loading) if stage.root.unit == Unit.DMA else idle
-            )
+            if stage.root.unit == Unit.DMA:
+                head_start = max(0, head_start - cost.loading)
+            else:
+                head_start = cost.cycles - cost.loading * cost.dma_slowdowns["in"]
         return plans
 
-    def _make_room(self, plan: StagePlan, stages: Sequence[Stage], residents: Residents) -> None:
-        stage, (pinned, _) = plan.layout.stage, pinned_residents(self.schedule, stages)
+    def _make_room(self, layout: Layout, stages: Sequence[Stage]) -> None:
+        """Evicts the largest resident that lives during a stage, or else cuts the stage in two."""
+        stage, residents = layout.stage, layout.residents
+        pinned, _ = pinned_residents(self.schedule, stages)
         lives = lifetimes(stages)
         live = [b for b in residents if stages.index(stage) in lives[b]]
         movable = [buffer for buffer in live if buffer not in pinned]
         producers = [t for t in stage.tasks[:-1] if not self.schedule.of(t.name).inside]
         if movable:
-            self.barred.add(max(movable, key=lambda buffer: buffer.size * buffer.item))
+            self.evicted.add(max(movable, key=lambda buffer: buffer.size * buffer.item))
         elif producers:
             self.apart.add(producers[len(producers) // 2])
         else:
-            needed = plan.layout.bytes + sum(padded_bytes(b, residents[b]) for b in live)
+            needed = layout.bytes + sum(padded_bytes(b, residents[b]) for b in live)
             raise self._does_not_fit(stage, needed)
 
     def _does_not_fit(self, stage: Stage, needed: int) -> CompileError:
         task, loops = stage.root, self.npu.loops
         cause = f"needs {in_units(needed)}, but {in_units(self.room)} of the scratchpad are free"
         remedy = "use a smaller tile or fewer buffers, or raise scratchpad.kib"
-        if needed <= self.room // 2:
+        if needed <= self.room // 2:  # Room is not what it lacks.
             steps = 1 << loops.bound_bits
             cause = f"has a tile beyond the NPU's {loops.levels} loops of up to {steps} steps"
             remedy = "use a smaller tile"
@@ -265,7 +274,13 @@ class Planner:
         )
 
 
+def _always_pays(joined: Stage, _producer: Stage, _consumer: Stage) -> bool:
+    """Tasks on the vector engine take turns anyway, so only computing something twice costs."""
+    return all(task.unit == Unit.VECTOR for task in joined.tasks) and not joined.recomputes()
+
+
 def _left_to_the_core(module: ir.Module, reader: TaskReader, strict: bool) -> list[str]:
+    """The names of the operations that became no task. `strict` refuses any."""
     names = []
     for op in linalg_operations(module):
         if op in reader.parts:

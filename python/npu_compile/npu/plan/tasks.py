@@ -15,19 +15,23 @@ from npu_compile.npu.pe_settings import Settings
 from npu_compile.pe.datapath import Literal
 from npu_compile.support.units import Unit
 
+Label = tuple[str, str]  # A schedule names an operand by its operation and a word such as "in0".
+
 
 @dataclass(eq=False)
 class Buffer:
+    """A flat array of `size` elements."""
+
     element: str
-    size: int  # elements
-    value: ir.Value | None = None  # accesses count from this memref's start; None: a new buffer
-    root: ir.Value | None = None  # what `value` is a part of, where that is known
-    memories: frozenset[object] = frozenset()  # all that it may be a part of
-    data: Bits | None = None  # of a constant
-    private: bool = False  # only one run of tasks touches it, so it may live anywhere
-    given_on_chip: bool = False  # an argument that the caller put in the scratchpad
-    row: int = 1  # elements in its innermost dimension
-    item: int = field(init=False)  # bytes of an element
+    size: int
+    value: ir.Value | None = None  # Accesses count from this memref's start. A new buffer has none.
+    root: ir.Value | None = None  # `value` is a part of this, where that is known.
+    memories: frozenset[object] = frozenset()  # It may be a part of any of these.
+    data: Bits | None = None  # Only a constant has this.
+    private: bool = False  # Only the tasks of one sequence touch it, so it may live anywhere.
+    given_on_chip: bool = False  # It is an argument that the caller put in the scratchpad.
+    row: int = 1  # Its innermost dimension has this many elements.
+    item: int = field(init=False)  # An element has this many bytes.
 
     def __post_init__(self) -> None:
         self.item = element_bytes(ir.Type.parse(self.element))
@@ -59,7 +63,7 @@ class TaskPart:
     settings: Settings | None
     marks: dict[str, ir.Attribute]
     location: ir.Location
-    shares: int = 0  # the partial results that its reduction was split into
+    shares: int = 0  # Its reduction was split into this many partial results.
 
     @property
     def ins(self) -> int:
@@ -71,19 +75,23 @@ class Use:
     """An operand that is in memory."""
 
     part: int
-    role: OneOf["in", "init", "out"]
-    number: int  # among the nest's inputs, or its outputs
+    role: OneOf["in", "init", "out"]  # An "init" gives a reduction its first values.
+    number: int  # This is its place among the nest's inputs, or among its outputs.
     buffer: Buffer
     access: Access
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A generic, or a contraction and the epilogue that it hands its results to, in its loops."""
+    """Work that one pass over memory does. It has one part, unless there is a hand-over.
+
+    In a hand-over, the matrix engine passes a contraction's results straight to the vector engine.
+    The elementwise epilogue that runs there is the second part, and uses the contraction's loops.
+    """
 
     parts: tuple[TaskPart, ...]
-    anchor: ir.Operation  # its code goes before this operation
-    segment: int  # tasks of one segment have no work of the core between them
+    anchor: ir.Operation  # Its code goes before this operation.
+    segment: int  # The core does nothing of its own between two tasks of one segment.
 
     @property
     def main(self) -> TaskPart:
@@ -94,7 +102,7 @@ class Task:
         return self.main.name
 
     @property
-    def unit(self) -> str:
+    def unit(self) -> Unit:
         return self.main.unit
 
     @property
@@ -127,26 +135,28 @@ class Task:
     def writes(self) -> list[Use]:
         return [use for use in self.uses if use.role == "out"]
 
-    def label(self, use: Use) -> tuple[str, str]:
-        """The operation and the operand, as a schedule names them."""
+    def label(self, use: Use) -> Label:
         part = self.parts[use.part]
         number = use.number - part.ins if use.role == "init" else use.number
         return part.name, f"{use.role}{number}"
 
     @cached_property
-    def jobs(self) -> dict[Any, Any]:
-        """Remembers the best job for each tile that the planner has tried."""
+    def best_jobs(self) -> dict[object, tuple[Any, float]]:
+        """The cache of `tile_work.best_job`, since many tilings come to the same tile."""
         return {}
 
     @cached_property
     def partials(self) -> tuple[Buffer, ...]:
-        """Stand for the accumulators between the tiles of a reduction."""
+        """Placeholders for where a tiled reduction keeps its sums. `Layout` gives them a place."""
         kernel = self.main.nest.kernel
         return tuple(Buffer(kernel.nodes[result].type, 0) for result in kernel.results)
 
     @cached_property
     def variants(self) -> dict[tuple[bool, bool], "Task"]:
-        """What a tile does, by whether it is the first and the last of its reduction."""
+        """What a tile of a reduction does, by whether it is (the first, the last).
+
+        All but the first resume from `partials`. All but the last write there, with no epilogue.
+        """
         nest = resumed = self.main.nest
         pairs = zip(self.partials, nest.outputs, strict=True)
         kept = tuple(Operand[Source](partial, output.access) for partial, output in pairs)

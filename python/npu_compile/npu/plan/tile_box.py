@@ -9,15 +9,16 @@ from npu_compile.nest.access import Access
 
 @dataclass(frozen=True)
 class TileBox:
-    """
-    A box with its own dimensions. Loops that overlap, as an output's and a window's do, share one.
+    """A box has dimensions of its own. Loops whose elements overlap or adjoin share one.
 
-    Several accesses that differ only by an offset, as a stencil's do, can share a footprint.
+    A tile of 4 x 6 outputs with a 3 x 3 window, in an image 100 wide, has four loops with strides
+    (100, 1, 100, 1). Its box has two dimensions, with strides (1, 100) and extents (8, 6).
+    Accesses that differ only by an offset, as a stencil's do, can share a box.
     """
 
-    strides: tuple[int, ...]  # of each dimension in the buffer, finest first
-    steps: tuple[tuple[int, int], ...]  # for each loop: its dimension, and how far it steps there
-    shifts: tuple[tuple[int, ...], ...]  # for each access: where in the box it starts
+    strides: tuple[int, ...]  # Each dimension has this stride in the buffer, the finest first.
+    steps: tuple[tuple[int, int], ...]  # Each loop moves along a dimension, by so many places.
+    shifts: tuple[tuple[int, ...], ...]  # Each access starts at this position in the box.
 
     @staticmethod
     def of(strides: Sequence[int], sizes: Sequence[int], offsets: Sequence[int]) -> "TileBox":
@@ -28,7 +29,7 @@ class TileBox:
             if not stride or sizes[loop] == 1:
                 continue
             multiple, rest = divmod(stride, dims[-1])
-            if rest or multiple >= max(count, 2):
+            if rest or multiple >= max(count, 2):  # It steps past the last dimension's end.
                 dims.append(stride)
                 multiple, count = 1, 1
             count += multiple * (sizes[loop] - 1)
@@ -58,6 +59,7 @@ def dot(strides: Sequence[int], position: Sequence[int]) -> int:
 
 
 def _position(offset: int, dims: Sequence[int]) -> tuple[int, ...]:
+    """The nearest position that is `offset` elements away, which may have negative indices."""
     position = []
     for stride in reversed(dims):
         position.append((offset + stride // 2) // stride)

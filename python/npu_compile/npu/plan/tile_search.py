@@ -10,10 +10,10 @@ from typing import Any
 from npu_compile.nest.access import Access
 from npu_compile.npu.plan.job_cost import JobModel, ceil_div
 from npu_compile.npu.plan.jobs import AXES, Array, job_options, may_reorder, port_of, widths
-from npu_compile.npu.plan.layout import Buffering, Label, Layout, Residents, Tiling, packed_order
+from npu_compile.npu.plan.layout import Buffering, Layout, Residents, Tiling, packed_order
 from npu_compile.npu.plan.stage_cost import StageCost, StageModel
 from npu_compile.npu.plan.stages import Stage
-from npu_compile.npu.plan.tasks import Task, Use
+from npu_compile.npu.plan.tasks import Label, Task, Use
 from npu_compile.npu.plan.tile_box import TileBox
 from npu_compile.npu.plan.tile_work import TOO_DEEP
 from npu_compile.support.units import Unit
@@ -22,11 +22,11 @@ from npu_compile.target.description import Npu
 # Among tilings that are about as fast, these prefer less traffic, fewer jobs and less room.
 TRAFFIC_WEIGHT = 0.05
 BYTE_WEIGHT = 0.0005
-TOO_LARGE = 1e12
-GOOD_ENOUGH = 1.03  # times the engines' own cycles
-CYCLES_PER_SAMPLE = 40  # a stage gets a search in proportion to its length
+TOO_LARGE = 1e12  # A plan with such a score cannot run.
+GOOD_ENOUGH = 1.03  # The search stops within this factor of the engines' own cycles.
+CYCLES_PER_SAMPLE = 40  # A stage gets a search in proportion to its length.
 MOST_SAMPLES = 800
-PACKED_B = 0.95  # weights on `b` can be packed into runs that keep step with the DMA
+PACKED_B = 0.95  # Weights are better on `b`, where packing keeps them in step with the DMA.
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,11 @@ class StagePlan:
 
 
 def array_cycles(task: Task, array: Array, npu: Npu) -> float:
-    """For the whole task as one job, with its constants packed and no bank conflicts."""
+    """The cycles of the whole task as one job, with constants packed and no bank conflicts."""
     strides = [_packed(task, use, array, npu).strides for use in task.uses]
     ports = [port_of(task, use, array, npu) for use in task.uses]
     jobs = job_options(task, task.bounds, strides, array, npu)
-    cycles = min(JobModel(job, task, npu, banks=False).cycles(ports) for job in jobs)
+    cycles = min(JobModel(job, task, ports, npu, conflicts=False).cycles() for job in jobs)
     on_b = (use for use, port in zip(task.uses, ports, strict=True) if port.row_axis == "depth")
     return cycles * (PACKED_B if any(use.buffer.data is not None for use in on_b) else 1)
 
@@ -72,7 +72,12 @@ def _packed(task: Task, use: Use, array: Array, npu: Npu) -> Access:
 
 
 class TileSearch:
-    """Goes downhill one choice at a time, from the largest tile and from the best of a sample."""
+    """A local search: it changes one choice at a time for as long as that lowers the score.
+
+    It starts from the largest tile. Unless that ends near the engines' peak, it starts again from
+    the best three of a sample of tilings. A tiling that is too large scores by its bytes, so the
+    search also finds its way from there to one that fits.
+    """
 
     def __init__(
         self, stage: Stage, residents: Residents, npu: Npu, pins: Pins, room: int, head_start: float
@@ -83,14 +88,14 @@ class TileSearch:
         root = stage.root
         self.in_order = [] if may_reorder(root) else sorted(root.reduced)
         width = widths(root, npu)
-        self.granules = [1] * len(root.bounds)
+        self.granules = [1] * len(root.bounds)  # Tiles fill the array at multiples of these.
         for axis in AXES:
             if (loop := stage.arrays[-1].loop(axis)) is not None:
                 self.granules[loop] = width[axis]
         self.free = [n for n, bound in enumerate(root.bounds) if bound > 1 and n not in pins.tile]
 
     def best(self, quick: bool = False) -> StagePlan:
-        """If `quick`, only from the largest tile."""
+        """A `quick` search takes no samples."""
         root = self.stage.root
         written = root.parts[-1].nest.outputs[0].access.strides
         order = sorted(root.main.nest.parallel, key=lambda loop: -abs(written[loop]))
@@ -108,10 +113,8 @@ class TileSearch:
         )
         if found.works and cost.cycles < GOOD_ENOUGH * least:
             return found
-        count = (
-            int(min(MOST_SAMPLES, cost.cycles / CYCLES_PER_SAMPLE)) if found.works else MOST_SAMPLES
-        )
-        samples = () if quick else self._samples(start, count)
+        count = min(MOST_SAMPLES, int(cost.cycles / CYCLES_PER_SAMPLE))
+        samples = () if quick else self._samples(start, count if found.works else MOST_SAMPLES)
         sampled = sorted(map(self._plan, samples), key=lambda plan: plan.score)
         smallest = [1 if n in self.free else size for n, size in enumerate(whole)]
         starts = [plan.layout.tiling for plan in sampled[:3]]
@@ -119,14 +122,15 @@ class TileSearch:
         return min([found, *map(self._downhill, starts)], key=lambda plan: plan.score)
 
     def _samples(self, start: Tiling, count: int) -> Iterator[Tiling]:
-        """Spread over all tilings whose sizes are powers of two; the same ones every time."""
+        """Draws tilings whose sizes are powers of two of granules, the same ones every time."""
         root, draw = self.stage.root, Random(0)
         sizes = [[size] for size in start.tile]
         for loop in self.free:
             granule, bound = self.granules[loop], root.bounds[loop]
             doubled = (granule << n for n in range(bound.bit_length()))
             sizes[loop] += [size for size in doubled if size < bound]
-            sizes[loop] += [bound] * (len(sizes[loop]) // 2 * (loop in root.reduced))
+            if loop in root.reduced:  # A reduction is usually best left whole.
+                sizes[loop] += [bound] * (len(sizes[loop]) // 2)
         outer = [n for n in self.free if n not in root.reduced and self.pins.order is None]
         for _ in range(min(count, 4 * prod(map(len, sizes)) * max(1, len(outer)))):
             tiling = self._with_tile(start, [draw.choice(options) for options in sizes])
@@ -137,7 +141,7 @@ class TileSearch:
             yield self._reusing(self._plan(tiling))
 
     def _reusing(self, plan: StagePlan) -> Tiling:
-        """With every input kept for the outer loops that it stands still on."""
+        """The plan's tiling, with reuse for every input that would be loaded more than once."""
         tiling = plan.layout.tiling
         for ring in plan.layout.rings:
             if ring.role == "in" and any(not ring.origin.strides[n] for n in ring.counted):
@@ -149,7 +153,7 @@ class TileSearch:
             layout = Layout(self.stage, tiling, self.residents, self.npu)
             if layout.bytes > self.room:
                 cost = StageCost()
-                score = TOO_DEEP**2 * layout.bytes
+                score = TOO_DEEP**2 * layout.bytes  # This is worse than any tiling that fits.
             else:
                 cost = StageModel(layout, self.head_start).cost()
                 traffic = cost.loading + cost.storing + 4 * cost.queueing
@@ -169,6 +173,7 @@ class TileSearch:
                 return plan
 
     def _sizes(self, loop: int) -> list[int]:
+        """The sizes to try: 1, 2, 3, 4, 6, 8, 12... granules, and even splits of the loop."""
         bound, granule = self.stage.root.bounds[loop], self.granules[loop]
         blocks = ceil_div(bound, granule)
         counts = {factor << n for factor in (1, 3) for n in range(blocks.bit_length())}
@@ -192,6 +197,7 @@ class TileSearch:
         return replace(tiling, tile=tuple(tile))
 
     def _resized(self, plan: StagePlan) -> Iterator[Tiling]:
+        """The moves that change the tile along one loop."""
         tiling = plan.layout.tiling
         for loop in self.free:
             sizes = self._sizes(loop)
@@ -203,18 +209,20 @@ class TileSearch:
             yield replace(tiling, buffers=1)
 
     def _rebalanced(self, plan: StagePlan) -> Iterator[Tiling]:
+        """The moves that halve the tile along one loop, and spend the room on something else."""
         tiling = plan.layout.tiling
         for shrunk, grown in permutations(self.free, 2):
             tile = list(tiling.tile)
             tile[shrunk] = self._neighbours(shrunk, tile[shrunk])[0]
             tile[grown] = self._neighbours(grown, tile[grown])[1]
             yield self._with_tile(tiling, tile)
-        for loop in self.free:  # a deeper buffer may need a smaller tile
+        for loop in self.free:
             tile = list(tiling.tile)
             tile[loop] = self._neighbours(loop, tile[loop])[0]
             yield replace(self._with_tile(tiling, tile), buffers=min(3, tiling.buffers + 1))
 
     def _rearranged(self, plan: StagePlan) -> Iterator[Tiling]:
+        """The moves that keep the tile: buffers, the outermost loop, reuse and transposition."""
         layout = plan.layout
         tiling = layout.tiling
         yield from (replace(tiling, buffers=count) for count in (1, 2, 3))
@@ -225,9 +233,8 @@ class TileSearch:
         for order in orders:
             reordered = replace(tiling, order=order)
             yield reordered
-            for ring in (ring for ring in layout.rings if ring.role != "local"):
-                still = any(not ring.origin.strides[loop] for loop in layout.loops)
-                if still and ring.role == "in":
+            for ring in layout.rings:
+                if ring.role == "in" and any(not ring.origin.strides[n] for n in layout.loops):
                     yield self._toggled(reordered, ring.label, "reuse")
         for ring in layout.rings:
             if ring.role != "local" and ring.buffer.data is None and len(ring.box.strides) > 1:
