@@ -5,7 +5,7 @@ from npu_compile.dialects.base import ir, walk
 from npu_compile.kernel.bodies import build_body, read_body
 from npu_compile.kernel.kernel import Constant, Input
 from npu_compile.kernel.queries import describe, has_units, reduction_identity
-from npu_compile.pe.estimate import estimate
+from npu_compile.pe.merge.draft import area_alone
 
 
 def generic(body, element="i32"):
@@ -71,7 +71,7 @@ def test_promises_are_dropped():
 
 def test_a_change_of_signedness_is_wiring():
     cast = "%y = builtin.unrealized_conversion_cast %a : ui8 to "
-    assert estimate(kernel("ui8", cast + "i8", "i8")).area == 0
+    assert area_alone(kernel("ui8", cast + "i8", "i8")) == 0
     assert not has_units(kernel("ui8", cast + "i16", "i16"))
 
 
@@ -92,9 +92,8 @@ def test_only_plain_reductions_have_an_identity():
 
 
 def test_estimates_rank_the_units():
-    xor, add, multiply, divide = (estimate(binary(n)) for n in ("xori", "addi", "muli", "divsi"))
-    assert 0 < xor.area < add.area < multiply.area < divide.area
-    assert 0 < xor.delay < add.delay < multiply.delay < divide.delay
+    xor, add, multiply, divide = (area_alone(binary(n)) for n in ("xori", "addi", "muli", "divsi"))
+    assert 0 < xor < add < multiply < divide
 
 
 def test_descriptions():

@@ -18,10 +18,10 @@ from npu_compile.kernel.operations import PREDICATES
 from npu_compile.kernel.queries import reduction_identity
 from npu_compile.pe.datapath import Datapath
 from npu_compile.pe.dialect import read_pe, write_pe
-from npu_compile.pe.estimate import estimate
 from npu_compile.pe.mapping import mapper as mapping
 from npu_compile.pe.mapping.mapper import map_kernel
 from npu_compile.pe.merge import merger as merge
+from npu_compile.pe.merge.draft import area_alone
 from npu_compile.pe.split import split_kernel
 from npu_compile.support.errors import CompileError
 from npu_compile.target.architecture import Architecture
@@ -90,7 +90,7 @@ def test_widened_operands_need_only_a_small_multiplier(narrow):
     body = "%p = extf %a : T to f32; %q = extf %b : T to f32; %y = mulf %p, %q : f32"
     source = kernel(f"{narrow} {narrow}", body.replace("T", narrow), "f32")
     assert "f32_multiplier" in kinds(source)
-    assert estimate(source).area < 0.5 * estimate(binary("mulf", "f32")).area
+    assert area_alone(source) < 0.5 * area_alone(binary("mulf", "f32"))
 
 
 @pytest.mark.parametrize(

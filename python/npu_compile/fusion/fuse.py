@@ -15,7 +15,7 @@ from npu_compile.nest.inline import inline_producer
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
-from npu_compile.pe.estimate import estimate
+from npu_compile.pe.merge.draft import area_alone
 from npu_compile.pe.split import split_kernel
 from npu_compile.support.units import Unit
 
@@ -153,7 +153,7 @@ def _used_once(producer: NestNode, users: list[NestNode]) -> bool:
 def _worth_recomputing(producer: NestNode, users: list[NestNode], fused: list[NestNode]) -> bool:
     """Recomputing pays if the body is cheap, and no more bytes stream than before."""
     kernel = producer.nest.kernel
-    cheap = has_units(kernel) and estimate(kernel).area <= CHEAP_AREA
+    cheap = has_units(kernel) and area_alone(kernel) <= CHEAP_AREA
     return cheap and sum(map(_traffic, fused)) <= sum(map(_traffic, [producer, *users]))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from npu_compile.dialects.elements import storage_bits
 from npu_compile.kernel.bits import ones, signed_digits
 from npu_compile.kernel.operations import ORDERS
-from npu_compile.pe.float_cost import float_cost, float_levels
+from npu_compile.pe.float_cost import float_cost
 from npu_compile.pe.float_units import FLOAT_KINDS
 from npu_compile.pe.units import Shape
 
@@ -157,26 +157,3 @@ def literals_cost(values: Sequence[int], width: int) -> int:
 
 def streamer_cost(width: int) -> int:
     return STREAMER + STREAMER_BIT * storage_bits(width)
-
-
-def adder_levels(width: int) -> int:
-    """Two-input gates on the longest path of a parallel-prefix adder."""
-    return 3 * (width - 1).bit_length() + 3
-
-
-def unit_levels(kind: str, width: int, operands: tuple[int, ...]) -> int:
-    """Roughly, the gates on a unit's longest path, given the widths of its operands."""
-    if kind in FLOAT_KINDS:
-        return float_levels(FLOAT_KINDS[kind])
-    depth = (max(operands) - 1).bit_length()
-    return {
-        "adder": adder_levels(width),
-        "multiplier": 6 * (min(operands) - 1).bit_length() + adder_levels(width),
-        "logic": 2,
-        "comparator": 2 * depth + 2,
-        "selector": 2,
-        "shifter": 2 * operands[-1],
-        "divider": (operands[0] + 2) * adder_levels(operands[-1]),
-        "counter": 6 * depth,
-        "encoder": 2 * depth,
-    }[kind]

@@ -1,4 +1,4 @@
-"""What float units cost, in transistors and in gate levels: fits to Yosys's figures.
+"""What float units cost, in transistors: fits to Yosys's figures.
 
 A unit's area is made of three terms: its array, which goes with the square of the precision; its
 shifters, with the precision times its logarithm; and its exponent logic.
@@ -64,15 +64,3 @@ def _array(job: str, form: Format, operands: tuple[Shape, ...]) -> int:
         span = precision + 1 - (significands[1] & -significands[1]).bit_length()
         return (47 if operands[1].varying else 19) * precision * span
     return 24 * precision**2 * (job == "root")
-
-
-def float_levels(unit: FloatMode) -> int:
-    """Roughly, the gates on its longest path."""
-    precision = unit.form.precision
-    if unit.job in FUNCTIONS:
-        return 150 + 12 * precision
-    depth = precision.bit_length()
-    digits = precision * (3 * depth + 5)
-    slow = {"adder": 25 * depth, "multiplier": 22 * depth, "fma": 37 * depth}
-    slow |= {"divider": digits + 20 * depth, "root": digits}
-    return (slow | dict.fromkeys(("comparator", "minmax"), 20)).get(unit.job, 11 * depth)

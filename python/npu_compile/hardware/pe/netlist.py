@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from npu_compile.kernel.bits import ONE, ZERO, Bits, resized, sources, wire
-from npu_compile.pe.cost import adder_levels
 from npu_compile.pe.unit_graph import fold_bit
 
 STREAM, REGISTER, SWITCHES = "stream", "register", "switches"
@@ -46,6 +45,11 @@ class Cell:
             return max(depth, 1)
         fixed = {"sub": adder_levels(self.width), "slt": 2 * depth + 2, "eq": depth + 2}
         return {**fixed, "xor": 2, "mux": 2}.get(self.operation, 1)
+
+
+def adder_levels(width: int) -> int:
+    """Two-input gates on the longest path of a parallel-prefix adder."""
+    return 3 * (width - 1).bit_length() + 3
 
 
 def multiplier_levels(rows: int, width: int) -> int:

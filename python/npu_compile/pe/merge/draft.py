@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from npu_compile.dialects.elements import storage_bits
 from npu_compile.kernel.bits import ONE, ZERO, index_of, ones, source_of
+from npu_compile.kernel.kernel import Kernel
 from npu_compile.pe.cost import SETTING, mux_cost, streamer_cost, unit_cost
+from npu_compile.pe.lower import lower
 from npu_compile.pe.unit_graph import REGISTER, STREAM, UnitGraph
-from npu_compile.pe.units import KINDS, Form, Need, Shape, forms
+from npu_compile.pe.units import KINDS, MODES, Form, Need, Shape, forms
 
 RESULT = "result"
 
@@ -100,6 +102,12 @@ def demands_of(graph: UnitGraph) -> Demands:
     for number, bits in enumerate(graph.results, len(graph.nodes)):
         demands[number] = Demand(RESULT, ones(len(bits)), (Form(RESULT, (stored(bits),)),))
     return demands
+
+
+def area_alone(kernel: Kernel) -> int:
+    """Estimates the transistors of the units in a PE that does only this kernel."""
+    units = (each for each in demands_of(lower(kernel)).values() if each.kind in MODES)
+    return sum(Slot.empty(each).own_cost_with(each, 0) for each in units)
 
 
 def stored(result: tuple[int, ...]) -> Need:
