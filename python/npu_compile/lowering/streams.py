@@ -92,10 +92,8 @@ def write_streams(
         kind = stream.stream_type(way, memory.type.element_type)
         return make(kind, memory, access.offset, job.bounds[:loops], access.strides[:loops]).result
 
-    used, types = (
-        job.kernel.cone(job.kernel.results),
-        [ir.Type.parse(k.type) for k in job.kernel.inputs],
-    )
+    used = job.kernel.cone(job.kernel.results)
+    types = [ir.Type.parse(kind.type) for kind in job.kernel.inputs]
     every, parallel = len(job.bounds), len(job.parallel)
     with like.location, ir.InsertionPoint(like):
         inputs = [
@@ -138,10 +136,9 @@ def _element(value: ir.Value) -> str:
 
 
 def _as_copy(start: ir.Operation) -> Nest[Tensor]:
-    source, target = (
-        Operand(v, Access.row_major(shape_of(start.operands[1]))) for v in start.operands
-    )
-    return copy_nest(shape_of(target.source), Input(_element(target.source)), source, target)
+    source, target = start.operands
+    shape, whole = shape_of(target), Access.row_major(shape_of(target))
+    return copy_nest(shape, Input(_element(target)), Operand(source, whole), Operand(target, whole))
 
 
 def as_generics(module: ir.Module, function: ir.Operation) -> None:

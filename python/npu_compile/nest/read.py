@@ -1,13 +1,12 @@
 """Reads a linalg.generic, on tensors or memrefs, as a nest."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import prod
 
 from torch_mlir import ir
 
 from npu_compile.kernel.bodies import read_body
-from npu_compile.kernel.kernel import Input, Kernel, KernelBuilder, Operation
+from npu_compile.kernel.kernel import Input, Kernel, KernelBuilder, Operation, rewritten
 from npu_compile.nest.access import Access
 from npu_compile.nest.affine_maps import NotLinearError, read_expression
 from npu_compile.nest.nest import Nest, Operand
@@ -134,14 +133,12 @@ def _check_order(dims: Sequence[Access], reduced: frozenset[int], bounds: Sequen
 
 def _lift_indices(kernel: Kernel) -> tuple[Kernel, list[int]]:
     """Makes an input of each `linalg.index`, and lists their dimensions."""
-    builder = KernelBuilder()
-    numbers: list[int] = []
     dims = []
-    for node in kernel.nodes:
-        if isinstance(node, Operation) and node.name == "linalg.index":
-            dims.append(int(dict(node.attributes)["dim"]))
-            node = Input("index")
-        elif isinstance(node, Operation):
-            node = replace(node, operands=tuple(numbers[n] for n in node.operands))
-        numbers.append(builder.add(node))
-    return builder.finish([numbers[n] for n in kernel.results]), dims
+
+    def lift(builder: KernelBuilder, node: Operation) -> int | None:
+        if node.name != "linalg.index":
+            return None
+        dims.append(int(dict(node.attributes)["dim"]))
+        return builder.add(Input("index"))
+
+    return rewritten(kernel, lift), dims
