@@ -51,7 +51,7 @@ class Memory {
     for (uint32_t at = 0; at < size_; at += 8) *(uint64_t *)(bytes_ + at) = chance.next();
   }
 
-  // Null unless all of the range is in memory.
+  // The result is null unless all of the range is in memory.
   uint8_t *at(uint32_t address, uint64_t count) const {
     uint32_t offset = address - MAIN_MEMORY;
     return offset + count <= size_ ? bytes_ + offset : nullptr;
@@ -191,5 +191,6 @@ class AxiSlave {
   std::deque<Request> reads_, writes_;
   std::deque<WriteBeat> beats_;
   unsigned read_beat_ = 0, write_beat_ = 0;
-  size_t whole_writes_ = 0, matched_beats_ = 0;  // writes that have all their beats; beats seen
+  // These count the writes that have all their beats, and the beats seen of the next one.
+  size_t whole_writes_ = 0, matched_beats_ = 0;
 };

@@ -29,18 +29,18 @@ struct NpuInputs {
 };
 
 struct NpuOutputs {
-  // In the cycle that has just ended.
+  // These hold for the cycle that has just ended.
   bool arvalid, awvalid, wvalid, bready, rready;
   Burst ar, aw;
   WriteBeat w;
-  uint8_t pending, running, moving, done;  // a bit for each unit
+  uint8_t pending, running, moving, done;  // Each has a bit for each queue.
   bool fault;
-  // In the cycle that begins.
+  // These hold for the cycle that begins.
   bool gnt, rvalid, err;
   uint32_t rdata;
 };
 
 // npu.cpp defines these for a Verilated NPU, and no_npu.cpp for a core on its own.
 void npu_create(VerilatedVcdC *waves);
-void npu_settle(const NpuInputs &in, NpuOutputs &out);  // with the clock low
+void npu_settle(const NpuInputs &in, NpuOutputs &out);  // The clock is low.
 void npu_edge(NpuOutputs &out);

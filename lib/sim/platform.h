@@ -97,9 +97,9 @@ class Platform {
   }
 
  private:
-  static constexpr unsigned kQuietCycles = 16;    // after these, an idle NPU's clock stops
-  static constexpr unsigned kStartUpCycles = 1 << 26;  // enough to fill any scratchpad
-  static constexpr unsigned kHangCycles = 20000;  // besides main memory's latency
+  static constexpr unsigned kQuietCycles = 16;    // After these, an idle NPU's clock stops.
+  static constexpr unsigned kStartUpCycles = 1 << 26;  // They can fill any scratchpad.
+  static constexpr unsigned kHangCycles = 20000;  // Main memory's latency is added to these.
 
   void reset() {
     core_.next_fetch_gnt_i = core_.next_fetch_rvalid_i = core_.next_data_rvalid_i = 0;
@@ -220,7 +220,7 @@ class Platform {
   Responses fetches_, data_;
   Chance fetch_gate_;
   NpuInputs in_{};
-  Span open_[kUnits] = {};  // each unit's oldest unfinished job
+  Span open_[kUnits] = {};  // This is each queue's oldest unfinished job.
   unsigned quiet_ = 0, stuck_ = 0, npu_accesses_ = 0;
   bool request_waits_ = false, check_return_ = false;
 };

@@ -36,11 +36,11 @@ class Run:
     """One run on the RTL, whose outputs matched the host's."""
 
     inputs: tuple[NDArray[Any], ...]
-    outputs: tuple[NDArray[Any], ...]  # the results, then each memref argument that is written
+    outputs: tuple[NDArray[Any], ...]  # Written memref arguments follow the results.
     cycles: int
     jobs: int
     dma_bytes: int
-    layers: tuple[dict[str, Any], ...]  # as in `npu-run --json`
+    layers: tuple[dict[str, Any], ...]  # These are the rows of `npu-run --json`.
     notes: tuple[str, ...]
 
 

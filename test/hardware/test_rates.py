@@ -22,7 +22,7 @@ def cycles(program, folder, unit, size=LOADED):
     """From the start of the unit's first job to the end of its last; also checks the results."""
     program.wait()
     program.copy(program.main, 0, size)
-    spans = [span for span in program.run(folder).spans[1:-1] if span.unit == unit]
+    spans = [span for span in program.run(folder).spans[1:-1] if span.queue == unit]
     return spans[-1].end - spans[0].start
 
 

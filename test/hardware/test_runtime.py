@@ -163,7 +163,7 @@ def test_counters_split_a_units_time(tmp_path):
     program.vector("add8", Shape((300,)), [Stream(0, 1, (2,)), 1], [Stream(1024, 1, (1,))])
     done = program.run(tmp_path)
     counted = {name: done.counters[f"vector_{name}"] for name in registers.ACTIVITIES}
-    (span,) = (span for span in done.spans if span.unit == Queue.VECTOR)
+    (span,) = (span for span in done.spans if span.queue == Queue.VECTOR)
     assert counted["busy"] == done.counters["dma_in_busy"] == 100
     assert counted["flag"] > 50
     assert counted["starved"] + counted["conflict"] >= 200

@@ -15,7 +15,7 @@ def operation(name, unit, **fields):
 def charged(ops, spans, cycles):
     jobs = [NamedSpan(op, Span(unit, start, end, 0)) for op, unit, start, end in spans]
     return [
-        (s.ops[0].name, s.job.span.unit.name if s.job else "core", s.cycles)
+        (s.ops[0].name, s.job.span.queue.name if s.job else "core", s.cycles)
         for s in stretches(ops, jobs, cycles)
     ]
 

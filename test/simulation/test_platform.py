@@ -49,10 +49,10 @@ def run_c(alu, folder, body):
 def test_spans_and_counters_agree(alu):
     result = run(alu)
     assert result.match
-    assert result.jobs == sum(span.unit == Queue.VECTOR for span in result.spans) >= 1
+    assert result.jobs == sum(span.queue == Queue.VECTOR for span in result.spans) >= 1
     assert all(0 <= span.start < span.end <= result.cycles for span in result.spans)
     for unit in Queue:
-        moving = sum(span.moving for span in result.spans if span.unit == unit)
+        moving = sum(span.moving for span in result.spans if span.queue == unit)
         assert moving == result.counters[f"{unit.name.lower()}_busy"]
     assert run(alu, stress=True).cycles > result.cycles
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from npu_compile.report.layers import Layer
 from npu_compile.report.names import shortened
 from npu_compile.simulation import Run
-from npu_compile.simulation.stops import UNIT_NAMES
+from npu_compile.simulation.stops import QUEUE_NAMES
 from npu_compile.target.registers import ACTIVITIES, Queue
 
 WORTH_NAMING = 0.1  # A limit is explained if it takes this share of the run's cycles.
@@ -95,7 +95,7 @@ def _busiest_in_the_background(run: Run) -> tuple[int, Queue]:
 
 
 def _named(queue: Queue) -> str:
-    return f"{'the ' * (queue >= Queue.VECTOR)}{UNIT_NAMES[queue]}"
+    return f"{'the ' * (queue >= Queue.VECTOR)}{QUEUE_NAMES[queue]}"
 
 
 def _by_limit(layers: Sequence[Layer]) -> Counter[str]:

@@ -88,7 +88,7 @@ def _layer(account: _Account, npu: Npu, moved: dict[str, int], slowed: Counter[s
     losses = _waits(account, engine)
     share, work = None, 0
     if engine is not None:
-        jobs = [job for job in account.jobs if job.span.unit == engine]
+        jobs = [job for job in account.jobs if job.span.queue == engine]
         work = sum(op.work or 0 for op in account.ops if op.unit == used[0])
         ideal, moving = work / peak(npu, engine), sum(job.span.moving for job in jobs)
         # Work that was hidden behind another layer's is in that layer's cycles.
@@ -117,7 +117,7 @@ def _waits(account: _Account, engine: Queue | None) -> Counter[str]:
     """The layer's cycles in which its main engine had no job, by what ran instead."""
     waits: Counter[str] = Counter()
     for stretch in account.stretches:
-        queue = stretch.job.span.unit if stretch.job else None
+        queue = stretch.job.span.queue if stretch.job else None
         if queue is None or queue != engine:
             waits[_INSTEAD[queue]] += stretch.cycles
     return waits

@@ -50,16 +50,16 @@ def named_jobs(report: Report, spans: Sequence[Span]) -> list[NamedSpan] | None:
     for queue in Queue:
         runs = report.estimate.queues.get(queue.name.lower(), [])
         expected = [ops[name] for name, count in runs if name in ops for _ in range(count)]
-        if len(expected) != sum(span.unit == queue for span in spans):
+        if len(expected) != sum(span.queue == queue for span in spans):
             return None
         queues[queue] = iter(expected)
-    return [NamedSpan(next(queues[span.unit]), span) for span in spans]
+    return [NamedSpan(next(queues[span.queue]), span) for span in spans]
 
 
 def handovers(jobs: Sequence[NamedSpan]) -> list[tuple[NamedSpan, NamedSpan]]:
     """Each vector job that takes a handover, after the matrix job that feeds it."""
     givers = _Track(jobs, Queue.MATRIX)
-    takers = (job for job in jobs if job.span.unit == Queue.VECTOR and job.op.takes_handover)
+    takers = (job for job in jobs if job.span.queue == Queue.VECTOR and job.op.takes_handover)
     return [(giver, job) for job in takers if (giver := givers.last_ended_by(job.span.end))]
 
 
@@ -85,7 +85,7 @@ class _Track:
     """Jobs that follow one another."""
 
     def __init__(self, jobs: Sequence[NamedSpan], queue: Queue) -> None:
-        self.jobs = [job for job in jobs if job.span.unit == queue]
+        self.jobs = [job for job in jobs if job.span.queue == queue]
         self.ends = [job.span.end for job in self.jobs]
 
     def at(self, cycle: int) -> NamedSpan | None:
@@ -104,7 +104,7 @@ class _Core:
         self.ops, self.places = ops, {op.name: place for place, op in enumerate(ops)}
         self.jobs = sorted(jobs, key=lambda job: job.span.start)
         # Operands are fetched ahead of time, so their transfers do not show how far the core is.
-        self.marks = [j for j in self.jobs if j.span.unit != Queue.DMA_IN or j.op.unit == Unit.DMA]
+        self.marks = [j for j in self.jobs if j.span.queue != Queue.DMA_IN or j.op.unit == Unit.DMA]
 
     def busy_with(self, cycle: int) -> tuple[ReportedOp, ...]:
         """The core's operations between the jobs around `cycle`, or else that of the next job."""

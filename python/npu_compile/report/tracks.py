@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from npu_compile.report.model import Report
 from npu_compile.report.timeline import named_jobs, stretches
 from npu_compile.simulation import Run
-from npu_compile.simulation.stops import UNIT_NAMES
+from npu_compile.simulation.stops import QUEUE_NAMES
 from npu_compile.support.units import Unit
 from npu_compile.target.registers import Queue
 
@@ -25,12 +25,12 @@ class Bar:
 def tracks(report: Report, run: Run) -> dict[str, list[Bar]]:
     """Each track's bars are in order, and never overlap. No track is empty."""
     found: dict[str, list[Bar]] = {
-        n: [] for n in (LAYERS, CORE, *map(UNIT_NAMES.__getitem__, _QUEUES))
+        n: [] for n in (LAYERS, CORE, *map(QUEUE_NAMES.__getitem__, _QUEUES))
     }
     jobs = named_jobs(report, run.spans)
     names = [job.op.name for job in jobs] if jobs else ["job"] * len(run.spans)
     for name, span in zip(names, run.spans, strict=True):
-        found[UNIT_NAMES[span.unit]].append(Bar(name, span.start, span.end, span.moving, jobs=1))
+        found[QUEUE_NAMES[span.queue]].append(Bar(name, span.start, span.end, span.moving, jobs=1))
     start = 0
     for stretch in stretches(report.ops, jobs, run.cycles) if jobs else ():
         op, end = stretch.ops[0], start + stretch.cycles

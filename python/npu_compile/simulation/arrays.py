@@ -24,7 +24,7 @@ def read_inputs(paths: Sequence[Path], signature: Signature) -> list[Array]:
 
 def write_output(path: Path, values: Array) -> None:
     """The .npy format has no bf16, so that is widened."""
-    with path.open("wb") as stream:  # given a name, NumPy would add a suffix to it
+    with path.open("wb") as stream:  # Given a name, NumPy would add a suffix to it.
         np.save(stream, values.astype(np.float32) if values.dtype.name == "bfloat16" else values)
 
 
@@ -64,7 +64,7 @@ def conformed(
 
 
 def _reinterpreted(values: Array, port: Port) -> Array:
-    """For the elements that NumPy has no one type for."""
+    """Converts the elements for which NumPy has no single type."""
     name, dtype = port.element.name, port.element.dtype
     if name == "index" and values.dtype == np.int32:
         return values.astype(dtype)

@@ -24,10 +24,10 @@ NO_LIMIT = 2**63
 class Span:
     """One job or transfer, in cycles since the call."""
 
-    unit: Queue
+    queue: Queue
     start: int
     end: int
-    moving: int  # the cycles in which the unit moved data for it
+    moving: int  # Data moved for it in so many cycles.
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ def simulate(
         with Path(scratch, "memory.out").open("rb") as stream:
             contents = {name: stream.read(size) for name, size in dumps.items()}
     values = dict(zip(offsets, said.pop("registers"), strict=True))
-    spans = tuple(Span(Queue(unit), *times) for unit, *times in said.pop("spans"))
+    spans = tuple(Span(Queue(queue), *times) for queue, *times in said.pop("spans"))
     if said["stop"] != "exit" or said["value"]:
         faults = npu.description.registers.describe_faults(values["fault"] or 0) if npu else []
-        raise explain(Ending(**said), faults, [span.unit for span in spans])
+        raise explain(Ending(**said), faults, [span.queue for span in spans])
     counters = {name: values.get(name, 0) for name in registers.COUNTER_NAMES}
     return Simulated(said["cycles"], counters, spans, contents)
 

@@ -61,7 +61,7 @@ def save_program(
 
 
 def _seal(record: bytes, source: bytes) -> str:
-    """From the record as it is stored, so that a later release computes the same."""
+    """Hashes the record as it is stored, so that a later release computes the same."""
     return digest([json.dumps(json.loads(record)["signature"]), source])
 
 

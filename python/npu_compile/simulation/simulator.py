@@ -15,7 +15,7 @@ from npu_compile.toolchain.libraries import CORE, TEST_BENCH_FLAGS
 from npu_compile.toolchain.process import together
 
 SIM = LIB / "sim"
-BOOT_ADDRESS = memory_map.MAIN_MEMORY + 0x10000  # above the stack, as in link.ld
+BOOT_ADDRESS = memory_map.MAIN_MEMORY + 0x10000  # link.ld puts the stack below it.
 
 _IBEX = Path(pythondata_cpu_ibex.data_location)
 _IBEX_MODULES = """

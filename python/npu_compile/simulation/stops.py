@@ -10,7 +10,7 @@ from npu_compile.target import registers
 from npu_compile.target.architecture import Memory
 from npu_compile.target.registers import Queue
 
-UNIT_NAMES = {
+QUEUE_NAMES = {
     Queue.DMA_IN: "DMA in",
     Queue.DMA_OUT: "DMA out",
     Queue.VECTOR: "vector engine",
@@ -37,7 +37,7 @@ _LOOK = "compile again if the folder was edited; --waves FILE shows what the har
 
 @dataclass(frozen=True)
 class Ending:
-    """As lib/sim/main.cpp reports it."""
+    """How a simulation ended, as lib/sim/main.cpp reports it."""
 
     stop: str
     value: int
@@ -62,7 +62,7 @@ def check_platform(memory: Memory) -> None:
 
 
 def explain(end: Ending, faults: Sequence[str], finished: Sequence[Queue]) -> CompileError:
-    """`finished` has the unit of each job that ended."""
+    """`finished` has the queue of each job that ended."""
     when, remedy = f"after {end.cycles:,} cycles", _LOOK
     if end.stop == "wrong_npu":
         return CompileError(
@@ -90,10 +90,12 @@ def explain(end: Ending, faults: Sequence[str], finished: Sequence[Queue]) -> Co
             "axi": f"the DMA broke a rule of AXI4 {when}: {end.detail}"
             + (f" ({end.value:#010x})" if end.value else ""),
         }[end.stop]
-    units = [_state(unit, end, finished.count(unit)) for unit in Queue if end.pending >> unit & 1]
+    queues = [
+        _state(queue, end, finished.count(queue)) for queue in Queue if end.pending >> queue & 1
+    ]
     if end.stop == "hang":
-        units.append(f"core: near {end.pc:#010x}")
-    return CompileError("\n  ".join([what, *units]), remedy=remedy)
+        queues.append(f"core: near {end.pc:#010x}")
+    return CompileError("\n  ".join([what, *queues]), remedy=remedy)
 
 
 def _trap(end: Ending) -> str:
@@ -102,8 +104,8 @@ def _trap(end: Ending) -> str:
     return _TRAPS.get(end.value, f"exception {end.value}").format(value=end.trap_value)
 
 
-def _state(unit: Queue, end: Ending, finished: int) -> str:
-    job = f"{UNIT_NAMES[unit]}, job {finished + 1}"
-    if not end.running >> unit & 1:
+def _state(queue: Queue, end: Ending, finished: int) -> str:
+    job = f"{QUEUE_NAMES[queue]}, job {finished + 1}"
+    if not end.running >> queue & 1:
         return f"{job}: waiting for another unit's flag"
-    return f"{job}: waiting {_STALLS[unit]}" if end.stop == "hang" else f"{job}: running"
+    return f"{job}: waiting {_STALLS[queue]}" if end.stop == "hang" else f"{job}: running"

@@ -7,7 +7,7 @@ from npu_compile.report.layers import Layer
 from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, badge, bar, legend, name, note, share, table
 from npu_compile.simulation import Run
-from npu_compile.simulation.stops import UNIT_NAMES
+from npu_compile.simulation.stops import QUEUE_NAMES
 from npu_compile.target.registers import ACTIVITIES, Queue
 
 _COLOURS = ("matrix", "vector", "vector faint", "violet faint", "violet", "dma", "rose", "core")
@@ -50,7 +50,7 @@ def by_unit(run: Run) -> Section:
         counts = activity(run, queue)
         if any(counts.values()):
             spent = tag("div.of-all", bar(counts, run.cycles, _STATES, "cycles"))
-            rows.append([UNIT_NAMES[queue], spent, *(f"{n:,}" for n in counts.values())])
+            rows.append([QUEUE_NAMES[queue], spent, *(f"{n:,}" for n in counts.values())])
     columns = ["Unit", "Share of the run", *(f">{state.title()}" for state in ACTIVITIES)]
     about = note("The cycles in which each unit had a job, from the NPU's counters.")
     states = legend((f"{state}: {ACTIVITIES[state]}", style) for state, style in _STATES.items())
