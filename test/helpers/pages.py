@@ -43,7 +43,7 @@ def made_up_run(spans, cycles, **fields):
     counters = dict.fromkeys(COUNTER_NAMES, 0)
     for span in spans:
         counters[f"{span.queue.name.lower()}_busy"] += span.moving
-    given = {"name": "f", "has_npu": True, "modelled": False, "tolerance": 0, "undefined": 0}
+    given = {"name": "f", "has_npu": True, "modelled": False, "tolerances": (), "undefined": 0}
     given |= dict.fromkeys(("inputs", "outputs", "expected", "mismatches", "notes"), ())
     return Run(**given | {"counters": counters} | fields, cycles=cycles, spans=tuple(spans))
 

@@ -5,20 +5,22 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 from torch_mlir import ir
-from torch_mlir.dialects import llvm
+from torch_mlir.dialects import arith, llvm
 
-from npu_compile.lowering.signature import read_signature
-from npu_compile.reference import host as reference
+from helpers.host import on_the_host
+from npu_compile.reference import native
 from npu_compile.toolchain import zig
-
-# The loop carries a bf16, which LLVM widens, and narrows again in whatever way the processor has.
-PROGRAM = Path(__file__).with_name("programs") / "bf16_subnormal.mlir"
 
 
 def mnemonics(march, folder):
-    """The instructions that LLVM chooses for the reference, were the host this processor."""
-    module = ir.Module.parse(PROGRAM.read_text())
-    reference.lower_for_host(module, read_signature(module))
+    """The instructions that LLVM chooses for a bf16 sum, were the host this processor."""
+    kind = ir.BF16Type.get()
+
+    def build(operands):
+        return [llvm.fadd(*operands, results=[kind]), arith.mulf(*operands)]
+
+    module = native.loop_module([kind, kind], [kind, kind], build)
+    native.lower_for_host(module)
     (folder / "host.ll").write_text(llvm.translate_module_to_llvmir(module.operation))
     target = ("--target=x86_64-linux-gnu", f"-march={march}")
     zig.clang("-S", "-w", "host.ll", cwd=folder, target=target)
@@ -31,13 +33,13 @@ def test_every_processor_gets_the_same_instructions(mlir, tmp_path):
 
 
 def test_the_program_would_flush_subnormals_without_the_pin(mlir, tmp_path, monkeypatch):
-    monkeypatch.setattr(reference, "pin_to_baseline", lambda *_: None)
+    monkeypatch.setattr(native, "pin_to_baseline", lambda *_: None)
     assert "vcvtneps2bf16" in mnemonics("sapphirerapids", tmp_path)
 
 
-def test_subnormals_survive_on_this_processor(mlir):
+def test_subnormals_survive_on_this_processor():
     """Sums of small subnormals are exact, so their bits add like integers."""
     bits = np.arange(64, dtype=np.uint16)
-    host = reference.Reference(PROGRAM, read_signature(ir.Module.parse(PROGRAM.read_text())))
-    (got,) = host.run([bits.view(ml_dtypes.bfloat16)])
+    text = (Path(__file__).with_name("programs") / "bf16_subnormal.mlir").read_text()
+    (got,) = on_the_host(text, bits.view(ml_dtypes.bfloat16)).outputs
     np.testing.assert_array_equal(got.view(np.uint16), bits * (1 + bits % 4))

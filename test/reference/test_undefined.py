@@ -1,9 +1,13 @@
 """Sources that are not defined on all inputs."""
 
+import json
+
 import numpy as np
 import pytest
 
 from helpers.core import compile_for_core, elementwise
+from npu_compile import driver
+from npu_compile.cli.run import main
 from npu_compile.simulation import run
 from npu_compile.support.errors import CompileError
 
@@ -100,7 +104,7 @@ def test_random_loop_bounds_are_short(tmp_path):
         run(folder, [np.int32(2**31 - 1)], max_cycles=1000)
 
 
-def test_a_crash_on_the_host_is_a_message(tmp_path):
+def test_an_endless_recursion_is_a_message(tmp_path):
     text = """func.func @f(%a: i32) -> i32 {
       %b = call @f(%a) : (i32) -> i32
       %c = call @f(%b) : (i32) -> i32
@@ -109,5 +113,22 @@ def test_a_crash_on_the_host_is_a_message(tmp_path):
       cf.assert %ok, "never reached"
       return %y : i32
     }"""
-    with pytest.raises(CompileError, match="the source program was ended by a signal"):
+    with pytest.raises(CompileError, match="the source program's calls go too deep"):
         run(compile_for_core(text, tmp_path), [np.int32(0)])
+
+
+def test_the_verdict_and_the_json_count_what_was_compared(tmp_path, capsys):
+    body = "%c = arith.constant 0 : T; %z = arith.muli %old, %c : T; %q = arith.divui %a, %a : T"
+    folder = tmp_path / "out"
+    (tmp_path / "f.mlir").write_text(
+        elementwise("i8", 1, 4, [f"{body}; %y = arith.addi %q, %z : T"])
+    )
+    driver.compile(driver.Request(source=tmp_path / "f.mlir", output=folder, target="cpu"))
+    np.save(tmp_path / "a.npy", np.int8([3, 0, 5, 7]))
+    arguments = [str(folder), "--input", str(tmp_path / "a.npy")]
+    assert main(arguments) == 0
+    assert "bit for bit; only 3 of 4 elements were compared" in capsys.readouterr().out
+    assert "only 3 of 4 elements were compared" in (folder / "report.html").read_text()
+    main([*arguments, "--json"])
+    figures = json.loads(capsys.readouterr().out)
+    assert (figures["match"], figures["compared"], figures["undefined"]) == (True, 3, 1)

@@ -132,18 +132,18 @@ def _show(result: "Run", report: "Report", layers: Sequence["Layer"], as_json: b
 
 
 def _figures(result: "Run") -> dict[str, object]:
-    names = ("match", "cycles", "jobs", "dma_bytes", "counters", "tolerance", "undefined", "notes")
+    names: tuple[str, ...] = ("match", "cycles", "jobs", "dma_bytes", "counters", "notes")
+    names += ("tolerance", "tolerances", "compared", "undefined")
     figures = {name: getattr(result, name) for name in names}
     figures["cycles_from"] = "model" if result.modelled else "rtl"
     return figures | {"mismatches": [asdict(mismatch) for mismatch in result.mismatches]}
 
 
 def _table(result: "Run") -> str:
-    how = f"within {result.tolerance:.1e}, relative" if result.tolerance else "bit for bit"
     rtl = f"Ibex{' and the NPU' * result.has_npu} (RTL, Verilator)"
     rows = [
         ("ran", f"{result.name} on {'a model of Snitch (not RTL)' if result.modelled else rtl}"),
-        ("match", f"yes, with the host {how}" if result.match else "NO"),
+        ("match", f"yes, with the host {result.agreement}" if result.match else "NO"),
         ("cycles", f"{result.cycles:,}{' (modelled)' * result.modelled}"),
     ]
     if result.has_npu:

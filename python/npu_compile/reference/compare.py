@@ -25,16 +25,19 @@ class Mismatch:
         )
 
 
-def compare(
-    signature: Signature, outputs: list[Array], expected: Expected, tolerance: float
-) -> tuple[Mismatch, ...]:
+def compare(signature: Signature, outputs: list[Array], expected: Expected) -> tuple[Mismatch, ...]:
     mismatches = []
-    for name, got, want, undefined in zip(
-        signature.outputs, outputs, expected.outputs, expected.undefined, strict=True
+    for name, got, want, undefined, tolerance in zip(
+        signature.outputs,
+        outputs,
+        expected.outputs,
+        expected.undefined,
+        expected.tolerances,
+        strict=True,
     ):
         wrong = differing(got, want) & ~undefined
-        if tolerance and got.dtype.kind not in "iub":
-            wrong &= ~_close(got, want, tolerance)
+        if tolerance.any():
+            wrong &= ~_close(got, want, np.where(undefined, 0, tolerance))
         if wrong.any():
             index = tuple(map(int, np.unravel_index(np.argmax(wrong), got.shape)))
             shown = _shown(got[index]), _shown(want[index])
@@ -47,11 +50,11 @@ def spoken(parameter: str) -> str:
     return f"{word} {parameter[len(word) :]}"
 
 
-def _close(got: Array, want: Array, tolerance: float) -> Array:
+def _close(got: Array, want: Array, tolerance: Array) -> Array:
     """A sum that nearly cancels keeps the error of its terms, so the mean magnitude counts too."""
     with np.errstate(all="ignore"):
         got, want = got.astype(np.complex128), want.astype(np.complex128)
-        finite = np.isfinite(want)
+        finite = np.isfinite(want) & (tolerance > 0)
         typical = np.abs(want[finite]).mean() if finite.any() else 0
         return np.asarray(finite & (np.abs(got - want) <= tolerance * (np.abs(want) + typical)))
 

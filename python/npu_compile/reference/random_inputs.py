@@ -7,7 +7,8 @@ import numpy as np
 
 from npu_compile.dialects.elements import Array
 from npu_compile.lowering.signature import Port
-from npu_compile.reference.host import Expected, Reference, UndefinedError
+from npu_compile.reference.host import Expected, Reference
+from npu_compile.reference.interpreter import UndefinedError
 
 MOST_STEPS = 100_000  # of a loop whose length depends on the data, where tamer inputs remain
 MOST_TAMED_ALONE = 8
@@ -38,7 +39,7 @@ def draw_inputs(reference: Reference, seed: int) -> tuple[list[Array], Expected,
             continue
         if best is None or _undefined(expected) < _undefined(best[1]):
             best = inputs, expected, _notes(draws)
-        if expected.cause is None or expected.cause.kind == "unwritten":
+        if expected.cause is None or expected.cause.unwritten:
             break
     if best is None:
         raise failure or AssertionError

@@ -2,19 +2,17 @@
 
 import io
 import json
-import math
 from pathlib import Path
 from typing import Literal
 
-import ml_dtypes
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from torch_mlir import ir
 
 from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.constants import constant_array, constant_attribute, is_resource
-from npu_compile.dialects.elements import Element
 from npu_compile.lowering.allocate import check_fits
 from npu_compile.lowering.signature import Signature
+from npu_compile.reference.host import Reference
 from npu_compile.support.errors import AGAIN, CompileError, Location
 from npu_compile.target.architecture import Memory, Target
 from npu_compile.toolchain.cache import digest
@@ -30,8 +28,14 @@ class Program(BaseModel):
     target: Target = "npu"
     signature: Signature
     memory: Memory
-    tolerance: float  # relative; 0 where floats must agree in every bit
-    seal: str  # of the signature and the source, which the host's JIT trusts
+    fast_math: bool = False
+    # The first release stored this in place of `fast_math`, which is taken as given if it is not 0.
+    tolerance: float = Field(default=0, exclude=True)
+    seal: str  # of the signature and the source, which the host trusts
+
+    def reference(self, folder: Path) -> Reference:
+        fast_math = self.fast_math or self.tolerance > 0
+        return Reference(folder / SOURCE, self.signature, fast_math=fast_math)
 
     def executable(self, folder: Path) -> Path:
         return folder / "sw" / f"{self.signature.name}.elf"
@@ -47,11 +51,10 @@ def save_program(
 ) -> None:
     """Takes the module as it was read. `reordered` says that --fast-math was given."""
     check_fits(module, memory.mib)
-    tolerance = _tolerance(module, reordered)
     _inline_resources(module)
     module.operation.write_bytecode(source := io.BytesIO())
     program = Program(
-        target=target, signature=signature, memory=memory, tolerance=tolerance, seal=""
+        target=target, signature=signature, memory=memory, fast_math=reordered, seal=""
     )
     seal = _seal(program.model_dump_json().encode(), source.getvalue())
     program = program.model_copy(update={"seal": seal})
@@ -110,17 +113,3 @@ def _not_runnable(folder: Path) -> CompileError:
     if folder.is_file():
         cause = "this is a file, not a folder"
     return CompileError(cause, where, "name the folder that `npu-compile SOURCE -o DIR` wrote")
-
-
-def _tolerance(module: ir.Module, reordered: bool) -> float:
-    """Where arithmetic may be reordered, half the digits of the narrowest float must agree."""
-    floats = set()
-    for op in walk(module):
-        if "fastmath" in op.attributes:
-            reordered = reordered or "<none>" not in str(op.attributes["fastmath"])
-        floats |= {str(getattr(value.type, "element_type", value.type)) for value in op.results}
-    elements = [e for e in map(Element, floats) if e.supported and not e.is_integer]
-    if not (reordered and elements):
-        return 0.0
-    steps = [ml_dtypes.finfo(e.dtype).eps for e in elements]  # type: ignore[no-untyped-call]
-    return math.sqrt(max(map(float, steps)))

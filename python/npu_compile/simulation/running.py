@@ -8,11 +8,11 @@ import numpy as np
 
 from npu_compile.dialects.elements import Array
 from npu_compile.reference.compare import Mismatch, compare
-from npu_compile.reference.host import Expected, Reference
+from npu_compile.reference.host import Expected
 from npu_compile.reference.random_inputs import draw_inputs
 from npu_compile.simulation import arrays, snitch
 from npu_compile.simulation.machine import Conditions, Span, simulate
-from npu_compile.simulation.program import SOURCE, load_program
+from npu_compile.simulation.program import load_program
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
 
@@ -26,7 +26,7 @@ class Run:
     outputs: list[Array]  # the results, then each memref argument that the function writes
     expected: list[Array]
     mismatches: tuple[Mismatch, ...]
-    tolerance: float
+    tolerances: tuple[float, ...]  # Each output's is the largest that any of its elements got.
     undefined: int  # elements that were left out of the comparison
     notes: tuple[str, ...]
     cycles: int
@@ -36,6 +36,26 @@ class Run:
     @property
     def match(self) -> bool:
         return not self.mismatches
+
+    @property
+    def tolerance(self) -> float:
+        return max(self.tolerances, default=0.0)
+
+    @property
+    def compared(self) -> int:
+        return sum(output.size for output in self.outputs) - self.undefined
+
+    @property
+    def agreement(self) -> str:
+        """How closely a run that matches agrees with the host, and in how many elements."""
+        loose = sum(map(bool, self.tolerances))
+        how = f"within {self.tolerance:.1e}, relative" if loose else "bit for bit"
+        if 0 < loose < len(self.outputs):
+            how += f", in {loose} of {len(self.outputs)} outputs, and bit for bit in the rest"
+        if self.undefined:
+            how += f"; only {self.compared:,} of {self.compared + self.undefined:,} elements"
+            how += " were compared"
+        return how
 
     @property
     def jobs(self) -> int:
@@ -62,7 +82,7 @@ def run(
         arrays.check_count(len(inputs), signature)
         inputs = [arrays.conformed(np.asarray(x), signature, n) for n, x in enumerate(inputs)]
     with progress.step("running the source on the host"):
-        reference = Reference(folder / SOURCE, signature)
+        reference = program.reference(folder)
         if inputs is None:
             inputs, expected, notes = draw_inputs(reference, seed)
         else:
@@ -92,8 +112,8 @@ def run(
         inputs=list(inputs),
         outputs=outputs,
         expected=expected.outputs,
-        mismatches=compare(signature, outputs, expected, program.tolerance),
-        tolerance=program.tolerance,
+        mismatches=compare(signature, outputs, expected),
+        tolerances=tuple(float(each.max(initial=0)) for each in expected.tolerances),
         undefined=undefined,
         notes=tuple(notes),
         cycles=simulated.cycles,
@@ -107,9 +127,7 @@ def _on_undefined(expected: Expected, count: int) -> list[str]:
     if cause is None:
         return []
     if count == total:
-        remedy = (
-            "give other inputs" if cause.kind == "value" else "fill the tensor before it is read"
-        )
+        remedy = "fill the tensor before it is read" if cause.unwritten else "give other inputs"
         message = f"no output is defined on these inputs: all depend on {cause.what}"
         raise CompileError(message, cause.location, remedy)
     where = f" at {cause.location}" if cause.location else ""

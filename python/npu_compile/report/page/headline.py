@@ -33,9 +33,8 @@ def headline(report: Report, npu: Npu | None, run: Run | None, stress: bool) -> 
 def _run(run: Run, stress: bool) -> Iterator[Markup]:
     how = "modelled, not from RTL" if run.modelled else "measured on RTL"
     yield tile(f"{run.cycles:,}", f"cycles, {how}{', with random stalls' * stress}")
-    exactly = f"within {run.tolerance:.1e}" if run.tolerance else "bit for bit"
     if run.match:
-        yield tile("Matches", f"the host, {exactly}", "good")
+        yield tile("Matches", f"the host, {run.agreement}", "good")
     else:
         yield tile("Differs", "from the host", "fault")
     if run.has_npu:

@@ -1,0 +1,50 @@
+"""Reductions by one operation, in a few NumPy calls rather than one for each term."""
+
+import numpy as np
+
+from npu_compile.reference.interpreter import Step
+from npu_compile.reference.values import Value
+
+FEW_LANES = 256  # With fewer, a NumPy call for each step of a sum would cost more than the sum.
+
+# These give the same bits in any order.
+_ASSOCIATIVE = {
+    f"arith.{name}"
+    for names in (
+        "addi muli andi ori xori maxsi maxui minsi minui",
+        "maximumf minimumf maxnumf minnumf",
+    )
+    for name in names.split()
+}
+
+
+def folded(step: Step, first: Value, terms: Value, lanes: int) -> Value | None:
+    """The terms lie along the first axis. The result is None if there is no quick way."""
+    if step.op.name in _ASSOCIATIVE:
+        return _as_a_tree(step, first, terms)
+    if step.op.name == "arith.addf" and lanes < FEW_LANES and first.data.dtype.kind == "f":
+        return _as_a_running_sum(step, first, terms)
+    return None
+
+
+def _as_a_tree(step: Step, total: Value, terms: Value) -> Value:
+    while count := len(terms.data):
+        if count % 2:
+            total = step.run(total, _part(terms, count - 1, count))
+        half = count // 2
+        terms = step.run(_part(terms, 0, half), _part(terms, half, 2 * half))
+    return total
+
+
+def _as_a_running_sum(step: Step, first: Value, terms: Value) -> Value:
+    """Unlike `np.sum`, `accumulate` adds in order. The first addition gathers all the doubts."""
+    doubts = np.bitwise_or.reduce(terms.doubts) if np.ndim(terms.doubts) else terms.doubts
+    start = step.run(first, Value(terms.data[:1], doubts))
+    lanes = start.shape[len(start.shape) - terms.data.ndim + 1 :]
+    later = np.broadcast_to(terms.data[1:], (len(terms.data) - 1, *lanes))
+    sums = np.add.accumulate(np.concatenate([start.data.reshape(1, *lanes), later]))
+    return Value(sums[-1].reshape(start.shape), start.doubts)
+
+
+def _part(terms: Value, start: int, end: int) -> Value:
+    return terms.moved(lambda x: x[start:end])

@@ -1,0 +1,202 @@
+"""Every linalg operation that has maps and a body, on tensors or on memrefs.
+
+Its meaning is a nest of loops that run in order. To be quick, the interpreter runs many iterations
+at once, as lanes, wherever that cannot change a bit. Take `c[i] += a[i, k] * b[k]`:
+
+- Different values of `i` write different elements, so `i` is spread over the lanes.
+- The products do not depend on `c`, so they are computed for many values of `k` at once.
+- The additions depend on `c`, so they are done for one `k` after another.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+from torch_mlir import ir
+from torch_mlir.dialects import linalg
+
+from npu_compile.dialects.base import walk
+from npu_compile.reference.interpreter import Interpreter, Step
+from npu_compile.reference.operations.folds import folded
+from npu_compile.reference.operations.lanes import has_lanes
+from npu_compile.reference.operations.maps import evaluator, plain_loops
+from npu_compile.reference.operations.table import checked_places, means
+from npu_compile.reference.values import (
+    Buffer,
+    Data,
+    Value,
+    index,
+    row_major,
+)
+
+MOST_LANES = 1 << 14  # More would leave the processor's cache.
+MOST_TERMS = 1 << 18  # This bounds the lanes times the steps of a reduction that are made at once.
+
+
+def is_nest(op: ir.Operation) -> bool:
+    return op.name.startswith("linalg.") and linalg.get_indexing_maps(op) is not None
+
+
+class Nest:
+    def __init__(self, interpreter: Interpreter, op: ir.Operation) -> None:
+        self.interpreter, self.op = interpreter, op
+        maps = [each.value for each in linalg.get_indexing_maps(op)]
+        self.indices, self.plain = list(map(evaluator, maps)), list(map(plain_loops, maps))
+        self.body = interpreter.block(op.regions[0].blocks[0])
+        self.inputs = len(maps) - len(self.body.yielded)
+        self.counters = {
+            interpreter.slot(each.result): each.attributes["dim"].value
+            for each in walk(op, "linalg.index")
+            if _nest_around(each) == op
+        }
+        self.read = set(self.body.yielded).union(*(step.reads for step in self.body.steps))
+        self.has_lanes = has_lanes(interpreter, op)
+
+        loops, outputs = range(maps[0].n_dims), range(self.inputs, len(maps))
+        self.spread = [n for n in loops if all(n in self.plain[each] for each in outputs)]
+        self.ordered = [n for n in loops if n not in self.spread]
+        # Otherwise an output moves with an ordered loop, as in `c[i + k] += ..`.
+        self.reduces = all(set(self.plain[n]) <= set(self.spread) for n in outputs)
+        self.early, self.late = self._split_body()
+
+    def _split_body(self) -> tuple[list[Step], list[Step]]:
+        """The steps that do not depend on the outputs' old values, and those that do."""
+        early, late, dependent = [], [], set(self.body.arguments[self.inputs :])
+        for step in self.body.steps:
+            if step.reads & dependent:
+                late.append(step)
+                dependent.update(step.results)
+            else:
+                early.append(step)
+        return early, late
+
+    def __call__(self, *operands: Any) -> list[Value]:
+        inputs, outputs = operands[: self.inputs], operands[self.inputs :]
+        buffers = [
+            each if isinstance(each, Buffer) else Buffer.viewing(each) for each in inputs
+        ] + [each if isinstance(each, Buffer) else Buffer.holding(each) for each in outputs]
+        bounds = self._bounds(buffers)
+        if self.has_lanes and not self._overlaps(buffers):
+            for tile in self._tiles(bounds):
+                self._run_tile(buffers, tile)
+        else:
+            for point in product(*map(range, bounds)):
+                self._run_point(buffers, point)
+        written = zip(buffers[self.inputs :], outputs, strict=True)
+        return [buffer.frozen() for buffer, output in written if isinstance(output, Value)]
+
+    def _bounds(self, buffers: Sequence[Buffer]) -> list[int]:
+        sizes: dict[int | None, int] = {}
+        for loops, buffer in zip(self.plain, buffers, strict=True):
+            sizes = dict(zip(loops, buffer.shape)) | sizes
+        return [sizes[loop] for loop in range(len(self.spread) + len(self.ordered))]
+
+    def _overlaps(self, buffers: Sequence[Buffer]) -> bool:
+        """Whether an iteration may touch what one in another lane writes."""
+        frame = self.interpreter.frame
+        captured = [frame[slot] for slot in self.read if isinstance(frame.get(slot), Buffer)]
+        for number, output in enumerate(buffers[self.inputs :], self.inputs):
+            if _folds_onto_itself(output):
+                return True
+            for n, other in enumerate([*buffers, *captured]):
+                if n == number or not np.may_share_memory(output.data, other.data):
+                    continue
+                in_place = n < self.inputs and not self.ordered and self.reduces
+                if not (in_place and self.plain[n] == self.plain[number] and _same(output, other)):
+                    return True
+        return False
+
+    def _tiles(self, bounds: Sequence[int]) -> Iterator[dict[int, range]]:
+        """Boxes of iterations, in an order that keeps the order of each element's updates."""
+        sizes = dict.fromkeys(range(len(bounds)), 1)
+        for loops, most in ((self.spread, MOST_LANES), (self.ordered * self.reduces, MOST_TERMS)):
+            for loop in reversed(loops):
+                sizes[loop] = max(1, min(bounds[loop], most // prod(sizes.values())))
+                if sizes[loop] < bounds[loop]:
+                    break
+        order = self.spread + self.ordered
+        for starts in product(*(range(0, bounds[loop], sizes[loop]) for loop in order)):
+            yield {n: range(at, min(at + sizes[n], bounds[n])) for n, at in zip(order, starts)}
+
+    def _run_point(self, buffers: Sequence[Buffer], point: Sequence[Data]) -> None:
+        places = self._enter(buffers, point)
+        self.interpreter.perform(self.body.steps)
+        self._leave(buffers, places)
+
+    def _run_tile(self, buffers: Sequence[Buffer], tile: dict[int, range]) -> None:
+        order = self.ordered + self.spread
+        axes = np.ix_(*(np.arange(tile[loop].start, tile[loop].stop) for loop in order))
+        point = [axes[order.index(loop)] for loop in range(len(order))]
+        steps = tuple(len(tile[loop]) for loop in self.ordered)
+        if prod(steps) == 1:
+            return self._run_point(buffers, point)
+        places = self._enter(buffers, point)
+        self.interpreter.perform(self.early)
+        self._reduce(steps, prod(len(tile[loop]) for loop in self.spread))
+        return self._leave(buffers, places)
+
+    def _enter(self, buffers: Sequence[Buffer], point: Sequence[Data]) -> list[Data]:
+        """Gives the body its arguments and indices, and returns where its results go."""
+        frame, found = self.interpreter.frame, []
+        frame.update({slot: index(point[loop]) for slot, loop in self.counters.items()})
+        for n, (buffer, slot) in enumerate(zip(buffers, self.body.arguments, strict=True)):
+            if slot in self.read or n >= self.inputs:
+                found.append(
+                    checked_places(self.interpreter, self.op, buffer, self.indices[n](point))
+                )
+            if slot in self.read:
+                frame[slot] = buffer.read(found[-1])
+        return found[len(found) - len(self.body.yielded) :]
+
+    def _leave(self, buffers: Sequence[Buffer], places: Sequence[Data]) -> None:
+        for buffer, at, slot in zip(buffers[self.inputs :], places, self.body.yielded, strict=True):
+            value = self.interpreter.frame[slot].doubted(self.interpreter.control)
+            buffer.write(np.broadcast_to(at, np.broadcast_shapes(np.shape(at), value.shape)), value)
+
+    def _reduce(self, steps: tuple[int, ...], lanes: int) -> None:
+        """Runs the late steps for each point of the ordered loops, which are the leading axes."""
+        frame, accumulators = self.interpreter.frame, self.body.arguments[self.inputs :]
+        varying = {*self.body.arguments[: self.inputs], *self.counters}
+        varying = varying.union(*(step.results for step in self.early))
+        needed = set(self.body.yielded).union(*(step.reads for step in self.late))
+        terms = {slot: self._by_step(frame[slot], steps) for slot in varying & needed}
+        if len(self.late) == len(terms) == len(accumulators) == 1:
+            (step,), (rows,) = self.late, terms.values()
+            if {*step.operands} == {*accumulators, *terms} and step.results == self.body.yielded:
+                total = folded(step, frame[accumulators[0]], rows, lanes)
+                if total is not None:
+                    frame[step.results[0]] = total
+                    return
+        for number in range(prod(steps)):
+            if number:
+                frame.update(zip(accumulators, [frame[slot] for slot in self.body.yielded]))
+            for slot, (data, doubts) in terms.items():
+                doubts = doubts[number, ...] if np.ndim(doubts) else doubts
+                frame[slot] = Value(data[number, ...], doubts)
+            self.interpreter.perform(self.late)
+
+    def _by_step(self, value: Value, steps: tuple[int, ...]) -> Value:
+        """Makes one leading axis of the ordered loops."""
+        rest = value.shape[len(steps) :] if value.shape else (1,) * len(self.spread)
+        return value.moved(lambda x: np.broadcast_to(x, steps + rest).reshape(-1, *rest))
+
+
+def _folds_onto_itself(buffer: Buffer) -> bool:
+    is_plain = buffer.strides == row_major(buffer.shape)
+    return not is_plain and len(np.unique(buffer.places())) < prod(buffer.shape)
+
+
+def _same(a: Buffer, b: Buffer) -> bool:
+    return a.data is b.data and (a.shape, a.strides, a.offset) == (b.shape, b.strides, b.offset)
+
+
+def _nest_around(op: ir.Operation) -> ir.Operation:
+    parent = op.parent.operation
+    return parent if parent.name.startswith("linalg.") else _nest_around(parent)
+
+
+@means("linalg.index")
+def _index(_: Interpreter, __: ir.Operation) -> None:
+    """The nest puts its indices into the frame."""
