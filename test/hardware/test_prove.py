@@ -1,3 +1,5 @@
+import itertools
+import math
 import random
 import re
 from dataclasses import replace
@@ -9,14 +11,25 @@ from torch_mlir import ir
 from torch_mlir.dialects.smt import export_smtlib
 
 from helpers.kernels import Simulator, binary, kernel, merged, random_kernel, requantisation
+from npu_compile.dialects.passes import run_upstream
 from npu_compile.hardware import circt
 from npu_compile.hardware.pe.module import build_pe
-from npu_compile.hardware.prove.circuit import ModuleReader
+from npu_compile.hardware.prove.circuit import PeReader
 from npu_compile.hardware.prove.proof import prove
+from npu_compile.hardware.prove.semantics import KernelTerms
 from npu_compile.hardware.prove.terms import CircuitTerms, OpaqueArithmetic
-from npu_compile.kernel.bits import ones
+from npu_compile.kernel.bits import as_signed, ones
+from npu_compile.kernel.bodies import build_body, build_constant, constant_of
 from npu_compile.kernel.evaluate import evaluate
-from npu_compile.kernel.operations import INTEGER_OPERATIONS
+from npu_compile.kernel.kernel import Constant, Input, Kernel
+from npu_compile.kernel.operations import (
+    INTEGER_OPERATIONS,
+    OPERATIONS,
+    PREDICATES,
+    RETYPE,
+    bit_width,
+    spelled,
+)
 from npu_compile.support.errors import CompileError
 
 PATIENT = 120  # seconds, so that a busy machine does not change a verdict
@@ -181,7 +194,7 @@ def test_a_module_means_to_us_what_it_means_to_circt(mlir, seed):
     with circt.design() as top:
         pe = build_pe(datapath, "pe", 0)
         arithmetic = OpaqueArithmetic()
-        circuit = ModuleReader(pe).circuit
+        circuit = PeReader(pe).circuit
         ours = CircuitTerms(circuit, lambda c: z3.BitVec(c.name, c.width), arithmetic).results
         inputs, outputs = pe.op.type.input_names, pe.op.type.output_names
         for wire in operations(pe, "hw.wire"):
@@ -201,3 +214,83 @@ def test_a_module_means_to_us_what_it_means_to_circt(mlir, seed):
     solver.add(z3.parse_smt2_string(export_smtlib(ir.Module.parse(text)).replace("(reset)", "")))
     differences = [term != z3.BitVec(name, term.size()) for name, term in zip(outputs, ours)]
     assert solver.check(z3.Or(differences), *arithmetic.definitions) == z3.unsat
+
+
+def every_operation():
+    """One kernel for each row of the table, on types small enough to try every value."""
+    casts = {"trunci": "i3 i2", "bitcast": "i3 i3", "unrealized_conversion_cast": "i3 ui3"}
+    for key, scalar in INTEGER_OPERATIONS.items():
+        name = key.partition(".")[2]
+        *given, result = ["i3"] * scalar.arity + ["i1" if "cmpi" in key else "i3"]
+        if scalar.mode == "cast":
+            *given, result = casts.get(name, "i3 index" if "index" in name else "i3 i5").split()
+        given[0] = "i1" if name == "select" else given[0]
+        operation = spelled(key, tuple(range(len(given))), result)
+        yield pytest.param(Kernel((*map(Input, given), operation), (len(given),)), id=key)
+
+
+@pytest.mark.parametrize("source", list(every_operation()))
+def test_the_specification_agrees_with_mlirs_folder(mlir, source):
+    """The folder also gives some values, such as 0 / 0, that MLIR's rules leave undefined."""
+    widths = [bit_width(each.type) for each in source.inputs]
+    cases = list(itertools.product(*(range(1 << width) for width in widths)))
+    module, retypes = ir.Module.create(), source.operations[0].name == RETYPE
+    with ir.InsertionPoint(module.body):
+        results = []
+        for values in cases:
+            operands = [build_constant(Constant(i.type, v)) for i, v in zip(source.inputs, values)]
+            results += operands if retypes else build_body(source, operands)  # it has no folder
+        sink = ir.Operation.create("test.sink", operands=results)
+    run_upstream(module, "canonicalize")
+    inputs, arithmetic = [z3.BitVec(k, width) for k, width in enumerate(widths)], OpaqueArithmetic()
+    terms = KernelTerms(source, inputs, arithmetic)
+    ((result, poisoned),) = terms.results
+    for values, folded in zip(cases, sink.operands, strict=True):
+        model = z3.Model()
+        for each, value in zip(inputs, values):
+            model.update_value(each, z3.BitVecVal(value, each.size()))
+        for unknown, meaning in arithmetic.meanings:
+            model.update_value(unknown, model.eval(meaning))
+        defined = z3.is_true(model.eval(z3.And(z3.Not(poisoned), *terms.defined)))
+        assert defined == is_defined(source.operations[0].name, *values), values
+        if defined and (constant := constant_of(folded.owner.operation)):
+            assert model.eval(result).as_long() == constant.bits, values
+        elif defined:  # The folder gives up on a ceiling where it would negate the least number.
+            assert source.operations[0].name == "arith.ceildivsi"
+            a, b = (as_signed(value, 3) for value in values)
+            assert model.eval(result).as_signed_long() == math.ceil(a / b), values
+
+
+def is_defined(name, a, b=None, *_):
+    """On i3, where 4 is the least number and 7 is -1."""
+    if name.startswith("arith.sh"):
+        return b < 3
+    divides, overflows = "div" in name or "rem" in name, "divsi" in name and (a, b) == (4, 7)
+    return not (divides and b == 0) and not overflows
+
+
+@pytest.mark.parametrize(
+    ("key", "wrong", "body"),
+    [
+        ("arith.shrui", {"signed": True}, "shrui %a, %b : i8"),
+        ("arith.minui", {"signed": True}, "minui %a, %b : i8"),
+        ("arith.remsi", {"signed": False}, "remsi %a, %b : i8"),
+        ("arith.floordivsi", {"mode": "div"}, "floordivsi %a, %b : i8"),
+        ("math.ctlz", {"mode": "trailing"}, "math.ctlz %a : i8"),
+        ("arith.extui", {"signed": True}, "cmpi eq, %a, %b : i8; %y = extui %x : i1 to i8"),
+        ("arith.cmpi sle", {"mode": "lt"}, "cmpi sle, %a, %b : i8; %y = extui %x : i1 to i8"),
+    ],
+)
+def test_a_wrong_row_of_the_table_is_caught(monkeypatch, key, wrong, body):
+    source = kernel("i8 i8", f"{'%x' if '%y' in body else '%y'} = {body}", "i8")
+    assert statuses(merged(source)) == ["proved"]
+    monkeypatch.setitem(OPERATIONS, key, replace(OPERATIONS[key], **wrong))
+    with pytest.raises(CompileError, match="does not compute"):
+        statuses(merged(source))
+
+
+def test_a_wrongly_numbered_predicate_is_caught(monkeypatch):
+    eq, ne, slt, sle, *others = PREDICATES["arith.cmpi"]
+    monkeypatch.setitem(PREDICATES, "arith.cmpi", (eq, ne, sle, slt, *others))
+    with pytest.raises(CompileError, match="does not compute"):
+        statuses(merged(binary("cmpi slt,")))

@@ -153,9 +153,15 @@ def _grid(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Grid
 
 
 def _proofs(design: NpuModules) -> list[tuple[str, str]]:
-    from npu_compile.hardware.prove.proof import prove  # only now: the solver is slow to import
+    # These are imported only now, because the solver is slow to import.
+    from npu_compile.hardware.prove.matrix import prove_matrix
+    from npu_compile.hardware.prove.proof import prove
 
-    return [proof for pe, datapath in design.pes for proof in prove(pe, datapath)]
+    proofs: list[tuple[str, str]] = [each for pe in design.pes for each in prove(*pe)]
+    if grid := design.grid:
+        status = prove_matrix(grid.pe, grid.shape[K], grid.arithmetic.reduce)
+        proofs.append(("the matrix PE's wiring", status))
+    return proofs
 
 
 def _write(path: Path, text: str) -> None:

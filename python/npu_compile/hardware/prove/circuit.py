@@ -19,7 +19,7 @@ _BITWISE = ("comb.and", "comb.or", "comb.xor")
 
 class Signal(NamedTuple):
     bits: Bits
-    age: int | None  # registers since the streams; None if it is the same for every element
+    age: int | None  # the cycle in which it holds the element; None if all elements share it
 
 
 @dataclass
@@ -65,31 +65,25 @@ def _folded(net: Netlist, operation: str, operands: Sequence[Bits], width: int) 
 
 
 class ModuleReader:
-    """A register passes its value on only if it is loaded with its own stage.
+    """Follows one element through a module. `ages` gives the cycle in which it is at each port.
 
     Whatever mixes the values of two elements reads an unknown, so that no proof goes through.
     """
 
-    def __init__(self, pe: Pe) -> None:
-        self.pe, self.net = pe, Netlist()
+    def __init__(self, module: ir.OpView, ages: Mapping[str, int]) -> None:
+        self.net = Netlist()
         self.signals: dict[ir.Value, Signal] = {}
         self.ports: dict[str, Bits] = {}
-        block = pe.op.entry_block
-        for name, value in zip(pe.op.type.input_names, block.arguments, strict=True):
+        block = module.entry_block
+        for name, value in zip(module.type.input_names, block.arguments, strict=True):
             self.ports[name] = self.net.input("port", name, circt.width(value))
-            self.signals[value] = Signal(self.ports[name], 0 if name.startswith(STREAM) else None)
+            self.signals[value] = Signal(self.ports[name], ages.get(name))
         *operations, output = (op.operation for op in block.operations)
         for op in operations:
             self.signals[op.result] = self._read(op)
-        results = [self._at(self.signals[value], pe.stages) for value in output.operands]
+        outputs = zip(module.type.output_names, output.operands, strict=True)
+        results = [self._at(self.signals[value], ages[name]) for name, value in outputs]
         self.circuit = Circuit(self.net, results)
-
-    def landmark(self, bits: Bits) -> Bits | None:
-        """The generator's wiring in this circuit's terms; None if it was never built."""
-        values = {number: self.pe.cells.get(number) for number in sources(bits)}
-        if not all(value is not None and value in self.signals for value in values.values()):
-            return None
-        return rewired(bits, {number: self.signals[value].bits for number, value in values.items()})
 
     def _unknown(self, width: int) -> Bits:
         return self.net.input(UNKNOWN, f"unknown_{len(self.net.cells)}", width)
@@ -101,17 +95,8 @@ class ModuleReader:
         signals = [self.signals[value] for value in op.operands]
         if op.name in ("seq.to_clock", "hw.wire"):
             return signals[0]
-        if op.name == "seq.compreg.ce" and len(signals) == 3:
-            return self._register(*signals)
         age = max((signal.age for signal in signals if signal.age is not None), default=None)
         return Signal(self._logic(op, [self._at(signal, age) for signal in signals]), age)
-
-    def _register(self, data: Signal, clock: Signal, enable: Signal) -> Signal:
-        enables = self.ports["enable_i"]
-        if clock.bits != self.ports["clk_i"] or enable.bits[0] not in enables:
-            return Signal(self._unknown(len(data.bits)), None)
-        stage = enables.index(enable.bits[0])
-        return Signal(self._at(data, stage), stage + 1)
 
     def _logic(self, op: ir.Operation, operands: list[Bits]) -> Bits:
         width, name = circt.width(op.result), op.name.partition(".")[2]
@@ -130,3 +115,31 @@ class ModuleReader:
         if op.name in (*_WORD_WIDE, *_BITWISE, "comb.mux"):
             return _folded(self.net, name, operands, width)
         raise CompileError(f"cannot prove a PE that holds this '{op.name}'")
+
+
+class PeReader(ModuleReader):
+    """In a PE, a register passes its value on only if it is loaded with its own stage."""
+
+    def __init__(self, pe: Pe) -> None:
+        self.pe, ports = pe, pe.op.type
+        streams = {name: 0 for name in ports.input_names if name.startswith(STREAM)}
+        super().__init__(pe.op, streams | dict.fromkeys(ports.output_names, pe.stages))
+
+    def landmark(self, bits: Bits) -> Bits | None:
+        """The generator's wiring in this circuit's terms; None if it was never built."""
+        values = {number: self.pe.cells.get(number) for number in sources(bits)}
+        if not all(value is not None and value in self.signals for value in values.values()):
+            return None
+        return rewired(bits, {number: self.signals[value].bits for number, value in values.items()})
+
+    def _read(self, op: ir.Operation) -> Signal:
+        if op.name == "seq.compreg.ce" and len(op.operands) == 3:
+            return self._register(*(self.signals[value] for value in op.operands))
+        return super()._read(op)
+
+    def _register(self, data: Signal, clock: Signal, enable: Signal) -> Signal:
+        enables = self.ports["enable_i"]
+        if clock.bits != self.ports["clk_i"] or enable.bits[0] not in enables:
+            return Signal(self._unknown(len(data.bits)), None)
+        stage = enables.index(enable.bits[0])
+        return Signal(self._at(data, stage), stage + 1)

@@ -9,7 +9,7 @@ import z3
 
 from npu_compile.hardware.pe.netlist import Product, cone
 from npu_compile.hardware.prove.algebra import as_multiple, multiplies
-from npu_compile.hardware.prove.circuit import UNKNOWN, Circuit, ModuleReader
+from npu_compile.hardware.prove.circuit import UNKNOWN, Circuit, PeReader
 from npu_compile.hardware.prove.terms import (
     EASY_DIGITS,
     CircuitTerms,
@@ -33,7 +33,7 @@ from npu_compile.kernel.operations import bit_width
 STEP_MILLISECONDS = 5_000
 
 
-def with_units(reader: ModuleReader) -> Circuit:
+def with_units(reader: PeReader) -> Circuit:
     circuit, replaced = reader.circuit, dict[int, int]()
     for landmark in reader.pe.landmarks:
         if isinstance(landmark, Product):

@@ -11,16 +11,11 @@ import z3
 from npu_compile.dialects.elements import storage_bits
 from npu_compile.hardware.pe.module import Pe
 from npu_compile.hardware.pe.netlist import REGISTER, STREAM, Cell
-from npu_compile.hardware.prove.circuit import Circuit, ModuleReader
+from npu_compile.hardware.prove.circuit import Circuit, PeReader
 from npu_compile.hardware.prove.lemmas import with_multiples, with_units
+from npu_compile.hardware.prove.semantics import KernelTerms
 from npu_compile.hardware.prove.sweep import Sweep, samples
-from npu_compile.hardware.prove.terms import (
-    CircuitTerms,
-    KernelTerms,
-    OpaqueArithmetic,
-    Term,
-    resize,
-)
+from npu_compile.hardware.prove.terms import CircuitTerms, OpaqueArithmetic, Term, resize
 from npu_compile.kernel.bits import literal, wire
 from npu_compile.kernel.operations import bit_width, uses_floats
 from npu_compile.pe.datapath import Argument, Datapath, Literal, Supported
@@ -29,6 +24,7 @@ from npu_compile.support.progress import step
 from npu_compile.toolchain import tools
 
 GLANCE_SECONDS, STEP_SECONDS = 0.5, 2.5  # for attempts that have others after them
+OUR_FAULT = "this is a fault in npu-compile: do not use this hardware, and please report it"
 Status = typing.Literal["proved", "not proved", "not covered"]  # Floats are not covered.
 
 
@@ -42,7 +38,7 @@ def prove(pe: Pe, datapath: Datapath, seconds: float = 10) -> list[tuple[str, St
     """A status for each supported kernel, given `seconds` each. A counterexample is an error."""
     tools.record("z3", z3.get_version_string())
     with step("proving the PE"):
-        reader = ModuleReader(pe)
+        reader = PeReader(pe)
         units = with_units(reader)
         statuses: dict[object, Status] = {}
         for each in datapath.kernels:
@@ -155,7 +151,7 @@ class KernelProof:
         raise CompileError(
             f"the PE does not compute '{self.name}': for the inputs "
             f"({_shown(suspect, self.elements)}) it gives {got}, not {expected}",
-            remedy="this is a fault in npu-compile: do not use this hardware, and please report it",
+            remedy=OUR_FAULT,
         )
 
 

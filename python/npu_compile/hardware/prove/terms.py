@@ -1,10 +1,10 @@
-"""A kernel and a circuit as SMT terms.
+"""A circuit as SMT terms.
 
 Products and quotients are first left as unknowns, tied together by facts that hold for the real
 ones. That is enough when both sides multiply the same numbers, and spares the solver the gates.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import reduce
 from itertools import combinations
 from operator import add, and_, or_, sub, xor
@@ -15,8 +15,6 @@ import z3
 from npu_compile.hardware.pe.netlist import Cell
 from npu_compile.hardware.prove.circuit import Circuit
 from npu_compile.kernel.bits import CONSTANT, Bits, Run, bounds, ones, runs, signed_digits, trimmed
-from npu_compile.kernel.kernel import Constant, Kernel, Operation
-from npu_compile.kernel.operations import DIVISIONS, OPERATIONS, SHIFTS, bit_width, spelling
 
 Term: TypeAlias = z3.BitVecRef
 EASY_DIGITS = 2  # the solver copes with a constant factor of so few signed digits
@@ -34,7 +32,7 @@ def resize(term: Term, width: int, signed: bool = False) -> Term:
     return (z3.SignExt if signed else z3.ZeroExt)(width - term.size(), term)
 
 
-def _bit(condition: z3.BoolRef) -> Term:
+def as_bit(condition: z3.BoolRef) -> Term:
     return z3.If(condition, z3.BitVecVal(1, 1), z3.BitVecVal(0, 1))
 
 
@@ -149,7 +147,7 @@ class CircuitTerms:
             return z3.If(operands[0] == 1, *operands[1:])
         if cell.operation in ("eq", "slt"):
             a, b = operands
-            return _bit(a == b if cell.operation == "eq" else a < b)
+            return as_bit(a == b if cell.operation == "eq" else a < b)
         combine = {"add": add, "sub": sub, "and": and_, "or": or_, "xor": xor}[cell.operation]
         return reduce(combine, operands)
 
@@ -161,82 +159,3 @@ class CircuitTerms:
         result = self.arithmetic.product(*factors)
         self.arithmetic.known += [min(ends) <= result, result <= max(ends)]
         return result
-
-
-class KernelTerms:
-    """The kernel's results as MLIR defines them, and where it does."""
-
-    def __init__(
-        self, kernel: Kernel, inputs: Sequence[Term], arithmetic: OpaqueArithmetic
-    ) -> None:
-        self.arithmetic = arithmetic
-        self.defined: list[z3.BoolRef] = []  # else the whole kernel is undefined
-        values = dict(enumerate(inputs))
-        poisoned = dict.fromkeys(range(len(kernel.nodes)), z3.BoolVal(False))
-        for number in sorted(kernel.cone(kernel.results)):
-            node = kernel.nodes[number]
-            if isinstance(node, Constant):
-                values[number] = z3.BitVecVal(node.bits, bit_width(node.type))
-            elif isinstance(node, Operation):
-                operands = [values[operand] for operand in node.operands]
-                values[number] = self._operation(node, operands)
-                poisoned[number] = _poison(node, operands, [poisoned[n] for n in node.operands])
-        self.values = list(values.values())
-        self.results = [(values[result], poisoned[result]) for result in kernel.results]
-
-    def _operation(self, operation: Operation, operands: list[Term]) -> Term:
-        scalar, width = OPERATIONS[spelling(operation)], bit_width(operation.type)
-        mode, signed, a, b = scalar.mode, scalar.signed, operands[0], operands[-1]
-        if mode == "mul":
-            return self.arithmetic.product(a, b)
-        if mode in DIVISIONS:
-            return self._division(mode, signed, a, b)
-        if mode in ("lt", "le", "gt", "ge", "eq", "ne"):
-            return _bit(scalar.compute(*(resize(x, a.size() + 1, signed) for x in operands)))
-        if mode in ("min", "max"):
-            less = a < b if signed else z3.ULT(a, b)
-            return z3.If(less, a, b) if mode == "min" else z3.If(less, b, a)
-        if mode in ("leading", "trailing"):
-            order = range(width) if mode == "leading" else reversed(range(width))
-            count = z3.BitVecVal(width, width)
-            for i in order:
-                count = z3.If(
-                    z3.Extract(i, i, a) == 1, width - 1 - i if mode == "leading" else i, count
-                )
-            return count
-        if mode == "count":
-            bits = (resize(z3.Extract(i, i, a), width.bit_length()) for i in range(width))
-            return resize(reduce(add, bits), width)
-        if mode in SHIFTS:  # the amount's upper bits only make the result poison
-            b &= ones((width - 1).bit_length())
-        special: dict[str, Callable[[], Term]] = {
-            "cast": lambda: resize(a, width, signed),
-            "abs": lambda: z3.If(a < 0, -a, a),
-            "select": lambda: z3.If(a == 1, operands[1], b),
-            "shr": lambda: a >> b if signed else z3.LShR(a, b),
-        }
-        return special[mode]() if mode in special else scalar.compute(a, b)
-
-    def _division(self, mode: str, signed: bool, a: Term, b: Term) -> Term:
-        """By the magnitudes, as SMT-LIB defines signed division."""
-        self.defined.append(b != 0)
-        if signed and mode != "rem":
-            self.defined.append(z3.Or(a != 1 << a.size() - 1, b != -1))
-        a_negative, b_negative = (x < 0 if signed else z3.BoolVal(False) for x in (a, b))
-        dividend, divisor = z3.If(a_negative, -a, a), z3.simplify(z3.If(b_negative, -b, b))
-        quotient, remainder = self.arithmetic.division(dividend, divisor)
-        if mode == "rem":
-            return z3.If(a_negative, -remainder, remainder)
-        negative = z3.Xor(a_negative, b_negative)
-        outwards = {"floordiv": negative, "ceildiv": z3.Not(negative)}.get(mode, False)
-        size = z3.If(z3.And(outwards, remainder != 0), quotient + 1, quotient)
-        return z3.If(negative, -size, size)
-
-
-def _poison(operation: Operation, operands: list[Term], poisoned: list[z3.BoolRef]) -> z3.BoolRef:
-    """Too long a shift has no value, and nor has what uses it, but for a `select` that does not."""
-    mode = OPERATIONS[spelling(operation)].mode
-    if mode == "select":
-        return z3.Or(poisoned[0], z3.If(operands[0] == 1, *poisoned[1:]))
-    too_long = [z3.UGT(operands[1], operands[1].size() - 1)] if mode in SHIFTS else []
-    return z3.Or(poisoned + too_long)
