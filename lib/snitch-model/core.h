@@ -108,6 +108,9 @@ class Core {
         return true;
       case kStreamConfig:
         if (op.mode() != 1 && op.mode() != 2) break;
+        if (op.mode() == 1 && !names_register(op)) {
+          fault(pc_, "the default Snitch takes scfgri for a float comparison, and never answers it");
+        }
         if (!names_register(op)) op.second = word >> 20;
         return offload(op, op.mode() == 1);
       case kFrep:
@@ -174,9 +177,11 @@ class Core {
 
   bool quiet() const { return offloads_.empty() && fpu_.idle(); }
 
-  // As on the RTL, the timed call lies between two fences.
+  // The timed call lies between two fences. Its results must be complete when it returns, unless
+  // the caller writes something other than 0 there, to time code that leaves the waiting to it.
   bool tell_bench(uint32_t offset, uint32_t value) {
     if (offset == TEST_BENCH_ASSERT) throw Stop{"assert", value, ""};
+    if (offset == TEST_BENCH_RETURN && !value) check_complete();
     if (!quiet()) return false;
     if (offset == TEST_BENCH_EXIT) throw Stop{"exit", value, ""};
     if (offset == TEST_BENCH_CALL) {
@@ -187,6 +192,14 @@ class Core {
       returned = m_.now, fpu_operations = fpu_.operations;
     }
     return true;
+  }
+
+  // A stream may finish during the cycle that the return spends in the request register.
+  void check_complete() {
+    if (!returning_) returning_ = m_.now;
+    if (m_.now > returning_ && fpu_.writing()) {
+      fault(pc_, "the function returned while a stream was still writing its results");
+    }
   }
 
   bool control_register(Offload op) {
@@ -239,7 +252,7 @@ class Core {
   Machine &m_;
   Fetch fetch_;
   uint32_t pc_, x_[32] = {};
-  Cycle ready_[32] = {};
+  Cycle ready_[32] = {}, returning_ = 0;
   unsigned body_left_ = 0;
   std::deque<Queued> offloads_;
   Fpu fpu_;

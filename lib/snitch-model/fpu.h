@@ -34,6 +34,10 @@ class Fpu {
            std::all_of(streams, streams + Stream::kCount, is_idle);
   }
 
+  bool writing() const {
+    return std::any_of(streams, streams + Stream::kCount, std::mem_fn(&Stream::writing));
+  }
+
   bool streaming() const { return streaming_; }
 
   // Names the cause, if it lies here, of a machine that has stopped moving.
@@ -130,13 +134,19 @@ class Fpu {
     auto result = std::min_element(in_flight_.begin(), in_flight_.end(),
                                    [](const Result &a, const Result &b) { return a.due < b.due; });
     if (result == in_flight_.end() || result->due > m_.now) return;
+    if (result->streamed && !streams[result->op.rd()].takes_result()) {
+      // A full stream holds up loads and its own pipeline. The FPU's other pipelines may pass it.
+      unsigned held = result->op.latency(m_.delays);
+      result = std::find_if(in_flight_.begin(), in_flight_.end(), [&](const Result &r) {
+        return !r.streamed && !r.op.in_memory() && r.op.latency(m_.delays) != held;
+      });
+      if (result == in_flight_.end() || result->due > m_.now) return;
+    }
     unsigned rd = result->op.rd();
-    if (result->streamed) {
-      if (!streams[rd].takes_result()) return;
-      streams[rd].give_result(result->value);
-    } else if (result->op.gives_integer()) {
+    if (result->streamed) streams[rd].give_result(result->value);
+    if (result->op.gives_integer()) {
       answer_(rd, result->value);
-    } else {
+    } else {  // A streamed result overwrites its register too.
       registers_[rd] = result->value, busy_[rd] = false;
     }
     in_flight_.erase(result);

@@ -54,10 +54,14 @@ class Machine {
 
   bool stalls() { return stress_ && random_() % 4 == 0; }
 
-  // A bank serves one access a cycle. The core, the FPU and stream 0 also share a port.
+  // A bank serves one access a cycle. The core, the FPU and stream 0 also share a port. Under
+  // stress the scratchpad refuses requests at random, as it does when other cores win a bank.
   bool claim(uint32_t address, bool shared_port) {
     uint64_t wanted = uint64_t(shared_port) << kBanks;
-    if (scratchpad.at(address, 1)) wanted |= uint64_t(1) << address / 8 % kBanks;
+    if (scratchpad.at(address, 1)) {
+      if (stress_ && random_() % 100 < kRefusedPercent) return false;
+      wanted |= uint64_t(1) << address / 8 % kBanks;
+    }
     if (taken_ & wanted) return false;
     taken_ |= wanted;
     return true;
@@ -78,12 +82,13 @@ class Machine {
   }
 
  private:
-  static constexpr unsigned kBanks = 32;
+  static constexpr unsigned kBanks = 32, kRefusedPercent = 40, kLargestFrame = 1 << 16;
 
   uint8_t *place(uint32_t address, unsigned bytes, uint32_t pc) const {
     if (address % bytes) fault(pc, "an access of %u bytes at 0x%08x is misaligned", bytes, address);
     if (uint8_t *found = scratchpad.at(address, bytes)) return found;
     if (uint8_t *found = main.at(address, bytes)) return found;
+    if (scratchpad.base - address <= kLargestFrame) fault(pc, "the stack overflowed");
     fault(pc, "there is no memory at 0x%08x", address);
   }
 

@@ -43,8 +43,7 @@ class Stream {
   void step() {
     if (!running_) take_next();
     if (!running_) return;
-    bool ready = job_.writes ? fetched_.empty() && !results_.empty()
-                             : fetched_.size() < kCredits && !m_.stalls();
+    bool ready = job_.writes ? fetched_.empty() && !results_.empty() : fetched_.size() < kCredits;
     if (!ready || !m_.claim(job_.pointer, number_ == 0)) return;
     if (!m_.scratchpad.at(job_.pointer, 8)) {
       fault(job_.pc, "stream %u reaches 0x%08x, outside the scratchpad", number_, job_.pointer);
@@ -69,6 +68,8 @@ class Stream {
   bool takes_result() const { return running_ && job_.writes && results_.size() < kCredits; }
 
   void give_result(uint64_t value) { results_.push_back(value); }
+
+  bool writing() const { return (running_ && job_.writes) || (waiting_ && next_.writes); }
 
   bool idle() const { return !running_ && !waiting_ && fetched_.empty() && results_.empty(); }
 

@@ -79,7 +79,7 @@ def link(kernel: Kernel, folder: Path, assembly: str = "", objects: Sequence[Pat
       .balign 16
       sw zero, 0(s0)
       jal kernel_start
-      sw zero, 4(s0)
+      sw s0, 4(s0)  # The model waits for the streams, which xDSL's code leaves running.
       sw zero, 16(s0)
     .balign 256
     {assembly}

@@ -1,6 +1,7 @@
 """The Snitch model on programs in assembly: results, timing, and the hardware's limits."""
 
 import struct
+from functools import lru_cache
 
 import numpy as np
 import pytest
@@ -36,8 +37,12 @@ def copy(read, written, body):
 
 @pytest.fixture
 def run(tmp_path):
+    @lru_cache(maxsize=1)
+    def link(code):
+        return harness.link(BUFFERS, tmp_path, f"kernel_start: {code}; ret")
+
     def run(code, given=b"", conditions=None):
-        executable = harness.link(BUFFERS, tmp_path, f"kernel_start: {code}; ret")
+        executable = link(code)
         given = given or np.arange(SIZE, dtype=np.float64).tobytes()
         return snitch.simulate(
             executable, {"operand0": given}, {"operand1": 8 * SIZE}, conditions or Conditions()
@@ -98,6 +103,8 @@ def test_a_dependent_sum_takes_four_cycles_and_four_interleave(run):
         (copy(2, 2, configure(0, REPEAT, 3)), "repeat of stream 0 changed"),
         (ON, "returned with the streams enabled"),
         ("fdiv.d fa0, fa0, fa1", "no divider"),
+        (".insn i 0x2b, 1, t0, zero, 2", "takes scfgri for a float comparison"),
+        ("sw zero, -4(a0)", "the stack overflowed"),
         ("lw t0, 2(a0)", "misaligned"),
         ("lw t0, 0(zero)", "no memory at 0x00000000"),
         (".word 0", "illegal instruction"),
@@ -106,6 +113,37 @@ def test_a_dependent_sum_takes_four_cycles_and_four_interleave(run):
 def test_a_broken_limit_is_an_error(run, code, message):
     with pytest.raises(CompileError, match=message):
         run(code)
+
+
+FENCE = "fmv.x.w t0, fa0; mv t0, t0"
+POLL = "1: li t0, 2; .insn r 0x2b, 1, 0, t0, x1, t0; bgez t0, 1b"
+DOUBLED = f"{start(2, WRITE, 'a1', 32)}; fld fa1, 8(a0); {ON}"
+DOUBLED += f"; {frep(32, 'fadd.d ft2, fa1, fa1')}; {OFF}"
+
+
+def stressed(run, code, element):
+    """The values that one element of the result takes over twenty seeds."""
+    runs = (run(code, conditions=Conditions(seed, stress=True)) for seed in range(20))
+    return {np.frombuffer(ran.dumps["operand1"])[element] for ran in runs}
+
+
+def test_a_write_stream_outlives_the_fpu_fence(run):
+    copy_last = "fld fa2, 248(a1); fsd fa2, 256(a1)"
+    assert stressed(run, f"{DOUBLED}; {FENCE}; {copy_last}", 32) > {2.0}
+    assert stressed(run, f"{DOUBLED}; {POLL}; {copy_last}", 32) == {2.0}
+
+
+def test_a_return_before_the_last_result_is_an_error(run):
+    returns = "sw zero, 4(s0); sw zero, 16(s0)"
+    with pytest.raises(CompileError, match="returned while a stream was still writing"):
+        stressed(run, f"{DOUBLED}; {FENCE}; {returns}", 31)
+    assert stressed(run, f"{DOUBLED}; {POLL}; {returns}", 31) == {2.0}
+
+
+def test_a_streamed_result_overwrites_the_callers_register(run):
+    keep_one = f"fmv.d ft2, fa1; {POLL}; fsd ft2, 256(a1)"
+    assert 2.0 in stressed(run, f"{DOUBLED}; {keep_one}", 32)
+    assert stressed(run, f"{DOUBLED}; {POLL}; {keep_one}", 32) == {1.0}
 
 
 def test_max_cycles_ends_an_endless_loop(run):

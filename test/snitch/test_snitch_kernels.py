@@ -99,7 +99,7 @@ def test_long_bodies_and_many_operands_are_split(snitch):
 
 
 def test_four_operands_that_leave_no_room_for_a_fifth(snitch):
-    text = elementwise(4064, 3, "%s = arith.mulf %a, %b : T; %y0 = arith.addf %s, %c : T")
+    text = elementwise(3776, 3, "%s = arith.mulf %a, %b : T; %y0 = arith.addf %s, %c : T")
     snitch(text).check(stress=False)
 
 

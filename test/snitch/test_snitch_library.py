@@ -1,6 +1,7 @@
 """What cannot stream, what does not fit, and the files that a Snitch program links."""
 
 import itertools
+import re
 import shutil
 import subprocess
 
@@ -65,9 +66,9 @@ def test_strict_refuses_it(snitch):
 
 
 def test_what_does_not_fit_is_refused_with_its_sizes(snitch):
-    sizes = r"129 KiB of scratchpad \(128 KiB of arguments and results, 1 KiB of stack\)"
+    sizes = r"119 KiB of scratchpad \(119 KiB of arguments and results\), but snRuntime leaves 118"
     with pytest.raises(CompileError, match=sizes):
-        snitch(mapped(5461, "f64", ADD))
+        snitch(mapped(5077, "f64", ADD))
 
 
 def test_the_files_are_reproducible_and_stock_llvm_assembles_them(snitch, tmp_path):
@@ -82,6 +83,22 @@ def test_the_files_are_reproducible_and_stock_llvm_assembles_them(snitch, tmp_pa
     if assembler := shutil.which("llvm-mc"):
         flags = ["-triple=riscv32", "-mattr=+m,+a,+f,+d", "-filetype=obj", "-o", tmp_path / "x.o"]
         subprocess.run([assembler, *flags, sw / "kernel.s"], check=True)
+
+
+def link_main(folder, text, kernels, *flags, stack_bytes=1024):
+    """Links main.elf from C and the sw/ folders of `kernels`, by name."""
+    (folder / "main.c").write_text(text)
+    flags = ["-Wall", "-Werror", *flags, *(f"-I{sw}" for sw in kernels.values())]
+    zig.clang("-c", *flags, "main.c", cwd=folder, target=libraries.SNITCH.clang)
+    zig.link(
+        f"--defsym=__memory={memory_map.MAIN_MEMORY}",
+        f"--defsym=__scratchpad={memory_map.SCRATCHPAD}",
+        *(f"--defsym=__stack_bytes={stack_bytes}", "-T", libraries.SNITCH.script),
+        *(libraries.basics(libraries.SNITCH) / "start.o", "main.o", "--nmagic", "-o", "main.elf"),
+        *(sw / f"lib{name}.a" for name, sw in kernels.items()),
+        cwd=folder,
+    )
+    return folder / "main.elf"
 
 
 MAIN = """
@@ -101,9 +118,9 @@ int main(void) {
   one_run(x, y, first);
   two_run(y, z, second);
   unsigned repeat, repeats = 0;
-  __asm__ volatile(".insn i 0x2b, 1, %0, zero, 32" : "=r"(repeat));
+  __asm__ volatile(".insn r 0x2b, 1, 0, %0, x1, %1" : "=r"(repeat) : "r"(32));
   repeats |= repeat;
-  __asm__ volatile(".insn i 0x2b, 1, %0, zero, 33" : "=r"(repeat));
+  __asm__ volatile(".insn r 0x2b, 1, 0, %0, x1, %1" : "=r"(repeat) : "r"(33));
   return repeats | repeat;
 }
 """
@@ -112,19 +129,102 @@ int main(void) {
 def test_a_program_links_two_kernels_and_finds_the_repeats_reset(snitch, tmp_path):
     weights = {"one": np.eye(4) + 1, "two": np.arange(16.0).reshape(4, 4)}
     folders = {name: snitch(layer(name, w)).folder / "sw" for name, w in weights.items()}
-    (tmp_path / "main.c").write_text(MAIN)
-    flags = ["-Wall", "-Werror", *(f"-I{folder}" for folder in folders.values())]
-    zig.clang("-c", *flags, "main.c", cwd=tmp_path, target=libraries.SNITCH.clang)
-    zig.link(
-        f"--defsym=__memory={memory_map.MAIN_MEMORY}",
-        f"--defsym=__scratchpad={memory_map.DEFAULT_NPU_BASE}",
-        *("--defsym=__scratchpad_bytes=8192", "-T", libraries.SNITCH_RUNTIME / "link.ld"),
-        *(libraries.basics(libraries.SNITCH) / "start.o", "main.o", "--nmagic", "-o", "main.elf"),
-        *(folder / f"lib{name}.a" for name, folder in folders.items()),
-        cwd=tmp_path,
-    )
+    link_main(tmp_path, MAIN, folders)
     ran = model.simulate(tmp_path / "main.elf", {}, {"z": 96}, Conditions())
     expected = np.arange(12.0).reshape(3, 4)
     for w in weights.values():
         expected = expected @ w + expected
     np.testing.assert_array_equal(np.frombuffer(ran.dumps["z"]).reshape(3, 4), expected)
+
+
+CALLER = """
+#include "kernel.h"
+#define IN_SCRATCHPAD __attribute__((section(".bss.scratchpad"), aligned(8)))
+IN_SCRATCHPAD double x[64], y[64];
+
+int main(void) {
+  double kept;
+  for (int i = 0; i < 64; i++) x[i] = i + 1, y[i] = 0;
+  kernel_start(x, y);
+  __asm__ volatile("fcvt.d.w ft2, zero" : : : "ft2");
+  int stale = ((volatile double *)y)[63] != 128;
+  __asm__ volatile("fmv.d %0, ft2" : "=f"(kept));
+  return stale | (kept != 0) << 1;
+}
+"""
+
+
+@pytest.mark.parametrize("loops", ["i", "i, j, k, l, n, p"], ids=["one stream", "restarted"])
+def test_results_are_complete_and_registers_free_at_the_return(snitch, tmp_path, loops):
+    f, names = Doubles(), loops.split(", ")
+    shape = (64,) if len(names) == 1 else (2,) * 6
+    ins, outs = [f.argument(shape, "f64")], [f.empty(shape, "f64")]
+    indices = f"{loops} -> {', '.join(reversed(names))}"
+    build = snitch(f.returning(f.generic(indices, ins, outs, "%y0 = arith.addf %a, %a : f64")))
+    executable = link_main(tmp_path, CALLER, {"kernel": build.folder / "sw"})
+    for seed in range(20):
+        model.simulate(executable, {}, {}, Conditions(seed, stress=True))
+
+
+def test_the_test_platform_leaves_room_for_the_runtime(tmp_path):
+    text = '__attribute__((section(".bss.scratchpad"))) char x[SIZE]; int main(void) { return 0; }'
+    link_main(tmp_path, text, {}, "-DSIZE=118 * 1024")
+    with pytest.raises(CompileError, match="no room for snRuntime"):
+        link_main(tmp_path, text, {}, "-DSIZE=119 * 1024")
+
+
+TANGENT = """
+#include "kernel.h"
+__attribute__((section(".bss.scratchpad"))) double x[1], y[1];
+int main(void) { x[0] = 1e22; kernel_run(x, x, y); return 0; }
+"""
+
+
+def test_a_deep_stack_is_bounded_and_announced(snitch, tmp_path, caplog):
+    tangent = "%y0 = math.tan %a : T"
+    build = snitch(mapped(1, "f64", tangent), strict=False)
+    assert "SNRT_LOG2_STACK_SIZE = 11" in caplog.text
+    build.check([np.array([1e22])] * 2)
+    kernels = {"kernel": build.folder / "sw"}
+    header = (build.folder / "sw/kernel.h").read_text()
+    bound = int(re.search(r"kernel_stack_bytes (\d+)u", header)[1])
+
+    def run(stack_bytes, log2=11):
+        flag = f"-DSNRT_LOG2_STACK_SIZE={log2}"
+        executable = link_main(tmp_path, TANGENT, kernels, flag, stack_bytes=stack_bytes)
+        model.simulate(executable, {}, {}, Conditions())
+
+    run(bound)
+    with pytest.raises(CompileError, match="the stack overflowed"):
+        run(bound - 160)
+    with pytest.raises(CompileError, match="kernel would overflow its stack"):
+        run(bound, log2=10)
+    with pytest.raises(CompileError, match="stacks of 2 KiB, beside which snRuntime leaves 109"):
+        snitch(mapped(4800, "f64", tangent), strict=False)
+
+
+RECURSIVE = """
+func.func private @sum(%n: i32) -> i32 {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %done = arith.cmpi eq, %n, %zero : i32
+  %total = scf.if %done -> i32 { scf.yield %one : i32 } else {
+    %less = arith.subi %n, %one : i32
+    %rest = func.call @sum(%less) : (i32) -> i32
+    %next = arith.subi %n, %rest : i32
+    scf.yield %next : i32
+  }
+  return %total : i32
+}
+func.func @kernel(%n: i32) -> i32 {
+  %total = func.call @sum(%n) : (i32) -> i32
+  return %total : i32
+}
+"""
+
+
+def test_recursion_has_no_bound_on_its_stack(snitch, caplog):
+    build = snitch(RECURSIVE, strict=False)
+    assert "no known bound" in caplog.text
+    assert "stack_bytes" not in (build.folder / "sw/kernel.h").read_text()
+    build.check([np.int32(300)])

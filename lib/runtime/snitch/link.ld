@@ -1,12 +1,15 @@
-/* A test executable for the Snitch model. __memory, __scratchpad and __scratchpad_bytes are defined
+/* A test executable for the Snitch model. __memory, __scratchpad and __stack_bytes are defined
  * on the command line. */
 
 ENTRY(_start)
 
 SECTIONS {
-  /* The stack has what the buffers leave. It lies at the bottom, so that an overflow is a fault. */
-  __stack_top = (__scratchpad + __scratchpad_bytes - SIZEOF(.scratchpad)) & ~15;
+  /* The stack lies at the bottom, so that an overflow is a fault. */
+  __stack_top = __scratchpad + __stack_bytes;
   .scratchpad __stack_top (NOLOAD) : { KEEP(*(.bss.scratchpad)) }
+
+  /* Of the 128 KiB, snRuntime keeps 1 KiB for itself and 1 KiB for each of eight other cores. */
+  ASSERT(__stack_bytes + SIZEOF(.scratchpad) <= 119K, "the buffers leave no room for snRuntime")
 
   . = __memory;
   .text : { KEEP(*(.vectors)) *(.text .text.*) }

@@ -118,7 +118,7 @@ def _explain(said: Mapping[str, Any], memories: _Memories) -> CompileError:
         return CompileError(f"the firmware's main function returned {said['value']}")
     return CompileError(
         f"the Snitch model stopped at the instruction at {said['value']:#010x}: {said['why']}",
-        remedy="compile again if the folder was edited",
+        remedy="compile again if the folder was edited, or an earlier version made it",
     )
 
 

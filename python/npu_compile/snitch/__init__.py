@@ -12,5 +12,6 @@ The passes, in order:
 4. `to_runtime` configures the movers. `choose_plan` picks a `plan`, which interleaves copies of a
    `step`, and `emit` builds its loops.
 5. `allocate_registers`, `inline_runtime` and `assembly` turn all that into inline assembly.
-6. `division` replaces the instructions that the FPU lacks, and `build` writes the files.
+6. `division` replaces the instructions that the FPU lacks, `build` writes the files, and `stack`
+   bounds the stack that they need.
 """

@@ -21,13 +21,14 @@ from npu_compile.snitch.allocate_registers import ATTRIBUTE, REGISTERS, outside_
 from npu_compile.snitch.fpu import value_of
 
 SSR_CSR = 0x7C0
-READ_REGISTER, WRITE_REGISTER = 24, 28
+STATUS, REPEAT, BOUNDS, INCREMENTS, READ_REGISTER, WRITE_REGISTER = 0, 1, 2, 6, 24, 28
 IMMEDIATES = range(-2048, 2048)
 
 # Stock LLVM lacks Snitch's instructions. We never stagger, so frep.o's mask is always 0.
+# There is no scfgri, because the default core decodes it as another instruction.
 _MACROS = {
     "scfgwi value, address": r".insn i 0x2b, 2, zero, \value, \address",
-    "scfgri value, address": r".insn i 0x2b, 1, \value, zero, \address",
+    "scfgr value, address": r".insn r 0x2b, 1, 0, \value, x1, \address",
     "frep.o last, length, stagger, mask": r".insn i 0x0b, \stagger, x1, \last, \length - 1",
 }
 
@@ -118,7 +119,8 @@ class _Writer:
         cursors = list(region.regions[0].blocks[0].arguments)
         loops = walk(region, "snitch.loop")
         self.first_counter = len(cursors)
-        self.outputs = len(cursors) + _depth(region) + bool(cursors)
+        self.written = sorted({op.attributes["mover"].value for op in walk(region, "snitch.push")})
+        self.outputs = len(cursors) + _depth(region) + bool(cursors or self.written)
         self.spare = f"${self.outputs - 1}"
         self.doubles = outside_values(region)
         counts = (op.attributes["count"].value for op in loops if "frep" in op.attributes)
@@ -131,6 +133,7 @@ class _Writer:
             f"csrsi {SSR_CSR:#x}, 1  # snrt_ssr_enable",
             *self._lines(self.region, 0),
             f"csrci {SSR_CSR:#x}, 1  # snrt_ssr_disable",
+            *(line for mover in self.written for line in self._wait(mover)),
         ]
         pointers, used = list(self.region.operands), set(self.names.values())
         clobbered = [f"ft{n}" for n in range(MOVERS)] + [name for name in REGISTERS if name in used]
@@ -145,6 +148,22 @@ class _Writer:
         results += [ir.IntegerType.get_signless(32)] * (self.outputs - len(pointers))
         operands = [*self.doubles, *(word(count - 1) for count in self.counts), *pointers]
         inline_assembly(lines, constraints, operands, results)
+
+    def _wait(self, mover: int) -> list[str]:
+        """Polls a write stream until its last result is in memory, which no fence waits for.
+
+        This belongs inside the region, because a streamed result also overwrites its register.
+        """
+        starts = (op.attributes["mover"].value for op in walk(self.region, "snitch.start"))
+        # Between two jobs a mover says "done" for one cycle. A write stalls until no job waits.
+        stall = [f"scfgwi zero, {configuration_address(REPEAT, mover)}"] if mover in starts else []
+        return [
+            *stall,
+            "1:",
+            f"  li {self.spare}, {configuration_address(STATUS, mover)}",
+            f"  scfgr {self.spare}, {self.spare}",
+            f"  bgez {self.spare}, 1b  # until the stream is done",
+        ]
 
     def _lines(self, parent: ir.Operation, depth: int) -> list[str]:
         lines = []

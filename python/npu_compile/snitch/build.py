@@ -1,8 +1,9 @@
 """Builds the files of sw/ for Snitch."""
 
+import logging
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,13 +17,19 @@ from npu_compile.lowering.codegen import c_interface
 from npu_compile.lowering.codegen.llvm_text import llvm_text
 from npu_compile.lowering.codegen.numerics import rename
 from npu_compile.lowering.codegen.symbols import name_functions, take_data, write_data
+from npu_compile.lowering.packing import aligned
 from npu_compile.lowering.signature import Port, Signature
 from npu_compile.snitch.assembly import define_macros
-from npu_compile.snitch.scratchpad import LOADER, SCRATCHPAD_BYTES, WORD
+from npu_compile.snitch.scratchpad import LOADER, SMALLER_TILE, STACK_BYTES, WORD, usable_bytes
+from npu_compile.snitch.stack import stack_bytes
 from npu_compile.support import memory_map
+from npu_compile.support.errors import CompileError, in_units
 from npu_compile.toolchain import libraries, zig
 
 CACHE_LINE = 64  # A short kernel that starts on a line is fetched with one miss less.
+CALLERS_BYTES = 256  # snRuntime's thread-local storage and the caller's frames get so much stack.
+
+_LOG = logging.getLogger(__name__)
 
 
 def build_library(
@@ -40,23 +47,64 @@ def build_library(
     data = take_data(module, name)
     run_passes(module, to_llvm)
     define_macros(module)
+    header, ports = partial(_header, signature, scratch_bytes, bool(loader)), signature.ports
+    if scratch_bytes:
+        ports |= {"scratch": Port((scratch_bytes,), Element("i8"))}
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         (work / "sw").mkdir()
         (work / f"sw/{name}.ll").write_text(llvm_text(module, data))
-        (work / f"sw/{name}.h").write_text(_header(signature, scratch_bytes, bool(loader)))
-        (work / "main.c").write_text(_test_main(signature, scratch_bytes, bool(loader)))
+        (work / f"sw/{name}.h").write_text(header(None))
+        (work / "main.c").write_text(_test_main(signature, ports, bool(loader)))
         write_data(data, {}, work)
         _compile(name, work)
-        memory = {"scratchpad": memory_map.SCRATCHPAD, "scratchpad_bytes": SCRATCHPAD_BYTES}
-        libraries.link(name, [f"sw/{name}.o"], work, libraries.SNITCH, **memory)
+        _link(name, work, STACK_BYTES)
+        # Only the linked code shows how deep the stack gets.
+        needed = stack_bytes(work / f"sw/{name}.elf", "main")
+        (work / f"sw/{name}.h").write_text(header(needed))
+        if needed is None or needed + CALLERS_BYTES > STACK_BYTES:
+            _link(name, work, _larger_stack(name, needed, ports))
         shutil.copytree(work / "sw", sw, dirs_exist_ok=True)
 
 
-def _header(signature: Signature, scratch_bytes: int, has_loader: bool) -> str:
+def _larger_stack(name: str, needed: int | None, ports: Mapping[str, Port]) -> int:
+    """Warns that snRuntime's default stack will not do, and returns a size for NAME.elf."""
+    buffers = sum(aligned(max(port.bytes, 1), WORD) for port in ports.values())
+    default = f"snRuntime gives a core {in_units(STACK_BYTES)}"
+    if needed is None:
+        _LOG.warning("the stack of %s has no known bound, and %s", name, default)
+        return (STACK_BYTES + usable_bytes() - buffers) & ~15
+    log2 = (needed + CALLERS_BYTES - 1).bit_length()
+    if buffers > usable_bytes(1 << log2):
+        raise CompileError(
+            f"the program needs {in_units(buffers)} of scratchpad and stacks of"
+            f" {in_units(1 << log2)}, beside which snRuntime leaves"
+            f" {in_units(max(0, usable_bytes(1 << log2)))}",
+            remedy=SMALLER_TILE,
+        )
+    _LOG.warning(
+        "%s needs up to %d bytes of stack beside its callers', and %s:"
+        " build that with SNRT_LOG2_STACK_SIZE = %d",
+        *(name, needed, default, log2),
+    )
+    return 1 << log2
+
+
+def _header(signature: Signature, scratch_bytes: int, has_loader: bool, stack: int | None) -> str:
     name = signature.name
     scratch = {"scratch": "void *scratch"} if scratch_bytes else {}
     lines = [f"#define {name}_scratch_bytes {scratch_bytes}u", ""]
+    if stack is not None:
+        lines += [
+            f"// A call takes at most this much stack. Its callers get {CALLERS_BYTES} bytes more.",
+            f"#define {name}_stack_bytes {stack}u",
+            "#ifdef SNRT_LOG2_STACK_SIZE",
+            f"#if (1 << SNRT_LOG2_STACK_SIZE) < {name}_stack_bytes + {CALLERS_BYTES}",
+            f'#error "{name} would overflow its stack: raise SNRT_LOG2_STACK_SIZE"',
+            "#endif",
+            "#endif",
+            "",
+        ]
     if has_loader:
         lines += [
             "// Copies the constants into `scratch`. Call it once, before the first run.",
@@ -67,23 +115,20 @@ def _header(signature: Signature, scratch_bytes: int, has_loader: bool) -> str:
         f"// Every buffer lies in the scratchpad, row-major and aligned to {WORD} bytes.",
         "// One that is written must overlap no other. No stream may be running at the call.",
         *c_interface.port_comments(signature),
-        "// It returns while the FPU may still be at work: snrt_fpu_fence waits for that.",
+        "// It returns when its streams are done. Other cores may not see its last stores yet.",
         f"{c_interface.prototype(f'{name}_start', signature, *scratch.values())};",
         "",
-        "// The same, and the fence.",
+        "// The same, and a fence for those stores.",
         f"static inline {c_interface.prototype(signature.symbol, signature, *scratch.values())} {{",
-        "  uint32_t answer;",
         f"  {name}_start({', '.join([*signature.ports, *scratch])});",
-        r'  __asm__ volatile("fmv.x.w %0, fa0\n\tmv %0, %0" : "=r"(answer) : : "memory");',
+        '  __asm__ volatile("fence" : : : "memory");',
         "}",
     ]
     return c_interface.header(signature, {}, "which is for a Snitch core", lines)
 
 
-def _test_main(signature: Signature, scratch_bytes: int, has_loader: bool) -> str:
-    name, ports = signature.name, signature.ports
-    if scratch_bytes:
-        ports |= {"scratch": Port((scratch_bytes,), Element("i8"))}
+def _test_main(signature: Signature, ports: Mapping[str, Port], has_loader: bool) -> str:
+    name = signature.name
     load = [f"{name}_load(scratch);"] if has_loader else []
     # The pointers are in registers before the clock starts, and the return misses no cache.
     last = [f'__asm__ volatile("" : "+r"({key}_value));' for key in ports if not ports[key].scalar]
@@ -107,3 +152,8 @@ def _compile(name: str, work: Path) -> None:
     (work / f"sw/{name}.s").write_text(c_interface.text_of(kept))
     clang("-c", f"sw/{name}.s", "-o", f"sw/{name}.o")
     clang("-c", *libraries.TEST_BENCH_FLAGS, "main.c")
+
+
+def _link(name: str, work: Path, stack: int) -> None:
+    places = {"scratchpad": memory_map.SCRATCHPAD, "stack_bytes": stack}
+    libraries.link(name, [f"sw/{name}.o"], work, libraries.SNITCH, **places)

@@ -11,20 +11,22 @@ from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import LEVELS, MOVERS
 from npu_compile.lowering.runtime_calls import constant_bits
 from npu_compile.snitch.assembly import (
+    BOUNDS,
+    INCREMENTS,
     READ_REGISTER,
+    REPEAT,
     WRITE_REGISTER,
     configuration_address,
     inline_assembly,
     word,
 )
-from npu_compile.snitch.to_runtime import BARRIER, MEMORY_FENCE
+from npu_compile.snitch.to_runtime import MEMORY_FENCE
 
-STATUS, REPEAT, BOUNDS, INCREMENTS = 0, 1, 2, 6
 ALL_MOVERS = 31
 
 _LOOPS = tuple(f"snrt_ssr_loop_{n + 1}d" for n in range(LEVELS))
 _STARTS = {"snrt_ssr_read": READ_REGISTER, "snrt_ssr_write": WRITE_REGISTER}
-_CALLS = (*_LOOPS, *_STARTS, "snrt_ssr_repeat", "snrt_fpu_fence", MEMORY_FENCE, BARRIER)
+_CALLS = (*_LOOPS, *_STARTS, "snrt_ssr_repeat", "snrt_fpu_fence", MEMORY_FENCE)
 
 
 @dataclass(frozen=True)
@@ -88,17 +90,13 @@ class _Registers:
             self._want(name, REPEAT, mover, rest[0] - 1)
             return
         self._flush()
-        integer = [ir.IntegerType.get_signless(32)]
         if name in _STARTS:
             _write(name, _STARTS[name] + rest[0], mover, values[2])
         elif name == MEMORY_FENCE:
             inline_assembly(["fence"], ["~{memory}"])
-        elif name == BARRIER:
-            lines = ["1:", f"scfgri $0, {configuration_address(STATUS, mover)}", "bgez $0, 1b"]
-            inline_assembly(lines, ["=r", "~{memory}"], results=integer)
         else:
             lines = [f"fmv.x.w $0, fa0  # {name}", "mv $0, $0"]
-            inline_assembly(lines, ["=r", "~{memory}"], results=integer)
+            inline_assembly(lines, ["=r", "~{memory}"], results=[ir.IntegerType.get_signless(32)])
 
     def _want(self, name: str, register: int, mover: int, value: int) -> None:
         self.wanted[register][mover] = value

@@ -15,8 +15,11 @@ from npu_compile.lowering.packing import aligned
 from npu_compile.support.errors import in_units
 
 SCRATCHPAD_BYTES = 128 << 10
-STACK_BYTES = 1 << 10  # snRuntime gives each core so much.
+CORES = 9
+STACK_BYTES = 1 << 10  # snRuntime gives each core so much, unless it is built for more.
+RUNTIME_BYTES = 1 << 10  # This covers its own variables and margins.
 WORD = 8
+SMALLER_TILE = "compile it for a tile that fits, and call that for each tile"
 LOADER = "npu.snitch.load"  # This function copies the constants into the scratchpad.
 
 
@@ -57,20 +60,24 @@ class PlaceInScratchpad(Pass):
                 _build_loader(kind, [(name, op, offsets[name]) for name, op in loaded.items()])
 
 
+def usable_bytes(stack_bytes: int = STACK_BYTES) -> int:
+    """What snRuntime leaves of the scratchpad if each core's stack has this size."""
+    return SCRATCHPAD_BYTES - CORES * stack_bytes - RUNTIME_BYTES
+
+
 def check_fits(module: ir.Module, constants: int = 0, buffers: int = 0) -> None:
     sizes = {
         "arguments and results": _parameter_bytes(module),
         "constants": constants,
         "intermediate buffers": buffers,
-        "stack": STACK_BYTES,
     }
-    if (total := sum(sizes.values())) > SCRATCHPAD_BYTES:
+    if (total := sum(sizes.values())) > usable_bytes():
         parts = ", ".join(f"{in_units(size)} of {what}" for what, size in sizes.items() if size)
         raise error_at(
             entry_function(module),
             f"the program needs {in_units(total)} of scratchpad ({parts}),"
-            f" but Snitch has {in_units(SCRATCHPAD_BYTES)}",
-            "compile it for a tile that fits, and call that for each tile",
+            f" but snRuntime leaves {in_units(usable_bytes())} of {in_units(SCRATCHPAD_BYTES)}",
+            SMALLER_TILE,
         )
 
 
@@ -79,7 +86,7 @@ def spare_bytes(module: ir.Module) -> int:
     buffers = [op.result.type for op in walk(module, "memref.alloc", "memref.alloca")]
     taken = sum(aligned(buffer_bytes(kind), ALIGNMENT) for kind in buffers if kind.has_static_shape)
     taken += sum(aligned(_bytes(op), WORD) for op in _globals_to_move(module).values())
-    return SCRATCHPAD_BYTES - STACK_BYTES - _parameter_bytes(module) - taken
+    return usable_bytes() - _parameter_bytes(module) - taken
 
 
 def _parameter_bytes(module: ir.Module) -> int:

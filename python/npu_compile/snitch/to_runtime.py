@@ -15,8 +15,7 @@ from npu_compile.snitch.jobs import Job, erase_job, read_job
 from npu_compile.snitch.plan import JobPlan
 from npu_compile.snitch.scratchpad import WORD
 
-# snRuntime lacks these calls. The first waits for loads and stores, the second for a stream's end.
-MEMORY_FENCE, BARRIER = "npu_memory_fence", "npu_ssr_barrier"
+MEMORY_FENCE = "npu_memory_fence"  # It waits for loads and stores. snRuntime has no such call.
 
 
 @dataclass(frozen=True)
@@ -35,16 +34,10 @@ class StreamToSnitch(Pass):
             plans = plans_for(job, self.frep)
             if not plans:
                 raise error_at(op, "this body needs more registers than Snitch has", "split it")
-            last = _ends_the_function(op)
             with op.location, ir.InsertionPoint(op):
                 for plan in plans:
-                    _write(plan, runtime, last=last and plan is plans[-1])
+                    _write(plan, runtime)
             erase_job(op)
-
-
-def _ends_the_function(op: ir.Operation) -> bool:
-    *_, before, end = op.block.operations
-    return bool(before.operation == op and end.operation.name == "func.return")
 
 
 def _check(job: Job, op: ir.Operation) -> None:
@@ -56,8 +49,7 @@ def _check(job: Job, op: ir.Operation) -> None:
         raise error_at(op, "this job cannot stream", "snitch-dispatch leaves it to the core")
 
 
-def _write(plan: JobPlan, runtime: RuntimeCalls, last: bool) -> None:
-    """For the `last` job it is the caller who waits, as is usual on Snitch."""
+def _write(plan: JobPlan, runtime: RuntimeCalls) -> None:
     builder, call = RegionBuilder(plan), runtime.call
     pointers = {
         number: runtime.pointer(plan.operands[number].source, plan.operands[number].access.offset)
@@ -77,10 +69,9 @@ def _write(plan: JobPlan, runtime: RuntimeCalls, last: bool) -> None:
             start = "snrt_ssr_read" if reads[mover] else "snrt_ssr_write"
             call(start, mover, len(pattern.levels) - 1, pointers[plan.step.movers[mover]])
     builder.build([pointers[number] for number in plan.cursors])
-    if not last or any(pattern.repeat > 1 for pattern in plan.patterns):
+    # The region waits for its write streams. A result that is stored may follow the last of those.
+    if reads.count(False) < len(plan.job.outputs):
         call("snrt_fpu_fence")
     for mover, pattern in patterns:
-        if pattern.repeat > 1:  # This follows the fence, as it applies to what the FIFO holds.
+        if pattern.repeat > 1:  # This follows the wait, as it applies to what the FIFO holds.
             call("snrt_ssr_repeat", mover, 1)
-        if not last and not reads[mover]:
-            call(BARRIER, mover)

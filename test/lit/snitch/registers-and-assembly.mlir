@@ -14,6 +14,7 @@
 // ASM-SAME: li $1, 4096\0A\09add $1, $1, $0\0A\09fld ft3, 0($1)
 // ASM-SAME: frep.o $3, 3, 0, 0\0A\09  fmul.d ft4, ft0, ft0\0A\09  fadd.d ft4, ft4, $2
 // ASM-SAME: fmv.d ft2, ft3\0A\09csrci 0x7c0, 1
+// ASM-SAME: 1:\0A\09  li $1, 2\0A\09  scfgr $1, $1\0A\09  bgez $1, 1b
 // ASM-SAME: "=&r,=&r,f,r,0,~{ft0},~{ft1},~{ft2},~{ft3},~{ft4},~{memory}"
 func.func @largest(%pointer: !llvm.ptr) {
   %two = arith.constant 2.0 : f64
