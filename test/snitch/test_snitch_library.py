@@ -60,6 +60,16 @@ def test_what_cannot_stream_is_plain_risc_v(snitch):
     build.check([*pairs.T.copy(), *small], stress=False)
 
 
+def test_no_function_of_the_libraries_divides_on_the_fpu():
+    for library in (libraries._builtins(libraries.SNITCH), libraries._libm(libraries.SNITCH)):
+        with library.open("rb") as stream:
+            code = [s.data() for s in ELFFile(stream).iter_sections() if s.name.startswith(".text")]
+        words = np.frombuffer(b"".join(code), "<u4")
+        functions = set(words[words & 0x7F == 0x53] >> 27)
+        assert 2 in functions  # fmul
+        assert not functions & {3, 11}  # fdiv and fsqrt
+
+
 def test_strict_refuses_it(snitch):
     with pytest.raises(CompileError, match="cannot stream: Snitch streams only f64, not f32"):
         snitch(mapped(8, "f32", ADD))
