@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from npu_compile.kernel.bits import as_signed
 
@@ -23,13 +24,14 @@ def stack_bytes(executable: Path, function: str) -> int | None:
     with executable.open("rb") as stream:
         elf = ELFFile(stream)
         text, table = elf.get_section_by_name(".text"), elf.get_section_by_name(".symtab")
+        assert text is not None and isinstance(table, SymbolTableSection)
         words = np.frombuffer(text.data(), "<u4").tolist()
         code = {text["sh_addr"] + 4 * n: word for n, word in enumerate(words)}
         functions = [s for s in table.iter_symbols() if s["st_info"]["type"] == "STT_FUNC"]
     entry = next(s["st_value"] for s in functions if s.name == function)
     # Private functions have no symbols, but they start where calls lead.
-    called = {_target(code, at) for at, word in code.items() if word >> 7 & 31} - {None}
-    starts = sorted({text["sh_addr"], *called, *(s["st_value"] for s in functions)})
+    called = filter(None, (_target(code, at) for at, word in code.items() if word >> 7 & 31))
+    starts: list[int] = sorted({text["sh_addr"], *called, *(s["st_value"] for s in functions)})
 
     def owner(address: int) -> int:
         return starts[bisect_right(starts, address) - 1]

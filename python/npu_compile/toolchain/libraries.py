@@ -167,9 +167,12 @@ def _finish_without_divider(core: Processor, files: Sequence[Path]) -> None:
         text = file.read_text()
         for kind, bits in (("float", 32), ("double", 64)):
             divide, root = f"{kind} @npu_divide_{kind}", f"{kind} @npu_sqrt_{kind}"
-            division = rf"= fdiv (?:\w+ )*{kind} ([^\s,]+), ([^\s,]+)"
-            text, divides = re.subn(division, rf"= call {divide}({kind} \1, {kind} \2)", text)
-            if divides:
+            value, call = r"([^\s,]+)", rf"= call {divide}({kind} \1, {kind} \2)"
+            text = re.sub(rf"= fdiv (?:\w+ )*{kind} {value}, {value}", call, text)
+            # Code that may change the rounding mode divides with an intrinsic instead.
+            strict = rf"constrained\.fdiv\.f{bits}\({kind} {value}, {kind} {value}, .*"
+            text = re.sub(rf"= (?:\w+ )+@llvm\.experimental\.{strict}", call, text)
+            if f"call {divide}" in text and not re.search(f"define .*{divide}", text):
                 text += f"declare {divide}({kind}, {kind})\n"
             text = text.replace(f"{kind} @llvm.sqrt.f{bits}", root)
         file.write_text(text)
