@@ -4,13 +4,17 @@ import errno
 import os
 import shutil
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
+from npu_compile.cli import compile as compile_command
+from npu_compile.cli import run as run_command
 from npu_compile.driver.folders import MANIFEST, default_output, output_folder
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import process
@@ -167,6 +171,45 @@ def test_compiles_into_one_folder_take_turns(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda files: write(tmp_path / "out", files), [FIRST, SECOND] * 10))
     assert contents(tmp_path / "out") in (FIRST, SECOND)
+
+
+def test_a_run_keeps_its_folder_from_a_second_compile(tmp_path, monkeypatch):
+    """The second command starts while the first is about to run, and must wait for it."""
+    out, waiting, ran = tmp_path / "out", threading.Event(), []
+    for name in ("first", "second"):
+        source = (
+            f"func.func @{name}(%a: tensor<4xi32>) -> tensor<4xi32> {{ return %a : tensor<4xi32> }}"
+        )
+        (tmp_path / f"{name}.mlir").write_text(source)
+
+    def command(name):
+        options = [str(tmp_path / f"{name}.mlir"), "--target=cpu", "--run", "-o", str(out)]
+        return compile_command._compile(compile_command._parser().parse_args(options))
+
+    def run(folder, real=run_command.run_and_print):
+        if not ran:
+            ran.append(None)
+            second = pool.submit(command, "second")
+            second.add_done_callback(lambda _: waiting.set())
+            waiting.wait()
+            ran[0] = second
+        ran.append([file.stem for file in folder.glob("sw/*.elf")])
+        return real(folder)
+
+    def acquire(lock, *arguments, real=FileLock.acquire, **options):
+        if ran and Path(lock.lock_file).parent == out:
+            try:
+                return real(lock, blocking=False)
+            except TimeoutError:
+                waiting.set()
+        return real(lock, *arguments, **options)
+
+    monkeypatch.setattr(run_command, "run_and_print", run)
+    monkeypatch.setattr(FileLock, "acquire", acquire)
+    with ThreadPoolExecutor(1) as pool:
+        assert command("first") == 0
+    assert (ran[0].result(), ran[1:]) == (0, [["first"], ["second"]])
+    assert not list(out.glob("*.lock"))
 
 
 def test_default_names():

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from npu_compile.cli import console
@@ -168,14 +169,15 @@ def _compile(options: argparse.Namespace) -> int:
                 (folder / f"{options.compile_to}.mlir").write_text(text, "utf-8")
         print(text, end="")
         return 0
-    report = driver.compile(request)
-    print(f"wrote {output}: {_contents(options)}", file=sys.stderr)
-    if report.area:
-        print(area_table(report.area))
-    if options.run:
-        from npu_compile.cli.run import run_and_print
+    with ExitStack() as hold:  # The run must find its own program in the folder.
+        report = driver.compile(request, hold)
+        print(f"wrote {output}: {_contents(options)}", file=sys.stderr)
+        if report.area:
+            print(area_table(report.area))
+        if options.run:
+            from npu_compile.cli.run import run_and_print
 
-        return run_and_print(output)
+            return run_and_print(output)
     return 0
 
 

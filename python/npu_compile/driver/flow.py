@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -45,9 +46,9 @@ _UNPROVED = {
 }
 
 
-def compile(request: Request) -> Report:
-    """Writes the output folder, or nothing."""
-    with output_folder(request.output, request.inputs) as folder:
+def compile(request: Request, hold: ExitStack | None = None) -> Report:
+    """Writes the output folder, or nothing. No other compile replaces it until `hold` closes."""
+    with output_folder(request.output, request.inputs, hold=hold) as folder:
         report = _Flow(request, folder, None).run()
         (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
         write_page(folder)

@@ -28,21 +28,27 @@ def default_output(
 
 
 @contextmanager
-def output_folder(path: Path, keep: Sequence[Path] = (), add: bool = False) -> Iterator[Path]:
+def output_folder(
+    path: Path, keep: Sequence[Path] = (), add: bool = False, hold: ExitStack | None = None
+) -> Iterator[Path]:
     """Yields an empty folder, whose files move to `path` if the block ends without an exception.
 
     They replace an earlier output there, or with `add` join it, and touch nothing else. `keep`
-    names inputs, files or folders, that must stay as they are.
+    names inputs, files or folders, that must stay as they are. Other compiles into `path` wait
+    until `hold` is closed.
     """
     _check_destination(path, keep)
     _check_kept(path, set() if add else _manifest(path), keep)
     with tempfile.TemporaryDirectory(prefix="npu-compile-") as scratch:
         yield Path(scratch)
-        with ExitStack() as undo:
+        with ExitStack() as undo, ExitStack() as lock:
             _make_folder(path, undo)
-            with _locked(path), uninterrupted():
+            lock.enter_context(_locked(path))
+            with uninterrupted():
                 _replace(path, Path(scratch), keep, add)
                 undo.pop_all()
+            if hold is not None:
+                hold.push(lock.pop_all())
 
 
 def _check_destination(path: Path, keep: Sequence[Path]) -> None:
@@ -151,4 +157,4 @@ def _locked(folder: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            path.unlink()  # Whoever waits for this file notices, and locks a new one.
+            path.unlink(missing_ok=True)  # Whoever waits for it notices, and locks a new one.
