@@ -45,7 +45,7 @@ def test_large_resource():
             "dense_resource<__elided__> : tensor<4xi8>",
             "data of a dense_resource constant is missing",
         ),
-        ("sparse<[[0]], [1]> : tensor<4xi8>", "not dense"),
+        ("sparse<[[0]], [1]> : tensor<4xi128>", "constants of i128 are not supported"),
         ("dense<1> : tensor<4xi128>", "constants of i128 are not supported"),
     ],
 )

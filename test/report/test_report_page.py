@@ -107,7 +107,7 @@ def test_area_proofs_and_a_mismatch(copy):
     write_page(copy)
     text = Page(copy).text
     assert f"{report.area.logic:,.0f} transistors of logic" in text
-    assert all(words in text for words in ("An estimate", "interconnect", "1 of 2 kernels proved"))
+    assert all(words in text for words in ("An estimate", "interconnect", "1 of 2 proved"))
     update_page(copy, made_up_run([], 10, mismatches=("result 0 is wrong",)), [])
     assert "Mismatch: result 0 is wrong" in Page(copy).text
 

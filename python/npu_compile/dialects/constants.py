@@ -3,6 +3,7 @@
 import ctypes
 import io
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from torch_mlir import ir
@@ -13,12 +14,13 @@ from npu_compile.support.errors import CompileError
 
 _RESOURCE_SECTION = 5  # of MLIR's bytecode
 
-_RAW_DATA = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(
-    ("mlirDenseElementsAttrGetRawData", ctypes.CDLL(_mlir.__file__))
-)
 _CAPSULE = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_NEW_CAPSULE = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
+)(("PyCapsule_New", ctypes.pythonapi))
+_C_API = ctypes.CDLL(_mlir.__file__)
 _CAPSULE_NAME = b"torch_mlir.ir.Attribute._CAPIPtr"
 
 
@@ -36,7 +38,7 @@ with ir.Context():
 
 
 def constant_array(attribute: ir.Attribute) -> Array:
-    """The values of a dense or dense_resource attribute. The array is read-only."""
+    """The values of a dense, sparse or dense_resource attribute. The array is read-only."""
     element, shape = Element(str(attribute.type.element_type)), attribute.type.shape
     if not element.supported:
         raise CompileError(
@@ -46,9 +48,15 @@ def constant_array(attribute: ir.Attribute) -> Array:
         return np.zeros(shape, element.dtype)
     if isinstance(attribute, ir.DenseElementsAttr):
         return np.broadcast_to(_dense_array(attribute, element), shape)
+    if is_sparse(attribute):
+        return _sparse_array(attribute, element)
     if not is_resource(attribute):
         raise CompileError("this constant is not dense", remedy="write it as dense<...>")
     return _resource_array(attribute, element).reshape(shape)
+
+
+def is_sparse(attribute: ir.Attribute) -> bool:
+    return bool(_ask("mlirAttributeIsASparseElements", attribute, ctypes.c_bool))
 
 
 def is_resource(attribute: ir.Attribute) -> bool:
@@ -70,6 +78,12 @@ def constant_attribute(values: Array, element_type: ir.Type) -> ir.Attribute:
     return ir.DenseElementsAttr.get(data.reshape(-1), type=kind)
 
 
+def _ask(function: str, attribute: ir.Attribute, result: Any = ctypes.c_void_p) -> Any:
+    """Calls a function of MLIR's C API that the bindings do not offer."""
+    call = ctypes.CFUNCTYPE(result, ctypes.c_void_p)((function, _C_API))
+    return call(_CAPSULE(attribute._CAPIPtr, _CAPSULE_NAME))
+
+
 def _raw_bytes(element: Element) -> int:
     """An element's size inside an attribute."""
     return 8 if element.name == "index" else -(-element.bits // 8)
@@ -79,11 +93,25 @@ def _dense_array(attribute: ir.Attribute, element: Element) -> Array:
     """Python's buffer protocol lacks bf16, complex and odd widths, so this asks MLIR's C API."""
     shape = () if attribute.is_splat else attribute.type.shape
     width, count = _raw_bytes(element), int(np.prod(shape))
-    raw = ctypes.string_at(_RAW_DATA(_CAPSULE(attribute._CAPIPtr, _CAPSULE_NAME)), count * width)
+    raw = ctypes.string_at(_ask("mlirDenseElementsAttrGetRawData", attribute), count * width)
     data = np.frombuffer(raw, np.uint8).reshape(count, width)
     if width == element.dtype.itemsize and element.bits % 8 == 0:
         return data.view(element.dtype).reshape(shape)
     return element.loaded(np.pad(data, [(0, 0), (0, element.bytes - width)])).reshape(shape)
+
+
+def _sparse_array(attribute: ir.Attribute, element: Element) -> Array:
+    def part(name: str) -> Array:
+        pointer = _ask(f"mlirSparseElementsAttrGet{name}", attribute)
+        capsule = _NEW_CAPSULE(pointer, _CAPSULE_NAME, None)
+        return constant_array(ir.Attribute._CAPICreate(capsule).maybe_downcast())
+
+    values, dense = part("Values"), np.zeros(attribute.type.shape, element.dtype)
+    steps = np.array(dense.strides, np.int64) // dense.itemsize
+    places = part("Indices").reshape(len(values), dense.ndim) @ steps
+    places, first = np.unique(places, return_index=True)  # MLIR takes an index's first value.
+    dense.reshape(-1)[places] = values[first]
+    return dense
 
 
 def _resource_array(attribute: ir.Attribute, element: Element) -> Array:

@@ -12,6 +12,7 @@ from torch_mlir.dialects import memref, tensor
 
 from npu_compile.dialects.base import defining_op, entry_function, error_at, walk
 from npu_compile.dialects.passes import run_upstream
+from npu_compile.frontend.tosa_folds import safe_folds
 
 _CASTS = ("tensor.cast", "memref.cast")
 _LOOPS = ("scf.for", "scf.while", "affine.for")
@@ -70,7 +71,7 @@ def propagate(module: ir.Module) -> list[ir.Operation]:
     while progress:
         before = _dynamic_sizes(module)
         _infer_tosa(module)
-        run_upstream(module, "resolve-shaped-type-result-dims", "canonicalize")
+        _canonicalise(module, "resolve-shaped-type-result-dims")
         changes = [_lift(barrier) for barrier in walk(module, _BARRIER)]
         changes += [_apply(tie) for op in walk(module) for tie in _ties(op)]
         changes += [_infer_result(op) for op in walk(module, *_SHAPE_RULES)]
@@ -81,8 +82,13 @@ def propagate(module: ir.Module) -> list[ir.Operation]:
         for barrier in walk(module, _BARRIER):
             _replace(barrier, barrier.operands[0])
         _update_signature(entry_function(module))
-        run_upstream(module, "canonicalize")
+        _canonicalise(module)
     return unproved
+
+
+def _canonicalise(module: ir.Module, *before: str) -> None:
+    with safe_folds(module):
+        run_upstream(module, *before, "canonicalize")
 
 
 def _inline_calls(module: ir.Module) -> None:

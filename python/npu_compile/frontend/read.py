@@ -5,11 +5,15 @@ from pathlib import Path
 from torch_mlir import ir
 
 from npu_compile.dialects.base import entry_function, error_at, walk
-from npu_compile.dialects.syntax import BYTECODE_MAGIC, parse, parse_bytecode
+from npu_compile.dialects.syntax import BYTECODE_MAGIC, parse_bytecode
+from npu_compile.frontend import forms
 from npu_compile.frontend.entry import select_entry
 from npu_compile.frontend.oversize import check_limits
 from npu_compile.frontend.shapes import Shapes, pin_shapes
+from npu_compile.frontend.spellings import parse_any_version
+from npu_compile.frontend.stablehlo import lower_stablehlo, register_stablehlo
 from npu_compile.frontend.tosa import lower_tosa, tosa_operations
+from npu_compile.frontend.unfilled import warn_of_unfilled_sums
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.files import decode, display_name, read_bytes
 
@@ -26,6 +30,8 @@ def read_program(
     """A program to compile: its entry is marked, and its shapes are static."""
     module = _read_mlir(path)
     select_entry(module, entry)
+    warn_of_unfilled_sums(module)
+    lower_stablehlo(module)
     pin_shapes(module, shapes or {}, batch=1 if tosa_operations(module) else None)
     lower_tosa(module)
     check_supported(entry_function(module))
@@ -36,6 +42,7 @@ def read_program(
 def read_module(path: Path | str) -> ir.Module:
     """All the functions in an MLIR file, whatever their shapes."""
     module = _read_mlir(path)
+    lower_stablehlo(module)
     lower_tosa(module)
     return module
 
@@ -48,19 +55,21 @@ def _read_mlir(path: Path | str) -> ir.Module:
     if data[4:8] == b"TFL3":
         remedy = "give it as a file whose name ends in .tflite"
         raise CompileError("this is a TensorFlow Lite model, not MLIR", Location(name), remedy)
-    if data.startswith(BYTECODE_MAGIC):
-        module = parse_bytecode(data, name)
-    else:
-        module = parse(decode(data, name), name)
-    while [op.operation.name for op in module.body.operations] == ["builtin.module"]:
-        wrapper = module.body.operations[0]
-        for op in list(wrapper.regions[0].blocks[0].operations):
-            op.move_before(wrapper)
-        wrapper.operation.erase()
+    if data.startswith(BYTECODE_MAGIC) and b"StableHLO_v" in data[:64]:
+        remedy = "export it as text, as jax.jit(f).lower(...).as_text() does"
+        raise CompileError("cannot read StableHLO's portable format", Location(name), remedy)
+    text = None if data.startswith(BYTECODE_MAGIC) else decode(data, name)
+    if b"stablehlo" in data if text is None else "stablehlo" in text or "chlo." in text:
+        register_stablehlo()
+    module = parse_bytecode(data, name) if text is None else parse_any_version(text, name)
+    forms.drop_transform_scripts(module)
+    forms.unwrap_modules(module)
     if not len(module.body.operations):
         cause = "the file holds no operations" if data.strip() else "the file is empty"
         raise CompileError(cause, Location(name), "it should hold a func.func with linalg in it")
     check_limits(module)
+    forms.expand_sparse_constants(module)
+    forms.lower_affine_on_tensors(module)
     return module
 
 

@@ -6,7 +6,7 @@ from npu_compile.hardware.area.model import Area, Block, Memory
 from npu_compile.report.model import Proof
 from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, bar, legend, name, note, share, table
-from npu_compile.support.errors import counted, in_units
+from npu_compile.support.errors import in_units
 
 _KINDS = {
     "engine": "matrix",
@@ -56,7 +56,7 @@ def _memory(memory: Memory) -> str:
 
 def proofs(found: Sequence[Proof]) -> Section:
     open_ = [proof for proof in found if proof.status != "proved"]
-    said = f"{len(found) - len(open_)} of {counted(len(found), 'kernel')} proved."
+    said = f"{len(found) - len(open_)} of {len(found)} proved."
     about = note(
         "A proof shows that the PE, pipeline registers included, gives the source's result for"
         " every input on which the source is defined.",
