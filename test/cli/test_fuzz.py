@@ -38,7 +38,7 @@ def built(tmp_path_factory):
 
 
 def test_phs_syntax(built, tmp_path):
-    pieces = (ROOT / "test/lit/phs-dialect/roundtrip.mlir").read_text().split("// -----")
+    pieces = (ROOT / "test/lit/dialects/phs-roundtrip.mlir").read_text().split("// -----")
     lines = ([line for line in piece.split("\n") if "//" not in line] for piece in pieces)
     seeds = ["\n".join(each).encode() for each in lines]
     seeds += [(built / name / "hw/phs.mlir").read_bytes() for name in ("ops", "matmul")] * 2
