@@ -18,6 +18,7 @@ class Tensor:
     zero_point: int = 0
     axis: int = 0
     data: np.ndarray | None = None
+    is_variable: bool = False
 
 
 def constant(name, data, scale=None, zero_point=0, axis=0):
@@ -35,12 +36,15 @@ class Operator:
     fields: dict = field(default_factory=dict)
 
 
-def serialise(inputs, operators, outputs):
-    """The bytes of a model. An operator that the schema does not know becomes a custom one."""
+def serialise(inputs, operators, outputs, more_graphs=(), signatures=()):
+    """The bytes of a model. An operator that the schema does not know becomes a custom one.
+
+    Each further graph is such a triple too. `signatures` names the first graphs.
+    """
     builder = flatbuffers.Builder()
-    used = [*inputs, *(t for op in operators for t in (*op.inputs, *op.outputs) if t)]
-    tensors = list(dict.fromkeys(used))
-    kinds = list(dict.fromkeys(op.kind for op in operators))
+    graphs = [(inputs, operators, outputs), *more_graphs]
+    kinds = list(dict.fromkeys(op.kind for _, ops, _ in graphs for op in ops))
+    contents = [None]
 
     def table(kind, /, **fields):
         offsets = {name: stored(value) for name, value in fields.items() if value is not None}
@@ -64,7 +68,7 @@ def serialise(inputs, operators, outputs):
             return builder.EndVector()
         return value
 
-    def numbers(some):
+    def numbers(some, tensors):
         return np.array([tensors.index(t) if t else -1 for t in some], np.int32)
 
     def quantisation(t):
@@ -74,7 +78,8 @@ def serialise(inputs, operators, outputs):
             "QuantizationParameters", Scale=scales, ZeroPoint=zeros, QuantizedDimension=t.axis
         )
 
-    def tensor(number, t):
+    def tensor(t):
+        contents.append(None if t.data is None else t.data.tobytes())
         shape = np.array(t.shape, np.int32)
         return table(
             "Tensor",
@@ -83,7 +88,8 @@ def serialise(inputs, operators, outputs):
             ShapeSignature=shape if -1 in t.shape else None,
             HasRank=True,
             Type=getattr(tflite.TensorType, t.dtype.upper()),
-            Buffer=number + 1,
+            Buffer=len(contents) - 1,
+            IsVariable=t.is_variable,
             Quantization=None if t.scale is None else quantisation(t),
         )
 
@@ -96,30 +102,38 @@ def serialise(inputs, operators, outputs):
             CustomCode=kind if number == tflite.BuiltinOperator.CUSTOM else None,
         )
 
-    def operator(op):
+    def operator(op, tensors):
         return table(
             "Operator",
             OpcodeIndex=kinds.index(op.kind),
-            Inputs=numbers(op.inputs),
-            Outputs=numbers(op.outputs),
+            Inputs=numbers(op.inputs, tensors),
+            Outputs=numbers(op.outputs, tensors),
             BuiltinOptionsType=getattr(tflite.BuiltinOptions, op.options or "NONE"),
             BuiltinOptions=table(op.options, **op.fields) if op.options else None,
         )
 
-    contents = [None, *(None if t.data is None else t.data.tobytes() for t in tensors)]
-    graph = table(
-        "SubGraph",
-        Name="main",
-        Tensors=[tensor(number, t) for number, t in enumerate(tensors)],
-        Inputs=numbers(inputs),
-        Outputs=numbers(outputs),
-        Operators=[operator(op) for op in operators],
-    )
+    def graph(inputs, operators, outputs):
+        used = [*inputs, *(t for op in operators for t in (*op.inputs, *op.outputs) if t), *outputs]
+        tensors = list(dict.fromkeys(used))
+        return table(
+            "SubGraph",
+            Name="main",
+            Tensors=[tensor(t) for t in tensors],
+            Inputs=numbers(inputs, tensors),
+            Outputs=numbers(outputs, tensors),
+            Operators=[operator(op, tensors) for op in operators],
+        )
+
+    subgraphs = [graph(*each) for each in graphs]
+    entries = [
+        table("SignatureDef", SignatureKey=key, SubgraphIndex=n) for n, key in enumerate(signatures)
+    ]
     model = table(
         "Model",
         Version=3,
         OperatorCodes=[code(kind) for kind in kinds],
-        Subgraphs=[graph],
+        Subgraphs=subgraphs,
+        SignatureDefs=entries or None,
         Buffers=[table("Buffer", Data=data) for data in contents],
     )
     builder.Finish(model, file_identifier=b"TFL3")

@@ -86,7 +86,7 @@ def _imported(read: Callable[[], Network], path: Path, entry: str | None) -> ir.
 
 
 _FORMATS = {
-    ".tflite": _Format(_read_tflite, "tflite", ("tosa_converter_for_tflite", "tflite")),
+    ".tflite": _Format(_read_tflite, "tflite", ("tflite",)),
     ".onnx": _Format(_read_onnx, "onnx", ("onnx", "onnxruntime")),
     ".pt2": _Format(_read_pytorch, "torch", ("torch",), "scripts/in-env --extra torch true"),
 }

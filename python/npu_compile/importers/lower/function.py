@@ -54,7 +54,7 @@ def lower(network: Network, announce: Callable[[Layer], None]) -> Lowered:
         for name, argument in zip(network.inputs, block.arguments):
             with argument.location:
                 dtype = network.kinds[name].dtype
-                tensors.setdefault(name, Tensor.of(_retyped(argument, element_type(dtype)), dtype))
+                tensors.setdefault(name, Tensor.of(retyped(argument, element_type(dtype)), dtype))
         for layer in layers:
             announce(layer)
             with _location(network, layer.name):
@@ -63,7 +63,7 @@ def lower(network: Network, announce: Callable[[Layer], None]) -> Lowered:
         results = []
         for name, port in zip(network.outputs, types[1]):
             with _location(network, makers.get(name, name)):
-                results.append(_retyped(tensors[name].stored(), port.element_type))
+                results.append(retyped(tensors[name].stored(), port.element_type))
         func.ReturnOp(results, loc=_location(network))
     return Lowered(module, layers, tensors)
 
@@ -131,7 +131,7 @@ def _port(network: Network, name: str) -> ir.Type:
     return ir.RankedTensorType.get(list(network.kinds[name].shape), element)
 
 
-def _retyped(value: ir.Value, element: ir.Type) -> ir.Value:
+def retyped(value: ir.Value, element: ir.Type) -> ir.Value:
     if value.type.element_type == element:
         return value
     shape, rank = value.type.shape, value.type.rank

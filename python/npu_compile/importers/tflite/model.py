@@ -1,53 +1,122 @@
-"""What we need to know of a .tflite file ourselves, and two small edits to one."""
+"""Reads a .tflite file into plain data."""
 
+import re
 import struct
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
+import numpy as np
 import tflite
+from flatbuffers.number_types import Int32Flags
 
+from npu_compile.dialects.elements import Array
+from npu_compile.importers.lower.scalars import UnsupportedError, element_type
+from npu_compile.importers.network import REPLACE
 from npu_compile.support.errors import CompileError, Location
 
 _OPTIONS = {number: name for name, number in vars(tflite.BuiltinOptions).items() if name[0] != "_"}
 _TYPES = {number: name for name, number in vars(tflite.TensorType).items() if name[0] != "_"}
-_OPTION_FIELDS = ("FusedActivationFunction", "AlignCorners", "HalfPixelCenters")
+_HELD_AS = {"int4": "int8", "resource": "int32"}  # A resource is the number of a variable.
+_NOT_A_FIELD = re.compile(r"^(_|Init$|GetRoot)|(Identifier|AsNumpy|Length|IsNone)$")
+_BUILTIN_CODE = 10  # This is the field's place in the vtable of an OperatorCode.
 
-# Where a table's vector is in its vtable: 4 + 2 * the number of the field in the schema.
-_SUBGRAPH_OUTPUTS, _SUBGRAPH_OPERATORS, _MODEL_SIGNATURES = 8, 10, 18
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operand:
+    """A tensor as the file declares it. An integer q stands for `scale * (q - zero)`."""
+
     name: str
-    type: str  # as the schema spells it, in lower case: int8, float32
-    shape: tuple[int, ...]  # -1 where it is dynamic
-    scale: float
-    zero_point: int
+    type: str  # It is spelt as in the schema, in lower case: int8, float32.
+    shape: tuple[int, ...]  # A dynamic size is -1.
+    default_shape: tuple[int, ...]  # An interpreter uses this one until it is resized.
+    scales: Array  # There is none, one, or one for each index of `axis`.
+    zeros: Array
+    axis: int
+    content: Array | None  # These are a constant's bytes.
+    is_variable: bool
+    is_sparse: bool
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        name = _HELD_AS.get(self.type, self.type)
+        if name not in np.sctypeDict:
+            raise UnsupportedError(f"tensors of {name} are not supported")
+        element_type(np.dtype(name))  # It refuses the types that NumPy has and we lack.
+        return np.dtype(name)
+
+    @property
+    def scale(self) -> np.float64:
+        """A quotient of missing scales is not finite, where Python's own floats would raise."""
+        return np.float64(self.scales[0] if self.scales.size else 0)
+
+    @property
+    def zero(self) -> int:
+        return int(self.zeros[0]) if self.zeros.size and self.dtype.kind in "iu" else 0
+
+    @property
+    def is_quantised(self) -> bool:
+        return bool(self.scales.any()) and self.dtype.kind in "iu"
+
+    def values(self) -> Array:
+        if self.is_sparse:
+            raise UnsupportedError(f"the constant '{self.name}' is sparse")
+        data = np.zeros(0, np.uint8) if self.content is None else self.content
+        if self.type == "int4":  # The lower half of a byte comes first.
+            data = np.stack([data << 4, data], axis=1).view(np.int8).reshape(-1) >> 4
+        size = prod(self.default_shape) * self.dtype.itemsize
+        if data.size < size:
+            raise UnsupportedError(f"the file has too few values for '{self.name}'")
+        values = data[:size] != 0 if self.type == "bool" else data[:size].copy().view(self.dtype)
+        return values.reshape(self.default_shape)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Operator:
     kind: str
     is_custom: bool
-    inputs: tuple[Operand, ...]
+    inputs: tuple[Operand | None, ...]  # An optional operand that is left out is None.
     outputs: tuple[Operand, ...]
-    options: Mapping[str, int]
+    options: Mapping[str, Any]  # The keys are the schema's. An option that is left out is 0.
+    place: tuple[int, int]  # These are the numbers of its graph, and of itself in that graph.
+
+    @property
+    def output(self) -> Operand:
+        return self.outputs[0]
 
     @property
     def name(self) -> str:
-        return self.outputs[0].name if self.outputs else ""
+        """A fused layer's name lists all of its parts, and one will do."""
+        given = self.output.name.partition(";")[0] if self.outputs else ""
+        return given or f"{self.kind.lower()}_{self.place[1]}"
+
+    def refusal(self, filename: str, why: str) -> CompileError:
+        what = f"custom operator {self.kind}" if self.is_custom else f"operator {self.kind}"
+        message = f"cannot import the {what} in the layer '{self.name}': {why}"
+        return CompileError(message, Location(filename), REPLACE)
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    inputs: tuple[Operand, ...]
+    outputs: tuple[Operand, ...]
+    operators: tuple[Operator, ...]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The file calls this a signature."""
+
+    graph: int
+    aliases: Mapping[Operand, str]  # An input may have a second name.
 
 
 @dataclass(frozen=True)
 class ModelFile:
-    inputs: tuple[Operand, ...]  # of the first subgraph
-    input_aliases: Mapping[int, str]  # the names that its signature gives them
-    graphs: tuple[tuple[Operator, ...], ...]
-
-    @property
-    def layers(self) -> list[Operator]:
-        return [layer for graph in self.graphs for layer in graph]
+    graphs: tuple[Subgraph, ...]
+    entries: Mapping[str, Entry]
 
 
 def read_model(data: bytes, filename: str) -> ModelFile:
@@ -57,44 +126,12 @@ def read_model(data: bytes, filename: str) -> ModelFile:
         remedy = "it is a Git LFS pointer: run git lfs pull" if is_pointer else "export it again"
         raise CompileError(cause, Location(filename), remedy)
     try:
-        return _model(tflite.Model.GetRootAs(data))
+        return _model(data)
     except (struct.error, AttributeError, LookupError, OverflowError, TypeError, ValueError):
-        raise damaged(filename) from None
-
-
-def damaged(filename: str) -> CompileError:
-    message = "the model is damaged or cut short"
-    return CompileError(message, Location(filename), "download, copy or export it again")
-
-
-def with_input_shapes(data: bytes, shapes: Mapping[int, tuple[int, ...]]) -> bytes:
-    """The model with these sizes for its dynamic inputs."""
-    edited = bytearray(data)
-    graph = tflite.Model.GetRootAs(edited).Subgraphs(0)
-    for index, shape in shapes.items():
-        tensor = graph.Tensors(graph.Inputs(index))
-        if tensor.ShapeSignatureLength() == tensor.ShapeLength() > 0:
-            tensor.ShapeSignatureAsNumpy()[:] = shape
-    return bytes(edited)
-
-
-def first_layers(data: bytes, count: int) -> bytes:
-    """The model cut off after `count` layers."""
-    edited = bytearray(data)
-    model = tflite.Model.GetRootAs(edited)
-    graph = model.Subgraphs(0)
-    if graph.OutputsLength():
-        last = graph.Operators(count - 1).Outputs(0) if count else graph.Inputs(0)
-        graph.OutputsAsNumpy()[0] = last
-        _shorten(graph, _SUBGRAPH_OUTPUTS, 1)
-    _shorten(graph, _SUBGRAPH_OPERATORS, count)
-    _shorten(model, _MODEL_SIGNATURES, 0)
-    return bytes(edited)
-
-
-def _shorten(table: Any, field: int, length: int) -> None:
-    if offset := table._tab.Offset(field):
-        struct.pack_into("<I", table._tab.Bytes, table._tab.Vector(offset) - 4, length)
+        remedy = "download, copy or export it again"
+        raise CompileError(
+            "the model is damaged or cut short", Location(filename), remedy
+        ) from None
 
 
 def _items(table: Any, field: str) -> list[Any]:
@@ -102,59 +139,78 @@ def _items(table: Any, field: str) -> list[Any]:
 
 
 def _text(raw: bytes | None) -> str:
-    return bytes(raw or b"").decode()  # MLIR's bindings abort on a name that is not UTF-8
+    return bytes(raw or b"").decode(errors="replace")
 
 
-def _model(model: Any) -> ModelFile:
-    for buffer in _items(model, "Buffers"):
-        buffer.DataAsNumpy()  # raises if it lies past the end
+def _model(data: bytes) -> ModelFile:
+    model = tflite.Model.GetRootAs(data)
+    contents = [_content(buffer, data) for buffer in _items(model, "Buffers")] or [None]
     codes, subgraphs = _items(model, "OperatorCodes"), _items(model, "Subgraphs")
-    for graph in subgraphs:
-        _text(graph.Name())  # raises if it is not UTF-8
-    tensors = [list(map(_tensor, _items(graph, "Tensors"))) for graph in subgraphs]
-    graphs = tuple(
-        tuple(_layer(op, codes[op.OpcodeIndex()], known) for op in _items(graph, "Operators"))
-        for graph, known in zip(subgraphs, tensors)
-    )
-    inputs = _items(subgraphs[0], "Inputs")
-    aliases = {
-        inputs.index(entry.TensorIndex()): _text(entry.Name())
+    tensors = [[_operand(t, contents) for t in _items(graph, "Tensors")] for graph in subgraphs]
+    graphs = []
+    for number, (graph, known) in enumerate(zip(subgraphs, tensors)):
+        operators = [
+            _operator(op, codes[op.OpcodeIndex()], known, (number, index))
+            for index, op in enumerate(_items(graph, "Operators"))
+        ]
+        ends = (tuple(known[n] for n in _items(graph, side)) for side in ("Inputs", "Outputs"))
+        graphs.append(Subgraph(next(ends), next(ends), tuple(operators)))
+    entries = {
+        _text(signature.SignatureKey()): _entry(signature, tensors[signature.SubgraphIndex()])
         for signature in _items(model, "SignatureDefs")
-        if signature.SubgraphIndex() == 0
-        for entry in _items(signature, "Inputs")
-        if entry.TensorIndex() in inputs
     }
-    return ModelFile(tuple(tensors[0][number] for number in inputs), aliases, graphs)
+    return ModelFile((graphs[0], *graphs[1:]), entries)  # A file without a graph is damaged.
 
 
-def _tensor(tensor: Any) -> Operand:
-    quantised = tensor.Quantization()
+def _entry(signature: Any, tensors: list[Operand]) -> Entry:
+    aliases = {tensors[x.TensorIndex()]: _text(x.Name()) for x in _items(signature, "Inputs")}
+    return Entry(signature.SubgraphIndex(), aliases)
+
+
+def _content(buffer: Any, data: bytes) -> Array | None:
+    if buffer.Offset() > 1:  # Some exporters put the weights behind the flatbuffer.
+        return np.frombuffer(data, np.uint8, buffer.Size(), buffer.Offset())
+    return np.asarray(buffer.DataAsNumpy()) if buffer.DataLength() else None
+
+
+def _operand(tensor: Any, contents: list[Array | None]) -> Operand:
+    quantised, shape = tensor.Quantization(), tuple(_items(tensor, "Shape"))
+    has_scales = quantised and quantised.ScaleLength()
+    has_zeros = has_scales and quantised.ZeroPointLength()
     return Operand(
-        _text(tensor.Name()),
-        _TYPES.get(tensor.Type(), "unknown").lower(),
-        tuple(_items(tensor, "ShapeSignature") or _items(tensor, "Shape")),
-        quantised.Scale(0) if quantised and quantised.ScaleLength() else 0.0,
-        quantised.ZeroPoint(0) if quantised and quantised.ZeroPointLength() else 0,
+        name=_text(tensor.Name()),
+        type=_TYPES.get(tensor.Type(), f"type number {tensor.Type()}").lower(),
+        shape=tuple(_items(tensor, "ShapeSignature")) or shape,
+        default_shape=shape,
+        scales=quantised.ScaleAsNumpy() if has_scales else np.zeros(0, np.float32),
+        zeros=quantised.ZeroPointAsNumpy() if has_zeros else np.zeros(0, np.int64),
+        axis=quantised.QuantizedDimension() if quantised else 0,
+        content=contents[tensor.Buffer()],
+        is_variable=tensor.IsVariable(),
+        is_sparse=tensor.Sparsity() is not None,
     )
 
 
-def _layer(op: Any, code: Any, tensors: list[Operand]) -> Operator:
-    number = code.BuiltinCode()
+def _operator(op: Any, code: Any, tensors: list[Operand], place: tuple[int, int]) -> Operator:
+    # A file may fill either of two fields, and the package reads only the older one below 127.
+    number = max(code._tab.GetSlot(_BUILTIN_CODE, 0, Int32Flags), code.DeprecatedBuiltinCode())
     is_custom = number == tflite.BuiltinOperator.CUSTOM
-    kind = tflite.utils.BUILTIN_OPCODE2NAME.get(number, f"number {number}")
-    if is_custom:
-        kind = _text(code.CustomCode())
-    inputs, outputs = (
-        tuple(tensors[n] for n in _items(op, field) if n >= 0) for field in ("Inputs", "Outputs")
-    )
-    return Operator(kind, is_custom, inputs, outputs, _options(op))
+    builtin = tflite.utils.BUILTIN_OPCODE2NAME.get(number, f"number {number}")
+    inputs = tuple(tensors[n] if n >= 0 else None for n in _items(op, "Inputs"))
+    outputs = tuple(tensors[n] for n in _items(op, "Outputs"))
+    kind = _text(code.CustomCode()) if is_custom else builtin
+    return Operator(kind, is_custom, inputs, outputs, defaultdict(int, _options(op)), place)
 
 
-def _options(op: Any) -> dict[str, int]:
+def _options(op: Any) -> dict[str, Any]:
     stored = op.BuiltinOptions()
     kind = getattr(tflite, _OPTIONS.get(op.BuiltinOptionsType(), ""), None)
     if stored is None or kind is None:
         return {}
     table = kind()
     table.Init(stored.Bytes, stored.Pos)
-    return {name: getattr(table, name)() for name in _OPTION_FIELDS if hasattr(table, name)}
+    return {
+        name: _items(table, name) if hasattr(table, f"{name}Length") else getattr(table, name)()
+        for name in vars(kind)
+        if not _NOT_A_FIELD.search(name)
+    }

@@ -1,0 +1,107 @@
+"""Reductions along chosen axes, running sums and L2_NORMALIZATION."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from npu_compile.importers.lower.reductions import largest, reduced, smallest, total
+from npu_compile.importers.lower.scalars import Scalar, UnsupportedError
+from npu_compile.importers.lower.tensors import Tensor, integers
+from npu_compile.importers.network import is_float
+from npu_compile.importers.tflite.model import Operator
+from npu_compile.importers.tflite.operators.arithmetic import HEADROOM, from_zero_point, widened
+from npu_compile.importers.tflite.operators.fixed_point import inverse_root, times_power
+from npu_compile.importers.tflite.operators.rescale import Ratio, activated, saturated, stored_as
+from npu_compile.importers.tflite.operators.values import I32, Lowering, Value, as_in_onnx, each
+
+Axes = Sequence[int]
+
+
+def _reduction(compute: Callable[[Operator, Value, Axes], Tensor]) -> Lowering:
+    def lower(op: Operator, x: Value, axes: Value) -> Tensor:
+        chosen = sorted({range(x.rank)[axis] for axis in integers(axes)}) if x.rank else []
+        result = compute(op, x, chosen)
+        kept = [size for axis, size in enumerate(x.shape) if axis not in chosen]
+        return result if op.options["KeepDims"] else result.reshaped(kept)
+
+    return lower
+
+
+def _sum(is_mean: bool, op: Operator, x: Value, axes: Axes) -> Tensor:
+    sums, count = widened(x) if x.is_quantised else x, prod(x.shape[axis] for axis in axes)
+    for axis in axes:
+        sums = total(sums, [axis])
+    if not x.is_quantised:
+        if is_mean:
+            sums = each(lambda n: n * (1 / count) if is_float(x.dtype) else n / count, sums)
+        return sums.to(x.dtype)
+    ratio = Ratio.of(x.scale / op.output.scale)
+    if is_mean:  # The division goes into the multiplier, which is first shifted to keep its bits.
+        bits = min(count.bit_length() - 1, 31 + ratio.exponent)
+        ratio = Ratio((ratio.multiplier << bits) // count, ratio.exponent - bits)
+    return each(lambda sum: stored_as(ratio.apply(sum), op.output), sums)
+
+
+def _product(_: Operator, x: Value, axes: Axes) -> Tensor:
+    if x.is_quantised:
+        raise UnsupportedError("it is not supported on quantised tensors")
+    if x.is_constant:  # Exporters compute sizes with it.
+        return Tensor.constant(x.array.prod(tuple(axes), x.dtype, keepdims=True))
+    return reduced(x, axes, Tensor.constant(1, x.dtype), lambda x, so_far: so_far * x)
+
+
+def _extreme(find: Callable[[Tensor, Axes], Tensor]) -> Lowering:
+    return _reduction(lambda _, x, axes: find(x, axes))
+
+
+def _place(find: Callable[[Tensor, Axes], Tensor], op: Operator, x: Value, axis: Value) -> Tensor:
+    """The first index that holds the extreme value."""
+    along = range(x.rank)[axis.array.item()]
+    size = x.shape[along]
+    indices = Tensor.constant(range(size), I32).along(along, x.rank)
+    hits = each(
+        lambda x, best, n: x.compare("eq", best).select(n, size - 1), x, find(x, [along]), indices
+    )
+    return smallest(hits, [along]).to(op.output.dtype).reshaped(np.delete(x.shape, along).tolist())
+
+
+def _running_sum(op: Operator, x: Value, axis: Value) -> Tensor:
+    terms = widened(x, HEADROOM - 1) if x.is_quantised else x
+    flags = {key.lower(): int(op.options[key]) for key in ("Exclusive", "Reverse")}
+    sums = as_in_onnx("CumSum", terms, axis.reshaped([]), **flags)
+    return from_zero_point(op, sums, x) if x.is_quantised else sums
+
+
+def _unit_length(op: Operator, x: Value) -> Tensor:
+    """A quantised result has the scale 1/128."""
+    terms = widened(x) if x.is_quantised else x
+    squares = total(terms, [x.rank - 1], lambda x: x * x)
+    if not x.is_quantised:
+        lengths = each(lambda sum: sum.math("sqrt").max(1e-6), squares)
+        return activated(each(Scalar.__truediv__, x, lengths), op)
+    multipliers = each(lambda sum: inverse_root(sum)[0], squares)
+    exponents = each(lambda sum: inverse_root(sum)[1] + 7, squares)
+    zero = 128 if x.dtype.kind == "u" else 0
+    return each(
+        lambda *operands: saturated(times_power(*operands), x.dtype, zero),
+        terms,
+        multipliers,
+        exponents,
+    )
+
+
+OPERATORS: dict[str, Lowering] = {
+    "SUM": _reduction(partial(_sum, False)),
+    "MEAN": _reduction(partial(_sum, True)),
+    "REDUCE_PROD": _reduction(_product),
+    "REDUCE_MAX": _extreme(largest),
+    "REDUCE_MIN": _extreme(smallest),
+    "REDUCE_ANY": _extreme(largest),
+    "REDUCE_ALL": _extreme(smallest),
+    "ARG_MAX": partial(_place, largest),
+    "ARG_MIN": partial(_place, smallest),
+    "CUMSUM": _running_sum,
+    "L2_NORMALIZATION": _unit_length,
+}
