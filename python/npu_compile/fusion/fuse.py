@@ -16,7 +16,7 @@ from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
 from npu_compile.pe.merge.draft import area_alone
-from npu_compile.pe.split import split_kernel
+from npu_compile.pe.split import fits_some_pe
 from npu_compile.support.units import Unit
 
 # A few adders have so many transistors. Recomputing a larger body would grow every lane.
@@ -64,8 +64,7 @@ def _fits_without_epilogue(intents: Mapping[ir.Operation, Intent], node: NestNod
 
 
 def _fits_a_pe(node: NestNode) -> bool:
-    pieces = split_kernel(None, with_index_tables(node.nest).kernel).pieces
-    return len(pieces) == 1 and not pieces[0].on_core
+    return fits_some_pe(with_index_tables(node.nest).kernel)
 
 
 def fuse_pairs(graph: NestGraph, intents: Mapping[ir.Operation, Intent], accept: Accept) -> None:

@@ -66,6 +66,11 @@ def split_kernel(datapath: Datapath | None, kernel: Kernel) -> Split:
     return Split((Piece(kernel, sources, mapping, None),), results)
 
 
+def fits_some_pe(kernel: Kernel) -> bool:
+    """Whether a PE could be built that computes it as one job."""
+    return _fit(None, kernel)[0]
+
+
 def _fit(datapath: Datapath | None, kernel: Kernel) -> tuple[bool, Mapping | None]:
     if datapath is not None:
         mapping = map_kernel(datapath, kernel)
