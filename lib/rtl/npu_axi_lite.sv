@@ -5,9 +5,9 @@
 module npu_axi_lite
   import npu_params_pkg::*;
 #(
-  parameter int unsigned IdBits = 1,        // every burst has id 0
-  parameter logic [3:0]  Cache  = 4'b0011,  // normal memory: not cacheable, bufferable
-  parameter logic [2:0]  Prot   = 3'b010,   // unprivileged, non-secure data
+  parameter int unsigned IdBits = 1,        // Every burst has id 0.
+  parameter logic [3:0]  Cache  = 4'b0011,  // This means normal, bufferable, not cacheable.
+  parameter logic [2:0]  Prot   = 3'b010,   // This means unprivileged, non-secure data.
   parameter logic [3:0]  Qos    = 4'b0000
 ) (
   input  logic                  aclk,

@@ -13,12 +13,12 @@ package npu_pkg;
   localparam int unsigned OffsetBits = 20;
   localparam int unsigned Lanes = LaneRows * LaneColumns;
 
-  // The axes of an array. The matrix engine calls them M, N and K.
+  // The matrix engine calls an array's axes M, N and K.
   localparam int unsigned AxisRow = 0;
   localparam int unsigned AxisColumn = 1;
   localparam int unsigned AxisDepth = 2;
 
-  // The scratchpad's ports, in order of priority.
+  // The scratchpad's ports are numbered in order of priority.
   localparam int unsigned PortA = 0;
   localparam int unsigned PortResult = PortA + 2 * HasMatrix;
   localparam int unsigned PortInitial = PortResult + HasMatrix;
@@ -30,7 +30,7 @@ package npu_pkg;
   localparam int unsigned PortCore = PortDmaOut + 1;
   localparam int unsigned Ports = PortCore + 1;
 
-  // The ports that write, in the same order.
+  // The ports that write are numbered again, in the same order.
   localparam int unsigned SourceResult = 0;
   localparam int unsigned SourceVector = SourceResult + HasMatrix;
   localparam int unsigned SourceDma = SourceVector + VectorWriters;
@@ -46,21 +46,21 @@ package npu_pkg;
   typedef logic [63:0] word_t;
   typedef logic [Banks-1:0] banks_t;
   typedef logic [BankBits-1:0] bank_t;
-  typedef logic [LineBits-1:0] line_t;  // a word's address within its bank
+  typedef logic [LineBits-1:0] line_t;  // A line is a word's address within its bank.
 
-  // The even and the odd block that an access may reach into.
+  // An access may reach into an even and an odd block.
   typedef struct packed {
-    logic        outside;  // the access wants a word that the scratchpad lacks
+    logic        outside;  // The access wants a word that the scratchpad lacks.
     addr_t [1:0] blocks;
   } window_t;
 
-  // What a port wants of each bank.
+  // A request says what a port wants of each bank.
   typedef struct packed {
     logic                  urgent;
     logic                  outside;
     banks_t                banks;
-    banks_t                ahead;  // the row that wants this bank has a beat to spare
-    banks_t [LineBits-1:0] line;  // line[k][b] is bit k of the line wanted in bank b
+    banks_t                ahead;  // The row that wants this bank has a beat to spare.
+    banks_t [LineBits-1:0] line;  // line[k][b] is bit k of the line wanted in bank b.
   } request_t;
 
   // A port offers these words to all banks. Bank `b` takes word `b % WriteWords`.
@@ -69,7 +69,7 @@ package npu_pkg;
     word_t [WriteWords-1:0]     words;
   } write_t;
 
-  // The core's store to a 32-bit word.
+  // A poke is the core's store to a 32-bit word of the scratchpad.
   typedef struct packed {
     logic        valid;
     addr_t       address;
@@ -77,7 +77,7 @@ package npu_pkg;
     logic [31:0] data;
   } poke_t;
 
-  // The aligned block, a power of two of whole words, through which a port rotates its bytes.
+  // A port rotates its bytes through an aligned block, which is a power of two of whole words.
   function automatic int unsigned block_bytes(int unsigned bytes);
     return bytes < 8 ? 8 : 1 << $clog2(bytes);
   endfunction
@@ -96,7 +96,7 @@ package npu_pkg;
   // Registers and jobs //
   ////////////////////////
 
-  // A store to a register. It stays on offer for as long as a block stalls it.
+  // A store to a register stays on offer for as long as a block stalls it.
   typedef struct packed {
     logic                  valid;
     logic [OffsetBits-1:0] offset;
@@ -107,16 +107,16 @@ package npu_pkg;
   typedef logic [$clog2(DmaQueueDepth+1)-1:0] jobs_t;
   typedef logic [$clog2(EngineQueueDepth)-1:0] cursor_t;
 
-  // What the control block tells every queue.
+  // The control block tells every queue these.
   typedef struct packed {
-    jobs_t [Units-1:0] after;  // how many more jobs each unit must finish before a new job starts
+    jobs_t [Units-1:0] after;  // A new job waits for so many more jobs of each unit.
     logic [Units-1:0]  done;
   } flags_t;
 
-  // What a unit tells the control block.
+  // Each unit tells the control block these.
   typedef struct packed {
     jobs_t   unfinished;
-    logic    stall;  // the unit cannot take the store on offer yet
+    logic    stall;  // The unit cannot take the store on offer yet.
     logic    queued;
     logic    running;
     logic    done;
@@ -126,7 +126,7 @@ package npu_pkg;
     faults_t faults;
   } status_t;
 
-  // Whether `offset` is one of `count` registers in a row from `first`.
+  // Says whether `offset` is one of `count` registers in a row from `first`.
   function automatic logic hits(logic [OffsetBits-1:0] offset, int unsigned first,
                                 int unsigned count);
     return 32'(offset) - first < 4 * count;
@@ -142,39 +142,39 @@ package npu_pkg;
   ///////////
 
   typedef logic [BoundBits-1:0] bound_t;
-  typedef logic [2:0] level_t;  // `Levels` and above mean none
-  typedef logic [CountBits-1:0] count_t;  // a number of positions along an axis
-  typedef logic [SlotBits-1:0] slot_t;  // one of the interleaved accumulators
+  typedef logic [2:0] level_t;  // `Levels` and above mean "no level".
+  typedef logic [CountBits-1:0] count_t;  // This counts positions along an axis.
+  typedef logic [SlotBits-1:0] slot_t;  // A slot is one of the interleaved accumulators.
 
   typedef struct packed {
-    logic                blocks;  // a step is a matrix engine's block, not the vector lanes
+    logic                blocks;  // A step covers a matrix block, not the vector lanes.
     slot_t               last_slot;
     level_t              interleave_level;
-    level_t [2:0]        spread;  // the level on each axis
+    level_t [2:0]        spread;  // Each axis has one level spread over it.
     level_t              reduction_levels;
     level_t              levels;
-    bound_t [Levels-1:0] bounds;  // each is stored less one
+    bound_t [Levels-1:0] bounds;  // Each is stored less one.
   } shape_t;
 
-  // The nest that takes one step for each reduction of this one.
+  // Returns the nest that takes one step for each reduction of this one.
   function automatic shape_t outer_nest(shape_t shape);
     for (int l = 0; l < Levels; l++) if (level_t'(l) < shape.reduction_levels) shape.bounds[l] = '0;
     return shape;
   endfunction
 
-  // One step of a loop nest, and how the nest gets to the next.
+  // A position is one step of a loop nest, and says how the nest gets to the next.
   typedef struct packed {
-    count_t [2:0] counts;  // active positions on each axis
+    count_t [2:0] counts;  // Each axis has so many active positions.
     slot_t        slot;
-    logic         first;  // the step starts a reduction
-    logic         last;  // the step ends a reduction
+    logic         first;  // The step starts a reduction.
+    logic         last;  // The step ends a reduction.
     logic         ends_job;
-    logic         inner;  // the next step is the next interleaved one
-    level_t       level;  // the level that advances after this step
-    count_t       width;  // how many elements that level advances by
+    logic         inner;  // The next step is the next interleaved one.
+    level_t       level;  // This level advances after the step.
+    count_t       width;  // It advances by so many elements.
   } position_t;
 
-  // Whether one level is spread over all the vector engine's lanes.
+  // Says whether one level is spread over all the vector engine's lanes.
   function automatic logic is_flat(logic blocks, level_t row_level, level_t column_level);
     return !blocks && row_level == column_level;
   endfunction
@@ -183,7 +183,7 @@ package npu_pkg;
   // Streams //
   /////////////
 
-  typedef logic [1:0] size_t;  // log2 of an element's bytes
+  typedef logic [1:0] size_t;  // An element has 2 ** size bytes.
 
   typedef struct packed {
     logic                armed;
@@ -194,11 +194,11 @@ package npu_pkg;
     bound_t              fold_count;
     addr_t               fold_skip;
     addr_t [Levels-1:0]  strides;
-    bound_t [Levels-1:0] bounds;  // each is stored less one
+    bound_t [Levels-1:0] bounds;  // Each is stored less one.
   } stream_t;
 
-  // Where an engine finds an operand, or sends a result. With neither flag, the operand is the
-  // constant, and the result is dropped.
+  // A route says where an engine finds an operand, or sends a result. With neither flag, the
+  // operand is the constant, and the result is dropped.
   typedef struct packed {
     logic                    memory;
     logic                    handover;
@@ -206,15 +206,15 @@ package npu_pkg;
     word_t                   constant;
   } route_t;
 
-  // How a beat's bytes become the array's operands.
+  // A layout says how a beat's bytes become the array's operands.
   typedef struct packed {
     size_t size;
-    logic  broadcast;  // a row holds one element, for all its columns
+    logic  broadcast;  // A row holds one element, for all its columns.
     logic  transposed;
-    logic  uniform;  // one row stands for the whole block
+    logic  uniform;  // One row stands for the whole block.
   } layout_t;
 
-  // What an accumulator of the matrix array does with one beat.
+  // A step says what an accumulator of the matrix array does with one beat.
   typedef struct packed {
     logic                 valid;
     logic                 first;
@@ -240,12 +240,12 @@ package npu_pkg;
 
   typedef struct packed {
     logic                       urgent;
-    logic                       fill;  // a fill's pattern is {main_strides[0], main}
+    logic                       fill;  // A fill's pattern is {main_strides[0], main}.
     logic [1:0]                 levels;
     addr_t                      size_less_one;
     addr_t                      scratch;
     logic [31:0]                main;
-    bound_t [DmaLevels-1:0]     counts;  // each is stored less one
+    bound_t [DmaLevels-1:0]     counts;  // Each is stored less one.
     addr_t [DmaLevels-1:0]      scratch_strides;
     logic [DmaLevels-1:0][31:0] main_strides;
   } transfer_t;
@@ -255,13 +255,13 @@ package npu_pkg;
     logic [31:0] addr;
   } burst_t;
 
-  // The bytes of one bus beat that belong to a transfer.
+  // These are the bytes of one bus beat that belong to a transfer.
   typedef struct packed {
     logic                        ends_job;
     logic                        ends_burst;
     logic [$clog2(BusBytes)-1:0] first;
     bus_count_t                  count;
-    addr_t                       address;  // where the first byte lies in the scratchpad
+    addr_t                       address;  // The first byte lies here in the scratchpad.
   } beat_t;
 
 endpackage

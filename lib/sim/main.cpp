@@ -42,7 +42,7 @@ static void report(const Stop &stop, Platform &p, const std::vector<Command> &co
   std::printf("\"pending\": %u, \"running\": %u, ", p.npu.pending, p.npu.running);
   std::printf("\"cycles\": %" PRIu64 ", ", (p.returned ? p.returned : p.now) - p.called);
 
-  std::printf("\"message\": \"");  // in hex
+  std::printf("\"message\": \"");  // It goes out in hex, which needs no escapes.
   for (uint32_t at = stop.value; !std::strcmp(stop.kind, "assert") && p.memory.at(at, 1); at++) {
     if (!*p.memory.at(at, 1)) break;
     std::printf("%02x", *p.memory.at(at, 1));
@@ -76,7 +76,7 @@ int main(int argc, char **argv) {
   context.threads(1);
   context.commandArgs(argc, argv);
   context.randReset(settings.stress ? 2 : 0);
-  context.randSeed(settings.seed % 0x7fffffff + 1);  // 0 would mean the clock
+  context.randSeed(settings.seed % 0x7fffffff + 1);  // A seed of 0 would mean the clock.
   context.traceEverOn(VM_TRACE);
   std::vector<Command> commands = read_commands();
   try {

@@ -19,7 +19,7 @@ class Chance {
  public:
   Chance(bool stress, uint64_t seed) : stress_(stress), state_(seed) {}
 
-  uint64_t next() {  // SplitMix64
+  uint64_t next() {  // This is SplitMix64.
     uint64_t x = state_ += 0x9e3779b97f4a7c15;
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
     x = (x ^ x >> 27) * 0x94d049bb133111eb;

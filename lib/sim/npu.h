@@ -5,12 +5,12 @@
 
 class VerilatedVcdC;
 
-constexpr unsigned kWidestBus = 128;  // bytes
+constexpr unsigned kWidestBus = 128;  // It is counted in bytes.
 constexpr unsigned kUnits = 4;
 
 struct Burst {
   uint32_t address;
-  uint8_t length, size, kind;  // AxLEN, AxSIZE, AxBURST
+  uint8_t length, size, kind;  // AXI calls these AxLEN, AxSIZE and AxBURST.
 };
 
 struct WriteBeat {

@@ -22,7 +22,7 @@ struct Span {
   uint64_t start, end, moving;
 };
 
-// Responses on their way to the core, in order.
+// Responses wait here on their way to the core, in order.
 class Responses {
  public:
   explicit Responses(Chance chance) : chance_(chance) {}
@@ -36,7 +36,7 @@ class Responses {
   }
 
  private:
-  struct { uint32_t data; bool error; } queue_[4];  // Ibex has at most two requests under way
+  struct { uint32_t data; bool error; } queue_[4];  // Ibex has at most two requests under way.
   unsigned head_ = 0, tail_ = 0;
   Chance chance_;
 };
@@ -59,7 +59,7 @@ class Platform {
 #endif
     npu_create(waves_);
 #if VM_TRACE
-    core_.trace(waves_, 99);  // newer Verilators trace only the models that exist by the first call
+    core_.trace(waves_, 99);  // Newer Verilators trace only models that exist by the first call.
     waves_->open(settings.waves);
 #endif
     reset();
@@ -185,7 +185,7 @@ class Platform {
     record_spans();
     bool active = npu.pending || npu_accesses_ || in_.req || !axi_.idle();
     quiet_ = active ? 0 : quiet_ + (quiet_ < kQuietCycles);
-    // The core gets on if it stores to main memory or to the scratchpad.
+    // A core that accesses the scratchpad is making progress, unlike one that polls a register.
     bool progress = beat || npu.moving || npu.done || (granted && in_.addr < NPU_REGISTERS);
     stuck_ = progress || !(npu.pending || npu_accesses_ || request_waits_) ? 0 : stuck_ + 1;
     if (npu.fault) throw Stop{"fault"};

@@ -10,7 +10,7 @@ module sim_core #(
   input  logic        clk_i,
   input  logic        rst_ni,
 
-  output logic        fetch_o,  // a fetch is granted in this cycle
+  output logic        fetch_o,  // A fetch is granted in this cycle.
   output logic [31:0] fetch_addr_o,
   input  logic        next_fetch_gnt_i,
   input  logic        next_fetch_rvalid_i,
@@ -18,12 +18,12 @@ module sim_core #(
   input  logic        next_fetch_err_i,
 
   output logic        npu_req_o,
-  output logic        memory_o,  // an access to anything but the NPU is granted in this cycle
+  output logic        memory_o,  // An access outside the NPU is granted in this cycle.
   output logic        data_we_o,
   output logic [3:0]  data_be_o,
   output logic [31:0] data_addr_o,
   output logic [31:0] data_wdata_o,
-  input  logic        next_data_open_i,  // low: the request is held back, wherever it goes
+  input  logic        next_data_open_i,  // While this is low, any request is held back.
   input  logic        next_npu_gnt_i,
   input  logic        next_data_rvalid_i,
   input  logic [31:0] next_data_rdata_i,

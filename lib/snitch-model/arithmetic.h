@@ -19,7 +19,7 @@ enum FloatFunction : uint32_t {
   kRoot = 11, kCompare = 20, kToInteger = 24, kFromInteger = 26, kToBits = 28, kFromBits = 30,
 };
 
-// An instruction on its way from the integer core, with what it took from integer registers.
+// An offload is an instruction from the integer core, with what it took from integer registers.
 struct Offload {
   uint32_t word, pc, integer, second;
 
@@ -115,7 +115,7 @@ class Arithmetic {
   static uint64_t rounded(const Offload &op, unsigned rounding, Compute compute) {
     static constexpr int kModes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
     if (rounding == 0) return boxed(compute());
-    if (rounding > 3) {  // the host cannot round ties away, but an exact result needs no rounding
+    if (rounding > 3) {  // The host cannot round ties away, but an exact result needs no rounding.
       uint64_t up = rounded(op, 3, compute);
       if (value(up) == value(rounded(op, 2, compute)) || up == kNan) return up;
       fault(op.pc, "rounding mode %u is modelled only for exact results", rounding);
@@ -139,7 +139,7 @@ class Arithmetic {
   static uint32_t to_integer(double a, bool is_unsigned, unsigned rounding) {
     double wholes[] = {std::nearbyint(a), std::trunc(a), std::floor(a), std::ceil(a), std::round(a)};
     double least = is_unsigned ? 0 : INT32_MIN, most = is_unsigned ? UINT32_MAX : INT32_MAX;
-    return int64_t(std::fmax(least, std::fmin(most, wholes[rounding % 5])));  // NaN gives `most`
+    return int64_t(std::fmax(least, std::fmin(most, wholes[rounding % 5])));  // NaN gives `most`.
   }
 
   static unsigned kind(T a, uint64_t raw) {

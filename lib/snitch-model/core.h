@@ -203,7 +203,7 @@ class Core {
   }
 
   bool control_register(Offload op) {
-    unsigned number = op.word >> 20, verb = op.mode() % 4;  // 1 writes, 2 sets, 3 clears
+    unsigned number = op.word >> 20, verb = op.mode() % 4;  // 1 writes, 2 sets and 3 clears.
     if (verb == 0) fault(pc_, "the program trapped");
     uint32_t given = op.mode() < 4 ? op.integer : op.rs(0);
     if (number == kStreamCsr) {
@@ -213,7 +213,7 @@ class Core {
     }
     bool is_rounding = number == 2;
     if (number <= 3 && !(offloads_.empty() && fpu_.sequencer.empty())) return false;
-    uint32_t old = is_rounding ? fpu_.rounding : number == 0xb00 ? m_.now : 0;  // mcycle
+    uint32_t old = is_rounding ? fpu_.rounding : number == 0xb00 ? m_.now : 0;  // 0xb00 is mcycle.
     if (is_rounding) fpu_.rounding = (verb == 1 ? given : verb == 2 ? old | given : old & ~given) % 8;
     write(op.rd(), old);
     return true;

@@ -153,7 +153,7 @@ class Fpu {
   }
 
   Machine &m_;
-  const std::function<void(unsigned, uint32_t)> answer_;  // writes an integer register
+  const std::function<void(unsigned, uint32_t)> answer_;  // This writes an integer register.
   uint64_t registers_[32] = {};
   bool busy_[32] = {}, streaming_ = false;
   std::vector<Result> in_flight_;

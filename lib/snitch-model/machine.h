@@ -10,8 +10,8 @@
 using Cycle = uint64_t;
 
 struct Stop {
-  const char *kind;  // "exit", "assert", "limit" or "fault"
-  uint32_t value;    // main's result, a message's address, or the faulting instruction's address
+  const char *kind;  // This is "exit", "assert", "limit" or "fault".
+  uint32_t value;    // This is main's result, or the address of a message or of an instruction.
   std::string why;
 };
 

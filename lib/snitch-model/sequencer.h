@@ -29,7 +29,7 @@ class Sequencer {
     if (nest_.empty() || !nest_.back().holds(next_)) return op;
     const Loop &loop = nest_.back();
     unsigned offset = loop.done % (bits(loop.word, 14, 12) + 1), field = 0;
-    for (unsigned low : {7, 15, 20, 27}) {  // rd, rs1, rs2, rs3
+    for (unsigned low : {7, 15, 20, 27}) {  // The fields rd, rs1, rs2 and rs3 start at these bits.
       if (loop.word >> (8 + field++) & 1) {
         op.word = (op.word & ~(31u << low)) | ((op.word >> low) + offset) % 32 << low;
       }
@@ -53,7 +53,7 @@ class Sequencer {
 
  private:
   struct Loop {
-    uint64_t begin, end;  // instructions are numbered as they arrive
+    uint64_t begin, end;  // Instructions are numbered as they arrive.
     uint32_t iterations, done, word;
 
     bool holds(uint64_t number) const { return begin <= number && number < end; }

@@ -5,14 +5,14 @@ module npu_pieces
 #(
   parameter int unsigned Rows         = 1,
   parameter int unsigned Columns      = 1,
-  parameter int unsigned PieceColumns = Columns,  // replaces `Columns` for a matrix block
-  parameter bit          Serial       = 1'b1      // 0: every step is one piece
+  parameter int unsigned PieceColumns = Columns,  // A matrix block's pieces are this wide.
+  parameter bit          Serial       = 1'b1      // Without it, every step is one piece.
 ) (
   input  logic   clk_i,
   input  logic   rst_ni,
 
   input  logic   blocks_i,
-  input  logic   flat_i,  // `columns_i` counts on from row to row
+  input  logic   flat_i,  // `columns_i` counts on from row to row.
   input  count_t rows_i,
   input  count_t columns_i,
 
@@ -36,7 +36,8 @@ module npu_pieces
   assign last_o     = !(Serial && blocks_i) || ends_row_o && rows <= count_t'(Rows);
 
   for (genvar r = 0; r < Rows; r++) begin : gen_row
-    localparam count_t Before = count_t'(r * Columns % Lanes);  // lanes in the rows above
+    // These lanes lie in the rows above.
+    localparam count_t Before = count_t'(r * Columns % Lanes);
     count_t rest;
     always_comb begin
       if (flat_i) rest = columns > Before ? columns - Before : '0;

@@ -42,7 +42,7 @@ module npu_axi_lite_bridge #(
   localparam logic [1:0] SlaveError = 2'b10;
 
   logic aw_held_q, w_held_q, ar_held_q;
-  logic writing_q, reading_q;  // the access that the control port has taken
+  logic writing_q, reading_q;  // The control port has taken this access.
   logic [AddrBits-1:0] aw_addr_q, ar_addr_q;
   logic can_write, can_read, granted;
 

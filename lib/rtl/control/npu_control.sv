@@ -93,7 +93,7 @@ module npu_control
   // Flags //
   ///////////
 
-  // How many more jobs a unit must finish until the n-th latest of them is done.
+  // Returns how many more jobs a unit must finish until the n-th latest of them is done.
   function automatic jobs_t jobs_until(logic [7:0] n, jobs_t unfinished);
     return n == '0 || n > 8'(unfinished) ? '0 : unfinished - jobs_t'(n) + 1'b1;
   endfunction
@@ -101,7 +101,7 @@ module npu_control
   logic [31:0] after_q;
   logic [1:0][15:0] transfers_q;
   faults_t faults, faults_q;
-  jobs_t [Units-1:0] awaited;  // the jobs that the store on offer awaits, if it holds flags
+  jobs_t [Units-1:0] awaited;  // If the store on offer holds flags, it awaits these jobs.
   logic stalled, queued;
 
   function automatic logic sets(logic valid, logic [OffsetBits-1:0] at, int unsigned register);

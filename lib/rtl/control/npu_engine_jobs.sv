@@ -15,8 +15,8 @@ module npu_engine_jobs
   input  store_t                      store_i,
   input  logic                        enabled_i,
   input  flags_t                      flags_i,
-  input  logic                        blocks_i,  // the staged job walks the matrix engine's blocks
-  output status_t                     status_o,  // the engine adds the fields that it knows
+  input  logic                        blocks_i,  // The staged job walks the matrix engine's blocks.
+  output status_t                     status_o,  // The engine adds the fields that it knows.
   output logic                        push_o,
   output cursor_t                     tail_o,
 
@@ -27,7 +27,7 @@ module npu_engine_jobs
   input  logic                        landed_i,
 
   output shape_t                      shapes_o[EngineQueueDepth],
-  output logic [EngineQueueDepth-1:0] changes_o,  // the job's settings may be new
+  output logic [EngineQueueDepth-1:0] changes_o,  // The job's settings may be new.
   output logic [32*SettingsWords-1:0] settings_o[EngineQueueDepth]
 );
 

@@ -9,7 +9,7 @@ module npu_interrupt
   input  logic                  clear_i,
   input  logic [Interrupts-1:0] data_i,
 
-  input  logic                  notify_i,  // asks for `done` after so many more jobs of each unit
+  input  logic                  notify_i,  // This asks for `done` after `jobs_i` more jobs.
   input  jobs_t [Units-1:0]     jobs_i,
   input  logic [Units-1:0]      done_i,
   input  logic                  new_fault_i,
@@ -41,7 +41,7 @@ module npu_interrupt
       armed_q     <= notify_i || armed_q && !events[InterruptDone];
       enable_o    <= enable_d;
       status_o    <= status_d;
-      interrupt_o <= (enable_d & status_d) != '0;  // a flip-flop, for other clock domains
+      interrupt_o <= (enable_d & status_d) != '0;  // Other clock domains need a flip-flop here.
     end
   end
 

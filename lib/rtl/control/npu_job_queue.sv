@@ -7,7 +7,7 @@
 module npu_job_queue
   import npu_params_pkg::*, npu_pkg::*;
 #(
-  parameter  int unsigned Depth     = 2,  // a power of two
+  parameter  int unsigned Depth     = 2,  // This must be a power of two.
   parameter  int unsigned Consumers = 1,
   localparam int unsigned IndexBits = $clog2(Depth)
 ) (
@@ -19,12 +19,12 @@ module npu_job_queue
   output logic                 push_o,
   output logic [IndexBits-1:0] tail_o,
 
-  output logic [Consumers-1:0] released_o,  // there is a job at the cursor, and its flags are set
+  output logic [Consumers-1:0] released_o,  // The cursor has a job whose flags are set.
   output logic [IndexBits-1:0] cursors_o[Consumers],
   input  logic [Consumers-1:0] advance_i,
 
   output logic [IndexBits-1:0] head_o,
-  input  logic                 landed_i,  // no write of the oldest job is under way
+  input  logic                 landed_i,  // No write of the oldest job is under way.
   output jobs_t                unfinished_o,
   output logic                 running_o,
   output logic                 done_o

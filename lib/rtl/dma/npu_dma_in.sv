@@ -13,7 +13,7 @@ module npu_dma_in
   input  logic       start_i,
   input  transfer_t  transfer_i,
   output status_t    status_o,
-  output bus_count_t bytes_o,  // bytes moved over AXI
+  output bus_count_t bytes_o,  // This counts the bytes moved over AXI.
 
   input  poke_t      poke_i,
   output logic       poked_o,

@@ -9,7 +9,7 @@ module npu_dma_out
   input  logic                start_i,
   input  transfer_t           transfer_i,
   output status_t             status_o,
-  output bus_count_t          bytes_o,  // bytes moved over AXI
+  output bus_count_t          bytes_o,  // This counts the bytes moved over AXI.
 
   output logic                aw_valid_o,
   input  logic                aw_ready_i,
@@ -21,7 +21,7 @@ module npu_dma_out
   output logic [BusBytes-1:0] w_strobes_o,
   output logic                w_last_o,
 
-  input  logic                b_valid_i,  // a response is always taken
+  input  logic                b_valid_i,  // A response is always taken.
   input  logic                b_error_i,
 
   output request_t            request_o,
@@ -29,7 +29,7 @@ module npu_dma_out
   input  word_t               words_i[Banks]
 );
 
-  typedef logic [9:0] bursts_t;  // counts wrap, and so bound the bursts in flight
+  typedef logic [9:0] bursts_t;  // The counts wrap, which bounds the bursts in flight.
 
   status_t queue_status;
   transfer_t unused_job;
@@ -57,9 +57,6 @@ module npu_dma_out
     .finish_i        (finish)
   );
 
-  //////////
-  // Data //
-  //////////
 
   npu_read_port #(
     .Bytes(BusBytes),
@@ -103,9 +100,6 @@ module npu_dma_out
   assign w_last_o    = sending.ends_burst;
   assign send        = w_valid_o && w_ready_i;
 
-  ///////////////
-  // Responses //
-  ///////////////
 
   // Responses come in order, so a job ends with the response that has its last burst's number.
   bursts_t sent_q, answered_q, last_bursts_q[DmaQueueDepth];

@@ -14,7 +14,7 @@ module npu_dma_sequencer
   input  flags_t    flags_i,
   input  logic      start_i,
   input  transfer_t transfer_i,
-  output status_t   status_o,  // the data path adds the fields that it knows
+  output status_t   status_o,  // The data path adds the fields that it knows.
 
   output logic      burst_valid_o,
   input  logic      burst_ready_i,
@@ -26,8 +26,8 @@ module npu_dma_sequencer
   output beat_t     beat_o,
   output logic      beat_urgent_o,
 
-  output transfer_t landing_o,  // the first job whose writes have not all landed
-  input  logic      finish_i    // that job's last write lands
+  output transfer_t landing_o,  // This is the oldest job with writes still to land.
+  input  logic      finish_i    // That job's last write lands.
 );
 
   localparam int unsigned BusBits = $clog2(BusBytes);
@@ -86,9 +86,7 @@ module npu_dma_sequencer
     default: '0
   };
 
-  ////////////
-  // Bursts //
-  ////////////
+  // The first consumer cuts each transfer into bursts.
 
   transfer_t for_bursts;
   logic [31:0] burst_address;
@@ -135,9 +133,7 @@ module npu_dma_sequencer
     .data_o ({burst_ends_job_o, burst_o})
   );
 
-  ///////////
-  // Beats //
-  ///////////
+  // The second consumer cuts it into beats.
 
   transfer_t for_beats;
   logic [31:0] beat_address;

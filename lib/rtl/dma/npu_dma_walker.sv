@@ -28,7 +28,7 @@ module npu_dma_walker
 
   addr_t left;
   logic [Bits-1:0] room;
-  logic [1:0] level;  // the level that advances when the run ends
+  logic [1:0] level;  // This level advances when the run ends.
 
   assign scratch_o = transfer_i.scratch + scratch_offsets_q[0] + position_q;
   assign main_o = Fills && transfer_i.fill ? 32'(scratch_o) :

@@ -8,7 +8,7 @@ module npu_matrix_drain
 
   // The last step of a reduction claims an entry, and has filled it when it leaves the array.
   output logic                 room_o,
-  output logic                 busy_o,  // some entry is claimed
+  output logic                 busy_o,  // Some entry is claimed.
   output logic [EntryBits-1:0] entry_o,
   input  logic                 claim_i,
   input  count_t               rows_i,
@@ -16,7 +16,7 @@ module npu_matrix_drain
   input  logic                 ends_job_i,
   input  logic                 filled_i,
 
-  input  logic                 to_vector_i,  // the job being drained hands its results over
+  input  logic                 to_vector_i,  // The job being drained hands its results over.
   output logic                 advance_o,
 
   // The array gives one group of `LaneRows` rows.

@@ -20,10 +20,11 @@ module npu_matrix_engine
   input  logic     handover_ready_i,
   output logic [LaneRows*HandoverColumns-1:0][AccumulatorBits-1:0] handover_o,
 
-  // The array.
+  // These ports go to the array.
   output logic [32*MatrixSettingsWords-1:0]                settings_o,
   output step_t                                            step_o,
-  output logic [BlockDepth-1:0]                            depths_o,  // which K are in bounds
+  // Each bit says that its K is in bounds.
+  output logic [BlockDepth-1:0]                            depths_o,
   output logic [BlockRows*BlockDepth*MatrixABits-1:0]      a_o,
   output logic [BlockDepth*BlockColumns*MatrixBBits-1:0]   b_o,
   output logic [BlockRows-1:0]                             load_rows_o,
@@ -44,7 +45,7 @@ module npu_matrix_engine
   input  word_t    words_i   [Banks]
 );
 
-  // The queue's consumers. The first four are the streamers, in the order of their ports.
+  // These consume the queue's jobs. The first four are the streamers, in the order of their ports.
   localparam int unsigned A = 0;
   localparam int unsigned B = 1;
   localparam int unsigned Result = 2;

@@ -7,10 +7,10 @@ module npu_matrix_loader
   input  logic                 rst_ni,
 
   input  logic                 released_i,
-  input  shape_t               shape_i,  // a nest that takes one step for each block
+  input  shape_t               shape_i,  // This nest takes one step for each block.
   output logic                 advance_o,
 
-  // From the streamer.
+  // These ports go to the streamer.
   input  logic                 valid_i,
   output logic                 ready_o,
   input  logic                 uniform_i,

@@ -17,7 +17,7 @@ module npu_access
   input  addr_t              address_i,
   input  logic [BlockBits:0] count_i,
   output logic [2*Block-1:0] strobes_o,
-  output logic [Words-1:0]   granted_o,  // in this cycle
+  output logic [Words-1:0]   granted_o,
 
   output window_t            window_o,
   output logic [Taps-1:0]    wanted_o,

@@ -4,10 +4,10 @@ module npu_read_port
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter  int unsigned Rows      = 1,
-  parameter  int unsigned Bytes     = 8,  // in one row
-  parameter  int unsigned Shared    = RowTaps,  // the taps that several rows share
-  parameter  int unsigned Depth     = 4,  // beats that a row holds
-  parameter  bit          Eager     = 1'b0,  // a full row may read as a beat leaves it
+  parameter  int unsigned Bytes     = 8,  // Each row has so many bytes.
+  parameter  int unsigned Shared    = RowTaps,  // Several rows share so many taps.
+  parameter  int unsigned Depth     = 4,  // A row holds so many beats.
+  parameter  bit          Eager     = 1'b0,  // A full row may read as a beat leaves it.
   localparam int unsigned BlockBits = $clog2(block_bytes(Bytes))
 ) (
   input  logic                 clk_i,

@@ -32,12 +32,12 @@ module npu_read_row
   input  word_t                words_i[Taps]
 );
 
-  localparam int unsigned Latency = 2;  // cycles from a beat's last access until it can be taken
+  localparam int unsigned Latency = 2;  // A beat can be taken this long after its last access.
   localparam int unsigned Words = Block / 4;
 
   typedef logic [$clog2(Depth+2)-1:0] fill_t;
 
-  // First cycle: ask for the words, if the beat will have a place.
+  // The first cycle asks for the words, if the beat will have a place.
   fill_t promised_q;
   logic active, pop;
   logic [2*Block-1:0] strobes, arrives;
@@ -67,7 +67,7 @@ module npu_read_row
 
   always_comb for (int w = 0; w < Words; w++) arrives[8*w+:8] = strobes[8*w+:8] & {8{granted[w]}};
 
-  // Second cycle: the words arrive.
+  // In the second cycle the words arrive.
   word_t words[Words];
   logic arriving_q, completes_q, partial_q;
   logic [Block-1:0] even_q, odd_q;

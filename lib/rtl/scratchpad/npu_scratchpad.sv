@@ -19,7 +19,7 @@ module npu_scratchpad
   output banks_t   grants_o  [Ports],
   input  write_t   writes_i  [Sources],
   output word_t    words_o   [Banks],
-  output logic     outside_o  // some port wants a word past the scratchpad's ends
+  output logic     outside_o  // Some port wants a word past the scratchpad's ends.
 );
 
   function automatic int unsigned port_of(int unsigned source);

@@ -3,7 +3,7 @@ module npu_write_port
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter  int unsigned Rows      = 1,
-  parameter  int unsigned Bytes     = 8,  // in one row
+  parameter  int unsigned Bytes     = 8,  // Each row has so many bytes.
   localparam int unsigned Block     = block_bytes(Bytes),
   localparam int unsigned BlockBits = $clog2(Block)
 ) (
@@ -12,7 +12,7 @@ module npu_write_port
 
   // Each row writes `counts_i` bytes, from its byte `first_i` on.
   input  logic                 valid_i,
-  output logic                 ready_o,  // the last word is written in this cycle
+  output logic                 ready_o,  // The last word is written in this cycle.
   input  addr_t                addresses_i[Rows],
   input  logic [BlockBits:0]   counts_i   [Rows],
   input  logic [BlockBits-1:0] first_i,

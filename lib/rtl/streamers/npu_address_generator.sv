@@ -18,16 +18,16 @@
 module npu_address_generator
   import npu_params_pkg::*, npu_pkg::*;
 #(
-  parameter  bit          Matrix       = 1'b0,  // the stream belongs to the matrix engine
+  parameter  bit          Matrix       = 1'b0,  // The stream belongs to the matrix engine.
   parameter  int unsigned ElementBytes = 1,
   parameter  int unsigned Rows         = 1,
   parameter  int unsigned Columns      = 1,
   parameter  int unsigned RowAxis      = AxisRow,
   parameter  int unsigned ColumnAxis   = AxisColumn,
-  parameter  bit          Serial       = 1'b0,  // a block may take several beats
+  parameter  bit          Serial       = 1'b0,  // A block may take several beats.
   parameter  bit          Reads        = 1'b1,
   parameter  bit          Transposes   = 1'b0,
-  parameter  bit          SharesRows   = 1'b0,  // a block whose rows are equal takes one beat
+  parameter  bit          SharesRows   = 1'b0,  // A block whose rows are equal takes one beat.
   localparam int unsigned BlockBits    = $clog2(block_bytes(Columns * ElementBytes))
 ) (
   input  logic                 clk_i,
@@ -38,10 +38,10 @@ module npu_address_generator
 
   input  logic                 step_i,
   output addr_t                addresses_o[Rows],
-  output logic [BlockBits:0]   counts_o   [Rows],  // bytes in each row's access
-  output logic [BlockBits-1:0] first_o,  // the byte of the beat's row where an access starts
+  output logic [BlockBits:0]   counts_o   [Rows],  // Each row's access has so many bytes.
+  output logic [BlockBits-1:0] first_o,  // An access starts at this byte of the beat's row.
   output layout_t              layout_o,
-  output logic                 same_o,  // the beat equals the one before it, and needs no access
+  output logic                 same_o,  // The beat equals the one before, so it needs no access.
   output logic                 starts_beat_o,
   output logic                 ends_beat_o,
   output logic                 ends_job_o
@@ -149,15 +149,15 @@ module npu_address_generator
 
   // A beat's first row lies at this place. Each further row is a stride on, or more at a fold.
   typedef struct packed {
-    bound_t phase;  // rows since the last fold
+    bound_t phase;  // So many rows have passed since the last fold.
     addr_t  offset;
   } row_place_t;
 
-  addr_t [Levels-1:0] offsets_q, offsets_d;  // entry l sums the offsets of levels l and above
-  addr_t inner_offset_q, inner_offset_d;  // from the first interleaved step to the current one
+  addr_t [Levels-1:0] offsets_q, offsets_d;  // Entry l sums the offsets of levels l and above.
+  addr_t inner_offset_q, inner_offset_d;  // This counts from the first interleaved step.
   addr_t piece_offset_q, piece_offset_d, element_offset_q, element_offset_d, origin, next_offset;
   row_place_t row_q, row_d, next_row;
-  row_place_t group_row_q, group_row_d;  // `row_q` as it was in the first interleaved step
+  row_place_t group_row_q, group_row_d;  // This keeps `row_q` of the first interleaved step.
   bound_t next_phase;
   logic [Rows-1:0] wraps;
 

@@ -5,10 +5,10 @@ module npu_fold
 #(
   parameter int unsigned Rows = 1
 ) (
-  input  bound_t          count_i,  // rows between skips; 0 is off
-  input  bound_t          phase_i,  // rows since the last skip
-  output logic [Rows-1:0] wraps_o,  // a skip follows this row
-  output bound_t          phase_o   // the phase after these rows
+  input  bound_t          count_i,  // Skips are so many rows apart; 0 means none.
+  input  bound_t          phase_i,  // So many rows have passed since the last skip.
+  output logic [Rows-1:0] wraps_o,  // A skip follows this row.
+  output bound_t          phase_o   // This is the phase after these rows.
 );
 
   typedef logic [$clog2(Rows+1)-1:0] rows_t;

@@ -7,8 +7,8 @@ module npu_reader
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter int unsigned Mover        = 0,
-  parameter int unsigned ElementBytes = 1,  // the widest element in memory
-  parameter int unsigned Bits         = 8,  // the bits of an element that the engine uses
+  parameter int unsigned ElementBytes = 1,  // No element in memory is wider.
+  parameter int unsigned Bits         = 8,  // The engine uses so many bits of an element.
   parameter int unsigned Rows         = 1,
   parameter int unsigned Columns      = 1,
   // The read port explains these.
@@ -27,7 +27,7 @@ module npu_reader
   input  logic     rst_ni,
 
   input  store_t   store_i,
-  output status_t  status_o,  // only stall, conflict and faults are set
+  output status_t  status_o,  // Only stall, conflict and faults are set.
   output logic     staged_handover_o,
   input  logic     push_i,
   input  cursor_t  tail_i,

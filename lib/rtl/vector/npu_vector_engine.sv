@@ -17,7 +17,7 @@ module npu_vector_engine
   output logic     handover_ready_o,
   input  logic [LaneRows*HandoverColumns-1:0][AccumulatorBits-1:0] handover_i,
 
-  // The array. Operands and results go port by port, and lane by lane within a port.
+  // The array's operands and results go port by port, and lane by lane within a port.
   output logic [VectorEnables-1:0]          enables_o,
   output logic [32*VectorSettingsWords-1:0] settings_o,
   output logic [VectorOperandBits-1:0]      operands_o,
@@ -181,7 +181,7 @@ module npu_vector_engine
   // Streamers //
   ///////////////
 
-  word_t accumulators[VectorWriters][Lanes];  // the entering beat's slot of the ring
+  word_t accumulators[VectorWriters][Lanes];  // These come from the entering beat's ring slot.
 
   for (genvar w = 0; w < VectorWriters; w++) begin : gen_writer
     localparam int unsigned Bits = VectorPortBits[w];

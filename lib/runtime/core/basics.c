@@ -34,7 +34,7 @@ static void copy_up(uint8_t *to, const uint8_t *from, size_t size) {
     while ((uintptr_t)to % 4) *to++ = *from++;
     unsigned skew = (uintptr_t)from % 4;
     if (skew) {
-      // Whole aligned words, each of which holds at least one byte of the source.
+      // Each aligned word that is read holds at least one byte of the source, so none can fault.
       uint32_t low = *(const word *)(from - skew);
       for (; end - to >= 4; to += 4, from += 4) {
         uint32_t high = *(const word *)(from - skew + 4);
@@ -43,7 +43,7 @@ static void copy_up(uint8_t *to, const uint8_t *from, size_t size) {
       }
     }
     for (uint8_t *stop = to + (size_t)(end - to) / 32 * 32; to != stop; to += 32, from += 32) {
-      uint32_t words[8];  // loading them all first hides the loads' latency
+      uint32_t words[8];  // Loading them all first hides the loads' latency.
 #pragma GCC unroll 8
       for (int i = 0; i < 8; i++) words[i] = ((const word *)from)[i];
 #pragma GCC unroll 8

@@ -12,7 +12,7 @@
 #define AS_WORD(x) ((union { FLOAT value; WORD bits; }){.value = (x)}.bits)
 #define AS_FLOAT(x) ((union { FLOAT value; WORD bits; }){.bits = (x)}.value)
 
-// Leaves the significand of a finite magnitude that is not zero, and returns its exponent.
+// Replaces a finite, non-zero magnitude by its significand, and returns its exponent.
 static int LIBM(unpack)(WORD *x) {
   int exponent = (int)(*x >> FRACTION);
   if (exponent) {
@@ -23,7 +23,7 @@ static int LIBM(unpack)(WORD *x) {
   return exponent;
 }
 
-// Long division of magnitudes, in digits that the core's 32-bit divider can find.
+// Divides magnitudes by long division, in digits that the core's 32-bit divider can find.
 static WORD LIBM(quotient)(WORD a, WORD b) {
   const int top = (int)(INFINITE >> FRACTION);
   if (a > INFINITE || b > INFINITE) return QUIET_NAN;
@@ -35,12 +35,12 @@ static WORD LIBM(quotient)(WORD a, WORD b) {
   if (exponent >= top) return INFINITE;
   if (exponent < -FRACTION) return 0;
 
-  WORD q = 1, rest = a - b;  // q gains the fraction and a rounding bit
+  WORD q = 1, rest = a - b;  // The loop adds the fraction and a rounding bit to q.
   for (int left = FRACTION + 1; left > 0; left -= DIGIT_BITS) {
     int bits = left < DIGIT_BITS ? left : DIGIT_BITS;
     rest <<= bits;
     uint32_t digit = (uint32_t)(rest >> (BITS - 32)) / (uint32_t)(b >> (BITS - 32));
-    digit -= (WORD)digit * b > rest;  // from the upper words alone, it may be one too large
+    digit -= (WORD)digit * b > rest;  // A guess from the upper words may be one too large.
     rest -= (WORD)digit * b;
     q = q << bits | digit;
   }
@@ -68,7 +68,7 @@ FLOAT LIBM(fmaximum)(FLOAT x, FLOAT y) { return LIBM(extreme)(x, y, 1); }
 FLOAT LIBM(fminimum)(FLOAT x, FLOAT y) { return LIBM(extreme)(x, y, 0); }
 
 FLOAT LIBM(roundeven)(FLOAT x) {
-  const FLOAT whole = (FLOAT)ONE;  // from here on, floats have no fraction
+  const FLOAT whole = (FLOAT)ONE;  // From here on, floats have no fraction.
   FLOAT magnitude = AS_FLOAT(AS_WORD(x) & ~SIGN);
   if (!(magnitude < whole)) return x;
   return AS_FLOAT(AS_WORD(magnitude + whole - whole) | (AS_WORD(x) & SIGN));

@@ -19,14 +19,14 @@ UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan) BINARY(atan2)
 UNARY(sinh) UNARY(cosh) UNARY(asinh) UNARY(atanh)
 UNARY(erfc) UNARY(cbrt) BINARY(pow)
 
-// Zig's port of this goes wrong on some negative numbers.
+// Zig's port of acosh goes wrong on some negative numbers.
 float acoshf(float);
 double acosh(double);
 
 float npu_math_acoshf(float x) { return x < 1 ? __builtin_nanf("") : acoshf(x); }
 double npu_math_acosh(double x) { return x < 1 ? __builtin_nan("") : acosh(x); }
 
-// A float that rounds to any narrower type as `x` itself would.
+// Returns a float that rounds to any narrower type as `x` itself would.
 float npu_math_round_to_odd(double x) {
   union { float value; uint32_t bits; } near = {(float)x};
   if (near.value < x || near.value > x) {
@@ -35,7 +35,7 @@ float npu_math_round_to_odd(double x) {
   return near.value;
 }
 
-// The same for a sum, as a double.
+// Returns a double that rounds to any narrower type as the exact sum would.
 double npu_math_sum_to_odd(double a, double b) {
   union { double value; uint64_t bits; } sum = {a + b};
   double part = sum.value - a;

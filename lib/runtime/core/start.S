@@ -3,8 +3,8 @@
 #include "test_bench.h"
 
   .section .vectors, "ax"
-  j trap              // Ibex takes every exception at its boot address
-  .org 0x80           // and starts here
+  j trap              // Ibex takes every exception at its boot address.
+  .org 0x80           // It starts here after a reset.
 
   .globl _start
 _start:

@@ -4,16 +4,16 @@
 #ifndef NPU_TEST_BENCH_H
 #define NPU_TEST_BENCH_H
 
-#define TEST_BENCH_CALL 0x00        // the timed call starts
-#define TEST_BENCH_RETURN 0x04      // and has returned
-#define TEST_BENCH_TRAP_PC 0x08     // mepc
-#define TEST_BENCH_TRAP_VALUE 0x0c  // mtval
+#define TEST_BENCH_CALL 0x00        // The timed call starts.
+#define TEST_BENCH_RETURN 0x04      // The timed call has returned.
+#define TEST_BENCH_TRAP_PC 0x08     // This takes mepc.
+#define TEST_BENCH_TRAP_VALUE 0x0c  // This takes mtval.
 
 // A write to one of these ends the simulation.
-#define TEST_BENCH_EXIT 0x10       // main's result
-#define TEST_BENCH_TRAP 0x14       // mcause
-#define TEST_BENCH_ASSERT 0x18     // the address of a failed assertion's message
-#define TEST_BENCH_WRONG_NPU 0x1c  // the NPU is not the one that the firmware was compiled for
+#define TEST_BENCH_EXIT 0x10       // This takes main's result.
+#define TEST_BENCH_TRAP 0x14       // This takes mcause.
+#define TEST_BENCH_ASSERT 0x18     // This takes the address of a failed assertion's message.
+#define TEST_BENCH_WRONG_NPU 0x1c  // The firmware was compiled for another NPU.
 
 #define TEST_BENCH_WRITE(offset, value)                        \
   do {                                                         \

@@ -9,10 +9,10 @@ double __divdf3(double, double), sqrt(double);
 
 typedef union { double value; uint64_t bits; } Double;
 
-// Whether x is so far from overflow and underflow that nothing below meets either.
+// Says whether x is so far from overflow and underflow that nothing below meets either.
 static int is_moderate(Double x) { return (uint32_t)(x.bits >> 52 & 0x7ff) - 623 < 800; }
 
-// This runs Newton's method on the FPU. Its answer counts only if the remainder proves it the nearest.
+// Newton's method runs on the FPU. Its answer counts only if the remainder proves it the nearest.
 double npu_divide_double(double a, double b) {
   Double above = {a}, below = {b};
   if (is_moderate(above) && is_moderate(below)) {
@@ -22,7 +22,7 @@ double npu_divide_double(double a, double b) {
     for (int i = 0; i < 4; i++, error *= error) inverse = FMA(inverse, error, inverse);
     double quotient = a * inverse;
     quotient = FMA(FMA(-b, quotient, a), inverse, quotient);
-    Double half_step = {quotient * 0x1.fffffffffffffp-1};  // steps halve below a power of two
+    Double half_step = {quotient * 0x1.fffffffffffffp-1};  // Steps halve below a power of two.
     half_step.bits = ((half_step.bits >> 52 & 0x7ff) - 53) << 52;
     double remainder = FMA(-b, quotient, a);
     if (__builtin_fabs(remainder) < __builtin_fabs(b) * half_step.value) return quotient;
