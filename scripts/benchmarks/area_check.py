@@ -11,10 +11,10 @@ from npu_compile.hardware.area.estimate import estimate
 from npu_compile.hardware.area.measure import measure
 from npu_compile.target.existing import load_npu
 from npu_compile.toolchain import rtlil, yosys
-from npu_compile.toolchain.technologies import Figures, Gates
+from npu_compile.toolchain.technologies import Gates, PartSize
 
 
-def flat(hw: Path, top: str) -> Figures:
+def flat(hw: Path, top: str) -> PartSize:
     parts = rtlil.parts(yosys.elaborate(hw, top), {f"{top.removesuffix('top')}sram"})
     whole = next(part for part in parts if not part.path)
     return yosys.map_part(whole.text, Gates(), f"synthesising {top}")

@@ -36,7 +36,7 @@ _PACKAGES = (
 
 @dataclass(frozen=True)
 class Workload:
-    """What all designs share."""
+    """The inputs that all designs share."""
 
     sources: tuple[Source, ...]
     base: Architecture = field(default_factory=Architecture)

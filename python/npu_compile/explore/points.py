@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, computed_field
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.target.architecture import Architecture
 
-TRANSISTORS_PER_BIT = 6  # an SRAM cell, without the decoders and amplifiers around it
+TRANSISTORS_PER_BIT = 6  # This is an SRAM cell, without the decoders and amplifiers around it.
 
 Dataflow = str | tuple[tuple[int, ...], ...]
 Shape = tuple[int, int, int]
@@ -58,7 +58,7 @@ class Candidate(Frozen):
 
 class Figures(Frozen):
     cycles_by_source: tuple[int, ...]
-    logic: int  # transistors
+    logic: int  # This and `memory` are in transistors.
     memory: int
 
     @computed_field  # type: ignore[prop-decorator]
@@ -78,7 +78,7 @@ class Estimated(Figures):
 
 
 class Measured(Figures):
-    depth: int  # gates on the longest path within a module
+    depth: int  # The longest path within a module has so many gates.
     npu_id: int
 
 
@@ -86,7 +86,7 @@ class Failure(Frozen):
     reason: str
     location: Location | None = None
     remedy: str = ""
-    mismatch: bool = False  # it ran, and its results differ from the host's
+    mismatch: bool = False  # It ran, and its results differ from the host's.
 
     def as_error(self, context: str = "") -> CompileError:
         return CompileError(context + self.reason, self.location, self.remedy)
@@ -125,7 +125,7 @@ def memory_transistors(kib: int) -> int:
 
 
 def briefly(number: float) -> str:
-    """Three digits and a suffix: "950", "27.8k", "1.23M"."""
+    """Writes three digits and a suffix: "950", "27.8k", "1.23M"."""
     rounded = float(f"{number:.3g}")
     for suffix, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
         if rounded >= size:

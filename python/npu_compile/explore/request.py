@@ -16,12 +16,12 @@ from npu_compile.target.architecture import Architecture
 class ExploreRequest:
     sources: tuple[Path, ...]
     output: Path
-    estimates: int  # the most designs to estimate
+    estimates: int  # At most so many designs are estimated.
     measurements: int
     base: Architecture = field(default_factory=Architecture)
     base_file: Path | None = None
     axes: Axes = field(default_factory=Axes)
-    budget: int | None = None  # transistors
+    budget: int | None = None  # It is counted in transistors.
     jobs: int = 1
     dask: str | None = None
     entry: str | None = None  # This and `shapes` apply to the first source.

@@ -23,17 +23,17 @@ Status = Literal["front", "dominated", "over budget", "mismatch", "failed", "est
 class Entry(Point):
     name: str
     status: Status
-    label: str | None  # the letter of a measured design in the plot and the table
-    architecture: str | None  # the name of its TOML file, if it was chosen to be measured
+    label: str | None  # The plot and the table mark a measured design with this letter.
+    architecture: str | None  # A design that was chosen to be measured has this TOML file.
     commands: list[str]
 
 
 class Agreement(Frozen):
     """How well the estimates of one figure agree with its measurements."""
 
-    pairs: int  # the pairs of measured designs that differ in the figure
-    in_order: int  # the pairs that the estimates put in the same order
-    least_error: float  # (estimated - measured) / measured
+    pairs: int  # So many pairs of measured designs differ in the figure.
+    in_order: int  # The estimates put so many of those pairs in the same order.
+    least_error: float  # An error is (estimated - measured) / measured.
     greatest_error: float
 
 
@@ -42,10 +42,10 @@ class Results(Frozen):
     sources: list[str]
     budget: int | None
     transistors_per_bit: int = TRANSISTORS_PER_BIT
-    designs: int  # the size of the whole space
+    designs: int  # The whole space has so many.
     tools: dict[str, str]
     agreement: dict[str, Agreement]
-    points: list[Entry]  # the front by area, the other measured designs, and then the rest
+    points: list[Entry]  # The front comes first, by area, and then the other measured designs.
 
     def having(self, *statuses: Status) -> list[Entry]:
         return [point for point in self.points if point.status in statuses]
@@ -103,7 +103,7 @@ def results_of(
 
 
 def _label(number: int) -> str:
-    """A to Z, then AA."""
+    """Counts from A to Z, and goes on with AA."""
     above, last = divmod(number, len(ascii_uppercase))
     return (_label(above - 1) if above else "") + ascii_uppercase[last]
 

@@ -24,7 +24,7 @@ Result = TypeVar("Result", bound=BaseModel)
 class Runner:
     def __init__(self, submit: Submit) -> None:
         self._submit = submit
-        self.reused = 0  # results that an earlier run left
+        self.reused = 0  # An earlier run left so many of the results.
         with progress.step("starting the workers"):
             found = _outcome(submit(evaluation.tools))
         if isinstance(found, Failure):
@@ -57,7 +57,7 @@ class Runner:
         return cache.root() / "explore" / f"{cache.digest(key)}.json"
 
     def _recall(self, task: "partial[Any]", kind: type[Result]) -> Result | None:
-        with suppress(OSError, ValidationError):  # a file that was cut short does not parse
+        with suppress(OSError, ValidationError):  # A file that was cut short does not parse.
             return kind.model_validate_json(self._entry(task).read_bytes())
         return None
 

@@ -12,7 +12,7 @@ from npu_compile.explore.surrogate import Array, Surrogate
 Known = Mapping[Candidate, Point]
 Mask = NDArray[np.bool_]
 
-ROUND = 8  # estimates between two fits. It is fixed, so that --jobs changes no result.
+ROUND = 8  # So many estimates come between two fits. It is fixed, so that --jobs changes no result.
 SLOWEST = 32  # A design that takes this many times the fastest one's cycles is not measured.
 AS_FAST = 1.1  # Cycles within this factor count as equal: estimates cannot tell them apart.
 MARGIN = 1.25  # A design estimated at this times the budget may still be measured within it.
@@ -122,7 +122,7 @@ def to_measure(known: Known, count: int, budget: int | None) -> list[Candidate]:
             if best is None:
                 break
             chosen.append(best)
-        chosen = chosen[: 2 * -(-count // 4)]  # an even number keeps two cores busy
+        chosen = chosen[: 2 * -(-count // 4)]  # An even number keeps two cores busy.
     return [points[number].design for number in chosen[:left]]
 
 
@@ -136,7 +136,7 @@ def _landmarks(area: Array, cycles: Array, fitting: Mask, fuses: Mask) -> list[i
 
 
 def _expected(point: Point, points: Sequence[Point]) -> tuple[float, float]:
-    """Area and cycles: the estimates, times the errors of measured designs of about their size.
+    """Scales the estimated area and cycles by the errors of measured designs of about their size.
 
     That also accounts for the core's cycles, which depend on fusion but hardly on the NPU's size.
     """

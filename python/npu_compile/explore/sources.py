@@ -20,7 +20,7 @@ from npu_compile.toolchain.cache import digest
 @dataclass(frozen=True)
 class Source:
     name: str
-    data_bytes: int  # the size of all its tensors together
+    data_bytes: int  # All its tensors together have this size.
     digest: str  # This stands for the bytecode in the cache's keys.
     bytecode: bytes = field(repr=False)
 

@@ -24,7 +24,7 @@ class Pes(Frozen):
 
     text: str
     has_vector: bool
-    matrix_bytes: int | None  # the size of the matrix engine's wider operand, if there is one
+    matrix_bytes: int | None  # The matrix engine's wider operand has this size, if there is one.
 
 
 @dataclass(frozen=True)

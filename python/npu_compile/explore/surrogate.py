@@ -63,7 +63,7 @@ def _indicators(values: Sequence[object]) -> list[Array]:
 
 
 def _weights(terms: Array) -> Array:
-    """Least squares for `terms @ weights == 1`, with no weight below zero.
+    """Solves `terms @ weights == 1` by least squares, with no weight below zero.
 
     Multiplicative steps from equal shares leave a share with each term that is not ruled out.
     """

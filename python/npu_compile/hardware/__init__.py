@@ -1,1 +1,1 @@
-"""From programmable PEs to SystemVerilog, through CIRCT."""
+"""Turns programmable PEs into SystemVerilog, through CIRCT."""

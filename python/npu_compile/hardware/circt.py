@@ -10,7 +10,7 @@ if sys.version_info >= (3, 13):
     import circt as library
     from circt import ir, passmanager
     from circt.dialects import comb, hw, seq
-else:  # the `circt` wheel needs Python 3.13; PyCDE carries the same library
+else:  # The `circt` wheel needs Python 3.13, and PyCDE carries the same library.
     from pycde import circt as library
     from pycde.circt import ir, passmanager
     from pycde.circt.dialects import comb, hw, seq
@@ -156,7 +156,7 @@ def concat(parts: Sequence[ir.Value]) -> ir.Value:
 
 
 def zero_extend(value: ir.Value, bits: int) -> ir.Value:
-    """`value` at another width: filled with zeros, or cut."""
+    """Fills `value` with zeros, or cuts it, to a width of `bits`."""
     if bits <= width(value):
         return extract(value, 0, bits)
     return concat([value, constant(bits - width(value), 0)])

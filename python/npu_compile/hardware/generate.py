@@ -1,4 +1,4 @@
-"""From aggregated PEs to the `hw` folder."""
+"""Makes the `hw` folder from aggregated PEs."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -34,7 +34,7 @@ from npu_compile.target.register_files import sv_package
 @dataclass(frozen=True)
 class Hardware:
     description: Npu
-    proofs: list[tuple[str, str]]  # each kernel's name and status
+    proofs: list[tuple[str, str]]  # Each pair is a kernel's name and its status.
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def generate(
 
 
 def outline(module: ir.Module, architecture: Architecture) -> Npu:
-    """The description that `generate` would give, but for its id, with no RTL."""
+    """Gives the description that `generate` would, but for its id, and writes no RTL."""
     with _design(read_engines(module), architecture) as design:
         return design.npu
 
@@ -105,7 +105,7 @@ def generate_from(
 
     files |= library_files(architecture.name, npu) | generated
     wrapper = f"{architecture.name}_{WRAPPER}.sv"
-    files[wrapper] = files.pop(wrapper)  # last, since it holds the generated top
+    files[wrapper] = files.pop(wrapper)  # It goes last, since it holds the generated top.
     (hw / "rtl").mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         _write(hw / "rtl" / name, text)

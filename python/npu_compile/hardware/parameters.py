@@ -20,7 +20,7 @@ def parameters(npu: Npu, grid: Grid | None) -> Parameters:
 
 
 def _taps(npu: Npu, streamer: Streamer) -> int:
-    """As `taps_for` in `npu_pkg.sv`."""
+    """Counts a streamer's taps, as `taps_for` in `npu_pkg.sv` does."""
     several = streamer.rows > 1
     return npu.scratchpad.taps if several else pair_words(streamer.columns * streamer.bytes)
 

@@ -45,7 +45,7 @@ def matrix_shape(
 ) -> Shape:
     if architecture.matrix.shape is None:
         m, n, k = DEFAULT_SHAPES[storage_bits(max(arithmetic.combine.streams)) // 8]
-        usual = m, n, k if arithmetic.associative else 1  # a chain along K multiplies the latency
+        usual = m, n, k if arithmetic.associative else 1  # A chain along K would be slow.
         m, n, k = (size if dataflow.in_space(loop) else 1 for loop, size in enumerate(usual))
         return m, n, k
     m, n, k = map(int, architecture.matrix.shape.split("x"))
@@ -62,7 +62,7 @@ def matrix_shape(
 def describe(
     architecture: Architecture, vector: tuple[Pe, Datapath] | None, grid: Grid | None
 ) -> Npu:
-    """All of `npu.json` but the id."""
+    """Describes the NPU as `npu.json` does, with an id of 0."""
     movers = (number for number in count() if number != REGISTERS.all_movers)
     lanes = architecture.vector.lanes
     handover = _handover(lanes, grid.shape) if vector and grid else None

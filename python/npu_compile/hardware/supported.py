@@ -35,7 +35,7 @@ class LinalgToPhs(Pass):
     removes: ClassVar[tuple[str, ...]] = ("linalg.generic",)
     fuse: bool = True
     strict: bool = False
-    warn: bool = False  # whether to warn here of operations that no PE can do
+    warn: bool = False  # With this, the pass warns of operations that no PE can do.
 
     def apply(self, module: ir.Module) -> None:
         program = list(module.body.operations)
@@ -56,7 +56,7 @@ class LinalgToPhs(Pass):
             _warn_of_unsupported(graph)
         trained = any(weights_of(node.nest) is not None for node in graph.nodes.values())
         nodes = list(graph.nodes.values())
-        if trained:  # other scales may reorder a fused body, so its parts must run alone too
+        if trained:  # Other scales may reorder a fused body, so its parts must run alone too.
             fused = (op for node in nodes if node.fused for op in (*node.fused, node.op))
             nodes += [graph.originals[op] for op in dict.fromkeys(fused)]
             nodes += fused_apart_from_epilogues(graph, meant) if self.fuse else []
@@ -79,7 +79,7 @@ def _warn_of_unsupported(graph: NestGraph) -> None:
 
 
 def _with_operands_apart(node: NestNode) -> NestNode | None:
-    """As written, `add(a, a)` and `add(a, ones)` are additions of any two tensors."""
+    """Gives each input a stream of its own, so that `add(a, a)` supports `add(a, b)` too."""
     nest = read_nest(node.op, any_size=True)
     inputs = [replace(o, access=replace(o.access, offset=n)) for n, o in enumerate(nest.inputs)]
     nest = replace(nest, inputs=tuple(inputs)).simplified()
@@ -104,4 +104,4 @@ def _engine_kernels(node: NestNode, unit: Unit) -> Iterator[tuple[str, Kernel]]:
         )
         parts = separate(nest)
         if parts and parts.combine.operations and reduction_identity(parts.reduce) is not None:
-            yield "vector", parts.reduce  # it gathers the lanes' partial results
+            yield "vector", parts.reduce  # It gathers the lanes' partial results.

@@ -8,7 +8,7 @@ from npu_compile.hardware.parameters import slot_bits
 from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
 
-# The fabric's ports for an array that is not there, from the sizes that `parameters` then gives.
+# The fabric has these ports for an absent array, from the sizes that `parameters` then gives.
 ABSENT_VECTOR = {"enables_i": 1, "settings_i": 32, "operands_i": 1}, {"results_o": 1}
 ABSENT_MATRIX = (
     dict.fromkeys(("depths_i", "a_i", "b_i", "load_rows_i", "load_entry_i", "initial_i"), 1)

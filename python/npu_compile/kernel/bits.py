@@ -15,7 +15,7 @@ ZERO, ONE = 0, 1
 CONSTANT = -1
 _INDEX_BITS = 12
 MOST_BITS = 1 << _INDEX_BITS
-WIDEST = 256  # the bits of the widest type inside a PE
+WIDEST = 256  # No type inside a PE has more bits.
 
 
 def bit_of(source: int, index: int) -> int:
@@ -72,7 +72,7 @@ def inverted(bits: Bits) -> Bits:
 
 
 def resized(bits: Bits, width: int) -> Bits:
-    """Cut, or extended by the sign."""
+    """Cuts `bits`, or extends them by the sign."""
     return bits[:width] + bits[-1:] * (width - len(bits))
 
 

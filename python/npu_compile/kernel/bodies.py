@@ -1,6 +1,6 @@
-"""Between a kernel and the block of a `linalg.generic` or `stream.generic`."""
+"""Converts between a kernel and the block of a `linalg.generic` or `stream.generic`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from torch_mlir import ir
@@ -17,7 +17,7 @@ PURE_DIALECTS = ("arith", "math", "complex", "index")
 PURE_OPERATIONS = ("linalg.index", "affine.apply", "tensor.extract", "memref.load", RETYPE)
 # These only make more inputs undefined, so the operation is still right without them.
 PROMISES = ("overflowFlags", "isExact", "nonNeg")
-NUMBERS = {"predicate": 64, "dim": 64, "roundingmode": 32}  # integer attributes, with their widths
+NUMBER_BITS = {"predicate": 64, "dim": 64, "roundingmode": 32}
 EXTENDED = ("arith.addui_extended", "arith.subui_extended", "arith.mulsi_extended",
             "arith.mului_extended")  # fmt: skip
 
@@ -25,9 +25,9 @@ EXTENDED = ("arith.addui_extended", "arith.subui_extended", "arith.mulsi_extende
 def read_body(
     block: ir.Block, uniform_arguments: Collection[int] = ()
 ) -> tuple[Kernel, list[ir.Value]] | None:
-    """The block's kernel, and the values from outside that are its last, uniform inputs.
+    """Gives the block's kernel, and the values from outside that are its last, uniform inputs.
 
-    None if the block holds regions or side effects.
+    The result is None if the block holds regions or side effects.
     """
     reader = BodyReader()
     for number, argument in enumerate(block.arguments):
@@ -58,7 +58,7 @@ class BodyReader:
         return self.numbers[value]
 
     def read(self, op: ir.Operation) -> bool:
-        """False if no kernel can hold the operation."""
+        """Adds the operation, or returns False if no kernel can hold it."""
         pure = op.name.partition(".")[0] in PURE_DIALECTS or op.name in PURE_OPERATIONS
         if not pure or len(op.regions):
             return False
@@ -96,7 +96,7 @@ class BodyReader:
 def operation_of(op: ir.Operation, operands: tuple[int, ...]) -> Operation:
     def read(name: str) -> tuple[str, int | str]:
         value = op.attributes[name]
-        is_number = name in NUMBERS and isinstance(value, ir.IntegerAttr)
+        is_number = name in NUMBER_BITS and isinstance(value, ir.IntegerAttr)
         return name, value.value if is_number else str(value)
 
     attributes = tuple(map(read, sorted(set(op.attributes) - {*PROMISES, "fastmath"})))
@@ -122,17 +122,6 @@ def constant_of(op: ir.Operation | None) -> Constant | None:
     return None
 
 
-def build_body(kernel: Kernel, arguments: Sequence[ir.Value]) -> list[ir.Value]:
-    """Builds the kernel's operations at the current insertion point, and returns its results."""
-    values = list(arguments)
-    for node in kernel.nodes[len(values) :]:
-        if isinstance(node, Constant):
-            values.append(build_constant(node))
-        elif isinstance(node, Operation):
-            values.append(build_operation(node, [values[n] for n in node.operands]))
-    return [values[result] for result in kernel.results]
-
-
 def build_constant(constant: Constant) -> ir.Value:
     scalar_type, bits = ir.Type.parse(constant.type), constant.bits
     if isinstance(scalar_type, ir.FloatType):
@@ -145,7 +134,7 @@ def build_constant(constant: Constant) -> ir.Value:
 def build_operation(operation: Operation, operands: Sequence[ir.Value]) -> ir.Value:
     where = operation.location
     attributes = {
-        name: ir.IntegerAttr.get(ir.IntegerType.get_signless(NUMBERS[name]), value)
+        name: ir.IntegerAttr.get(ir.IntegerType.get_signless(NUMBER_BITS[name]), value)
         if isinstance(value, int)
         else ir.Attribute.parse(value)
         for name, value in operation.attributes
@@ -159,3 +148,18 @@ def build_operation(operation: Operation, operands: Sequence[ir.Value]) -> ir.Va
         attributes,
         loc=ir.Location.file(where.file, where.line, where.column) if where else None,
     ).result
+
+
+def build_body(
+    kernel: Kernel,
+    arguments: Sequence[ir.Value],
+    build: Callable[[Operation, list[ir.Value]], ir.Value] = build_operation,
+) -> list[ir.Value]:
+    """Builds the kernel's operations at the current insertion point, and returns its results."""
+    values = list(arguments)
+    for node in kernel.nodes[len(values) :]:
+        if isinstance(node, Constant):
+            values.append(build_constant(node))
+        elif isinstance(node, Operation):
+            values.append(build(node, [values[n] for n in node.operands]))
+    return [values[result] for result in kernel.results]

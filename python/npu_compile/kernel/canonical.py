@@ -9,14 +9,14 @@ from npu_compile.kernel.bits import as_signed, ones, signed_width
 from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder, Node, Operation
 from npu_compile.kernel.operations import OPERATIONS, PORT_BITS, bit_width, spelled, spelling
 
-LEAST_LEARNED_BITS = 16  # room for an 8-bit zero point of either sign
+LEAST_LEARNED_BITS = 16  # These hold an 8-bit zero point of either sign.
 
 
 @dataclass(frozen=True)
 class Canonical:
     kernel: Kernel
-    inputs: tuple[int, ...]  # the original number of each input
-    results: tuple[int, ...]  # the original position of each result
+    inputs: tuple[int, ...]  # Each input had this number in the original.
+    results: tuple[int, ...]  # Each result had this position in the original.
 
 
 def canonical(kernel: Kernel, fixed_inputs: bool = False) -> Canonical:

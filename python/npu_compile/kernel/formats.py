@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Format:
-    name: str  # as MLIR prints it
-    exponent: int  # bits
+    name: str  # MLIR prints the type so.
+    exponent: int  # This and `fraction` are numbers of bits.
     fraction: int
 
     @property
@@ -26,7 +26,7 @@ class Format:
         """The width of a signed integer that holds any finite value."""
         return self.bias + 2
 
-    # The bits of some values.
+    # The properties below give the bits of some values.
 
     @property
     def one(self) -> int:

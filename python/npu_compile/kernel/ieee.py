@@ -34,7 +34,7 @@ def encode(values: Array, form: Format) -> Array:
 
 
 def _to_odd(nearest: Array, error: Array) -> Array:
-    """Of the two floats around an inexact value, the one whose last bit is set."""
+    """Picks, of the two floats around an inexact value, the one whose last bit is set."""
     moves = (np.abs(error) > 0) & (nearest.view(f"u{nearest.itemsize}") & 1 == 0)
     beyond = np.copysign(np.inf, error).astype(nearest.dtype)
     return np.where(moves, np.nextafter(nearest, beyond), nearest)
@@ -43,7 +43,7 @@ def _to_odd(nearest: Array, error: Array) -> Array:
 def fused(a: Array, b: Array, c: Array, form: Format) -> Array:
     if form == F64:
         return np.asarray(np.frompyfunc(_fused_doubles, 3, 1)(a, b, c), np.float64)
-    product = a * b  # exact
+    product = a * b  # This is exact in a double.
     total = product + c
     part = total - product
     return _to_odd(total, (product - (total - part)) + (c - part))
@@ -69,7 +69,7 @@ def from_integers(values: Array, form: Format) -> Array:
 
 
 def to_integers(values: Array) -> Array:
-    """Rounded towards zero. What is not finite becomes zero."""
+    """Rounds towards zero. What is not finite becomes zero."""
     finite = np.where(np.isfinite(values), values, 0)
     if (np.abs(finite) < 2**63).all():
         return finite.astype(np.int64)

@@ -9,14 +9,14 @@ from npu_compile.support.errors import Location
 @dataclass(frozen=True)
 class Input:
     type: str
-    uniform: bool = False  # one value for the whole job, so it needs no stream
+    uniform: bool = False  # It has one value for the whole job, so it needs no stream.
 
 
 @dataclass(frozen=True)
 class Constant:
     type: str
-    bits: int  # unsigned; a float's bit pattern
-    learned: bool = False  # retraining the model would change it, so hardware never wires it in
+    bits: int  # They are unsigned, and a float gives its bit pattern.
+    learned: bool = False  # Retraining the model would change it, so hardware never wires it in.
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Operation:
     # which is only carried along. They are sorted by name.
     attributes: tuple[tuple[str, int | str], ...] = ()
     location: Location | None = field(default=None, compare=False)
-    fastmath: tuple[str, ...] = ()  # single flags, such as "reassoc"; never "fast" or "none"
+    fastmath: tuple[str, ...] = ()  # These are single flags, such as "reassoc", never "fast".
 
 
 Node = Input | Constant | Operation
@@ -50,6 +50,10 @@ class Kernel:
     @property
     def operations(self) -> tuple[Operation, ...]:
         return tuple(node for node in self.nodes if isinstance(node, Operation))
+
+    @property
+    def operations_by_number(self) -> dict[int, Operation]:
+        return {n: node for n, node in enumerate(self.nodes) if isinstance(node, Operation)}
 
     def cone(self, roots: Sequence[int]) -> set[int]:
         """The nodes that `roots` are computed from, with themselves."""

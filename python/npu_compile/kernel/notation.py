@@ -9,7 +9,7 @@ from npu_compile.kernel.operations import OPERATIONS, bit_width, spelled, spelli
 
 
 def wiring_text(bits: Bits) -> str:
-    """Most significant first, as in Verilog: `4'h0 ~3[7]*8 3[7:0]`, where 3 is a source."""
+    """Writes the top bit first, as Verilog does: `4'h0 ~3[7]*8 3[7:0]`, where 3 is a source."""
     return " ".join(_run_text(run) for run in reversed(list(runs(bits))))
 
 
@@ -37,7 +37,7 @@ def _parse_run(text: str) -> Bits:
 
 
 def kernel_text(kernel: Kernel) -> str:
-    """Nodes by number: `i8 stream; i8 3; i8 arith.muli 0 1; yield 2`."""
+    """Writes the nodes in order, as in `i8 stream; i8 3; i8 arith.muli 0 1; yield 2`."""
     lines = [f"{node.type} {_node_text(node)}" for node in kernel.nodes]
     return "; ".join([*lines, " ".join(["yield", *map(str, kernel.results)])])
 

@@ -16,9 +16,9 @@ from npu_compile.kernel.kernel import Kernel, Operation
 from npu_compile.kernel.math.formulas import FORMULAS
 from npu_compile.kernel.math.recipes import recipe
 
-PORT_BITS = 64  # the widest element that a streamer moves or a register holds
+PORT_BITS = 64  # No streamer moves a wider element, and no register holds one.
 
-RETYPE = "builtin.unrealized_conversion_cast"  # between ui8 and i8, say
+RETYPE = "builtin.unrealized_conversion_cast"  # It casts between ui8 and i8, for example.
 SHIFTS = ("shl", "shr")
 DIVISIONS = ("div", "rem", "floordiv", "ceildiv")
 COUNTS = ("count", "leading", "trailing")
@@ -32,25 +32,25 @@ INVERSES = {
     "uge": "olt", "ugt": "ole", "ule": "ogt", "ult": "oge",
     "une": "oeq", "ueq": "one", "uno": "ord",
 }  # fmt: skip
-PREDICATES = {  # as MLIR numbers them
+PREDICATES = {  # They are in the order in which MLIR numbers them.
     "arith.cmpi": ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"),
     "arith.cmpf": ("false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
                    "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"),
 }  # fmt: skip
-NEAREST_EVEN = 0  # the only `roundingmode` that has units
+NEAREST_EVEN = 0  # Only this `roundingmode` has units.
 
 
 @dataclass(frozen=True)
 class Scalar:
     """One operation, as a function of numbers whose result is then cut or rounded to its type."""
 
-    mode: str  # a unit's mode (pe/units.py), or a rule of pe/lower.py
-    compute: Callable[..., Any]  # on Python's integers and on NumPy's arrays alike
-    signed: bool = True  # whether operands are read as signed
+    mode: str  # This names a unit's mode (pe/units.py), or a rule of pe/lower.py.
+    compute: Callable[..., Any]  # It takes Python's integers and NumPy's arrays alike.
+    signed: bool = True  # The operands are read as signed.
     arity: int = 2
     commutative: bool = False
-    identity: Callable[[int], int] | None = None  # gives an associative operation's identity
-    floats: bool = False  # whether an operand or the result is a float
+    identity: Callable[[int], int] | None = None  # It gives an associative operation's identity.
+    floats: bool = False  # An operand or the result is a float.
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class FloatScalar(Scalar):
 
     floats: bool = True
     neutral: Callable[[Format], int] | None = None
-    associative: bool = False  # whether it is so without `fastmath<reassoc>`
+    associative: bool = False  # It is associative even without `fastmath<reassoc>`.
 
 
 def _quotient(a: Any, b: Any) -> Any:

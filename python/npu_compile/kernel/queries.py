@@ -17,7 +17,7 @@ from npu_compile.support.errors import CompileError
 
 
 def describe(operation: Operation, kernel: Kernel) -> str:
-    """As a message names it: "arith.divsi on i32", "arith.extsi from i8 to i32"."""
+    """Names an operation for a message: "arith.divsi on i32", "arith.extsi from i8 to i32"."""
     given = kernel.nodes[operation.operands[-1]].type if operation.operands else operation.type
     if len(operation.operands) == 1 and given != operation.type:
         return f"{operation.name} from {given} to {operation.type}"

@@ -37,7 +37,7 @@ def mode_kernel(mode: str, operands: tuple[int, ...], width: int) -> Kernel:
     if KINDS[mode] in ("comparator", "shifter", "divider", "counter", "encoder"):
         inner = max(width, operands[0] + (mode in DIVISIONS), operands[-1])
     if mode in SHIFTS:
-        inner = max(inner, 1 << operands[1] - 1)  # so that no amount is undefined
+        inner = max(inner, 1 << operands[1] - 1)  # This leaves no amount undefined.
     text = Spelling(operands)
     widths = [1, inner, inner] if mode == "select" else [inner] * len(operands)
     values = tuple(text.resize(number, bits, signed=True) for number, bits in enumerate(widths))
@@ -59,7 +59,7 @@ def _float_kernel(mode: str, operands: tuple[int, ...], width: int) -> Kernel:
 
 
 def wiring_kernel(bits: Bits, widths: Sequence[int]) -> Kernel:
-    """`bits`, from inputs of these widths."""
+    """Makes a kernel that computes `bits` from inputs of these widths."""
     text, width = Spelling(widths), len(bits)
     parts = []
     for run, extended in _fields(bits):

@@ -12,15 +12,15 @@ from npu_compile.pe.float_units import FLOAT_KINDS
 from npu_compile.pe.units import Shape
 
 GATE = 4
-LEG = 9  # one more input of a one-hot multiplexer, for one bit
+LEG = 9  # One more input of a one-hot multiplexer costs this for each bit.
 MUX = 12
 XOR = 14
 FULL_ADDER = 37
 HALF_ADDER = 16
-COMPRESSOR = 33  # a full adder in a tree, with no carry to look ahead to
+COMPRESSOR = 33  # A full adder in a tree is cheaper, as it has no carry to look ahead to.
 BOOTH_BIT = 56
 BOOTH_ROW = 60
-SETTING = 6  # a bit that firmware sets; the lanes share its flip-flop
+SETTING = 6  # A bit that firmware sets is cheap, because the lanes share its flip-flop.
 STREAMER = 25_000
 STREAMER_BIT = 50
 
@@ -30,7 +30,7 @@ Modes = frozenset[str]
 
 @lru_cache(maxsize=1 << 16)
 def unit_cost(kind: str, modes: Modes, used: int, operands: tuple[Shape, ...]) -> int:
-    """`used` is a mask of the result's bits."""
+    """Prices a unit, of whose result only the bits in the mask `used` are read."""
     switch = SETTING * (len(modes) - 1)
     if kind in FLOAT_KINDS:
         return float_cost(FLOAT_KINDS[kind], len(modes), used.bit_length(), operands) + switch
@@ -49,7 +49,7 @@ def _adder(modes: Modes, used: int, a: Shape, b: Shape) -> int:
 class MultiplierPlan(NamedTuple):
     cost: int
     booth: bool
-    swapped: bool  # the rows are multiples of the second operand, not of the first
+    swapped: bool  # The rows are multiples of the second operand, not of the first.
 
 
 def multiplier_plan(a: Shape, b: Shape, width: int) -> MultiplierPlan:
@@ -76,7 +76,7 @@ def _multiplier(_: Modes, used: int, a: Shape, b: Shape) -> int:
 
 
 def _logic(modes: Modes, used: int, a: Shape, b: Shape) -> int:
-    alone = XOR if "xor" in modes else GATE + 2  # a gate and, often, an inverter
+    alone = XOR if "xor" in modes else GATE + 2  # A gate often needs an inverter too.
     each = alone if len(modes) == 1 else 26 if {"and", "xor"} <= modes else 18
     return each * (used & a.varying & b.varying).bit_count()
 

@@ -30,7 +30,7 @@ class Literal:
     bits: int
 
 
-Feed = Argument | Literal | None  # None: the port is unused
+Feed = Argument | Literal | None  # An unused port has None.
 
 
 def _from_text(parse: Callable[[str], Any], kind: type) -> PlainValidator:
@@ -78,10 +78,10 @@ class ArithmeticUnit:
 
 @dataclass(frozen=True)
 class Mapping:
-    switches: Numbers  # the option that each switch picks
+    switches: Numbers  # Each switch picks this option.
     streams: tuple[Feed, ...]
     registers: tuple[Feed, ...]
-    results: Numbers  # the output port of each of the kernel's results
+    results: Numbers  # Each of the kernel's results leaves by this output port.
 
 
 @dataclass(frozen=True)
@@ -93,19 +93,19 @@ class Supported:
     mapping: Mapping
 
 
-# What a switch controls: (unit, operand), (unit, MODE) or (OUTPUTS, port).
+# A switch controls (unit, operand), (unit, MODE) or (OUTPUTS, port).
 Choice = tuple[int, int]
 MODE = OUTPUTS = -1
 
 
 @dataclass(frozen=True)
 class Datapath:
-    streams: tuple[int, ...]  # bits of each input that a streamer feeds
-    registers: tuple[int, ...]  # bits of each input that firmware sets once for a job
-    units: tuple[ArithmeticUnit, ...]  # each reads only earlier ones, so there is no loop
+    streams: tuple[int, ...]  # Streamers feed inputs of these widths.
+    registers: tuple[int, ...]  # Firmware sets inputs of these widths once for a job.
+    units: tuple[ArithmeticUnit, ...]  # Each reads only earlier ones, so there is no loop.
     outputs: tuple[Port, ...]
     kernels: tuple[Supported, ...] = ()
-    fixed_streams: bool = False  # stream k can only carry a kernel's input k
+    fixed_streams: bool = False  # Stream k can only carry a kernel's input k.
 
     def __post_init__(self) -> None:
         if fault := next(self._faults(), None):
@@ -118,7 +118,7 @@ class Datapath:
 
     @property
     def results(self) -> tuple[int, ...]:
-        """Bits of each output."""
+        """Gives the width of each output."""
         return tuple(len(port[0]) for port in self.outputs)
 
     @cached_property
@@ -137,7 +137,7 @@ class Datapath:
 
     @cached_property
     def widths(self) -> tuple[int, ...]:
-        """Bits of each source."""
+        """Gives the width of each source."""
         return (*self.streams, *self.registers, *(unit.width for unit in self.units))
 
     @property

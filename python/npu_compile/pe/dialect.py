@@ -17,10 +17,10 @@ from npu_compile.pe.merged_pe import KERNELS, read_merged, write_pe
 __all__ = ["engine_of", "read_engines", "read_kernels", "read_pe", "write_kernel", "write_pe"]
 
 ENGINES = ("vector", "combine", "reduce")
-ENGINE = "phs.engine"  # on a PE; "vector" if absent
-UNIFORM = "phs.uniform"  # on a PE: the inputs that have one value for a whole job
-LEARNED = "phs.learned"  # on a constant that retraining would change
-MOST_SETTINGS = 1024  # of a handwritten PE
+ENGINE = "phs.engine"  # A PE without this attribute belongs to the vector engine.
+UNIFORM = "phs.uniform"  # This lists a PE's inputs that have one value for a whole job.
+LEARNED = "phs.learned"  # This marks a constant that retraining would change.
+MOST_SETTINGS = 1024  # A handwritten PE may be set in at most so many ways.
 
 Settings = dict[ir.Value, int]
 
@@ -74,7 +74,7 @@ def read_engines(module: ir.Module) -> dict[str, Datapath]:
 
 
 def read_pe(pe: ir.Operation) -> Datapath:
-    """A merged PE as it stands. Any other is merged from everything that it can be set to."""
+    """Reads a merged PE as it stands. Any other is merged from all that it can be set to."""
     fixed_streams = engine_of(pe) != "vector"
     if KERNELS in pe.attributes:
         return read_merged(pe, fixed_streams)
@@ -82,7 +82,7 @@ def read_pe(pe: ir.Operation) -> Datapath:
 
 
 def read_kernels(pe: ir.Operation) -> list[tuple[str, Kernel]]:
-    """What a PE does, by name: a handwritten one does one kernel for each setting."""
+    """Gives a PE's kernels by name. A handwritten PE has one for each setting."""
     if KERNELS in pe.attributes:
         return [(each.name, each.kernel) for each in read_pe(pe).kernels]
     name = pe.attributes["sym_name"].value

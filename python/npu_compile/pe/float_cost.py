@@ -10,7 +10,7 @@ from npu_compile.kernel.operations import FUNCTIONS
 from npu_compile.pe.float_units import FloatMode
 from npu_compile.pe.units import Shape
 
-# Transistors for each bit of a shifter's level, and for each bit of the exponent.
+# These are the transistors for each bit of a shifter's level, and for each bit of the exponent.
 _AROUND = {
     "adder": (52, 220),
     "multiplier": (40, 135),
@@ -21,13 +21,13 @@ _AROUND = {
     "converter": (13, 45),
 }
 _AROUND_A_CONSTANT = {"adder": (44, 160), "multiplier": (16, 90), "divider": (30, 90)}
-# Transistors for each bit of the format: with two operands that vary, and with one.
+# These are the transistors for each bit of the format, if two operands vary and if one does.
 _LINEAR = {"comparator": (38, 7), "minmax": (45, 12), "rounder": (55, 55)}
 _MODE = 40
 
 
 def float_cost(unit: FloatMode, modes: int, width: int, operands: tuple[Shape, ...]) -> int:
-    """`width` is that of the result's used bits."""
+    """Prices a float unit, of whose result the low `width` bits are read."""
     job, _, form, target = unit
     fixed = [not each.varying for each in operands]
     if job in FUNCTIONS:  # These are always worth sharing, so a rough figure will do.

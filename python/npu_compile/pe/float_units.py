@@ -29,10 +29,10 @@ _JOBS = {
 
 
 class FloatMode(NamedTuple):
-    job: str  # the kind of unit, whatever its format
+    job: str  # This is the kind of unit, whatever its format.
     action: str
-    form: Format  # the operands' format; for "from_int", the result's
-    target: Format  # the result's format, which differs only for a converter
+    form: Format  # The operands have this format, or with "from_int" the result.
+    target: Format  # It differs from `form` only in a converter.
 
     @property
     def name(self) -> str:
@@ -60,7 +60,7 @@ def _modes(form: Format) -> list[FloatMode]:
 
 
 FLOAT_MODES = {mode.name: mode for form in FORMATS.values() for mode in _modes(form)}
-FLOAT_KINDS = {mode.kind: mode for mode in FLOAT_MODES.values()}  # any one mode of each kind
+FLOAT_KINDS = {mode.kind: mode for mode in FLOAT_MODES.values()}  # One mode stands for a kind.
 
 
 def neutral(mode: FloatMode) -> tuple[tuple[int, dict[int, int]], ...]:
@@ -74,5 +74,5 @@ def neutral(mode: FloatMode) -> tuple[tuple[int, dict[int, int]], ...]:
     if mode.action == "fma":
         return (0, {1: one, 2: zero}), (1, {0: one, 2: zero})
     if mode.action in ("minnum", "maxnum"):
-        return ((1, {0: form.nan}),)  # of two NaNs, the unit gives the second
+        return ((1, {0: form.nan}),)  # Of two NaNs, the unit gives the second.
     return ((0, {1: one}),) if mode.action == "div" else ()

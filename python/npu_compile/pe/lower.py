@@ -1,4 +1,4 @@
-"""From a kernel's operations to a graph of units."""
+"""Lowers a kernel's operations to a graph of units."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""From a float operation to units and wiring.
+"""Lowers a float operation to units and wiring.
 
 Some operations can be done, bit for bit, by other units than their own. Which are taken depends on
 the kinds of unit on offer: those of a PE that exists, or those that other kernels need anyway.

@@ -21,13 +21,13 @@ from npu_compile.pe.unit_graph import GraphBuilder
 from npu_compile.pe.units import SCALARS, SPELLINGS
 from npu_compile.support.errors import CompileError
 
-KERNELS = "phs.kernels"  # the supported kernels with their settings, as `npu.json` has them
-STREAMS = "phs.streams"  # how many of the inputs are streams; registers follow them
+KERNELS = "phs.kernels"  # This lists the kernels with their settings, as `npu.json` has them.
+STREAMS = "phs.streams"  # So many of the inputs are streams, and registers follow them.
 _SUPPORTED = TypeAdapter(Supported)
 
 
 def write_pe(datapath: Datapath, name: str) -> ir.Operation:
-    """`name` is also its engine's."""
+    """Builds the `phs.pe` of the engine `name`."""
     inputs = [_integer(bits) for bits in (*datapath.streams, *datapath.registers)]
     switches = len(datapath.choices) + sum(len(unit.modes) == 1 for unit in datapath.units)
     pe = phs.pe(name, inputs, [_integer(bits) for bits in datapath.results], switches)

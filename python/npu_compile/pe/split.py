@@ -13,7 +13,7 @@ from npu_compile.pe.mapping.mapper import map_kernel
 from npu_compile.pe.units import KINDS
 
 MOST_STREAMS, MOST_RESULTS = 16, 8
-COPY = "linalg.yield"  # the operation that passes an input, a constant or a repeated result on
+COPY = "linalg.yield"  # This stands for passing on an input, a constant or a repeated result.
 SMALL_CONES = 24  # So many cones are tried for each value, besides runs of consecutive operations.
 MOST_ATTEMPTS = 120  # After mapping so many cones, the search takes its best cover so far.
 MOST_STEPS = 5_000
@@ -31,9 +31,9 @@ class Origin:
 @dataclass(frozen=True)
 class Piece:
     kernel: Kernel
-    sources: tuple[Origin, ...]  # one for each of its inputs
+    sources: tuple[Origin, ...]  # Each of the kernel's inputs has one.
     mapping: Mapping | None
-    missing: Operation | None  # the operation of `kernel` for which it is left to the core
+    missing: Operation | None  # If set, this operation leaves the piece to the core.
 
     @property
     def on_core(self) -> bool:
@@ -98,9 +98,7 @@ class Splitter:
 
     def __init__(self, datapath: Datapath | None, kernel: Kernel) -> None:
         self.datapath, self.kernel = datapath, kernel
-        self.operations = {
-            number: node for number, node in enumerate(kernel.nodes) if isinstance(node, Operation)
-        }
+        self.operations = kernel.operations_by_number
         self.hopeless = {n for n, each in self.operations.items() if self._has_no_unit(each)}
         self.costly = {n for n, each in self.operations.items() if self._takes_unit(each)}
         self._fits: dict[Kernel, tuple[bool, Mapping | None]] = {}
@@ -275,7 +273,7 @@ class Splitter:
         return None
 
     def _in_order(self, patches: list[Patch]) -> list[Patch] | None:
-        """Each patch after those that it reads; None if two need each other."""
+        """Puts each patch after those that it reads, or gives None if two need each other."""
         made, ordered, waiting = set(range(len(self.kernel.inputs))), [], list(patches)
         while ready := next((patch for patch in waiting if made.issuperset(patch.leaves)), None):
             waiting.remove(ready)

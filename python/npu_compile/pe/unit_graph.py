@@ -34,10 +34,10 @@ Range = tuple[int, int]
 
 @dataclass(frozen=True)
 class UnitNode:
-    mode: str  # a unit's, or STREAM or REGISTER for an input
+    mode: str  # An input has STREAM or REGISTER in place of a unit's mode.
     operands: tuple[Bits, ...]
-    value: Bits  # its output wires, with ZERO for a sign that is known to be clear
-    any_tie: bool = False  # a comparison whose answer for equal operands does not matter
+    value: Bits  # These are its output wires, with ZERO for a sign that is known to be clear.
+    any_tie: bool = False  # The comparison's answer for equal operands does not matter.
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class UnitGraph:
     results: tuple[Bits, ...]
 
     def used_bits(self) -> list[int]:
-        """For each node, a mask of the bits on which a result depends."""
+        """Gives each node a mask of the bits on which a result depends."""
         used = [0] * len(self.nodes)
 
         def use(wanted: Iterable[Need]) -> None:
@@ -65,7 +65,7 @@ class UnitGraph:
 
 
 class GraphBuilder:
-    """Exact arithmetic on signed vectors. While `folding`, whatever can be wiring is."""
+    """Builds exact arithmetic on signed vectors. While `folding`, it prefers wiring to units."""
 
     def __init__(self) -> None:
         self.nodes: list[UnitNode] = []
@@ -88,7 +88,7 @@ class GraphBuilder:
 
     def subtract(self, a: Bits, b: Bits) -> Bits:
         if self.folding and all(x == ONE or y in (ZERO, x) for x, y in _columns(a, b)):
-            return self.logic("xor", a, b)  # nothing is ever borrowed
+            return self.logic("xor", a, b)  # Nothing is ever borrowed.
         if (value := value_of(b)) is not None:
             return self.add(a, literal(-value))
         (a_low, a_high), (b_low, b_high) = self.range(a), self.range(b)
@@ -166,7 +166,7 @@ class GraphBuilder:
         return self._node(mode, (a, b), span)
 
     def count(self, bits: Bits) -> Bits:
-        """The ones among `bits`, however many they are."""
+        """Counts the ones among `bits`."""
         if (value := value_of(unsigned(bits))) is not None:
             return literal(value.bit_count())
         return self._node("count", (unsigned(bits),), (0, sum(bit != ZERO for bit in bits)))

@@ -104,7 +104,7 @@ class Shape(NamedTuple):
 
     length: int
     varying: int
-    ones: int  # the bits that are always one
+    ones: int  # These bits are always one.
 
     @classmethod
     def of(cls, options: Sequence[Bits]) -> "Shape":

@@ -41,7 +41,7 @@ def check_count(given: int, signature: Signature) -> None:
 def conformed(
     values: Array, signature: Signature, number: int, file: Location | None = None
 ) -> Array:
-    """`values` as argument `number` takes them. Nothing is rounded or cut to make them fit."""
+    """Gives `values` as argument `number` takes them. Nothing is rounded or cut to fit."""
     port = signature.arguments[number]
     what, element = f"argument {number} is {port}", port.element
     if values.shape != port.shape:
@@ -85,7 +85,7 @@ def _read(path: Path) -> Array:
         raise CompileError("this is not a .npy file", where, _SAVE)
     try:
         return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-    except Exception as failure:  # NumPy passes on whatever parsing a damaged header raises
+    except Exception as failure:  # NumPy passes on whatever parsing a damaged header raises.
         if "allow_pickle" in str(failure):
             message = "the file holds pickled Python objects, which are never loaded"
             raise CompileError(message, where, "save an array of numbers") from None

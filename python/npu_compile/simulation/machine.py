@@ -55,10 +55,10 @@ def simulate(
     conditions: Conditions,
 ) -> Simulated:
     """Fills the symbols in `loads`, runs, and returns so many bytes of each symbol in `dumps`."""
-    image, addresses = executable.read_bytes(), elf.symbols(executable)
+    addresses = elf.symbols(executable)
     if not {*loads, *dumps} <= addresses.keys():
         raise elf.damaged(executable)
-    parts = [(at, image[offset : offset + size]) for at, offset, size in elf.segments(executable)]
+    parts = elf.segments(executable)
     parts += [(addresses[name] or 0, data) for name, data in loads.items()]
     npu = load_npu(hw) if hw else None
     offsets = npu.description.registers.readings if npu else {}

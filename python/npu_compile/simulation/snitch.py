@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from npu_compile.simulation.machine import Conditions, Simulated
+from npu_compile.simulation.machine import NO_LIMIT, Conditions, Simulated
 from npu_compile.snitch.scratchpad import SCRATCHPAD_BYTES
 from npu_compile.support import memory_map, progress
 from npu_compile.support.errors import CompileError
@@ -56,11 +56,11 @@ def simulate(
             "there are no waves of a Snitch run, which uses a model and not RTL",
             remedy="drop --waves",
         )
-    image, symbols = executable.read_bytes(), elf.symbols(executable)
+    symbols = elf.symbols(executable)
     if not {*loads, *dumps, "_start"} <= symbols.keys():
         raise elf.damaged(executable)
     address = {name: at or 0 for name, at in symbols.items()}
-    parts = [(at, image[offset : offset + size]) for at, offset, size in elf.segments(executable)]
+    parts = elf.segments(executable)
     parts += [(address[name], data) for name, data in loads.items()]
     ends = [*address.values(), *(at + len(data) for at, data in parts)]
     with tempfile.TemporaryDirectory() as scratch, progress.step("running the Snitch model"):
@@ -101,7 +101,7 @@ class _Memories:
 
 
 def _start(entry: int, conditions: Conditions, delays: Delays, cwd: Path) -> dict[str, Any]:
-    limit = min(conditions.max_cycles or 2**63, 2**63)
+    limit = min(conditions.max_cycles or NO_LIMIT, NO_LIMIT)
     numbers = (entry, limit, int(conditions.stress), conditions.seed % 2**64, *astuple(delays))
     return dict(json.loads(process.run([_model(), *map(str, numbers)], cwd=cwd).stdout))
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from npu_compile.dialects.snitch import MOVERS
 from npu_compile.kernel.kernel import Kernel, Operation
-from npu_compile.kernel.operations import INVERSES, PREDICATES
+from npu_compile.kernel.operations import INVERSES, spelling
 from npu_compile.nest.contraction import dependents
 from npu_compile.nest.nest import Nest, Source
 from npu_compile.nest.read import UnreadableError
@@ -186,7 +186,7 @@ class _Selector:
 
 
 def _predicate(op: Operation) -> str:
-    return PREDICATES[op.name][int(dict(op.attributes)["predicate"])]
+    return spelling(op).partition(" ")[2]
 
 
 def _missing(op: Operation) -> UnreadableError:

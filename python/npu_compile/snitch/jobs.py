@@ -1,11 +1,13 @@
 """Converts between a `stream.generic` and a nest whose accesses count elements in memory."""
 
+from functools import partial
+
 from torch_mlir import ir
 
 from npu_compile.dialects import snitch
 from npu_compile.dialects.base import defining_op, erase_unused, error_at
-from npu_compile.kernel.bodies import BodyReader, build_constant, build_operation
-from npu_compile.kernel.kernel import Constant, Input, Kernel, Operation
+from npu_compile.kernel.bodies import BodyReader, build_body, build_operation
+from npu_compile.kernel.kernel import Input, Operation
 from npu_compile.lowering.streams import write_streams
 from npu_compile.nest.access import Access
 from npu_compile.nest.nest import Nest, Operand
@@ -64,20 +66,13 @@ def _operand(value: ir.Value, loops: int) -> Operand[ir.Value]:
 
 def write_job(job: Job, like: ir.Operation) -> None:
     """Builds it before `like`, whose location and marks it takes."""
-    write_streams(job, like, _build_body)
+    write_streams(job, like, partial(build_body, build=_build_instruction))
 
 
-def _build_body(kernel: Kernel, values: list[ir.Value]) -> list[ir.Value]:
-    for node in kernel.nodes[len(values) :]:
-        if isinstance(node, Constant):
-            values.append(build_constant(node))
-        elif isinstance(node, Operation):
-            operands = [values[n] for n in node.operands]
-            if node.name in snitch.OPERAND_COUNTS:
-                values.append(build_fpu(node.name, operands, node.attributes == REORDER))
-            else:
-                values.append(build_operation(node, operands))
-    return [values[result] for result in kernel.results]
+def _build_instruction(node: Operation, operands: list[ir.Value]) -> ir.Value:
+    if node.name in snitch.OPERAND_COUNTS:
+        return build_fpu(node.name, operands, node.attributes == REORDER)
+    return build_operation(node, operands)
 
 
 def build_fpu(opcode: str, operands: list[ir.Value], reorder: bool = False) -> ir.Value:

@@ -30,7 +30,7 @@ from npu_compile.snitch.fpu import MOVE
 from npu_compile.snitch.instructions import exceeds_movers
 from npu_compile.snitch.jobs import Job, erase_job, in_order, read_job, write_job
 from npu_compile.snitch.scratchpad import WORD, spare_bytes
-from npu_compile.snitch.step import instructions_of, with_endings
+from npu_compile.snitch.step import with_endings
 
 LONGEST_PART = LONGEST_BODY // ARITHMETIC  # Then a frep holds enough steps to hide the latency.
 SET_UP_SHARE = 0.25  # A body stays whole if more jobs would add more than this share of its work.
@@ -91,7 +91,7 @@ class _Splitter:
         ]
         self.job = job
         self.kernel = with_endings(job.kernel, dict.fromkeys(borrowed, MOVE))
-        self.operations = instructions_of(self.kernel)
+        self.operations = self.kernel.operations_by_number
         self.parts = self._parts()
         self.accesses = {n: job.inputs[n].access for n in job.streamed}
         blocks = []

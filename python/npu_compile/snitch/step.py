@@ -33,7 +33,7 @@ class Step:
 
     @cached_property
     def instructions(self) -> dict[int, Operation]:
-        return instructions_of(self.kernel)
+        return self.kernel.operations_by_number
 
     @cached_property
     def uses(self) -> Counter[int]:
@@ -97,10 +97,6 @@ def step_of(job: Nest[Source], *, reread: bool, in_place: bool) -> Step:
         if any(at > result and carried in op.operands for at, op in plain.instructions.items())
     ]
     return replace(plain, kernel=_with_openings(plain.kernel, taken, copied))
-
-
-def instructions_of(kernel: Kernel) -> dict[int, Operation]:
-    return {n: op for n, op in enumerate(kernel.nodes) if isinstance(op, Operation)}
 
 
 def with_endings(kernel: Kernel, endings: Mapping[int, str]) -> Kernel:

@@ -18,15 +18,15 @@ class Record(BaseModel):
 class Streamer(Record):
     """Moves one beat a cycle: `rows` rows of `columns` elements, through one port."""
 
-    mover: int  # the `dm` of the runtime's calls
-    bytes: int  # the size of its widest element
+    mover: int  # The runtime's calls take this number as `dm`.
+    bytes: int  # Its widest element has this size.
     rows: int
     columns: int
 
 
 class Loops(Record):
     levels: int
-    bound_bits: int  # a bound or a repeat is at most 2**bound_bits elements; a fold, one fewer
+    bound_bits: int  # A bound or a repeat is at most 2**bound_bits, and a fold one less.
 
 
 class VectorEngine(Record):
@@ -34,10 +34,10 @@ class VectorEngine(Record):
     pe_module: str
     lanes: int
     stages: int
-    interleave: int  # the most accumulators that a lane can have in flight
-    latency: int  # cycles until an accumulator can be used again
-    readers: tuple[Streamer, ...]  # one for each of the datapath's streams
-    writers: tuple[Streamer, ...]  # one for each of its results
+    interleave: int  # A lane can have at most so many accumulators in flight.
+    latency: int  # An accumulator can be used again after so many cycles.
+    readers: tuple[Streamer, ...]  # Each of the datapath's streams has one.
+    writers: tuple[Streamer, ...]  # Each of its results has one.
     datapath: Datapath
 
     @property
@@ -55,13 +55,13 @@ class MatrixEngine(Record):
     stages: int
     interleave: int
     latency: int
-    a: Streamer  # rows along M, columns along K
-    b: Streamer  # rows along K, columns along N
-    initial: Streamer  # the accumulators' first values; rows along M, columns along N
+    a: Streamer  # Its rows lie along M, and its columns along K.
+    b: Streamer  # Its rows lie along K, and its columns along N.
+    initial: Streamer  # It reads the accumulators' first values, in rows along M.
     result: Streamer
-    transposes: tuple[bool, bool]  # whether `a` and `b` are read at full rate when transposed
-    handover: tuple[int, int] | None  # rows and columns that the vector engine takes each cycle
-    reorders: bool  # It reduces a block along K first, so `reduce` must allow any order
+    transposes: tuple[bool, bool]  # These say if `a` and `b` are read at full rate when transposed.
+    handover: tuple[int, int] | None  # The vector engine takes so many rows and columns a cycle.
+    reorders: bool  # It reduces a block along K first, so `reduce` must allow any order.
     combine: Datapath
     reduce: Datapath
 
@@ -71,15 +71,15 @@ class MatrixEngine(Record):
 
 
 class Dma(Record):
-    levels: int  # loops around a contiguous run of bytes
-    bound_bits: int  # a level's count is at most 2**bound_bits
+    levels: int  # So many loops may lie around a contiguous run of bytes.
+    bound_bits: int  # A level's count is at most 2**bound_bits.
 
 
 class Scratchpad(Record):
     bytes: int
     banks: int
     taps: int  # In a port with several rows, word addresses that agree modulo this conflict.
-    a_taps: int  # the taps of the matrix engine's port `a`
+    a_taps: int  # The matrix engine's port `a` has so many taps.
     word_bytes: int
 
 
@@ -92,7 +92,7 @@ class Npu(Record):
     scratchpad: Scratchpad
     dma: Dma
     loops: Loops
-    queue_depths: tuple[int, ...]  # the most unfinished jobs that each `Queue` holds
+    queue_depths: tuple[int, ...]  # Each `Queue` holds at most so many unfinished jobs.
     engines: tuple[Annotated[VectorEngine | MatrixEngine, Field(discriminator="kind")], ...]
 
     @property

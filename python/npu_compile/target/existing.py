@@ -21,7 +21,7 @@ _REMAKE = "restore the folder from a copy, or make the NPU again"
 class ExistingNpu:
     hw: Path
     description: Npu
-    rtl: tuple[Path, ...]  # in compile order
+    rtl: tuple[Path, ...]  # They are in compile order.
 
 
 def load_npu(path: Path) -> ExistingNpu:
@@ -45,7 +45,7 @@ def _listed_files(hw: Path) -> tuple[Path, ...]:
 
 
 def _is_file(path: Path) -> bool:
-    with suppress(OSError):  # the name may be too long
+    with suppress(OSError):  # The name may be too long.
         return path.is_file()
     return False
 

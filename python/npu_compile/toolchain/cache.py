@@ -42,7 +42,7 @@ def cached(
 ) -> Path:
     """The folder that `build` fills for this key. `doing` is shown while the user waits."""
     entry = root() / kind / digest(key)
-    with suppress(OSError):  # a cache may be read-only
+    with suppress(OSError):  # A cache may be read-only.
         os.utime(entry)
     if entry.is_dir():
         return entry

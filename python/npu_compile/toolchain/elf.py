@@ -25,11 +25,12 @@ def undefined(path: Path) -> set[str]:
     return {name for name, address in symbols(path).items() if address is None}
 
 
-def segments(path: Path) -> list[tuple[int, int, int]]:
-    """The address, place in the file and size of each part that a loader copies."""
+def segments(path: Path) -> list[tuple[int, bytes]]:
+    """Gives the address and the bytes of each part that a loader copies."""
+    image = path.read_bytes()
     with _opened(path) as elf:
-        parts = elf.iter_segments("PT_LOAD")
-        return [(p["p_paddr"], p["p_offset"], p["p_filesz"]) for p in parts if p["p_filesz"]]
+        parts = [part for part in elf.iter_segments("PT_LOAD") if part["p_filesz"]]
+    return [(p["p_paddr"], image[p["p_offset"] : p["p_offset"] + p["p_filesz"]]) for p in parts]
 
 
 def weaken(path: Path) -> None:
@@ -37,9 +38,9 @@ def weaken(path: Path) -> None:
     data = bytearray(path.read_bytes())
     with _opened(path) as elf:
         table = _symbol_table(elf)
-        first = table["sh_offset"] + (12 if elf.elfclass == 32 else 4)  # a symbol's st_info
+        first_st_info = table["sh_offset"] + (12 if elf.elfclass == 32 else 4)
         for number, symbol in enumerate(table.iter_symbols()):
-            at = first + number * table["sh_entsize"]
+            at = first_st_info + number * table["sh_entsize"]
             if symbol["st_shndx"] != "SHN_UNDEF" and data[at] >> 4 in (_GLOBAL, _WEAK):
                 data[at : at + 2] = (_WEAK << 4 | data[at] & 0xF, 0)
     path.write_bytes(data)

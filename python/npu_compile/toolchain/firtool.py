@@ -8,7 +8,7 @@ from npu_compile.toolchain import process, tools
 
 
 def export_with(program: Path, design: str, lowering: str, folder: Path) -> None:
-    """Writes a file a module into `folder`. `circt-opt` runs `lowering`; `firtool` has its own."""
+    """Writes each module to a file in `folder`. Only `circt-opt` needs to be given `lowering`."""
     found = shutil.which(program.absolute()) or shutil.which(program)
     if found is None:
         raise CompileError(

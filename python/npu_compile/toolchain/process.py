@@ -91,7 +91,7 @@ def together(*tasks: Callable[[], T]) -> list[T]:
 
 
 def outcome_of(task: Callable[[], object]) -> bytes:
-    """What `task` returns or raises in a child process, for `replay` in its parent."""
+    """Pickles what `task` returns or raises in a child process, for `replay` in its parent."""
     try:
         return pickle.dumps((task(), None))
     except Exception as error:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from npu_compile.toolchain.cache import digest
 
 TOP = "part"
-BOX = "box_"  # starts the name of a module that stands for another part
+BOX = "box_"  # A module that stands for another part has a name that starts so.
 
 _MODULE = re.compile(r"^module \\(\S+)\n(.*?)^end$", re.MULTILINE | re.DOTALL)
 _INSTANCE = re.compile(r"^  cell \\(\S+)", re.MULTILINE)
@@ -17,9 +17,9 @@ _ORIGIN = re.compile(r"^ *attribute \\(?:src|hdlname|top) .*\n", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Part:
-    path: str  # the instance's path from the top, such as "u_fabric.u_dma_in"
+    path: str  # This leads from the top to the instance, as in "u_fabric.u_dma_in".
     module: str
-    text: str  # RTLIL whose top module is `TOP`. Equal parts have equal text.
+    text: str  # This is RTLIL whose top module is `TOP`. Equal parts have equal text.
 
 
 def parts(design: str, cuts: Container[str]) -> Iterator[Part]:

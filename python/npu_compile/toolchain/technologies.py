@@ -29,11 +29,11 @@ _COUNT = f"opt_clean; delete t:{BOX}* t:$scopeinfo; tee -q -o {STATISTICS} stat 
 class Outcome:
     """What Yosys reports after one of the scripts below."""
 
-    cells: Mapping[str, int]  # by type
-    area: float  # 0 without a Liberty library
-    picoseconds: float  # 0 without a Liberty library
+    cells: Mapping[str, int]  # Each type of cell has a count.
+    area: float  # This and `picoseconds` are 0 without a Liberty library.
+    picoseconds: float
     library_flip_flops: int
-    longest_path: int  # in cells
+    longest_path: int  # It is counted in cells.
 
     @classmethod
     def read(cls, statistics: str, log: str) -> "Outcome":
@@ -54,11 +54,11 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Figures:
+class PartSize:
     logic: float  # This includes the flip-flops, unless it counts LUTs.
     flip_flops: int
     depth: float
-    resources: Mapping[str, int] = field(default_factory=dict)  # an FPGA's other cells
+    resources: Mapping[str, int] = field(default_factory=dict)  # These are an FPGA's other cells.
 
 
 @dataclass(frozen=True)
@@ -82,11 +82,11 @@ class Gates:
         f"abc -g cmos2 -script {OPTIMISE}; {_COUNT}; ltp -noff"
     )
 
-    def figures(self, outcome: Outcome) -> Figures:
+    def figures(self, outcome: Outcome) -> PartSize:
         if unknown := outcome.cells.keys() - self.TRANSISTORS.keys():
             raise CompileError(f"Yosys left cells of unknown size: {', '.join(sorted(unknown))}")
         logic = sum(self.TRANSISTORS[cell] * count for cell, count in outcome.cells.items())
-        return Figures(logic, outcome.count(r"\$_DFF.*"), outcome.longest_path)
+        return PartSize(logic, outcome.count(r"\$_DFF.*"), outcome.longest_path)
 
 
 @dataclass(frozen=True)
@@ -128,19 +128,19 @@ class Liberty:
             "a two-input gate and a flip-flop with an asynchronous reset",
         )
 
-    def figures(self, outcome: Outcome) -> Figures:
+    def figures(self, outcome: Outcome) -> PartSize:
         if outcome.count(r"\$.*") or (outcome.cells and not outcome.area):
             raise self.refusal("the library lacks cells that the design needs, or their areas")
-        return Figures(outcome.area, outcome.library_flip_flops, outcome.picoseconds / 1000)
+        return PartSize(outcome.area, outcome.library_flip_flops, outcome.picoseconds / 1000)
 
 
 @dataclass(frozen=True)
 class _Family:
     command: str
-    luts: Mapping[str, int]  # patterns of cell types, and the LUTs that each takes
+    luts: Mapping[str, int]  # A cell whose type matches a pattern takes so many LUTs.
     flip_flops: str
     resources: Mapping[str, Mapping[str, int]]
-    on_paths: str  # a selection of the cells that count towards depth
+    on_paths: str  # This selects the cells that count towards depth.
 
 
 def _xilinx(family: str) -> _Family:
@@ -177,7 +177,7 @@ FAMILIES = {
 
 @dataclass(frozen=True)
 class Fpga:
-    name: str  # of the family
+    name: str  # This names the family.
     unit: ClassVar[Measure] = "LUTs"
     depth_unit: ClassVar[DepthUnit] = "cells"
     files: ClassVar[Mapping[str, bytes]] = {}
@@ -192,9 +192,9 @@ class Fpga:
         family = FAMILIES[self.name]
         return f"{family.command} -top {TOP}; {_COUNT}; ltp {family.on_paths} w:*"
 
-    def figures(self, outcome: Outcome) -> Figures:
+    def figures(self, outcome: Outcome) -> PartSize:
         family = FAMILIES[self.name]
-        return Figures(
+        return PartSize(
             outcome.weigh(family.luts),
             outcome.count(family.flip_flops),
             outcome.longest_path,

@@ -102,7 +102,7 @@ def _serve() -> None:
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     for standard in (0, 1):  # What a library reads or prints must stay out of our pipes.
         os.dup2(os.open(os.devnull, os.O_RDWR), standard)
-    logging.disable()  # only the owner speaks to the user
+    logging.disable()  # Only the owner speaks to the user.
     signal.signal(signal.SIGTERM, _unwind)
     threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
     while True:

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from npu_compile.toolchain import cache, process
-from npu_compile.toolchain.technologies import STATISTICS, Figures, Liberty, Outcome, Technology
+from npu_compile.toolchain.technologies import STATISTICS, Liberty, Outcome, PartSize, Technology
 from npu_compile.toolchain.tools import Tool
 
 YOSYS = Tool(
@@ -20,8 +20,8 @@ def elaborate(folder: Path, top: str) -> str:
     return process.run([YOSYS.find().path, "-q", "-p", script], cwd=folder).stdout
 
 
-def map_part(part: str, technology: Technology, doing: str) -> Figures:
-    """`part` is the text of an `rtlil.Part`."""
+def map_part(part: str, technology: Technology, doing: str) -> PartSize:
+    """Maps the text of an `rtlil.Part` to the technology, unless the cache has the outcome."""
     yosys = YOSYS.find()
 
     def build(entry: Path) -> None:

@@ -13,8 +13,8 @@ from npu_compile.target.description import MatrixEngine, Npu, Streamer, VectorEn
 from npu_compile.toolchain.technologies import Gates
 
 MUX, FLIP_FLOP = 12, 16
-STORED_BIT = 34  # a flip-flop with an enable, and its share of the multiplexer that reads it
-BYTE_MULTIPLIER = 1.6  # synthesis makes the array's `*` so much larger than our own tree
+STORED_BIT = 34  # A stored bit is a flip-flop with an enable, and a share of a read multiplexer.
+BYTE_MULTIPLIER = 1.6  # Synthesis makes the array's `*` so much larger than our own tree.
 
 Item = tuple[str, Kind, float]
 
@@ -48,11 +48,11 @@ def _common(npu: Npu) -> Iterator[Item]:
 
 def _matrix(npu: Npu, engine: MatrixEngine) -> Iterator[Item]:
     (m, n, k), bits = engine.shape, engine.reduce.results[0]
-    narrow = min(bits, sum(engine.combine.streams) + k.bit_length())  # bits of a sum of k products
+    sum_bits = min(bits, sum(engine.combine.streams) + k.bit_length())
     reduce = _pe(engine.reduce) + MUX * bits
     combine = _pe(engine.combine) * (BYTE_MULTIPLIER if max(engine.combine.streams) <= 8 else 1)
-    pe = k * combine + reduce * (1 + (k - 1) * narrow / bits)
-    pe += FLIP_FLOP * narrow * k * max(engine.stages, k > 2)
+    pe = k * combine + reduce * (1 + (k - 1) * sum_bits / bits)
+    pe += FLIP_FLOP * sum_bits * k * max(engine.stages, k > 2)
     pe += FLIP_FLOP * k * sum(map(abs, engine.dataflow[-1][:2])) * max(engine.combine.streams)
     buffers = STORED_BIT * bits * (3 * engine.interleave + 1)
     yield "matrix array", "engine", m * n * (pe + buffers)
@@ -93,7 +93,7 @@ def _writer(npu: Npu, streamer: Streamer) -> float:
 
 
 def _addresses(npu: Npu) -> float:
-    """An address generator, with its loop nest."""
+    """Prices an address generator, with its loop nest."""
     return 1750 * npu.scratchpad.bytes.bit_length()
 
 
@@ -108,7 +108,7 @@ def _rotator(size: int) -> float:
 
 
 def _funnel(words: int, wires: int) -> float:
-    """One-hot multiplexers of 64-bit words."""
+    """Prices the one-hot multiplexers that bring 64-bit `words` onto `wires`."""
     return 0 if words == wires else 68 * (8 * words - 4 * wires)
 
 

@@ -11,9 +11,9 @@ from npu_compile.hardware.area.model import Area, Block, Kind, scratchpad
 from npu_compile.support import progress
 from npu_compile.target.existing import read_description
 from npu_compile.toolchain import process, rtlil, yosys
-from npu_compile.toolchain.technologies import Figures, Fpga, Gates, Technology
+from npu_compile.toolchain.technologies import Fpga, Gates, PartSize, Technology
 
-# The modules that are synthesised apart: the blocks, and what they hold many of.
+# These modules are synthesised apart: the blocks, and what they hold many of.
 PARTS = (
     *("matrix_array", "matrix_pe", "accumulator", "vector_array", "vector_pe"),
     *("matrix_engine", "vector_engine", "engine_jobs", "stream_registers"),
@@ -38,7 +38,7 @@ BLOCKS: tuple[tuple[str, str, Kind], ...] = (
 
 
 def measure(hw: Path, technology: Technology | None = None) -> Area:
-    """In transistors, unless there is a `technology`."""
+    """Measures the area in transistors, unless a `technology` is given."""
     technology = technology or Gates()
     npu = read_description(hw / "npu.json")
     prefix = npu.top_module.removesuffix("top")
@@ -48,7 +48,7 @@ def measure(hw: Path, technology: Technology | None = None) -> Area:
     logic = [part for part in parts if part.module != f"{prefix}sram"]
     figures = _synthesise(parts if isinstance(technology, Fpga) else logic, technology)
 
-    blocks: defaultdict[tuple[str, Kind], list[Figures]] = defaultdict(list)
+    blocks: defaultdict[tuple[str, Kind], list[PartSize]] = defaultdict(list)
     for part in logic:
         blocks[_block_of(part.path)].append(figures[part.text])
     banks = [figures[p.text] for p in parts if p.module == f"{prefix}sram" and p.text in figures]
@@ -64,8 +64,8 @@ def measure(hw: Path, technology: Technology | None = None) -> Area:
     )
 
 
-def _synthesise(parts: Sequence[rtlil.Part], technology: Technology) -> dict[str, Figures]:
-    """By each part's text. The longest go first, which evens out the processes' ends."""
+def _synthesise(parts: Sequence[rtlil.Part], technology: Technology) -> dict[str, PartSize]:
+    """Maps each part's text to its figures. The longest start first, to even out the load."""
     modules = {part.text: part.module for part in parts}
     texts = sorted(modules, key=len, reverse=True)
     jobs = (
@@ -79,7 +79,7 @@ def _block_of(path: str) -> tuple[str, Kind]:
     return next((match.expand(name), kind) for match, name, kind in matches if match)
 
 
-def _block(name: str, kind: Kind, parts: Sequence[Figures]) -> Block:
+def _block(name: str, kind: Kind, parts: Sequence[PartSize]) -> Block:
     return Block(
         name=name,
         kind=kind,
@@ -90,13 +90,13 @@ def _block(name: str, kind: Kind, parts: Sequence[Figures]) -> Block:
     )
 
 
-def _resources(parts: Sequence[Figures]) -> dict[str, int]:
+def _resources(parts: Sequence[PartSize]) -> dict[str, int]:
     total: Counter[str] = Counter()
     for part in parts:
         total.update(part.resources)
     return dict(total)
 
 
-def _bank_resources(banks: Sequence[Figures]) -> dict[str, int]:
+def _bank_resources(banks: Sequence[PartSize]) -> dict[str, int]:
     """A small bank may be made of LUTs."""
     return _resources(banks) | {"LUTs": int(sum(bank.logic for bank in banks))} if banks else {}

@@ -13,16 +13,16 @@ Kind = Literal["engine", "streamer", "interconnect", "dma", "queue", "control"]
 class Block(BaseModel):
     name: str
     kind: Kind
-    logic: float  # with the flip-flops, unless it is in LUTs
+    logic: float  # It includes the flip-flops, unless it is counted in LUTs.
     flip_flops: int = 0
-    depth: float | None = None  # the longest path within any one of its modules
-    resources: dict[str, int] = {}  # an FPGA's DSPs and block RAMs
+    depth: float | None = None  # This is the longest path within any one of its modules.
+    resources: dict[str, int] = {}  # These are an FPGA's DSPs and block RAMs.
 
 
 class Memory(BaseModel):
     name: str
     instances: int
-    bits: int  # of them all
+    bits: int  # This counts all instances together.
     resources: dict[str, int] = {}
 
 

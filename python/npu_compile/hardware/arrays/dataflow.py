@@ -16,13 +16,13 @@ PRESETS = {
     "output-stationary": ((1, 0, 0), (0, 1, 0), (1, 1, 1)),
     "weight-stationary": ((0, 1, 0), (0, 0, 1), (1, 1, 1)),
 }
-# What passes from one point to the next along each loop.
+# Along each loop, this passes from one point to the next.
 DEPENDENCES = (
     "the reuse of b along M (1, 0, 0)",
     "the reuse of a along N (0, 1, 0)",
     "the accumulation along K (0, 0, 1)",
 )
-LONGEST_LINK = 8  # cycles
+LONGEST_LINK = 8  # A link holds at most so many registers.
 
 Shape = tuple[int, int, int]
 
@@ -33,7 +33,7 @@ class Dataflow:
 
     @property
     def delays(self) -> tuple[int, ...]:
-        """Registers on a link along each loop: 0 is a shared wire, and below 0 runs backwards."""
+        """Counts the registers on each loop's links. 0 is a shared wire; less runs backwards."""
         return self.matrix[-1]
 
     def link(self, loop: int) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from npu_compile.hardware.circt import ir
 
 M, N, K = range(3)
 LEAST_INTERLEAVE = 2  # Two steps then share one operand, which halves its bandwidth.
-STATIONARY_INTERLEAVE = 8  # where M runs in time, `b` stays in the PEs for this many steps
+STATIONARY_INTERLEAVE = 8  # Where M runs in time, `b` stays in the PEs for this many steps.
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,13 @@ class Grid:
     pe: MatrixPe
 
     def skew(self, loop: int, position: int) -> int:
-        """Cycles that an operand takes to reach `position` along M or N."""
+        """Counts the cycles that an operand takes to reach `position` along M or N."""
         hops = self.dataflow.path(loop, self.shape[loop]).index(position)
         return hops * abs(self.dataflow.delays[loop])
 
     @cached_property
     def crossing(self) -> int:
-        """Cycles from the first PE to the last."""
+        """Counts the cycles from the first PE to the last."""
         return sum((self.shape[loop] - 1) * abs(self.dataflow.delays[loop]) for loop in (M, N))
 
     @property
@@ -67,7 +67,7 @@ def build_matrix_array(prefix: str, grid: Grid, group_rows: int, slot_bits: int)
     rows, columns, depth = grid.shape
     a_bits, b_bits = grid.arithmetic.combine.streams
     bits = grid.arithmetic.accumulator_bits
-    step_bits = 3 + slot_bits + 2 * grid.entry_bits  # npu_pkg's step_t
+    step_bits = 3 + slot_bits + 2 * grid.entry_bits  # This is the width of npu_pkg's step_t.
     accumulator = circt.extern(
         f"{prefix}_accumulator",
         {"clk_i": 1, "load_i": 1, "load_entry_i": grid.entry_bits, "initial_i": bits}
@@ -150,7 +150,7 @@ class Wiring:
         return ports
 
     def _tap(self, name: str, port: str, index: int, bits: int | None, delay: int) -> ir.Value:
-        """Element `index` of an input, or with no `bits` all of it, `delay` cycles late."""
+        """Gives element `index` of an input (all of it with no `bits`), `delay` cycles late."""
         if name not in self.lines:
             whole = self.array[port]
             self.lines[name] = [circt.extract(whole, index * bits, bits) if bits else whole]

@@ -37,11 +37,11 @@ class MatrixPe:
     op: ir.OpView
     combine: Pe
     reduce: Pe
-    cycles: Mapping[str, int]  # when each port carries a step's value, counted from its start
+    cycles: Mapping[str, int]  # Each port carries a step's value so long after the step starts.
 
     @property
     def latency(self) -> int:
-        """Cycles from reading an accumulator until its next value can be read."""
+        """Counts the cycles from reading an accumulator until its next value can be read."""
         return self.cycles["sum_o"] - self.cycles["accumulator_i"] + 1
 
 
@@ -77,7 +77,7 @@ def build_matrix_pe(
 class Timed:
     value: ir.Value
     cycle: int
-    levels: int  # gate levels since the last register
+    levels: int  # So many gate levels lie behind it since the last register.
 
 
 class Reducer:
@@ -122,7 +122,7 @@ class Reducer:
         return self._reduced(accumulator, element, "u_accumulate")
 
     def _combined_by(self, cycle: int) -> int:
-        """When a combine must finish, for its result to be reduced in `cycle`."""
+        """Says when a combine must finish, for its result to be reduced in `cycle`."""
         return cycle - self._too_deep(self.combine.depth)
 
     def _join(self, left: Timed, right: Timed, k: int) -> Timed:

@@ -20,7 +20,7 @@ def settings_words(datapaths: Sequence[Datapath]) -> int:
 def split_settings(
     settings: ir.Value, datapaths: Sequence[Datapath]
 ) -> Iterator[dict[str, ir.Value]]:
-    """For each PE, the values of its scalar and switch ports."""
+    """Gives the values of each PE's scalar and switch ports."""
     scalar, switch = 0, 64 * scalar_count(datapaths)
     for datapath in datapaths:
         ports = {

@@ -10,7 +10,7 @@ from npu_compile.pe.datapath import Datapath
 
 
 def port_lows(widths: tuple[int, ...], lanes: int) -> tuple[int, ...]:
-    """Where each port starts on a bus that goes port by port, and lane by lane within a port."""
+    """Says where each port starts on a bus that goes port by port, then lane by lane."""
     return tuple(accumulate((lanes * bits for bits in widths), initial=0))[:-1]
 
 

@@ -10,7 +10,7 @@ def manifests(prefix: str, names: Sequence[str]) -> dict[str, str]:
     """Each manifest's name and text, for the files of `rtl/` in their compile order."""
     paths, sram = [f"rtl/{name}" for name in names], f"rtl/{prefix}_{SRAM}.sv"
     logic = [path for path in paths if path != sram]
-    own_sram = f"{prefix.lower()}_own_sram"  # the switch that leaves our model out
+    own_sram = f"{prefix.lower()}_own_sram"  # This switch leaves our model of the SRAM out.
     return {
         "files.f": "".join(f"{path}\n" for path in paths),
         f"{prefix}.core": _fusesoc(prefix, logic, sram, own_sram),

@@ -1,4 +1,4 @@
-"""From a CIRCT design to SystemVerilog, one file a module."""
+"""Exports a CIRCT design as SystemVerilog, with one file for each module."""
 
 import io
 import tempfile
@@ -36,7 +36,7 @@ def _export_with(firtool: Path, top: ir.Module) -> dict[str, str]:
 def _export_in_process(top: ir.Module) -> dict[str, str]:
     """CIRCT could split the files itself, but it ends the process if it cannot write one."""
     tools.record("circt", f"{WHEEL} {version(WHEEL)}")
-    copy = ir.Module.parse(str(top))  # exporting rewrites the design
+    copy = ir.Module.parse(str(top))  # Exporting rewrites the design.
     passmanager.PassManager.parse(f"builtin.module({LOWERING})").run(copy.operation)
     library.export_verilog(copy, text := io.StringIO())
     source, files = text.getvalue().encode(), {}

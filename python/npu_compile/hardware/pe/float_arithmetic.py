@@ -56,7 +56,7 @@ def _product(net: Netlist, form: Format, a: Fields, b: Fields) -> Exact:
         net.bit("xor", a.sign, b.sign),
         multiply_significands(net, a.significand, b.significand),
         room=total(net, form.exponent + 2, -form.bias, [a.exponent, b.exponent]),
-        reach=form.precision,  # the product of two subnormals is too small to be shifted up
+        reach=form.precision,  # The product of two subnormals is too small to be shifted up.
         nan=some(net, a.nan, b.nan, *undefined),
         infinite=some(net, a.special, b.special),
         unchanged=some(net, a.unit, b.unit),

@@ -9,15 +9,15 @@ from npu_compile.kernel.formats import Format
 
 
 class Fields(NamedTuple):
-    """What a unit does not read of these takes no gates."""
+    """The parts of a float. Those that a unit does not read take no gates."""
 
     sign: int
-    exponent: Bits  # biased; a subnormal's is 1
+    exponent: Bits  # It is biased, and a subnormal's is 1.
     significand: Bits
     zero: int
-    special: int  # infinite, or a NaN
+    special: int  # The value is infinite or a NaN.
     nan: int
-    unit: int  # the value is 1.0 or -1.0
+    unit: int  # The value is 1.0 or -1.0.
 
 
 def unpacked(net: Netlist, form: Format, bits: Bits) -> Fields:
@@ -40,13 +40,13 @@ class Exact(NamedTuple):
     """A result before it is rounded."""
 
     sign: int
-    bits: Bits  # the lowest may be a sticky bit
-    room: Bits  # signed: the biased exponent of the top bit, less one
-    reach: int = 0  # the most leading zeros that a result other than zero can have
+    bits: Bits  # The lowest may be a sticky bit.
+    room: Bits  # This signed number is the top bit's biased exponent, less one.
+    reach: int = 0  # A result other than zero has at most so many leading zeros.
     nan: int = ZERO
-    infinite: int = ZERO  # a NaN overrides it
-    zero: int = ZERO  # the result is zero, whatever `bits` hold
-    unchanged: int = ZERO  # the result is an operand, so a NaN keeps its bits
+    infinite: int = ZERO  # A NaN overrides this.
+    zero: int = ZERO  # The result is zero, whatever `bits` hold.
+    unchanged: int = ZERO  # The result is an operand, so a NaN keeps its bits.
 
 
 def rounded(net: Netlist, form: Format, exact: Exact) -> Bits:
@@ -65,7 +65,7 @@ def rounded(net: Netlist, form: Format, exact: Exact) -> Bits:
     exponent = net.masked(total(net, width, 1, [room], [distance]), normal)
     field, excess = exponent[: form.exponent], exponent[form.exponent :]
     up = every(net, half, some(net, sticky, fraction[0]))
-    magnitude = net.sum([(*fraction, *field), (up,)], form.width - 1)  # may carry into infinity
+    magnitude = net.sum([(*fraction, *field), (up,)], form.width - 1)  # It may carry into infinity.
     net.step("pack")
     overflows = some(net, net.any(excess), net.any(inverted(field)) ^ 1)
     overflows = every(net, overflows, exact.zero ^ 1)

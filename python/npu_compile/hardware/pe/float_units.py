@@ -50,7 +50,7 @@ def float_unit(net: Netlist, modes: Modes, width: int, *operands: Bits) -> Bits:
 
 
 def _below(net: Netlist, x: Bits, y: Bits) -> int:
-    """Whether x comes before y, where -0 comes before +0. For equal bits, either answer."""
+    """Says whether x is below y, with -0 below +0. Equal bits may give either answer."""
     smaller = net.bit("xor", less(net, x[:-1], y[:-1]), x[-1])
     return choose(net, net.bit("xor", x[-1], y[-1]), x[-1], smaller)
 
@@ -122,7 +122,7 @@ def _from_integer(net: Netlist, form: Format, x: Bits) -> Exact:
 
 
 def _to_integer(net: Netlist, form: Format, width: int, x: Bits) -> Bits:
-    """The low bits of the whole part. The significand starts just above them."""
+    """Gives the low `width` bits of the whole part. The significand starts just above them."""
     a, start = unpacked(net, form, x), form.bias + form.fraction + width
     distance = total(net, max(form.exponent, start.bit_length()) + 1, start, [], [a.exponent])
     size = shifted(net, "shru", (ZERO,) * width + a.significand, distance)[:width]

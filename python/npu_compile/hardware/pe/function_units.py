@@ -28,7 +28,7 @@ def function_unit(net: Netlist, recipe: Recipe, x: Bits) -> Bits:
             source, (entries, index) = waiting.pop(0)
             net.step(f"table{source}")
             values[source] = _table(net, entries, rewired(index, values), len(values[source]))
-    del net.landmarks[landmarks:]  # no proof looks inside
+    del net.landmarks[landmarks:]  # No proof looks inside a math function.
     return rewired(result, values)
 
 

@@ -23,20 +23,20 @@ from npu_compile.kernel.bits import CONSTANT, ONE, Bits, Run, index_of, rewired,
 from npu_compile.pe.datapath import MODE, OUTPUTS, Choice, Datapath, Port
 from npu_compile.pe.float_units import FLOAT_KINDS
 
-PREDICATES = {"eq": 0, "slt": 2}  # as `comb.icmp` numbers them
+PREDICATES = {"eq": 0, "slt": 2}  # `comb.icmp` numbers them so.
 
 
 @dataclass(frozen=True)
 class Pe:
     op: ir.OpView
     stages: int
-    depth: int  # estimated gate levels of the longest stage
-    landmarks: tuple[Product | Division, ...]  # hints for a proof, which checks them
-    cells: dict[int, ir.Value]  # the values that the landmarks' wiring is from
+    depth: int  # The longest stage has about so many gate levels.
+    landmarks: tuple[Product | Division, ...]  # These are hints for a proof, which checks them.
+    cells: dict[int, ir.Value]  # The landmarks' wiring refers to these values.
 
 
 def build_pe(datapath: Datapath, name: str, stages: int | None = None, depth: int = 48) -> Pe:
-    """With no number of `stages`, as few as keep each within `depth` gate levels."""
+    """Builds a PE. If `stages` is None, it takes the fewest that stay within `depth` levels."""
     gates = GateBuilder(datapath, depth if stages is None else math.inf)
     if stages and any(unit.kind in FLOAT_KINDS for unit in datapath.units):
         whole = cut_into_stages(gates.net.cells, gates.results, 0, depth).levels
@@ -55,7 +55,7 @@ def build_pe(datapath: Datapath, name: str, stages: int | None = None, depth: in
 
 
 class GateBuilder:
-    """The netlist of a datapath."""
+    """Builds the netlist of a datapath."""
 
     def __init__(self, datapath: Datapath, grain: float) -> None:
         self.net = net = Netlist(datapath.fixed_streams, grain)
@@ -96,9 +96,9 @@ class CellEmitter:
 
     def __init__(self, module: circt.Module, cells: Sequence[Cell], staging: Staging) -> None:
         self.module, self.cells, self.staging = module, cells, staging
-        # For each cell: its value in the current stage, and which of its bits that holds.
+        # Each cell has a value in the current stage, which holds some of its bits.
         self.values: dict[int, tuple[ir.Value, Sequence[int]]] = {}
-        self.built: dict[int, ir.Value] = {}  # in the cell's own stage
+        self.built: dict[int, ir.Value] = {}  # These are the values in each cell's own stage.
         self.made: dict[Bits, ir.Value] = {}
 
     def emit(self, results: Sequence[Bits]) -> list[ir.Value]:
@@ -107,7 +107,7 @@ class CellEmitter:
         reads = [(stages[n], bits) for n in order for bits in self.cells[n].operands]
         reads += [(last, bits) for bits in results]
         last_read = {bit & ~1: stage for stage, bits in reads for bit in bits if bit > ONE}
-        held: dict[int, list[int]] = {}  # for each cell, its bits that are still to be read
+        held: dict[int, list[int]] = {}  # These bits of each cell are still to be read.
         wanted = {n: list(bits) for n, bits in groupby(sorted(last_read), source_of)}
         by_stage = {stage: list(cells) for stage, cells in groupby(order, stages.__getitem__)}
         for stage in range(last + 1):

@@ -17,7 +17,7 @@ from npu_compile.kernel.bits import (
 from npu_compile.pe.cost import multiplier_plan
 from npu_compile.pe.units import Shape
 
-NARROW = 9  # bits of an operand: a byte of either sign
+NARROW = 9  # An operand of so many bits holds a byte of either sign.
 MOST_SLICES = 4
 
 
@@ -34,7 +34,7 @@ def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
 def multiply_significands(net: Netlist, a: Bits, b: Bits) -> Bits:
     """Multiplies unsigned vectors. A lane may hold dozens of these, and `*` simulates fastest, so
     it is used, cut into slices that fit a stage. Very short stages and constants get a tree."""
-    if ZERO in (a[0], b[0]) and any(a) and any(b):  # as in a float that was widened
+    if ZERO in (a[0], b[0]) and any(a) and any(b):  # A widened float ends in zeros.
         return (ZERO, *multiply_significands(net, *((a, b[1:]) if a[0] else (a[1:], b))))
     width = len(a) + len(b)
     if value_of(a) is None and value_of(b) is None:
@@ -69,7 +69,7 @@ class Rows:
         self.constant = 0
 
     def plain(self, a: Bits, b: Bits) -> None:
-        """A row for each bit of `b`; for a constant, one for each signed digit."""
+        """Adds a row for each bit of `b`, or for each signed digit if `b` is a constant."""
         if (factor := value_of(b)) is not None:
             digits = [(position, sign, ONE) for position, sign in signed_digits(factor)]
         else:
@@ -81,7 +81,7 @@ class Rows:
                 self._add((ZERO,) * position + (inverted(row) if sign < 0 else row))
 
     def booth(self, a: Bits, b: Bits) -> None:
-        """A row for each two bits of `b`, which stand for a digit from -2 to 2."""
+        """Adds a row for each two bits of `b`, which stand for a digit from -2 to 2."""
         net = self.net
         # Only the even bits of these vectors are read, but whole words simulate faster than bits.
         low, negative = (ZERO, *b[:-1]), (*b[1:], b[-1])
@@ -89,7 +89,7 @@ class Rows:
         twice = net.gate("and", net.gate("xor", negative, b), inverted(once))
         first = net.masked(once, a[0])
         carries = net.gate("and", negative, inverted(first))
-        carry: Bits = ()  # completes the last row's negation, in the gap below the next row
+        carry: Bits = ()  # It completes the last row's negation, in the gap below the next row.
         for at in range(0, len(b), 2):
             wide = resized(a, min(len(a) + 1, self.width - at))
             size = net.gate("or", net.masked(wide[1:], once[at]), net.masked(wide[:-1], twice[at]))
@@ -114,7 +114,7 @@ class Rows:
         return self.net.sum(rows, self.width)
 
     def _compressed(self, x: Bits, y: Bits, z: Bits) -> tuple[Bits, Bits]:
-        """Three rows as two. Below the first column of three bits, they need no gates."""
+        """Turns three rows into two. Below the first column of three bits, that takes no gates."""
         net = self.net
         columns = [
             sorted(column, key=lambda bit: bit == ZERO) for column in zip(x, y, z, strict=True)

@@ -14,11 +14,11 @@ SHIFTS = ("shl", "shru")
 
 @dataclass(frozen=True)
 class Cell:
-    operation: str  # a `comb` operation, a predicate of `comb.icmp`, or a kind of input port
+    operation: str  # This is a `comb` operation, a predicate of `comb.icmp`, or a kind of port.
     operands: tuple[Bits, ...]
     width: int
     name: str
-    decodes: bool  # it depends on the switches alone, so it holds still and needs no register
+    decodes: bool  # It depends on the switches alone, so it holds still and needs no register.
 
     @property
     def steady(self) -> bool:
@@ -26,12 +26,12 @@ class Cell:
 
     @property
     def levels(self) -> int:
-        """Two-input gates on its longest path."""
+        """Counts the two-input gates on the cell's longest path."""
         if self.decodes or not self.operands:
             return 0
         if self.operation == "add":
-            wide = sum(any(operand[1:]) for operand in self.operands)  # a carry in is free
-            if wide == 1 and len(self.operands) == 2:  # an increment needs only a tree of "and"
+            wide = sum(any(operand[1:]) for operand in self.operands)  # A carry in is free.
+            if wide == 1 and len(self.operands) == 2:  # An increment is a tree of "and".
                 return (self.width - 1).bit_length() + 2
             rows = max(wide, len(self.operands) - 1)
             return adder_levels(self.width) + compressor_levels(rows)
@@ -48,7 +48,7 @@ class Cell:
 
 
 def adder_levels(width: int) -> int:
-    """Two-input gates on the longest path of a parallel-prefix adder."""
+    """Counts the two-input gates on the longest path of a parallel-prefix adder."""
     return 3 * (width - 1).bit_length() + 3
 
 
@@ -67,23 +67,23 @@ class Product(NamedTuple):
 
 
 class Division(NamedTuple):
-    """Of unsigned numbers."""
+    """An unsigned division, with the remainder after each of its steps."""
 
     dividend: Bits
     divisor: Bits
     quotient: Bits
-    remainders: tuple[Bits, ...]  # after each step
+    remainders: tuple[Bits, ...]
 
 
 class Netlist:
     """Cells in order of definition. Equal cells are one, and constant bits take no gate."""
 
     def __init__(self, in_array: bool = False, grain: float = math.inf) -> None:
-        self.grain = grain  # roughly the gate levels that one stage will have
-        self.in_array = in_array  # whether this PE is in the matrix array
+        self.grain = grain  # One stage will have roughly so many gate levels.
+        self.in_array = in_array  # The PE is in the matrix array.
         self.cells: list[Cell] = []
-        self.landmarks: list[Product | Division] = []  # where a proof should look for lemmas
-        self.scope = ""  # the name of the cells now being made
+        self.landmarks: list[Product | Division] = []  # A proof looks for lemmas here.
+        self.scope = ""  # New cells take this name.
         self._owner = ""
         self._known: dict[tuple[str, tuple[Bits, ...]], Bits] = {}
 
@@ -125,7 +125,7 @@ class Netlist:
         operands: tuple[Bits, Bits],
         folded: list[int | None],
     ) -> Bits:
-        """One cell over the span that needs gates, and plain wires on either side."""
+        """Makes one cell for the span that needs gates, with plain wires on either side."""
         known = [ZERO if bit is None else bit for bit in folded]
         if None in folded:
             low, high = folded.index(None), len(folded) - folded[::-1].index(None)
@@ -156,14 +156,14 @@ class Netlist:
         return self.gate("or", self.union(vectors[:half]), self.union(vectors[half:]))
 
     def sum(self, rows: Sequence[Bits], width: int) -> Bits:
-        """The rows are unsigned."""
+        """Adds unsigned rows."""
         rows = [row for row in (padded(row, width) for row in rows) if any(row)]
         if len(rows) < 2:
             return rows[0] if rows else (ZERO,) * width
         return self.cell("add", rows, width)
 
     def add(self, a: Bits, b: Bits, subtract: int, width: int) -> Bits:
-        """The operands are signed."""
+        """Adds two signed operands, or subtracts them if the bit `subtract` is set."""
         a, b = resized(a, width), resized(b, width)
         if subtract == ONE:
             return self.cell("sub", (a, b), width)
@@ -180,7 +180,7 @@ def cone(cells: Sequence[Cell], roots: Sequence[Bits]) -> set[int]:
 
 
 def padded(bits: Bits, width: int) -> Bits:
-    """Cut, or extended with zeros."""
+    """Cuts `bits`, or extends them with zeros."""
     return resized((*bits, ZERO), width)
 
 

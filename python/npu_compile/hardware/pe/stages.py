@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from npu_compile.hardware.pe.netlist import Cell, cone
 from npu_compile.kernel.bits import ONE, Bits, source_of
 
-OUTPUT = -1  # stands for the result ports among a cell's readers
+OUTPUT = -1  # Among a cell's readers, this stands for the result ports.
 _UNCUTTABLE = 1 << 40
 
-Capacities = dict[Hashable, dict[Hashable, int]]  # the capacity left on each edge
+Capacities = dict[Hashable, dict[Hashable, int]]  # Each edge has so much capacity left.
 
 
 @dataclass(frozen=True)
 class Staging:
-    stages: dict[int, int]  # the number of registers before each live cell
+    stages: dict[int, int]  # So many registers lie before each live cell.
     registers: int
-    levels: int  # the gate levels of the longest stage
+    levels: int  # The longest stage has so many gate levels.
 
 
 def cut_into_stages(

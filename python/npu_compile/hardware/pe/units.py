@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 
 from npu_compile.hardware.pe.multiplier import NARROW, multiply
 from npu_compile.hardware.pe.netlist import Division, Netlist, padded, significant
+from npu_compile.hardware.pe.words import negated_if
 from npu_compile.kernel.bits import ONE, ZERO, Bits, inverted, resized
 from npu_compile.kernel.operations import ORDERS
 
@@ -94,7 +95,7 @@ def _less(net: Netlist, a: Bits, b: Bits) -> Bits:
     x, y = (*inverted(a[:-1]), a[-1]), (*b[:-1], b[-1] ^ 1)
     less, at_most = net.gate("and", x, y), net.gate("or", x, y)
     for level in range((len(a) - 1).bit_length()):
-        span = 1 << level  # each bit now also answers for the `span` bits below it
+        span = 1 << level  # Each bit now also answers for the `span` bits below it.
         less = less[:span] + net.gate(
             "or", less[span:], net.gate("and", at_most[span:], less[:-span])
         )
@@ -118,7 +119,7 @@ def _shifter(net: Netlist, mode: Modes, width: int, a: Bits, amount: Bits) -> Bi
 
 
 def _divider(net: Netlist, mode: Modes, width: int, a: Bits, b: Bits) -> Bits:
-    """Long division of the magnitudes; then the sign and the rounding."""
+    """Divides the magnitudes by long division, and then applies the sign and the rounding."""
     quotient, remainder = _long_division(net, _magnitude(net, a), _magnitude(net, b))
     differ = net.bit("xor", a[-1], b[-1])
     (outwards,) = net.mux(differ, (mode("floordiv"),), (mode("ceildiv"),))
@@ -129,7 +130,7 @@ def _divider(net: Netlist, mode: Modes, width: int, a: Bits, b: Bits) -> Bits:
 
 
 def _magnitude(net: Netlist, bits: Bits) -> Bits:
-    return significant(net.sum([net.flipped(bits, bits[-1]), bits[-1:]], len(bits)))
+    return significant(negated_if(net, bits, bits[-1]))
 
 
 def _long_division(net: Netlist, dividend: Bits, divisor: Bits) -> tuple[Bits, Bits]:

@@ -84,8 +84,8 @@ def normalised(
 
 
 def reduced(net: Netlist, rest: Bits, trial: Bits) -> tuple[int, Bits]:
-    """One step of a long division or root: whether `trial` fits, and what is then left."""
-    if trial[0] == ZERO:  # as in a constant such as 3.0
+    """Takes one step of a long division or root. Gives whether `trial` fits, and what is left."""
+    if trial[0] == ZERO:  # A constant such as 3.0 ends in zeros.
         fits, upper = reduced(net, rest[1:], trial[1:])
         return fits, (rest[0], *upper)
     width = max(len(significant(rest)), len(significant(trial)))

@@ -10,7 +10,7 @@ from itertools import product
 from npu_compile.hardware.pe.netlist import Cell, Product
 from npu_compile.kernel.bits import ONE, ZERO, Bits, bounds, ones, source_of, trimmed, wire
 
-MOST_TERMS = 200_000  # a polynomial that grows past this is given up
+MOST_TERMS = 200_000  # A polynomial that grows past this is given up.
 Monomial = frozenset[int]
 Terms = list[tuple[Monomial, int]]
 
@@ -34,12 +34,12 @@ def _signed_word(bits: Bits, factor: int = 1) -> Terms:
 
 
 class Polynomial:
-    """Over bits, with coefficients modulo 2 ** width."""
+    """A polynomial whose variables are bits, with coefficients modulo 2 ** width."""
 
     def __init__(self, width: int, terms: Terms) -> None:
         self.width = width
         self.terms: dict[Monomial, int] = {}
-        self.holding: dict[int, set[Monomial]] = defaultdict(set)  # may list vanished ones too
+        self.holding: dict[int, set[Monomial]] = defaultdict(set)  # It may list old terms too.
         self.add(terms)
 
     def add(self, terms: Iterable[tuple[Monomial, int]]) -> None:
@@ -127,7 +127,7 @@ def _addends(adder: Cell) -> list[tuple[Bits, int]]:
 
 
 def _range(cells: Sequence[Cell], number: int, depth: int = 6) -> tuple[int, int]:
-    """Of an adder's sum before it wraps."""
+    """Gives the range of an adder's sum before it wraps."""
     spans = [
         sorted(sign * end for end in _vector_range(cells, bits, depth))
         for bits, sign in _addends(cells[number])

@@ -12,14 +12,14 @@ from npu_compile.hardware.pe.netlist import STREAM, Netlist
 from npu_compile.kernel.bits import Bits, literal, rewired, sources
 from npu_compile.support.errors import CompileError
 
-UNKNOWN = "unknown"  # an input about which nothing may be assumed
+UNKNOWN = "unknown"  # Nothing may be assumed about an input of this kind.
 _WORD_WIDE = ("comb.add", "comb.sub", "comb.mul", "comb.shl", "comb.shru")
 _BITWISE = ("comb.and", "comb.or", "comb.xor")
 
 
 class Signal(NamedTuple):
     bits: Bits
-    age: int | None  # the cycle in which it holds the element; None if all elements share it
+    age: int | None  # It holds the element in this cycle. With None, all elements share it.
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Circuit:
     results: list[Bits]
 
     def rebuilt(self, replaced: Mapping[int, int]) -> "Circuit":
-        """What is still needed, and not constant, once some bits are replaced by others."""
+        """Replaces some bits by others, and keeps only the cells that are still needed."""
         cells = self.net.cells
 
         def swap(bits: Bits) -> Bits:

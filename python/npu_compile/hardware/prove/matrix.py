@@ -33,7 +33,7 @@ FLOAT_EXTREMES = ("arith.minimumf", "arith.maximumf", "arith.minnumf", "arith.ma
 
 
 def prove_matrix(pe: MatrixPe, depth: int, reduce: Datapath, seconds: float = 10) -> Status:
-    """`depth` is the array's K. A fault in the wiring is an error."""
+    """Proves a PE that reduces `depth` elements a cycle. A fault in the wiring is an error."""
     reader = MatrixReader(pe)
     regroups = [Reduction(reader, depth, active).check() for active in range(1, depth + 1)]
     verdicts = [_is_associative(each, seconds) for each in reduce.kernels if any(regroups)]

@@ -23,19 +23,19 @@ from npu_compile.support.errors import CompileError
 from npu_compile.support.progress import step
 from npu_compile.toolchain import tools
 
-GLANCE_SECONDS, STEP_SECONDS = 0.5, 2.5  # for attempts that have others after them
+GLANCE_SECONDS, STEP_SECONDS = 0.5, 2.5  # These limit the attempts that have others after them.
 OUR_FAULT = "this is a fault in npu-compile: do not use this hardware, and please report it"
 Status = typing.Literal["proved", "not proved", "not covered"]  # Floats are not covered.
 
 
 class Comparison(NamedTuple):
-    wrong: z3.BoolRef  # the claim that a defined result is stored wrongly
-    results: list[tuple[Term, Term]]  # each result of the circuit, and of the kernel
+    wrong: z3.BoolRef  # This claims that a defined result is stored wrongly.
+    results: list[tuple[Term, Term]]  # Each pair is a result of the circuit and of the kernel.
     arithmetic: OpaqueArithmetic
 
 
 def prove(pe: Pe, datapath: Datapath, seconds: float = 10) -> list[tuple[str, Status]]:
-    """A status for each supported kernel, given `seconds` each. A counterexample is an error."""
+    """Gives each supported kernel's status after at most `seconds`. A counterexample raises."""
     tools.record("z3", z3.get_version_string())
     with step("proving the PE"):
         reader = PeReader(pe)
@@ -73,7 +73,7 @@ class KernelProof:
         if self._solve([glance.wrong, *glance.arithmetic.facts()], GLANCE_SECONDS)[0] == z3.unsat:
             return "proved"
         switched = self._switched(gates)
-        for suspect in samples(self.elements)[:3]:  # broken gates in a multiplier stump the solver
+        for suspect in samples(self.elements)[:3]:  # A broken multiplier stumps the solver.
             self._confirm(switched, suspect)
         wrong, _, arithmetic = self._compare(circuit, sweeps=True)
         for more in ([], arithmetic.definitions):
@@ -91,7 +91,7 @@ class KernelProof:
                 bits = literal(self.switches, cell.width)
                 replaced |= zip(wire(number, cell.width), bits, strict=True)
         used = Circuit(circuit.net, [circuit.results[port] for port in self.mapping.results])
-        return used.rebuilt(replaced).rebuilt({})  # the second pass drops what was switched off
+        return used.rebuilt(replaced).rebuilt({})  # The second pass drops what was switched off.
 
     def _compare(
         self, circuit: Circuit, pinned: z3.ModelRef | None = None, sweeps: bool = False

@@ -8,7 +8,7 @@ import z3
 from npu_compile.hardware.prove.terms import OpaqueArithmetic, Term, resize
 
 SAMPLES = 12
-LEAST_BITS = 8  # a shorter agreement between two wide values is chance
+LEAST_BITS = 8  # A shorter agreement between two wide values is chance.
 
 
 def samples(inputs: Sequence[Term]) -> list[z3.ModelRef]:
@@ -35,7 +35,7 @@ class Sweep:
         is_impossible: Callable[[z3.BoolRef], bool],
     ) -> None:
         self.arithmetic, self.models, self.is_impossible = arithmetic, models, is_impossible
-        self.evaluated = 0  # how many of the unknowns the models hold
+        self.evaluated = 0  # The models hold so many of the unknowns.
         signed = [(value, self._signature(value)) for value in values]
         self.values = [(value, signature) for value, signature in signed if len(set(signature)) > 1]
 

@@ -17,11 +17,11 @@ from npu_compile.hardware.prove.circuit import Circuit
 from npu_compile.kernel.bits import CONSTANT, Bits, Run, bounds, ones, runs, signed_digits, trimmed
 
 Term: TypeAlias = z3.BitVecRef
-EASY_DIGITS = 2  # the solver copes with a constant factor of so few signed digits
+EASY_DIGITS = 2  # The solver copes with a constant factor of so few signed digits.
 
 
 def odd_part(factor: int) -> tuple[int, int]:
-    """`factor` as an odd number and a shift."""
+    """Splits `factor` into an odd number and a shift."""
     zeros = max((factor & -factor).bit_length() - 1, 0)
     return factor >> zeros, zeros
 
@@ -46,9 +46,9 @@ class OpaqueArithmetic:
     def __init__(self) -> None:
         self.products: list[Opaque] = []
         self.divisions: list[Opaque] = []
-        self.definitions: list[z3.BoolRef] = []  # what the unknowns really are
-        self.meanings: list[tuple[Term, Term]] = []  # each unknown's value, in order
-        self.known: list[z3.BoolRef] = []  # what is cheap to say about each
+        self.definitions: list[z3.BoolRef] = []  # These say what the unknowns really are.
+        self.meanings: list[tuple[Term, Term]] = []  # Each pair is an unknown and its value.
+        self.known: list[z3.BoolRef] = []  # These facts about the unknowns are cheap to use.
 
     def product(self, a: Term, b: Term) -> Term:
         for variable, other in ((a, b), (b, a)):
@@ -116,7 +116,7 @@ class CircuitTerms:
         sweep: Callable[[Term], Term] | None = None,
     ) -> None:
         self.arithmetic = arithmetic
-        self.widest = widest  # how many bits of a product the source may know
+        self.widest = widest  # The source may know so many bits of a product.
         self.terms: list[Term] = []
         for cell in circuit.net.cells:
             term = self.cell(cell) if cell.operands else inputs(cell)

@@ -9,7 +9,7 @@ from npu_compile.dialects.elements import Element
 from npu_compile.kernel.bits import ones, signed_width
 from npu_compile.kernel.kernel import Constant, Input, KernelBuilder, Operation
 
-EQUAL, LESS, GREATER = 0, 2, 4  # predicates of arith.cmpi
+EQUAL, LESS, GREATER = 0, 2, 4  # `arith.cmpi` numbers its predicates so.
 
 
 class Builder(KernelBuilder):
@@ -26,7 +26,7 @@ class Fixed:
     """An integer from `low` to `high`, divided by `2**point`. Cuts round down."""
 
     builder: Builder
-    node: int | None  # None: it is the constant `low`
+    node: int | None  # With None, the number is the constant `low`.
     low: int
     high: int
     point: int = 0

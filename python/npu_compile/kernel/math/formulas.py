@@ -1,5 +1,5 @@
 """
-Each function from a float's parts to its result's bits.
+Each function here computes its result's bits from a float's parts.
 
 An argument is reduced to a short interval, on which a polynomial from a table serves. Near a zero
 of the function, that polynomial is for the ratio to the argument, which keeps the relative error.
@@ -30,7 +30,7 @@ def _exponential(x: Parts, base: int | None) -> Fixed:
 
 
 def _power_of_two(x: Parts, base: int | None, point: int) -> tuple[Fixed, Fixed]:
-    """`x * log2(base)`, and whether that is far outside the range of exponents."""
+    """Gives `x * log2(base)`, and whether that is far outside the range of exponents."""
     below = (x.bias + x.precision).bit_length()
     factor = _constant(x, _ln(base) / _ln(2), point + below)
     size = x.in_fixed_point(x.significand * factor, below, point)
@@ -79,9 +79,9 @@ def _log1p(x: Parts) -> Fixed:
 def _split_logarithm(
     x: Parts, fraction: Fixed, exponent: Fixed, base: int | None
 ) -> tuple[Fixed, Fixed, Fixed]:
-    """With the argument as `2**k * (1 + t)`: `log(2**k)`, `t`, and `log(1 + t) / t`."""
+    """Writes the argument as `2**k * (1 + t)`, and gives `log(2**k)`, `t` and `log(1 + t) / t`."""
     upper, scale = fraction.field(fraction.point - 1, 1), _ln(base)
-    t = upper.choose((fraction - 1).times_two_to(-1), fraction)  # from -1/4 up to 1/2
+    t = upper.choose((fraction - 1).times_two_to(-1), fraction)  # -1/4 <= t < 1/2
     ratio = approximated(
         lambda u: (1 + u - QUARTER).ln() / (u - QUARTER) / scale,
         (t + t.constant(1, 2)).fraction(),
@@ -134,7 +134,7 @@ def _rsqrt(x: Parts) -> Fixed:
 
 
 def _sine(x: Parts, quarters: int) -> Fixed:
-    """Of `x` and so many quarter turns."""
+    """Gives the sine of `x` plus so many quarter turns."""
     tiny, half_pi = -(x.precision + 1) // 2, reals.pi() / 2
     # No float comes closer to a multiple of a quarter turn than 2**-closest of one.
     closest = x.precision + 10

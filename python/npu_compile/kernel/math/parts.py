@@ -26,7 +26,7 @@ class Parts:
 
     def rounded(self, value: Fixed, exponent: Number, least: int | None = None) -> Fixed:
         """
-        The bits of the float nearest to `value * 2**exponent`.
+        Gives the bits of the float nearest to `value * 2**exponent`.
 
         `value` is at least `2**least` (if given; else more than 0) unless the result is subnormal.
         """
@@ -34,7 +34,7 @@ class Parts:
         most = top - 1 if least is None else top - 1 - value.point - least
         zeros = (value >> top - most).leading_zeros(most)
         room = value.constant(top - 2 - value.point + self.bias) + exponent
-        left = zeros.at_most(room)  # a subnormal result stops short, or goes to the right
+        left = zeros.at_most(room)  # A subnormal result stops short, or goes to the right.
         kept = value.times_two_to(value.point + most).at(self.precision + 1 - top)
         halves = (kept >> most - left).field(0, self.precision + 1)
         return ((((room - left) << self.precision) + halves + 1) >> 1).at_most(self.infinity)
@@ -44,7 +44,7 @@ class Parts:
 
 
 def normalised(value: Fixed, exponent: Fixed) -> tuple[Fixed, Fixed]:
-    """The same number, from 1 up to 2, as the fraction of that and its exponent."""
+    """Writes the number as `(1 + fraction) * 2**exponent`, and gives those two."""
     top = value.high.bit_length()
     zeros = (value >> 1).leading_zeros(top - 1)
     fraction = (value << zeros).field(0, top - 1).times_two_to(1 - top)

@@ -35,12 +35,12 @@ def approximated(function: Real, x: Fixed, end: float, fineness: int, bits: int)
 
 
 def _centred(fraction: Fixed) -> Fixed:
-    """From [0, 1) to [-1, 1)."""
+    """Maps [0, 1) onto [-1, 1)."""
     return fraction.times_two_to(1) - 1
 
 
 def _interpolated(function: Real, start: Decimal, length: Decimal, count: int) -> list[Decimal]:
-    """Coefficients over [-1, 1], lowest first, through points close to Chebyshev's."""
+    """Interpolates near Chebyshev's points. The coefficients are for [-1, 1], lowest first."""
     nodes = [Decimal(f"{math.cos(math.pi * (n + 0.5) / count):.3f}") for n in range(count)]
     slopes = [function(start + length * (t + 1) / 2) for t in nodes]
     for order in range(1, count):

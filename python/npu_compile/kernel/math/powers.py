@@ -16,7 +16,7 @@ from npu_compile.kernel.operations import bit_width, spelled
 
 POWERS = ("math.powf", "math.fpowi")
 EXPONENTS = (*range(-8, 9), -0.5, 0.5)
-IN_FLOATS = range(-2, 5)  # beyond these, a rounding for each product would add up to over 3 ULP
+IN_FLOATS = range(-2, 5)  # Beyond these, a rounding for each product would add up to over 3 ULP.
 
 Factor = TypeVar("Factor")
 
@@ -47,7 +47,7 @@ def power(element: str, exponent: float) -> Kernel:
     elif exponent in IN_FLOATS:
         base = x if exponent > 0 else make("arith.divf", constant(1), x)
         result = _by_squaring(base, abs(int(exponent)), lambda a, b: make("arith.mulf", a, b))
-    elif abs(exponent) == 0.5:  # unlike a root, it drops the sign of a zero or an infinity
+    elif abs(exponent) == 0.5:  # Unlike a root, a power drops the sign of a zero or an infinity.
         root = make("math.absf", make("math.sqrt" if exponent > 0 else "math.rsqrt", x))
         lowest = builder.add(spelled("arith.cmpf oeq", (x, constant(-np.inf)), "i1"))
         result = make("arith.select", lowest, constant(np.inf**exponent), root)

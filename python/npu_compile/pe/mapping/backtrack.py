@@ -50,7 +50,7 @@ def _has_room(datapath: Datapath, graph: UnitGraph) -> bool:
 
 
 def _solve(goals: list[list[Way]]) -> Settings | None:
-    """Depth first, always on the goal that has the fewest ways left. A goal is its list of ways."""
+    """Searches depth first, always on the goal with the fewest ways left. A goal lists its ways."""
     stack: list[tuple[Settings, list[list[Way]], frozenset[int]]] = [({}, goals, frozenset())]
     for _ in range(MOST_STEPS):
         if not stack:

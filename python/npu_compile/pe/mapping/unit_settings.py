@@ -29,7 +29,7 @@ from npu_compile.pe.units import (
     narrowed,
 )
 
-Wanted = tuple[int | None, ...]  # from bit 0 to the last that matters; None where any will do
+Wanted = tuple[int | None, ...]  # It ends at the last bit that matters, and None means any bit.
 ANYTHING = Need((ZERO,), 0)
 _WITH_TIES = {"lt": "le", "le": "lt", "gt": "ge", "ge": "gt"}
 

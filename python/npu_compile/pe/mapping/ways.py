@@ -50,9 +50,9 @@ Candidate = tuple[int, Setting, tuple[Goal, ...]]
 
 
 class Way(NamedTuple):
-    effort: int  # a lower bound on the streams, registers and units that it takes
+    effort: int  # It takes at least so many streams, registers and units.
     setting: Setting
-    rest: tuple["list[Way]", ...]  # the ways to meet each goal that it leaves
+    rest: tuple["list[Way]", ...]  # These are the ways to meet each goal that it leaves.
 
 
 def output_key(port: int) -> str:
@@ -131,7 +131,7 @@ class Ways:
         for option, mode in enumerate(self.datapath.units[number].modes):
             for needs in by_mode.get(mode, ()):
                 goals = [PortGoal((number, k), need) for k, need in enumerate(needs) if need.care]
-                goals.sort(key=lambda goal: max(goal.need.bits))  # constants are quickly refused
+                goals.sort(key=lambda goal: max(goal.need.bits))  # Constants are quickly refused.
                 yield 1, ((number, MODE), option), tuple(goals)
 
 

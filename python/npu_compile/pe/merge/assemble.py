@@ -22,7 +22,7 @@ from npu_compile.pe.merge.draft import RESULT, Demand, Draft, Slot, Tenant
 from npu_compile.pe.unit_graph import REGISTER, STREAM
 from npu_compile.pe.units import MODES, Form, Need
 
-Pattern = list[int | None]  # wiring, with None where any bit will do
+Pattern = list[int | None]  # A pattern is wiring with None where any bit will do.
 
 
 class Assembler:
@@ -35,7 +35,7 @@ class Assembler:
 
         self.streams = [0, 1] if fixed_streams else sorted(slots(STREAM))
         self.registers, self.units, self.results = slots(REGISTER), slots(*MODES), slots(RESULT)
-        # The operands whose literals get a register, as (slot, operand), with each kernel's.
+        # These (slot, operand) pairs get a register, which holds each kernel's literal.
         self.held = {
             (number, operand): literals
             for number in self.units
@@ -44,7 +44,7 @@ class Assembler:
         }
         sources = (*self.streams, *self.registers, *self.held, *self.units)
         self.sources = {slot: source for source, slot in enumerate(sources)}
-        self.picks: dict[Choice, dict[int, int]] = {}  # the option that each kernel takes
+        self.picks: dict[Choice, dict[int, int]] = {}  # Each kernel takes this option.
 
     def finish(self) -> tuple[Datapath, list[Mapping]]:
         slots = self.draft.slots

@@ -70,7 +70,7 @@ class Demand:
     """An input, an operation or a result of a kernel. Each needs a slot."""
 
     kind: str
-    used: int  # a mask of the bits of its value that the kernel reads
+    used: int  # The kernel reads the bits of its value that this mask has.
     forms: tuple[Form, ...]
 
     @cached_property
@@ -132,10 +132,10 @@ class Mux:
     zeros: int = 0
     ones: int = 0
     wired: int = 0
-    several: int = 0  # a mask of the bits that more than one wire reaches
-    wires: int = 0  # the number of wires within the port's length
+    several: int = 0  # More than one wire reaches the bits of this mask.
+    wires: int = 0  # This counts the wires within the port's length.
     cost: int = 0
-    legs: dict[tuple[int, Alignment], int] = field(default_factory=dict)  # masks, by source slot
+    legs: dict[tuple[int, Alignment], int] = field(default_factory=dict)  # Sources are slots here.
 
     def shape_with(self, load: Load) -> Shape:
         zeros, set_bits = self.zeros | load.zeros, self.ones | load.ones
@@ -171,7 +171,7 @@ class Tenant(NamedTuple):
 
     demand: Demand
     form: int
-    slots: tuple[tuple[int, ...], ...]  # for each port, the slot behind each leg
+    slots: tuple[tuple[int, ...], ...]  # Each leg of each port comes from this slot.
 
 
 class Slot:
@@ -179,7 +179,7 @@ class Slot:
 
     def __init__(self, kind: str, ports: int) -> None:
         self.kind = kind
-        self.tenants: dict[int, Tenant] = {}  # by kernel
+        self.tenants: dict[int, Tenant] = {}  # The keys are kernels' numbers.
         self.modes: frozenset[str] = frozenset()
         self.used = 0
         self.muxes = [Mux() for _ in range(ports)]
@@ -217,7 +217,7 @@ class Slot:
 class Draft:
     def __init__(self) -> None:
         self.slots: dict[int, Slot] = {}
-        self.bindings: dict[int, Binding] = {}  # by kernel
+        self.bindings: dict[int, Binding] = {}  # The keys are kernels' numbers.
 
     @property
     def cost(self) -> int:

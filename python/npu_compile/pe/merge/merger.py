@@ -75,7 +75,7 @@ class Merger:
     """Places the kernels one by one, then keeps taking a few out and placing them better."""
 
     def __init__(self, kernels: Sequence[Kernel], fixed_streams: bool) -> None:
-        # For each kernel, an agenda for each way to treat its multiplications by constants, and for
+        # A kernel has an agenda for each way to treat its multiplications by constants, and for
         # each set of wider float units that it could borrow.
         self.agendas: list[list[Agenda]] = []
         offers = _offers(kernels)

@@ -21,7 +21,7 @@ class Connection(NamedTuple):
     form: int
     port: int
     load: Load
-    sources: tuple[int, ...]  # the step that places the source of each leg
+    sources: tuple[int, ...]  # These steps place the sources of the legs.
 
 
 class Agenda:
@@ -73,7 +73,7 @@ class Partial(NamedTuple):
     cost: int
     slots: tuple[int, ...]
     forms: tuple[int, ...]
-    ancestors: tuple[int, ...]  # masks of what each slot depends on, with this kernel's wires
+    ancestors: tuple[int, ...]  # Each slot depends on those in its mask, given this kernel's wires.
 
 
 class Placer:
