@@ -22,7 +22,7 @@ from npu_compile.support.files import split_line
 if TYPE_CHECKING:
     from rich.status import Status
 
-_CONTEXT = 80  # characters quoted on each side of the column: a line of weights has millions
+_CONTEXT = 80  # So many characters are quoted around the column, as a line may have millions.
 _BOLD, _RED, _GREEN, _MAGENTA = "1", "1;31", "1;32", "1;35"
 
 
@@ -49,7 +49,7 @@ def aligned(rows: Iterable[Sequence[str]], words: Container[str]) -> list[str]:
 
 def run_command(body: Callable[[], int]) -> int:
     """Runs `body` and turns whatever goes wrong into a message and an exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name need not fit the terminal's encoding
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name need not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with _showing_logs(), unwinding_on_signals():
@@ -100,8 +100,8 @@ def _quotation(location: Location) -> list[str]:
 
 
 def _from_system(error: OSError) -> CompileError:
-    if isinstance(error, shutil.Error) and isinstance(error.args[0], list):  # copytree's failures
-        _, target, cause = error.args[0][0]
+    if isinstance(error, shutil.Error) and isinstance(error.args[0], list):
+        _, target, cause = error.args[0][0]  # This is the first of copytree's failures.
         return CompileError(f"cannot copy to this file: {cause}", Location(str(target)))
     where = Location(str(error.filename)) if error.filename else None
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)

@@ -13,7 +13,7 @@ _DETAIL = re.compile(r"\s*(?:@([+-]\d+|above|below|unknown))?\s*\{\{(.*)\}\}\s*$
 @dataclass(frozen=True)
 class _Expected:
     kind: str
-    line: int  # the line that the message must name, or 0 for none
+    line: int  # The message must name this line, or none if it is 0.
     text: str
     pattern: str
     written_at: Location

@@ -19,7 +19,7 @@ def add_hardware_flags(group: "argparse._ActionsContainer") -> None:
 
 
 def architecture_from(options: argparse.Namespace) -> "Architecture":
-    from npu_compile.target.architecture_file import load_architecture  # pydantic is slow to import
+    from npu_compile.target.architecture_file import load_architecture  # pydantic loads slowly.
 
     settings = list(options.set or ())
     if options.lanes is not None:

@@ -131,7 +131,7 @@ def _run(options: argparse.Namespace, steps: Steps) -> int:
 
 
 def _pieces(text: str) -> list[str]:
-    """Each starts with as many empty lines as keep its line numbers true."""
+    """Splits the text. Each piece starts with enough empty lines to keep its line numbers true."""
     pieces, lines = [], 0
     for piece in re.split(rf"(?m)^[ \t]*{_MARKER}[ \t]*$", text):
         pieces.append("\n" * lines + piece)

@@ -18,7 +18,7 @@ from npu_compile.target.architecture_file import load_architecture
 from npu_compile.target.description import Npu
 from npu_compile.target.existing import find_description, read_description
 
-# Options whose value is spelled as a path.
+# The value of an option of these types is spelled as a path.
 _LOADERS: dict[object, Callable[[Path], object]] = {
     Architecture: load_architecture,
     Npu: lambda path: read_description(find_description(path)),
@@ -30,7 +30,7 @@ class UsageError(CompileError):
 
 
 @dataclasses.dataclass(frozen=True)
-class Upstream(Pass):
+class UpstreamPass(Pass):
     """One of MLIR's own passes, nested under functions if it cannot run on a module."""
 
     name: ClassVar[str] = "upstream"
@@ -43,7 +43,7 @@ class Upstream(Pass):
 @dataclasses.dataclass(frozen=True)
 class PassMaker:
     ours: Mapping[str, type[Pass]]
-    shared: Mapping[object, object]  # the value that an omitted option gets, by its type
+    shared: Mapping[object, object]  # An omitted option gets the value that its type has here.
 
     def from_flag(self, flag: str) -> list[tuple[str, Pass]]:
         """The passes of one flag, with their names."""
@@ -69,7 +69,7 @@ class PassMaker:
             except ir.MLIRError as failure:
                 if "unable to schedule" in str(failure):
                     continue
-            return name, Upstream(pipeline)
+            return name, UpstreamPass(pipeline)
         if unknown := re.search(r"'([^']*)' does not refer to a registered pass", complaint):
             remedy = did_you_mean(unknown[1], self.ours) or "--help lists the flags and the passes"
             raise UsageError(f"there is no pass or flag '{unknown[1]}'", remedy=remedy)
@@ -103,7 +103,7 @@ def options_of(kind: type[Pass]) -> dict[str, dataclasses.Field[Any]]:
 
 
 def _required(type_: Any) -> Any:
-    """T, for `T | None`."""
+    """Gives T for `T | None`, and any other type as it is."""
     members = [member for member in get_args(type_) if member is not NoneType]
     return members[0] if get_origin(type_) in (Union, UnionType) and len(members) == 1 else type_
 

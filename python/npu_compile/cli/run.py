@@ -27,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run_and_print(folder: Path) -> int:
-    """What `npu-compile --run` does."""
+    """Runs a folder with the default flags, for `npu-compile --run`."""
     return _run(_parser().parse_args(["--", str(folder)]))
 
 

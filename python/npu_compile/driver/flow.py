@@ -74,7 +74,7 @@ def compile_to(request: Request, phase: str) -> str:
 @dataclass(frozen=True)
 class Forecast:
     npu: Npu
-    npu_cycles: int  # an estimate
+    npu_cycles: int
     whole: bool  # The cycles cover the whole run: the core computes nothing, and no data steers it.
 
 

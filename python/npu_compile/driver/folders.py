@@ -62,9 +62,7 @@ def _check_destination(path: Path, keep: Sequence[Path]) -> None:
         )
     if not os.access(nearest, os.W_OK | os.X_OK):
         raise CompileError(f"no permission to write in '{nearest}'", where, _ELSEWHERE)
-    for kept in keep:
-        if path.resolve().is_relative_to(kept.resolve()):
-            raise CompileError(f"the output would change '{kept}', an input", where, _ELSEWHERE)
+    _check_kept(path, {Path()}, keep)
 
 
 def _check_kept(path: Path, names: set[Path], keep: Sequence[Path]) -> None:

@@ -11,12 +11,12 @@ from npu_compile.simulation.stops import QUEUE_NAMES
 from npu_compile.target.registers import ACTIVITIES, Queue
 
 WORTH_NAMING = 0.1  # A limit is explained if it takes this share of the run's cycles.
-SATURATED = 2 / 3  # a unit that is busy for this share sets the pace
+SATURATED = 2 / 3  # A unit that is busy for this share sets the pace.
 
 
 class Cause(NamedTuple):
     label: str
-    limit: str  # the part of the NPU that it counts against
+    limit: str  # The cause counts against this part of the NPU.
     meaning: str
 
 

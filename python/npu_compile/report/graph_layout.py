@@ -12,9 +12,8 @@ from math import inf
 from random import Random
 from statistics import median
 
-GAP = 14  # beside a box
-TRUNK_GAP = 7  # between two trunks
-FREE_WIDTH = 720  # a drawing is wider only if it must be
+BOX_GAP, TRUNK_GAP = 14, 7
+FREE_WIDTH = 720  # A drawing is wider only if it must be.
 MOST_SWEEPS = 20
 EFFORT = 100_000  # This bounds the neighbours looked at, so a large graph gets fewer sweeps.
 GRAVITY = 0.1  # Without this pull towards the middle, a long chain would drift sideways.
@@ -23,24 +22,24 @@ GRAVITY = 0.1  # Without this pull towards the middle, a long chain would drift 
 @dataclass(frozen=True)
 class Box:
     width: float
-    pins: Sequence[tuple[int, float]] = ()  # each input's source box, and its x from the centre
+    pins: Sequence[tuple[int, float]] = ()  # Each input has a source box, and an x from the centre.
     at_top: bool = False
 
 
 @dataclass(frozen=True)
 class GraphLayout:
-    rows: list[int]  # the row of each box
+    rows: list[int]
     centres: list[float]
-    trunks: dict[int, float]  # the x at which a box's value passes the rows below it
+    trunks: dict[int, float]  # A box's value passes the rows below it at this x.
     width: float
 
 
 @dataclass(eq=False)
 class _Item:
-    width: float  # 0 for a trunk
+    width: float  # A trunk has 0.
     rows: range
     x: float = 0
-    pulls: list[tuple["_Item", float]] = field(default_factory=list)  # towards other.x + offset
+    pulls: list[tuple["_Item", float]] = field(default_factory=list)  # They pull to x + offset.
 
 
 def lay_out(boxes: Sequence[Box]) -> GraphLayout:
@@ -125,7 +124,7 @@ def _put(item: _Item, others: Collection[_Item], placed: Collection[_Item]) -> N
 
 def _gap(one: _Item, other: _Item) -> float:
     widths = one.width + other.width
-    return widths / 2 + (GAP if widths else TRUNK_GAP)
+    return widths / 2 + (BOX_GAP if widths else TRUNK_GAP)
 
 
 def _cost(items: Collection[_Item], placed: Collection[_Item]) -> float:

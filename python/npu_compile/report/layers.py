@@ -31,11 +31,11 @@ class Layer:
     name: str
     units: tuple[Unit, ...]
     cycles: int  # The cycles of all layers add up to the run's.
-    share_of_peak: float | None  # None unless its first unit is an engine
+    share_of_peak: float | None  # It is None unless the first unit is an engine.
     dma_bytes: int
     held_back_by: str | None
-    iterations: int = 0  # the source's iterations on that engine
-    losses: dict[str, int] = field(default_factory=dict)  # the cycles that were not useful work
+    iterations: int = 0  # So many of the source's iterations ran on that engine.
+    losses: dict[str, int] = field(default_factory=dict)  # These cycles did no useful work.
 
 
 @dataclass
@@ -62,7 +62,7 @@ def layers(folder: Path, report: Report, run: Run) -> list[Layer]:
     _join(accounts, [stretch.ops for stretch in spent if len(stretch.ops) > 1])
     for stretch in spent:
         accounts[stretch.ops[0].layer].stretches.append(stretch)
-    slowed: Counter[str] = Counter()  # the cycles by which its epilogue outlasts a product
+    slowed: Counter[str] = Counter()  # A product's epilogue outlasts it by so many cycles.
     for giver, taker in handovers(jobs):
         slowed[giver.op.name] += max(0, taker.span.moving - giver.span.moving)
     distinct = {id(account): account for account in accounts.values()}

@@ -1,4 +1,4 @@
-"""`report.json`."""
+"""The contents of `report.json`."""
 
 from typing import Literal
 
@@ -13,8 +13,8 @@ from npu_compile.target.architecture import Target
 class Setting(BaseModel):
     """How an engine's PE is switched for an operation."""
 
-    switches: list[int]  # 32-bit words
-    results: dict[int, int]  # the bits that are stored of each output port
+    switches: list[int]  # Each is a 32-bit word.
+    results: dict[int, int]  # So many bits of each output port are stored.
 
 
 class ReportedOp(BaseModel):
@@ -22,26 +22,26 @@ class ReportedOp(BaseModel):
     location: str
     unit: Unit
     reason: str
-    fused: list[str] = []  # the operations whose bodies it computes too
-    layer: str  # the model's name for the layer that it belongs to; else its own name
-    work: int | None = None  # its iterations in the source: a contraction's useful MACs
-    takes_handover: bool = False  # its operand comes straight from the matrix engine
+    fused: list[str] = []  # It computes these operations' bodies too.
+    layer: str  # This is the model's name for its layer, or else its own name.
+    work: int | None = None  # This counts its iterations in the source, such as useful MACs.
+    takes_handover: bool = False  # Its operand comes straight from the matrix engine.
     setting: Setting | None = None
 
 
 class Proof(BaseModel):
     kernel: str
     status: Literal["proved", "not proved"]
-    reason: str = ""  # why not
+    reason: str = ""  # This says why it is not proved.
 
 
 class Prediction(BaseModel):
     """What the compiler expects of a run. None of it is measured."""
 
-    cycles: int | None  # None where the core computes too
-    iterations: dict[str, int]  # by operation, on an engine
-    dma_bytes: dict[str, int]  # by operation
-    queues: dict[str, list[tuple[str, int]]]  # each queue's jobs, as (operation, count) in order
+    cycles: int | None  # It is None if the core computes too.
+    iterations: dict[str, int]  # Each operation does so many on an engine.
+    dma_bytes: dict[str, int]  # Each operation moves so many.
+    queues: dict[str, list[tuple[str, int]]]  # Each queue's jobs are (operation, count), in order.
 
 
 class Report(BaseModel):

@@ -9,12 +9,12 @@ from npu_compile.kernel.operations import bit_width
 from npu_compile.pe.datapath import MODE, OUTPUTS, Choice, Datapath, Supported
 from npu_compile.pe.units import Need, needs
 
-Wire = tuple[int, Choice]  # a source, or CONSTANT, and the operand or result that it reaches
+Wire = tuple[int, Choice]  # A source, or CONSTANT, reaches an operand or a result.
 
 
 @dataclass(frozen=True)
 class Route:
-    modes: frozenset[tuple[int, str]]  # the units in use, and what each does
+    modes: frozenset[tuple[int, str]]  # Each unit in use has its mode here.
     wires: frozenset[Wire]
 
 
@@ -40,7 +40,7 @@ def route(datapath: Datapath, options: Sequence[int], results: Mapping[int, int]
     wires, and those would bring in units that it has no use for.
     """
     chosen = dict(zip(datapath.choices, options, strict=True))
-    used: defaultdict[int, int] = defaultdict(int)  # a mask of each source's bits
+    used: defaultdict[int, int] = defaultdict(int)  # Each source has a mask of its bits.
     wires: set[Wire] = set()
     modes: set[tuple[int, str]] = set()
 

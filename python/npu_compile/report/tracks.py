@@ -10,7 +10,7 @@ from npu_compile.support.units import Unit
 from npu_compile.target.registers import Queue
 
 LAYERS, CORE = "layer", "core alone"
-_QUEUES = (Queue.DMA_IN, Queue.MATRIX, Queue.VECTOR, Queue.DMA_OUT)  # in the order that data take
+_QUEUES = (Queue.DMA_IN, Queue.MATRIX, Queue.VECTOR, Queue.DMA_OUT)  # Data flow in this order.
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Bar:
     name: str
     start: int
     end: int
-    moving: int = 0  # the cycles in which it moved data or, on the core, computed
+    moving: int = 0  # In so many cycles it moved data or, on the core, computed.
     jobs: int = 0
 
 

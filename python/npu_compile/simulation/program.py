@@ -31,7 +31,7 @@ class Program(BaseModel):
     fast_math: bool = False
     # The first release stored this in place of `fast_math`, which is taken as given if it is not 0.
     tolerance: float = Field(default=0, exclude=True)
-    seal: str  # of the signature and the source, which the host trusts
+    seal: str  # This hashes the signature and the source, which the host trusts.
 
     def reference(self, folder: Path) -> Reference:
         fast_math = self.fast_math or self.tolerance > 0

@@ -21,13 +21,13 @@ from npu_compile.support.errors import CompileError
 class Run:
     name: str
     has_npu: bool
-    modelled: bool  # the cycles come from the model of Snitch, not from RTL
+    modelled: bool  # The cycles come from the model of Snitch, not from RTL.
     inputs: list[Array]
-    outputs: list[Array]  # the results, then each memref argument that the function writes
+    outputs: list[Array]  # The results come first, then the memref arguments that are written.
     expected: list[Array]
     mismatches: tuple[Mismatch, ...]
     tolerances: tuple[float, ...]  # Each output's is the largest that any of its elements got.
-    undefined: int  # elements that were left out of the comparison
+    undefined: int  # So many elements were left out of the comparison.
     notes: tuple[str, ...]
     cycles: int
     counters: dict[str, int]

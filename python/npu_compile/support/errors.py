@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-AGAIN = "compile the program again"  # the remedy for a damaged output folder
+AGAIN = "compile the program again"  # This is the remedy for a damaged output folder.
 
 
 @dataclass(frozen=True, order=True)

@@ -9,7 +9,7 @@ from typing import BinaryIO
 from npu_compile.support import limits
 from npu_compile.support.errors import CompileError, Location, did_you_mean
 
-STDIN = "<stdin>"  # what messages call the file "-"
+STDIN = "<stdin>"  # Messages call the file "-" so.
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 

@@ -8,7 +8,7 @@ from npu_compile.support.errors import CompileError, Location
 @dataclass(frozen=True)
 class Limit:
     most: int
-    what: str  # what is counted, as it reads after a number
+    what: str  # This names what is counted, as it reads after a number.
     remedy: str = ""
 
     def check(self, found: int, where: Location | None = None) -> None:

@@ -5,5 +5,5 @@ from pathlib import Path
 PACKAGE = Path(__file__).resolve().parents[1]
 _ROOT = PACKAGE if (PACKAGE / "lib").is_dir() else PACKAGE.parents[1]
 
-LIB = _ROOT / "lib"  # rtl/, runtime/ and sim/
-TOOLS = _ROOT / ".tools" / "bin"  # programs that a clone's set-up installed; may not exist
+LIB = _ROOT / "lib"
+TOOLS = _ROOT / ".tools" / "bin"  # A clone's set-up may have installed programs here.

@@ -40,7 +40,7 @@ def write_page(folder: Path) -> None:
 def update_page(folder: Path, run: Run, layers: Sequence[Layer], stress: bool = False) -> None:
     """Adds a run. The page is replaced whole or not at all, and the run stands either way."""
     report = read_report(folder)
-    if report.source is None:  # report.json is missing or damaged
+    if report.source is None:  # report.json is missing or damaged.
         return
     draft = folder / f".{PAGE}.{os.urandom(6).hex()}"
     try:
@@ -104,7 +104,7 @@ def _of_the_run(
         yield cycles.by_unit(run)
 
 
-def _of_the_compile(report: Report, npu: Npu | None, found: Sequence[pes.Pe]) -> Iterator[Section]:
+def _of_the_compile(report: Report, npu: Npu | None, found: list[pes.Card]) -> Iterator[Section]:
     if npu:
         yield block_diagram.section(npu)
     if found:

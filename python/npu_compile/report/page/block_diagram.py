@@ -7,15 +7,15 @@ from npu_compile.report.page.parts import Section, chart, note, scroller
 from npu_compile.support.errors import counted, in_units
 from npu_compile.target.description import MatrixEngine, Npu, Streamer, VectorEngine
 
-# Left edges and widths of the columns.
+# Each column has a left edge and a width.
 OUTSIDE, DMA, BANKS, STREAMERS, ENGINES = (0, 130), (230, 110), (380, 140), (560, 190), (790, 230)
-WIDTH, TOP = 1040, 110  # below the control block
-ROW, GAP = 28, 36  # the height of a streamer, and the gap between the engines
-MOST_DRAWN = 16  # PEs along a side
-MOST_STREAMERS = 12  # of one direction
+WIDTH, TOP = 1040, 110  # The engines start at TOP, below the control block.
+ROW, GAP = 28, 36  # A streamer is ROW high, and the engines are GAP apart.
+MOST_DRAWN = 16  # At most so many PEs are drawn along a side.
+MOST_STREAMERS = 12  # At most so many readers are drawn, and as many writers.
 
 Column = tuple[int, int]
-Stream = tuple[str, bool]  # its label, and whether it reads
+Stream = tuple[str, bool]  # A stream has a label, and reads or not.
 
 
 def section(npu: Npu) -> Section:

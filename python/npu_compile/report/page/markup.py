@@ -34,7 +34,7 @@ def tag(name: str, /, *content: Content, **attributes: Value) -> Markup:
 
 
 def number(value: float) -> str:
-    """A coordinate, to a tenth of a pixel."""
+    """Writes a coordinate to a tenth of a pixel."""
     return f"{value:.1f}".removesuffix(".0")
 
 

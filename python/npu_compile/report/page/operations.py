@@ -14,7 +14,7 @@ LONG = 12  # A table with more rows gets a filter.
 
 def section(report: Report, anchors: Mapping[str, str]) -> Section:
     ops, source = report.ops, report.source or ""
-    if report.target == "snitch":  # it has no engines
+    if report.target == "snitch":  # Snitch has no engines.
         ops = [
             op if op.unit == Unit.CORE else op.model_copy(update={"unit": "streams"}) for op in ops
         ]

@@ -27,7 +27,7 @@ function zoomable(timeline) {
   );
   const tick = ticks.firstElementChild;
 
-  // Only those in sight: a long run has millions.
+  // It draws only the ticks in sight, because a long run has millions.
   function drawTicks() {
     const perPixel = cycles / view.scrollWidth;
     const least = Math.max(1, 110 * perPixel);
@@ -55,7 +55,7 @@ function zoomable(timeline) {
   slider.addEventListener("input", () => zoom(view.clientWidth / 2));
   view.addEventListener("scroll", drawTicks);
   view.addEventListener("wheel", (event) => {
-    if (!event.ctrlKey) return; // a pinch sets it too
+    if (!event.ctrlKey) return; // A pinch sets it too.
     event.preventDefault();
     slider.valueAsNumber -= Math.sign(event.deltaY) / 4;
     zoom(event.clientX - view.getBoundingClientRect().left);

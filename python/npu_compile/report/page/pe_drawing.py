@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import Literal
 
 from npu_compile.kernel.bits import CONSTANT, sources, value_of
 from npu_compile.kernel.notation import wiring_text
@@ -14,20 +15,20 @@ from npu_compile.report.page.parts import chart
 from npu_compile.report.routes import Route
 from npu_compile.support.errors import counted
 
-LETTER = 6.7  # the width of a letter in the drawing's monospaced font
-BODY, MUX, STUB = 20, 11, 5  # heights; a stub joins a multiplexer to its unit
-PIN = 9  # between a multiplexer's inputs
+LETTER = 6.7  # A letter of the drawing's monospaced font is this wide.
+BODY, MUX, STUB = 20, 11, 5  # These are heights. A stub joins a multiplexer to its unit.
+PIN = 9  # A multiplexer's inputs are this far apart.
 MARGIN = 12
 WIDEST_LABEL = 16
 
-Users = frozenset[int]  # routes, by number
+Users = frozenset[int]  # It holds the numbers of routes.
 
 
 @dataclass(frozen=True)
 class _Operand:
     choice: Choice
     port: Port
-    pins: list[int]  # one for each source, and CONSTANT for all of the constants
+    pins: list[int]  # Each source has one, and all constants share CONSTANT.
 
     @property
     def constant(self) -> str:
@@ -42,7 +43,7 @@ class _Operand:
 
 @dataclass
 class _Node:
-    kind: str  # "stream", "register", "unit" or "result"
+    kind: Literal["stream", "register", "unit", "result"]
     name: str
     label: str
     bits: int
@@ -80,7 +81,7 @@ class Drawing:
         self.nodes, self.first_unit = list(_nodes(datapath, streams)), datapath.first_unit
         self.users: defaultdict[object, set[int]] = defaultdict(set)
         for user, route in enumerate(routes):
-            reached = [end for wire in route.wires for end in wire]  # sources, and choices
+            reached = [end for wire in route.wires for end in wire]  # Ends are sources or choices.
             for part in (*route.wires, *route.modes, *reached):
                 self.users[part].add(user)
         self.layout = lay_out([_box(node) for node in self.nodes])
@@ -124,7 +125,7 @@ class Drawing:
 
     def _wires(self) -> Iterator[Markup]:
         paths: defaultdict[tuple[int, Users], list[str]] = defaultdict(list)
-        branches: defaultdict[int, defaultdict[int, set[int]]]  # by source, then by reader's row
+        branches: defaultdict[int, defaultdict[int, set[int]]]  # The keys are source, then row.
         branches = defaultdict(lambda: defaultdict(set))
         for node, row in zip(self.nodes, self.layout.rows, strict=True):
             for operand, source, offset in node.pins():

@@ -20,20 +20,20 @@ from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 WIDEST_NAME = 30
-SMALL, LARGE = 260, 640  # In pixels. Small drawings stand side by side, and large ones can shrink.
+SMALL, LARGE = 260, 640  # Drawings under SMALL pixels share a row; over LARGE, they can shrink.
 MOST_NAMED = 4  # At most this many of the operations that share a path are named.
 
 
 @dataclass
 class KernelPath:
-    names: list[str]  # the kernels that are the same as each other
+    names: list[str]  # The kernels of these names are all the same.
     route: Route
-    supported: Supported | None = None  # None if the compiler found the path by search
-    ops: list[str] = field(default_factory=list)  # this program's operations that take the path
+    supported: Supported | None = None  # It is None if the compiler found the path by search.
+    ops: list[str] = field(default_factory=list)  # These operations take the path.
 
 
 @dataclass
-class Pe:
+class Card:
     id: str
     title: str
     unit: Unit
@@ -50,10 +50,10 @@ class Pe:
         max(same or self.paths[-1:], key=lambda path: op in path.names).ops.append(op)
 
 
-def read_pes(npu: Npu, ops: Sequence[ReportedOp]) -> list[Pe]:
+def read_pes(npu: Npu, ops: Sequence[ReportedOp]) -> list[Card]:
     pes = {pe.id: pe for pe in _pes(npu)}
     for pe in pes.values():
-        alike = defaultdict(list)  # most layers of a model have the same kernel
+        alike = defaultdict(list)  # Most layers of a model have the same kernel.
         for each in pe.datapath.kernels:
             alike[each.kernel, each.mapping].append(each)
         for group in alike.values():
@@ -74,33 +74,33 @@ def read_pes(npu: Npu, ops: Sequence[ReportedOp]) -> list[Pe]:
     return list(pes.values())
 
 
-def _pes(npu: Npu) -> Iterator[Pe]:
+def _pes(npu: Npu) -> Iterator[Card]:
     if vector := npu.vector:
         about = f"One in each of {counted(vector.lanes, 'lane')}"
         about += f", with {counted(vector.stages, 'pipeline register')}."
         streams = [f"stream {k}" for k in range(len(vector.datapath.streams))]
-        yield Pe("vector", "Vector PE", Unit.VECTOR, about, vector.datapath, streams)
+        yield Card("vector", "Vector PE", Unit.VECTOR, about, vector.datapath, streams)
     if matrix := npu.matrix:
         about = "The inner part of acc = reduce(acc, combine(a, b))."
-        yield Pe("combine", "Matrix PE: combine", Unit.MATRIX, about, matrix.combine, ("a", "b"))
-        about = "The outer part, which accumulates."
-        yield Pe("reduce", "Matrix PE: reduce", Unit.MATRIX, about, matrix.reduce, ("acc", "value"))
+        yield Card("combine", "Matrix PE: combine", Unit.MATRIX, about, matrix.combine, ("a", "b"))
+        about, streams = "The outer part, which accumulates.", ["acc", "value"]
+        yield Card("reduce", "Matrix PE: reduce", Unit.MATRIX, about, matrix.reduce, streams)
 
 
-def anchors(pes: Sequence[Pe]) -> dict[str, str]:
-    """For each operation, the id of the button that lights its path."""
+def anchors(pes: Sequence[Card]) -> dict[str, str]:
+    """Gives each operation the id of the button that lights its path."""
     paths = [(pe, n, path) for pe in reversed(pes) for n, path in enumerate(pe.paths)]
     return {op: f"{pe.id}-{n}" for pe, n, path in paths for op in path.ops}
 
 
-def lighting(pes: Sequence[Pe]) -> Markup:
+def lighting(pes: Sequence[Card]) -> Markup:
     """The CSS that lights a chosen path, so that choosing needs no script."""
     count = max((len(pe.paths) for pe in pes), default=0)
     chosen = ",".join(f'.pe:has([value="{n}"]:checked) .k{n}' for n in range(count))
     return Markup(f"{chosen}{{--lit:1;--shown:block}}" * bool(count))
 
 
-def section(pes: Sequence[Pe]) -> Section:
+def section(pes: Sequence[Card]) -> Section:
     intro = note(
         "Choose a kernel to light up its path. Data flow downwards, from streams and registers"
         " (r0, r1) through units to results. The number at a part's right is its bits, and a dashed"
@@ -110,7 +110,7 @@ def section(pes: Sequence[Pe]) -> Section:
     return Section("pes", "Processing elements", [intro, tag("div.pes", map(_pe, pes))])
 
 
-def _pe(pe: Pe) -> Markup:
+def _pe(pe: Card) -> Markup:
     datapath = pe.datapath
     ports = [*datapath.outputs, *(port for unit in datapath.units for port in unit.operands)]
     facts = (
@@ -136,7 +136,7 @@ def _pe(pe: Pe) -> Markup:
     )
 
 
-def _choices(pe: Pe) -> Markup:
+def _choices(pe: Card) -> Markup:
     def choice(value: str, *label: Content) -> Markup:
         ids = {"name": pe.id, "value": value, "id": f"{pe.id}-{value}"}
         return tag("label", tag("input", type="radio", checked=value == "0", **ids), label)
@@ -145,7 +145,7 @@ def _choices(pe: Pe) -> Markup:
         choice(str(n), name(path.names[0], WIDEST_NAME), tag("small", _gist(path)))
         for n, path in enumerate(pe.paths)
     ]
-    used = sum(bool(path.ops) for path in pe.paths)  # these come first
+    used = sum(bool(path.ops) for path in pe.paths)  # These come first.
     others = note("Not used by this program") if 0 < used < len(paths) else None
     listing = tag("div", choice("all", "Whole PE"), paths[:used], others, paths[used:])
     return tag("fieldset", tag("legend", "Kernel"), listing)
@@ -157,7 +157,7 @@ def _gist(path: KernelPath) -> str:
     return counted(len(modes), "unit") if len(modes) > 2 else ", ".join(modes) or "wiring"
 
 
-def _details(pe: Pe, number: int, path: KernelPath) -> Markup:
+def _details(pe: Card, number: int, path: KernelPath) -> Markup:
     used = f"Uses {len(path.route.modes)} of {counted(len(pe.datapath.units), 'unit')}."
     label, names = (
         ("Operations on this path:", path.ops) if path.ops else ("The same as", path.names[1:])

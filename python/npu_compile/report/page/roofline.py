@@ -12,16 +12,16 @@ from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
 
 WIDTH, HEIGHT = 1040, 400
-LEFT, RIGHT, TOP, BOTTOM = 70, 930, 16, 350  # the edges of the plot
-ON_CHIP = 995  # the x of layers that move nothing over the bus
+LEFT, RIGHT, TOP, BOTTOM = 70, 930, 16, 350
+ON_CHIP = 995  # Layers that move nothing over the bus lie at this x.
 MOST_LABELS, LETTER = 12, 6.6
 
 
 @dataclass(frozen=True)
 class _Point:
     layer: Layer
-    speed: float  # iterations a cycle
-    intensity: float | None  # iterations a byte
+    speed: float  # It is counted in iterations a cycle.
+    intensity: float | None  # It is counted in iterations a byte.
 
 
 def section(npu: Npu, layers: Sequence[Layer]) -> Section | None:

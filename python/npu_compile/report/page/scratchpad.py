@@ -12,11 +12,11 @@ from npu_compile.support.errors import in_units
 from npu_compile.support.units import Unit
 
 HEIGHT, ABOVE = 340, 10
-USUAL_WIDTH, NARROWEST_STAGE, LETTER = 1000, 20, 6.3  # pixels
-TRANSFER = 0.25  # the width of a stage that only moves data, beside one that computes
+USUAL_WIDTH, NARROWEST_STAGE, LETTER = 1000, 20, 6.3
+TRANSFER = 0.25  # A stage that only moves data has this share of the usual width.
 WIDEST_NAME = 24
 
-# What each kind of buffer holds, and its style.
+# Each kind of buffer has a description and a style.
 _KINDS = {
     "whole": ("a whole result", "matrix"),
     "constants": ("constants", "violet"),
@@ -107,7 +107,7 @@ class _Chart:
         about = f"{buffer.name}: {holds}, {in_units(buffer.bytes)}{slots} at {buffer.address:#x}"
         cuts = range(1, buffer.tiles) if height / buffer.tiles > 4 else ()
         return tag(
-            "svg.buffer",  # it clips the label
+            "svg.buffer",  # An svg of its own clips the label.
             tag("title", about),
             tag("rect", width="100%", height="100%"),
             (tag("line", x2="100%", y1=y, y2=y) for y in (height * n / buffer.tiles for n in cuts)),

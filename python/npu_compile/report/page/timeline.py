@@ -11,7 +11,7 @@ from npu_compile.report.tracks import CORE, LAYERS, Bar, tracks
 from npu_compile.simulation import Run
 from npu_compile.support.errors import counted
 
-TRACK, PITCH, AXIS = 28, 36, 22  # pixels
+TRACK, PITCH, AXIS = 28, 36, 22
 MOST_BARS = 3000  # On a track with more bars, short neighbours are drawn as one.
 MOST_LAYER_LABELS = 400
 
@@ -93,7 +93,7 @@ def _layers(bars: Sequence[Bar], cycles: int) -> Iterator[Markup]:
     short = nicknames(bar.name for bar in bars)
     for bar in longest:
         label = shortened(short[bar.name], 40)
-        room = 140 * (bar.end - bar.start) / cycles / max(len(label), 1)  # 1 if the label just fits
+        room = 140 * (bar.end - bar.start) / cycles / max(len(label), 1)  # The label fits at 1.
         yield tag(
             "svg.layer",
             tag("title", f"{bar.name}: cycles {bar.start:,} to {bar.end:,}"),
