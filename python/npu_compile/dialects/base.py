@@ -76,6 +76,16 @@ def replace_op(op: ir.Operation, *values: ir.Value) -> None:
     op.erase()
 
 
+def barrier(value: ir.Value, name: str) -> ir.Value:
+    """Builds an operation that hands `value` on, and that no pass of MLIR sees through."""
+    return ir.Operation.create(name, [value.type], [value]).result
+
+
+def remove_barriers(root: ir.Module | ir.Operation, name: str) -> None:
+    for op in walk(root, name):
+        replace_op(op, op.operands[0])
+
+
 def entry_function(module: ir.Module) -> ir.Operation:
     """Finds the function that is marked as the entry, or else the first."""
     functions = walk(module, "func.func")

@@ -8,7 +8,9 @@ from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from npu_compile.dialects.base import error_at, error_from, walk
+from npu_compile.dialects.shields import shielded
 from npu_compile.dialects.verify import verify
+from npu_compile.support.errors import CompileError
 
 
 @dataclass(frozen=True)
@@ -23,18 +25,46 @@ class Pass:
         raise NotImplementedError
 
 
+class InvalidIrError(CompileError):
+    """A rewrite left IR that does not verify."""
+
+
 def run_upstream(module: ir.Module, *passes: str) -> None:
     """Runs MLIR's own passes, each written as in a pass pipeline."""
     try:
-        PassManager.parse(f"builtin.module({','.join(passes)})").run(module.operation)
+        with shielded(module, ",".join(passes)) as pipeline:
+            PassManager.parse(f"builtin.module({pipeline})").run(module.operation)
     except ir.MLIRError as failure:
-        raise error_from(failure) from None
+        error = error_from(failure)
+        if _verifier_says(module) == error.message:
+            error = InvalidIrError(error.message, error.location)
+        raise error from None
+
+
+def _verifier_says(module: ir.Module) -> str | None:
+    try:
+        module.operation.verify()
+    except ir.MLIRError as failure:
+        return error_from(failure).message
+    return None
 
 
 def run_passes(module: ir.Module, passes: Iterable[Pass]) -> None:
+    """`module` must be valid, so that whatever does not verify afterwards is our own fault."""
     for step in passes:
-        step.apply(module)
+        try:
+            step.apply(module)
+        except InvalidIrError as error:
+            raise _our_bug(step, error) from None
         if step.removes and (left := walk(module, *step.removes)):
             raise error_at(left[0], f"'{left[0].name}' is left after {step.name}")
-        if not step.foreign:
-            verify(module)
+        try:
+            if not step.foreign:
+                verify(module)
+        except CompileError as error:
+            raise _our_bug(step, error) from None
+
+
+def _our_bug(step: Pass, error: CompileError) -> CompileError:
+    message = f"internal error: {step.name} left invalid IR: {error.message}"
+    return CompileError(message, error.location, "this is a bug in npu-compile; please report it")

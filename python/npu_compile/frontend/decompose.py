@@ -1,7 +1,7 @@
 """Rewrites the linalg operations that are not one loop nest into ones that are."""
 
 from torch_mlir import ir
-from torch_mlir.dialects import linalg, tensor, transform
+from torch_mlir.dialects import bufferization, linalg, tensor, transform
 from torch_mlir.dialects.transform import interpreter
 
 from npu_compile.dialects.base import error_at, replace_op, walk
@@ -33,25 +33,41 @@ _TRANSFORMS = {
 def decompose_into_nests(module: ir.Module) -> None:
     """Leaves the arithmetic on tensors as linalg operations of one loop nest each."""
     run_upstream(module, "convert-elementwise-to-linalg")
-    decompose(module)
+    _decompose(module)
     for op in walk(module, "tensor.generate"):
         if op.result.type.has_static_shape:
             _generate_as_generic(op)
     keep_math_unfolded(module)  # The new bodies have math functions too.
 
 
-def decompose(module: ir.Module) -> None:
+def _decompose(module: ir.Module) -> None:
     for op in walk(module, *_TRANSFORMS):
         refusal = error_at(
-            op, f"this '{op.name}' cannot be decomposed", "give it tensors of static shape"
+            op, f"this '{op.name}' cannot be decomposed", "give it operands of static shape"
         )
         if not len(op.results):
-            raise refusal
+            if not all(getattr(value.type, "has_static_shape", True) for value in op.operands):
+                raise refusal
+            op = _on_tensors(op)
         script = _script(op.name)
         try:
             interpreter.apply_named_sequence(op, script.body.operations[0], script)
         except ValueError:
             raise refusal from None
+
+
+def _on_tensors(op: ir.Operation) -> ir.Operation:
+    """Upstream decomposes only tensors. The operands are a source, a target and any scalars."""
+    source, target, *scalars = op.operands
+    kind = ir.RankedTensorType.get(source.type.shape, source.type.element_type)
+    with op.location, ir.InsertionPoint(op):
+        read = bufferization.to_tensor(kind, source, restrict=True)
+        empty = tensor.empty(target.type.shape, target.type.element_type)
+        attributes = {name: op.attributes[name] for name in op.attributes}
+        made = ir.Operation.create(op.name, [empty.type], [read, empty, *scalars], attributes)
+        bufferization.materialize_in_destination(None, made.result, target, writable=True)
+    op.erase()
+    return made
 
 
 def _script(name: str) -> ir.Module:

@@ -13,6 +13,8 @@ from npu_compile.dialects.inexact import keep_math_unfolded, let_math_fold
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.dead_results import drop_dead_results
 from npu_compile.frontend.decompose import decompose_into_nests
+from npu_compile.frontend.unsupported import refuse_negative_pads, refuse_other_roundings
+from npu_compile.frontend.wide_indices import refuse_wide_indices
 
 NOT_NESTS = ("linalg.yield", "linalg.index")
 
@@ -31,6 +33,8 @@ class Normalise(Pass):
             _use_every_result(module)
         else:
             run_upstream(module, "inline{default-pipeline=}", "symbol-dce")
+        refuse_other_roundings(module)
+        refuse_negative_pads(module)
         kinds = {str(op.location): op.name for op in walk(module) if _is_scalar_on_tensors(op)}
         kinds |= {str(op.location): op.name for op in walk(module, "tensor.generate")}
         decompose_into_nests(module)
@@ -39,6 +43,9 @@ class Normalise(Pass):
         kinds = {str(op.location): op.name for op in linalg_operations(module)} | kinds
         run_upstream(module, "linalg-generalize-named-ops")
         let_math_fold(module)
+        if not self.keep_unused:  # Only now are the constants folded.
+            refuse_negative_pads(module)
+            refuse_wide_indices(module)
         if self.fast_math:
             _allow_fast_math(module)
         counts: Counter[str] = Counter()

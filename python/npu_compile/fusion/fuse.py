@@ -97,6 +97,8 @@ def _absorbed(
     """Returns the users, each computing the producer's results itself, if that can be and pays."""
     if producer.nest.reduced or not producer.is_pure or producer.nest.is_copy:
         return None
+    if any(op.name == "memref.load" for op in producer.nest.kernel.operations):
+        return None  # By the time that a user runs, a store may have changed what it loads.
     fused = []
     for user in users:
         nest = _inlined(user, producer) if _may_fuse(producer, user, intents) else None

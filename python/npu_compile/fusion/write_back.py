@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from torch_mlir import ir
-from torch_mlir.dialects import bufferization
 
 from npu_compile.dialects.base import defining_op, replace_op, users
 from npu_compile.fusion.graph import NestGraph, NestNode
@@ -20,11 +19,14 @@ def write_back(graph: NestGraph, write: Callable[[NestNode], Sequence[ir.Value]]
             ir.Location.fused([each.location for each in (op, *node.fused)]),
             ir.InsertionPoint(op),
         ):
-            destination = _fresh if node.is_pure else _copied
-            outputs = tuple(replace(o, source=destination(o.source)) for o in node.nest.outputs)
-            written[op] = write(replace(node, nest=replace(node.nest, outputs=outputs)))
+            written[op] = write(_with_fresh_outputs(node) if node.is_pure else node)
     for op, results in written.items():
         replace_op(op, *results)
+
+
+def _with_fresh_outputs(node: NestNode) -> NestNode:
+    outputs = tuple(replace(output, source=_fresh(output.source)) for output in node.nest.outputs)
+    return replace(node, nest=replace(node.nest, outputs=outputs))
 
 
 def _fresh(destination: ir.Value) -> ir.Value:
@@ -39,10 +41,3 @@ def _fresh(destination: ir.Value) -> ir.Value:
     if carried or updated:  # Bufferization will write these in place.
         return destination
     return temporary(shape_of(destination), destination.type.element_type, destination)
-
-
-def _copied(destination: ir.Value) -> ir.Value:
-    """Bufferization keeps the rest of a partly written tensor only if it is told to copy it."""
-    if isinstance(destination.type, ir.MemRefType):
-        return destination
-    return bufferization.AllocTensorOp(destination.type, [], copy=destination).result

@@ -8,6 +8,7 @@ from typing import ClassVar
 from torch_mlir import ir
 from torch_mlir.dialects import arith, memref
 
+from npu_compile.dialects import marks
 from npu_compile.dialects.base import ancestors, entry_function, error_at, replace_op, walk
 from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
 from npu_compile.dialects.passes import Pass
@@ -129,7 +130,11 @@ def _lifetime(op: ir.Operation, entry: ir.Operation, spans: Spans) -> Block:
     _check_one_at_a_time(op, uses)
     size, around = buffer_bytes(op.result.type), list(ancestors(op))
     is_plain = entry in around and all(len(r.blocks) <= 1 for a in around for r in a.regions)
-    if not is_plain or any(use.owner.name in _ESCAPES for use in uses):
+    escapes = any(use.owner.name in _ESCAPES for use in uses)
+    if escapes and (marks.number(op, "alignment") or 0) > ALIGNMENT:
+        message = f"the address of this buffer is used, but is aligned to only {ALIGNMENT} bytes"
+        raise error_at(op, message, "allocate more, and take an aligned view of that")
+    if not is_plain or escapes:
         return Block(size, *spans[around[-1]])
     times: list[int] = []
     for use in uses:

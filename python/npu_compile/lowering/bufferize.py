@@ -1,17 +1,24 @@
 """The pass that turns tensors into memrefs, and the entry's results into out-parameters."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import ClassVar
 
 from torch_mlir import ir
-from torch_mlir.dialects import linalg, tensor
+from torch_mlir.dialects import bufferization, linalg, memref, tensor
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import defining_op, entry_function, error_at, replace_op, walk
+from npu_compile.dialects.base import defining_op, entry_function, error_at, replace_op, users, walk
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.lowering.loop_buffers import LOOPS, give_loops_their_own_buffers
-from npu_compile.lowering.memrefs import buffer_bytes, is_buffer
+from npu_compile.lowering.copies import add_missing_copies
+from npu_compile.lowering.loop_buffers import (
+    give_loops_their_own_buffers,
+    mark_carried_memrefs,
+)
+from npu_compile.lowering.memrefs import buffer_bytes
 from npu_compile.lowering.out_parameters import results_to_parameters
+
+MOST_INSERTIONS = 32  # Upstream's analysis of a chain of them takes cubic time.
 
 _ONE_SHOT = (
     "one-shot-bufferize{bufferize-function-boundaries allow-return-allocs-from-loops"
@@ -26,22 +33,25 @@ class Bufferize(Pass):
     name: ClassVar[str] = "bufferize"
 
     def apply(self, module: ir.Module) -> None:
-        isolate_entry(module)
+        _isolate_entry(module)
         run_upstream(module, "inline{default-pipeline=}", "symbol-dce")
         run_upstream(module, "convert-elementwise-to-linalg")
+        long = _long_concatenations(module)
         for op in walk(module, "tensor.pad", "tensor.concat"):
-            _assemble_in_place(op)
+            if op not in long:
+                _assemble_in_place(op)
         for op in walk(module, "linalg.fill", "tensor.empty")[::-1]:
             _clone_for_each_writer(op)
-        # Loops over memrefs mean identity where loops over tensors mean values.
-        by_value = not any(is_buffer(v) for loop in walk(module, *LOOPS) for v in loop.operands)
+        for op in long:
+            _assemble_in_memory(op)
+        add_missing_copies(module)
+        mark_carried_memrefs(module)
         run_upstream(module, "eliminate-empty-tensors")
-        one_shot(module)
+        _one_shot(module)
         run_upstream(module, "cse", "canonicalize")
-        if by_value:
-            give_loops_their_own_buffers(module)
-            run_upstream(module, "canonicalize")
-        results_to_parameters(entry_function(module), in_place=True)
+        give_loops_their_own_buffers(module)
+        run_upstream(module, "canonicalize")
+        results_to_parameters(entry_function(module))
         for copy in walk(module, "memref.copy"):
             source = copy.operands[0].type
             if source.has_static_shape and buffer_bytes(source) == 0:
@@ -49,7 +59,7 @@ class Bufferize(Pass):
         run_upstream(module, "buffer-results-to-out-params", "cse", "canonicalize")
 
 
-def one_shot(module: ir.Module) -> None:
+def _one_shot(module: ir.Module) -> None:
     for op in walk(module, "tensor.gather", "tensor.scatter", "tensor.bitcast"):
         raise error_at(
             op,
@@ -59,7 +69,7 @@ def one_shot(module: ir.Module) -> None:
     run_upstream(module, _ONE_SHOT)
 
 
-def isolate_entry(module: ir.Module) -> None:
+def _isolate_entry(module: ir.Module) -> None:
     """Leaves the entry as the only public function, and keeps its tensors from being written."""
     entry = entry_function(module)
     name = entry.attributes["sym_name"].value
@@ -98,6 +108,44 @@ def _assemble_in_place(op: ir.Operation) -> None:
             shape = part.type.shape
             whole = tensor.insert_slice(part, whole, [], [], [], offsets, shape, [1] * len(shape))
     replace_op(op, whole)
+
+
+def _long_concatenations(module: ir.Module) -> list[ir.Operation]:
+    """Lists the static ones with many parts. The parts of a nested one count too."""
+    parts: Counter[ir.Value] = Counter()
+    found = []
+    for op in walk(module, "tensor.concat"):
+        count = sum(parts[value] or 1 for value in op.operands)
+        if count <= MOST_INSERTIONS:
+            parts[op.result] = count
+        elif all(value.type.has_static_shape for value in (op.result, *op.operands)):
+            found.append(op)
+    return found
+
+
+def _assemble_in_memory(concat: ir.Operation) -> None:
+    """Gives each part a view of one buffer. To upstream, the views have nothing in common."""
+    kind, parts = concat.result.type, _concat_parts(concat)
+    with concat.location, ir.InsertionPoint.at_block_begin(concat.block):
+        whole = memref.alloc(ir.MemRefType.get(kind.shape, kind.element_type), [], [])
+        views = [memref.subview(whole, at, part.type.shape, [1] * kind.rank) for part, at in parts]
+    with concat.location, ir.InsertionPoint(concat):
+        alone = [_has_a_buffer_to_itself(part) for part, _ in parts]
+        for (part, _), view, restrict in zip(parts, views, alone, strict=True):
+            # With `restrict`, upstream computes the part in the view.
+            bufferization.materialize_in_destination(
+                None, part, view, restrict=restrict, writable=True
+            )
+        replace_op(concat, bufferization.to_tensor(kind, whole, restrict=True, writable=True))
+
+
+def _has_a_buffer_to_itself(value: ir.Value) -> bool:
+    """Says whether it comes from a new tensor through linalg operations, with no other reader."""
+    while (maker := defining_op(value)) and len(users(value)) == 1:
+        if not maker.name.startswith("linalg.") or len(maker.results) != 1:
+            return bool(maker.name == "tensor.empty")
+        value = maker.operands[-1]
+    return False
 
 
 def _pad_parts(pad: ir.Operation) -> list[tuple[ir.Value, list[int]]]:

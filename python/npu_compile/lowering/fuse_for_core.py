@@ -5,10 +5,11 @@ from typing import ClassVar
 
 from torch_mlir import ir
 
-from npu_compile.dialects.base import defining_op, replace_op, walk
+from npu_compile.dialects.base import barrier, defining_op, remove_barriers, walk
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.decompose import decompose_into_nests
+from npu_compile.lowering.memrefs import has_effects
 
 _BARRIER = "npu.barrier"
 
@@ -25,27 +26,25 @@ class FuseForCore(Pass):
         run_upstream(module, "linalg-generalize-named-ops")
         keep_math_unfolded(module)
         for op in walk(module, "linalg.generic"):
-            _bar_recomputation(op)
+            _bar_harmful_fusion(op)
         run_upstream(module, "linalg-fuse-elementwise-ops")
-        for barrier in walk(module, _BARRIER):
-            replace_op(barrier, barrier.operands[0])
+        remove_barriers(module, _BARRIER)
         run_upstream(module, "canonicalize")
 
 
-def _bar_recomputation(op: ir.Operation) -> None:
-    """Upstream would fuse a producer into a loop that reads each of its elements many times."""
+def _bar_harmful_fusion(op: ir.Operation) -> None:
+    """Upstream would repeat a producer for each read of an element, or move it past a store."""
     for number, value in enumerate(op.opview.inputs):
-        access = op.attributes["indexing_maps"][number].value
-        maker = defining_op(value)
+        access, maker = op.attributes["indexing_maps"][number].value, defining_op(value)
+        if maker is None or not isinstance(value.type, ir.RankedTensorType):
+            continue
         is_reread = len(access.results) < access.n_dims
-        if is_reread and isinstance(value.type, ir.RankedTensorType) and not _is_free(maker):
-            place = ir.InsertionPoint(op)
-            op.operands[number] = ir.Operation.create(
-                _BARRIER, [value.type], [value], ip=place
-            ).result
+        if (is_reread and not _is_free(maker)) or has_effects(maker):
+            with ir.InsertionPoint(op):
+                op.operands[number] = barrier(value, _BARRIER)
 
 
-def _is_free(maker: ir.Operation | None) -> bool:
-    if maker is None or maker.name == "arith.constant":
+def _is_free(maker: ir.Operation) -> bool:
+    if maker.name == "arith.constant":
         return True
     return maker.name == "linalg.generic" and len(maker.regions[0].blocks[0].operations) == 1

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from torch_mlir import ir
 from torch_mlir.dialects import linalg
 
-from npu_compile.dialects.base import ancestors, behind, defining_op, element_bytes
+from npu_compile.dialects.base import ancestors, behind, defining_op, element_bytes, walk
 from npu_compile.nest.access import Access, coordinates
 from npu_compile.nest.nest import Operand
 from npu_compile.nest.read import UnreadableError, is_shaped
@@ -175,6 +175,14 @@ def buffer_bytes(shaped: ir.ShapedType) -> int:
     return int(math.prod(shaped.shape)) * element_bytes(element)
 
 
+def has_effects(op: ir.Operation) -> bool:
+    """Says whether its body loads, stores or calls, so that it matters when `op` runs."""
+    return any(
+        inner.name.startswith("func.call") or any(map(is_buffer, inner.operands))
+        for inner in walk(op)[1:]
+    )
+
+
 def uses_of_aliases(buffer: ir.Value) -> list[ir.OpOperand]:
     """Lists every use of every value that may be a part of `buffer`."""
     seen, waiting, uses = {buffer}, [buffer], []
@@ -188,8 +196,20 @@ def uses_of_aliases(buffer: ir.Value) -> list[ir.OpOperand]:
     return uses
 
 
+def writers_of(buffer: ir.Value) -> list[ir.Operation]:
+    return [use.owner.operation for use in uses_of_aliases(buffer) if _may_write(use)]
+
+
 def may_be_written(buffer: ir.Value) -> bool:
-    return any(map(_may_write, uses_of_aliases(buffer)))
+    return bool(writers_of(buffer))
+
+
+def is_constant_global(memory: object, module: ir.Module) -> bool:
+    """Takes what `memories_of` gives."""
+    symbols = ir.SymbolTable(module.operation)
+    return (
+        isinstance(memory, ir.FlatSymbolRefAttr) and "constant" in symbols[memory.value].attributes
+    )
 
 
 def only_passes_on(use: ir.OpOperand) -> bool:

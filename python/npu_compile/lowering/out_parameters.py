@@ -14,8 +14,8 @@ from npu_compile.lowering.memrefs import is_buffer, is_row_major
 _RESHAPES = ("memref.expand_shape", "memref.collapse_shape", "memref.cast")
 
 
-def results_to_parameters(function: ir.Operation, *, in_place: bool) -> None:
-    """With `in_place`, a result that was allocated is computed in its parameter instead."""
+def results_to_parameters(function: ir.Operation) -> None:
+    """A result that was allocated is computed in its parameter instead."""
     body, returns = function.regions[0].blocks[0], walk(function, "func.return")
     parameters = [
         body.add_argument(_parameter_type(kind), function.location)
@@ -27,7 +27,7 @@ def results_to_parameters(function: ir.Operation, *, in_place: bool) -> None:
             with end.location, ir.InsertionPoint(end):
                 if not is_buffer(value):
                     memref.store(value, parameter, [])
-                elif not (in_place and len(returns) == 1 and _replace_alloc(value, parameter)):
+                elif not (len(returns) == 1 and _replace_alloc(value, parameter)):
                     memref.copy(value, parameter)
         ir.Operation.create("func.return", loc=end.location, ip=ir.InsertionPoint(end))
         end.erase()

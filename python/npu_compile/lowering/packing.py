@@ -3,15 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Block:
     size: int
     first: int  # It is live from this time
     last: int  # up to and including this one.
-
-    def meets(self, other: "Block") -> bool:
-        return self.first <= other.last and other.first <= self.last
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,17 @@ def aligned(size: int, alignment: int) -> int:
 
 
 def _first_fit(blocks: Sequence[Block], alignment: int, order: Callable[[Block], int]) -> Packing:
-    offsets: dict[int, int] = {}
-    for number in sorted(range(len(blocks)), key=lambda n: order(blocks[n])):
-        block, offset = blocks[number], 0
-        taken = [(at, at + blocks[n].size) for n, at in offsets.items() if block.meets(blocks[n])]
-        for start, end in sorted(taken):
-            if offset + block.size <= start:
-                break
-            offset = max(offset, aligned(end, alignment))
-        offsets[number] = offset
-    size = max((at + blocks[n].size for n, at in offsets.items()), default=0)
-    return Packing(tuple(offsets[n] for n in range(len(blocks))), size)
+    """Puts each block into the lowest gap. NumPy keeps this quick for thousands of blocks."""
+    numbers = sorted(range(len(blocks)), key=lambda n: order(blocks[n]))
+    firsts = np.array([blocks[n].first for n in numbers])
+    lasts = np.array([blocks[n].last for n in numbers])
+    starts, ends = np.zeros((2, len(blocks)), np.int64)
+    for placed, block in enumerate(blocks[n] for n in numbers):
+        live = np.flatnonzero((firsts[:placed] <= block.last) & (block.first <= lasts[:placed]))
+        live = live[np.argsort(starts[live], kind="stable")]
+        free = np.maximum.accumulate(np.append(0, ends[live]))  # A gap may start at each of these.
+        fits = np.append(free[:-1] + block.size <= starts[live], True)
+        start = int(free[fits.argmax()])
+        starts[placed], ends[placed] = start, aligned(start + block.size, alignment)
+    offsets = tuple(starts[np.argsort(numbers)].tolist())
+    return Packing(offsets, max((at + b.size for at, b in zip(offsets, blocks)), default=0))

@@ -101,6 +101,8 @@ def _port(entry: ir.Operation, kind: ir.Type, written: bool) -> Port:
         return Port((), element, scalar=not written, written=written)
     if not kind.has_static_shape:
         raise refuse("give every size with --shape")
+    if isinstance(kind, ir.RankedTensorType) and kind.encoding is not None:
+        raise refuse("firmware takes dense row-major arrays: leave out the tensor's encoding")
     if isinstance(kind, ir.MemRefType) and not is_row_major(kind):
         raise refuse("use a row-major memref in the default memory space, and take a view of it")
     return Port(tuple(kind.shape), element, written=written)

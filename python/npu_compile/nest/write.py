@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 from torch_mlir import ir
-from torch_mlir.dialects import affine, linalg, memref, tensor
+from torch_mlir.dialects import affine, bufferization, linalg, memref, tensor
 
 from npu_compile.kernel.bodies import build_body
 from npu_compile.kernel.kernel import Constant, Input, KernelBuilder, Operation
@@ -67,6 +67,8 @@ def write_nest(nest: Nest[Tensor]) -> tuple[ir.Operation, dict[int, int]]:
         nest = nest.split_loop(0, 1)  # This adds the loop of one step that `_indexed` needs.
     passed = [n for n in range(len(nest.inputs)) if _is_operand(nest, n)]
     ins = [_indexed(nest.inputs[n], nest.bounds) for n in passed]
+    if on_memrefs:
+        ins = [(_as_memref(value), indices) for value, indices in ins]
     outs = [
         _indexed(replace(output, source=_started(nest, n)), nest.bounds)
         for n, output in enumerate(nest.outputs)
@@ -91,6 +93,14 @@ def temporary(shape: Sequence[int], element: ir.Type, like: ir.Value) -> ir.Valu
     if isinstance(like.type, ir.MemRefType):
         return memref.AllocOp(ir.MemRefType.get(list(shape), element), [], []).result
     return tensor.EmptyOp(list(shape), element).result
+
+
+def _as_memref(value: ir.Value) -> ir.Value:
+    """A table is built as a tensor, but a generic on memrefs takes no tensors."""
+    if not isinstance(value.type, ir.RankedTensorType):
+        return value
+    kind = ir.MemRefType.get(value.type.shape, value.type.element_type)
+    return bufferization.to_buffer(kind, value, read_only=True)
 
 
 def _is_operand(nest: Nest[Tensor], number: int) -> bool:

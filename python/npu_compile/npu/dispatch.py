@@ -13,6 +13,7 @@ from npu_compile.fusion.fuse import fuse
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent, intents, work_for_the_core
 from npu_compile.fusion.write_back import write_back
+from npu_compile.lowering.memrefs import has_effects
 from npu_compile.lowering.overlap import OUT_OF_STEP, is_out_of_step
 from npu_compile.nest.contraction import as_contraction
 from npu_compile.nest.nest import Nest
@@ -43,7 +44,7 @@ class Dispatch(Pass):
         for op, reason in graph.unreadable.items():
             marks.assign(op, Unit.CORE, reason)
         write_back(graph, lambda node: self._write(node, meant[node.op]))
-        _erase_unused_tensors(function)
+        _erase_unused_tensors(function, keep={op for op in graph.unreadable if has_effects(op)})
         keep_math_unfolded(module)
 
     def _write(self, node: NestNode, intent: Intent) -> list[ir.Value]:
@@ -97,7 +98,7 @@ def _worth_a_job(nest: Nest[Tensor], npu: Npu) -> bool:
     return work_for_the_core(nest) * steps > npu.timing.job_in_core_operations
 
 
-def _erase_unused_tensors(function: ir.Operation) -> None:
+def _erase_unused_tensors(function: ir.Operation, keep: set[ir.Operation]) -> None:
     """Canonicalization would do this too, but it would change the bodies that were just mapped."""
     pure = ("tensor.", "linalg.generic", "arith.constant")
-    erase_unused([op for op in walk(function) if op.name.startswith(pure)])
+    erase_unused([op for op in walk(function) if op.name.startswith(pure) and op not in keep])

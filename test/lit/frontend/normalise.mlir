@@ -37,7 +37,7 @@ func.func @softmax(%x: !V) -> !V {
 
 // -----
 
-!V = memref<2x8xf32>
+!V = memref<?x8xf32>
 func.func @softmax_on_memrefs(%x: !V, %y: !V) {
   // expected-error @+1 {{this 'linalg.softmax' cannot be decomposed}}
   linalg.softmax dimension(1) ins(%x : !V) outs(%y : !V)
