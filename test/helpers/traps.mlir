@@ -132,6 +132,15 @@ return %t : !M
 %r = arith.muli %p, %p : !H
 return %r : !H
 
+// --- fold: an integer that is rounded twice
+%r = linalg.generic #map ins(%a : !V) outs(%e : !V) { ^bb0(%v: i32, %o: i32):
+  %tie = arith.constant 0x1010001 : i32  %low = arith.andi %v, %seven : i32  %n = arith.shli %tie, %low : i32
+  %s = arith.sitofp %n : i32 to f32  %t = arith.truncf %s : f32 to bf16  %p = arith.bitcast %t : bf16 to i16
+  %u = arith.uitofp %n : i32 to f32  %w = arith.truncf %u : f32 to bf16  %q = arith.bitcast %w : bf16 to i16
+  %both = arith.addi %p, %q : i16  %z = arith.extui %both : i16 to i32
+  linalg.yield %z : i32 } -> !V
+return %r : !V
+
 // --- fold: an index, read backwards
 %p = linalg.generic #map ins(%a : !V) outs(%e : !V) { ^bb0(%v: i32, %o: i32):
   %k = linalg.index 0 : index  %n = arith.index_cast %k : index to i32  %s = arith.addi %v, %n : i32

@@ -8,9 +8,14 @@ from torch_mlir import ir
 
 from npu_compile.dialects.base import walk
 
-# The first forgets that a copy may convert, and the second that an insertion may have strides.
-_WRONG_PATTERNS = "{anonymous}::FoldFillWithCopy,{anonymous}::FoldInsertPadIntoFill"
-_CANONICALIZE = f"canonicalize{{disable-patterns={_WRONG_PATTERNS}}}"
+_WRONG_PATTERNS = (
+    "FoldFillWithCopy",  # It forgets that a copy may convert.
+    "FoldInsertPadIntoFill",  # It forgets that an insertion may have strides.
+    "TruncFSIToFPToSIToFP",  # These two round once where the source rounds twice.
+    "TruncFUIToFPToUIToFP",
+)
+_DISABLED = ",".join(f"{{anonymous}}::{name}" for name in _WRONG_PATTERNS)
+_CANONICALIZE = f"canonicalize{{disable-patterns={_DISABLED}}}"
 
 # These passes take a destination for dead if the body does not read it.
 _DROP_DESTINATIONS = ("canonicalize", "linalg-fuse-elementwise-ops", "one-shot-bufferize")
