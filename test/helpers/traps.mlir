@@ -432,6 +432,14 @@ linalg.fill ins(%zero : i32) outs(%x : !B)
 %r = arith.addi %s, %p : !V
 return %r : !V
 
+// --- effect: a global tensor, read before and after a store
+%old = ml_program.global_load @state : !H
+ml_program.global_store @state = %h : !H
+%new = ml_program.global_load @state : !H
+%r = arith.subi %old, %new : !H
+return %r : !H
+ml_program.global private mutable @state(dense<[1, 2, 3, 4]> : !H) : !H
+
 // --- effect: look-ups in the generic's own destination
 %r = linalg.generic #make outs(%square : !V) { ^bb0(%o: i32):
   %k = linalg.index 0 : index  %n = affine.apply affine_map<(i) -> (7 - i)>(%k)

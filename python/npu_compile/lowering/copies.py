@@ -17,9 +17,18 @@ def add_missing_copies(module: ir.Module) -> None:
                 op.operands[1] = _copy_of(op.operands[1])
     for op in walk(module, "bufferization.to_tensor"):
         if "writable" not in op.attributes and _may_change(op.operands[0], module):
-            with op.location, ir.InsertionPoint.after(op):
-                copy = _copy_of(op.result)
-            op.result.replace_all_uses_except(copy, copy.owner.operation)
+            _copy_at_once(op)
+    stored = {op.attributes["global"] for op in walk(module, "ml_program.global_store")}
+    for op in walk(module, "ml_program.global_load"):
+        if op.attributes["global"] in stored and isinstance(op.result.type, ir.RankedTensorType):
+            _copy_at_once(op)
+
+
+def _copy_at_once(op: ir.Operation) -> None:
+    """Upstream reads the memory behind a tensor when that is used, not when it is made."""
+    with op.location, ir.InsertionPoint.after(op):
+        copy = _copy_of(op.result)
+    op.result.replace_all_uses_except(copy, copy.owner.operation)
 
 
 def _copy_of(value: ir.Value) -> ir.Value:
@@ -45,7 +54,6 @@ def _inserts_again(op: ir.Operation) -> bool:
 
 
 def _may_change(buffer: ir.Value, module: ir.Module) -> bool:
-    """Upstream reads a memref when its tensor is used, not when the tensor is made."""
     return any(
         may_be_written(memory)
         if isinstance(memory, ir.Value)
