@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
+
+import numpy as np
 
 from npu_compile.lowering.packing import Block, pack
 from npu_compile.nest.access import Access
@@ -176,20 +179,19 @@ def _started_early(
     blocks: Mapping[Buffer | TileRing, Block], stages: Sequence[Stage], room: int
 ) -> dict[Buffer | TileRing, Block]:
     """Starts lives earlier while there is room, so that loads need not wait for other stages."""
-    live = [0] * len(stages)
+    live = np.zeros(len(stages), np.int64)
     for block in blocks.values():
-        for number in range(block.first, block.last + 1):
-            live[number] += block.size
+        live[block.first : block.last + 1] += block.size
+    # A life grows back to the nearest stage that computes, or else to the first stage.
+    is_dma = [stage.root.unit == Unit.DMA for stage in stages]
+    nearest = list(accumulate((0 if dma else n for n, dma in enumerate(is_dma)), max))
     early = dict(blocks)
     for _ in range(LOOK_AHEAD):
         for key, block in early.items():
-            computed = isinstance(key, Buffer) and stages[blocks[key].first].root.unit != Unit.DMA
-            first = block.first - 1
-            while first > 0 and stages[first].root.unit == Unit.DMA:
-                first -= 1
-            gained = range(first, block.first)
-            if not computed and first >= 0 and all(live[n] + block.size <= room for n in gained):
+            if block.first == 0 or (isinstance(key, Buffer) and not is_dma[blocks[key].first]):
+                continue
+            first = nearest[block.first - 1]
+            if live[first : block.first].max() + block.size <= room:
                 early[key] = replace(block, first=first)
-                for number in gained:
-                    live[number] += block.size
+                live[first : block.first] += block.size
     return early
