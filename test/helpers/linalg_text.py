@@ -51,7 +51,7 @@ class Function:
 
     def named(self, name, ins, out):
         return self.op(
-            out.shape, out.element, f"linalg.{name} ins({_typed(ins)}) outs({out.name} : $) -> $"
+            out.shape, out.element, f"linalg.{name} ins({typed(ins)}) outs({out.name} : $) -> $"
         )
 
     def generic(self, indices, ins, outs, body):
@@ -59,12 +59,9 @@ class Function:
         `indices`, as "i, k; k, j -> i, j": the loops that no output has are reduced. The body's
         statements, separated by ";", make %y0.. from %a, %b.. and the outputs' old values %o0..
         """
-        reads, _, writes = indices.partition("->")
-        maps = [part.strip() for part in (reads.split(";") if ins else [])] + [
-            writes.strip()
-        ] * len(outs)
-        loops = _letters(writes) + sorted(set(_letters(reads)) - set(_letters(writes)))
-        kinds = ", ".join('"parallel"' if n in _letters(writes) else '"reduction"' for n in loops)
+        maps, parallel, reduced = loops_of(indices, len(ins), len(outs))
+        loops = parallel + reduced
+        kinds = ", ".join(['"parallel"'] * len(parallel) + ['"reduction"'] * len(reduced))
         maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({text})>" for text in maps)
         block = [f"%{name}: {v.element}" for name, v in zip(ascii_lowercase, ins, strict=False)]
         block += [f"%o{n}: {v.element}" for n, v in enumerate(outs)]
@@ -73,7 +70,7 @@ class Function:
         self.lines.append("\n".join([
             f"{name}:{len(outs)} = linalg.generic",
             f"{{indexing_maps = [{maps}], iterator_types = [{kinds}]}}",
-            f"{f'ins({_typed(ins)})' if ins else ''} outs({_typed(outs)}) {{",
+            f"{f'ins({typed(ins)})' if ins else ''} outs({typed(outs)}) {{",
             f"^bb0({', '.join(block)}):",
             *(statement.strip() for statement in body.split(";")),
             f"linalg.yield {yielded} : {', '.join(v.element for v in outs)}",
@@ -128,11 +125,18 @@ class Function:
     def returning(self, *results):
         arguments = ", ".join(f"{a.name}: {a.type}" for a in self.arguments)
         head = f"func.func @kernel({arguments}) -> ({', '.join(r.type for r in results)}) {{"
-        return "\n".join([head, *self.lines, f"return {_typed(results)}", "}", ""])
+        return "\n".join([head, *self.lines, f"return {typed(results)}", "}", ""])
 
 
-def _typed(values):
+def typed(values):
     return f"{', '.join(v.name for v in values)} : {', '.join(v.type for v in values)}"
+
+
+def loops_of(indices, ins, outs):
+    """The map of each of so many operands, the parallel loops, and the reduced loops."""
+    reads, _, writes = indices.partition("->")
+    maps = [part.strip() for part in reads.split(";")][:ins] + [writes.strip()] * outs
+    return maps, _letters(writes), sorted(set(_letters(reads)) - set(_letters(writes)))
 
 
 def _letters(text):

@@ -5,11 +5,14 @@ from math import prod
 
 import numpy as np
 
+from helpers.evaluated import Evaluated, literal
 from helpers.linalg_text import Function
+from helpers.scalar_values import DTYPES, is_float, random_array
 
 TYPES = ("i8", "i16", "i32")
 BINARY = ("addi", "subi", "muli", "xori", "andi", "maxsi", "minui")
 REDUCERS = ("addi", "maxsi", "xori", "subi")
+FLOAT_BINARY = ("addf", "subf", "mulf", "divf", "maximumf", "minimumf")
 LOOPS = "ijkl"
 
 
@@ -21,7 +24,7 @@ def supported_operations():
         a, b = (f.argument((8,), element) for _ in range(2))
         results += [f.map([a, b], f"%y0 = arith.{op} %a, %b : T") for op in BINARY]
         others = [other for other in TYPES if other != element]
-        results += [f.map([a], _cast("%y0", "%a", element, other), other) for other in others]
+        results += [f.map([a], cast("%y0", "%a", element, other), other) for other in others]
     a, b = f.argument((8, 8), "i8"), f.argument((8, 8), "i8")
     results.append(f.named("matmul", [a, b], f.filled((8, 8), "i32")))
     c = f.argument((8,), "i32")
@@ -29,18 +32,41 @@ def supported_operations():
     return f.returning(*results)
 
 
-def _cast(result, value, have, want):
+def binary(element):
+    return FLOAT_BINARY if is_float(element) else BINARY
+
+
+def cast(result, value, have, want):
+    wider = DTYPES[want].itemsize > DTYPES[have].itemsize
     if have == want:
-        return f"{result} = arith.bitcast {value} : {have} to {want}"
-    kind = "extsi" if int(want[1:]) > int(have[1:]) else "trunci"
+        kind = "bitcast"
+    elif not is_float(have):
+        kind = "sitofp" if is_float(want) else "extsi" if wider else "trunci"
+    elif not is_float(want):  # The cast is undefined for a NaN, or out of range.
+        return (
+            f"{result}l = arith.constant -99.0 : {have}; {result}h = arith.constant 99.0 : {have};"
+            f"{result}a = arith.maxnumf {value}, {result}l : {have};"
+            f"{result}b = arith.minnumf {result}a, {result}h : {have};"
+            f"{result} = arith.fptosi {result}b : {have} to {want}"
+        )
+    elif {have, want} == {"f16", "bf16"}:
+        return (
+            f"{cast(f'{result}w', value, have, 'f32')}; {cast(result, f'{result}w', 'f32', want)}"
+        )
+    else:
+        kind = "extf" if wider else "truncf"
     return f"{result} = arith.{kind} {value} : {have} to {want}"
 
 
 class RandomProgram:
+    """An NPU for `supported_operations` runs it alone. `f` has its inputs and right results."""
+
+    types = TYPES
+
     def __init__(self, seed, steps=4, largest=3000):
         self.rng, self.largest = random.Random(seed), largest
         self.data = np.random.default_rng(seed)
-        self.f = Function()
+        self.f = Evaluated(np.random.default_rng([seed, 1]))
         values = [self.f.argument(self.shape(self.rng.randint(1, 3)), self.rng.choice(TYPES))]
         moves = [self.elementwise] * 3 + [self.reduction, self.contraction, self.convolution]
         moves += [self.view] * 2
@@ -58,8 +84,9 @@ class RandomProgram:
         if earlier and self.rng.random() < 0.6:
             return self.rng.choice(earlier)
         if shape and self.rng.random() < 0.4:
-            dtype = np.dtype(f"int{element[1:]}")
-            return self.f.table(self.data.integers(-128, 128, shape).astype(dtype))
+            if is_float(element):
+                return self.f.table(random_array(self.data, tuple(shape), element))
+            return self.f.table(self.data.integers(-128, 128, shape).astype(DTYPES[element]))
         return self.f.argument(shape, element)
 
     def accessed(self, bounds, element, values):
@@ -75,23 +102,27 @@ class RandomProgram:
 
     def elementwise(self, x, values):
         bounds = dict(zip(LOOPS, x.shape, strict=False))
-        element, result = self.rng.choice([x.element, *TYPES]), self.rng.choice([x.element, *TYPES])
+        element, result = (self.rng.choice([x.element, *self.types]) for _ in range(2))
         others = [self.accessed(bounds, element, values) for _ in range(self.rng.randint(0, 2))]
-        lines, names = [_cast("%t", "%a", x.element, element)], ["%t", *["%b", "%c"][: len(others)]]
-        lines.append(f"%k = arith.constant {self.rng.randint(-9, 99)} : {element}")
-        if bounds and self.rng.random() < 0.15:
+        lines, names = [cast("%t", "%a", x.element, element)], ["%t", *["%b", "%c"][: len(others)]]
+        lines.append(
+            f"%k = arith.constant {literal(self.rng.randint(-9, 99), element)} : {element}"
+        )
+        if bounds and not is_float(element) and self.rng.random() < 0.15:
             lines.append(f"%i = linalg.index {self.rng.randrange(len(bounds))} : index")
             lines.append(f"%n = arith.index_cast %i : index to {element}")
             names.append("%n")
         last = "%t"
         for n in range(self.rng.randint(1, 3)):
             other = self.rng.choice([*names, "%k"])
-            lines.append(f"%s{n} = arith.{self.rng.choice(BINARY)} {last}, {other} : {element}")
+            lines.append(
+                f"%s{n} = arith.{self.rng.choice(binary(element))} {last}, {other} : {element}"
+            )
             last = f"%s{n}"
         order = self.rng.sample(list(bounds), len(bounds)) if self.rng.random() < 0.2 else bounds
         indices = f"{'; '.join([', '.join(bounds), *(t for t, _ in others)])} -> {', '.join(order)}"
         out = self.f.empty([bounds[n] for n in order], result)
-        body = "; ".join([*lines, _cast("%y0", last, element, result)])
+        body = "; ".join([*lines, cast("%y0", last, element, result)])
         return self.f.generic(indices, [x, *(v for _, v in others)], [out], body)
 
     def first_values(self, shape, element, values):
@@ -104,10 +135,15 @@ class RandomProgram:
         kept = self.rng.sample(list(bounds), self.rng.randint(0, max(0, len(bounds) - 1)))
         out = self.first_values([bounds[n] for n in kept], x.element, values)
         operands = self.rng.choice(["%o0, %a", "%a, %o0"])
-        body = f"%y0 = arith.{self.rng.choice(REDUCERS)} {operands} : {x.element}"
+        reducers = FLOAT_BINARY if is_float(x.element) else REDUCERS
+        body = f"%y0 = arith.{self.rng.choice(reducers)} {operands} : {x.element}"
         return self.f.generic(f"{', '.join(bounds)} -> {', '.join(kept)}", [x], [out], body)
 
     def multiply_add(self, indices, x, weights, shape, values):
+        if is_float(element := x.element):
+            ins = [x, self.operand(weights, element, values)]
+            body = f"%m = arith.mulf %a, %b : {element}; %y0 = arith.addf %o0, %m : {element}"
+            return self.f.generic(indices, ins, [self.first_values(shape, element, values)], body)
         if x.element != "i8":
             x = self.f.map([x], "%y0 = arith.trunci %a : T to i8", "i8")
         ins = [x, self.operand(weights, "i8", values)]
@@ -182,5 +218,5 @@ class RandomProgram:
         loops = list(LOOPS[:rank])
         order = self.rng.sample(loops, rank)
         out = self.f.empty([x.shape[loops.index(n)] for n in order], x.element)
-        body = _cast("%y0", "%a", x.element, x.element)
+        body = cast("%y0", "%a", x.element, x.element)
         return self.f.generic(f"{', '.join(loops)} -> {', '.join(order)}", [x], [out], body)

@@ -1,4 +1,4 @@
-"""Whatever the program, the NPU and the schedule, RTL under stress gives the host's answer."""
+"""Whatever the program, the NPU and the schedule, RTL under stress gives NumPy's answer."""
 
 import random
 
@@ -6,6 +6,7 @@ import pytest
 
 from helpers.random_programs import RandomProgram
 from npu_compile.support.errors import CompileError
+from random_runs.tiers import differences
 
 NPUS = ("roomy", "cramped", "wide")
 
@@ -16,9 +17,11 @@ def cases(first, count):
 
 @pytest.mark.parametrize(("npu", "seed"), cases(1000, 45), indirect=["npu"])
 def test_a_random_program_runs_on_the_npu_alone(compiler, npu, seed):
-    compiled = compiler(RandomProgram(seed).text, npu, fuse=seed % 5 > 0)
+    program = RandomProgram(seed)
+    compiled = compiler(program.text, npu, fuse=seed % 5 > 0)
     assert "core" not in compiled.units
-    compiled.check(seed=seed)
+    outputs = compiled.check(program.f.inputs, seed=seed).outputs
+    assert not differences(program.f, {f"result{n}": y for n, y in enumerate(outputs)})
 
 
 @pytest.mark.parametrize(("npu", "seed"), cases(2000, 9), indirect=["npu"])

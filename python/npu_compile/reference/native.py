@@ -8,6 +8,7 @@ against mpmath.
 
 import ctypes
 from collections.abc import Callable, Sequence
+from functools import cache
 from math import prod
 
 import numpy as np
@@ -172,7 +173,7 @@ class _Loop:
         self.operands, self.results = operands, results
         lower_for_host(module)
         self.engine = ExecutionEngine(module, opt_level=0)
-        for name, address in _library_symbols(module).items():
+        for name, address in library_symbols(module).items():
             self.engine.raw_register_runtime(name, ctypes.c_void_p(address))
         self.entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.engine.raw_lookup(ENTRY))
 
@@ -188,17 +189,22 @@ class _Loop:
         return [each.contents(array) for each, array in zip(self.results, made, strict=True)]
 
 
-def _library_symbols(module: ir.Module) -> dict[str, int]:
+def library_symbols(module: ir.Module) -> dict[str, int]:
     names = [op.attributes["sym_name"].value for op in walk(module, "llvm.func")]
     names = [name for name in names if name.startswith(LIBRARY_PREFIX)]
     if any(_needs_builtins(value.type) for op in walk(module) for value in op.results):
-        offered, own = elf.symbols(libraries.host_library()), ctypes.CDLL(None)
-        builtins = [name for name, at in offered.items() if at and name.startswith("__")]
-        names += [name for name in builtins if not hasattr(own, name)]
+        names += _missing_builtins()
     if not names:
         return {}
     library = ctypes.CDLL(str(libraries.host_library()))
     return {name: ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in names}
+
+
+@cache
+def _missing_builtins() -> list[str]:
+    offered, own = elf.symbols(libraries.host_library()), ctypes.CDLL(None)
+    builtins = [name for name, at in offered.items() if at and name.startswith("__")]
+    return [name for name in builtins if not hasattr(own, name)]
 
 
 def _needs_builtins(kind: ir.Type) -> bool:

@@ -1,0 +1,1 @@
+"""The long form of the random programs: many seeds, each through several tiers."""
