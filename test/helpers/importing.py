@@ -20,7 +20,7 @@ class Imported:
         source = self.path.with_suffix(".mlirbc")
         with source.open("wb") as stream:
             self.module.operation.write_bytecode(stream)
-        return Reference(source, self.signature, optimised=False).run(inputs)
+        return Reference(source, self.signature).run(inputs)
 
     @property
     def operations(self):

@@ -5,6 +5,8 @@ import onnx
 import onnxruntime
 from onnx import numpy_helper, parser
 
+from helpers.importing import Imported
+
 
 def floats(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
@@ -27,6 +29,14 @@ def run(path, *inputs):
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(path, options)
     return session.run(None, {each.name: x for each, x in zip(session.get_inputs(), inputs)})
+
+
+def agrees(path, *inputs, shapes=None):
+    model = Imported(path, shapes)
+    for got, want in zip(model(*inputs), run(path, *inputs), strict=True):
+        assert got.dtype == want.dtype
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
+    return model
 
 
 def cnn(folder):

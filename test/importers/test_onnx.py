@@ -5,22 +5,16 @@ import random
 import numpy as np
 import onnx
 import pytest
-from onnx_models import cnn, floats, run, save
+from onnx_models import agrees, cnn, floats, run, save
 
 import onnx_node_tests
 from helpers.importing import Imported
 from npu_compile.dialects.base import walk
+from npu_compile.importers.onnx.opsets import upgraded
 from npu_compile.support.errors import CompileError
+from onnx_node_tests import FAMILIES
 
 pytestmark = pytest.mark.usefixtures("mlir")
-
-
-def agrees(path, *inputs, shapes=None):
-    model = Imported(path, shapes)
-    for got, want in zip(model(*inputs), run(path, *inputs), strict=True):
-        assert got.dtype == want.dtype
-        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
-    return model
 
 
 def test_a_cnn_has_a_batch_of_one_and_its_own_names(tmp_path):
@@ -102,6 +96,41 @@ def test_old_opsets_keep_their_meanings(tmp_path):
     agrees(save(tmp_path, text, 9, scales=np.float32([1, 1, 2, 3])), floats(1, 2, 3, 4))
 
 
+def test_opset_6_broadcasts_in_its_own_ways(tmp_path):
+    """The last axis is as long as the channels', so NumPy's broadcasting would go unnoticed."""
+    text = "(float[1,3,2,3] x) => (a, b) { a = PRelu(x, s) b = Add <broadcast=1, axis=1> (x, s) }"
+    x, s = floats(1, 3, 2, 3), np.float32([0.1, 0.2, 0.3])
+    a, b = Imported(save(tmp_path, text, 6, s=s))(x)
+    np.testing.assert_array_equal(a, np.where(x < 0, x * s[:, None, None], x))
+    np.testing.assert_array_equal(b, x + s[:, None, None])
+
+
+def test_a_conversion_keeps_the_meaning_of_upsample(tmp_path):
+    text = """(float[1,1,3,4] x) => (a, b) {
+        a = Upsample(x, s) c = Upsample <mode="linear"> (x, s) b = Softmax(c)
+    }"""
+    old, x = save(tmp_path, text, 9, s=np.float32([1, 1, 2, 3])), floats(1, 1, 3, 4)
+    onnx.save(upgraded(onnx.load(old), 13, ""), tmp_path / "new.onnx")
+    assert onnx.load(tmp_path / "new.onnx").opset_import[0].version == 13
+    np.testing.assert_allclose(run(tmp_path / "new.onnx", x), run(old, x), rtol=1e-6)
+
+
+def test_operators_that_torch_mlir_knows_only_in_later_opsets(tmp_path):
+    text = "(float[6] x) => (a, b) { a = Softsign(x) b = Selu(x) }"
+    agrees(save(tmp_path, text, 11), floats(6))
+
+
+def test_functions_and_scans_are_expanded_under_their_layers_names(tmp_path):
+    text = """(float[1,2,3,4] q, float[2,3] x) => (y, last, all) {
+        [attend] y = Attention <is_causal=1> (q, q, q)
+        [scan] last, all = Scan <num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1],
+            scan_output_axes=[-1], body = step (float[2] old, float[2] item) => (new, out) {
+                scaled = Mul(old, k) new = Add(scaled, item) out = Neg(new) }> (k, x)
+    }"""
+    model = agrees(save(tmp_path, text, 23, k=floats(2)), floats(1, 2, 3, 4), floats(2, 3))
+    assert {name.partition("/")[0] for name in model.layers} == {"attend", "scan"}
+
+
 def test_windows_of_any_geometry(tmp_path):
     rng, nodes, weights = random.Random(0), [], {}
     for n, operator in enumerate(["Conv", "ConvTranspose", "MaxPool", "AveragePool"] * 4):
@@ -163,7 +192,7 @@ def test_the_same_model_gives_the_same_ir(tmp_path):
 
 def test_some_of_onnx_s_node_tests():
     """scripts/onnx_node_tests.py runs them all."""
-    chosen = [case for _, case in onnx_node_tests.cases()][::30]
+    chosen = [c for c in onnx_node_tests.cases() if onnx_node_tests.group(c) in FAMILIES][::45]
     verdicts = {case.name: onnx_node_tests.judge(case) for case in chosen}
     assert not {name: why for name, (verdict, why) in verdicts.items() if verdict == "wrong"}
-    assert sum(verdict == "right" for verdict, _ in verdicts.values()) > 0.7 * len(chosen)
+    assert sum(verdict == "right" for verdict, _ in verdicts.values()) > 0.85 * len(chosen)

@@ -75,6 +75,22 @@ def test_sums_that_outgrow_32_bits(tmp_path):
     assert (Imported(path)(np.full((1, 4), -(2**15), np.int16))[0] == -(2**17) * (2**15 - 1)).all()
 
 
+@pytest.mark.parametrize("operator", ["Conv", "Gemm <transB=1>"])
+def test_a_dead_channel_s_bias_does_not_overflow_the_sum(tmp_path, operator):
+    """Its weights are tiny, so its bias nearly fills an int32."""
+    pixel = (1, 1) if operator == "Conv" else ()
+    text = f"""(uint8{[1, 8, *pixel]} x) => (y) {{
+        a = DequantizeLinear(x, one) b = DequantizeLinear <axis=0> (w, scales)
+        c = DequantizeLinear <axis=0> (bias, scales) y = {operator} (a, b, c)
+    }}"""
+    weights = {"w": np.full((2, 8, *pixel), -100, np.int8), "bias": np.int32([5, 1000 - 2**31])}
+    path = save(tmp_path, text, one=np.float32(1), scales=np.float32([1, 2**-31]), **weights)
+    model = Imported(path)
+    (got,) = model(np.full((1, 8, *pixel), 255, np.uint8))
+    np.testing.assert_allclose(got.reshape(-1), [-203995, -1 - 203000 / 2**31], rtol=1e-6)
+    assert model.contractions == ["i8 i8 i32"]
+
+
 @pytest.mark.parametrize(("axis", "types"), [(0, "i8 i8 i32"), (1, "f32 f32 f32")])
 def test_scales_follow_a_transposition_but_must_not_vary_in_a_sum(tmp_path, caplog, axis, types):
     text = f"""(int8[2,3] x) => (y) {{

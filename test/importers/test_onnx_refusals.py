@@ -97,6 +97,22 @@ def test_the_samples_find_subtle_faults(tmp_path, monkeypatch, element, operator
         read_source(path)
 
 
+def test_the_samples_find_a_fault_that_only_infinities_show(tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(function.OPERATORS, "Neg", lambda _, x: elementwise(lambda x: x * 0 - x, x))
+    read_source(save(tmp_path, "(float[8] x) => (y) { [it] y = Neg(x) }"))
+    assert "layer 'it': on infinite inputs, the import differs" in caplog.text
+
+
+def test_a_cast_is_checked_only_where_it_is_defined(tmp_path, monkeypatch):
+    """Half of the samples are negative, and no uint32 stands for those."""
+    path = save(tmp_path, "(float[64] x) => (y) { y = Cast <to=12> (x) }")
+    assert read_source(path).body.operations
+    rounds = lambda result, x, to: elementwise(lambda x: x.math("ceil").to(result.dtype), x)  # noqa: E731
+    monkeypatch.setitem(function.OPERATORS, "Cast", rounds)
+    with pytest.raises(CompileError, match="differs from ONNX Runtime"):
+        read_source(path)
+
+
 def test_a_sum_that_cancels_is_no_fault(tmp_path):
     text = """(float[4,300] x) => (y) {
         big = Mul(x, k) n = LayerNormalization(big, gain) y = ReduceSum(n, axes)

@@ -87,6 +87,26 @@ def test_promotions_and_operators_that_torch_mlir_lowers(tmp_path):
     assert not {"math.powf", "tensor.extract"} & model.operations.keys()
 
 
+def test_uneven_pools_rankings_scatters_and_grids(tmp_path, caplog):
+    def function(x):
+        top, places = x.topk(2, sorted=False)[0].sum(-1), x.topk(3, 2, largest=False)[1]
+        written = x.clone()
+        written[:, :, torch.tensor([4, 0])] = x[0, 0, :2] + 1
+        grid = x[:, :, :, :2]
+        return (
+            *(functional.adaptive_avg_pool2d(x, (3, 4)), functional.adaptive_avg_pool1d(x[0], 9)),
+            *(functional.adaptive_max_pool2d(x, (2, 3)), top, places, *x.sort(descending=True)),
+            *(x.scatter(2, places, 1.5), x.scatter_add(2, places, x), written),
+            functional.grid_sample(x, grid, "nearest", "reflection", align_corners=False),
+            functional.grid_sample(x, grid, "bicubic", "border", align_corners=True),
+            functional.gelu(x, approximate="tanh"),
+        )
+
+    x = torch.randn(1, 2, 5, 7)
+    assert_agrees(Imported(exported(tmp_path, Function(function), x)), function, x)
+    assert "WARNING" not in caplog.text
+
+
 @pytest.mark.parametrize(
     ("module", "message"),
     [

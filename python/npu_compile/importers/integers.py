@@ -8,7 +8,9 @@ import logging
 
 import numpy as np
 
+from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.moves import RESHAPES
+from npu_compile.importers.lower.reductions import extremes
 from npu_compile.importers.network import Kind, Layer, is_float
 from npu_compile.importers.rewrite import Rewriter, Rule
 
@@ -138,7 +140,7 @@ def _free_axes(graph: Rewriter, layer: Layer) -> tuple[int | None, int | None]:
 
 
 def _bias(graph: Rewriter, layer: Layer, a: Layer, b: Layer) -> str:
-    """A bias stays an integer if it has the sums' scale. Else it is added as a float later."""
+    """A bias stays an integer if it fits the sums. Else it is added as a float after them."""
     source = graph.maker(layer.input(2), _DEQUANTIZE)
     if not source or not _has_positive_scales(graph, source) or _holds_floats(graph, source):
         return layer.input(2)
@@ -147,7 +149,33 @@ def _bias(graph: Rewriter, layer: Layer, a: Layer, b: Layer) -> str:
     if not is_vector or graph.constants.get(source.input(2), np.zeros(1)).any():
         return layer.input(2)
     unit = a_scale * b_scale * layer.attributes.get("alpha", 1)
-    return source.inputs[0] if np.allclose(scale, unit, 1e-6, 0) else layer.input(2)
+    fits = np.allclose(scale, unit, 1e-6, 0) and _has_room(graph, layer, a, b, source)
+    return source.inputs[0] if fits else layer.input(2)
+
+
+def _has_room(graph: Rewriter, layer: Layer, a: Layer, b: Layer, bias: Layer) -> bool:
+    """Whether no input can make a sum that starts from the bias overflow 32 bits.
+
+    A dead channel has tiny weights and so a tiny scale, in which its bias nearly fills an int32.
+    """
+
+    def magnitudes(source: Layer) -> Array:
+        kind, axis = graph.kinds[source.inputs[0]], _channel_axis(graph, source)
+        zero = graph.constants.get(source.input(2), np.zeros(1)).astype(float)
+        zero = zero.reshape([-1 if n == axis else 1 for n in range(len(kind.shape))])
+        if source.inputs[0] in graph.constants:
+            return np.asarray(abs(graph.constants[source.inputs[0]].astype(float) - zero))
+        lowest, highest = extremes(kind.dtype)
+        return np.broadcast_to(np.maximum(zero - lowest, highest - zero), kind.shape)
+
+    weights = magnitudes(b)
+    channel = 1 if layer.meaning == "ConvTranspose" else _free_axes(graph, layer)[1]
+    others = tuple(axis for axis in range(weights.ndim) if axis != channel)
+    products = magnitudes(a).max() * weights.sum(others)
+    if products.max() >= 2**31:  # The lowering then sums in 64 bits.
+        return True
+    channels = max(products.size, magnitudes(bias).size)  # Groups repeat a transposed filter axis.
+    return bool((np.resize(products, channels) + magnitudes(bias) < 2**31).all())
 
 
 def _holds_floats(graph: Rewriter, layer: Layer) -> bool:

@@ -15,13 +15,15 @@ from npu_compile.dialects.elements import Array
 from npu_compile.importers.check.taps import Tap, Tapped
 from npu_compile.importers.check.tolerance import (
     allowed_error,
-    is_undefined,
     sensitivity,
     typical_size,
 )
+from npu_compile.importers.check.undefined import undefined
 from npu_compile.importers.lower.function import Lowered
-from npu_compile.importers.network import REPLACE, Layer, Network, is_float, refusal
+from npu_compile.importers.network import REPLACE, Layer, Network, Sample, is_float, refusal
 from npu_compile.support.errors import CompileError, Location, counted
+
+_LOG = logging.getLogger(__name__)
 
 
 def check(network: Network, lowered: Lowered) -> None:
@@ -43,17 +45,23 @@ def check(network: Network, lowered: Lowered) -> None:
             ours = model.run(sample)
         noise = cache(partial(sensitivity, model.run, sample, ours))
         for tap in taps:
-            if is_undefined(tap, sample):
+            got, want = ours[tap.name], sample[tap.name]
+            left_open = undefined(tap, sample, got)
+            if left_open.all():
                 continue
             unchecked.pop(tap, None)
-            got, want = ours[tap.name], sample[tap.name]
-            error, allowed = _error(got, want), allowed_error(tap, sample, typical[tap])
+            error = np.where(left_open, 0, _error(got, want))
+            allowed = allowed_error(tap, sample, typical[tap])
             if is_float(want.dtype) and (error > allowed).any():
-                allowed = allowed + noise()[tap.name]  # as where a sum cancels
+                allowed = allowed + noise()[tap.name]  # A sum that cancels needs more room.
             if (error > allowed).any():
-                raise _disagreement(network, tap.layer, got, want, error > allowed)
+                why = _disagreement(network, got, want, error > allowed)
+                if not _has_infinite_input(network, sample):
+                    raise refusal(network.filename, tap.layer, f"on a sample input, {why}")
+                _LOG.warning("%s: %s: on infinite inputs, %s", network.filename, tap.layer, why)
+                break
     if unchecked:
-        logging.getLogger(__name__).warning(
+        _LOG.warning(
             "%s: no sample input gave valid operands to %s, such as '%s', so they are unchecked",
             network.filename,
             counted(len(unchecked), "layer"),
@@ -82,13 +90,15 @@ def _error(got: Array, want: Array) -> Array:
     return np.where((got == want) | np.isnan(want), 0, distance)
 
 
-def _disagreement(
-    network: Network, layer: Layer, got: Array, want: Array, wrong: Array
-) -> CompileError:
+def _has_infinite_input(network: Network, sample: Sample) -> bool:
+    """The frameworks' own kernels differ on infinities, so a difference there is no refusal."""
+    return any(np.isinf(sample[name]).any() for name in network.inputs)
+
+
+def _disagreement(network: Network, got: Array, want: Array, wrong: Array) -> str:
     index = tuple(map(int, np.unravel_index(np.argmax(wrong), wrong.shape)))
-    why = (
-        f"on a sample input, the import differs from {network.framework} in {int(wrong.sum()):,}"
+    return (
+        f"the import differs from {network.framework} in {int(wrong.sum()):,}"
         f" of {wrong.size:,} elements: the first, {list(index)}, is {got[index]!s}"
         f" but should be {want[index]!s}"
     )
-    return refusal(network.filename, layer, why)

@@ -39,6 +39,17 @@ _STYLES = (
 )
 
 
+def _with_infinities(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
+    """There is only one of each sign, so that most results still show where they spread."""
+    values = rng.standard_normal(shape)
+    if values.size:
+        values.flat[rng.integers(values.size, size=2)] = np.inf, -np.inf
+    return values
+
+
+_INFINITE = _Style(_with_infinities, _STYLES[0].integers)
+
+
 class RejectedError(Exception):
     """The framework cannot run the model on an input. The message is the framework's."""
 
@@ -53,6 +64,8 @@ def take_samples(
     """`run` gives every tensor of the model. `example` is an input that is known to be valid."""
     rng = np.random.default_rng(0)
     takers = [partial(_sample, inputs, run, style, rng) for style in _STYLES]
+    if any(is_float(kind.dtype) for kind in inputs.values()):
+        takers.append(partial(_sample, inputs, run, _INFINITE, rng))
     if example:  # It comes second, since it is often all zeros.
         takers.insert(1, partial(lambda given: given | run(given), example))
     samples: list[Sample] = []

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,15 +10,12 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import func
 
-from npu_compile.dialects.base import entry_function, walk
+from npu_compile.dialects.base import entry_function
 from npu_compile.dialects.verify import verify
 from npu_compile.importers.lower.tensors import Tensor
 from npu_compile.importers.network import Layer, Network, Sample
 from npu_compile.lowering.signature import read_signature
-from npu_compile.nest.read import shape_of
 from npu_compile.reference.host import Reference
-
-_WORTH_OPTIMISING = 2_000_000  # LLVM needs as long to optimise a loop as to run so many iterations.
 
 
 @dataclass(frozen=True)
@@ -38,13 +34,11 @@ class Tapped:
         self._inputs, self._taps = network.inputs, taps
         verify(module)
         _cut(entry_function(module), [tap.tensor.data for tap in taps])
-        sizes = list(map(_iterations, walk(module, "linalg.generic")))
-        optimised = sum(sizes) * len(network.samples) > _WORTH_OPTIMISING * len(sizes)
         with TemporaryDirectory(prefix="npu-compile-") as folder:
             source = Path(folder, "tapped.mlirbc")
             module.operation.write_bytecode(stream := io.BytesIO())
             source.write_bytes(stream.getbuffer())
-            self._reference = Reference(source, read_signature(module), optimised)
+            self._reference = Reference(source, read_signature(module))
 
     def run(self, sample: Sample) -> Sample:
         given = [sample[name] for name in self._inputs]
@@ -68,10 +62,3 @@ def _cut(function: ir.Operation, values: Sequence[ir.Value]) -> None:
         func.ReturnOp(results)
     types = ir.FunctionType.get(block.arguments.types, [value.type for value in results])
     function.attributes["function_type"] = ir.TypeAttr.get(types)
-
-
-def _iterations(generic: ir.Operation) -> int:
-    maps = (attribute.value for attribute in generic.opview.indexing_maps)
-    pairs = (zip(m.results, shape_of(value)) for m, value in zip(maps, generic.operands))
-    bounds = {e.position: n for pair in pairs for e, n in pair if isinstance(e, ir.AffineDimExpr)}
-    return prod(bounds.values())

@@ -13,20 +13,6 @@ _NUDGES = 3
 _MASK = 1e8  # An attention mask uses larger magnitudes in place of infinity.
 
 
-def is_undefined(tap: Tap, sample: Sample) -> bool:
-    """The frameworks do not agree among themselves on what follows from such operands."""
-    operands, meaning = _operands(tap, sample), tap.layer.meaning
-    floats = [x for x in operands if is_float(x.dtype)]
-    if sample[tap.name].dtype.kind in "iu":
-        if meaning.startswith("Q") and any(is_float(x.dtype) and 0 in x for x in operands[1:]):
-            return True  # The scale is 0.
-        if meaning == "Pow" and len(operands) == 2:
-            floats = [np.float_power(*operands)]
-        if meaning in ("Cast", "CastLike", "Pow"):
-            return not all((abs(x) < 2.0**31).all() for x in floats)
-    return any(np.isnan(x).any() for x in floats)
-
-
 def allowed_error(tap: Tap, sample: Sample, typical: float) -> Array:
     want = sample[tap.name]
     if not is_float(want.dtype):

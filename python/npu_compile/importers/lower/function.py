@@ -6,18 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 from torch_mlir import ir
-from torch_mlir.dialects import func, tensor
+from torch_mlir.dialects import arith, func, tensor
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import walk
 from npu_compile.importers.inputs import port_element
 from npu_compile.importers.lower import (
     contractions,
+    indexing,
     moves,
     pointwise,
     quantised,
+    ranking,
+    recurrent,
     reductions,
     resize,
+    sampling,
     windows,
 )
 from npu_compile.importers.lower.scalars import UnsupportedError, element_type
@@ -27,11 +30,13 @@ from npu_compile.importers.network import Kind, Layer, Network, refusal
 from npu_compile.nest.access import Access
 from npu_compile.nest.write import build_generic
 
-OPERATORS = {
-    name: lowering
-    for family in (contractions, moves, pointwise, quantised, reductions, resize, windows)
-    for name, lowering in family.OPERATORS.items()
-}
+_FAMILIES = (
+    *(contractions, indexing, moves, pointwise, quantised, ranking),
+    *(recurrent, reductions, resize, sampling, windows),
+)
+OPERATORS = {name: each for family in _FAMILIES for name, each in family.OPERATORS.items()}
+# These give all of their results, and are told the kind of whichever is the first to be used.
+_SEVERAL_RESULTS = (*ranking.OPERATORS, *recurrent.OPERATORS)
 
 
 @dataclass(frozen=True)
@@ -76,17 +81,19 @@ def _lower_layer(network: Network, layer: Layer, tensors: dict[str, Tensor]) -> 
         return {name: Tensor.constant(np.zeros(k.shape), k.dtype) for name, k in empty if k}
     try:
         _check_types(network, layer)
+        mark = arith.constant(ir.IndexType.get(), 0).owner.operation
         try:
             operands = list(map(tensors.get, layer.inputs))
             results: Sequence[Tensor | None] = _ours(layer, operands, kinds)
         except UnsupportedError:
             if layer.upstream is None:
                 raise
-            _erase_unfinished()
+            _erase_after(mark)
             operands = list(map(tensors.get, layer.upstream.inputs))
             results = lower_upstream(layer.upstream, operands, kinds)
     except UnsupportedError as why:
         raise refusal(network.filename, layer, str(why)) from None
+    mark.erase()
     return {name: result for name, result in zip(layer.outputs, results) if name and result}
 
 
@@ -102,10 +109,11 @@ def _ours(
     layer: Layer, operands: Sequence[Tensor | None], kinds: Sequence[Kind | None]
 ) -> tuple[Tensor, ...]:
     lowering = OPERATORS.get(layer.meaning)
-    if lowering is None or kinds[0] is None:
+    first = next(filter(None, kinds)) if layer.meaning in _SEVERAL_RESULTS else kinds[0]
+    if lowering is None or first is None:
         raise UnsupportedError("it is not supported")
     try:
-        call = inspect.signature(lowering).bind(kinds[0], *operands, **layer.attributes)
+        call = inspect.signature(lowering).bind(first, *operands, **layer.attributes)
     except TypeError as mismatch:
         raise UnsupportedError(f"it {mismatch}") from None
     made = lowering(*call.args, **call.kwargs)
@@ -117,12 +125,11 @@ def _ours(
     return results
 
 
-def _erase_unfinished() -> None:
-    """A lowering that gives up in the middle of a body leaves a generic without a yield."""
-    for op in reversed(walk(ir.InsertionPoint.current.block.owner, "linalg.generic")[-1:]):
-        body = list(op.regions[0].blocks[0].operations)
-        if not body or body[-1].name != "linalg.yield":
-            op.erase()
+def _erase_after(last: ir.Operation) -> None:
+    """A lowering that gives up may leave a generic or a loop without its yield."""
+    operations = ir.InsertionPoint.current.block.operations
+    while (op := operations[-1].operation) != last:
+        op.erase()
 
 
 def _port(network: Network, name: str) -> ir.Type:

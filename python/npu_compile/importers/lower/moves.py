@@ -85,6 +85,11 @@ def repeated(x: Tensor, counts: Sequence[int]) -> Tensor:
     return Tensor.of(merged.data, x.dtype, x.order)
 
 
+def expanded(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """Broadcasts `x`, and copies it only if it grows."""
+    return x.reshaped(shape) if x.size == np.prod(shape) else copied(x, shape)
+
+
 def _reshape(result: Kind, x: Tensor, *_: Tensor | None, **__: Any) -> Tensor:
     """The other operands and the attributes only say what the result's shape is."""
     return x.reshaped(result.shape)
@@ -92,10 +97,6 @@ def _reshape(result: Kind, x: Tensor, *_: Tensor | None, **__: Any) -> Tensor:
 
 def _transpose(_: Kind, x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
     return x.transposed([axis % x.rank for axis in perm or reversed(range(x.rank))])
-
-
-def _expand(result: Kind, x: Tensor, *_: Tensor) -> Tensor:
-    return x.reshaped(result.shape) if x.size == np.prod(result.shape) else copied(x, result.shape)
 
 
 def _slice(
@@ -142,12 +143,28 @@ def _pad(
     return x
 
 
+def _depth_to_space(result: Kind, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    """The channels hold each block's rows and columns: outermost in DCR, and innermost in CRD."""
+    batch, channels, block = x.shape[0], result.shape[1], [blocksize] * 2
+    split = [*block, channels] if mode == "DCR" else [channels, *block]
+    order = [0, 3, 4, 1, 5, 2] if mode == "DCR" else [0, 1, 4, 2, 5, 3]
+    return x.reshaped([batch, *split, *x.shape[2:]]).transposed(order).reshaped(result.shape)
+
+
+def _space_to_depth(result: Kind, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    split = [*x.shape[:2], result.shape[2], blocksize, result.shape[3], blocksize]
+    order = [0, 3, 5, 1, 2, 4] if mode == "DCR" else [0, 1, 3, 5, 2, 4]
+    return x.reshaped(split).transposed(order).reshaped(result.shape)
+
+
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Dropout")
 
 OPERATORS: dict[str, Lowering] = {
     **dict.fromkeys(RESHAPES, _reshape),
     "Transpose": _transpose,
-    "Expand": _expand,
+    "Expand": lambda result, x, *_: expanded(x, result.shape),
+    "DepthToSpace": _depth_to_space,
+    "SpaceToDepth": _space_to_depth,
     "Slice": _slice,
     "Gather": _gather,
     "Concat": lambda _, *parts, axis: joined(parts, axis),

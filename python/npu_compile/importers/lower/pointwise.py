@@ -13,7 +13,7 @@ from npu_compile.importers.lower.tensors import Body, Tensor, elementwise
 from npu_compile.importers.network import Kind, is_float
 
 Lowering = Callable[..., Tensor | tuple[Tensor, ...]]
-_FUNCTIONS = ("Sqrt", "Rsqrt", "Exp", "Log", "Tanh", "Erf")
+_FUNCTIONS = ("Sqrt", "Rsqrt", "Exp", "Expm1", "Log", "Log1p", "Tanh", "Erf", "Floor", "Ceil")
 
 
 def _exact(body: Body) -> Lowering:
@@ -72,6 +72,16 @@ def _elu(x: Scalar, alpha: float) -> Scalar:
 
 def _absolute(x: Scalar) -> Scalar:
     return x.apply("math.absf", "math.absi") if x.dtype.kind != "u" else x
+
+
+def _is_infinite(
+    _: Kind, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1
+) -> Tensor:
+    """Nothing equals NaN, so it stands for an end that is not looked for."""
+    low, high = -np.inf if detect_negative else np.nan, np.inf if detect_positive else np.nan
+    if detect_negative and detect_positive:
+        return elementwise(lambda x: x.math("absf").compare("eq", high), x)
+    return elementwise(lambda x: x.compare("eq", low if detect_negative else high), x)
 
 
 def _clip(
@@ -170,6 +180,7 @@ OPERATORS: dict[str, Lowering] = {
     "Clip": _clip,
     "Cast": _cast,
     "CastLike": _cast,
+    "BitCast": lambda result, x, to: elementwise(lambda x: x.bits_as(result.dtype), x),
     "Where": _exact(Scalar.select),
     "Equal": _comparison("eq"),
     "NotEqual": _comparison("ne"),
@@ -177,11 +188,14 @@ OPERATORS: dict[str, Lowering] = {
     "LessOrEqual": _comparison("le"),
     "Greater": _comparison("gt"),
     "GreaterOrEqual": _comparison("ge"),
+    "IsInf": _is_infinite,
+    "IsNaN": _exact(lambda x: x.compare("ne", x)),
     "And": _exact(Scalar.__and__),
     "Or": _exact(Scalar.__or__),
     "Xor": _exact(Scalar.__xor__),
     "Not": _exact(lambda x: x ^ True),
     **{name: _exact(methodcaller("math", name.lower())) for name in _FUNCTIONS},
+    "Round": _exact(lambda x: x.math("roundeven")),
     "Relu": _exact(lambda x: x.max(0)),
     "PRelu": _exact(_leaky),
     "LeakyRelu": _formula(_leaky, alpha=0.01),
@@ -190,6 +204,7 @@ OPERATORS: dict[str, Lowering] = {
     "Swish": _formula(lambda x, alpha: x * _sigmoid(x * alpha), alpha=1.0),
     "HardSigmoid": _formula(_hard_sigmoid, alpha=0.2, beta=0.5),
     "HardSwish": _formula(lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5)),
+    "Softsign": _formula(lambda x: x / (x.math("absf") + 1)),
     "Softplus": _formula(_softplus),
     "Mish": _formula(lambda x: x * _softplus(x).math("tanh")),
     "Gelu": _formula(_gelu, approximate="none"),

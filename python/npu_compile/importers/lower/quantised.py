@@ -123,7 +123,7 @@ def _first_values(a: Factor, b: Factor, terms: int, bias: Tensor | None) -> Tens
         return max(abs(int(end) - factor.zero) for end in ends)
 
     start = bias if bias and not is_float(bias.dtype) else _ZERO
-    is_wide = max(reach(a), reach(b)) > 255 and terms * reach(a) * reach(b) >= 2**30
+    is_wide = terms * reach(a) * reach(b) >= (2**30 if max(reach(a), reach(b)) > 255 else 2**31)
     return start.to(np.dtype(np.int64) if is_wide else _I32)
 
 

@@ -16,7 +16,6 @@ from npu_compile.importers.lower.tensors import (
     elementwise,
     folded,
     integers,
-    weighed,
 )
 from npu_compile.importers.network import Kind, float_limits, is_float
 
@@ -85,8 +84,11 @@ def _below_largest(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
 
 
 def _log_sum_exp(x: Tensor, axes: Axes) -> Tensor:
+    def body(sum: Scalar, top: Scalar) -> Scalar:
+        return top.compare("eq", np.inf).select(sum.like(top), sum.math("log") + top)
+
     shifted, top = _below_largest(x if is_float(x.dtype) else x.to(np.dtype(float)), axes)
-    return elementwise(lambda n, top: n.math("log") + top, total(_apply("exp", shifted), axes), top)
+    return elementwise(body, total(_apply("exp", shifted), axes), top)
 
 
 def _reduction(compute: Callable[[Tensor, Axes], Tensor]) -> Lowering:
@@ -109,14 +111,31 @@ def _global(compute: Callable[[Tensor, Axes], Tensor]) -> Lowering:
     return lambda result, x: compute(x, range(2, x.rank)).to(result.dtype)
 
 
-def _running_sum(
-    result: Kind, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
-) -> Tensor:
-    """Each element is a sum of its own, and a triangular table says which terms count."""
-    along = integers(axis)[0] % x.rank
-    counts = np.tri(x.shape[along], k=-exclusive, dtype=bool)
-    table = Tensor.constant(counts.T if reverse else counts)
-    return weighed(x, along, table, lambda counts, x: counts.select(x, 0)).to(result.dtype)
+def _running(combine: Body, neutral: float) -> Lowering:
+    """Each element is a reduction of its own, and a triangular table says which terms count."""
+
+    def lower(
+        result: Kind, x: Tensor, axis: Tensor | int = 0, *, exclusive: int = 0, reverse: int = 0
+    ) -> Tensor:
+        def body(counts: Scalar, x: Scalar, so_far: Scalar) -> Scalar:
+            return combine(so_far, so_far.like(counts.select(x, neutral)))
+
+        along = (axis.array.item() if isinstance(axis, Tensor) else axis) % x.rank
+        counts = np.tri(x.shape[along], k=-exclusive, dtype=bool)
+        table = Tensor.constant(counts.T if reverse else counts), [{along: 1}, {x.rank: 1}]
+        terms = x, [{x.rank if n == along else n: 1} for n in range(x.rank)]
+        start = Tensor.constant(neutral, working_type(x.dtype))
+        return compute(x.shape, [table, terms], body, x.order, [len(counts)], start).to(
+            result.dtype
+        )
+
+    return lower
+
+
+def _log_add_exp(a: Scalar, b: Scalar) -> Scalar:
+    top = a.max(b)
+    is_infinite = top.math("absf").compare("eq", np.inf)
+    return is_infinite.select(top, top + (a.min(b) - top).math("exp").math("log1p"))
 
 
 def _softmax_axes(x: Tensor, axis: int, flattens: bool) -> Axes:
@@ -239,7 +258,9 @@ OPERATORS: dict[str, Lowering] = {
     "ReduceVariance": _variance,
     "GlobalAveragePool": _global(_mean),
     "GlobalMaxPool": _global(largest),
-    "CumSum": _running_sum,
+    "CumSum": _running(Scalar.__add__, 0),
+    "CumProd": _running(Scalar.__mul__, 1),
+    "LogCumSumExp": _running(_log_add_exp, -np.inf),
     "Softmax": _softmax,
     "LogSoftmax": _log_softmax,
     "LayerNormalization": _last_axes_norm(centre=True),

@@ -114,6 +114,11 @@ class Scalar:
         made = ir.Operation.create(f"arith.{name}", [element_type(new)], [self.value])
         return Scalar(made.result, new)
 
+    def bits_as(self, dtype: np.dtype[Any]) -> "Scalar":
+        if "b" in (self.dtype.kind, dtype.kind):  # A boolean is a byte in ONNX, but one bit here.
+            return self.to(dtype)
+        return Scalar(arith.bitcast(element_type(dtype), self.value), dtype)
+
     def like(self, other: "Scalar | float") -> "Scalar":
         return (
             other.to(self.dtype) if isinstance(other, Scalar) else self.constant(other, self.dtype)

@@ -17,7 +17,7 @@ from torch_mlir.dialects import arith, linalg, tensor
 
 from npu_compile.dialects.constants import constant_attribute
 from npu_compile.dialects.elements import Array
-from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type, working_type
+from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type
 from npu_compile.nest.access import Access
 from npu_compile.nest.write import build_generic
 
@@ -111,6 +111,11 @@ def integers(given: Tensor | Sequence[int]) -> list[int]:
     return [int(n) for n in (given.array.reshape(-1) if isinstance(given, Tensor) else given)]
 
 
+def iota(shape: Sequence[int], axis: int) -> Tensor:
+    """Each element's position along an axis, shaped to broadcast against `shape`."""
+    return Tensor.constant(np.arange(shape[axis]), np.int32).along(axis, len(shape))
+
+
 def aligned(x: Tensor, rank: int) -> Read:
     """Reads `x` broadcast over the first `rank` loops."""
     return x, [{rank - x.rank + axis: 1} for axis in range(x.rank)]
@@ -186,17 +191,6 @@ def compute(
     out = _first_values(start, shape, order, dtype)
     reduced = [loop >= rank for loop in loops]
     return Tensor.of(build_generic(ins, [(out, plain[:rank])], reduced, block).result, dtype, order)
-
-
-def weighed(x: Tensor, axis: int, table: Tensor, term: Body) -> Tensor:
-    """Element i along `axis` becomes the sum of `term(table[i, j], x[j])` over all j."""
-    shape = [table.shape[0] if n == axis else size for n, size in enumerate(x.shape)]
-    reads: list[Read] = [
-        (table, [{axis: 1}, {x.rank: 1}]),
-        (x, [{x.rank if n == axis else n: 1} for n in range(x.rank)]),
-    ]
-    zero = Tensor.constant(0, working_type(x.dtype))
-    return compute(shape, reads, lambda t, x, sum: sum + term(t, x), x.order, [x.shape[axis]], zero)
 
 
 def _result_type(body: Body, reads: Sequence[Read]) -> np.dtype[Any]:

@@ -1,6 +1,6 @@
 """Sliding windows, and the pools that reduce them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from npu_compile.dialects.elements import Array
+from npu_compile.importers.lower.bands import Band, largest_within, weighted_sum
 from npu_compile.importers.lower.moves import padded
 from npu_compile.importers.lower.pointwise import Lowering, power
 from npu_compile.importers.lower.reductions import extremes
@@ -116,6 +117,21 @@ def _average_pool(
     return elementwise(lambda sum, share: (sum * share).to(result.dtype), sums, shares)
 
 
+def _adaptive(reduce_band: Callable[[Tensor, int, Band], Tensor]) -> Lowering:
+    """PyTorch's adaptive pools: when 5 elements become 3, the windows are 0:2, 1:4 and 3:5."""
+
+    def lower(result: Kind, x: Tensor) -> Tensor:
+        for axis, (old, new) in enumerate(zip(x.shape, result.shape)):
+            if old != new:
+                steps = np.arange(new)[:, None]
+                starts, ends = steps * old // new, -(-(steps + 1) * old // new)
+                places = starts + np.arange((ends - starts).max())
+                x = reduce_band(x, axis, Band(places, (places < ends) / (ends - starts)))
+        return x.to(result.dtype)
+
+    return lower
+
+
 def _lp_pool(result: Kind, x: Tensor, *, p: float = 2, **geometry: Any) -> Tensor:
     wide = working_type(x.dtype)
     terms = elementwise(lambda x: power(x.to(wide).math("absf"), p), x)
@@ -140,6 +156,8 @@ def _local_response(
 OPERATORS: dict[str, Lowering] = {
     "MaxPool": _max_pool,
     "AveragePool": _average_pool,
+    "AdaptiveAveragePool": _adaptive(weighted_sum),
+    "AdaptiveMaxPool": _adaptive(largest_within),
     "LpPool": _lp_pool,
     "LRN": _local_response,
 }

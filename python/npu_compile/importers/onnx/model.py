@@ -1,11 +1,12 @@
-"""Loads an ONNX file, with its external data, as one flat graph of operators that we know of."""
+"""Loads an ONNX file, with its external data, and reads and edits its graph."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
 import onnx
-from onnx import external_data_helper, helper, inliner, numpy_helper
+from onnx import external_data_helper, helper, inliner, numpy_helper, shape_inference
 
 from npu_compile.importers.integers import QLINEAR
 from npu_compile.importers.network import Layer, first_line, refusal
@@ -13,7 +14,7 @@ from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.files import display_name
 
 _MICROSOFT = (*QLINEAR, "QGemm", "QuantizeLinear", "DequantizeLinear", "Gelu")
-_BRANCHES = {True: "then_branch", False: "else_branch"}
+CONTROL_FLOW = ("If", "Scan")
 _RANDOM = ("Bernoulli", "Multinomial")
 
 
@@ -35,21 +36,30 @@ def load(data: bytes, path: Path) -> onnx.ModelProto:
         each.domain = "" if each.domain == "ai.onnx" else each.domain
     if model.functions:
         model = inliner.inline_local_functions(model)
-    _check_operators(model.graph, where.file)
     return model
 
 
-def take_branch(model: onnx.ModelProto, choice: onnx.NodeProto, taken: bool, filename: str) -> None:
-    """Puts one branch of an If in its place. Exporters write one where a shape decides."""
-    graph, branch = model.graph, helper.get_node_attr_value(choice, _BRANCHES[taken])
-    _check_operators(branch, filename)
-    pairs = zip(branch.output, choice.output, strict=True)
-    links = [helper.make_node("Identity", [inner.name], [outer]) for inner, outer in pairs]
-    place = list(graph.node).index(choice)
-    graph.initializer.extend(branch.initializer)
-    for node in reversed([*branch.node, *links]):
-        graph.node.insert(place + 1, node)
-    del graph.node[place]
+def replace_nodes(
+    graph: onnx.GraphProto, rule: Callable[[onnx.NodeProto], Sequence[onnx.NodeProto] | None]
+) -> bool:
+    """`rule` gives the nodes that replace one, or None to keep it. Returns whether it gave any."""
+    replacements = [(node, rule(node)) for node in graph.node]
+    if not any(parts for _, parts in replacements):
+        return False
+    nodes = [copy(part) for node, parts in replacements for part in parts or [node]]
+    del graph.node[:]
+    graph.node.extend(nodes)
+    return True
+
+
+def inferred_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
+    """The types that follow from the inputs. Those in the file may be for another batch."""
+    bare = copy(model)
+    del bare.graph.output[:], bare.graph.value_info[:]
+    graph = shape_inference.infer_shapes(bare, data_prop=True).graph
+    types = {x.name: helper.make_tensor_type_proto(x.data_type, x.dims) for x in graph.initializer}
+    known = (x for x in (*graph.input, *graph.value_info) if x.type.tensor_type.elem_type)
+    return {x.name: x.type for x in known} | types
 
 
 def opset(model: onnx.ModelProto) -> int:
@@ -61,6 +71,12 @@ def layer_of(node: onnx.NodeProto) -> Layer:
     operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
     attributes = {each.name: _plain(helper.get_attribute_value(each)) for each in node.attribute}
     return Layer(name, operator, node.op_type, tuple(node.input), tuple(node.output), attributes)
+
+
+def check_operators(graph: onnx.GraphProto, filename: str) -> None:
+    for node in graph.node:
+        if why := _why_not(node):
+            raise refusal(filename, layer_of(node), why)
 
 
 def is_dilated(attributes: Mapping[str, Any]) -> bool:
@@ -81,24 +97,22 @@ def _is_whole(model: onnx.ModelProto) -> bool:
 def _plain(value: Any) -> Any:
     if isinstance(value, onnx.TensorProto):
         return numpy_helper.to_array(value)
+    if isinstance(value, list):
+        return list(map(_plain, value))
     return value.decode(errors="replace") if isinstance(value, bytes) else value
-
-
-def _check_operators(graph: onnx.GraphProto, filename: str) -> None:
-    for node in graph.node:
-        if why := _why_not(node):
-            raise refusal(filename, layer_of(node), why)
 
 
 def _why_not(node: onnx.NodeProto) -> str:
     if node.domain:
         known = node.domain == "com.microsoft" and node.op_type in _MICROSOFT
+        if onnx.defs.has(node.op_type, node.domain):
+            return f"the operators of {node.domain} are not supported"
         return "" if known else "it is not one of ONNX's own"
     if not onnx.defs.has(node.op_type):
         return f"onnx {onnx.__version__} does not know it"
     if node.op_type.startswith("Random") or node.op_type in _RANDOM:
         return "its results are random"
-    if node.op_type != "If" and any(each.HasField("g") for each in node.attribute):
+    if node.op_type not in CONTROL_FLOW and any(each.HasField("g") for each in node.attribute):
         return "loops are not supported"
     flags = layer_of(node).attributes if node.op_type == "AveragePool" else {}
     if flags.get("ceil_mode") and flags.get("count_include_pad") and is_dilated(flags):

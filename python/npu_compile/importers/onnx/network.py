@@ -12,7 +12,10 @@ from npu_compile.frontend.shapes import Shapes
 from npu_compile.importers.check.samples import RejectedError
 from npu_compile.importers.inputs import Declared, input_shapes, port_element
 from npu_compile.importers.network import Kind, Layer, Network, Sample, refusal
-from npu_compile.importers.onnx.model import layer_of, load, opset, take_branch
+from npu_compile.importers.onnx.bodies import expand_functions, resolve_control_flow
+from npu_compile.importers.onnx.model import CONTROL_FLOW, check_operators, layer_of, load, opset
+from npu_compile.importers.onnx.opsets import OLDEST, upgraded
+from npu_compile.importers.onnx.qonnx import without_quantisers
 from npu_compile.importers.onnx.runtime import samples_of
 from npu_compile.importers.onnx.upstream import type_of, upstream
 from npu_compile.support.files import display_name
@@ -31,18 +34,17 @@ def read_network(data: bytes, path: Path, shapes: Shapes) -> Network:
     tools.record("onnx", onnx.__version__)
     filename, model = display_name(path), load(data, path)
     inputs = _pin_inputs(model.graph, shapes, filename)
-    while True:
+    model = upgraded(without_quantisers(model, filename), OLDEST, filename)
+    while True:  # Only samples show which branch an If takes, and how many steps a Scan has.
+        expand_functions(model)
+        check_operators(model.graph, filename)
         try:
             framework, samples = samples_of(model, inputs)
         except RejectedError as rejection:
             raise rejection.refusal(filename, "ONNX Runtime") from None
         constants = _constants(model.graph, samples[0])
-        choice = next((node for node in model.graph.node if node.op_type == "If"), None)
-        if choice is None:
+        if not resolve_control_flow(model, samples[0], constants, filename):
             break
-        if choice.input[0] not in constants:
-            raise refusal(filename, layer_of(choice), "its condition depends on the data")
-        take_branch(model, choice, bool(constants[choice.input[0]].item()), filename)
     outputs = [each.name for each in model.graph.output]
     network = Network(filename, framework, list(inputs), outputs, [], constants, samples)
     network.layers = [_layer(network, model, node) for node in model.graph.node]
@@ -79,7 +81,8 @@ def _constants(graph: onnx.GraphProto, sample: Sample) -> dict[str, Array]:
     found = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
     fixed = {"", *found, *(x.name for x in graph.input if not np.size(sample.get(x.name, 0)))}
     for node in graph.node:
-        if node.op_type in _OF_SHAPES or (node.op_type != "If" and fixed.issuperset(node.input)):
+        follows = node.op_type not in CONTROL_FLOW and fixed.issuperset(node.input)
+        if follows or node.op_type in _OF_SHAPES:
             fixed.update(node.output)
     return found | {name: sample[name] for name in sample.keys() & fixed}
 

@@ -73,6 +73,10 @@ def _session(original: onnx.ModelProto, names: list[str]) -> onnxruntime.Inferen
     graph = model.graph
     del graph.output[:], graph.value_info[:]  # they may still hold the sizes of another batch
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    for node in graph.node:
+        if node.op_type == "TopK":  # Unsorted results may have any order, and ours are sorted.
+            for flag in (each for each in node.attribute if each.name == "sorted"):
+                flag.i = 1
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4

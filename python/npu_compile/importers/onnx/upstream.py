@@ -11,7 +11,7 @@ from torch_mlir.extras import onnx_importer
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.network import Kind, Upstream
 
-_OLDEST = 17  # torch-mlir knows few forms that are older
+_OLDEST = 22  # torch-mlir knows some operators only from this opset on.
 
 
 def upstream(node: onnx.NodeProto, opset: int, results: Sequence[Kind | None]) -> Upstream:

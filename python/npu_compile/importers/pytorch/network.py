@@ -33,6 +33,10 @@ def read_network(data: bytes, filename: str, shapes: Shapes) -> Network:
     inputs = _pin_inputs(program, given, shapes, filename)
     nodes = [node for node in program.graph.nodes if node.op == "call_function"]
 
+    for node in nodes:
+        if outline(node).operator == "aten.topk":  # Unsorted results may have our order too.
+            node.args, node.kwargs = node.args[:4], {**node.kwargs, "sorted": True}
+
     def evaluate(sample: Sample) -> dict[fx.Node, Any]:
         values = bound | {node: to_tensor(sample[node.name]) for node in given}
         for node in nodes:

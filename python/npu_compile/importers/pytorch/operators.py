@@ -106,10 +106,10 @@ def _pool(operator: str, count: int) -> Translation:
     return translate
 
 
-def _adaptive_pool(a: Arguments) -> Meaning | None:
+def _adaptive_pool(a: Arguments) -> Meaning:
     pairs = list(zip(a.self.shape[2:], a.output_size))
     if a.self.dim() != len(a.output_size) + 2 or any(old % new for old, new in pairs):
-        return None
+        return _is("AdaptiveAveragePool", a.self)
     window = [old // new for old, new in pairs]
     return _is("AveragePool", a.self, kernel_shape=window, strides=window)
 
@@ -165,6 +165,33 @@ def _batch_norm(a: Arguments) -> Meaning | None:
     operands = a.input, scale, bias, a.running_mean, a.running_var
     training = getattr(a, "training", False)
     return _is("BatchNormalization", *operands, epsilon=a.eps, training_mode=training)
+
+
+def _scatter(a: Arguments) -> Meaning | None:
+    reductions = {"sum": "add", "prod": "mul", "multiply": "mul", "amax": "max", "amin": "min"}
+    if not getattr(a, "include_self", True) or not a.self.dim():
+        return None
+    updates = a.src if hasattr(a, "src") else torch.tensor(a.value).to(a.self.dtype)
+    name = getattr(a, "reduce", "none")
+    reduction = reductions.get(name, name)
+    return _is("ScatterElements", a.self, a.index, updates, axis=a.dim, reduction=reduction)
+
+
+def _index_put(a: Arguments) -> Meaning:
+    return _is(
+        "IndexPut", a.self, a.values, *a.indices, reduction="add" if a.accumulate else "none"
+    )
+
+
+def _grid_sample(a: Arguments) -> Meaning:
+    return _is(
+        "GridSample",
+        *(a.input, a.grid),
+        mode=("linear", "nearest", "cubic")[a.interpolation_mode],
+        padding_mode=("zeros", "border", "reflection")[a.padding_mode],
+        align_corners=a.align_corners,
+        reflects_first=True,
+    )
 
 
 def _elu(a: Arguments) -> Meaning | None:
@@ -231,7 +258,13 @@ OPERATORS: dict[str, Translation] = {
     **{f"replication_pad{n}d": _pad("edge") for n in (1, 2)},
     **{f"upsample_nearest{n}d": _interpolation("nearest") for n in (1, 2, 3)},
     **dict.fromkeys(_LINEAR, _interpolation("linear")),
+    **{f"grid_sampler_{n}d": _grid_sample for n in (2, 3)},
+    **dict.fromkeys(("scatter", "scatter_reduce"), _scatter),
+    "scatter_add": lambda a: _scatter(SimpleNamespace(**vars(a), reduce="sum")),
+    "index_put": _index_put,
     # Reductions
+    "topk": lambda a: _is("TopK", a.self, axis=a.dim, largest=a.largest),
+    "sort": lambda a: _is("TopK", a.self, axis=a.dim, largest=a.descending),
     "sum": _reduction("ReduceSum"),
     "mean": _reduction("ReduceMean"),
     "cumsum": lambda a: _is("CumSum", a.self, a.dim) if a.self.dtype == a.result.dtype else None,
@@ -251,6 +284,7 @@ OPERATORS: dict[str, Translation] = {
     **{f"max_pool{n}d_with_indices": _pool("MaxPool", n) for n in (2, 3)},
     **{f"avg_pool{n}d": _pool("AveragePool", n) for n in (1, 2, 3)},
     **{f"_adaptive_avg_pool{n}d": _adaptive_pool for n in (2, 3)},
+    **{f"adaptive_max_pool{n}d": lambda a: _is("AdaptiveMaxPool", a.self) for n in (2, 3)},
     # Contractions
     **dict.fromkeys(("mm", "bmm"), lambda a: _is("MatMul", a.self, a.mat2)),
     "matmul": lambda a: _is("MatMul", a.self, a.other),

@@ -1,0 +1,221 @@
+"""Gathers and scatters. Their indices are data, so the core follows them."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from torch_mlir import ir
+from torch_mlir.dialects import arith, cf, tensor
+
+from npu_compile.importers.lower.loops import looped, row, with_row
+from npu_compile.importers.lower.moves import expanded, sliced
+from npu_compile.importers.lower.pointwise import Lowering
+from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, working_type
+from npu_compile.importers.lower.tensors import Body, Tensor, elementwise, folded, iota
+from npu_compile.importers.network import Kind, is_float
+
+_COMBINE: dict[str, Body] = {
+    "none": lambda old, new: new,
+    "add": lambda old, new: old | new if old.dtype.kind == "b" else old + new,
+    "mul": Scalar.__mul__,
+    "max": Scalar.max,
+    "min": Scalar.min,
+}
+
+
+def looked_up(x: Tensor, indices: Sequence[Tensor]) -> Tensor:
+    """`x[indices]` as in NumPy: there is a tensor of indices for each axis, and they broadcast."""
+    table = x.stored(x.order)
+
+    def body(*numbers: Scalar) -> Scalar:
+        places = [_place(numbers[axis], x.shape[axis]) for axis in x.order]
+        return Scalar(tensor.extract(table, places), x.dtype)
+
+    return elementwise(body, *indices)
+
+
+def scattered(x: Tensor, indices: dict[int, Tensor], updates: Tensor, reduction: str) -> Tensor:
+    """Writes updates into `x`, in order, at the indices that are given for some of its axes.
+
+    The indices broadcast against each other. The axes of `updates` are theirs, and then those of
+    `x` that have no indices.
+    """
+    if reduction == "mean":
+        return _scattered_mean(x, indices, updates)
+    axes = [*indices, *(axis for axis in range(x.rank) if axis not in indices)]
+    x = x.transposed(axes)
+    shape = np.broadcast_shapes(*(each.shape for each in indices.values()))
+    count, indexed, rest = prod(shape), x.shape[: len(indices)], x.shape[len(indices) :]
+    lists = [expanded(each, shape).reshaped([count]) for each in indices.values()]
+    news = expanded(updates, [*shape, *rest]).reshaped([count, prod(rest)]).laid_out()
+
+    def element(source: Tensor, *places: ir.Value) -> Scalar:
+        return Scalar(tensor.extract(source.stored(), places), source.dtype)
+
+    def step(n: ir.Value, x: Tensor) -> list[Tensor]:
+        places = [_place(element(each, n), size) for each, size in zip(lists, indexed)]
+        if prod(rest) > 1:
+            new = row(news, n)
+            if reduction != "none":
+                new = elementwise(_COMBINE[reduction], row(x, *places), new)
+            return [with_row(x, new, *places)]
+        zero = arith.constant(ir.IndexType.get(), 0)
+        value = _COMBINE[reduction](element(x, *places, zero), element(news, n, zero)).value
+        return [Tensor.of(tensor.insert(value, x.data, [*places, zero]), x.dtype)]
+
+    if news.size:
+        x = looped(count, [x.reshaped([*indexed, prod(rest)])], step)[0].reshaped(x.shape)
+    return x.transposed(np.argsort(axes).tolist())
+
+
+def _scattered_mean(x: Tensor, indices: dict[int, Tensor], updates: Tensor) -> Tensor:
+    """The old element counts as one term. An integer mean is rounded down."""
+    wide = working_type(x.dtype) if is_float(x.dtype) else np.dtype(f"{x.dtype.kind}8")
+    one = Tensor.constant(1, np.int32)
+    sums = scattered(x.to(wide), indices, updates.to(wide), "add")
+    counts = scattered(expanded(one, x.shape), indices, one, "add")
+
+    def body(sum: Scalar, count: Scalar) -> Scalar:
+        mean = sum / count
+        if wide.kind == "i":
+            mean = (mean * count).compare("gt", sum).select(mean - 1, mean)
+        return mean.to(x.dtype)
+
+    return elementwise(body, sums, counts)
+
+
+def _place(index: Scalar, size: int) -> ir.Value:
+    """A negative index counts from the end. One that is out of range stops the program."""
+    index = index if index.dtype.itemsize >= 4 else index.to(np.int32)
+    index = index.compare("lt", 0).select(index + size, index)
+    inside = index.to(f"u{index.dtype.itemsize}").compare("lt", size)
+    cf.assert_(inside.value, "an index is out of range")
+    return arith.index_cast(ir.IndexType.get(), index.value)
+
+
+def _own_places(shape: Sequence[int], axis: int, indices: Tensor) -> list[Tensor]:
+    """`indices` along one axis, and each element's own position along the others."""
+    return [indices if n == axis % len(shape) else iota(shape, n) for n in range(len(shape))]
+
+
+def _columns(tuples: Tensor, more_axes: int = 0) -> list[Tensor]:
+    """Splits tuples of indices, which lie along the last axis, into a tensor for each position."""
+    last, shape = tuples.rank - 1, [*tuples.shape[:-1], *[1] * more_axes]
+    return [
+        sliced(tuples, {last: range(n, n + 1)}).reshaped(shape) for n in range(tuples.shape[-1])
+    ]
+
+
+def _gather_elements(result: Kind, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return looked_up(x, _own_places(result.shape, axis, indices))
+
+
+def _gather_nd(result: Kind, x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    rest = range(indices.rank - 1, len(result.shape))
+    before, after = ([iota(result.shape, n) for n in axes] for axes in (range(batch_dims), rest))
+    found = looked_up(x, [*before, *_columns(indices, len(rest)), *after])
+    return expanded(found, result.shape)
+
+
+def _reverse_sequence(
+    _: Kind, x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
+) -> Tensor:
+    def body(time: Scalar, length: Scalar) -> Scalar:
+        return time.compare("lt", length).select(time.like(length) - 1 - time, time)
+
+    times = elementwise(body, iota(x.shape, time_axis), lengths.along(batch_axis, x.rank))
+    return looked_up(x, _own_places(x.shape, time_axis, times))
+
+
+def _one_hot(result: Kind, indices: Tensor, _: Tensor, values: Tensor, *, axis: int = -1) -> Tensor:
+    """It only compares, so the NPU can run it."""
+    depth, shape = result.shape[axis], list(result.shape)
+    shape[axis] = 1
+
+    def body(index: Scalar, place: Scalar, off: Scalar, on: Scalar) -> Scalar:
+        return (index.compare("eq", place) | index.compare("eq", place - depth)).select(on, off)
+
+    whole = indices if indices.dtype in (np.int32, np.int64) else indices.to(np.dtype(np.int64))
+    return elementwise(body, whole.reshaped(shape), iota(result.shape, axis), *_columns(values))
+
+
+def _scatter_elements(
+    _: Kind, x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
+) -> Tensor:
+    """PyTorch also allows one update for all, and more updates than indices."""
+    if updates.rank:
+        updates = sliced(updates, dict(enumerate(map(range, indices.shape))))
+    places = _own_places(indices.shape, axis, indices)
+    return scattered(x, dict(enumerate(places)), updates, reduction)
+
+
+def _scatter_nd(
+    _: Kind, x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
+) -> Tensor:
+    if not indices.shape[-1]:  # Each empty tuple addresses all of `x`, so `x` gets a first axis.
+        first = Tensor.constant(np.zeros(indices.shape[:-1], np.int32))
+        return scattered(x.reshaped([1, *x.shape]), {0: first}, updates, reduction).reshaped(
+            x.shape
+        )
+    return scattered(x, dict(enumerate(_columns(indices))), updates, reduction)
+
+
+def _tensor_scatter(
+    _: Kind,
+    cache: Tensor,
+    update: Tensor,
+    starts: Tensor | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Tensor:
+    """Each batch writes its update from its own start, as into a cache of keys."""
+    axis %= cache.rank
+    shape = cache.shape[0], update.shape[axis]
+    places = iota(shape, 1)
+    if starts:
+        places = folded(lambda start, step: start + step, starts.along(0, 2), places)
+    if mode == "circular":
+        size = cache.shape[axis]
+        places = elementwise(lambda n: n - n / size * size, places)
+    update = update.transposed([0, axis, *(n for n in range(1, cache.rank) if n != axis)])
+    return scattered(cache, {0: iota(shape, 0), axis: places}, update, "none")
+
+
+def _index_put(
+    _: Kind, x: Tensor, values: Tensor, *given: Tensor | None, reduction: str = "none"
+) -> Tensor:
+    """This is PyTorch's `x[given] = values`, in which None stands for a whole axis."""
+    indices = {axis: each for axis, each in enumerate(given) if each}
+    if any(each.dtype.kind != "i" for each in indices.values()):
+        raise UnsupportedError("it is indexed by a mask")
+    first, count = min(indices), max(each.rank for each in indices.values())
+    if list(indices) == list(range(first, first + len(indices))):
+        # The axes of neighbouring indices stand in their place in `values`, and not at its front.
+        rank = x.rank - len(indices) + count
+        values = values.reshaped([*[1] * rank, *values.shape][values.rank :])
+        values = values.transposed(
+            [*range(first, first + count), *range(first), *range(first + count, rank)]
+        )
+    return scattered(x, indices, values, reduction)
+
+
+def _max_unpool(result: Kind, x: Tensor, indices: Tensor, *_: Tensor, **__: Any) -> Tensor:
+    """The indices count through the whole result, whose shape is all that the rest decides."""
+    zeros = expanded(Tensor.constant(0, x.dtype), [prod(result.shape)])
+    return scattered(zeros, {0: indices}, x, "none").reshaped(result.shape)
+
+
+OPERATORS: dict[str, Lowering] = {
+    "GatherElements": _gather_elements,
+    "GatherND": _gather_nd,
+    "ReverseSequence": _reverse_sequence,
+    "OneHot": _one_hot,
+    "Scatter": _scatter_elements,
+    "ScatterElements": _scatter_elements,
+    "ScatterND": _scatter_nd,
+    "TensorScatter": _tensor_scatter,
+    "IndexPut": _index_put,
+    "MaxUnpool": _max_unpool,
+}
