@@ -12,9 +12,10 @@ from torch_mlir import ir
 from npu_compile.dialects.base import context, entry_function
 from npu_compile.dialects.elements import Array
 from npu_compile.lowering.signature import Port, Signature
+from npu_compile.reference.buffers import Buffer, contents
 from npu_compile.reference.interpreter import Cause, Interpreter, UndefinedError
 from npu_compile.reference.operations import meaning
-from npu_compile.reference.values import FLOATS, LOOSE, UNDEFINED, Buffer, Integers, Value, any_of
+from npu_compile.reference.values import FLOATS, LOOSE, UNDEFINED, Integers, Value, any_of
 from npu_compile.support.errors import AGAIN, CompileError, Location
 
 _PYTHON_FRAMES = 6_000  # These are a thousand of the source's calls, and fit in an 8 MiB stack.
@@ -52,9 +53,7 @@ class Reference:
         """`most_steps` bounds each loop whose length depends on the data."""
         values, ports = self._call(inputs, most_steps), self.signature.outputs.values()
         doubts = [np.asarray(value.doubts, np.uint32) for value in values]
-        met = any_of(
-            [any_of(each) for value, each in zip(values, doubts) if np.size(value.data)] or 0
-        )
+        met = any_of([0, *(any_of(value.doubts) for value in values if value.data.size)])
         causes = [cause for cause, bit in self._interpreter.causes.items() if bit & met]
         return Expected(
             [_as_output(value, port) for value, port in zip(values, ports, strict=True)],
@@ -85,8 +84,7 @@ class Reference:
         finally:
             sys.setrecursionlimit(usual)
         ports = dict(zip(self.signature.ports, [*arguments, *results], strict=True))
-        outputs = (ports[name] for name in self.signature.outputs)
-        return [each.read() if isinstance(each, Buffer) else each for each in outputs]
+        return [contents(ports[name]) for name in self.signature.outputs]
 
 
 def _integers(port: Port) -> Integers:

@@ -7,13 +7,15 @@ Reading IR from Python is slow, so each operation is read once: its meaning, fro
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch_mlir import ir
 
 from npu_compile.dialects.base import source_location, walk
-from npu_compile.reference.values import LOOSE, Buffer, Data, Doubts, Integers, Value
+from npu_compile.reference.buffers import Buffer
+from npu_compile.reference.values import LOOSE, Data, Doubts, Integers, Value, some
 from npu_compile.support.errors import CompileError, Location
 
 # It takes the operands, and returns one result, a list of them, or None.
@@ -89,27 +91,37 @@ class Interpreter:
         """A function from the region's arguments to the list of values that it yields."""
         numbers = {block: number for number, block in enumerate(region.blocks)}
         blocks = [self.block(block) for block in region.blocks]
-        branches = [_branch(block.end, numbers) for block in blocks]
+        jumps = [_jump(block.end, numbers) for block in blocks]
+        if not any(jumps):
+            return partial(self._run_block, blocks[0]) if blocks else list
 
         def run(*arguments: Any) -> list[Any]:
-            number, values = 0, list(arguments)
-            while blocks:
-                block, branch = blocks[number], branches[number]
-                self.frame.update(zip(block.arguments, values))
-                self.perform(block.steps)
-                values = [self.frame[slot] for slot in block.yielded]
-                if branch is None:
-                    break
+            number, values, doubts = 0, list(arguments), 0
+            while True:
+                block, jump = blocks[number], jumps[number]
+                with self.only(True, doubts):
+                    values = self._run_block(block, *values)
+                if jump is None:
+                    return under(doubts, values)
                 self.count_steps(block.end, 1)
-                number, values = branch(values)
-            return values
+                number, values, unsure = jump(values)
+                doubts |= unsure
 
         return run
+
+    def _run_block(self, block: Block, *arguments: Any) -> list[Any]:
+        frame = self.frame
+        frame.update(zip(block.arguments, arguments))
+        self.perform(block.steps)
+        return [frame[slot] for slot in block.yielded]
 
     def block(self, block: ir.Block) -> Block:
         *ops, end = (op.operation for op in block.operations)
         yielded = [self.slot(value) for value in end.operands]
         steps = [step for op in ops if (step := self._step(op))]
+        if end.name.endswith(".unreachable"):
+            stop = partial(self.forbid, True, end, "a place that is marked unreachable is reached")
+            steps.append(Step(end, stop, [], [], set(), []))
         live = self._reads(end)
         tensors = {self.slot(v) for op in ops for v in op.results if _is_tensor(v)}
         for step in reversed(steps) if len(block.region.blocks) == 1 else ():
@@ -130,31 +142,39 @@ class Interpreter:
 
     @contextmanager
     def only(self, lanes: Data, doubts: Doubts = 0) -> Iterator[None]:
-        """What runs inside runs under a condition, so it cannot fail in the other lanes."""
+        """What runs inside runs under a condition, so it cannot fail in the other lanes.
+
+        Callers see to it that some lane stays active.
+        """
         before = self.active, self.control
         self.active, self.control = self.active & lanes, self.control | doubts
         yield
         self.active, self.control = before
 
+    def deliver(self, value: Value, target: Value | Buffer) -> Value:
+        """Makes the value the result of an operation whose destination is a tensor or a memref."""
+        if isinstance(target, Buffer):
+            target.write(target.places(), value.doubted(self.control))
+        return value
+
     def undefined(self, where: Data, cause: Cause) -> Doubts:
         """The doubts of a result that the source leaves undefined `where`."""
-        if not np.any(where):
+        if not some(where):
             return 0
         bit = self.causes.setdefault(cause, 1 << len(LOOSE) + min(len(self.causes), _CAUSES - 1))
         return bit if np.all(where) else where * np.uint32(bit)
 
     def forbid(self, where: Data, op: ir.Operation, what: str) -> None:
         """Ends the run if the whole program is undefined in an active lane."""
-        if np.any(where & self.active):
+        if some(where & self.active):
             remedy = "give --input files on which the program is defined"
             raise UndefinedError(f"on these inputs, {what}", source_location(op.location), remedy)
 
     def count_steps(self, loop: ir.Operation, steps: int) -> None:
         if self._most_steps is not None:
             self._steps[loop] = self._steps.get(loop, 0) + steps
-            self.forbid(
-                self._steps[loop] > self._most_steps, loop, "this loop does not end in time"
-            )
+            if self._steps[loop] > self._most_steps:
+                self.forbid(True, loop, "this loop does not end in time")
 
     def _step(self, op: ir.Operation) -> Step | None:
         if (run := self._meaning(self, op)) is None:
@@ -171,29 +191,29 @@ def _is_tensor(value: ir.Value) -> bool:
     return isinstance(value.type, ir.RankedTensorType)
 
 
-def _branch(
+def _jump(
     end: ir.Operation, numbers: Mapping[ir.Block, int]
-) -> Callable[[list[Value]], tuple[int, list[Value]]] | None:
-    """A function from the operands of a `cf` terminator to the next block and its arguments."""
+) -> Callable[[list[Value]], tuple[int, list[Value], Doubts]] | None:
+    """A function from a branch's operands to the next block, its arguments and the doubts."""
     targets = [numbers[block] for block in end.successors]
     if not targets:
         return None
-    if end.name == "cf.br":
-        return lambda operands: (targets[0], operands)
+    if end.name.endswith(".br"):
+        return lambda operands: (targets[0], operands, 0)
     # The first operand decides, and the first target is taken if no case has its value.
     cases = [0]
-    if end.name == "cf.switch":
+    if end.name.endswith(".switch"):
         cases = list(end.attributes["case_values"]) if targets[1:] else []
     cases = [case & Integers.of(end.operands[0].type).ones for case in cases]
     starts = np.cumsum([1, *(len(block.arguments) for block in end.successors)]).tolist()
 
-    def branch(operands: list[Value]) -> tuple[int, list[Value]]:
+    def jump(operands: list[Value]) -> tuple[int, list[Value], Doubts]:
         flag = int(operands[0].data)
         way = cases.index(flag) + 1 if flag in cases else 0
         passed = operands[starts[way] : starts[way + 1]]
-        return targets[way], under(operands[0].doubts, passed)
+        return targets[way], passed, operands[0].doubts
 
-    return branch
+    return jump
 
 
 def under(doubts: Doubts, results: Sequence[Any]) -> list[Any]:

@@ -30,10 +30,12 @@ from npu_compile.reference.values import (
     dtype_of,
     element_of,
 )
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import elf, libraries
 
 ENTRY = "alone"
 _ANY_LENGTH = 1 << 40
+_FOR_THE_CORE = ("llvm.inline_asm", "llvm.call_intrinsic")  # LLVM would end the process.
 _WIDE_FLOATS = ("f80", "f128")  # The bindings have no class for these, so only their names tell.
 
 # It takes the operands of one element's operation, builds the operation, and returns its results.
@@ -42,25 +44,30 @@ Build = Callable[[Sequence[ir.Value]], Sequence[ir.Value]]
 _COMPILED: dict[str, "_Loop"] = {}  # Most programs use the same few functions again and again.
 
 
+def without_meaning(op: ir.Operation) -> CompileError:
+    remedy = "write it with linalg, scf, arith and math operations"
+    return error_at(op, f"the host cannot run '{op.name}', so it cannot check a run", remedy)
+
+
 def compiled_alone(interpreter: Interpreter, op: ir.Operation) -> Run:
     inner = {value for each in walk(op)[1:] for value in each.results}
     captured = [v for each in walk(op)[1:] for v in each.operands if v not in inner]
     operands, slots = [*op.operands, *captured], [interpreter.slot(value) for value in captured]
-    on_vectors = op.name.startswith(("vector.", "llvm."))
+    shaped = any(isinstance(v.type, ir.ShapedType) for v in (*operands, *op.results))
+    on_vectors = shaped and op.name.startswith(("vector.", "llvm."))
     kinds, results = (
         [value.type if on_vectors else element_of(value.type) for value in values]
         for values in (operands, op.results)
     )
     plain = (k.element_type if isinstance(k, ir.VectorType) else k for k in (*kinds, *results))
     elementwise = op.name.startswith(("arith.", "math.", "complex."))
-    shaped = any(isinstance(v.type, ir.ShapedType) for v in (*operands, *op.results))
     if (
         not results
+        or op.name in _FOR_THE_CORE
         or not all(map(_is_number, plain))
         or (shaped and not (elementwise or on_vectors))
     ):
-        remedy = "write it with linalg, scf, arith and math operations"
-        raise error_at(op, f"the host cannot run '{op.name}', so it cannot check a run", remedy)
+        raise without_meaning(op)
 
     def build(arguments: Sequence[ir.Value]) -> Sequence[ir.Value]:
         twin, given = op.clone(ir.InsertionPoint.current).operation, iter(arguments)

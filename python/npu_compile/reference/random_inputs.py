@@ -25,15 +25,21 @@ class Draw(Enum):
     ZERO = "as all zeros"
 
 
-def draw_inputs(reference: Reference, seed: int) -> tuple[list[Array], Expected, list[str]]:
-    """The inputs, what the host makes of them, and a note on each argument that was tamed."""
+def draw_inputs(
+    reference: Reference, seed: int, most_steps: int | None = None
+) -> tuple[list[Array], Expected, list[str]]:
+    """The inputs, what the host makes of them, and a note on each argument that was tamed.
+
+    If no draw ends within MOST_STEPS, the loops may be long whatever the data. Then inputs that are
+    all ones get `most_steps`.
+    """
     ports = reference.signature.arguments
     best, failure = None, None
     for draws in _attempts(len(ports)):
         rng = np.random.default_rng(seed % 2**64)
         inputs = [_draw(rng, port, draw) for port, draw in zip(ports, draws, strict=True)]
         try:
-            expected = reference.evaluate(inputs, None if Draw.ONE in draws else MOST_STEPS)
+            expected = reference.evaluate(inputs, MOST_STEPS)
         except UndefinedError as error:
             failure = failure or error
             continue
@@ -41,9 +47,14 @@ def draw_inputs(reference: Reference, seed: int) -> tuple[list[Array], Expected,
             best = inputs, expected, _notes(draws)
         if expected.cause is None or expected.cause.unwritten:
             break
-    if best is None:
-        raise failure or AssertionError
-    return best
+    if best is not None:
+        return best
+    draws = [Draw.ONE] * len(ports)
+    inputs = [_draw(rng, port, Draw.ONE) for port in ports]
+    try:
+        return inputs, reference.evaluate(inputs, most_steps), _notes(draws)
+    except UndefinedError as error:
+        raise failure or error from None
 
 
 def _attempts(count: int) -> Iterator[list[Draw]]:

@@ -1,15 +1,13 @@
-"""What flows between the interpreter's operations: values, buffers, and doubts about elements."""
+"""What flows between the interpreter's operations: values, and doubts about their elements."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from math import prod
 from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 from torch_mlir import ir
 
-# A NumPy array or scalar. Python's own integers stand in for scalars wider than 64 bits.
+# A NumPy array or scalar. Integers wider than 64 bits are Python's own, in arrays of objects.
 Data = Any
 
 # Each element has a set of doubts, as the bits of a uint32, and a result inherits its operands'.
@@ -41,31 +39,41 @@ class Value(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.shape(self.data)
+        return self.data.shape  # type: ignore[no-any-return]
 
     @property
     def number(self) -> int:
         """An index, as a Python integer."""
-        return int(self.data.view(np.int64))
+        bits = int(self.data)
+        return bits - (bits >> 63 << 64)
 
     def moved(self, move: Callable[[Data], Data]) -> "Value":
         """Rearranges the elements, and their doubts with them."""
-        if not np.ndim(self.doubts):
-            return Value(move(self.data), self.doubts)
-        doubts = move(np.broadcast_to(self.doubts, self.shape))
-        return Value(move(self.data), simplest(doubts))
+        data = np.asarray(move(self.data), self.data.dtype)
+        if not varies(self.doubts):
+            return Value(data, self.doubts)
+        return Value(data, simplest(move(np.broadcast_to(self.doubts, self.shape))))
 
     def doubted(self, doubts: Doubts) -> "Value":
-        data = self.data
-        if np.ndim(doubts):
-            data = np.broadcast_to(data, np.broadcast_shapes(self.shape, doubts.shape))
+        if not varies(doubts):
+            return Value(self.data, self.doubts | doubts) if doubts else self
+        data = np.broadcast_to(self.data, np.broadcast_shapes(self.shape, doubts.shape))
         return Value(data, self.doubts | doubts)
+
+
+def varies(data: Data) -> bool:
+    """Whether it has axes. This and `some` are many times quicker on scalars than NumPy's own."""
+    return isinstance(data, np.ndarray) and data.ndim > 0
+
+
+def some(data: Data) -> bool:
+    return bool(data.any() if varies(data) else data)
 
 
 def joined(values: Sequence[Value], join: Callable[..., Data]) -> Value:
     """Makes one value from the elements of several, as `np.stack` or `np.where` does."""
     data, first = join(*(value.data for value in values)), values[0].doubts
-    if all(not np.ndim(value.doubts) and value.doubts == first for value in values):
+    if all(not varies(value.doubts) and value.doubts == first for value in values):
         return Value(data, first)
     doubts = (np.broadcast_to(np.uint32(value.doubts), value.shape) for value in values)
     return Value(data, simplest(join(*doubts)))
@@ -73,16 +81,27 @@ def joined(values: Sequence[Value], join: Callable[..., Data]) -> Value:
 
 def chosen(condition: Value, if_true: Value, if_false: Value) -> Value:
     """An operand that is not chosen passes on no doubts."""
+    if not varies(condition.data):
+        return (if_true if condition.data else if_false).doubted(condition.doubts)
     either = joined([if_true, if_false], lambda a, b: np.where(condition.data, a, b))
     return either.doubted(condition.doubts)
 
 
 def simplest(doubts: Doubts) -> Doubts:
     """One number, if all elements have the same doubts."""
+    if not varies(doubts):
+        return int(doubts)
     if not doubts.size:
         return 0
     first = int(doubts.flat[0])
     return first if (doubts == first).all() else doubts
+
+
+def doubts_of(values: Sequence[Value]) -> Doubts:
+    doubts = 0
+    for value in values:
+        doubts = doubts | value.doubts
+    return doubts
 
 
 def any_of(doubts: Doubts) -> int:
@@ -90,11 +109,18 @@ def any_of(doubts: Doubts) -> int:
 
 
 def index(number: Data) -> Value:
+    if isinstance(number, int):
+        return Value(np.uint64(number % 2**64))
     return Value(np.asarray(number, np.int64).view(np.uint64))
 
 
 def element_of(kind: ir.Type) -> ir.Type:
     return kind.element_type if isinstance(kind, ir.ShapedType) else kind
+
+
+def vector_shape(kind: ir.Type) -> list[int]:
+    """A buffer of vectors has their axes after its own."""
+    return list(kind.shape) if isinstance(kind, ir.VectorType) else []
 
 
 def dtype_of(kind: ir.Type) -> np.dtype[Any]:
@@ -129,7 +155,10 @@ class Integers:
 
     def wrapped(self, numbers: Data) -> Data:
         """The low bits of any integers."""
-        numbers = np.asarray(numbers, object if isinstance(numbers, int) else None)
+        if isinstance(numbers, int):
+            return np.asarray(numbers & self.ones, self.dtype)
+        if self._fills_its_dtype and numbers.dtype is self.dtype:
+            return numbers
         if numbers.dtype.hasobject or self.dtype.hasobject:
             return np.asarray(numbers.astype(object) & self.ones, self.dtype)
         bits = numbers.astype(self.dtype, copy=False)
@@ -140,61 +169,3 @@ class Integers:
             return bits.view(self._signed)
         extended = np.asarray((bits ^ self.sign) - self.sign, self.dtype)
         return extended.view(self._signed)
-
-
-@dataclass(frozen=True)
-class Buffer:
-    """A memref: a strided view of flat memory, which other buffers may share."""
-
-    data: Data
-    doubts: Doubts  # It is an array like `data`, unless the buffer is only read.
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    offset: int = 0
-
-    @staticmethod
-    def viewing(value: Value) -> "Buffer":
-        """For reading only."""
-        flat = value.moved(np.ravel)
-        return Buffer(flat.data, flat.doubts, value.shape, row_major(value.shape))
-
-    @staticmethod
-    def holding(value: Value) -> "Buffer":
-        """New memory with a copy of the value."""
-        data, doubts = np.array(value.data, order="C"), np.zeros(value.shape, np.uint32)
-        if np.any(value.doubts):
-            doubts[...] = value.doubts
-        return Buffer(data.reshape(-1), doubts.reshape(-1), value.shape, row_major(value.shape))
-
-    def places(self, indices: Sequence[Data] | None = None) -> Data:
-        """Where in the memory these elements are, or else all of them."""
-        if indices is None:
-            indices = np.indices(self.shape, sparse=True)
-        return sum((at * step for at, step in zip(indices, self.strides, strict=True)), self.offset)
-
-    def read(self, places: Data = None) -> Value:
-        places = self.places() if places is None else places
-        doubts = simplest(self.doubts[places]) if np.ndim(self.doubts) else self.doubts
-        return Value(np.asarray(self.data[places], self.data.dtype), doubts)
-
-    def write(self, places: Data, value: Value) -> None:
-        self.data[places] = np.asarray(value.data, self.data.dtype)[()]
-        self.doubts[places] = value.doubts
-
-    def frozen(self) -> Value:
-        """The contents of a buffer from `holding`, to which nothing will write again."""
-        doubts = simplest(self.doubts.reshape(self.shape))
-        return Value(self.data.reshape(self.shape), doubts)
-
-    def reshaped(self, shape: Sequence[int]) -> "Buffer":
-        """Any view that merges or splits axes has the strides of its first step along each."""
-        if 0 in shape:
-            return replace(self, shape=tuple(shape), strides=row_major(shape))
-        count = prod(shape)
-        firsts = [np.unravel_index(step % count, self.shape) for step in row_major(shape)]
-        strides = tuple(int(self.places(first)) - self.offset for first in firsts)
-        return replace(self, shape=tuple(shape), strides=strides)
-
-
-def row_major(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -84,7 +84,7 @@ def run(
     with progress.step("running the source on the host"):
         reference = program.reference(folder)
         if inputs is None:
-            inputs, expected, notes = draw_inputs(reference, seed)
+            inputs, expected, notes = draw_inputs(reference, seed, max_cycles)
         else:
             expected = reference.evaluate(inputs, max_cycles)
     undefined = sum(int(mask.sum()) for mask in expected.undefined)

@@ -7,10 +7,13 @@ from torch_mlir import ir
 
 from npu_compile.dialects.base import error_at, source_location
 from npu_compile.dialects.constants import constant_array
+from npu_compile.dialects.elements import INDEX_BITS
+from npu_compile.reference.buffers import Buffer
 from npu_compile.reference.interpreter import Cause, Interpreter, Run
 from npu_compile.reference.native import compiled_alone
-from npu_compile.reference.operations.table import means, mixed
-from npu_compile.reference.values import Buffer, Integers, Value, dtype_of, element_of
+from npu_compile.reference.operations.indices import mixed
+from npu_compile.reference.operations.table import means
+from npu_compile.reference.values import Integers, Value, dtype_of, element_of, index, vector_shape
 from npu_compile.support.errors import CompileError
 
 # NumPy reads these from MLIR by itself. Only the others need the compiler's reader.
@@ -42,6 +45,11 @@ def _constant(interpreter: Interpreter, op: ir.Operation) -> Run:
     return lambda: value
 
 
+@means("index.sizeof")
+def _index_width(_: Interpreter, __: ir.Operation) -> Run:
+    return lambda: index(INDEX_BITS)
+
+
 def unwritten(
     interpreter: Interpreter, op: ir.Operation, kind: ir.Type
 ) -> Callable[[Sequence[int]], Value]:
@@ -58,7 +66,8 @@ def _empty(interpreter: Interpreter, op: ir.Operation) -> Run:
     make = unwritten(interpreter, op, kind)
     static = kind.shape if isinstance(kind, ir.ShapedType) else []
     if isinstance(kind, ir.MemRefType):
-        return lambda *sizes: Buffer.holding(make(mixed(static, iter(sizes))))
+        inner = vector_shape(kind.element_type)
+        return lambda *sizes: Buffer.holding(make(mixed(static, iter(sizes)) + inner))
     return lambda *sizes: make(mixed(static, iter(sizes)))
 
 
@@ -89,5 +98,5 @@ def _get_global(interpreter: Interpreter, op: ir.Operation) -> Run:
 def _program_global(interpreter: Interpreter, op: ir.Operation) -> Run:
     buffer = _global(interpreter, op, op.attributes["global"].value)
     if op.name.endswith("store"):
-        return lambda value: buffer().write(buffer().places(), value)
+        return lambda value: interpreter.deliver(value, buffer())
     return lambda: buffer().read()

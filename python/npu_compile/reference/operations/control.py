@@ -1,7 +1,6 @@
 """Calls, branches and loops. Where lanes disagree, each way runs with the others switched off."""
 
-from collections.abc import Callable, Sequence
-from itertools import product
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,31 @@ from torch_mlir import ir
 
 from npu_compile.dialects.base import defining_op, error_at
 from npu_compile.reference.interpreter import Interpreter, Run, under
-from npu_compile.reference.operations.table import doubts_of, means, mixed
-from npu_compile.reference.operations.tensors import insert_slice
-from npu_compile.reference.values import Data, Integers, Value, chosen, index
+from npu_compile.reference.operations.table import means
+from npu_compile.reference.values import Data, Integers, Value, chosen, doubts_of, some
 
 
-@means("func.call")
-def _call(interpreter: Interpreter, op: ir.Operation) -> Run:
-    name = op.attributes["callee"].value
-    if interpreter.symbols[name].is_external:
+def _function(interpreter: Interpreter, op: ir.Operation, key: str) -> Run:
+    name = op.attributes[key].value
+    if not len(interpreter.symbols[name].regions[0].blocks):
         raise error_at(op, f"the host cannot run '{name}', which has no body")
     return interpreter.function(name)
+
+
+@means("func.call", "llvm.call")
+def _call(interpreter: Interpreter, op: ir.Operation) -> Run:
+    return _function(interpreter, op, "callee")
+
+
+@means("func.constant")
+def _function_as_a_value(interpreter: Interpreter, op: ir.Operation) -> Run:
+    function = _function(interpreter, op, "value")
+    return lambda: function
+
+
+@means("func.call_indirect")
+def _call_indirect(_: Interpreter, __: ir.Operation) -> Run:
+    return lambda function, *arguments: function(*arguments)
 
 
 @means("cf.assert")
@@ -34,7 +47,7 @@ def _scope(interpreter: Interpreter, op: ir.Operation) -> Run:
 
 
 def _where(lanes: Data, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:
-    if np.all(lanes):
+    if not some(~lanes):
         return list(new)
     return [chosen(Value(lanes), a, b) for a, b in zip(new, old, strict=True)]
 
@@ -46,7 +59,7 @@ def branch(interpreter: Interpreter, op: ir.Operation) -> Run:
     def run(condition: Value) -> list[Any]:
         holds, taken = condition.data != 0, []
         for way, lanes in ((then, holds), (otherwise, ~holds)):
-            if np.any(lanes):
+            if some(lanes & interpreter.active):
                 with interpreter.only(lanes, condition.doubts):
                     taken.append(way())
         results = _where(holds, *taken) if taken[1:] else taken[0]
@@ -67,33 +80,60 @@ def _switch(interpreter: Interpreter, op: ir.Operation) -> Run:
     return run
 
 
-def counted_loop(interpreter: Interpreter, op: ir.Operation, bounds: Sequence[ir.Value]) -> Run:
-    """A function of the first value, the limit, the step and the values that the loop carries."""
-    body = interpreter.region(op.regions[0])
-    kind = Integers.of(op.regions[0].blocks[0].arguments[0].type)
-    read = np.asarray if "unsignedCmp" in op.attributes else kind.signed
-    is_fixed = all((maker := defining_op(v)) and maker.name.endswith(".constant") for v in bounds)
+def is_fixed(bounds: Sequence[ir.Value]) -> bool:
+    """Whether these follow from constants, shapes and the counters of loops with such bounds."""
+    waiting, seen = list(bounds), set(bounds)
+    while waiting:
+        value = waiting.pop()
+        if maker := defining_op(value):
+            if maker.name.endswith((".dim", ".constant")) or maker.name == "linalg.index":
+                continue
+            if len(maker.regions) or not maker.name.startswith(("arith.", "affine.", "index.")):
+                return False
+            sources = list(maker.operands)
+        else:
+            loop = value.owner.owner.operation
+            if loop.name not in ("scf.for", "affine.for") or value.arg_number:
+                return False
+            sources = bounds_of(loop)
+        waiting += set(sources) - seen
+        seen.update(sources)
+    return True
 
-    def run(first: Value, limit: Value, step: Value, *initial: Any) -> list[Any]:
-        start, end, stride = (read(each.data).astype(object) for each in (first, limit, step))
-        interpreter.forbid(stride <= 0, op, "this loop's step is not positive")
-        trips = np.asarray(-((start - end) // np.maximum(stride, 1)) * interpreter.active, object)
-        if not is_fixed:
-            interpreter.count_steps(op, np.sum(np.maximum(trips, 0)))
-        doubts, counter, carried = doubts_of([first, limit, step]), first.data, list(initial)
-        for trip in range(np.max(trips)):
-            lanes = trips > trip
-            with interpreter.only(lanes, doubts):
-                carried = _where(lanes, body(Value(counter, doubts), *carried), carried)
-            counter = kind.wrapped(counter + step.data)
-        return under(doubts, carried)
 
-    return run
+def bounds_of(loop: ir.Operation) -> list[ir.Value]:
+    carried = 0 if loop.name == "affine.parallel" else len(loop.results)
+    return list(loop.operands)[: len(loop.operands) - carried]
 
 
 @means("scf.for")
-def _for(interpreter: Interpreter, op: ir.Operation) -> Run:
-    return counted_loop(interpreter, op, list(op.operands)[:3])
+def counted_loop(interpreter: Interpreter, op: ir.Operation) -> Run:
+    """A function of the first value, the limit, the step and the values that the loop carries."""
+    body, fixed = interpreter.region(op.regions[0]), is_fixed(bounds_of(op))
+    kind = Integers.of(op.regions[0].blocks[0].arguments[0].type)
+    read = np.asarray if "unsignedCmp" in op.attributes else kind.signed
+
+    def run(first: Value, limit: Value, step: Value, *initial: Any) -> list[Any]:
+        # Python's integers do not overflow, even from the least i64 to the greatest.
+        start, end, stride = (read(each.data).astype(object) for each in (first, limit, step))
+        interpreter.forbid(stride <= 0, op, "this loop's step is not positive")
+        stride = np.maximum(stride, 1, dtype=object)  # A lane that is not active may have any step.
+        trips = np.asarray(-((start - end) // stride), object)
+        doubts, counter, carried = doubts_of([first, limit, step]), first.data, list(initial)
+        counts = np.where((trips > 0) & interpreter.active, trips, 0).ravel().tolist()
+        if not fixed:
+            interpreter.count_steps(op, sum(counts))
+        with interpreter.only(True, doubts):
+            for trip in range(max(counts)):
+                if trips.ndim:
+                    with interpreter.only(lanes := trips > trip):
+                        carried = _where(lanes, body(Value(counter, doubts), *carried), carried)
+                else:
+                    carried = body(Value(counter, doubts), *carried)
+                counter = kind.wrapped(counter + step.data)
+        return under(doubts, carried)
+
+    return run
 
 
 @means("scf.while")
@@ -103,62 +143,14 @@ def _while(interpreter: Interpreter, op: ir.Operation) -> Run:
     def run(*initial: Any) -> list[Any]:
         more, *passed = before(*initial)
         lanes, doubts = (more.data != 0) & interpreter.active, more.doubts
-        while np.any(lanes):
-            interpreter.count_steps(op, int(np.sum(lanes)))
+        while count := int(np.count_nonzero(lanes)):
+            interpreter.count_steps(op, count)
             with interpreter.only(lanes, doubts):
                 more, *again = before(*after(*passed))
             passed = _where(lanes, again, passed)
-            doubts = doubts | np.uint32(more.doubts) * lanes
+            if some(more.doubts):
+                doubts = doubts | np.uint32(more.doubts) * lanes
             lanes = lanes & (more.data != 0)
         return under(doubts, passed)
-
-    return run
-
-
-def points(firsts: Sequence[int], limits: Sequence[int], steps: Sequence[int]) -> Any:
-    """The indices of each iteration of a parallel loop, in row-major order."""
-    ranges = (range(*bounds) for bounds in zip(firsts, limits, steps, strict=True))
-    return ([index(number) for number in point] for point in product(*ranges))
-
-
-@means("scf.parallel")
-def _parallel(interpreter: Interpreter, op: ir.Operation) -> Run:
-    block = op.regions[0].blocks[0]
-    body, rank = interpreter.region(op.regions[0]), len(block.arguments)
-    reducers = [interpreter.region(region) for region in block.operations[-1].regions]
-
-    def run(*operands: Value) -> list[Value]:
-        bounds, totals = [each.number for each in operands[: 3 * rank]], list(operands[3 * rank :])
-        for point in points(bounds[:rank], bounds[rank : 2 * rank], bounds[2 * rank :]):
-            totals = [add(a, b)[0] for add, a, b in zip(reducers, totals, body(*point))]
-        return totals
-
-    return run
-
-
-@means("scf.forall")
-def _forall(interpreter: Interpreter, op: ir.Operation) -> Run:
-    body = interpreter.region(op.regions[0])
-    block = op.regions[0].blocks[0]
-    static = [list(op.attributes[f"static{name}"]) for name in ("LowerBound", "UpperBound", "Step")]
-    shared = list(block.arguments)[len(static[0]) :]
-    inserts: list[tuple[int, Callable[..., Value], list[int]]] = [
-        (
-            shared.index(each.operands[1]),
-            insert_slice(interpreter, each.operation),
-            [interpreter.slot(value) for value in each.operands],
-        )
-        for each in block.operations[-1].regions[0].blocks[0].operations
-    ]
-
-    def run(*operands: Value) -> list[Value]:
-        rest = iter(operands)
-        bounds, results = [mixed(each, rest) for each in static], list(rest)
-        for point in points(*bounds):
-            body(*point, *results)
-            for number, insert, slots in inserts:
-                part, _, *where = (interpreter.frame[slot] for slot in slots)
-                results[number] = insert(part, results[number], *where)
-        return results
 
     return run

@@ -1,5 +1,6 @@
 """IEEE 754 arithmetic with subnormals, on scalars or on each element of a vector or a tensor."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,8 @@ from torch_mlir import ir
 from npu_compile.dialects.base import error_at, source_location
 from npu_compile.reference.interpreter import Cause, Interpreter, Meaning, Run
 from npu_compile.reference.native import compiled_alone
-from npu_compile.reference.operations.table import doubts_of, means
+from npu_compile.reference.operations.rounding import NEAREST_EVEN, bits_of, fused, rounded
+from npu_compile.reference.operations.table import means
 from npu_compile.reference.values import (
     ANY_LOOSE,
     FLOATS,
@@ -17,21 +19,18 @@ from npu_compile.reference.values import (
     Data,
     Integers,
     Value,
+    doubts_of,
     dtype_of,
     element_of,
 )
 
-_NEAREST_EVEN, _DOWNWARD, _UPWARD, _TOWARD_ZERO, _NEAREST_AWAY = range(5)
 _REORDERING = {"reassoc", "contract", "arcp", "fast"}
+_FUSED = ("math.fma", "vector.fma")
 _FAST_MATH = ("arith.addf", "arith.subf", "arith.mulf")  # --fast-math flags these.
 
 
-def _bits(x: Data) -> Data:
-    return x.view(f"u{x.itemsize}")
-
-
 def _sign(x: Data) -> Data:
-    return _bits(x).dtype.type(1 << 8 * x.itemsize - 1)
+    return bits_of(x).dtype.type(1 << 8 * x.itemsize - 1)
 
 
 def _widened(x: Data) -> Data:
@@ -41,16 +40,16 @@ def _widened(x: Data) -> Data:
 
 def _extreme(pick: Callable[..., Data], of_zeros: Callable[..., Data]) -> Callable[..., Data]:
     """Equal operands differ only if they are zeros, and then -0 is the lesser."""
-    return lambda a, b: np.where(a == b, of_zeros(_bits(a), _bits(b)).view(a.dtype), pick(a, b))
+    return lambda a, b: np.where(a == b, of_zeros(bits_of(a), bits_of(b)).view(a.dtype), pick(a, b))
 
 
 _maximum, _minimum = _extreme(np.maximum, np.bitwise_and), _extreme(np.minimum, np.bitwise_or)
 
 _ARITHMETIC: dict[str, Callable[..., Data]] = {
-    "arith.addf": np.add,
-    "arith.subf": np.subtract,
-    "arith.mulf": np.multiply,
-    "arith.divf": np.divide,
+    "arith.addf": operator.add,
+    "arith.subf": operator.sub,
+    "arith.mulf": operator.mul,
+    "arith.divf": operator.truediv,
     "arith.remf": np.fmod,
     "arith.maximumf": _maximum,
     "arith.minimumf": _minimum,
@@ -68,9 +67,9 @@ _ARITHMETIC: dict[str, Callable[..., Data]] = {
     "math.isfinite": np.isfinite,
 }
 _SIGNS: dict[str, Callable[..., Data]] = {  # These keep every other bit, even of a NaN.
-    "arith.negf": lambda x: _bits(x) ^ _sign(x),
-    "math.absf": lambda x: _bits(x) & ~_sign(x),
-    "math.copysign": lambda x, y: _bits(x) & ~_sign(x) | _bits(y) & _sign(y),
+    "arith.negf": lambda x: bits_of(x) ^ _sign(x),
+    "math.absf": lambda x: bits_of(x) & ~_sign(x),
+    "math.copysign": lambda x, y: bits_of(x) & ~_sign(x) | bits_of(y) & _sign(y),
 }
 # For which outcomes each predicate of `cmpf` holds: less, equal, greater, and "?" for unordered.
 _PREDICATES = (
@@ -79,49 +78,10 @@ _PREDICATES = (
 )
 
 
-def rounded(exact: Data, dtype: np.dtype[Any], mode: int = _NEAREST_EVEN) -> Data:
-    """Rounds once. It takes a float type that holds the value exactly."""
-    if dtype.itemsize == 2 and exact.itemsize > 4:
-        exact = _to_odd(exact, FLOATS["f32"])
-    nearest = exact.astype(dtype)
-    if mode == _NEAREST_EVEN:
-        return nearest
-    low, inexact = _truncated(exact, dtype)
-    below, above = (bits.view(dtype).astype(np.longdouble) for bits in (low, low + inexact))
-    if mode == _NEAREST_AWAY:
-        return np.where(below + above == 2 * exact.astype(np.longdouble), above, nearest).astype(
-            dtype
-        )
-    away = {_DOWNWARD: exact < 0, _UPWARD: exact > 0, _TOWARD_ZERO: False}[mode]
-    return (low + (inexact & away)).view(dtype)
-
-
-def _truncated(exact: Data, dtype: np.dtype[Any]) -> tuple[Data, Data]:
-    """The bits of the value rounded toward zero, and whether that lost anything."""
-    nearest = exact.astype(dtype)
-    back = nearest.astype(exact.dtype)
-    return _bits(nearest) - (abs(back) > abs(exact)), (back != exact) & ~np.isnan(exact)
-
-
-def _to_odd(exact: Data, dtype: np.dtype[Any]) -> Data:
-    """The last bit records that something was lost, so a second rounding meets no false tie."""
-    low, inexact = _truncated(exact, dtype)
-    return (low | inexact).view(dtype)
-
-
-def _fused(a: Data, b: Data, c: Data) -> Data:
-    """A double holds the product of narrower floats. Knuth's two-sum gives what the sum loses."""
-    product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
-    total = product + addend
-    virtual = total - product
-    lost = (product - (total - virtual)) + (addend - virtual)
-    inexact = np.isfinite(total) & (lost != 0)
-    odd = (_bits(total) - (inexact & ((lost < 0) != (total < 0)))) | inexact
-    return rounded(odd.view(np.float64), a.dtype)
-
-
 def arithmetic(name: str, dtype: np.dtype[Any]) -> Callable[..., Data]:
     function = _ARITHMETIC[name]
+    if dtype.itemsize > 2:
+        return function
     return lambda *operands: function(*map(_widened, operands)).astype(dtype, copy=False)
 
 
@@ -143,7 +103,7 @@ def _means_on_floats(
         def meaning(interpreter: Interpreter, op: ir.Operation) -> Run:
             types = [value.type for value in (*op.operands, *op.results)]
             lacking = any(dtype_of(t).hasobject or dtype_of(t).type is np.void for t in types)
-            lacking |= op.name == "math.fma" and dtype_of(types[0]) == FLOATS["f64"]
+            lacking |= op.name in _FUSED and dtype_of(types[0]) == FLOATS["f64"]
             if lacking:
                 return compiled_alone(interpreter, op)
             compute, loose = reader(op), looseness(interpreter, op)
@@ -167,11 +127,11 @@ def _mode(op: ir.Operation) -> int:
     return int(op.attributes["roundingmode"].value) if "roundingmode" in op.attributes else 0
 
 
-@_means_on_floats(*_ARITHMETIC, "math.fma")
+@_means_on_floats(*_ARITHMETIC, *_FUSED)
 def _arithmetic(op: ir.Operation) -> Callable[..., Data]:
-    if _mode(op) != _NEAREST_EVEN:
+    if _mode(op) != NEAREST_EVEN:
         raise error_at(op, f"the host cannot run '{op.name}' with this rounding mode")
-    return _fused if op.name == "math.fma" else arithmetic(op.name, dtype_of(op.result.type))
+    return fused if op.name in _FUSED else arithmetic(op.name, dtype_of(op.result.type))
 
 
 @_means_on_floats(*_SIGNS)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from npu_compile.reference.interpreter import Step
-from npu_compile.reference.values import Value
+from npu_compile.reference.values import Value, varies
 
 FEW_LANES = 256  # With fewer, a NumPy call for each step of a sum would cost more than the sum.
 
@@ -38,7 +38,7 @@ def _as_a_tree(step: Step, total: Value, terms: Value) -> Value:
 
 def _as_a_running_sum(step: Step, first: Value, terms: Value) -> Value:
     """Unlike `np.sum`, `accumulate` adds in order. The first addition gathers all the doubts."""
-    doubts = np.bitwise_or.reduce(terms.doubts) if np.ndim(terms.doubts) else terms.doubts
+    doubts = np.bitwise_or.reduce(terms.doubts) if varies(terms.doubts) else terms.doubts
     start = step.run(first, Value(terms.data[:1], doubts))
     lanes = start.shape[len(start.shape) - terms.data.ndim + 1 :]
     later = np.broadcast_to(terms.data[1:], (len(terms.data) - 1, *lanes))

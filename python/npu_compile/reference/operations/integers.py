@@ -9,8 +9,9 @@ from torch_mlir import ir
 
 from npu_compile.dialects.base import source_location
 from npu_compile.reference.interpreter import Cause, Interpreter, Run
+from npu_compile.reference.native import compiled_alone
 from npu_compile.reference.operations.table import means
-from npu_compile.reference.values import Data, Integers, Value, chosen, dtype_of
+from npu_compile.reference.values import Data, Integers, Value, chosen, dtype_of, some
 
 
 def _toward_zero(a: Data, b: Data) -> Data:
@@ -29,12 +30,12 @@ def _power(base: Data, exponent: Data) -> Data:
 # Each has its name in `arith` and in `index`, and says whether it takes its operands as signed.
 _Table = dict[tuple[str, str], tuple[bool, Callable[[Data, Data], Data]]]
 _TOTAL: _Table = {
-    ("addi", "add"): (False, np.add),
-    ("subi", "sub"): (False, np.subtract),
-    ("muli", "mul"): (False, np.multiply),
-    ("andi", "and"): (False, np.bitwise_and),
-    ("ori", "or"): (False, np.bitwise_or),
-    ("xori", "xor"): (False, np.bitwise_xor),
+    ("addi", "add"): (False, operator.add),
+    ("subi", "sub"): (False, operator.sub),
+    ("muli", "mul"): (False, operator.mul),
+    ("andi", "and"): (False, operator.and_),
+    ("ori", "or"): (False, operator.or_),
+    ("xori", "xor"): (False, operator.xor),
     ("maxsi", "maxs"): (True, np.maximum),
     ("maxui", "maxu"): (False, np.maximum),
     ("minsi", "mins"): (True, np.minimum),
@@ -54,6 +55,10 @@ _SHIFTS: _Table = {
     ("shrsi", "shrs"): (True, operator.rshift),
     ("shrui", "shru"): (False, operator.rshift),
 }
+# Compiled alone, a division by zero would end the process.
+_IN_LLVM = {
+    f"llvm.{sign}{name}": f"arith.{name}{sign}i" for name in ("div", "rem") for sign in "su"
+}
 _ORDERS = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
 
@@ -64,8 +69,16 @@ def _by_name(table: _Table) -> dict[str, tuple[bool, Callable[[Data, Data], Data
 _BINARY = _by_name(_TOTAL | _DIVISIONS | _SHIFTS) | {"math.ipowi": (True, _power)}
 
 
+def _in_arrays(function: Callable[..., Data], kind: Integers) -> Callable[..., Data]:
+    """NumPy turns a wide scalar into a Python integer, which it then fails to mix with its own."""
+    if kind.bits <= 64:
+        return function
+    return lambda *operands: function(*(each[..., None] for each in operands))[..., 0]
+
+
 def _on_bits(name: str, kind: Integers) -> Callable[[Data, Data], Data]:
     is_signed, function = _BINARY[name]
+    function = _in_arrays(function, kind)
     if is_signed:
         return lambda a, b: kind.wrapped(function(kind.signed(a), kind.signed(b)))
     return lambda a, b: kind.wrapped(function(a, b))
@@ -79,7 +92,7 @@ def binary(name: str, kind: Integers) -> Run:
 
     def run(a: Value, b: Value) -> Value:
         doubts = a.doubts | b.doubts
-        if decisive is not None and np.any(doubts):
+        if decisive is not None and some(doubts):
             decides = [(each.data == decisive) & (each.doubts == 0) for each in (a, b)]
             doubts = np.where(decides[0] | decides[1], np.uint32(0), np.uint32(doubts))
         return Value(compute(a.data, b.data), doubts)
@@ -92,17 +105,17 @@ def _total(_: Interpreter, op: ir.Operation) -> Run:
     return binary(op.name, Integers.of(op.result.type))
 
 
-@means(*_by_name(_DIVISIONS | _SHIFTS), "math.ipowi")
+@means(*_by_name(_DIVISIONS | _SHIFTS), *_IN_LLVM, "math.ipowi")
 def _partial(interpreter: Interpreter, op: ir.Operation) -> Run:
-    kind = Integers.of(op.result.type)
-    compute, is_shift = _on_bits(op.name, kind), op.name in _by_name(_SHIFTS)
-    overflows = _BINARY[op.name][0] and op.name in _by_name(_DIVISIONS)
+    name, kind = _IN_LLVM.get(op.name, op.name), Integers.of(op.result.type)
+    compute, is_shift = _on_bits(name, kind), name in _by_name(_SHIFTS)
+    overflows = _BINARY[name][0] and name in _by_name(_DIVISIONS)
     what = "a division by zero" + ", or of the least integer by -1" * overflows
     what = f"a shift by {kind.bits} bits or more" if is_shift else what
     cause, harmless = Cause(what, source_location(op.location)), kind.wrapped(int(not is_shift))
 
     def undefined(a: Data, b: Data) -> Data:
-        if op.name == "math.ipowi":
+        if name == "math.ipowi":
             return (a == 0) & (b >= kind.sign)
         if is_shift:
             return b >= kind.bits
@@ -110,7 +123,7 @@ def _partial(interpreter: Interpreter, op: ir.Operation) -> Run:
 
     def run(a: Value, b: Value) -> Value:
         bad = undefined(a.data, b.data)
-        data = compute(a.data, np.where(bad, harmless, b.data))
+        data = compute(a.data, np.where(bad, harmless, b.data) if some(bad) else b.data)
         return Value(data, a.doubts | b.doubts | interpreter.undefined(bad, cause))
 
     return run
@@ -131,7 +144,7 @@ def _compare(_: Interpreter, op: ir.Operation) -> Run:
 
 @means("arith.select")
 def _select(_: Interpreter, op: ir.Operation) -> Run:
-    if isinstance(op.result.type, ir.MemRefType):
+    if isinstance(op.result.type, ir.MemRefType | ir.UnrankedMemRefType | ir.FunctionType):
         return lambda condition, a, b: a if condition.data else b
     return chosen
 
@@ -149,10 +162,12 @@ def _resize_unsigned(_: Interpreter, op: ir.Operation) -> Run:
 
 
 @means("arith.bitcast", "tensor.bitcast", "builtin.unrealized_conversion_cast", "llvm.freeze")
-def _same_bits(_: Interpreter, op: ir.Operation) -> Run:
+def _same_bits(interpreter: Interpreter, op: ir.Operation) -> Run:
     if isinstance(op.result.type, ir.MemRefType):
         return lambda buffer: buffer
     dtype = dtype_of(op.result.type)
+    if dtype.hasobject != dtype_of(op.operands[0].type).hasobject:
+        return compiled_alone(interpreter, op)
     return lambda x: Value(x.data.view(dtype), x.doubts)
 
 
@@ -190,4 +205,5 @@ def _unary(_: Interpreter, op: ir.Operation) -> Run:
         "math.ctlz": leading_zeros,
         "math.cttz": lambda bits: ones_in(~bits & bits - 1),
     }[op.name]
+    compute = _in_arrays(compute, kind)
     return lambda x: Value(kind.wrapped(compute(x.data)), x.doubts)

@@ -18,18 +18,14 @@ from torch_mlir import ir
 from torch_mlir.dialects import linalg
 
 from npu_compile.dialects.base import walk
+from npu_compile.reference.buffers import Buffer, row_major
 from npu_compile.reference.interpreter import Interpreter, Step
 from npu_compile.reference.operations.folds import folded
+from npu_compile.reference.operations.indices import checked
 from npu_compile.reference.operations.lanes import has_lanes
-from npu_compile.reference.operations.maps import evaluator, plain_loops
-from npu_compile.reference.operations.table import checked_places, means
-from npu_compile.reference.values import (
-    Buffer,
-    Data,
-    Value,
-    index,
-    row_major,
-)
+from npu_compile.reference.operations.maps import evaluator, loops_in, loops_told_apart, plain_loops
+from npu_compile.reference.operations.table import means
+from npu_compile.reference.values import Data, Value, index, varies
 
 MOST_LANES = 1 << 14  # More would leave the processor's cache.
 MOST_TERMS = 1 << 18  # This bounds the lanes times the steps of a reduction that are made at once.
@@ -42,7 +38,7 @@ def is_nest(op: ir.Operation) -> bool:
 class Nest:
     def __init__(self, interpreter: Interpreter, op: ir.Operation) -> None:
         self.interpreter, self.op = interpreter, op
-        maps = [each.value for each in linalg.get_indexing_maps(op)]
+        self.maps = maps = [each.value for each in linalg.get_indexing_maps(op)]
         self.indices, self.plain = list(map(evaluator, maps)), list(map(plain_loops, maps))
         self.body = interpreter.block(op.regions[0].blocks[0])
         self.inputs = len(maps) - len(self.body.yielded)
@@ -54,11 +50,11 @@ class Nest:
         self.read = set(self.body.yielded).union(*(step.reads for step in self.body.steps))
         self.has_lanes = has_lanes(interpreter, op)
 
-        loops, outputs = range(maps[0].n_dims), range(self.inputs, len(maps))
-        self.spread = [n for n in loops if all(n in self.plain[each] for each in outputs)]
+        loops, outputs = range(maps[0].n_dims), maps[self.inputs :]
+        self.spread = sorted(set(loops).intersection(*map(loops_told_apart, outputs)))
         self.ordered = [n for n in loops if n not in self.spread]
         # Otherwise an output moves with an ordered loop, as in `c[i + k] += ..`.
-        self.reduces = all(set(self.plain[n]) <= set(self.spread) for n in outputs)
+        self.reduces = all(loops_in(e) <= set(self.spread) for m in outputs for e in m.results)
         self.early, self.late = self._split_body()
 
     def _split_body(self) -> tuple[list[Step], list[Step]]:
@@ -101,10 +97,8 @@ class Nest:
             if _folds_onto_itself(output):
                 return True
             for n, other in enumerate([*buffers, *captured]):
-                if n == number or not np.may_share_memory(output.data, other.data):
-                    continue
-                in_place = n < self.inputs and not self.ordered and self.reduces
-                if not (in_place and self.plain[n] == self.plain[number] and _same(output, other)):
+                in_step = n < self.inputs and not self.ordered and self.maps[n] == self.maps[number]
+                if n != number and not (in_step and _same(output, other)) and _meet(output, other):
                     return True
         return False
 
@@ -143,9 +137,8 @@ class Nest:
         frame.update({slot: index(point[loop]) for slot, loop in self.counters.items()})
         for n, (buffer, slot) in enumerate(zip(buffers, self.body.arguments, strict=True)):
             if slot in self.read or n >= self.inputs:
-                found.append(
-                    checked_places(self.interpreter, self.op, buffer, self.indices[n](point))
-                )
+                at = checked(self.interpreter, self.op, buffer.shape, self.indices[n](point))
+                found.append(buffer.places(at))
             if slot in self.read:
                 frame[slot] = buffer.read(found[-1])
         return found[len(found) - len(self.body.yielded) :]
@@ -153,13 +146,15 @@ class Nest:
     def _leave(self, buffers: Sequence[Buffer], places: Sequence[Data]) -> None:
         for buffer, at, slot in zip(buffers[self.inputs :], places, self.body.yielded, strict=True):
             value = self.interpreter.frame[slot].doubted(self.interpreter.control)
-            buffer.write(np.broadcast_to(at, np.broadcast_shapes(np.shape(at), value.shape)), value)
+            if value.shape:
+                at = np.broadcast_to(at, np.broadcast_shapes(np.shape(at), value.shape))
+            buffer.write(at, value)
 
     def _reduce(self, steps: tuple[int, ...], lanes: int) -> None:
         """Runs the late steps for each point of the ordered loops, which are the leading axes."""
         frame, accumulators = self.interpreter.frame, self.body.arguments[self.inputs :]
         varying = {*self.body.arguments[: self.inputs], *self.counters}
-        varying = varying.union(*(step.results for step in self.early))
+        varying.update(*(s.results for s in self.early if s.op.name != "arith.constant"))
         needed = set(self.body.yielded).union(*(step.reads for step in self.late))
         terms = {slot: self._by_step(frame[slot], steps) for slot in varying & needed}
         if len(self.late) == len(terms) == len(accumulators) == 1:
@@ -173,7 +168,7 @@ class Nest:
             if number:
                 frame.update(zip(accumulators, [frame[slot] for slot in self.body.yielded]))
             for slot, (data, doubts) in terms.items():
-                doubts = doubts[number, ...] if np.ndim(doubts) else doubts
+                doubts = doubts[number, ...] if varies(doubts) else doubts
                 frame[slot] = Value(data[number, ...], doubts)
             self.interpreter.perform(self.late)
 
@@ -186,6 +181,12 @@ class Nest:
 def _folds_onto_itself(buffer: Buffer) -> bool:
     is_plain = buffer.strides == row_major(buffer.shape)
     return not is_plain and len(np.unique(buffer.places())) < prod(buffer.shape)
+
+
+def _meet(a: Buffer, b: Buffer) -> bool:
+    if a.data is b.data:
+        return bool(np.isin(a.places(), b.places()).any())
+    return np.may_share_memory(a.data, b.data)
 
 
 def _same(a: Buffer, b: Buffer) -> bool:

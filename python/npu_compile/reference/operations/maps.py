@@ -10,10 +10,15 @@ from npu_compile.reference.values import Data
 _OPERATORS: dict[type, Callable[[Data, Data], Data]] = {
     ir.AffineAddExpr: operator.add,
     ir.AffineMulExpr: operator.mul,
-    ir.AffineModExpr: operator.mod,
-    ir.AffineFloorDivExpr: operator.floordiv,
-    ir.AffineCeilDivExpr: lambda a, b: -(-a // b),
+    ir.AffineModExpr: lambda a, b: a % _divisor(b),
+    ir.AffineFloorDivExpr: lambda a, b: a // _divisor(b),
+    ir.AffineCeilDivExpr: lambda a, b: -(-a // _divisor(b)),
 }
+
+
+def _divisor(number: Data) -> Data:
+    """MLIR gives a division by zero no meaning, so any result will do."""
+    return number + (number == 0)
 
 
 def evaluator(affine_map: ir.AffineMap) -> Callable[[Sequence[Data]], list[Data]]:
@@ -37,3 +42,21 @@ def evaluator(affine_map: ir.AffineMap) -> Callable[[Sequence[Data]], list[Data]
 def plain_loops(affine_map: ir.AffineMap) -> list[int | None]:
     """For each result, the dimension that it is, if it is just one."""
     return [e.position if isinstance(e, ir.AffineDimExpr) else None for e in affine_map.results]
+
+
+def loops_in(expression: ir.AffineExpr) -> set[int]:
+    if isinstance(expression, ir.AffineBinaryExpr):
+        return loops_in(expression.lhs) | loops_in(expression.rhs)
+    return {expression.position} if isinstance(expression, ir.AffineDimExpr) else set()
+
+
+def loops_told_apart(affine_map: ir.AffineMap) -> set[int]:
+    """The dimensions whose value some result gives away, as `7 - 2 * i` does."""
+
+    def told(expression: ir.AffineExpr) -> set[int]:
+        is_linear = isinstance(expression, ir.AffineAddExpr | ir.AffineMulExpr)
+        if is_linear and isinstance(expression.rhs, ir.AffineConstantExpr):
+            return told(expression.lhs)  # MLIR has already simplified a product with 0.
+        return {expression.position} if isinstance(expression, ir.AffineDimExpr) else set()
+
+    return set().union(*map(told, affine_map.results))

@@ -1,31 +1,34 @@
-"""Buffers: their elements, their views, and their conversions to and from tensors."""
+"""Reading, writing and copying buffers, and converting them to and from tensors."""
 
-from dataclasses import replace
-from math import prod
+from collections.abc import Callable
 
 import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith
 
+from npu_compile.reference.buffers import Buffer, contents
 from npu_compile.reference.interpreter import Interpreter, Run
 from npu_compile.reference.operations import floats, integers
 from npu_compile.reference.operations.constants import unwritten
-from npu_compile.reference.operations.table import (
-    checked_places,
-    doubts_of,
-    means,
-    mixed,
-    signed,
-    slicer,
-)
-from npu_compile.reference.operations.tensors import new_shape
-from npu_compile.reference.values import Buffer, Integers, Value, dtype_of, index, row_major
+from npu_compile.reference.operations.indices import checked, mixed, signed
+from npu_compile.reference.operations.table import means
+from npu_compile.reference.values import Data, Integers, Value, doubts_of, dtype_of, vector_shape
+
+
+def _locator(interpreter: Interpreter, op: ir.Operation) -> Callable[..., Data]:
+    """A function from a buffer and indices to the places of one element, which may be a vector."""
+    inner = np.indices(vector_shape((op.results or op.operands)[0].type), sparse=True)
+    return lambda buffer, indices: buffer.places(
+        checked(interpreter, op, buffer.shape, signed(indices)) + inner
+    )
 
 
 @means("memref.load")
 def load(interpreter: Interpreter, op: ir.Operation) -> Run:
+    places_of = _locator(interpreter, op)
+
     def run(buffer: Buffer, *indices: Value) -> Value:
-        places = checked_places(interpreter, op, buffer, signed(indices))
+        places = places_of(buffer, indices)
         return buffer.read(places).doubted(doubts_of(indices))
 
     return run
@@ -33,8 +36,10 @@ def load(interpreter: Interpreter, op: ir.Operation) -> Run:
 
 @means("memref.store")
 def store(interpreter: Interpreter, op: ir.Operation) -> Run:
+    places_of = _locator(interpreter, op)
+
     def run(value: Value, buffer: Buffer, *indices: Value) -> None:
-        places = checked_places(interpreter, op, buffer, signed(indices))
+        places = places_of(buffer, indices)
         buffer.write(places, value.doubted(doubts_of(indices) | interpreter.control))
 
     return run
@@ -49,6 +54,17 @@ def combiner(number: int, kind: ir.Type) -> Run:
         return integers.binary(f"arith.{name.removesuffix('i')}i", Integers.of(kind))
     compute = floats.arithmetic(f"arith.{name}", dtype_of(kind))
     return lambda a, b: Value(compute(a.data, b.data), a.doubts | b.doubts)
+
+
+def identity(number: int, kind: ir.Type) -> Value:
+    """What a reduction by an `AtomicRMWKind` starts from."""
+    name = arith.AtomicRMWKind(number).name
+    if name.endswith("f"):
+        limits = {"addf": 0, "mulf": 1, "maximumf": -np.inf, "minimumf": np.inf}
+        return Value(np.array(limits.get(name, np.nan), dtype_of(kind)))
+    bits = Integers.of(kind)
+    starts = {"muli": 1, "andi": -1, "minu": -1, "maxs": bits.sign, "mins": bits.sign - 1}
+    return Value(bits.wrapped(starts.get(name, 0)))
 
 
 @means("memref.atomic_rmw", "memref.generic_atomic_rmw")
@@ -69,13 +85,7 @@ def _update(interpreter: Interpreter, op: ir.Operation) -> Run:
 
 @means("memref.copy", "bufferization.materialize_in_destination")
 def _copy(interpreter: Interpreter, _: ir.Operation) -> Run:
-    def run(source: Buffer | Value, target: Buffer | Value) -> Value:
-        value = source.read() if isinstance(source, Buffer) else source
-        if isinstance(target, Buffer):
-            target.write(target.places(), value.doubted(interpreter.control))
-        return value
-
-    return run
+    return lambda source, target: interpreter.deliver(contents(source), target)
 
 
 @means("bufferization.to_tensor")
@@ -85,7 +95,7 @@ def _to_tensor(_: Interpreter, __: ir.Operation) -> Run:
 
 @means("bufferization.to_buffer", "bufferization.clone")
 def _to_buffer(_: Interpreter, __: ir.Operation) -> Run:
-    return lambda source: Buffer.holding(source.read() if isinstance(source, Buffer) else source)
+    return lambda source: Buffer.holding(contents(source))
 
 
 @means("memref.realloc")
@@ -104,85 +114,3 @@ def _realloc(interpreter: Interpreter, op: ir.Operation) -> Run:
 @means("memref.dealloc", "bufferization.dealloc_tensor", "memref.prefetch", "affine.prefetch")
 def _nothing(_: Interpreter, __: ir.Operation) -> None:
     return None
-
-
-@means("memref.cast", "memref.memory_space_cast", "memref.assume_alignment", "tensor.cast")
-@means("memref.distinct_objects")
-def _unchanged(_: Interpreter, __: ir.Operation) -> Run:
-    return lambda *operands: list(operands)
-
-
-@means("memref.subview")
-def _subview(interpreter: Interpreter, op: ir.Operation) -> Run:
-    axes_of, rank = slicer(interpreter, op), op.result.type.rank
-    static, kept = list(op.attributes["static_sizes"]), list[int]()
-    for axis, size in enumerate(static):  # A view may drop axes of size 1.
-        if len(kept) < rank and size == op.result.type.shape[len(kept)]:
-            kept.append(axis)
-
-    def run(buffer: Buffer, *operands: Value) -> Buffer:
-        axes = axes_of(buffer.shape, operands)
-        return replace(
-            buffer,
-            shape=tuple(len(axes[n]) for n in kept),
-            strides=tuple(buffer.strides[n] * axes[n].step for n in kept),
-            offset=buffer.places([each.start for each in axes]),
-        )
-
-    return run
-
-
-@means("memref.collapse_shape", "memref.expand_shape", "memref.reshape")
-def _reshape(_: Interpreter, op: ir.Operation) -> Run:
-    shape_of = new_shape(op)
-    return lambda buffer, *rest: buffer.reshaped(shape_of(buffer.shape, rest))
-
-
-@means("memref.transpose")
-def _transpose(_: Interpreter, op: ir.Operation) -> Run:
-    order = [each.position for each in op.attributes["permutation"].value.results]
-    return lambda buffer: replace(
-        buffer,
-        shape=tuple(buffer.shape[n] for n in order),
-        strides=tuple(buffer.strides[n] for n in order),
-    )
-
-
-@means("memref.reinterpret_cast")
-def _reinterpret(interpreter: Interpreter, op: ir.Operation) -> Run:
-    static = [list(op.attributes[f"static_{name}"]) for name in ("offsets", "sizes", "strides")]
-
-    def run(buffer: Buffer, *operands: Value) -> Buffer:
-        dynamic = iter(operands)
-        (offset,), shape, strides = (tuple(mixed(each, dynamic)) for each in static)
-        spans = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-        least, most = (offset + sum(pick(span, 0) for span in spans) for pick in (min, max))
-        outside = all(shape) and (least < 0 or most >= buffer.data.size)
-        interpreter.forbid(outside, op, "a view is larger than its memory")
-        return replace(buffer, shape=shape, strides=strides, offset=offset)
-
-    return run
-
-
-@means("memref.view")
-def _view(interpreter: Interpreter, op: ir.Operation) -> Run:
-    """An element's first byte keeps its doubts."""
-    static, dtype = op.result.type.shape, dtype_of(op.result.type)
-
-    def run(buffer: Buffer, shift: Value, *sizes: Value) -> Buffer:
-        shape, start = tuple(mixed(static, iter(sizes))), buffer.offset + shift.number
-        part = slice(start, start + prod(shape) * dtype.itemsize)
-        outside = start < 0 or part.stop > buffer.data.size
-        interpreter.forbid(outside, op, "a view is larger than its memory")
-        doubts = buffer.doubts[part][:: dtype.itemsize]
-        return Buffer(buffer.data[part].view(dtype), doubts, shape, row_major(shape))
-
-    return run
-
-
-@means("memref.extract_strided_metadata")
-def _metadata(_: Interpreter, __: ir.Operation) -> Run:
-    return lambda buffer: [
-        replace(buffer, shape=(), strides=(), offset=0),
-        *map(index, (buffer.offset, *buffer.shape, *buffer.strides)),
-    ]

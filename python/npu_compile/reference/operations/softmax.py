@@ -5,18 +5,12 @@ from functools import reduce
 import numpy as np
 from torch_mlir import ir
 
+from npu_compile.reference.buffers import Buffer, contents
 from npu_compile.reference.interpreter import Interpreter, Run
 from npu_compile.reference.native import compiled_function
 from npu_compile.reference.operations import floats
 from npu_compile.reference.operations.table import means
-from npu_compile.reference.values import (
-    LOOSE,
-    Buffer,
-    Data,
-    Value,
-    dtype_of,
-    simplest,
-)
+from npu_compile.reference.values import LOOSE, Data, Value, dtype_of, simplest
 
 
 @means("linalg.softmax")
@@ -30,14 +24,12 @@ def _softmax(interpreter: Interpreter, op: ir.Operation) -> Run:
     loose = LOOSE[str(kind)] * interpreter.fast_math
 
     def run(source: Value | Buffer, target: Value | Buffer) -> Value:
-        value = source.read() if isinstance(source, Buffer) else source
+        value = contents(source)
         rows: Data = np.moveaxis(value.data, axis, 0)
         terms = exp(subtract(rows, reduce(larger, rows))) if rows.size else rows
         data = np.moveaxis(divide(terms, reduce(add, terms)), 0, axis) if rows.size else value.data
         doubts = np.broadcast_to(np.uint32(value.doubts), value.shape)
         result = Value(data, simplest(np.bitwise_or.reduce(doubts, axis, keepdims=True)) | loose)
-        if isinstance(target, Buffer):
-            target.write(target.places(), result)
-        return result
+        return interpreter.deliver(result, target)
 
     return run

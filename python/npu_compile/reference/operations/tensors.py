@@ -1,4 +1,4 @@
-"""The tensor dialect, and packing. Every result is a new value."""
+"""The tensor dialect. Every result is a new value."""
 
 from collections.abc import Callable, Sequence
 from math import prod
@@ -6,18 +6,13 @@ from math import prod
 import numpy as np
 from torch_mlir import ir
 
+from npu_compile.reference.buffers import Buffer, contents
 from npu_compile.reference.interpreter import Interpreter, Run
 from npu_compile.reference.operations.constants import unwritten
+from npu_compile.reference.operations.indices import checked, mixed, signed, slicer
 from npu_compile.reference.operations.lanes import tabulated
-from npu_compile.reference.operations.table import (
-    checked_places,
-    doubts_of,
-    means,
-    mixed,
-    signed,
-    slicer,
-)
-from npu_compile.reference.values import Buffer, Data, Integers, Value, index, joined
+from npu_compile.reference.operations.table import means
+from npu_compile.reference.values import Data, Integers, Value, doubts_of, index, joined
 
 
 def with_part(whole: Value, where: Data, part: Value) -> Value:
@@ -54,9 +49,8 @@ def _rank(_: Interpreter, __: ir.Operation) -> Run:
 @means("tensor.extract")
 def _extract(interpreter: Interpreter, op: ir.Operation) -> Run:
     def run(tensor: Value, *indices: Value) -> Value:
-        buffer = Buffer.viewing(tensor)
-        places = checked_places(interpreter, op, buffer, signed(indices))
-        return buffer.read(places).doubted(doubts_of(indices))
+        where = checked(interpreter, op, tensor.shape, signed(indices))
+        return tensor.moved(lambda x: x[where]).doubted(doubts_of(indices))
 
     return run
 
@@ -64,8 +58,7 @@ def _extract(interpreter: Interpreter, op: ir.Operation) -> Run:
 @means("tensor.insert")
 def _insert(interpreter: Interpreter, op: ir.Operation) -> Run:
     def run(element: Value, tensor: Value, *indices: Value) -> Value:
-        checked_places(interpreter, op, Buffer.viewing(tensor), signed(indices))
-        where = tuple(each.number for each in indices)
+        where = checked(interpreter, op, tensor.shape, signed(indices))
         return with_part(tensor, where, element).doubted(doubts_of(indices))
 
     return run
@@ -105,9 +98,7 @@ def new_shape(op: ir.Operation) -> Callable[[Sequence[int], Sequence[Data]], lis
         static = list(op.attributes["static_output_shape"])
         return lambda _, sizes: mixed(static, iter(sizes))
     kind = Integers.of(op.operands[1].type)
-    return lambda _, given: list(
-        map(int, kind.signed((given[0].read() if isinstance(given[0], Buffer) else given[0]).data))
-    )
+    return lambda _, given: list(map(int, kind.signed(contents(given[0]).data)))
 
 
 @means("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
@@ -172,35 +163,5 @@ def _pad(interpreter: Interpreter, op: ir.Operation) -> Run:
         border[tuple(target)] = False
         inside = tensor.moved(lambda x: x[tuple(source)])
         return with_part(table(border), tuple(target), inside).doubted(doubts_of(amounts))
-
-    return run
-
-
-@means("linalg.pack", "linalg.unpack")
-def _pack(interpreter: Interpreter, op: ir.Operation) -> Run:
-    """Element `i` of a tiled axis lies in tile `i // size`, at `i % size`."""
-    tiled = list(op.attributes["inner_dims_pos"])
-    order = list(op.attributes["outer_dims_perm"]) if "outer_dims_perm" in op.attributes else []
-    is_padded = op.name == "linalg.pack" and op.opview.padding_value is not None
-    junk = unwritten(interpreter, op, op.operands[1].type)
-
-    def packed_indices(plain: Sequence[int], packed: Sequence[int]) -> tuple[Data, ...]:
-        outer, inner = list(np.indices(plain, sparse=True)), []
-        for axis, size in zip(tiled, packed[len(plain) :], strict=True):
-            inner.append(outer[axis] % size)
-            outer[axis] = outer[axis] // size
-        return *([outer[axis] for axis in order] or outer), *inner
-
-    def run(source: Value | Buffer, target: Value | Buffer, *rest: Value) -> Value:
-        value = source.read() if isinstance(source, Buffer) else source
-        if op.name == "linalg.unpack":
-            result = value.moved(lambda x: x[packed_indices(target.shape, source.shape)])
-        else:
-            border = rest[0] if is_padded else junk(())
-            whole = border.moved(lambda x: np.broadcast_to(x, target.shape))
-            result = with_part(whole, packed_indices(source.shape, target.shape), value)
-        if isinstance(target, Buffer):
-            target.write(target.places(), result)
-        return result
 
     return run
