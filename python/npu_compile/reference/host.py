@@ -33,9 +33,7 @@ class Expected:
 
 
 class Reference:
-    def __init__(
-        self, source: Path, signature: Signature, optimised: bool = True, fast_math: bool = False
-    ) -> None:
+    def __init__(self, source: Path, signature: Signature, fast_math: bool = False) -> None:
         """With `fast_math`, every float sum and product counts as one that may be reordered."""
         self.signature = signature
         with context() as self._context:
