@@ -101,8 +101,8 @@ def _prelu(op: Operator, x: Value, alpha: Value) -> Tensor:
 
     def body(n: Scalar, slope: Scalar) -> Scalar:
         n = x.centred(n)
-        leak = below.apply(n * alpha.centred(slope))
-        return stored_as(n.compare("ge", 0).select(above.apply(n), leak), op.output)
+        leak = stored_as(below.apply(n * alpha.centred(slope)), op.output)
+        return n.compare("ge", 0).select(stored_as(above.apply(n), op.output), leak)
 
     return each(body, x, alpha)
 

@@ -14,7 +14,12 @@ from npu_compile.importers.lower.windows import Slide
 from npu_compile.importers.network import is_float
 from npu_compile.importers.tflite.model import Operator
 from npu_compile.importers.tflite.operators.fixed_point import right
-from npu_compile.importers.tflite.operators.rescale import activated, rounded_once, saturated
+from npu_compile.importers.tflite.operators.rescale import (
+    activated,
+    rounded_once,
+    rounded_twice,
+    saturated,
+)
 from npu_compile.importers.tflite.operators.values import I32, Lowering, Value, as_in_onnx, each
 from npu_compile.importers.tflite.operators.windows import (
     accumulate,
@@ -72,14 +77,20 @@ def _divided(sums: Tensor, counts: Array, dtype: np.dtype[Any]) -> Tensor:
         half = right(count, 1)
         return (sum.compare("gt", 0).select(sum + half, sum - half) / count).to(dtype)
 
-    if counts.max() * np.iinfo(dtype).max >= 2**27:
+    most, top = int(counts.max()), np.iinfo(dtype).max + 1
+    if counts.size == 1 and most * top < 2**27:
+        scale, shift = rounded_once, 30 + (most - 1).bit_length()
+    elif most**2 * top < 2**29:
+        # Tables go into a convolution's rescale, which rounds only once at this shift.
+        scale, shift = rounded_twice, 30
+    else:
         return each(by_division, sums, Tensor.constant(counts, I32))
-    bits = np.ceil(np.log2(counts)).astype(np.int64)
-    multipliers = Tensor.constant(((2**30 + 1) << bits) // counts, I32)
-    shifts = Tensor.constant(30 + bits, np.uint8)
-    return each(
-        lambda *operands: saturated(rounded_once(*operands), dtype), sums, multipliers, shifts
+    multipliers = (2**shift + np.maximum(2 ** (shift - 30), counts)) // counts
+    tables = (
+        Tensor.constant(multipliers, I32),
+        Tensor.constant(np.full_like(counts, shift), np.uint8),
     )
+    return each(lambda *operands: saturated(scale(*operands), dtype), sums, *tables)
 
 
 def _l2_pool(op: Operator, x: Value) -> Tensor:

@@ -5,8 +5,10 @@ from functools import partial
 from math import prod
 
 import numpy as np
+from torch_mlir import ir
+from torch_mlir.dialects import arith, linalg
 
-from npu_compile.importers.lower.reductions import largest, reduced, smallest, total
+from npu_compile.importers.lower.reductions import extremes, largest, reduced, smallest, total
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError
 from npu_compile.importers.lower.tensors import Tensor, integers
 from npu_compile.importers.network import is_float
@@ -15,6 +17,9 @@ from npu_compile.importers.tflite.operators.arithmetic import HEADROOM, from_zer
 from npu_compile.importers.tflite.operators.fixed_point import inverse_root, times_power
 from npu_compile.importers.tflite.operators.rescale import Ratio, activated, saturated, stored_as
 from npu_compile.importers.tflite.operators.values import I32, Lowering, Value, as_in_onnx, each
+from npu_compile.importers.tflite.operators.windows import filled
+from npu_compile.nest.access import Access
+from npu_compile.nest.write import build_generic
 
 Axes = Sequence[int]
 
@@ -56,15 +61,23 @@ def _extreme(find: Callable[[Tensor, Axes], Tensor]) -> Lowering:
     return _reduction(lambda _, x, axes: find(x, axes))
 
 
-def _place(find: Callable[[Tensor, Axes], Tensor], op: Operator, x: Value, axis: Value) -> Tensor:
-    """The first index that holds the extreme value."""
+def _place(is_max: bool, op: Operator, x: Value, axis: Value) -> Tensor:
+    """The first index of the extreme value. One reduction carries both of them."""
     along = range(x.rank)[axis.array.item()]
-    size = x.shape[along]
-    indices = Tensor.constant(range(size), I32).along(along, x.rank)
-    hits = each(
-        lambda x, best, n: x.compare("eq", best).select(n, size - 1), x, find(x, [along]), indices
-    )
-    return smallest(hits, [along]).to(op.output.dtype).reshaped(np.delete(x.shape, along).tolist())
+    loops = [Access.index(loop, x.rank) for loop in range(x.rank)]
+    shape, kept = np.delete(x.shape, along).tolist(), loops[:along] + loops[along + 1 :]
+    firsts = Scalar.constant(0, I32), Scalar.constant(extremes(x.dtype)[not is_max], x.dtype)
+
+    def body(arguments: list[ir.Value]) -> list[ir.Value]:
+        new, place, best = map(Scalar, arguments, (x.dtype, I32, x.dtype))
+        here = Scalar(arith.index_cast(place.value.type, linalg.IndexOp(along).result), I32)
+        is_better = new.compare("gt" if is_max else "lt", best)
+        extreme = new.max(best) if is_max else new.min(best)
+        return [is_better.select(here, place).value, extreme.value]
+
+    outs = [(filled(shape, first.value), kept) for first in firsts]
+    search = build_generic([(x.stored(), loops)], outs, [n == along for n in range(x.rank)], body)
+    return Tensor.of(search.results[0], I32).to(op.output.dtype)
 
 
 def _running_sum(op: Operator, x: Value, axis: Value) -> Tensor:
@@ -100,8 +113,8 @@ OPERATORS: dict[str, Lowering] = {
     "REDUCE_MIN": _extreme(smallest),
     "REDUCE_ANY": _extreme(largest),
     "REDUCE_ALL": _extreme(smallest),
-    "ARG_MAX": partial(_place, largest),
-    "ARG_MIN": partial(_place, smallest),
+    "ARG_MAX": partial(_place, True),
+    "ARG_MIN": partial(_place, False),
     "CUMSUM": _running_sum,
     "L2_NORMALIZATION": _unit_length,
 }

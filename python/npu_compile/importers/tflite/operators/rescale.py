@@ -48,7 +48,7 @@ class Ratio(NamedTuple):
         return min((self.multiplier + 2**15) >> 16, 2**15 - 1)
 
     def apply(self, x: Scalar) -> Scalar:
-        return _rounded_twice(x, x.like(self.multiplier), x.like(31 - self.exponent))
+        return rounded_twice(x, x.like(self.multiplier), x.like(31 - self.exponent))
 
 
 def round_away(x: ArrayLike) -> Array:
@@ -76,7 +76,7 @@ def rounded_once(x: Scalar, multiplier: Scalar, shift: Scalar) -> Scalar:
     return right(_nudged_product(x, multiplier, shift), shift).to(I32)
 
 
-def _rounded_twice(x: Scalar, multiplier: Scalar, shift: Scalar) -> Scalar:
+def rounded_twice(x: Scalar, multiplier: Scalar, shift: Scalar) -> Scalar:
     """Micro rounds after 31 bits of the shift, and again after the rest. One addend does both."""
     bits, total = shift.to(I32), _nudged_product(x, multiplier, shift)
     both = x.compare("ge", 0).select(total.like(2**30), -(2**30)) + total
@@ -104,10 +104,10 @@ def rescaled(x: Tensor, ratios: ArrayLike, dtype: np.dtype[Any], zero: int = 0) 
         raise UnsupportedError("the scales of its tensors are too far apart")
     shape = [len(parts)] if len(parts) > 1 else []
     tables = (
-        Tensor.constant(multipliers, np.int16 if is_wide else I32).reshaped(shape),
+        Tensor.constant(multipliers, I32).reshaped(shape),
         Tensor.constant(shifts, np.uint8).reshaped(shape),
     )
-    scale = rounded_once if is_wide else _rounded_twice
+    scale = rounded_once if is_wide else rounded_twice
     return each(lambda *operands: saturated(scale(*operands), dtype, zero), x, *tables)
 
 

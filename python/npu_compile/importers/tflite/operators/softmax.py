@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from torch_mlir import ir
+from torch_mlir.dialects import arith
 
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.reductions import largest, reduced, total
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError
 from npu_compile.importers.lower.tensors import Tensor, elementwise
 from npu_compile.importers.tflite.model import Operator
+from npu_compile.importers.tflite.operators.arithmetic import widened
 from npu_compile.importers.tflite.operators.fixed_point import (
     LARGEST,
     exponential,
@@ -39,6 +41,14 @@ from npu_compile.importers.tflite.operators.values import (
 _ONE = 2**19  # The sum of a row's exponentials is a Q12.
 
 
+def _rounded(x: Scalar, bits: Scalar) -> Scalar:
+    """A shift that adds the last bit that it drops. Released PEs have it in just this form."""
+    last = Scalar(
+        arith.trunci(ir.IntegerType.get_signless(1), right(x, bits - 1).value), np.dtype(bool)
+    )
+    return right(x, bits) + bits.compare("gt", 0).select(last, False)
+
+
 @dataclass(frozen=True)
 class _Rows:
     """The exponentials of 8-bit values, each less the largest in its row."""
@@ -61,11 +71,11 @@ class _Rows:
 
         def add(power: Scalar, sum: Scalar) -> Scalar:
             sum = sum.min(LARGEST - _ONE) if x.shape[-1] * _ONE > LARGEST else sum
-            return sum + (right(right(power, 11) + 1, 1))
+            return sum + _rounded(power, power.like(12))
 
         table = each(power, Tensor.constant(range(256), I32)).stored()
-        tops = largest(x, [x.rank - 1])
-        powers = elementwise(lambda n, top: element(table, I32, top.to(I32) - n), x, tops)
+        tops = largest(widened(x), [x.rank - 1])
+        powers = elementwise(lambda n, top: element(table, I32, top - x.centred(n)), x, tops)
         sums = reduced(powers, [x.rank - 1], Tensor.constant(0, I32), add)
         return _Rows(ratio, radius, tops, powers, sums)
 
@@ -84,12 +94,16 @@ def _softmax(op: Operator, x: Value) -> Tensor:
         return _on_16_bits(x, beta)
     rows, dtype = _Rows.of(x, beta), op.output.dtype
     _expect(op, 256.0**-dtype.itemsize, np.iinfo(dtype).min)
-    inverses = each(reciprocal, rows.sums)
-    shifts = each(lambda sum: -leading_zeros(sum) + (12 + 31 - 8 * dtype.itemsize), rows.sums)
+
+    def shift_for(sum: Scalar) -> Scalar:
+        return sum.like(12 + 31 - 8 * dtype.itemsize) - leading_zeros(sum)
 
     def share(power: Scalar, inverse: Scalar, shift: Scalar) -> Scalar:
-        return saturated(halved(times(power, inverse), shift), dtype, np.iinfo(dtype).min)
+        return saturated(_rounded(times(power, inverse), shift), dtype, np.iinfo(dtype).min)
 
+    # A longer shift than 31 bits would leave nothing.
+    inverses = each(lambda n: shift_for(n).compare("le", 31).select(reciprocal(n), 0), rows.sums)
+    shifts = each(lambda sum: shift_for(sum).min(31), rows.sums)
     return each(share, rows.powers, inverses, shifts)
 
 
@@ -115,7 +129,7 @@ def _log_softmax(op: Operator, x: Value) -> Tensor:
     floors = each(lambda log: back.apply(log - LARGEST - 1).max(-rows.radius - 1), logs)
 
     def body(n: Scalar, top: Scalar, log: Scalar, floor: Scalar) -> Scalar:
-        gap = n.to(I32) - top
+        gap = x.centred(n) - top
         y = saturated(halved(rows.ratio.apply(gap) - log, 22), x.dtype, limits.max)
         return gap.compare("gt", floor).select(y, limits.min)
 
