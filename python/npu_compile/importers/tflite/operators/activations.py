@@ -116,14 +116,15 @@ def _quantised_rsqrt(op: Operator, x: Value) -> Tensor:
     """The root has 20 more bits on its way. Zero gives the largest result."""
     ratio = Ratio.of(1 / (np.sqrt(x.scale) * op.output.scale))
 
-    def body(n: Scalar) -> Scalar:
-        n = x.centred(n)
-        multiplier, exponent = inverse_root(n)
+    def body(n: Scalar, multiplier: Scalar, exponent: Scalar) -> Scalar:
         root = times_power(n.like(1), multiplier, exponent + 20)
         y = stored_as(times_power(root, ratio.multiplier, n.like(ratio.exponent - 20)), op.output)
         return n.compare("gt", 0).select(y, np.iinfo(y.dtype).max)
 
-    return tabulated(body, x)
+    has_table = x.dtype.itemsize == 1
+    values = each(x.centred, every_value(x) if has_table else x)
+    results = each(body, values, *inverse_root(values))
+    return through_table(x, results) if has_table else results
 
 
 def _quantised_hard_swish(op: Operator, x: Value) -> Tensor:

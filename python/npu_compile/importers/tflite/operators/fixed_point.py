@@ -2,6 +2,9 @@
 
 "Qn" is a number with n bits before its point, so the integer v stands for v / 2**(31 - n). The
 product of a Qm and a Qn is a Q(m + n).
+
+The longest formulas work on tensors, a step at a time. As one body, they would take minutes to
+split for a PE that cannot compute them whole.
 """
 
 import math
@@ -9,7 +12,8 @@ import math
 import numpy as np
 
 from npu_compile.importers.lower.scalars import Scalar
-from npu_compile.importers.tflite.operators.values import I32, I64
+from npu_compile.importers.lower.tensors import Tensor
+from npu_compile.importers.tflite.operators.values import I32, I64, each
 
 LARGEST = 2**31 - 1  # As a Q0, it also stands for 1.
 
@@ -98,35 +102,54 @@ def reciprocal(x: Scalar) -> Scalar:
     return one_over_one_plus(low_bits(left(x, leading_zeros(x).min(31)), 31))
 
 
-def inverse_root(x: Scalar) -> tuple[Scalar, Scalar]:
-    """1 / sqrt(x) of an integer, as a Q0 and an exponent, by five steps of Newton's method."""
-    is_large = x.compare("ge", 2**29)
-    normal = is_large.select(right(x, 2), x.max(2))
-    pairs = right(leading_zeros(normal) - 1, 1) - 1
-    half = halved(right(left(normal, pairs + pairs), 1), 1)
-    guess = x.like(q(1, 3))
-    for _ in range(5):
+def inverse_root(x: Tensor) -> tuple[Tensor, Tensor]:
+    """1 / sqrt(x) of integers, as a Q0 and an exponent, by five steps of Newton's method."""
+
+    def step(half: Scalar, guess: Scalar) -> Scalar:
         cube = doubled(times(times(guess, guess), guess), 6)
-        guess = doubled(times(guess, q(1.5, 3)) - times(half, cube), 3)
-    exponent = pairs - 11 - is_large
-    root, is_small = left(times(guess, q(math.sqrt(0.5))), exponent.max(0)), x.compare("le", 1)
-    return is_small.select(x.like(LARGEST), root), is_small.select(x.like(0), exponent.min(0))
+        return doubled(times(guess, q(1.5, 3)) - times(half, cube), 3)
+
+    def root(x: Scalar, guess: Scalar, exponent: Scalar) -> Scalar:
+        found = left(times(guess, q(math.sqrt(0.5))), exponent.max(0))
+        return x.compare("gt", 1).select(found, LARGEST)
+
+    normal = each(lambda x: x.compare("ge", 2**29).select(right(x, 2), x.max(2)), x)
+    pairs = each(lambda n: right(leading_zeros(n) - 1, 1) - 1, normal)
+    halves = each(lambda n, pairs: halved(right(left(n, pairs + pairs), 1), 1), normal, pairs)
+    guesses = Tensor.constant(q(1, 3), I32)
+    for _ in range(5):
+        guesses = each(step, halves, guesses)
+    exponents = each(lambda x, pairs: pairs - 11 - x.compare("ge", 2**29), x, pairs)
+    roots = each(root, x, guesses, exponents)
+    return roots, each(lambda x, n: x.compare("gt", 1).select(n.min(0), 0), x, exponents)
 
 
-def logarithm(x: Scalar) -> Scalar:
+def logarithm(x: Tensor) -> Tensor:
     """log(x) as a Q5, for a Q12 of at least 1.
 
     x is written as r * 2**power, with r near 2**-0.25 and a power that is an odd number of
     quarters. A rational function of r gives the rest.
     """
     root, half_root = 2**0.25, q(math.sqrt(0.5))
-    zeros, other_zeros = leading_zeros(x), leading_zeros(times(x, half_root)) - 1
-    r = doubled(times(left(x, zeros - 1), half_root), 1).min(doubled(x, other_zeros))
-    power = (left(-zeros + 12, 25) + q(1 / 4, 6)).max(left(-other_zeros + 12, 25) - q(1 / 4, 6))
-    mean = right(r.to(np.uint32) + (q(1 / root) + 1), 1).to(I32)
-    gap = left(r - q(1 / root), 1)
-    square = times(gap, gap)
-    above = times(gap, r) + times(times(gap, square), q(11 / 240 * root))
-    below = times(mean, gap + q(2 / root - root) + times(square, q(root / 20)))
-    rest = times(halved(above, 6), one_over_one_plus(below + times(gap, q(root / 4))))
-    return doubled(times(power, q(math.log(2))) + rest, 1)
+
+    def reduced(x: Scalar, zeros: Scalar, others: Scalar) -> Scalar:
+        return doubled(times(left(x, zeros - 1), half_root), 1).min(doubled(x, others))
+
+    def whole(zeros: Scalar, others: Scalar) -> Scalar:
+        power = (left(-zeros + 12, 25) + q(1 / 4, 6)).max(left(-others + 12, 25) - q(1 / 4, 6))
+        return times(power, q(math.log(2)))
+
+    def above(r: Scalar, gap: Scalar) -> Scalar:
+        cube = times(gap, times(gap, gap))
+        return halved(times(gap, r) + times(cube, q(11 / 240 * root)), 6)
+
+    def below(r: Scalar, gap: Scalar) -> Scalar:
+        mean = right(r.to(np.uint32) + (q(1 / root) + 1), 1).to(I32)
+        series = gap + q(2 / root - root) + times(times(gap, gap), q(root / 20))
+        return times(mean, series) + times(gap, q(root / 4))
+
+    shifts = each(leading_zeros, x), each(lambda x: leading_zeros(times(x, half_root)) - 1, x)
+    r = each(reduced, x, *shifts)
+    gaps = each(lambda r: left(r - q(1 / root), 1), r)
+    rest = each(times, each(above, r, gaps), each(one_over_one_plus, each(below, r, gaps)))
+    return each(lambda whole, rest: doubled(whole + rest, 1), each(whole, *shifts), rest)

@@ -94,15 +94,12 @@ def _unit_length(op: Operator, x: Value) -> Tensor:
     if not x.is_quantised:
         lengths = each(lambda sum: sum.math("sqrt").max(1e-6), squares)
         return activated(each(Scalar.__truediv__, x, lengths), op)
-    multipliers = each(lambda sum: inverse_root(sum)[0], squares)
-    exponents = each(lambda sum: inverse_root(sum)[1] + 7, squares)
-    zero = 128 if x.dtype.kind == "u" else 0
-    return each(
-        lambda *operands: saturated(times_power(*operands), x.dtype, zero),
-        terms,
-        multipliers,
-        exponents,
-    )
+
+    def body(term: Scalar, multiplier: Scalar, exponent: Scalar) -> Scalar:
+        y = times_power(term, multiplier, exponent + 7)
+        return saturated(y, x.dtype, 128 if x.dtype.kind == "u" else 0)
+
+    return each(body, terms, *inverse_root(squares))
 
 
 OPERATORS: dict[str, Lowering] = {

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from torch_mlir import ir
-from torch_mlir.dialects import arith
 
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.reductions import largest, reduced, total
@@ -42,11 +41,8 @@ _ONE = 2**19  # The sum of a row's exponentials is a Q12.
 
 
 def _rounded(x: Scalar, bits: Scalar) -> Scalar:
-    """A shift that adds the last bit that it drops. Released PEs have it in just this form."""
-    last = Scalar(
-        arith.trunci(ir.IntegerType.get_signless(1), right(x, bits - 1).value), np.dtype(bool)
-    )
-    return right(x, bits) + bits.compare("gt", 0).select(last, False)
+    """It is `halved`, in fewer steps, for x >= 0 and 2 to 31 bits."""
+    return right(right(x, bits - 1) + 1, 1)
 
 
 @dataclass(frozen=True)
@@ -123,7 +119,7 @@ def _log_softmax(op: Operator, x: Value) -> Tensor:
         raise UnsupportedError(f"it is not supported on {x.dtype.name}")
     rows, limits = _Rows.of(x, 1), np.iinfo(x.dtype)
     _expect(op, 1 / 16, limits.max)
-    logs = each(logarithm, rows.sums)
+    logs = logarithm(rows.sums)
     back = Ratio.of(2.0 ** (31 - rows.ratio.exponent) / rows.ratio.multiplier)
     # At this difference and below, the subtraction of the logarithm might overflow.
     floors = each(lambda log: back.apply(log - LARGEST - 1).max(-rows.radius - 1), logs)
