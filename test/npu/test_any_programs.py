@@ -45,6 +45,14 @@ def test_a_hard_feature_is_right_or_refused_by_name(cramped, move, words):
     assert all(words in outcome.detail for outcome in outcomes if outcome.verdict == "refused")
 
 
+def test_a_negative_pad_is_refused_beside_tosa_too(cramped):
+    """TOSA's lowering folds away a pad whose result has the type of its source."""
+    steps = ("tosa", 3830967839), ("negative_pad", 2436217918)
+    program = AnyProgram(Recipe(1118, steps, 8, False, ("i8", "i32", "f32")))
+    assert "low[1] high[-1]" in program.text
+    assert REFUSALS["negative_pad"] in check("dispatch", program, cramped).detail
+
+
 @pytest.mark.parametrize("tier", [tier for tier in TIERS if tier != "audit"])
 def test_a_tier_sees_one_wrong_bit(cramped, tier):
     program = AnyProgram(Recipe(0, (("diagonal", 0),), 8, False, ("i32",)))

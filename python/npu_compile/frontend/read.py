@@ -14,6 +14,7 @@ from npu_compile.frontend.spellings import parse_any_version
 from npu_compile.frontend.stablehlo import lower_stablehlo, register_stablehlo
 from npu_compile.frontend.tosa import lower_tosa, tosa_operations
 from npu_compile.frontend.unfilled import warn_of_unfilled_sums
+from npu_compile.frontend.unsupported import refuse_negative_pads
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.files import decode, display_name, read_bytes
 
@@ -31,6 +32,7 @@ def read_program(
     module = _read_mlir(path)
     select_entry(module, entry)
     warn_of_unfilled_sums(module)
+    refuse_negative_pads(module)  # The steps below may fold one away.
     lower_stablehlo(module)
     pin_shapes(module, shapes or {}, batch=1 if tosa_operations(module) else None)
     lower_tosa(module)
