@@ -5,7 +5,7 @@ import pytest
 
 from helpers.host import on_the_host, reference_of
 from npu_compile.reference import random_inputs
-from npu_compile.reference.operations.linalg import Nest
+from npu_compile.reference.operations.linalg import LoopRunner
 from npu_compile.support.errors import CompileError
 
 COUNTS = "".join(f"%c{n} = arith.constant {n} : index\n" for n in range(4))
@@ -235,8 +235,8 @@ LOOK_UP = """%table = arith.constant dense<[7, 5, 3, 2]> : tensor<4xi32>
     ids=["views that do not meet", "reversed", "a table in the body", "a constant index"],
 )
 def test_these_nests_run_as_one_tile(text, want, monkeypatch):
-    entered, enter = [], Nest._enter
-    monkeypatch.setattr(Nest, "_enter", lambda *given: entered.append(1) or enter(*given))
+    entered, enter = [], LoopRunner._enter
+    monkeypatch.setattr(LoopRunner, "_enter", lambda *given: entered.append(1) or enter(*given))
     _, grid = values(program("%m: memref<4x4xi32>", "%c0 : index", f"{COLUMNS}\n{text}"), GRID)
     assert ([row[3] for row in grid], len(entered)) == (want, 1)
 

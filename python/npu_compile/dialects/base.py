@@ -33,6 +33,12 @@ def walk(root: ir.Module | ir.Operation | ir.OpView, *names: str) -> list[ir.Ope
     return found
 
 
+def linalg_operations(root: ir.Module | ir.Operation) -> list[ir.Operation]:
+    """Leaves out the two operations that only occur inside a body."""
+    inside = ("linalg.yield", "linalg.index")
+    return [op for op in walk(root) if op.name.startswith("linalg.") and op.name not in inside]
+
+
 def defining_op(value: ir.Value) -> ir.Operation | None:
     return None if isinstance(value.owner, ir.Block) else value.owner.operation
 
@@ -128,7 +134,7 @@ def error_from(failure: ir.MLIRError) -> CompileError:
     if not failure.error_diagnostics:
         return CompileError(str(failure.message))
     first = failure.error_diagnostics[0]
-    location = ir.Location.from_attr(first.location.attr)  # only this knows its own kind
+    location = ir.Location.from_attr(first.location.attr)  # Only this knows its own kind.
     return CompileError(str(first.message), source_location(location))
 
 

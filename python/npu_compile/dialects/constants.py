@@ -12,7 +12,7 @@ from torch_mlir._mlir_libs import _mlir
 from npu_compile.dialects.elements import SUPPORTED, Array, Element
 from npu_compile.support.errors import CompileError
 
-_RESOURCE_SECTION = 5  # of MLIR's bytecode
+_RESOURCE_SECTION = 5  # MLIR's bytecode numbers it so.
 
 _CAPSULE = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -131,7 +131,7 @@ def _resource_array(attribute: ir.Attribute, element: Element) -> Array:
 
 
 def _section(code: memoryview, wanted: int) -> memoryview:
-    at = bytes(code[:256]).index(0, _varint(code, 4)[1]) + 1  # past magic, version and producer
+    at = bytes(code[:256]).index(0, _varint(code, 4)[1]) + 1  # This skips the file's header.
     while at < len(code):
         kind = code[at]
         size, at = _varint(code, at + 1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-INDEX_BITS = 32  # on the device
+INDEX_BITS = 32  # The device's `index` has so many.
 SUPPORTED = "integers of up to 64 bits, index, f16, bf16, f32, f64 and complex f32 or f64"
 
 _FLOATS: dict[str, tuple[type, str]] = {
@@ -21,7 +21,7 @@ _FLOATS: dict[str, tuple[type, str]] = {
     "complex<f32>": (np.complex64, "float _Complex"),
     "complex<f64>": (np.complex128, "double _Complex"),
 }
-_SCALAR = re.compile(r"(?:[su]?i|[bt]?f)(\d+)(?:E\w+)?")  # ui8, bf16, f8E5M2
+_SCALAR = re.compile(r"(?:[su]?i|[bt]?f)(\d+)(?:E\w+)?")  # It matches ui8, bf16 and f8E5M2.
 
 
 def storage_bits(width: int) -> int:
@@ -31,7 +31,7 @@ def storage_bits(width: int) -> int:
 
 @dataclass(frozen=True)
 class Element:
-    name: str  # as MLIR prints it
+    name: str  # MLIR prints it so.
 
     @property
     def supported(self) -> bool:

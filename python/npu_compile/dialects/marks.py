@@ -7,34 +7,34 @@ from torch_mlir import ir
 from npu_compile.support.units import Unit
 
 # On the module:
-SCHEDULE = "npu.schedule"  # the planner's choices, as the text of a schedule file
-OCCUPANCY = "npu.occupancy"  # the scratchpad's buffers, as JSON for the report
-SCRATCH_BYTES = "npu.scratch_bytes"  # the size of the scratch buffer that a Snitch library takes
+SCHEDULE = "npu.schedule"  # It has the planner's choices, as the text of a schedule file.
+OCCUPANCY = "npu.occupancy"  # It has the scratchpad's buffers, as JSON for the report.
+SCRATCH_BYTES = "npu.scratch_bytes"  # A Snitch library takes a scratch buffer of this size.
 
 # On a function or its arguments:
-ENTRY = "npu.entry"  # a unit attribute of the function that firmware calls
-NAMES = "npu.names"  # the strings by which --shape may name the argument
-SCRATCHPAD_OFFSET = "npu.scratchpad_offset"  # the byte offset of an argument in the scratchpad
+ENTRY = "npu.entry"  # Firmware calls this function.
+NAMES = "npu.names"  # --shape may name the argument by these strings.
+SCRATCHPAD_OFFSET = "npu.scratchpad_offset"  # The argument starts at this byte of the scratchpad.
 
 # On a linalg operation:
-NAME = "npu.name"  # what reports and schedules call the operation
-FUSED = "npu.fused"  # the names of the operations fused into it
-UNIT = "npu.unit"  # the `Unit` that runs it
-REASON = "npu.reason"  # why it runs there
-WORK = "npu.work"  # the count of its iterations in the source, without the planner's padding
-SETTINGS = "npu.settings"  # how the PE computes its body
-ARRAY = "npu.array"  # which of its loops are spread over the array
+NAME = "npu.name"  # Reports and schedules call the operation this.
+FUSED = "npu.fused"  # The operations with these names are fused into it.
+UNIT = "npu.unit"  # This `Unit` runs it.
+REASON = "npu.reason"  # It says why it runs there.
+WORK = "npu.work"  # It has so many iterations in the source, without the planner's padding.
+SETTINGS = "npu.settings"  # The PE computes its body with these.
+ARRAY = "npu.array"  # These of its loops are spread over the array.
 
 # On a job, which is an engine's operation or a transfer:
-QUEUE = "npu.queue"  # the number of the queue that takes it
-CYCLES = "npu.cycles"  # how long the planner expects it to take
-AFTER = "npu.after"  # the flags that it waits for
-RETRIES = "npu.retries"  # the extra cycles that a transfer takes while an engine runs
-URGENT = "npu.urgent"  # a unit attribute of a transfer that gets the banks before the engines
+QUEUE = "npu.queue"  # The queue with this number takes it.
+CYCLES = "npu.cycles"  # The planner expects it to take so long.
+AFTER = "npu.after"  # It waits for these flags.
+RETRIES = "npu.retries"  # A transfer takes so many more cycles while an engine runs.
+URGENT = "npu.urgent"  # The transfer gets the banks before the engines.
 
 # On other operations:
-HANDOVER = "npu.handover"  # marks a memref.alloca that is really the queue between the engines
-WAIT = "npu.wait"  # the flags that the core waits for before it runs this operation
+HANDOVER = "npu.handover"  # The memref.alloca is really the queue between the engines.
+WAIT = "npu.wait"  # The core waits for these flags before it runs the operation.
 
 
 def text(op: ir.Operation, key: str) -> str | None:

@@ -18,8 +18,8 @@ class Pass:
     """A rewrite of a module. Its fields are its options under `npu-opt`."""
 
     name: ClassVar[str]
-    removes: ClassVar[tuple[str, ...]] = ()  # operations that must be gone afterwards
-    foreign: ClassVar[bool] = False  # True if it leaves dialects that only CIRCT can verify
+    removes: ClassVar[tuple[str, ...]] = ()  # These operations must be gone afterwards.
+    foreign: ClassVar[bool] = False  # It leaves dialects that only CIRCT can verify.
 
     def apply(self, module: ir.Module) -> None:
         raise NotImplementedError

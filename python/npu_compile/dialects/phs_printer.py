@@ -11,13 +11,13 @@ from npu_compile.dialects.tokens import Scanner
 class _Region:
     names: list[str]
     types: list[str]
-    body: str  # from after the opening brace, or the block's label, to before the closing one
+    body: str  # The braces and the block's label are left out.
 
 
 @dataclass
 class _Generic:
     operands: list[str]
-    attributes: dict[str, str]  # each entry's whole text, by name
+    attributes: dict[str, str]  # Each name maps to its entry's whole text.
     regions: list[_Region]
     types: list[str]
     results: list[str]

@@ -23,8 +23,8 @@ class Span(NamedTuple):
 @dataclass(frozen=True)
 class Respelled:
     text: str
-    starts: list[int]  # where each piece starts in `text`
-    origins: list[tuple[int, bool]]  # where each piece came from, and whether it is a copy
+    starts: list[int]  # The pieces start here in `text`.
+    origins: list[tuple[int, bool]]  # Each piece came from here, and may be a copy.
 
     def origin(self, offset: int) -> int:
         piece = bisect_right(self.starts, offset) - 1
@@ -41,7 +41,7 @@ class _Reader:
     def __init__(self, text: str) -> None:
         self.scan = Scanner(text)
         self.pieces: list[tuple[Span, bool]] = []
-        self.operation = 0  # where the operation that is being respelled starts
+        self.operation = 0  # The operation that is being respelled starts here.
 
     def read(self) -> Respelled:
         self.copy_operations(0, inside=False)

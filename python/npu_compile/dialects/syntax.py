@@ -17,7 +17,7 @@ from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain import process
 
 BYTECODE_MAGIC = b"ML\xefR"
-_BUFFER = "-"  # what MLIR calls the text that it is given
+_BUFFER = "-"  # MLIR gives this name to the text that it parses.
 
 
 def parse(text: str, filename: str = "<string>") -> ir.Module:

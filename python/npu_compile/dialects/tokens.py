@@ -31,7 +31,7 @@ class Scanner:
         taken, self.end = self.token, self.start + len(self.token)
         space = _SPACE.match(self.text, self.end)
         token = _TOKEN.match(self.text, space.end() if space else self.end)
-        assert token  # both patterns match the empty string
+        assert token  # Both patterns match the empty string.
         self.token, self.start = token.group(), token.start()
         return taken
 

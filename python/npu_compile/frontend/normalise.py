@@ -8,15 +8,13 @@ from torch_mlir import ir
 from torch_mlir.dialects import func
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import layer_name, walk
+from npu_compile.dialects.base import layer_name, linalg_operations, walk
 from npu_compile.dialects.inexact import keep_math_unfolded, let_math_fold
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.frontend.dead_results import drop_dead_results
 from npu_compile.frontend.decompose import decompose_into_nests
 from npu_compile.frontend.unsupported import refuse_negative_pads, refuse_other_roundings
 from npu_compile.frontend.wide_indices import refuse_wide_indices
-
-NOT_NESTS = ("linalg.yield", "linalg.index")
 
 
 @dataclass(frozen=True)
@@ -56,10 +54,6 @@ class Normalise(Pass):
                 base = layer if computes else f"{layer}/copy"
             counts[base] += 1
             marks.put(op, marks.NAME, base if counts[base] == 1 else f"{base}#{counts[base]}")
-
-
-def linalg_operations(root: ir.Module | ir.Operation) -> list[ir.Operation]:
-    return [op for op in walk(root) if op.name.startswith("linalg.") and op.name not in NOT_NESTS]
 
 
 def _is_scalar_on_tensors(op: ir.Operation) -> bool:

@@ -59,7 +59,8 @@ def _is_linalg(op: ir.Operation) -> bool:
 
 def _linalg_counts(op: ir.Operation) -> list[Count]:
     loops = len(op.attributes["iterator_types"]) if "iterator_types" in op.attributes else 0
-    return [(limits.LOOPS, loops), (limits.BODY_OPERATIONS, len(walk(op)) - 2)]  # less op, yield
+    in_body = len(walk(op)) - 2  # The operation itself and its yield do not count.
+    return [(limits.LOOPS, loops), (limits.BODY_OPERATIONS, in_body)]
 
 
 def _check_totals(module: ir.Module) -> None:

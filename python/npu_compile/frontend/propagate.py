@@ -144,7 +144,7 @@ def _check_agreement(module: ir.Module) -> None:
                 user = next((use.owner for use in op.result.uses), op)
                 raise error_at(user, f"a {source.type} is used as a {wanted}")
     for op in walk(module, "cf.assert"):
-        is_false = _constant(op.operands[0]) is not None  # a true one has been folded away
+        is_false = _constant(op.operands[0]) is not None  # A true one has been folded away.
         if is_false and op.parent.name == "func.func":
             raise error_at(op, op.attributes["msg"].value)
 
@@ -235,7 +235,7 @@ def _infer_result(op: ir.Operation) -> bool:
         return False
     for position, source in enumerate(sources):  # The verifier then compares the sizes.
         op.operands[position] = source
-    if op.name == "tensor.splat":  # it takes an operand for each dynamic size
+    if op.name == "tensor.splat":  # It takes an operand for each dynamic size.
         with ir.InsertionPoint(op), op.location:
             static = tensor.SplatOp(with_shape(op.result.type, shape), sources[0], []).result
             _replace(op, _cast(static, op.result.type))

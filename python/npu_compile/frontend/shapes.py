@@ -11,7 +11,7 @@ from npu_compile.frontend.propagate import is_dynamic, propagate, refine, static
 from npu_compile.support.errors import CompileError, counted
 from npu_compile.support.files import split_line
 
-Shapes = Mapping[int | str, tuple[int, ...]]  # by an argument's index or name
+Shapes = Mapping[int | str, tuple[int, ...]]  # A key is an argument's index or name.
 
 _VIEWS = ("cast", "collapse_shape", "expand_shape", "extract_slice", "reinterpret_cast", "subview")
 _IN_PLACE = ("linalg.", "scf.", "affine.", "tensor.insert", "bufferization.to_")

@@ -40,7 +40,7 @@ def lower_tosa(module: ir.Module) -> None:
     for op in walk(module, "math.exp"):
         if str(op.location) in sigmoids:
             _avoid_overflow(op)
-    for op in reversed(walk(module)):  # folding leaves constants without a location
+    for op in reversed(walk(module)):  # Folding leaves constants without a location.
         if source_location(op.location) is None or op.name == "arith.constant":
             users = [use.owner for result in op.results for use in result.uses]
             op.location = (users or [op.parent or op])[0].location

@@ -13,7 +13,7 @@ from torch_mlir.dialects import arith
 
 from npu_compile.dialects.base import replace_op, walk
 
-Use = tuple[ir.Operation, int]  # an operation, and the position of one of its operands
+Use = tuple[ir.Operation, int]  # The number is an operand's position.
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from npu_compile.importers.lower.scalars import UnsupportedError, element_type
 from npu_compile.support import limits
 from npu_compile.support.errors import CompileError, Location
 
-Size = int | str | None  # a string is a symbol, which stands for the same size wherever it is
+Size = int | str | None  # A string is a symbol, which stands for the same size wherever it is.
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Kind:
         return Kind(array.shape, array.dtype)
 
 
-Sample = dict[str, Array]  # by name, the tensors that the framework computed from one input
+Sample = dict[str, Array]  # The framework computed these named tensors from one input.
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Upstream:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    name: str  # the model's own, for reports
-    operator: str  # the framework's name for it, for messages
-    meaning: str  # the ONNX operator that it amounts to, if any
+    name: str  # Reports show the model's own name.
+    operator: str  # Messages show the framework's name for it.
+    meaning: str  # It amounts to this ONNX operator, if to any.
     inputs: tuple[str, ...]  # "" stands for an operand that is left out
     outputs: tuple[str, ...]
     attributes: Mapping[str, Any] = field(default_factory=dict)
@@ -66,11 +66,11 @@ class Layer:
 @dataclass
 class Network:
     filename: str
-    framework: str  # what computed the samples
+    framework: str  # It computed the samples.
     inputs: list[str]
     outputs: list[str]
-    layers: list[Layer]  # each after those that it reads
-    constants: dict[str, Array]  # the weights, and all that follows from them and from shapes
+    layers: list[Layer]  # Each comes after those that it reads.
+    constants: dict[str, Array]  # They include all that follows from weights and shapes.
     samples: list[Sample]
     kinds: dict[str, Kind] = field(init=False)
 

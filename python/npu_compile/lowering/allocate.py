@@ -20,7 +20,7 @@ from npu_compile.support.errors import in_units
 MIB = 1 << 20
 ARENA = "npu_arena"
 ALIGNMENT = 128  # The widest bus moves so many bytes at once.
-LARGEST_ON_STACK = 256  # bytes
+LARGEST_ON_STACK = 256  # It counts bytes.
 
 _LOOPS = ("scf.for", "scf.while", "affine.for")
 

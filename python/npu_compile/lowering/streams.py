@@ -9,9 +9,8 @@ from torch_mlir import ir
 from torch_mlir.dialects import ub
 
 from npu_compile.dialects import marks, stream
-from npu_compile.dialects.base import erase_unused, error_at, users, walk
+from npu_compile.dialects.base import erase_unused, error_at, linalg_operations, users, walk
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.frontend.normalise import linalg_operations
 from npu_compile.kernel.bodies import build_body, build_constant
 from npu_compile.kernel.kernel import Input, Kernel
 from npu_compile.lowering.memrefs import PASSIVE, copy_with_linalg, operand_in_memory

@@ -12,7 +12,7 @@ from npu_compile.reference.host import Expected, differing
 @dataclass(frozen=True)
 class Mismatch:
     output: str  # "result 0", "argument 2"
-    index: tuple[int, ...]  # of the first wrong element
+    index: tuple[int, ...]  # The first wrong element is here.
     got: str
     expected: str
     wrong: int

@@ -10,7 +10,7 @@ from npu_compile.lowering.signature import Port
 from npu_compile.reference.host import Expected, Reference
 from npu_compile.reference.interpreter import UndefinedError
 
-MOST_STEPS = 100_000  # of a loop whose length depends on the data, where tamer inputs remain
+MOST_STEPS = 100_000  # A data-dependent loop may take so many, while tamer inputs remain.
 MOST_TAMED_ALONE = 8
 
 
@@ -86,7 +86,7 @@ def _integers(rng: np.random.Generator, port: Port, draw: Draw) -> Array:
     least, most = port.element.range
     if draw == Draw.TINY:
         return rng.integers(min(1, most), min(3, most), port.count, endpoint=True)
-    if draw == Draw.BELOW_WIDTH or port.element.name == "index":  # whose width is the target's
+    if draw == Draw.BELOW_WIDTH or port.element.name == "index":  # Its width is the target's.
         return rng.integers(0, min(port.element.bits - 1, most), port.count, endpoint=True)
     values = rng.integers(least, most, port.count, np.int64 if least else np.uint64, endpoint=True)
     corners = [value for value in (0, 1, -1, least, most) if least <= value <= most]

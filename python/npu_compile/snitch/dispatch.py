@@ -7,11 +7,10 @@ from typing import ClassVar
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import ancestors, entry_function, error_at, walk
+from npu_compile.dialects.base import ancestors, entry_function, error_at, linalg_operations, walk
 from npu_compile.dialects.inexact import let_math_fold
 from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import MOST_ITERATIONS
-from npu_compile.frontend.normalise import linalg_operations
 from npu_compile.kernel.kernel import Kernel
 from npu_compile.lowering.memrefs import operand_in_memory
 from npu_compile.lowering.overlap import OUT_OF_STEP, is_out_of_step

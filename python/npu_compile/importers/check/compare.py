@@ -85,7 +85,7 @@ def _error(got: Array, want: Array) -> Array:
     """Where the framework gives a NaN, any answer will do."""
     distance = np.abs(got.astype(float) - want.astype(float))
     if not is_float(want.dtype):
-        return np.asarray(np.maximum(distance, got != want))  # f64 cannot tell all i64 apart
+        return np.asarray(np.maximum(distance, got != want))  # An f64 confuses large i64s.
     distance = np.where(np.isnan(distance), np.inf, distance)
     return np.where((got == want) | np.isnan(want), 0, distance)
 

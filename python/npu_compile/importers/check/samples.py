@@ -19,23 +19,23 @@ _TAMEST: tuple[Range, ...] = ((1, 1), (0, 0))
 @dataclass(frozen=True)
 class _Style:
     floats: Callable[[np.random.Generator, tuple[int, ...]], Array]
-    integers: Sequence[Range]  # an input gets the first that the model accepts
+    integers: Sequence[Range]  # An input gets the first that the model accepts.
 
 
 _STYLES = (
-    _Style(  # as normalised data, and as indices into whatever tables there are
+    _Style(  # These resemble normalised data, and suit indices into any table.
         lambda rng, shape: rng.standard_normal(shape),
         ((-128, 255), (0, 255), (-30, 30), (0, 30), (0, 7), (0, 2), (0, 1), (1, 7)),
     ),
-    _Style(  # for logarithms and roots, and as masks
+    _Style(  # These suit logarithms, roots and masks.
         lambda rng, shape: rng.uniform(0.05, 1, shape),
         ((0, 1), (1, 2)),
     ),
-    _Style(  # to saturate, and with ties and equal values
+    _Style(  # These saturate, and have ties and equal values.
         lambda rng, shape: np.round(8 * rng.standard_normal(shape)) / 2,
         ((-7, 7), (1, 30), (0, 3), (0, 1)),
     ),
-    _Style(lambda _, shape: np.zeros(shape), ((0, 0),)),  # as silence, or padding
+    _Style(lambda _, shape: np.zeros(shape), ((0, 0),)),  # Zeros resemble silence or padding.
 )
 
 

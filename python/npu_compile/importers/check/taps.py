@@ -55,7 +55,7 @@ def _cut(function: ir.Operation, values: Sequence[ir.Value]) -> None:
     results = []
     arguments: dict[ir.Value, ir.Value] = {}
     for value in values:
-        results.append(arguments.get(value, value))  # a transposition has no value of its own
+        results.append(arguments.get(value, value))  # A transposition has no value of its own.
         arguments[value] = block.add_argument(value.type, function.location)
         results[-1].replace_all_uses_with(arguments[value])
     with ir.InsertionPoint(block):

@@ -30,8 +30,8 @@ class Band:
 @dataclass(frozen=True)
 class _Blocks:
     count: int
-    length: int  # in results
-    stride: int  # in inputs
+    length: int  # It counts results.
+    stride: int  # It counts inputs.
     first: int  # The first block's window starts at this input, which may be negative.
     taps: int
 

@@ -31,7 +31,7 @@ class Tensor:
     data: ir.Value | Array
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    order: tuple[int, ...]  # the axes as an ir.Value stores them, outermost first
+    order: tuple[int, ...]  # The ir.Value stores the axes in this order, outermost first.
 
     @staticmethod
     def constant(values: ArrayLike, dtype: DTypeLike | None = None) -> "Tensor":

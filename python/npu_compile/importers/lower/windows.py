@@ -22,12 +22,12 @@ from npu_compile.importers.network import Kind
 class Slide:
     """How a window moves along one axis."""
 
-    size: int  # of the input
-    steps: int  # the size of the result
+    size: int  # The input has so many elements.
+    steps: int  # The result has so many elements.
     taps: int
     stride: int
     dilation: int
-    before: int  # the padding that the model declares
+    before: int  # The model declares this padding.
     after: int
 
     @property

@@ -22,7 +22,7 @@ def load(data: bytes, path: Path) -> onnx.ModelProto:
     where = Location(display_name(path))
     try:
         model = onnx.load_model_from_string(data)
-    except Exception:  # protobuf's own class differs between its implementations
+    except Exception:  # The class differs between protobuf's implementations.
         model = None
     if model is None or not _is_whole(model):
         remedy = "check that it is an ONNX model, and that it was copied whole"

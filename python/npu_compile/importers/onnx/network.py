@@ -21,7 +21,7 @@ from npu_compile.importers.onnx.upstream import type_of, upstream
 from npu_compile.support.files import display_name
 from npu_compile.toolchain import tools
 
-_OF_SHAPES = ("Shape", "Size", "EyeLike")  # they read no element of their operand
+_OF_SHAPES = ("Shape", "Size", "EyeLike")  # They read no element of their operand.
 _LONGEST_SHAPE = 64
 # In any other operator, the values of the first operand do not bear on the result's shape.
 _SIZED_BY_DATA = (

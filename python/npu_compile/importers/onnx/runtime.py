@@ -54,7 +54,7 @@ def _complaint(failure: Exception) -> str:
 def _reference(model: onnx.ModelProto, _: list[str]) -> Any:
     from onnx.reference import ReferenceEvaluator
 
-    onnx.checker.check_model(model)  # it would compute something for much that is not valid
+    onnx.checker.check_model(model)  # It would compute something for much that is not valid.
     return ReferenceEvaluator(model)
 
 
@@ -71,7 +71,7 @@ def _session(original: onnx.ModelProto, names: list[str]) -> onnxruntime.Inferen
     model = onnx.ModelProto()
     model.CopyFrom(original)
     graph = model.graph
-    del graph.output[:], graph.value_info[:]  # they may still hold the sizes of another batch
+    del graph.output[:], graph.value_info[:]  # They may still hold the sizes of another batch.
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     for node in graph.node:
         if node.op_type == "TopK":  # Unsorted results may have any order, and ours are sorted.
@@ -80,7 +80,7 @@ def _session(original: onnx.ModelProto, names: list[str]) -> onnxruntime.Inferen
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
-    options.intra_op_num_threads = 1  # the check forks, and needs the same sums every time
+    options.intra_op_num_threads = 1  # The check forks, and needs the same sums every time.
 
     def start() -> onnxruntime.InferenceSession:
         return onnxruntime.InferenceSession(

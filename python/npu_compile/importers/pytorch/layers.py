@@ -23,7 +23,7 @@ from npu_compile.importers.network import Kind, Layer, Network, Upstream, refusa
 from npu_compile.importers.pytorch.arrays import to_array, to_dtype
 from npu_compile.importers.pytorch.operators import OPERATORS, Meaning
 
-Values = Mapping[fx.Node, Any]  # what each node gave on one sample
+Values = Mapping[fx.Node, Any]  # Each node gave this on one sample.
 # The classes of torch.nn whose paths match this run several operators.
 _CONTAINER = re.compile("container|transformer|Multihead|rnn")
 

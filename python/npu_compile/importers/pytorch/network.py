@@ -24,7 +24,7 @@ _OF_SHAPES = ("aten.sym_size", "aten.sym_numel", "aten.sym_stride", "aten.full_l
 
 
 def read_network(data: bytes, filename: str, shapes: Shapes) -> Network:
-    torch.set_num_threads(1)  # threads do not survive a fork
+    torch.set_num_threads(1)  # Threads do not survive a fork.
     torch.set_grad_enabled(False)
     tools.record("torch", str(torch.__version__))
     program, filename = load(data, filename)

@@ -21,9 +21,9 @@ KEPT_WHOLE = (
 @dataclass(frozen=True)
 class Meaning:
     operator: str
-    operands: Sequence[Any]  # tensors, numbers, or None
+    operands: Sequence[Any]  # Each is a tensor, a number or None.
     attributes: dict[str, Any]
-    common: Any = None  # the type to which PyTorch converts the operands, a condition aside
+    common: Any = None  # PyTorch converts the operands to this type, except a condition.
 
 
 # The arguments by their names in the operator's schema, and `result`, the first that it gave.
@@ -157,7 +157,7 @@ def _layer_norm(a: Arguments) -> Meaning:
 
 
 def _batch_norm(a: Arguments) -> Meaning | None:
-    if not hasattr(a, "running_mean"):  # this is how InstanceNorm arrives
+    if not hasattr(a, "running_mean"):  # InstanceNorm arrives in this form.
         meaning = _is("InstanceNormalization", a.input, a.weight, a.bias, epsilon=a.eps)
         return meaning if len(a.input) == 1 else None
     scale = torch.ones_like(a.running_var) if a.weight is None else a.weight

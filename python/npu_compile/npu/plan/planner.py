@@ -10,9 +10,15 @@ from typing import ClassVar
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import entry_function, erase_unused, error_at, source_location, walk
+from npu_compile.dialects.base import (
+    entry_function,
+    erase_unused,
+    error_at,
+    linalg_operations,
+    source_location,
+    walk,
+)
 from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.frontend.normalise import linalg_operations
 from npu_compile.lowering.memrefs import PASSIVE
 from npu_compile.lowering.streams import as_generics
 from npu_compile.npu.occupancy import Occupancy

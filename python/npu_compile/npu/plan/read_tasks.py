@@ -7,9 +7,8 @@ from math import prod
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import defining_op, layer_name, users
+from npu_compile.dialects.base import defining_op, layer_name, linalg_operations, users
 from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
-from npu_compile.frontend.normalise import linalg_operations
 from npu_compile.fusion.intents import TINY_ITERATIONS
 from npu_compile.lowering.memrefs import (
     DYNAMIC,

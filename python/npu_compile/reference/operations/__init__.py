@@ -38,5 +38,5 @@ def meaning(interpreter: Interpreter, op: ir.Operation) -> Run | None:
     if op.name not in _ON_BUFFERS_OF_VECTORS and any(_holds_vectors(v.type) for v in values):
         raise without_meaning(op)
     if op.name not in MEANINGS and linalg.is_nest(op):
-        return linalg.Nest(interpreter, op)
+        return linalg.LoopRunner(interpreter, op)
     return MEANINGS.get(op.name, compiled_alone)(interpreter, op)

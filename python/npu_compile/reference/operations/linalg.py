@@ -35,7 +35,7 @@ def is_nest(op: ir.Operation) -> bool:
     return op.name.startswith("linalg.") and linalg.get_indexing_maps(op) is not None
 
 
-class Nest:
+class LoopRunner:
     def __init__(self, interpreter: Interpreter, op: ir.Operation) -> None:
         self.interpreter, self.op = interpreter, op
         self.maps = maps = [each.value for each in linalg.get_indexing_maps(op)]
