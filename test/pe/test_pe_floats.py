@@ -183,7 +183,7 @@ def test_what_has_no_unit(source):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_random_kernels_on_random_pes(mlir, monkeypatch, seed):
-    monkeypatch.setattr(merge, "WORK_FOR_A_TASK", 100)
+    monkeypatch.setattr(merge, "WORK_FOR_A_DEMAND", 100)
     rng = random.Random(seed)
     formats = rng.choice([("f16",), ("bf16",), ("f16", "bf16", "f32")])
     keys = rng.sample(FLOAT_KEYS, 3)
