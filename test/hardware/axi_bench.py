@@ -16,7 +16,7 @@ from helpers.npu_program import MAIN_BYTES, Shape, Stream
 from helpers.npu_random import RandomProgram
 from npu_compile.support.memory_map import REGISTERS_OFFSET
 from npu_compile.target.existing import load_npu
-from npu_compile.target.generations.first import REGISTERS
+from npu_compile.target.generations.second import REGISTERS
 from npu_compile.target.registers import Queue
 
 HW = Path(os.environ["NPU_HW"])

@@ -7,7 +7,7 @@ from helpers.npu_designs import design
 from helpers.npu_program import Program, Shape, Stream, run_c
 from npu_compile.support.errors import CompileError
 from npu_compile.target import registers
-from npu_compile.target.generations.first import REGISTERS
+from npu_compile.target.generations.second import REGISTERS
 from npu_compile.target.registers import Queue
 
 PRELUDE = """

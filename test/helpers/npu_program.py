@@ -12,7 +12,7 @@ from npu_compile.kernel.evaluate import evaluate
 from npu_compile.pe.datapath import Argument
 from npu_compile.simulation.machine import Conditions, simulate
 from npu_compile.support import memory_map
-from npu_compile.target.generations.first import REGISTERS
+from npu_compile.target.generations.second import REGISTERS
 from npu_compile.target.register_files import runtime_files
 from npu_compile.target.registers import Queue
 from npu_compile.toolchain import libraries, zig

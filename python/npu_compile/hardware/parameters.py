@@ -35,6 +35,7 @@ def _common(npu: Npu) -> Parameters:
     widths = [npu.vector.lanes if npu.vector else 1, *(npu.matrix.shape if npu.matrix else ())]
     return {
         "id": npu.id,
+        "pipelined": int(npu.pipelined),
         "scratchpad_bytes": npu.scratchpad.bytes,
         "banks": banks,
         "bank_words": bank_words,

@@ -31,6 +31,7 @@ ENGINE_QUEUE_DEPTH = 2
 # The beats that each read port buffers. Three sustain a beat in every cycle. `b` loses banks to
 # `a`, so it needs one more, and the initial values are not read in every cycle.
 READ_DEPTHS = {"operand_a": 3, "operand_b": 4, "initial": 2, "vector_reader": 3, "dma_out": 3}
+FABRIC_DEPTH = 72  # The fabric meets this delay target without its optional registers.
 WORD_BYTES = 8
 LEAST_TAPS = 16
 REGISTERS = GENERATIONS[NEWEST].registers
@@ -78,6 +79,7 @@ def describe(
         generation=NEWEST,
         top_module=f"{architecture.name}_top",
         id=0,
+        pipelined=architecture.pipeline.depth < FABRIC_DEPTH,
         memory=architecture.memory,
         scratchpad=Scratchpad(
             bytes=1024 * architecture.scratchpad.kib,

@@ -88,6 +88,7 @@ class Npu(Record):
     generation: int = Field(default=1, ge=1, strict=True)  # A file with none is of the first.
     top_module: str
     id: int  # The hardware's id register holds this hash of the description.
+    pipelined: bool = False  # The fabric has the registers that a short clock period needs.
     memory: Memory
     scratchpad: Scratchpad
     dma: Dma

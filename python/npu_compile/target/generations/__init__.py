@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from npu_compile.target.generations import first
+from npu_compile.target.generations import first, second
 from npu_compile.target.registers import RegisterMap
 from npu_compile.target.timing import Timing
 
@@ -12,5 +12,8 @@ class Generation(NamedTuple):
     timing: Timing
 
 
-GENERATIONS = {1: Generation(first.REGISTERS, first.TIMING)}
+GENERATIONS = {
+    1: Generation(first.REGISTERS, first.TIMING),
+    2: Generation(second.REGISTERS, second.TIMING),
+}
 NEWEST = max(GENERATIONS)  # `lib/rtl` holds this one.
