@@ -53,6 +53,13 @@ def test_a_negative_pad_is_refused_beside_tosa_too(cramped):
     assert REFUSALS["negative_pad"] in check("dispatch", program, cramped).detail
 
 
+def test_an_input_that_cannot_change_the_result_is_not_poison(cramped):
+    """The body clamps its input so tightly that the PE needs no stream for it."""
+    steps = ("insert_in_a_loop", 2985517952), ("elementwise", 1442257391)
+    program = AnyProgram(Recipe(4564, steps, 8, False, ("i8", "i16", "i32")))
+    assert check("plan", program, cramped) == Outcome("right")
+
+
 @pytest.mark.parametrize("tier", [tier for tier in TIERS if tier != "audit"])
 def test_a_tier_sees_one_wrong_bit(cramped, tier):
     program = AnyProgram(Recipe(0, (("diagonal", 0),), 8, False, ("i32",)))

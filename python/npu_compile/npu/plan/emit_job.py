@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from torch_mlir import ir
-from torch_mlir.dialects import linalg, memref, ub
+from torch_mlir.dialects import linalg, memref
 
 from npu_compile.dialects import marks
 from npu_compile.kernel.bodies import build_body, build_constant
@@ -96,7 +96,8 @@ class JobWriter:
             return self.handover
         if isinstance(source, Literal):
             return build_constant(Constant(element, source.bits))
-        return ub.PoisonOp(ir.Type.parse(element)).result if isinstance(source, Unused) else source
+        # The body may still name an input that cannot change its result, so poison would spread.
+        return build_constant(Constant(element, 0)) if isinstance(source, Unused) else source
 
     def _spread(self, epilogue: bool) -> Spread:
         def loops(*levels: int | None) -> tuple[int, ...]:
