@@ -143,6 +143,7 @@ package npu_pkg;
 
   typedef logic [BoundBits-1:0] bound_t;
   typedef logic [2:0] level_t;  // `Levels` and above mean "no level".
+  typedef logic [Levels-1:0] levels_t;  // This has a bit for each level.
   typedef logic [CountBits-1:0] count_t;  // This counts positions along an axis.
   typedef logic [SlotBits-1:0] slot_t;  // A slot is one of the interleaved accumulators.
 
@@ -155,6 +156,23 @@ package npu_pkg;
     level_t              levels;
     bound_t [Levels-1:0] bounds;  // Each is stored less one.
   } shape_t;
+
+  function automatic levels_t level_mask(level_t level);
+    return levels_t'(1) << level;
+  endfunction
+
+  // Returns the entry that a mask of one level picks, or 0 for no level.
+  function automatic addr_t at_level(addr_t [Levels-1:0] entries, levels_t mask);
+    addr_t found = '0;
+    for (int l = 0; l < Levels; l++) found |= mask[l] ? entries[l] : '0;
+    return found;
+  endfunction
+
+  // Says whether a reduced level is spread over several of the vector engine's lanes.
+  function automatic logic reduces_lanes(level_t [1:0] spread, level_t reduction_levels);
+    return LaneRows > 1 && spread[AxisRow] < reduction_levels ||
+           LaneColumns > 1 && spread[AxisColumn] < reduction_levels;
+  endfunction
 
   // Returns the nest that takes one step for each reduction of this one.
   function automatic shape_t outer_nest(shape_t shape);
@@ -213,6 +231,26 @@ package npu_pkg;
     logic  transposed;
     logic  uniform;  // One row stands for the whole block.
   } layout_t;
+
+  // A spacing says how a stream's elements lie on the array's rows and columns.
+  typedef struct packed {
+    layout_t layout;
+    logic    blocks;
+    logic    flat;
+    logic    folds;
+    logic    whole;  // A row takes one access.
+    addr_t   row_stride;
+    addr_t   column_stride;
+  } spacing_t;
+
+  // This goes with each access that a streamer makes for a beat.
+  typedef struct packed {
+    cursor_t job;
+    layout_t layout;
+    logic    ends_beat;
+    logic    same;  // The beat equals the one before, so it need not be read.
+    logic    last_use;  // The next beat differs.
+  } beat_info_t;
 
   // A step says what an accumulator of the matrix array does with one beat.
   typedef struct packed {
