@@ -8,6 +8,7 @@ import pytest
 from helpers.kernels import Simulator, binary, kernel, merged, random_kernel, requantisation
 from npu_compile.hardware import circt
 from npu_compile.hardware.export.verilog import LOWERING, export
+from npu_compile.hardware.pe.delays import AIM, DELAYS
 from npu_compile.hardware.pe.module import build_pe
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import process, tools
@@ -16,6 +17,7 @@ from npu_compile.toolchain.verilator import VERILATOR
 sys.path.insert(0, str(Path(__file__).parents[2] / "scripts" / "benchmarks"))
 import pe_area
 
+OVERHEAD = DELAYS.overhead(enabled=True)
 DIVIDE = kernel(
     "i32 i32", "%one = constant 1 : i32; %d = ori %b, %one : i32; %y = divui %a, %d : i32"
 )
@@ -39,7 +41,7 @@ def test_stages_cut_through_large_units_evenly(source):
         simulator = Simulator(datapath, stages)
         simulator.check(source, datapath.kernels[0].mapping)
         assert simulator.pe.stages == stages
-        assert simulator.pe.depth <= 1.15 * whole / (stages + 1)
+        assert simulator.pe.depth - OVERHEAD <= 1.15 * (whole - OVERHEAD) / (stages + 1)
 
 
 def test_there_are_exactly_as_many_stages_as_asked_for():
@@ -52,7 +54,7 @@ def test_there_are_exactly_as_many_stages_as_asked_for():
 def test_the_depth_target_picks_the_fewest_stages():
     datapath = merged(DIVIDE)
     pe, _ = built(datapath, depth=60)
-    assert pe.depth <= 60 < built(datapath, stages=pe.stages - 1)[0].depth
+    assert pe.depth - 1 <= AIM * 60 < built(datapath, stages=pe.stages - 1)[0].depth
     assert built(merged(binary("addi")))[0].stages == 0
 
 

@@ -12,6 +12,7 @@ from npu_compile.dialects.base import ir
 from npu_compile.hardware import circt
 from npu_compile.hardware.arrays.matrix_pe import MatrixArithmetic, build_matrix_pe
 from npu_compile.hardware.export.verilog import export
+from npu_compile.hardware.pe.delays import DELAYS
 from npu_compile.hardware.pe.module import build_pe
 from npu_compile.hardware.prove.proof import prove
 from npu_compile.kernel.operations import PREDICATES
@@ -214,7 +215,8 @@ def test_stages_cut_through_float_units_evenly(name):
         simulator = Simulator(datapath, stages)
         simulator.check(source, datapath.kernels[0].mapping)
         assert simulator.pe.stages == stages
-        assert simulator.pe.depth <= 1.35 * whole / (stages + 1)
+        overhead = DELAYS.overhead(enabled=True)
+        assert simulator.pe.depth - overhead <= 1.35 * (whole - overhead) / (stages + 1)
 
 
 def test_a_wide_multiplier_meets_a_short_target():

@@ -1,10 +1,8 @@
 """The gates of a math function's unit: integer units and tables, as its recipe has them."""
 
-from collections.abc import Sequence
-
 from npu_compile.hardware.pe.netlist import Netlist
 from npu_compile.hardware.pe.units import UNITS, Modes, Switch
-from npu_compile.kernel.bits import ZERO, Bits, literal, resized, rewired, sources
+from npu_compile.kernel.bits import ZERO, Bits, resized, rewired, sources
 from npu_compile.kernel.math.recipes import Recipe
 from npu_compile.pe.lower import lower
 from npu_compile.pe.units import KINDS, needs
@@ -27,15 +25,6 @@ def function_unit(net: Netlist, recipe: Recipe, x: Bits) -> Bits:
         while waiting and max(sources(waiting[0][1][1])) <= number:
             source, (entries, index) = waiting.pop(0)
             net.step(f"table{source}")
-            values[source] = _table(net, entries, rewired(index, values), len(values[source]))
+            values[source] = net.table(entries, rewired(index, values), len(values[source]))
     del net.landmarks[landmarks:]  # No proof looks inside a math function.
     return rewired(result, values)
-
-
-def _table(net: Netlist, entries: Sequence[int], index: Bits, width: int) -> Bits:
-    """A tree of multiplexers, which synthesis makes the most of since its leaves are constants."""
-    if len(set(entries)) == 1:
-        return literal(entries[0], width)
-    half = len(entries) // 2
-    low, high = (_table(net, part, index[:-1], width) for part in (entries[:half], entries[half:]))
-    return net.mux(index[-1], high, low)

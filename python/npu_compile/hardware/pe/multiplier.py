@@ -1,7 +1,8 @@
 """Multipliers as rows and a tree of full adders: smaller than what synthesis makes of `*`,
 and open to a pipeline register at every level."""
 
-from npu_compile.hardware.pe.netlist import Netlist, Product, multiplier_levels, padded
+from npu_compile.hardware.pe.delays import DELAYS
+from npu_compile.hardware.pe.netlist import Netlist, Product, padded
 from npu_compile.kernel.bits import (
     ONE,
     ZERO,
@@ -23,7 +24,7 @@ MOST_SLICES = 4
 
 def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
     a, b = trimmed(a[:width]), trimmed(b[:width])
-    if net.in_array and max(len(a), len(b)) <= NARROW:
+    if net.in_array and max(len(a), len(b)) <= NARROW and _fits(net, len(a), len(b)):
         # There are hundreds of these, and `*` is one instruction to a simulator.
         return net.cell("mul", (resized(a, width), resized(b, width)), width)
     product = _tree(net, a, b, width)
@@ -39,13 +40,18 @@ def multiply_significands(net: Netlist, a: Bits, b: Bits) -> Bits:
     width = len(a) + len(b)
     if value_of(a) is None and value_of(b) is None:
         for size in (-(-len(b) // slices) for slices in range(1, MOST_SLICES + 1)):
-            if multiplier_levels(size, len(a) + size) <= net.grain:
+            if _fits(net, len(a), size):
                 rows = [
                     (ZERO,) * low + _times(net, a, b[low : low + size])
                     for low in range(0, len(b), size)
                 ]
                 return net.sum(rows, width)
     return _tree(net, unsigned(a), unsigned(b), width)
+
+
+def _fits(net: Netlist, a: int, b: int) -> bool:
+    """Whether a `*` of so many bits fits a stage."""
+    return DELAYS.fan_out(max(a, b)) + DELAYS.multiplier(min(a, b), a + b) <= net.grain
 
 
 def _times(net: Netlist, a: Bits, b: Bits) -> Bits:
@@ -105,25 +111,5 @@ class Rows:
         self.rows.append(row)
 
     def total(self) -> Bits:
-        rows = [padded(row, self.width) for row in (*self.rows, literal(self.constant, self.width))]
-        rows = [row for row in rows if any(row)]
-        while len(rows) > 2:
-            triples = zip(rows[::3], rows[1::3], rows[2::3], strict=False)
-            rest = rows[len(rows) // 3 * 3 :]
-            rows = [row for triple in triples for row in self._compressed(*triple)] + rest
-        return self.net.sum(rows, self.width)
-
-    def _compressed(self, x: Bits, y: Bits, z: Bits) -> tuple[Bits, Bits]:
-        """Turns three rows into two. Below the first column of three bits, that takes no gates."""
-        net = self.net
-        columns = [
-            sorted(column, key=lambda bit: bit == ZERO) for column in zip(x, y, z, strict=True)
-        ]
-        low = next((i for i, column in enumerate(columns) if all(column)), self.width)
-        x, y, z = x[low:], y[low:], z[low:]
-        half = net.gate("xor", x, y)
-        carries = net.gate("or", net.gate("and", x, y), net.gate("and", half, z))
-        return (
-            (*(column[0] for column in columns[:low]), *net.gate("xor", half, z)),
-            (*(column[1] for column in columns[:low]), ZERO, *carries)[: self.width],
-        )
+        rows = [*self.rows, literal(self.constant, self.width)]
+        return self.net.sum(self.net.compressed(rows, self.width), self.width)

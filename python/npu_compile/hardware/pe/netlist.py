@@ -3,67 +3,37 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
-from npu_compile.kernel.bits import ONE, ZERO, Bits, resized, sources, wire
+from npu_compile.hardware.pe.delays import DELAYS
+from npu_compile.kernel.bits import ONE, ZERO, Bits, literal, resized, sources, wire
 from npu_compile.pe.unit_graph import fold_bit
 
 STREAM, REGISTER, SWITCHES = "stream", "register", "switches"
-SHIFTS = ("shl", "shru")
+SHIFTS, BITWISE = ("shl", "shru"), ("and", "or", "xor", "mux")
+TABLE = "table"  # Its operands are an index and the constant entries.
+SMALLEST_ADDER = 4
 
 
 @dataclass(frozen=True)
 class Cell:
-    operation: str  # This is a `comb` operation, a predicate of `comb.icmp`, or a kind of port.
+    operation: str  # This is a `comb` operation or predicate, TABLE, or a kind of port.
     operands: tuple[Bits, ...]
     width: int
     name: str
     decodes: bool  # It depends on the switches alone, so it holds still and needs no register.
-
-    @property
-    def steady(self) -> bool:
-        return self.decodes or self.operation == REGISTER
-
-    @property
-    def levels(self) -> int:
-        """Counts the two-input gates on the cell's longest path."""
-        if self.decodes or not self.operands:
-            return 0
-        if self.operation == "add":
-            wide = sum(any(operand[1:]) for operand in self.operands)  # A carry in is free.
-            if wide == 1 and len(self.operands) == 2:  # An increment is a tree of "and".
-                return (self.width - 1).bit_length() + 2
-            rows = max(wide, len(self.operands) - 1)
-            return adder_levels(self.width) + compressor_levels(rows)
-        if self.operation == "mul":
-            rows = min(sum(bit != ZERO for bit in operand) for operand in self.operands)
-            return multiplier_levels(rows, self.width)
-        if self.operation in SHIFTS:
-            return 2 * len(significant(self.operands[1]))
-        depth = (len(self.operands[0]) - 1).bit_length()
-        if self.operation == "eq" and not sources(self.operands[1]):
-            return max(depth, 1)
-        fixed = {"sub": adder_levels(self.width), "slt": 2 * depth + 2, "eq": depth + 2}
-        return {**fixed, "xor": 2, "mux": 2}.get(self.operation, 1)
-
-
-def adder_levels(width: int) -> int:
-    """Counts the two-input gates on the longest path of a parallel-prefix adder."""
-    return 3 * (width - 1).bit_length() + 3
-
-
-def multiplier_levels(rows: int, width: int) -> int:
-    return 1 + compressor_levels(rows) + adder_levels(width)
-
-
-def compressor_levels(rows: int) -> int:
-    return 4 + compressor_levels(rows - rows // 3) if rows > 2 else 0
+    depth: int  # So many cells lie between it and the ports.
 
 
 class Product(NamedTuple):
     a: Bits
     b: Bits
     result: Bits
+
+    @property
+    def bits(self) -> Bits:
+        return self.a + self.b + self.result
 
 
 class Division(NamedTuple):
@@ -74,12 +44,16 @@ class Division(NamedTuple):
     quotient: Bits
     remainders: tuple[Bits, ...]
 
+    @property
+    def bits(self) -> Bits:
+        return sum(self.remainders, self.dividend + self.divisor + self.quotient)
+
 
 class Netlist:
     """Cells in order of definition. Equal cells are one, and constant bits take no gate."""
 
     def __init__(self, in_array: bool = False, grain: float = math.inf) -> None:
-        self.grain = grain  # One stage will have roughly so many gate levels.
+        self.grain = grain  # A stage has so many levels of logic, and slower cells are split.
         self.in_array = in_array  # The PE is in the matrix array.
         self.cells: list[Cell] = []
         self.landmarks: list[Product | Division] = []  # A proof looks for lemmas here.
@@ -96,14 +70,16 @@ class Netlist:
         self.scope = f"{self._owner}_{name}"
 
     def input(self, kind: str, name: str, width: int) -> Bits:
-        self.cells.append(Cell(kind, (), width, name, kind == SWITCHES))
+        self.cells.append(Cell(kind, (), width, name, kind == SWITCHES, 0))
         return wire(len(self.cells) - 1, width)
 
     def cell(self, operation: str, operands: Sequence[Bits], width: int) -> Bits:
         key = operation, tuple(operands)
         if key not in self._known:
-            decodes = all(self.cells[n].decodes for bits in operands for n in sources(bits))
-            self.cells.append(Cell(*key, width, self.scope, decodes))
+            inputs = [self.cells[n] for bits in operands for n in sources(bits)]
+            decodes = all(each.decodes for each in inputs)
+            depth = 0 if decodes else 1 + max(each.depth for each in inputs)
+            self.cells.append(Cell(*key, width, self.scope, decodes, depth))
             self._known[key] = wire(len(self.cells) - 1, width)
         return self._known[key]
 
@@ -125,13 +101,34 @@ class Netlist:
         operands: tuple[Bits, Bits],
         folded: list[int | None],
     ) -> Bits:
-        """Makes one cell for the span that needs gates, with plain wires on either side."""
-        known = [ZERO if bit is None else bit for bit in folded]
-        if None in folded:
-            low, high = folded.index(None), len(folded) - folded[::-1].index(None)
-            spans = [operand[low:high] for operand in operands]
-            known[low:high] = self.cell(operation, (*controls, *spans), high - low)
-        return tuple(known)
+        """Makes one cell for the span that needs gates. Equal columns, such as copies of a sign,
+        give one bit, so that no register holds it twice."""
+        columns = list(zip(*operands, strict=True))
+        firsts: dict[tuple[int, int], int] = {}
+        for position, (column, bit) in enumerate(zip(columns, folded, strict=True)):
+            if bit is None:
+                firsts.setdefault(column, position)
+        low, high = min(firsts.values(), default=0), max(firsts.values(), default=0) + 1
+        spans = [operand[low:high] for operand in operands]
+        made = self.cell(operation, (*controls, *spans), high - low) if firsts else ()
+        return tuple(
+            made[firsts[column] - low] if bit is None else bit
+            for column, bit in zip(columns, folded, strict=True)
+        )
+
+    def table(self, entries: Sequence[int], index: Bits, width: int) -> Bits:
+        """Looks up one of `2 ** len(index)` constants."""
+        words = [literal(entry, width) for entry in entries]
+        if len(set(words)) == 1:
+            return words[0]
+        if DELAYS.table_step * len(index) + DELAYS.fan_out(width) > self.grain:
+            half = len(entries) // 2
+            low, high = (self.table(p, index[:-1], width) for p in (entries[:half], entries[half:]))
+            return self.mux(index[-1], high, low)
+        made = self.cell(TABLE, (index, *words), width)
+        firsts = {(ZERO,) * len(words): ZERO, (ONE,) * len(words): ONE}
+        columns = zip(zip(*words, strict=True), made, strict=True)
+        return tuple(firsts.setdefault(column, bit) for column, bit in columns)
 
     def masked(self, bits: Bits, enable: int) -> Bits:
         return self.gate("and", bits, (enable,) * len(bits))
@@ -149,23 +146,73 @@ class Netlist:
         return self.cell("eq", (open_bits, (ZERO,) * len(open_bits)), 1)[0] ^ 1
 
     def union(self, vectors: Sequence[Bits]) -> Bits:
-        """The "or" of several vectors, as a balanced tree."""
-        if len(vectors) == 1:
-            return vectors[0]
-        half = len(vectors) // 2
-        return self.gate("or", self.union(vectors[:half]), self.union(vectors[half:]))
+        """The "or" of several vectors. The earliest meet first, and then share their registers."""
+        waiting = [(self._depth(bits), bits) for bits in vectors]
+        heapify(waiting)
+        while len(waiting) > 1:
+            both = self.gate("or", heappop(waiting)[1], heappop(waiting)[1])
+            heappush(waiting, (self._depth(both), both))
+        return waiting[0][1]
+
+    def _depth(self, bits: Bits) -> int:
+        return max((self.cells[n].depth for n in sources(bits)), default=0)
+
+    def fits(self, levels: float) -> bool:
+        """Whether a cell fits a stage, if its operands have a few loads."""
+        return levels + DELAYS.fan_out(4) <= self.grain
 
     def sum(self, rows: Sequence[Bits], width: int) -> Bits:
         """Adds unsigned rows."""
         rows = [row for row in (padded(row, width) for row in rows) if any(row)]
         if len(rows) < 2:
             return rows[0] if rows else (ZERO,) * width
-        return self.cell("add", rows, width)
+        carries = not any(rows[-1][1:])
+        if self.fits(DELAYS.rows(len(rows) - carries) + DELAYS.adder(width)):
+            return self.cell("add", rows, width)
+        carry = rows.pop()[0] if carries else ZERO
+        return self._in_pieces(self.compressed(rows, width), carry, width)
+
+    def _in_pieces(self, rows: Sequence[Bits], carry: int, width: int) -> Bits:
+        """Adds up to two rows with as few adders as fit a stage, and a carry between them."""
+        sizes = (-(-width // pieces) for pieces in range(1, width + 1))
+        size = next(n for n in sizes if n <= SMALLEST_ADDER or self.fits(DELAYS.adder(n + 1)))
+        total: Bits = ()
+        for low in range(0, width, size):
+            length = min(size + 1, width - low)
+            parts = [padded(row[low : low + size], length) for row in rows]
+            parts = [part for part in (*parts, padded((carry,), length)) if any(part)]
+            piece = self.cell("add", parts, length) if len(parts) > 1 else self.sum(parts, length)
+            total, carry = total + piece[:size], piece[-1]
+        return total
+
+    def compressed(self, rows: Sequence[Bits], width: int) -> list[Bits]:
+        """Turns unsigned rows into at most two with the same sum, by a tree of full adders."""
+        rows = [row for row in (padded(row, width) for row in rows) if any(row)]
+        while len(rows) > 2:
+            triples = zip(rows[::3], rows[1::3], rows[2::3], strict=False)
+            rest = rows[len(rows) // 3 * 3 :]
+            rows = [row for triple in triples for row in self._full_adders(*triple)] + rest
+        return rows
+
+    def _full_adders(self, x: Bits, y: Bits, z: Bits) -> tuple[Bits, Bits]:
+        """Turns three rows into two. Below the first column of three bits, that takes no gates."""
+        width = len(x)
+        columns = [
+            sorted(column, key=lambda bit: bit == ZERO) for column in zip(x, y, z, strict=True)
+        ]
+        low = next((i for i, column in enumerate(columns) if all(column)), width)
+        x, y, z = x[low:], y[low:], z[low:]
+        half = self.gate("xor", x, y)
+        carries = self.gate("or", self.gate("and", x, y), self.gate("and", half, z))
+        return (
+            (*(column[0] for column in columns[:low]), *self.gate("xor", half, z)),
+            (*(column[1] for column in columns[:low]), ZERO, *carries)[:width],
+        )
 
     def add(self, a: Bits, b: Bits, subtract: int, width: int) -> Bits:
         """Adds two signed operands, or subtracts them if the bit `subtract` is set."""
         a, b = resized(a, width), resized(b, width)
-        if subtract == ONE:
+        if subtract == ONE and self.fits(DELAYS.adder(width)):
             return self.cell("sub", (a, b), width)
         return self.sum([a, self.flipped(b, subtract), (subtract,)], width)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
+from npu_compile.hardware.pe.delays import DELAYS
 from npu_compile.hardware.pe.netlist import Netlist, padded, significant
 from npu_compile.kernel.bits import ONE, ZERO, Bits, inverted, literal, value_of
 
@@ -45,7 +46,14 @@ def negated_if(net: Netlist, bits: Bits, negative: int) -> Bits:
 def shifted(net: Netlist, operation: str, bits: Bits, amount: Bits) -> Bits:
     """Shifts by "shl" or "shru". Any unsigned amount will do: a long one leaves zero."""
     steps = (len(bits) - 1).bit_length()
-    moved = net.cell(operation, (bits, padded(amount[:steps], len(bits))), len(bits))
+    most = steps  # A shifter that is too slow for half a stage is made of several.
+    while most > 1 and 2 * DELAYS.shifter(most) > net.grain:
+        most -= 1
+    moved = bits
+    for low in reversed(range(0, steps, max(most, 1))):
+        part = (ZERO,) * low + amount[low : min(low + most, steps)]
+        if any(part):
+            moved = net.cell(operation, (moved, padded(part, len(bits))), len(bits))
     return net.masked(moved, net.any(amount[steps:]) ^ 1)
 
 
