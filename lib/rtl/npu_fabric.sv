@@ -49,11 +49,13 @@ module npu_fabric
   output logic                fault_o,
   output logic                interrupt_o,
 
+  output logic                                             vector_clk_o,
   output logic [VectorEnables-1:0]                         vector_enables_o,
   output logic [32*VectorSettingsWords-1:0]                vector_settings_o,
   output logic [VectorOperandBits-1:0]                     vector_operands_o,
   input  logic [VectorResultBits-1:0]                      vector_results_i,
 
+  output logic                                             matrix_clk_o,
   output logic [32*MatrixSettingsWords-1:0]                matrix_settings_o,
   output step_t                                            matrix_step_o,
   output logic [BlockDepth-1:0]                            matrix_depths_o,
@@ -81,6 +83,7 @@ module npu_fabric
 
   npu_scratchpad u_scratchpad (
     .clk_i,
+    .rst_ni,
     .favour_results_i(favour_results),
     .favour_vector_i (favour_vector),
     .requests_i      (requests),
@@ -97,7 +100,7 @@ module npu_fabric
   faults_t dma_faults;
   bus_count_t bytes_in, bytes_out;
   logic [31:0] counters[Counters];
-  logic enabled, poked;
+  logic enabled, fresh, poked, poking;
 
   npu_control u_control (
     .clk_i,
@@ -112,6 +115,7 @@ module npu_fabric
     .rdata_o   (ctrl_rdata_o),
     .err_o     (ctrl_err_o),
     .store_o   (store),
+    .fresh_o   (fresh),
     .enabled_o (enabled),
     .flags_o   (flags),
     .status_i  (status),
@@ -123,6 +127,7 @@ module npu_fabric
     .grant_i   (grants[PortCore]),
     .poke_o    (poke),
     .poked_i   (poked),
+    .poking_i  (poking),
     .words_i   (words)
   );
 
@@ -170,6 +175,7 @@ module npu_fabric
     .bytes_o   (bytes_in),
     .poke_i    (poke),
     .poked_o   (poked),
+    .poking_o  (poking),
     .ar_valid_o(m_axi_arvalid_o),
     .ar_ready_i(m_axi_arready_i),
     .ar_o      ({m_axi_arlen_o, m_axi_araddr_o}),
@@ -240,8 +246,20 @@ module npu_fabric
       assign writes[s] = engine_writes[s-SourceVector];
     end
 
-    npu_vector_engine u_engine (
+    logic clock;
+
+    npu_engine_clocks u_clocks (
       .clk_i,
+      .rst_ni,
+      .wake_i      (fresh),
+      .pending_i   (pending_o[UnitVector]),
+      .running_i   (running_o[UnitVector]),
+      .engine_clk_o(clock),
+      .array_clk_o (vector_clk_o)
+    );
+
+    npu_vector_engine u_engine (
+      .clk_i           (clock),
       .rst_ni,
       .store_i         (store),
       .enabled_i       (enabled),
@@ -262,8 +280,8 @@ module npu_fabric
   end else begin : gen_no_vector
     logic unused;
     assign status[UnitVector] = absent(store.valid, store.offset, UnitVector);
-    assign {vector_enables_o, vector_settings_o, vector_operands_o, handover_ready} = '0;
-    assign unused = ^{vector_results_i, handover_valid, handover, enabled};
+    assign {vector_enables_o, vector_settings_o, vector_operands_o, vector_clk_o, handover_ready} = '0;
+    assign unused = ^{vector_results_i, handover_valid, handover, enabled, fresh};
   end
 
   if (HasMatrix != 0) begin : gen_matrix
@@ -275,8 +293,20 @@ module npu_fabric
       assign engine_grants[p] = grants[p];
     end
 
-    npu_matrix_engine u_engine (
+    logic clock;
+
+    npu_engine_clocks u_clocks (
       .clk_i,
+      .rst_ni,
+      .wake_i      (fresh || handover_valid),
+      .pending_i   (pending_o[UnitMatrix]),
+      .running_i   (running_o[UnitMatrix]),
+      .engine_clk_o(clock),
+      .array_clk_o (matrix_clk_o)
+    );
+
+    npu_matrix_engine u_engine (
+      .clk_i           (clock),
       .rst_ni,
       .store_i         (store),
       .enabled_i       (enabled),
@@ -309,8 +339,41 @@ module npu_fabric
     assign {matrix_settings_o, matrix_step_o, matrix_depths_o, matrix_a_o, matrix_b_o} = '0;
     assign {matrix_load_rows_o, matrix_load_entry_o, matrix_initial_o} = '0;
     assign {matrix_drain_group_o, matrix_drain_entry_o, handover_valid, handover} = '0;
-    assign {favour_results, favour_vector} = '0;
+    assign {matrix_clk_o, favour_results, favour_vector} = '0;
     assign unused = ^{matrix_group_i, handover_ready};
   end
+
+  ////////////////
+  // Assertions //
+  ////////////////
+
+  npu_handshake #(
+    .Width(69)
+  ) u_control_request (
+    .clk_i,
+    .rst_ni,
+    .valid_i(ctrl_req_i),
+    .ready_i(ctrl_gnt_o),
+    .data_i ({ctrl_we_i, ctrl_be_i, ctrl_addr_i, ctrl_we_i ? ctrl_wdata_i : '0})
+  );
+
+  npu_axi_checks #(
+    .Bytes(BusBytes)
+  ) u_axi_checks (
+    .clk_i,
+    .rst_ni,
+    .aw_valid_i(m_axi_awvalid_o),
+    .aw_ready_i(m_axi_awready_i),
+    .aw_i      ({m_axi_awlen_o, m_axi_awaddr_o}),
+    .w_valid_i (m_axi_wvalid_o),
+    .w_ready_i (m_axi_wready_i),
+    .w_i       ({m_axi_wlast_o, m_axi_wstrb_o, m_axi_wdata_o}),
+    .ar_valid_i(m_axi_arvalid_o),
+    .ar_ready_i(m_axi_arready_i),
+    .ar_i      ({m_axi_arlen_o, m_axi_araddr_o}),
+    .r_valid_i (m_axi_rvalid_i),
+    .r_ready_i (m_axi_rready_o),
+    .r_i       ({m_axi_rlast_i, m_axi_rresp_i, m_axi_rdata_i})
+  );
 
 endmodule

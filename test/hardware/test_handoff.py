@@ -81,7 +81,11 @@ def test_fusesoc_lints_the_core(tmp_path, monkeypatch):
 def test_bender_lists_the_same_files_in_the_same_order():
     hw = design("backwards").hw
     manifest = yaml.safe_load((hw / "Bender.yml").read_text())
-    sram, *logic = manifest["sources"]
+    cells, logic = manifest["sources"][:2], manifest["sources"][2:]
     assert manifest["package"] == {"name": "other"}
-    assert sram == {"target": "not(other_own_sram)", "files": ["rtl/other_sram.sv"]}
-    assert logic == [f for f in (hw / "files.f").read_text().split() if f not in sram["files"]]
+    assert cells == [
+        {"target": "not(other_own_sram)", "files": ["rtl/other_sram.sv"]},
+        {"target": "not(other_own_clock_gate)", "files": ["rtl/other_clock_gate.sv"]},
+    ]
+    replaceable = [cell["files"][0] for cell in cells]
+    assert logic == [f for f in (hw / "files.f").read_text().split() if f not in replaceable]

@@ -15,16 +15,17 @@ module npu_handshake #(
   logic waiting_q;
   logic [Width-1:0] offer_q;
 
-  always_ff @(posedge clk_i or negedge rst_ni) begin
-    if (!rst_ni) waiting_q <= 1'b0;
-    else waiting_q <= valid_i && !ready_i;
-  end
+  always_ff @(posedge clk_i) if (valid_i && !ready_i) offer_q <= data_i;
 
-  always_ff @(posedge clk_i) begin
-    if (valid_i && !ready_i) offer_q <= data_i;
-    if (waiting_q) begin
-      offer_is_kept : assert (valid_i);
-      offer_is_stable : assert (data_i === offer_q);
+  always @(posedge clk_i or negedge rst_ni) begin
+    if (!rst_ni) begin
+      waiting_q <= 1'b0;
+    end else begin
+      waiting_q <= valid_i && !ready_i;
+      if (waiting_q) begin
+        offer_is_kept : assert (valid_i);
+        offer_is_stable : assert (data_i === offer_q);
+      end
     end
   end
 `else

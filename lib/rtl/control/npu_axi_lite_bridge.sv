@@ -80,4 +80,54 @@ module npu_axi_lite_bridge #(
     if (reading_q && rvalid_i) r_data_o <= rdata_i;
   end
 
+  npu_handshake #(
+    .Width(AddrBits)
+  ) u_aw (
+    .clk_i,
+    .rst_ni,
+    .valid_i(aw_valid_i),
+    .ready_i(aw_ready_o),
+    .data_i (aw_addr_i)
+  );
+
+  npu_handshake #(
+    .Width(36)
+  ) u_w (
+    .clk_i,
+    .rst_ni,
+    .valid_i(w_valid_i),
+    .ready_i(w_ready_o),
+    .data_i ({w_strobes_i, w_data_i})
+  );
+
+  npu_handshake #(
+    .Width(2)
+  ) u_b (
+    .clk_i,
+    .rst_ni,
+    .valid_i(b_valid_o),
+    .ready_i(b_ready_i),
+    .data_i (b_resp_o)
+  );
+
+  npu_handshake #(
+    .Width(AddrBits)
+  ) u_ar (
+    .clk_i,
+    .rst_ni,
+    .valid_i(ar_valid_i),
+    .ready_i(ar_ready_o),
+    .data_i (ar_addr_i)
+  );
+
+  npu_handshake #(
+    .Width(34)
+  ) u_r (
+    .clk_i,
+    .rst_ni,
+    .valid_i(r_valid_o),
+    .ready_i(r_ready_i),
+    .data_i ({r_resp_o, r_data_o})
+  );
+
 endmodule

@@ -4,6 +4,8 @@
 // Its response comes in the next cycle, unless it stalls; a load from the scratchpad takes one
 // more. After a fault no register stalls, so that the fault can be read. An address that is
 // not the NPU's and a store to part of a register are errors, and have no effect.
+//
+// A store to the scratchpad is answered before it lands, so other accesses wait for it.
 module npu_control
   import npu_params_pkg::*, npu_pkg::*;
 (
@@ -21,6 +23,7 @@ module npu_control
   output logic        err_o,
 
   output store_t      store_o,
+  output logic        fresh_o,  // The store is on offer for the first time.
   output logic        enabled_o,
   output flags_t      flags_o,
   input  status_t     status_i[Units],
@@ -33,48 +36,55 @@ module npu_control
   input  banks_t      grant_i,
   output poke_t       poke_o,
   input  logic        poked_i,
+  input  logic        poking_i,
   input  word_t       words_i[Banks]
 );
 
-  logic held_q, we_q, loaded_q;
+  // The kind of an access is decoded as it comes in, so every block gets it from a register.
+  logic held_q, stores_q, pokes_q, loads_q, loaded_q, offered_q;
   logic [3:0] be_q;
-  logic [31:0] addr_q, wdata_q;
+  logic [31:0] wdata_q;
+  logic [(AddrBits > OffsetBits ? AddrBits : OffsetBits)-1:0] addr_q;
+  logic [OffsetBits-1:0] offset;
+  logic to_scratchpad, to_registers;
+
+  assign to_scratchpad = in_scratchpad(addr_i);
+  assign to_registers  = addr_i >> OffsetBits == RegistersBase >> OffsetBits;
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
-    if (!rst_ni) held_q <= 1'b0;
-    else if (gnt_o) held_q <= req_i;
+    if (!rst_ni) begin
+      {held_q, stores_q, pokes_q, loads_q, err_o} <= '0;
+    end else if (gnt_o) begin
+      held_q   <= req_i;
+      stores_q <= req_i && to_registers && we_i && be_i == '1;
+      pokes_q  <= req_i && to_scratchpad && we_i;
+      loads_q  <= req_i && to_scratchpad && !we_i;
+      err_o    <= req_i && (to_registers ? we_i && be_i != '1 && be_i != '0 : !to_scratchpad);
+    end
   end
 
   always_ff @(posedge clk_i) begin
-    if (gnt_o && req_i) {we_q, be_q, addr_q, wdata_q} <= {we_i, be_i, addr_i[31:2], 2'b0, wdata_i};
+    if (gnt_o && req_i) {be_q, addr_q, wdata_q} <= {be_i, addr_i[$high(addr_q):2], 2'b0, wdata_i};
   end
 
-  logic to_scratchpad, to_registers, stores;
-  logic [OffsetBits-1:0] offset;
-
-  assign to_scratchpad = in_scratchpad(addr_q);
-  assign to_registers  = addr_q >> OffsetBits == RegistersBase >> OffsetBits;
-  assign offset        = addr_q[OffsetBits-1:0];
-  assign stores        = held_q && to_registers && we_q;
-  assign store_o       = '{valid: stores && be_q == '1, offset: offset, data: wdata_q};
+  assign offset  = addr_q[OffsetBits-1:0];
+  assign store_o = '{valid: stores_q && !poking_i, offset: offset, data: wdata_q};
+  assign fresh_o = store_o.valid && !offered_q;
 
   ////////////////
   // Scratchpad //
   ////////////////
 
   word_t word[1];
-  logic accesses;
-
-  assign accesses = held_q && to_scratchpad;
 
   always_comb begin
     request_o = '0;
-    request_o.banks = banks_t'(accesses && !we_q && !loaded_q) << addr_q[3+:BankBits];
+    request_o.banks = banks_t'(loads_q && !loaded_q && !poking_i) << addr_q[3+:BankBits];
     for (int k = 0; k < LineBits; k++) request_o.line[k] = {Banks{addr_q[3+BankBits+k]}};
   end
 
   assign poke_o = '{
-    valid: accesses && we_q,
+    valid: pokes_q,
     address: addr_t'(addr_q),
     strobes: be_q,
     data: wdata_q
@@ -93,14 +103,19 @@ module npu_control
   // Flags //
   ///////////
 
-  // Returns how many more jobs a unit must finish until the n-th latest of them is done.
-  function automatic jobs_t jobs_until(logic [7:0] n, jobs_t unfinished);
-    return n == '0 || n > 8'(unfinished) ? '0 : unfinished - jobs_t'(n) + 1'b1;
+  // A job that is further back than any queue is long needs no waiting for, like job 0.
+  function automatic jobs_t recent(logic [7:0] n);
+    return 32'(n) > DmaQueueDepth ? '0 : jobs_t'(n);
   endfunction
 
-  logic [31:0] after_q;
+  // Returns how many more jobs a unit must finish until the n-th latest of them is done.
+  function automatic jobs_t jobs_until(jobs_t n, jobs_t unfinished);
+    return n == '0 || n > unfinished ? '0 : unfinished - n + 1'b1;
+  endfunction
+
+  jobs_t [Units-1:0] named, after_q;
   logic [1:0][15:0] transfers_q;
-  faults_t faults, faults_q;
+  faults_t faults, faults_q, known_q;
   jobs_t [Units-1:0] awaited;  // If the store on offer holds flags, it awaits these jobs.
   logic stalled, queued;
 
@@ -109,9 +124,10 @@ module npu_control
   endfunction
 
   for (genvar u = 0; u < Units; u++) begin : gen_flags
-    assign flags_o.after[u] = jobs_until(after_q[8*u+:8], status_i[u].unfinished);
+    assign named[u]         = recent(wdata_q[8*u+:8]);
+    assign flags_o.after[u] = jobs_until(after_q[u], status_i[u].unfinished);
     assign flags_o.done[u]  = status_i[u].done;
-    assign awaited[u]       = jobs_until(wdata_q[8*u+:8], status_i[u].unfinished);
+    assign awaited[u]       = jobs_until(named[u], status_i[u].unfinished);
   end
 
   always_comb begin
@@ -126,15 +142,17 @@ module npu_control
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
-      {after_q, enabled_o, transfers_q, faults_q, loaded_q} <= '0;
+      {after_q, enabled_o, transfers_q, faults_q, known_q, loaded_q, offered_q} <= '0;
     end else begin
       if (sets(store_o.valid, offset, ControlEnable)) enabled_o <= wdata_q[0];
-      if (sets(store_o.valid, offset, ControlAfter)) after_q <= wdata_q;
+      if (sets(store_o.valid, offset, ControlAfter)) after_q <= named;
       if (queued) after_q <= '0;
       if (status_i[UnitDmaIn].queued) transfers_q[0] <= transfers_q[0] + 1'b1;
       if (status_i[UnitDmaOut].queued) transfers_q[1] <= transfers_q[1] + 1'b1;
-      faults_q <= faults_q | faults;
-      loaded_q <= grant_i != '0;
+      faults_q  <= faults_q | faults;
+      known_q   <= faults_q;
+      loaded_q  <= grant_i != '0;
+      offered_q <= store_o.valid && !rvalid_o;
     end
   end
 
@@ -149,7 +167,7 @@ module npu_control
     .notify_i    (sets(store_o.valid, offset, ControlNotify)),
     .jobs_i      (awaited),
     .done_i      (flags_o.done),
-    .new_fault_i ((faults & ~faults_q) != '0),
+    .new_fault_i (faults_q != known_q),
     .enable_o    (interrupt_enable),
     .status_o    (interrupt_status),
     .interrupt_o
@@ -160,14 +178,14 @@ module npu_control
   //////////////
 
   always_comb begin
-    if (to_scratchpad) rvalid_o = we_q ? poked_i : loaded_q;
-    else rvalid_o = !stalled || fault_o;
-    rvalid_o &= held_q;
+    if (pokes_q) rvalid_o = poked_i;
+    else if (loads_q) rvalid_o = loaded_q;
+    else rvalid_o = held_q && !poking_i && (!stalled || fault_o);
   end
 
   always_comb begin
     rdata_o = '0;
-    if (to_scratchpad) begin
+    if (loads_q) begin
       rdata_o = word[0][32*addr_q[2]+:32];
     end else if (hits(offset, ControlBase + ControlCounter, Counters)) begin
       rdata_o = counters_i[$clog2(Counters)'((32'(offset)-ControlBase-ControlCounter)/4)];
@@ -184,10 +202,6 @@ module npu_control
   end
 
   assign gnt_o   = !held_q || rvalid_o;
-  assign err_o   = held_q && !to_scratchpad && !to_registers || stores && be_q != '1 && be_q != '0;
   assign fault_o = faults_q != '0;
-
-  logic unused;
-  assign unused = ^addr_i[1:0];
 
 endmodule

@@ -1,10 +1,14 @@
 // An engine's queue, with what a job holds besides its streams: the hardware loop's shape, and
 // the PEs' settings (the scalars, 64 bits each, and then the switches).
+//
+// Only the settings of the job in the PEs are copied out. Those of the job behind it stay in the
+// staging registers, so if they are new, a store to them stalls until they have been copied.
 module npu_engine_jobs
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter int unsigned Unit          = UnitVector,
   parameter int unsigned Consumers     = 1,
+  parameter int unsigned Retire        = Consumers,  // This consumer leaves the PEs.
   parameter int unsigned Interleave    = 2,
   parameter int unsigned Scalars       = 0,
   parameter int unsigned SettingsWords = 1
@@ -34,11 +38,21 @@ module npu_engine_jobs
   localparam int unsigned Base = EngineBase + EngineSpacing * Unit;
   localparam int unsigned Settings = SettingsBase + SettingsSpacing * Unit;
 
-  shape_t shape_q;
-  logic [SettingsWords-1:0][31:0] settings_q;
-  logic changed_q;
+  if (EngineQueueDepth != 2 || Retire >= Consumers) begin : gen_check
+    $error("an engine's queue holds 2 jobs, and Retire must name one of its consumers");
+  end
 
-  logic sets_bound, sets_shape, start;
+  typedef logic [SettingsWords-1:0][31:0] settings_t;
+
+  localparam settings_t Used =
+      Unit == UnitVector ? settings_t'(VectorSettingsUsed) : settings_t'(MatrixSettingsUsed);
+
+  shape_t shape_q;
+  settings_t staged, active_q;
+  logic changed_q;
+  logic busy_q, behind_q, locked_q;  // The PEs have a job, one is behind it, and that one is new.
+
+  logic sets_bound, sets_shape, sets_settings, start;
   logic [31:0] data, last_slot, slots;
 
   assign data       = store_i.data;
@@ -46,6 +60,8 @@ module npu_engine_jobs
   assign sets_bound = store_i.valid && hits(store_i.offset, Base + EngineBound, Levels);
   assign sets_shape = store_i.valid && hits(store_i.offset, Base + EngineShape, 1);
   assign start      = store_i.valid && hits(store_i.offset, Base + EngineStart, 1);
+
+  assign sets_settings = store_i.valid && hits(store_i.offset, Settings, SettingsSpacing / 4);
 
   // A vector job that reduces nothing keeps no accumulators, so it can follow any matrix job.
   assign slots = Unit == UnitVector &&
@@ -64,7 +80,6 @@ module npu_engine_jobs
         interleave_level: level_t'(NoLevel),
         default: '0
       };
-      settings_q <= '0;
       changed_q <= 1'b0;
     end else if (store_i.valid) begin
       if (sets_bound) shape_q.bounds[store_i.offset[4:2]] <= bound_t'(data - 1);
@@ -77,23 +92,49 @@ module npu_engine_jobs
         shape_q.interleave_level   <= data[ShapeInterleaveLevelLow+:3];
         shape_q.last_slot          <= slot_t'(last_slot);
       end
-      for (int w = 0; w < SettingsWords; w++) begin
-        if (32'(store_i.offset) == settings_offset(w)) settings_q[w] <= data;
-      end
-      if (hits(store_i.offset, Settings, SettingsSpacing / 4)) changed_q <= 1'b1;
+      if (sets_settings) changed_q <= 1'b1;
       if (push_o) changed_q <= 1'b0;
     end
   end
 
+  for (genvar w = 0; w < SettingsWords; w++) begin : gen_word
+    logic [31:0] word_q;
+    logic sets;
+
+    assign sets      = store_i.valid && 32'(store_i.offset) == settings_offset(w) && !locked_q;
+    assign staged[w] = word_q & Used[w];
+
+    if (w < int'(2 * Scalars)) begin : gen_scalar
+      always_ff @(posedge clk_i) if (sets) word_q <= data;
+    end else begin : gen_switches
+      always_ff @(posedge clk_i or negedge rst_ni) begin
+        if (!rst_ni) word_q <= '0;
+        else if (sets) word_q <= data;
+      end
+    end
+  end
+
+  always_ff @(posedge clk_i or negedge rst_ni) begin
+    if (!rst_ni) begin
+      {busy_q, behind_q, locked_q} <= '0;
+    end else if (!busy_q || advance_i[Retire]) begin
+      {busy_q, behind_q, locked_q} <= {push_o || behind_q, 2'b00};
+    end else if (push_o) begin
+      {behind_q, locked_q} <= {1'b1, changed_q};
+    end
+  end
+
   always_ff @(posedge clk_i) begin
+    if (!busy_q || advance_i[Retire] && (locked_q || !behind_q)) active_q <= staged;
     if (push_o) begin
       automatic shape_t shape = shape_q;
       shape.blocks = blocks_i;
-      shapes_o[tail_o]   <= shape;
-      changes_o[tail_o]  <= changed_q;
-      settings_o[tail_o] <= settings_q;
+      shapes_o[tail_o]  <= shape;
+      changes_o[tail_o] <= changed_q;
     end
   end
+
+  assign settings_o = '{default: active_q};
 
   jobs_t unfinished;
   logic running, done;
@@ -121,7 +162,7 @@ module npu_engine_jobs
   always_comb begin
     status_o = '{
       unfinished: unfinished,
-      stall: start && enabled_i && !push_o,
+      stall: start && enabled_i && !push_o || sets_settings && locked_q,
       queued: push_o,
       running: running,
       done: done,

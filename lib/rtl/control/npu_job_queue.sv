@@ -3,7 +3,7 @@
 //
 // Every consumer works through the jobs at its own pace, so the first may start on one job while
 // the last is still busy with the one before. A job is done when all have passed it and its
-// writes have landed.
+// writes have landed. Each consumer's outputs are registers, so `advance_i` may come late.
 module npu_job_queue
   import npu_params_pkg::*, npu_pkg::*;
 #(
@@ -30,12 +30,26 @@ module npu_job_queue
   output logic                 done_o
 );
 
-  typedef logic [IndexBits-1:0] index_t;
+  if (Depth < 2 || Depth != 1 << IndexBits || Depth >= 1 << $bits(jobs_t)) begin : gen_check
+    $error("a queue's depth must be a power of two, from 2 to that of the DMA's");
+  end
 
-  jobs_t [Depth-1:0][Units-1:0] awaited_q;
-  jobs_t passed_q[Consumers];
+  typedef logic [IndexBits-1:0] index_t;
+  typedef logic [IndexBits:0] number_t;  // Jobs are numbered modulo twice the depth.
+
+  // This counts each unit's jobs in unary: bit [n][u] says that more than n of unit u are awaited.
+  typedef logic [DmaQueueDepth-1:0][Units-1:0] awaited_t;
+
+  function automatic int unsigned most_jobs(int unsigned unit);
+    if (unit == UnitVector) return HasVector * EngineQueueDepth;
+    return unit == UnitMatrix ? HasMatrix * EngineQueueDepth : DmaQueueDepth;
+  endfunction
+
+  // The jobs from `head_q` up to `open_q` have their flags set, and the rest up to `tail_q` wait.
+  number_t head_q, open_q, tail_q;
+  awaited_t [Depth-1:0] awaited_q, awaited_d;
   logic [Consumers-1:0] past_head;
-  logic pause;
+  logic full, opens, pause;
 
   // Long pauses let the other units run ahead, which shows up a missing flag.
   npu_stall #(
@@ -46,42 +60,77 @@ module npu_job_queue
     .stall_o(pause)
   );
 
-  assign push_o    = start_i && unfinished_o != jobs_t'(Depth);
-  assign tail_o    = head_o + index_t'(unfinished_o);
-  assign running_o = unfinished_o != '0 && awaited_q[head_o] == '0;
-  assign done_o    = &(past_head | advance_i) && landed_i;
+  assign full         = tail_q == head_q + number_t'(Depth);
+  assign push_o       = start_i && !full;
+  assign tail_o       = index_t'(tail_q);
+  assign head_o       = index_t'(head_q);
+  assign unfinished_o = jobs_t'(number_t'(tail_q - head_q));
+  assign running_o    = head_q != open_q;
+  assign done_o       = &past_head && landed_i;
 
-  for (genvar c = 0; c < Consumers; c++) begin : gen_consumer
-    assign past_head[c]  = passed_q[c] != '0;
-    assign cursors_o[c]  = head_o + index_t'(passed_q[c]);
-    assign released_o[c] = passed_q[c] != unfinished_o && awaited_q[cursors_o[c]] == '0 && !pause;
+  // The free entry takes the flags in every cycle, so that it need not wait for `push_o`.
+  always_comb begin
+    awaited_t after, possible, awaited;
 
-    always_ff @(posedge clk_i or negedge rst_ni) begin
-      if (!rst_ni) passed_q[c] <= '0;
-      else passed_q[c] <= passed_q[c] + jobs_t'(advance_i[c]) - jobs_t'(done_o);
+    for (int unsigned n = 0; n < DmaQueueDepth; n++) begin
+      for (int unsigned u = 0; u < Units; u++) begin
+        after[n][u]    = 32'(flags_i.after[u]) > n;
+        possible[n][u] = n + 1 <= most_jobs(u);
+      end
+    end
+    for (int e = 0; e < Depth; e++) begin
+      awaited = (!full && tail_o == index_t'(e) ? after : awaited_q[e]) & possible;
+      awaited_d[e] = awaited >> Units | awaited & ~{DmaQueueDepth{flags_i.done}};
     end
   end
+
+  assign opens = (open_q != tail_q || push_o) && awaited_d[index_t'(open_q)][0] == '0;
+
+  always_ff @(posedge clk_i) awaited_q <= awaited_d;
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
-      head_o       <= '0;
-      unfinished_o <= '0;
+      {head_q, open_q, tail_q} <= '0;
     end else begin
-      head_o       <= head_o + index_t'(done_o);
-      unfinished_o <= unfinished_o + jobs_t'(push_o) - jobs_t'(done_o);
+      if (done_o) head_q <= head_q + 1'b1;
+      if (opens) open_q <= open_q + 1'b1;
+      if (push_o) tail_q <= tail_q + 1'b1;
     end
   end
 
-  always_ff @(posedge clk_i) begin
-    if (push_o || flags_i.done != '0) begin
-      for (int e = 0; e < Depth; e++) begin
-        for (int u = 0; u < Units; u++) begin
-          automatic logic is_new = push_o && tail_o == index_t'(e);
-          automatic jobs_t jobs = is_new ? flags_i.after[u] : awaited_q[e][u];
-          awaited_q[e][u] <= jobs - jobs_t'(flags_i.done[u] && jobs != '0);
-        end
+  for (genvar c = 0; c < Consumers; c++) begin : gen_consumer
+    number_t cursor_q;
+    logic released_q;
+
+    assign past_head[c]  = cursor_q != head_q;
+    assign cursors_o[c]  = index_t'(cursor_q);
+    assign released_o[c] = released_q && !pause;
+
+    always_ff @(posedge clk_i or negedge rst_ni) begin
+      if (!rst_ni) begin
+        {cursor_q, released_q} <= '0;
+      end else begin
+        if (advance_i[c]) cursor_q <= cursor_q + 1'b1;
+        released_q <= opens || (advance_i[c] ? cursor_q + 1'b1 != open_q : released_q);
       end
     end
+
+`ifndef SYNTHESIS
+    always @(posedge clk_i or negedge rst_ni) begin
+      if (rst_ni) begin
+        only_released_jobs_are_passed : assert (released_q || !advance_i[c]);
+        cursor_is_in_the_queue : assert (number_t'(cursor_q - head_q) <= number_t'(open_q - head_q));
+      end
+    end
+`endif
   end
+
+`ifndef SYNTHESIS
+  always @(posedge clk_i or negedge rst_ni) begin
+    if (rst_ni) begin
+      queue_is_in_bounds : assert (32'(unfinished_o) <= Depth);
+    end
+  end
+`endif
 
 endmodule

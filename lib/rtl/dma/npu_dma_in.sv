@@ -17,6 +17,7 @@ module npu_dma_in
 
   input  poke_t      poke_i,
   output logic       poked_o,
+  output logic       poking_o,
 
   output logic       ar_valid_o,
   input  logic       ar_ready_i,
@@ -39,7 +40,15 @@ module npu_dma_in
   word_t filler;
   addr_t address;
   write_t write;
-  logic beat_valid, urgent, has_arrived, error, active, done, written, unused_ends_job;
+  logic beat_valid, urgent, has_arrived, error, active, done, written, unused_ends_job, conflict;
+
+  typedef struct packed {
+    logic       poke;
+    logic [3:0] masked;
+    logic       ends_job;
+  } tag_t;
+
+  tag_t writing, pending, landed;
 
   npu_dma_sequencer #(
     .Fills(1'b1)
@@ -59,7 +68,8 @@ module npu_dma_in
     .beat_o          (beat),
     .beat_urgent_o   (urgent),
     .landing_o       (job),
-    .finish_i        (written && beat.ends_job)
+    .finish_i        (written && beat.ends_job),
+    .landed_i        (!pending.ends_job || landed.ends_job)
   );
 
   npu_fifo #(
@@ -79,6 +89,7 @@ module npu_dma_in
   assign active  = beat_valid && (job.fill || has_arrived);
   assign written = active && done;
   assign poked_o = !active && done;
+  assign poking_o = pending.poke;
   assign address = active ? beat.address : poke_i.address;
   assign filler  = active ? {job.main_strides[0], job.main} : {2{poke_i.data}};
 
@@ -90,7 +101,8 @@ module npu_dma_in
   end
 
   npu_write_port #(
-    .Bytes(BusBytes)
+    .Bytes  (BusBytes),
+    .TagBits($bits(tag_t))
   ) u_port (
     .clk_i,
     .rst_ni,
@@ -101,6 +113,11 @@ module npu_dma_in
     .first_i    (BusBlockBits'(active ? beat.first : address[$clog2(BusBytes)-1:0])),
     .data_i     ('{active && !job.fill ? arrived : pattern}),
     .urgent_i   (active && urgent),
+    .tag_i      (active ? {5'b0, beat.ends_job} : {1'b1, ~poke_i.strobes, 1'b0}),
+    .tag_o      (writing),
+    .pending_o  (pending),
+    .written_o  (landed),
+    .conflict_o (conflict),
     .request_o,
     .grant_i,
     .write_o    (write)
@@ -108,7 +125,7 @@ module npu_dma_in
 
   assign write_o = '{
     words: write.words,
-    strobes: write.strobes & {(2 * WriteWords) {active ? 4'b1111 : poke_i.strobes}}
+    strobes: write.strobes & {(2 * WriteWords) {~writing.masked}}
   };
 
   assign bytes_o = written && !job.fill ? beat.count : '0;
@@ -116,11 +133,11 @@ module npu_dma_in
   always_comb begin
     status_o                  = queue_status;
     status_o.moving           = written;
-    status_o.conflict         = active && !written;
+    status_o.conflict         = conflict;
     status_o.faults[FaultAxi] = has_arrived && error;
   end
 
   logic unused;
-  assign unused = ^{job, beat.ends_burst};
+  assign unused = ^{job, beat.ends_burst, writing, pending, landed};
 
 endmodule

@@ -36,7 +36,7 @@ module npu_dma_out
   beat_t beat, sending;
   bus_t data[1];
   logic burst_valid, burst_ends_job, beat_valid, urgent, finish;
-  logic beat_room, read, conflict, has_beat, has_data, send;
+  logic beat_room, port_room, read, conflict, has_beat, has_data, send;
 
   npu_dma_sequencer u_sequencer (
     .clk_i,
@@ -54,7 +54,8 @@ module npu_dma_out
     .beat_o          (beat),
     .beat_urgent_o   (urgent),
     .landing_o       (unused_job),
-    .finish_i        (finish)
+    .finish_i        (finish),
+    .landed_i        (1'b1)
   );
 
 
@@ -65,7 +66,7 @@ module npu_dma_out
     .clk_i,
     .rst_ni,
     .valid_i    (beat_valid && beat_room),
-    .ready_o    (read),
+    .ready_o    (port_room),
     .addresses_i('{beat.address}),
     .counts_i   ('{(BusBlockBits + 1)'(beat.count)}),
     .firsts_i   ('{BusBlockBits'(beat.first)}),
@@ -82,7 +83,7 @@ module npu_dma_out
 
   npu_fifo #(
     .Width($bits(beat_t)),
-    .Depth(DmaOutDepth)
+    .Depth(DmaOutDepth + 1)
   ) u_beats (
     .clk_i,
     .rst_ni,
@@ -94,6 +95,7 @@ module npu_dma_out
     .data_o (sending)
   );
 
+  assign read        = beat_valid && beat_room && port_room;
   assign w_valid_o   = has_beat && has_data;
   assign w_data_o    = data[0];
   assign w_strobes_o = ~({BusBytes{1'b1}} << sending.count) << sending.first;

@@ -27,7 +27,8 @@ module npu_dma_sequencer
   output logic      beat_urgent_o,
 
   output transfer_t landing_o,  // This is the oldest job with writes still to land.
-  input  logic      finish_i    // That job's last write lands.
+  input  logic      finish_i,   // That job's last write is made.
+  input  logic      landed_i
 );
 
   localparam int unsigned BusBits = $clog2(BusBytes);
@@ -58,7 +59,7 @@ module npu_dma_sequencer
     .cursors_o   (cursors),
     .advance_i   (advance),
     .head_o      (unused_head),
-    .landed_i    (1'b1),
+    .landed_i,
     .unfinished_o(unfinished),
     .running_o   (running),
     .done_o      (done)

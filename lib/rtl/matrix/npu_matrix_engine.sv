@@ -67,6 +67,7 @@ module npu_matrix_engine
   npu_engine_jobs #(
     .Unit         (UnitMatrix),
     .Consumers    (Consumers),
+    .Retire       (Retire),
     .Interleave   (MatrixInterleave),
     .Scalars      (MatrixScalars),
     .SettingsWords(MatrixSettingsWords)
@@ -198,7 +199,6 @@ module npu_matrix_engine
       .Columns     (Columns),
       .Shared      (s == A ? OperandATaps : RowTaps),
       .Depth       (s == A ? OperandADepth : OperandBDepth),
-      .Eager       (s == A),
       .Matrix      (1'b1),
       .RowAxis     (s == A ? AxisRow : AxisDepth),
       .ColumnAxis  (s == A ? AxisDepth : AxisColumn),

@@ -1,6 +1,8 @@
-// One access to the scratchpad: `count_i` bytes from `address_i`, which lie in at most two
+// Holds one access to the scratchpad: `count_i` bytes from `address_i`, which lie in at most two
 // neighbouring blocks, an even and an odd one. It asks again for the words that it lost, until it
 // has had them all. Bytes and words are numbered by their address modulo such a pair.
+//
+// An access is decoded as it is loaded, so that the arbiters start from registers.
 module npu_access
   import npu_params_pkg::*, npu_pkg::*;
 #(
@@ -12,10 +14,13 @@ module npu_access
   input  logic               clk_i,
   input  logic               rst_ni,
 
+  input  logic               load_i,
   input  logic               valid_i,
-  output logic               done_o,
   input  addr_t              address_i,
   input  logic [BlockBits:0] count_i,
+
+  input  logic               enable_i,
+  output logic               done_o,  // No word is left after this cycle.
   output logic [2*Block-1:0] strobes_o,
   output logic [Words-1:0]   granted_o,
 
@@ -24,30 +29,48 @@ module npu_access
   input  logic [Taps-1:0]    granted_i
 );
 
-  logic [BlockBits:0] start, stop;
-  logic wraps;
-
-  assign start = address_i[BlockBits:0];
-  assign {wraps, stop} = {1'b0, start} + {1'b0, count_i};
-  assign strobes_o = {(2 * Block) {1'b1}} << start ^ {(2 * Block) {1'b1}} << stop ^
-                     {(2 * Block) {wraps}};
-
-  logic [Words-1:0] wanted, served_q;
-
-  always_comb begin
-    for (int w = 0; w < Words; w++) wanted[w] = valid_i && strobes_o[8*w+:8] != '0 && !served_q[w];
+  if (Block < 8 || Block != 1 << BlockBits || Taps % Words != 0 || Taps > Banks) begin : gen_check
+    $error("a block is a power of two of words, and a pair must fit the taps and the banks");
   end
 
+  logic [BlockBits:0] start, start_q, stop_q;
+  logic [BlockBits+1:0] beyond;  // This lies in the first word that the access does not reach.
+  logic [Words-1:0] words, left_q;
+  addr_t [1:0] blocks_q;
+
+  assign start = address_i[BlockBits:0];
+  assign beyond = {1'b0, start} + {1'b0, count_i} + (BlockBits + 2)'(7);
+  assign words = {Words{1'b1}} << start[BlockBits:3] ^ {Words{1'b1}} << beyond[BlockBits:3] ^
+                 {Words{beyond[BlockBits+1]}};
+
+  always_ff @(posedge clk_i or negedge rst_ni) begin
+    if (!rst_ni) left_q <= '0;
+    else if (load_i) left_q <= valid_i && count_i != '0 ? words : '0;
+    else left_q <= left_q & ~granted_o;
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (load_i) begin
+      start_q     <= start;
+      stop_q      <= start + count_i;
+      blocks_q[0] <= address_i + addr_t'(Block) & ~addr_t'(2 * Block - 1);
+      blocks_q[1] <= address_i & ~addr_t'(Block - 1) | addr_t'(Block);
+    end
+  end
+
+  assign strobes_o = {(2 * Block) {1'b1}} << start_q ^ {(2 * Block) {1'b1}} << stop_q ^
+                     {(2 * Block) {start_q[BlockBits] && !stop_q[BlockBits]}};
+
   always_comb begin
-    window_o.blocks[0] = address_i + addr_t'(Block) & ~addr_t'(2 * Block - 1);
-    window_o.blocks[1] = address_i & ~addr_t'(Block - 1) | addr_t'(Block);
-    window_o.outside   = 1'b0;
-    wanted_o           = '0;
+    window_o = '{outside: 1'b0, blocks: blocks_q};
+    wanted_o = '0;
     for (int odd = 0; odd < 2; odd++) begin
-      automatic logic [Words/2-1:0] words = wanted[odd*Words/2+:Words/2];
-      window_o.outside |= words != '0 && 32'(window_o.blocks[odd]) >= ScratchpadBytes;
-      for (int unsigned tap = odd * Words / 2; tap < Taps; tap += Words) begin
-        if (32'(window_o.blocks[odd]) / 8 % Taps == tap) wanted_o[tap+:Words/2] = words;
+      automatic logic [Words/2-1:0] wanted = enable_i ? left_q[odd*Words/2+:Words/2] : '0;
+      window_o.outside |= wanted != '0 && 32'(blocks_q[odd]) >= ScratchpadBytes;
+      for (int unsigned tap = 0; tap < Taps; tap += Words) begin
+        if (32'(blocks_q[odd]) / (2 * Block) % (Taps / Words) == tap / Words) begin
+          wanted_o[tap+odd*Words/2+:Words/2] = wanted;
+        end
       end
     end
   end
@@ -57,11 +80,19 @@ module npu_access
     for (int tap = 0; tap < Taps; tap += Words) granted_o |= granted_i[tap+:Words];
   end
 
-  assign done_o = valid_i && wanted == granted_o;
+  assign done_o = (left_q & ~granted_o) == '0;
 
-  always_ff @(posedge clk_i or negedge rst_ni) begin
-    if (!rst_ni) served_q <= '0;
-    else served_q <= done_o ? '0 : served_q | granted_o;
+`ifndef SYNTHESIS
+  always @(posedge clk_i or negedge rst_ni) begin
+    if (rst_ni) begin
+      access_fits_a_block : assert (!(load_i && valid_i) || 32'(count_i) <= Block);
+      no_word_is_dropped : assert (!load_i || done_o);
+      only_wanted_taps_are_granted : assert ((granted_i & ~wanted_o) == '0);
+    end
   end
+`endif
+
+  logic unused;
+  assign unused = ^beyond[2:0];
 
 endmodule

@@ -1,5 +1,5 @@
 // Reads beats of `Rows` rows. The rows run independently, so one that loses a word does not hold
-// up the others.
+// up the others. Each queues its accesses, and every ready and valid comes from registers.
 module npu_read_port
   import npu_params_pkg::*, npu_pkg::*;
 #(
@@ -7,7 +7,9 @@ module npu_read_port
   parameter  int unsigned Bytes     = 8,  // Each row has so many bytes.
   parameter  int unsigned Shared    = RowTaps,  // Several rows share so many taps.
   parameter  int unsigned Depth     = 4,  // A row holds so many beats.
-  parameter  bit          Eager     = 1'b0,  // A full row may read as a beat leaves it.
+  // verilator lint_off UNUSEDPARAM
+  parameter  bit          Eager     = 1'b0,
+  // verilator lint_on UNUSEDPARAM
   localparam int unsigned BlockBits = $clog2(block_bytes(Bytes))
 ) (
   input  logic                 clk_i,
@@ -21,7 +23,7 @@ module npu_read_port
   input  logic [BlockBits-1:0] firsts_i   [Rows],
   input  logic [Rows-1:0]      ends_beat_i,
   input  logic                 urgent_i,
-  output logic                 conflict_o,
+  output logic                 conflict_o,  // A row lost a word in the cycle before.
 
   output logic                 valid_o,
   input  logic                 ready_i,
@@ -37,7 +39,7 @@ module npu_read_port
   window_t windows[Rows];
   word_t words[Taps];
   logic [Taps-1:0] wanted[Rows], granted[Rows];
-  logic [Rows-1:0] ahead, valid, conflict;
+  logic [Rows-1:0] urgent, ahead, valid, conflict;
 
   assign valid_o    = &valid;
   assign conflict_o = |conflict;
@@ -47,7 +49,7 @@ module npu_read_port
     .Block(block_bytes(Bytes)),
     .Taps (Taps)
   ) u_taps (
-    .urgent_i,
+    .urgent_i (|urgent),
     .ahead_i  (ahead),
     .windows_i(windows),
     .wanted_i (wanted),
@@ -68,10 +70,10 @@ module npu_read_port
 
   for (genvar r = 0; r < Rows; r++) begin : gen_row
     npu_read_row #(
-      .Bytes(Bytes),
-      .Taps (Taps),
-      .Depth(Depth),
-      .Eager(Eager)
+      .Bytes  (Bytes),
+      .Taps   (Taps),
+      .Depth  (Depth),
+      .Waiting(Rows > 1 ? 2 : 1)
     ) u_row (
       .clk_i,
       .rst_ni,
@@ -81,10 +83,12 @@ module npu_read_port
       .count_i    (counts_i[r]),
       .first_i    (firsts_i[r]),
       .ends_beat_i(ends_beat_i[r]),
+      .urgent_i,
       .conflict_o (conflict[r]),
       .valid_o    (valid[r]),
       .ready_i    (ready_i && valid_o),
       .data_o     (data_o[r]),
+      .urgent_o   (urgent[r]),
       .ahead_o    (ahead[r]),
       .window_o   (windows[r]),
       .wanted_o   (wanted[r]),

@@ -1,12 +1,15 @@
 // One row of a read port: reads beats of `Bytes` bytes at any alignment, and holds up to `Depth`.
 // A beat is put together from one or more accesses, each of which supplies some of its bytes.
+//
+// An access that is taken in one cycle asks for its words in the next, they arrive in the third,
+// and the beat can leave in the fourth.
 module npu_read_row
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter  int unsigned Bytes     = 8,
   parameter  int unsigned Taps      = 2,
   parameter  int unsigned Depth     = 4,
-  parameter  bit          Eager     = 1'b0,
+  parameter  int unsigned Waiting   = 1,  // So many accesses can wait behind the one that asks.
   localparam int unsigned Block     = block_bytes(Bytes),
   localparam int unsigned BlockBits = $clog2(Block)
 ) (
@@ -19,12 +22,14 @@ module npu_read_row
   input  logic [BlockBits:0]   count_i,
   input  logic [BlockBits-1:0] first_i,
   input  logic                 ends_beat_i,
+  input  logic                 urgent_i,
   output logic                 conflict_o,
 
   output logic                 valid_o,
   input  logic                 ready_i,
   output logic [8*Bytes-1:0]   data_o,
 
+  output logic                 urgent_o,
   output logic                 ahead_o,
   output window_t              window_o,
   output logic [Taps-1:0]      wanted_o,
@@ -32,21 +37,55 @@ module npu_read_row
   input  word_t                words_i[Taps]
 );
 
-  localparam int unsigned Latency = 2;  // A beat can be taken this long after its last access.
+  if (Depth < 2) begin : gen_check
+    $error("a row must hold at least 2 beats");
+  end
+
+  localparam int unsigned Latency = 2;  // A beat can be taken this long after its last words win.
   localparam int unsigned Words = Block / 4;
+  localparam int unsigned Span = 1 << $clog2(Bytes);  // An access's bytes differ modulo this.
 
-  typedef logic [$clog2(Depth+2)-1:0] fill_t;
+  typedef logic [$clog2(Depth)-1:0] index_t;
+  typedef logic [BlockBits-1:0] turn_t;
 
-  // The first cycle asks for the words, if the beat will have a place.
-  fill_t promised_q;
-  logic active, pop;
-  logic [2*Block-1:0] strobes, arrives;
+  typedef struct packed {
+    logic               urgent;
+    logic               ends_beat;
+    turn_t              first;
+    logic [BlockBits:0] count;
+    addr_t              address;
+  } access_t;
+
+  access_t next;
+  logic has_next, load;
+
+  npu_fifo #(
+    .Width      ($bits(access_t)),
+    .Depth      (Waiting),
+    .FallThrough(1'b1)
+  ) u_waiting (
+    .clk_i,
+    .rst_ni,
+    .valid_i,
+    .ready_o,
+    .data_i ({urgent_i, ends_beat_i, first_i, count_i, address_i}),
+    .valid_o(has_next),
+    .ready_i(load),
+    .data_o (next)
+  );
+
+  // An access asks for its words only if its beat will have a place.
+  logic [Depth-1:0] promised_q;  // This counts those places in unary.
+  logic held_q, ends_beat_q, active, done, completes, pop;
+  turn_t turn_q;
+  logic [2*Block-1:0] strobes;
   logic [Words-1:0] granted;
 
-  assign pop        = valid_o && ready_i;
-  assign active     = valid_i && (promised_q != fill_t'(Depth) || Eager && pop);
-  assign conflict_o = active && !ready_o;
-  assign ahead_o    = promised_q > fill_t'(Latency);
+  assign active    = held_q && !promised_q[Depth-1];
+  assign load      = !held_q || active && done;
+  assign completes = active && done && ends_beat_q;
+  assign pop       = valid_o && ready_i;
+  assign ahead_o   = promised_q >> Latency != '0;
 
   npu_access #(
     .Block(Block),
@@ -54,10 +93,12 @@ module npu_read_row
   ) u_access (
     .clk_i,
     .rst_ni,
-    .valid_i  (active),
-    .done_o   (ready_o),
-    .address_i,
-    .count_i,
+    .load_i   (load),
+    .valid_i  (has_next),
+    .address_i(next.address),
+    .count_i  (next.count),
+    .enable_i (!promised_q[Depth-1]),
+    .done_o   (done),
     .strobes_o(strobes),
     .granted_o(granted),
     .window_o,
@@ -65,13 +106,20 @@ module npu_read_row
     .granted_i
   );
 
+  logic [2*Block-1:0] arrives, arrives_q;
+  turn_t arriving_turn_q;
+
   always_comb for (int w = 0; w < Words; w++) arrives[8*w+:8] = strobes[8*w+:8] & {8{granted[w]}};
 
-  // In the second cycle the words arrive.
+  always_ff @(posedge clk_i) begin
+    if (load) begin
+      {urgent_o, ends_beat_q} <= {next.urgent, next.ends_beat};
+      turn_q <= turn_t'(next.address) - next.first & turn_t'(Span - 1);
+    end
+    {arrives_q, arriving_turn_q} <= {arrives, turn_q};
+  end
+
   word_t words[Words];
-  logic arriving_q, completes_q, partial_q;
-  logic [Block-1:0] even_q, odd_q;
-  logic [BlockBits-1:0] turn_q;
 
   npu_funnel #(
     .From(Taps),
@@ -84,50 +132,69 @@ module npu_read_row
   );
 
   // An access takes the end of one block and the start of the next. Those bytes have different
-  // offsets, so they are merged into one block and share a rotator.
-  function automatic logic [8*Bytes-1:0] with_arrivals(logic [8*Bytes-1:0] beat);
-    logic [8*Block-1:0] merged;
-    logic [Block-1:0] arrived;
-
-    for (int i = 0; i < Block; i++) begin
-      merged[8*i+:8] = odd_q[i] ? words[(Block+i)/8][8*(i%8)+:8] : words[i/8][8*(i%8)+:8];
-    end
-    merged  = (8 * Block)'({2{merged}} >> {turn_q, 3'b0});
-    arrived = Block'({2{even_q | odd_q}} >> turn_q);
-    for (int i = 0; i < Bytes; i++) if (arrived[i]) beat[8*i+:8] = merged[8*i+:8];
-    return beat;
-  endfunction
-
-  // A new beat shifts the older ones along, so only entry 0 needs byte enables.
-  logic [8*Bytes-1:0] beats_q[Depth];
-  fill_t stored_q;
-
-  assign valid_o = stored_q > fill_t'(partial_q);
+  // offsets, so they are merged and share a rotator.
+  logic [8*Bytes-1:0] bytes;
+  logic [Bytes-1:0] arrived;
 
   always_comb begin
-    data_o = '0;
-    for (int i = 0; i < Depth; i++) data_o |= beats_q[i] & {Bytes{{8{stored_q == fill_t'(i + 1)}}}};
+    logic [8*Span-1:0] merged;
+    logic [Span-1:0] present;
+
+    {merged, present} = '0;
+    for (int i = 0; i < 2 * Block; i++) begin
+      merged[8*(i%Span)+:8] |= words[i/8][8*(i%8)+:8] & {8{arrives_q[i]}};
+    end
+    for (int i = 0; i < 2 * Block; i += Span) present |= arrives_q[i+:Span];
+    bytes   = (8 * Bytes)'({2{merged}} >> {arriving_turn_q, 3'b0});
+    arrived = Bytes'({2{present}} >> arriving_turn_q);
   end
 
+  // The beats lie in a ring, and the one at its tail is being put together.
+  logic [8*Bytes-1:0] beats_q[Depth];
+  index_t head_q, tail_q;
+  logic completes_q;
+
+  function automatic index_t after(index_t index);
+    return index == index_t'(Depth - 1) ? '0 : index + 1'b1;
+  endfunction
+
+  assign data_o = beats_q[head_q];
+
   always_ff @(posedge clk_i) begin
-    {odd_q, even_q} <= arrives;
-    turn_q <= address_i[BlockBits-1:0] - first_i;
-    if (arriving_q) begin
-      beats_q[0] <= with_arrivals(beats_q[0]);
-      if (!partial_q) for (int i = 1; i < Depth; i++) beats_q[i] <= beats_q[i-1];
-    end
+    for (int i = 0; i < Bytes; i++) if (arrived[i]) beats_q[tail_q][8*i+:8] <= bytes[8*i+:8];
   end
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
-      {promised_q, stored_q, arriving_q, completes_q, partial_q} <= '0;
+      {held_q, promised_q, completes_q, conflict_o, head_q, tail_q, valid_o} <= '0;
     end else begin
-      promised_q  <= promised_q + fill_t'(ready_o && ends_beat_i) - fill_t'(pop);
-      stored_q    <= stored_q + fill_t'(arriving_q && !partial_q) - fill_t'(pop);
-      arriving_q  <= active;
-      completes_q <= ready_o && ends_beat_i;
-      if (arriving_q) partial_q <= !completes_q;
+      if (load) held_q <= has_next;
+      if (completes != pop) promised_q <= pop ? promised_q >> 1 : ~(~promised_q << 1);
+      if (completes_q) tail_q <= after(tail_q);
+      if (pop) head_q <= after(head_q);
+      valid_o     <= completes_q || valid_o && !(pop && after(head_q) == tail_q);
+      completes_q <= completes;
+      conflict_o  <= !load && active;
     end
   end
+
+`ifndef SYNTHESIS
+  always @(posedge clk_i or negedge rst_ni) begin
+    if (rst_ni) begin
+      beats_were_promised : assert (promised_q[0] == (valid_o || completes_q));
+      no_beat_is_overwritten : assert (!(valid_o && head_q == tail_q) || arrived == '0);
+    end
+  end
+`endif
+
+  npu_handshake #(
+    .Width(8 * Bytes)
+  ) u_output (
+    .clk_i,
+    .rst_ni,
+    .valid_i(valid_o),
+    .ready_i,
+    .data_i (data_o)
+  );
 
 endmodule

@@ -1,16 +1,10 @@
-// The banks and their arbiter. Consecutive words lie in consecutive banks.
-//
-// Each bank goes to the lowest-numbered port that wants it, after any urgent one; so a port may
-// get only some of its words. A reader of the vector engine that wants the very word that the one
-// before it is reading gets it too. Every bank's output is on `words_o` in the cycle after a grant.
-//
-// The matrix engine's operands come first, since nothing can make up a cycle that they lose. But a
-// row that is ahead (it has a beat to spare) gives way to rows that are not. It also gives way to
-// the ports that drain the engine's results, while the engine is waiting for those.
+// The banks. Consecutive words lie in consecutive banks, and every bank's output is on `words_o`
+// in the cycle after a grant.
 module npu_scratchpad
   import npu_params_pkg::*, npu_pkg::*;
 (
   input  logic     clk_i,
+  input  logic     rst_ni,
 
   input  logic     favour_results_i,
   input  logic     favour_vector_i,
@@ -21,6 +15,11 @@ module npu_scratchpad
   output word_t    words_o   [Banks],
   output logic     outside_o  // Some port wants a word past the scratchpad's ends.
 );
+
+  if (Banks < 2 || Banks != 1 << BankBits || WriteWords > Banks ||
+      8 * Banks * BankWords < ScratchpadBytes) begin : gen_check
+    $error("the banks must be a power of two, span the widest write and hold ScratchpadBytes");
+  end
 
   function automatic int unsigned port_of(int unsigned source);
     if (source == SourceDma) return PortDmaIn;
@@ -34,43 +33,21 @@ module npu_scratchpad
 
   banks_t taken, line[LineBits];
 
+  npu_arbiter u_arbiter (
+    .clk_i,
+    .rst_ni,
+    .favour_results_i,
+    .favour_vector_i,
+    .closed_i({(Banks / 2) {stall}}),
+    .requests_i,
+    .grants_o,
+    .taken_o (taken),
+    .line_o  (line)
+  );
+
   always_comb begin
-    banks_t urgent, pressing, won;
-
-    urgent = '0;
-    for (int p = PortDmaIn; p <= PortDmaOut; p++) begin
-      urgent |= requests_i[p].banks & {Banks{requests_i[p].urgent}};
-    end
-
-    pressing = '0;
-    for (int p = PortA; p < int'(PortDmaIn); p++) begin
-      if (p < int'(PortResult)) pressing |= requests_i[p].banks & ~requests_i[p].ahead;
-      else if (p < int'(PortVector)) pressing |= requests_i[p].banks & {Banks{favour_results_i}};
-      else pressing |= requests_i[p].banks & {Banks{favour_vector_i}};
-    end
-
-    {taken, outside_o} = '0;
-    for (int k = 0; k < LineBits; k++) line[k] = '0;
-    for (int p = 0; p < Ports; p++) begin
-      won = requests_i[p].banks & ~taken & ~{(Banks / 2) {stall}};
-      if (p < int'(PortDmaIn) || p > PortDmaOut || !requests_i[p].urgent) won &= ~urgent;
-      if (p < int'(PortResult)) won &= ~(requests_i[p].ahead & pressing);
-
-      taken |= won;
-      outside_o |= requests_i[p].outside;
-      for (int k = 0; k < LineBits; k++) line[k] |= won & requests_i[p].line[k];
-      grants_o[p] = won;
-    end
-
-    // A vector reader shares the grant of the one before it where both want the same line. A
-    // request's lines repeat every `MostVectorTaps` banks, so only so many are compared.
-    for (int p = PortVector + 1; p < int'(PortVectorWriters); p++) begin
-      automatic logic [MostVectorTaps-1:0] same = '1;
-      for (int k = 0; k < LineBits; k++) begin
-        same &= MostVectorTaps'(requests_i[p].line[k] ~^ requests_i[p-1].line[k]);
-      end
-      grants_o[p] |= requests_i[p].banks & grants_o[p-1] & {(Banks / MostVectorTaps) {same}};
-    end
+    outside_o = 1'b0;
+    for (int p = 0; p < Ports; p++) outside_o |= requests_i[p].outside;
   end
 
   for (genvar b = 0; b < Banks; b++) begin : gen_bank

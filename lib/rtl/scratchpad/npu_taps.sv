@@ -33,44 +33,76 @@ module npu_taps
     return {Taps{even}} & ~Odd | {Taps{odd}} & Odd;
   endfunction
 
-  taps_t taken, ahead, served[Rows], digits[Digits];
+  // Rows are ranked twice, with and without those that are ahead, so that both run side by side.
+  taps_t pressing[Rows], pressed[Rows], claimed[Rows], won[Rows], same[Rows], served[Rows];
+  taps_t all[Rows], digits[Digits];
   logic outside;
 
   always_comb begin
-    taps_t pressing, won;
-
-    pressing = '0;
-    for (int r = 0; r < Rows; r++) pressing |= wanted_i[r] & {Taps{!ahead_i[r]}};
-
-    {taken, ahead, outside} = '0;
-    for (int k = 0; k < Digits; k++) digits[k] = '0;
     for (int r = 0; r < Rows; r++) begin
-      won = wanted_i[r] & ~taken & ~(pressing & {Taps{ahead_i[r]}});
-      taken |= won;
-      outside |= windows_i[r].outside;
-      for (int k = 0; k < Digits; k++) begin
-        digits[k] |= (Rows == 1 ? '1 : won) &
-            by_block(windows_i[r].blocks[0][Low+k], windows_i[r].blocks[1][Low+k]);
-      end
-      served[r] = won;
+      all[r]      = '1;
+      pressing[r] = ahead_i[r] ? '0 : wanted_i[r];
     end
-    ahead = taken & ~pressing;
+  end
 
-    for (int r = 1; r < Rows && Reads; r++) begin
-      served[r] |= wanted_i[r] & served[r-1] & by_block(
+  npu_prefix #(
+    .Count(Rows),
+    .Width(Taps)
+  ) u_pressed (
+    .starts_i(pressing),
+    .links_i (all),
+    .chain_o (pressed)
+  );
+
+  npu_prefix #(
+    .Count(Rows),
+    .Width(Taps)
+  ) u_claimed (
+    .starts_i(wanted_i),
+    .links_i (all),
+    .chain_o (claimed)
+  );
+
+  always_comb begin
+    won[0]  = wanted_i[0] & ~(ahead_i[0] ? pressed[Rows-1] : '0);
+    same[0] = '0;
+    for (int r = 1; r < Rows; r++) begin
+      won[r] = wanted_i[r] & ~(ahead_i[r] ? pressed[Rows-1] | claimed[r-1] : pressed[r-1]);
+      same[r] = wanted_i[r] & {Taps{Reads}} & by_block(
         windows_i[r].blocks[0][Low+:Digits] == windows_i[r-1].blocks[0][Low+:Digits],
         windows_i[r].blocks[1][Low+:Digits] == windows_i[r-1].blocks[1][Low+:Digits]
       );
     end
   end
 
+  npu_prefix #(
+    .Count(Rows),
+    .Width(Taps)
+  ) u_served (
+    .starts_i(won),
+    .links_i (same),
+    .chain_o (served)
+  );
+
+  always_comb begin
+    outside = 1'b0;
+    for (int k = 0; k < Digits; k++) digits[k] = '0;
+    for (int r = 0; r < Rows; r++) begin
+      outside |= windows_i[r].outside;
+      for (int k = 0; k < Digits; k++) begin
+        digits[k] |= (Rows == 1 ? '1 : won[r]) &
+            by_block(windows_i[r].blocks[0][Low+k], windows_i[r].blocks[1][Low+k]);
+      end
+    end
+  end
+
   always_comb begin
     request_o.urgent  = urgent_i;
     request_o.outside = outside;
-    request_o.ahead   = {(Banks / Taps) {ahead}};
+    request_o.ahead   = {(Banks / Taps) {~pressed[Rows-1]}};
     for (int k = 0; k < LineBits; k++) request_o.line[k] = {(Banks / Taps) {digits[BankDigits+k]}};
     for (int unsigned group = 0; group < Banks / Taps; group++) begin
-      automatic taps_t here = taken;
+      automatic taps_t here = claimed[Rows-1];
       for (int k = 0; k < int'(BankDigits); k++) here &= group[k] ? digits[k] : ~digits[k];
       request_o.banks[group*Taps+:Taps] = here;
     end

@@ -1,9 +1,13 @@
 // Writes some of the bytes of each row of a beat, at any alignment.
+//
+// The port holds two beats, and writes them in order, from the cycle after it takes them. A beat's
+// tag shows how far it has got, so that its owner can tell when it has landed.
 module npu_write_port
   import npu_params_pkg::*, npu_pkg::*;
 #(
   parameter  int unsigned Rows      = 1,
   parameter  int unsigned Bytes     = 8,  // Each row has so many bytes.
+  parameter  int unsigned TagBits   = 1,
   localparam int unsigned Block     = block_bytes(Bytes),
   localparam int unsigned BlockBits = $clog2(Block)
 ) (
@@ -12,12 +16,19 @@ module npu_write_port
 
   // Each row writes `counts_i` bytes, from its byte `first_i` on.
   input  logic                 valid_i,
-  output logic                 ready_o,  // The last word is written in this cycle.
+  output logic                 ready_o,
   input  addr_t                addresses_i[Rows],
   input  logic [BlockBits:0]   counts_i   [Rows],
   input  logic [BlockBits-1:0] first_i,
   input  logic [8*Bytes-1:0]   data_i     [Rows],
   input  logic                 urgent_i,
+  input  logic [TagBits-1:0]   tag_i,
+
+  // Each of these is 0 if there is no such beat.
+  output logic [TagBits-1:0]   tag_o,  // This beat is on `write_o`.
+  output logic [TagBits-1:0]   pending_o,  // This is the OR of the tags that the port holds.
+  output logic [TagBits-1:0]   written_o,  // This beat was written in the cycle before.
+  output logic                 conflict_o,  // A word lost its bank in the cycle before.
 
   output request_t             request_o,
   input  banks_t               grant_i,
@@ -25,19 +36,88 @@ module npu_write_port
 );
 
   localparam int unsigned Taps = taps_for(Rows, Bytes, RowTaps);
+  localparam int unsigned Span = 1 << $clog2(Bytes);  // A row's bytes differ modulo this.
+
+  typedef logic [BlockBits-1:0] turn_t;
+
+  typedef struct packed {
+    logic [BlockBits:0] count;
+    addr_t              address;
+  } place_t;
+
+  typedef struct packed {
+    turn_t              turn;
+    logic [8*Bytes-1:0] data;
+  } row_t;
+
+  place_t [Rows-1:0] new_places, places;
+  row_t [Rows-1:0] new_rows, rows;
+  logic [Rows-1:0] done;
+  logic [TagBits-1:0] second_tag_q, next_tag;
+  logic place_room, row_room, push, has_places, held, load, urgent, urgent_q;
+
+  always_comb begin
+    for (int r = 0; r < Rows; r++) begin
+      new_places[r] = '{count: counts_i[r], address: addresses_i[r]};
+      new_rows[r] = '{
+        turn: first_i - turn_t'(addresses_i[r]) & turn_t'(Span - 1),
+        data: data_i[r]
+      };
+    end
+  end
+
+  assign ready_o   = place_room && row_room;
+  assign push      = valid_i && ready_o;
+  assign load      = &done;
+  assign next_tag  = second_tag_q | (push ? tag_i : '0);
+  assign pending_o = second_tag_q | tag_o;
+
+  // The older beat's places are in the accesses, and the younger one's wait here.
+  npu_fifo #(
+    .Width      (1 + $bits(places)),
+    .Depth      (1),
+    .FallThrough(1'b1)
+  ) u_places (
+    .clk_i,
+    .rst_ni,
+    .valid_i(push),
+    .ready_o(place_room),
+    .data_i ({urgent_i, new_places}),
+    .valid_o(has_places),
+    .ready_i(load),
+    .data_o ({urgent, places})
+  );
+
+  npu_fifo #(
+    .Width($bits(rows))
+  ) u_rows (
+    .clk_i,
+    .rst_ni,
+    .valid_i(push),
+    .ready_o(row_room),
+    .data_i (new_rows),
+    .valid_o(held),
+    .ready_i(load),
+    .data_o (rows)
+  );
+
+  always_ff @(posedge clk_i) if (load) urgent_q <= urgent;
+
+  always_ff @(posedge clk_i or negedge rst_ni) begin
+    if (!rst_ni) begin
+      {tag_o, second_tag_q, written_o, conflict_o} <= '0;
+    end else begin
+      if (load) tag_o <= next_tag;
+      second_tag_q <= load ? '0 : next_tag;
+      written_o    <= load ? tag_o : '0;
+      conflict_o   <= !load;
+    end
+  end
 
   window_t windows[Rows];
   logic [Taps-1:0] wanted[Rows], granted[Rows];
-  logic [Rows-1:0] done, done_q;
   logic [8*Block-1:0] data[Rows];
   logic [2*Block-1:0] strobes[Rows];
-
-  assign ready_o = &(done | done_q);
-
-  always_ff @(posedge clk_i or negedge rst_ni) begin
-    if (!rst_ni) done_q <= '0;
-    else done_q <= ready_o ? '0 : done | done_q;
-  end
 
   npu_taps #(
     .Rows (Rows),
@@ -45,7 +125,7 @@ module npu_write_port
     .Taps (Taps),
     .Reads(1'b0)
   ) u_taps (
-    .urgent_i,
+    .urgent_i (urgent_q),
     .ahead_i  ('0),
     .windows_i(windows),
     .wanted_i (wanted),
@@ -55,7 +135,6 @@ module npu_write_port
   );
 
   for (genvar r = 0; r < Rows; r++) begin : gen_row
-    logic [BlockBits-1:0] turn;
     logic [Block/4-1:0] unused_granted;
 
     npu_access #(
@@ -64,10 +143,12 @@ module npu_write_port
     ) u_access (
       .clk_i,
       .rst_ni,
-      .valid_i  (valid_i && !done_q[r]),
+      .load_i   (load),
+      .valid_i  (has_places),
+      .address_i(places[r].address),
+      .count_i  (places[r].count),
+      .enable_i (1'b1),
       .done_o   (done[r]),
-      .address_i(addresses_i[r]),
-      .count_i  (counts_i[r]),
       .strobes_o(strobes[r]),
       .granted_o(unused_granted),
       .window_o (windows[r]),
@@ -75,8 +156,8 @@ module npu_write_port
       .granted_i(granted[r])
     );
 
-    assign turn    = first_i - addresses_i[r][BlockBits-1:0];
-    assign data[r] = (8 * Block)'({2{(8 * Block)'(data_i[r])}} >> {turn, 3'b0});
+    assign data[r] =
+        {(Block / Span) {(8 * Span)'({2{(8 * Span)'(rows[r].data)}} >> {rows[r].turn, 3'b0})}};
   end
 
   // A tap takes the data of the first row that wants it. The last row is the default.
@@ -92,5 +173,16 @@ module npu_write_port
       end
     end
   end
+
+`ifndef SYNTHESIS
+  always @(posedge clk_i or negedge rst_ni) begin
+    if (rst_ni) begin
+      every_write_has_data : assert (held || load && pending_o == '0);
+    end
+  end
+`else
+  logic unused;
+  assign unused = held;
+`endif
 
 endmodule

@@ -14,7 +14,6 @@ module npu_reader
   // The read port explains these.
   parameter int unsigned Shared       = RowTaps,
   parameter int unsigned Depth        = VectorReaderDepth,
-  parameter bit          Eager        = 1'b1,
   // The address generator explains these.
   parameter bit          Matrix       = 1'b0,
   parameter int unsigned RowAxis      = AxisRow,
@@ -152,27 +151,6 @@ module npu_reader
     .data_o (token)
   );
 
-  addr_t addresses[Rows];
-  logic [BlockBits:0] counts[Rows];
-  logic [BlockBits-1:0] firsts[Rows];
-  logic [Rows-1:0] has_access, accessed, ends_beat;
-
-  for (genvar r = 0; r < Rows; r++) begin : gen_accesses
-    npu_fifo #(
-      .Width(AddrBits + 2 * BlockBits + 2),
-      .Depth(Rows > 1 ? 3 : 2)
-    ) u_accesses (
-      .clk_i,
-      .rst_ni,
-      .valid_i(step && !same),
-      .ready_o(row_room[r]),
-      .data_i ({next_addresses[r], next_counts[r], next_first, next_ends_beat}),
-      .valid_o(has_access[r]),
-      .ready_i(accessed[r]),
-      .data_o ({addresses[r], counts[r], firsts[r], ends_beat[r]})
-    );
-  end
-
   logic [8*Bytes-1:0] packed_rows[Rows];
   logic has_rows;
 
@@ -180,17 +158,16 @@ module npu_reader
     .Rows  (Rows),
     .Bytes (Bytes),
     .Shared(Shared),
-    .Depth (Depth),
-    .Eager (Eager)
+    .Depth (Depth)
   ) u_port (
     .clk_i,
     .rst_ni,
-    .valid_i    (has_access),
-    .ready_o    (accessed),
-    .addresses_i(addresses),
-    .counts_i   (counts),
-    .firsts_i   (firsts),
-    .ends_beat_i(ends_beat),
+    .valid_i    ({Rows{step && !same}}),
+    .ready_o    (row_room),
+    .addresses_i(next_addresses),
+    .counts_i   (next_counts),
+    .firsts_i   ('{default: next_first}),
+    .ends_beat_i({Rows{next_ends_beat}}),
     .urgent_i   (1'b0),
     .conflict_o (conflict),
     .valid_o    (has_rows),

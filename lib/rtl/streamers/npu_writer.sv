@@ -130,7 +130,8 @@ module npu_writer
   end
 
   logic [Rows*Columns-1:0][Bits-1:0] data;
-  logic data_room, data_valid, active, written;
+  logic data_room, data_valid, active, port_room, written, conflict;
+  logic [EngineQueueDepth-1:0] pending, unused_tag, unused_written;
 
   npu_fifo #(
     .Width($bits(place_t))
@@ -161,12 +162,13 @@ module npu_writer
   assign ready_o    = !route.memory || data_room;
   assign handover_o = route.handover;
 
-  assign active   = place_valid && data_valid && place.job == head_i;
-  assign status_o = '{stall: stall, conflict: active && !written, faults: faults, default: '0};
+  assign active   = place_valid && data_valid && (Matrix || VectorWriters == 1 || place.job == head_i);
+  assign written  = active && port_room;
+  assign status_o = '{stall: stall, conflict: conflict, faults: faults, default: '0};
 
   // The oldest job has landed if none of its accesses is left after this cycle.
   assign landed_o = !(step && cursor_i == head_i) &&
-      (!(place_valid && place.job == head_i) || written && place.ends_job);
+      !(place_valid && place.job == head_i) && !pending[head_i];
 
   logic [8*Bytes-1:0] packed_rows[Rows];
 
@@ -186,24 +188,30 @@ module npu_writer
   end
 
   npu_write_port #(
-    .Rows (Rows),
-    .Bytes(Bytes)
+    .Rows   (Rows),
+    .Bytes  (Bytes),
+    .TagBits(EngineQueueDepth)
   ) u_port (
     .clk_i,
     .rst_ni,
     .valid_i    (active),
-    .ready_o    (written),
+    .ready_o    (port_room),
     .addresses_i(addresses),
     .counts_i   (counts),
     .first_i    (place.first),
     .data_i     (packed_rows),
     .urgent_i   (1'b0),
+    .tag_i      (EngineQueueDepth'(1) << place.job),
+    .tag_o      (unused_tag),
+    .pending_o  (pending),
+    .written_o  (unused_written),
+    .conflict_o (conflict),
     .request_o,
     .grant_i,
     .write_o
   );
 
   logic unused;
-  assign unused = ^{route.feedback, route.constant, layout};
+  assign unused = ^{route.feedback, route.constant, layout, place.ends_job};
 
 endmodule

@@ -61,6 +61,7 @@ module npu_vector_engine
   npu_engine_jobs #(
     .Unit         (UnitVector),
     .Consumers    (Consumers),
+    .Retire       (Retire),
     .Interleave   (VectorInterleave),
     .Scalars      (VectorScalars),
     .SettingsWords(VectorSettingsWords)

@@ -1,7 +1,7 @@
 """The constants from which the RTL library takes its sizes."""
 
 from npu_compile.hardware.arrays.matrix_array import Grid
-from npu_compile.hardware.arrays.settings import scalar_count, settings_words
+from npu_compile.hardware.arrays.settings import scalar_count, settings_words, used_settings
 from npu_compile.hardware.arrays.vector_array import port_lows
 from npu_compile.hardware.sizing import READ_DEPTHS, WORD_BYTES, pair_words
 from npu_compile.target.description import Npu, Streamer
@@ -83,6 +83,7 @@ def _vector(npu: Npu) -> Parameters:
         "vector_interleave": engine.interleave if engine else 2,
         "vector_scalars": scalar_count(datapaths),
         "vector_settings_words": settings_words(datapaths),
+        "vector_settings_used": used_settings(datapaths),
         "feedback_bits": max(1, len(results).bit_length()),
     }
 
@@ -113,4 +114,5 @@ def _matrix(npu: Npu, grid: Grid | None) -> Parameters:
         "entry_bits": grid.entry_bits if grid else 1,
         "matrix_scalars": scalar_count(datapaths),
         "matrix_settings_words": settings_words(datapaths),
+        "matrix_settings_used": used_settings(datapaths),
     }

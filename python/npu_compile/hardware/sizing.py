@@ -28,9 +28,9 @@ from npu_compile.target.generations import GENERATIONS, NEWEST
 LOOPS = Loops(levels=7, bound_bits=16)
 DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
-# The beats that each read port buffers. Three sustain a beat in every cycle. `b` loses banks to
-# `a`, so it needs one more, and the initial values are not read in every cycle.
-READ_DEPTHS = {"operand_a": 3, "operand_b": 4, "initial": 2, "vector_reader": 3, "dma_out": 3}
+# The beats that each read port buffers. Three sustain a beat in every cycle, and a fourth lets a
+# stream run ahead of those that it conflicts with.
+READ_DEPTHS = {"operand_a": 4, "operand_b": 4, "initial": 3, "vector_reader": 4, "dma_out": 3}
 FABRIC_DEPTH = 72  # The fabric meets this delay target without its optional registers.
 WORD_BYTES = 8
 LEAST_TAPS = 16

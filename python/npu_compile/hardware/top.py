@@ -9,10 +9,10 @@ from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
 
 # The fabric has these ports for an absent array, from the sizes that `parameters` then gives.
-ABSENT_VECTOR = {"enables_i": 1, "settings_i": 32, "operands_i": 1}, {"results_o": 1}
+ABSENT_VECTOR = {"clk_i": 1, "enables_i": 1, "settings_i": 32, "operands_i": 1}, {"results_o": 1}
 ABSENT_MATRIX = (
     dict.fromkeys(("depths_i", "a_i", "b_i", "load_rows_i", "load_entry_i", "initial_i"), 1)
-    | {"drain_group_i": 1, "drain_entry_i": 1, "settings_i": 32},
+    | {"clk_i": 1, "drain_group_i": 1, "drain_entry_i": 1, "settings_i": 32},
     {"group_o": 1},
 )
 
@@ -61,7 +61,7 @@ def build_top(prefix: str, npu: Npu, arrays: Mapping[str, ir.OpView]) -> None:
         for kind, (taken, given) in sides.items():
             if kind in arrays:
                 ports = {port: driven[_facing(kind, port)] for port in taken}
-                values = circt.instance(arrays[kind], f"u_{kind}", ports | {"clk_i": top["clk_i"]})
+                values = circt.instance(arrays[kind], f"u_{kind}", ports)
             else:
                 values = {port: circt.constant(bits, 0) for port, bits in given.items()}
             for port, value in values.items():
@@ -73,7 +73,7 @@ def _array_ports(array: ir.OpView) -> tuple[dict[str, int], dict[str, int]]:
     signature = array.type
     inputs = zip(signature.input_names, signature.input_types, strict=True)
     outputs = zip(signature.output_names, signature.output_types, strict=True)
-    return {n: t.width for n, t in inputs if n != "clk_i"}, {n: t.width for n, t in outputs}
+    return {n: t.width for n, t in inputs}, {n: t.width for n, t in outputs}
 
 
 def _facing(kind: str, port: str) -> str:

@@ -17,6 +17,14 @@ def settings_words(datapaths: Sequence[Datapath]) -> int:
     return max(1, 2 * scalar_count(datapaths) + -(-switch_bits // 32))
 
 
+def used_settings(datapaths: Sequence[Datapath]) -> tuple[int, ...]:
+    """Marks the bits of each word that a PE reads. The queue keeps no others."""
+    widths = [bits for datapath in datapaths for bits in datapath.registers]
+    widths.append(sum(datapath.switch_bits for datapath in datapaths))
+    used = sum((1 << bits) - 1 << 64 * k for k, bits in enumerate(widths))
+    return tuple(used >> 32 * word & 0xFFFF_FFFF for word in range(settings_words(datapaths)))
+
+
 def split_settings(
     settings: ir.Value, datapaths: Sequence[Datapath]
 ) -> Iterator[dict[str, ir.Value]]:

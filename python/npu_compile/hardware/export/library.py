@@ -8,7 +8,8 @@ from npu_compile.support.resources import LIB
 from npu_compile.target.description import Npu
 
 PARAMETERS, TOP = "params_pkg", "top"  # These two are generated, and so are not in the library.
-WRAPPER, SRAM = "axi_lite", "sram"
+WRAPPER = "axi_lite"
+REPLACEABLE = "sram", "clock_gate"  # Users put their own technology's cells in place of these.
 OWN_PREFIX = "npu_"  # Every module and package has it, and no other name does.
 
 
