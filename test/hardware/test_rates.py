@@ -7,7 +7,7 @@ from helpers.npu_program import HANDOVER, NO_LEVEL, Program, Shape, Stream
 from npu_compile.target.registers import Queue
 
 MAC = ("multiply", "add32")
-START = 12  # cycles that a job may take beyond its beats, to fill and empty its pipelines
+START = 14  # cycles that a job may take beyond its beats, to fill and empty its pipelines
 LOADED = 49152
 
 
