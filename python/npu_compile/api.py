@@ -24,6 +24,7 @@ from npu_compile.simulation.program import load_program
 from npu_compile.support.errors import AGAIN, CompileError, Location, counted
 from npu_compile.support.files import read_text
 from npu_compile.target.architecture_file import load_architecture
+from npu_compile.toolchain import technologies
 
 if TYPE_CHECKING:
     import torch
@@ -139,6 +140,10 @@ def compile(
     fuse: bool = True,
     strict: bool = False,
     fast_math: bool = False,
+    area: bool = False,
+    timing: bool = False,
+    liberty: StrPath | None = None,
+    fpga: str | None = None,
 ) -> Model:
     """Does what `npu-compile` does. With no `output`, the folder lasts as long as the model.
 
@@ -154,7 +159,11 @@ def compile(
     if target != "npu":
         why = f"needs an NPU, but the target {target} has none"
         _refuse(why, npu=npu, ops=files, also=others, schedule=schedule)
+        _refuse(why, area=area, timing=timing, liberty=liberty, fpga=fpga)
         _refuse(why, **({"strict": strict} if target == "cpu" else hardware))
+    if fpga:
+        _refuse("names another technology than fpga", liberty=liberty)
+    in_parts, timed_in = technologies.chosen(area, timing, _path(liberty), fpga)
     keys = dict(settings or {})
     keys |= {k: v for k, v in (("vector.lanes", lanes), ("matrix.shape", matrix)) if v is not None}
     texts = [f"{key}={json.dumps(value, default=_plain)}" for key, value in keys.items()]
@@ -177,6 +186,8 @@ def compile(
             fuse=fuse,
             strict=strict,
             fast_math=fast_math,
+            area=in_parts,
+            timing=timed_in,
         )
         driver.compile(request)
         model = Model(folder)

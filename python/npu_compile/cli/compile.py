@@ -14,10 +14,10 @@ from npu_compile.cli.flags import (
     check_shapes,
 )
 from npu_compile.support.errors import CompileError
-from npu_compile.toolchain.technologies import FAMILIES, Fpga, Gates, Liberty, Technology
+from npu_compile.toolchain.technologies import FAMILIES, chosen
 
 _HARDWARE_FLAGS = ("ops", "also", "arch", "set", "lanes", "matrix", "firtool")
-_AREA_FLAGS = ("area", "liberty", "fpga")
+_AREA_FLAGS = ("area", "timing", "liberty", "fpga")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -71,10 +71,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--strict-proof", action="store_true", help="prove, and fail unless every kernel is proved")
     add("--firtool", type=Path, metavar="PATH", help="export with this firtool or circt-opt")
 
-    group = parser.add_argument_group("area")
+    group = parser.add_argument_group("timing and area")
+    group.add_argument(
+        "--timing",
+        action="store_true",
+        help="synthesise flat and time it, in --liberty's cells or an open library; takes minutes",
+    )
     group.add_argument("--area", action="store_true", help="synthesise with Yosys, in transistors")
     add = group.add_mutually_exclusive_group().add_argument
-    add("--liberty", type=Path, metavar="FILE", help="--area in this library's um2 and ns")
+    add("--liberty", type=Path, metavar="FILE", help="--area or --timing in this library's cells")
     add("--fpga", choices=FAMILIES, help="--area in this family's LUTs, DSPs and block RAMs")
 
     group = parser.add_argument_group("software")
@@ -131,10 +136,12 @@ def _given(options: argparse.Namespace, *names: str) -> str | None:
 def _compile(options: argparse.Namespace) -> int:
     _check_hardware_flags(options)
     architecture = architecture_from(options)
+    area, timing = chosen(options.area, options.timing, options.liberty, options.fpga)
 
     # These load MLIR, which --help and a mistyped flag need not wait for.
     from npu_compile import driver
     from npu_compile.cli.area_table import area_table
+    from npu_compile.cli.timing_table import timing_table
     from npu_compile.driver.folders import default_output, output_folder
 
     ops = tuple(options.ops or ())
@@ -160,7 +167,8 @@ def _compile(options: argparse.Namespace) -> int:
         strict_proof=options.strict_proof,
         firtool=options.firtool,
         schedule=options.schedule,
-        area=_technology(options),
+        area=area,
+        timing=timing,
     )
     if options.compile_to is not None:
         text = driver.compile_to(request, options.compile_to)
@@ -174,19 +182,13 @@ def _compile(options: argparse.Namespace) -> int:
         print(f"wrote {output}: {_contents(options)}", file=sys.stderr)
         if report.area:
             print(area_table(report.area))
+        if report.timing:
+            print(f"\n{timing_table(report.timing)}", end="\n\n" if options.run else "\n")
         if options.run:
             from npu_compile.cli.run import run_and_print
 
             return run_and_print(output)
     return 0
-
-
-def _technology(options: argparse.Namespace) -> Technology | None:
-    if options.liberty:
-        return Liberty(options.liberty)
-    if options.fpga:
-        return Fpga(options.fpga)
-    return Gates() if options.area else None
 
 
 def _contents(options: argparse.Namespace) -> str:

@@ -21,6 +21,7 @@ from npu_compile.frontend.normalise import Normalise
 from npu_compile.frontend.read import read_module
 from npu_compile.hardware.area.measure import measure
 from npu_compile.hardware.generate import generate, outline
+from npu_compile.hardware.silicon import measure as silicon
 from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.importers.read import is_model, read_source
 from npu_compile.lowering.codegen.firmware import build_firmware
@@ -109,6 +110,8 @@ class _Flow:
         memory = existing.description.memory if existing else request.architecture.memory
         with context(), tools.recording() as used:
             tools.record("torch-mlir", version("torch-mlir"))
+            if request.timing:
+                silicon.check_tools(request.timing)
             module = None
             if request.source:
                 module, signature = self.read(request.source, memory)
@@ -119,10 +122,17 @@ class _Flow:
                 npu = self._hardware(module)
             if module is not None:
                 self._software(module, signature, memory, npu)
-            if request.area and npu and self.last_phase is None:
-                self.report.area = measure(self.folder / "hw", request.area)
+            if npu and self.last_phase is None:
+                self._synthesise(self.folder / "hw")
         self.report.tools = dict(sorted(used.items()))
         return self.report
+
+    def _synthesise(self, hw: Path) -> None:
+        if self.request.timing:
+            found = silicon.measure(hw, self.request.timing)
+            self.report.timing, self.report.area = found.clock, found.area
+        if self.request.area:
+            self.report.area = measure(hw, self.request.area)
 
     def read(self, source: Path, memory: Memory) -> tuple[ir.Module, Signature]:
         request = self.request

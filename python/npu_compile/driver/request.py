@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from npu_compile.target.architecture import Architecture, Extensions, Target
-from npu_compile.toolchain.technologies import Technology
+from npu_compile.toolchain.technologies import Liberty, Technology
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,7 @@ class Request:
     firtool: Path | None = None
     schedule: Path | None = None
     area: Technology | None = None  # If it is set, the NPU is synthesised in this technology.
+    timing: Liberty | None = None  # If it is set, the NPU is synthesised flat and timed in this.
 
     @property
     def inputs(self) -> list[Path]:

@@ -109,7 +109,8 @@ def generate_from(
     (hw / "rtl").mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         _write(hw / "rtl" / name, text)
-    for name, text in manifests(architecture.name, list(files)).items():
+    depth = architecture.pipeline.depth
+    for name, text in manifests(architecture.name, list(files), depth).items():
         _write(hw / name, text)
     _write(hw / "hw.mlir", hw_dialect)
     _write(hw / "npu.json", npu.model_dump_json(indent=2) + "\n")

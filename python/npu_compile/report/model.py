@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from npu_compile.hardware.area.model import Area
+from npu_compile.hardware.silicon.clock import Clock
 from npu_compile.npu.occupancy import Occupancy
 from npu_compile.support.units import Unit
 from npu_compile.target.architecture import Target
@@ -54,3 +55,4 @@ class Report(BaseModel):
     proofs: list[Proof] = []
     estimate: Prediction | None = None
     area: Area | None = None
+    timing: Clock | None = None

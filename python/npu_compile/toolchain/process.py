@@ -6,9 +6,9 @@ import shlex
 import signal
 import subprocess
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -38,25 +38,12 @@ def run(
     """Runs a program to its end. `env` adds to the environment; `check` makes failure an error."""
     words = [str(word) for word in command]
     name = Path(words[0]).name
-    start = partial(
-        subprocess.Popen,
-        words,
-        cwd=cwd,
-        env={**os.environ, **(env or {})},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        encoding="utf-8",
-        errors="replace",
-    )
     try:
-        with children.tracked(start) as child:
+        with _started(words, cwd, env, subprocess.PIPE) as child:
             printed = child.communicate(stdin, timeout)
         done = subprocess.CompletedProcess(words, child.returncode, *printed)
     except subprocess.TimeoutExpired:
         raise CompileError(f"{name} did not finish within {timeout:g} s") from None
-    except OSError as failure:
-        raise CompileError(f"cannot run {words[0]}: {failure.strerror}") from None
     if check and done.returncode:
         said = (done.stderr.strip() or done.stdout.strip()).splitlines()[:QUOTED_LINES]
         raise CompileError(
@@ -64,6 +51,40 @@ def run(
             remedy=f"the command was: {shlex.join(words)}",
         )
     return done
+
+
+def follow(
+    command: Command, watch: Callable[[str], None], cwd: Path, env: Mapping[str, str]
+) -> subprocess.CompletedProcess[str]:
+    """Runs a program, and shows `watch` each line of its stdout and stderr as it comes."""
+    words, lines = [str(word) for word in command], []
+    with _started(words, cwd, env, subprocess.STDOUT) as child:
+        for line in child.stdout or ():
+            lines.append(line)
+            watch(line)
+        return subprocess.CompletedProcess(words, child.wait(), "".join(lines))
+
+
+@contextmanager
+def _started(
+    words: Sequence[str], cwd: Path | None, env: Mapping[str, str] | None, stderr: int
+) -> Iterator["subprocess.Popen[str]"]:
+    start = partial(
+        subprocess.Popen,
+        words,
+        cwd=cwd,
+        env={**os.environ, **(env or {})},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        encoding="utf-8",
+        errors="replace",
+    )
+    try:
+        with children.tracked(start) as child:
+            yield child
+    except OSError as failure:
+        raise CompileError(f"cannot run {words[0]}: {failure.strerror}") from None
 
 
 def ending(status: int) -> str:

@@ -8,16 +8,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from npu_compile.support.errors import CompileError, Location, did_you_mean
 from npu_compile.support.files import decode
 from npu_compile.toolchain.rtlil import BOX, TOP
 
+if TYPE_CHECKING:
+    from npu_compile.toolchain.liberty import Library
+
 Measure = Literal["transistors", "um2", "LUTs"]
 DepthUnit = Literal["gates", "ns", "cells"]
 
 STATISTICS = "statistics.json"
+OPEN_LIBRARY = Path("/usr/share/qflow/tech/osu018/osu018_stdcells.lib")  # Debian puts it here.
 
 # ABC's default script can take many minutes over a few multipliers; this one takes seconds.
 OPTIMISE = "+strash;dc2;map,-a"
@@ -102,12 +106,34 @@ class Liberty:
         f"{_COUNT} -liberty cells.lib"
     )
 
+    @classmethod
+    def open_library(cls) -> "Liberty":
+        if not OPEN_LIBRARY.is_file():
+            raise CompileError(
+                f"the open cell library was not found at {OPEN_LIBRARY}",
+                remedy="install it (apt install qflow-tech-osu018), or name another with --liberty",
+            )
+        return cls(OPEN_LIBRARY)
+
     @property
     def name(self) -> str:
         return self.path.name
 
-    @cached_property
+    @property
     def files(self) -> Mapping[str, bytes]:
+        return {"cells.lib": self.data}
+
+    @cached_property
+    def library(self) -> "Library":
+        from npu_compile.toolchain.liberty import Library  # It loads NumPy, and --help need not.
+
+        try:
+            return Library(self.data.decode())
+        except (ValueError, LookupError) as failure:
+            raise self.refusal(f"cannot use the Liberty file: {failure}") from None
+
+    @cached_property
+    def data(self) -> bytes:
         try:
             data = self.path.read_bytes()
             if data.startswith(b"\x1f\x8b"):
@@ -118,14 +144,14 @@ class Liberty:
         text = decode(data, str(self.path))
         if not re.search(r"\blibrary\s*\(", text):
             raise self.refusal("this is not a Liberty file: it has no 'library' group")
-        return {"cells.lib": text.encode()}
+        return text.encode()
 
     def refusal(self, message: str) -> CompileError:
         return CompileError(
             message,
             Location(str(self.path)),
             "give a .lib or .lib.gz with areas and delay tables for an inverter, a buffer, "
-            "a two-input gate and a flip-flop with an asynchronous reset",
+            "a two-input NAND and a flip-flop with an asynchronous reset",
         )
 
     def figures(self, outcome: Outcome) -> PartSize:
@@ -203,3 +229,21 @@ class Fpga:
 
 
 Technology = Gates | Liberty | Fpga
+
+
+def chosen(
+    area: bool, timing: bool, liberty: Path | None, fpga: str | None
+) -> tuple[Technology | None, Liberty | None]:
+    """What these flags ask for: a technology to synthesise in parts, and a library to time in."""
+    if fpga and timing:
+        raise CompileError(
+            "an FPGA cannot be timed: its period depends on placing and routing",
+            remedy="time a cell library instead, or give hw/ and its SDC file to the FPGA's tools",
+        )
+    if fpga:
+        return Fpga(fpga), None
+    library = Liberty(liberty) if liberty else None
+    in_parts = library or Gates()
+    if timing:
+        return in_parts if area else None, library or Liberty.open_library()
+    return in_parts if area or library else None, None

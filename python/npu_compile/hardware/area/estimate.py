@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from npu_compile.hardware.area.model import Area, Block, Kind, scratchpad
+from npu_compile.hardware.area.blocks import Kind
+from npu_compile.hardware.area.model import Area, Block, scratchpad
 from npu_compile.hardware.sizing import READ_DEPTHS, pair_words
 from npu_compile.kernel.bits import ONE, ones
 from npu_compile.pe import cost
@@ -31,7 +32,7 @@ def estimate(npu: Npu) -> Area:
         depth_unit=Gates.depth_unit,
         estimated=True,
         blocks=[Block(name=name, kind=kind, logic=round(logic)) for name, kind, logic in items],
-        memories=[scratchpad(npu)],
+        memories=[scratchpad(npu, Gates())],
     )
 
 

@@ -1,13 +1,12 @@
 """Synthesises each distinct part of an NPU once, and sums the parts into blocks."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
-from npu_compile.hardware.area.model import Area, Block, Kind, scratchpad
+from npu_compile.hardware.area.blocks import Kind, Place, block_of, in_order
+from npu_compile.hardware.area.model import Area, Block, scratchpad
 from npu_compile.support import progress
 from npu_compile.target.existing import read_description
 from npu_compile.toolchain import process, rtlil, yosys
@@ -20,27 +19,12 @@ PARTS = (
     *("reader", "read_row", "writer", "scratchpad", "sram", "dma_in", "dma_out"),
 )
 
-# A part belongs to the first block whose pattern is in its instance's path.
-BLOCKS: tuple[tuple[str, str, Kind], ...] = (
-    (r"^u_matrix", "matrix array", "engine"),
-    (r"^u_vector", "vector array", "engine"),
-    (r"gen_(matrix|vector)\..*\.u_(jobs|registers)$", r"\1 queue", "queue"),
-    (r"gen_operand\[0]", "matrix reader a", "streamer"),
-    (r"gen_operand\[1]", "matrix reader b", "streamer"),
-    (r"u_initial", "matrix initial reader", "streamer"),
-    (r"u_result", "matrix writer", "streamer"),
-    (r"gen_(reader|writer)\[", r"vector \1s", "streamer"),
-    (r"gen_(matrix|vector)\.", r"\1 sequencer", "control"),
-    (r"u_scratchpad", "interconnect", "interconnect"),
-    (r"u_dma_(in|out)", r"DMA \1", "dma"),
-    (r"", "control port and counters", "control"),
-)
-
 
 def measure(hw: Path, technology: Technology | None = None) -> Area:
     """Measures the area in transistors, unless a `technology` is given."""
     technology = technology or Gates()
     npu = read_description(hw / "npu.json")
+    memory = scratchpad(npu, technology)
     prefix = npu.top_module.removesuffix("top")
     with progress.step("reading the RTL into Yosys"):
         design = yosys.elaborate(hw, npu.top_module)
@@ -48,19 +32,16 @@ def measure(hw: Path, technology: Technology | None = None) -> Area:
     logic = [part for part in parts if part.module != f"{prefix}sram"]
     figures = _synthesise(parts if isinstance(technology, Fpga) else logic, technology)
 
-    blocks: defaultdict[tuple[str, Kind], list[PartSize]] = defaultdict(list)
+    blocks: defaultdict[Place, list[PartSize]] = defaultdict(list)
     for part in logic:
-        blocks[_block_of(part.path)].append(figures[part.text])
+        blocks[block_of(part.path)].append(figures[part.text])
     banks = [figures[p.text] for p in parts if p.module == f"{prefix}sram" and p.text in figures]
     return Area(
         technology=technology.name,
         unit=technology.unit,
         depth_unit=technology.depth_unit,
-        blocks=sorted(
-            (_block(*key, found) for key, found in blocks.items()),
-            key=lambda block: (get_args(Kind).index(block.kind), block.name),
-        ),
-        memories=[scratchpad(npu).model_copy(update={"resources": _bank_resources(banks)})],
+        blocks=[_block(*place, blocks[place]) for place in sorted(blocks, key=in_order)],
+        memories=[memory.model_copy(update={"resources": _bank_resources(banks)})],
     )
 
 
@@ -68,15 +49,14 @@ def _synthesise(parts: Sequence[rtlil.Part], technology: Technology) -> dict[str
     """Maps each part's text to its figures. The longest start first, to even out the load."""
     modules = {part.text: part.module for part in parts}
     texts = sorted(modules, key=len, reverse=True)
-    jobs = (
-        partial(yosys.map_part, text, technology, f"synthesising {modules[text]}") for text in texts
-    )
-    return dict(zip(texts, process.together(*jobs), strict=True))
+    figures: dict[str, PartSize] = {}
 
+    def synthesise(text: str) -> None:
+        figures[text] = yosys.map_part(text, technology, f"synthesising {modules[text]}")
 
-def _block_of(path: str) -> tuple[str, Kind]:
-    matches = ((re.search(pattern, path), name, kind) for pattern, name, kind in BLOCKS)
-    return next((match.expand(name), kind) for match, name, kind in matches if match)
+    with progress.repeating(lambda: f"synthesis: {len(figures)} of {len(texts)} parts are done"):
+        process.together(*(partial(synthesise, text) for text in texts))
+    return figures
 
 
 def _block(name: str, kind: Kind, parts: Sequence[PartSize]) -> Block:

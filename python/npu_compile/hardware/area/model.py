@@ -1,13 +1,13 @@
 """The `area` of `report.json`."""
 
-from typing import Literal
-
 from pydantic import BaseModel, computed_field
 
+from npu_compile.hardware.area.blocks import Kind
 from npu_compile.target.description import Npu
-from npu_compile.toolchain.technologies import DepthUnit, Measure
+from npu_compile.toolchain.technologies import DepthUnit, Gates, Liberty, Measure, Technology
 
-Kind = Literal["engine", "streamer", "interconnect", "dma", "queue", "control"]
+TRANSISTORS_PER_BIT = 6  # This is an SRAM cell, without the decoders and amplifiers around it.
+NANDS_PER_BIT = 0.5  # A bit of a macro, with its share of those, is as large as so many NANDs.
 
 
 class Block(BaseModel):
@@ -15,7 +15,9 @@ class Block(BaseModel):
     kind: Kind
     logic: float  # It includes the flip-flops, unless it is counted in LUTs.
     flip_flops: int = 0
-    depth: float | None = None  # This is the longest path within any one of its modules.
+    depth: float | None = (
+        None  # This is its longest path: within one part, unless the area is flat.
+    )
     resources: dict[str, int] = {}  # These are an FPGA's DSPs and block RAMs.
 
 
@@ -24,6 +26,8 @@ class Memory(BaseModel):
     instances: int
     bits: int  # This counts all instances together.
     resources: dict[str, int] = {}
+    modelled_area: float | None = None  # It is in the logic's unit. An FPGA has resources instead.
+    model: str = ""
 
 
 class Area(BaseModel):
@@ -31,6 +35,7 @@ class Area(BaseModel):
     unit: Measure
     depth_unit: DepthUnit
     estimated: bool = False
+    flat: bool = False  # It is that of the netlist that was timed, and not a sum of parts.
     blocks: list[Block]
     memories: list[Memory]
 
@@ -56,6 +61,21 @@ class Area(BaseModel):
     def memory_bits(self) -> int:
         return sum(memory.bits for memory in self.memories)
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def total(self) -> float:
+        """The logic and the modelled SRAM."""
+        return round(self.logic + sum(each.modelled_area or 0 for each in self.memories), 3)
 
-def scratchpad(npu: Npu) -> Memory:
-    return Memory(name="scratchpad", instances=npu.scratchpad.banks, bits=8 * npu.scratchpad.bytes)
+
+def scratchpad(npu: Npu, technology: Technology) -> Memory:
+    bits = 8 * npu.scratchpad.bytes
+    memory = Memory(name="scratchpad", instances=npu.scratchpad.banks, bits=bits)
+    if isinstance(technology, Gates):
+        memory.modelled_area = TRANSISTORS_PER_BIT * bits
+        memory.model = f"{TRANSISTORS_PER_BIT} transistors a bit"
+    elif isinstance(technology, Liberty):
+        nand = technology.library.nand
+        memory.modelled_area = round(NANDS_PER_BIT * nand.area * bits, 3)
+        memory.model = f"{NANDS_PER_BIT} of a {nand.name} a bit"
+    return memory

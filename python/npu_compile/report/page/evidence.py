@@ -1,8 +1,9 @@
-"""What was established about the hardware: its area, and its proofs."""
+"""What was established about the hardware: its clock, its area and its proofs."""
 
 from collections.abc import Sequence
 
 from npu_compile.hardware.area.model import Area, Block, Memory
+from npu_compile.hardware.silicon.clock import Clock
 from npu_compile.report.model import Proof
 from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, bar, legend, name, note, share, table
@@ -16,6 +17,24 @@ _KINDS = {
     "queue": "rose",
     "control": "core",
 }
+
+
+def timing(clock: Clock) -> Section:
+    start, end = clock.path[0], clock.path[-1]
+    where = f"from the {start.block} to the {end.block}"
+    where = f"within the {end.block}" if start.block == end.block else where
+    said = f"The shortest period is {clock.period_ns:.2f} ns, set by a path {where}."
+    how = (
+        f"Synthesised flat by Yosys and timed by OpenSTA in {clock.library}, with an ideal clock "
+        f"and no wires. Inputs and the SRAM's data arrive at {clock.input_delay_ns:.2f} ns, and "
+        f"the path's end needs {clock.setup_ns:.2f} ns of set-up."
+    )
+    rows = (
+        [f"{step.ns:.2f}", str(step.gates or ""), step.block, tag("code", step.signal)]
+        for step in clock.path
+    )
+    path = table("The longest path", [">Time, ns", ">Gates", "Block", "Signal"], rows)
+    return Section("timing", "Timing", [tag("p.verdict", said), note(how), path])
 
 
 def area(found: Area) -> Section:
@@ -34,11 +53,14 @@ def area(found: Area) -> Section:
             "" if block.depth is None else f"{block.depth:.4g}",
         ]
 
+    depth = "Period" if found.flat else "Depth"
     columns = ["Block", f">Logic, {unit}", "To scale", ">Flip-flops"]
-    columns += [*(f">{each}" for each in resources), f">Depth, {found.depth_unit}"]
+    columns += [*(f">{each}" for each in resources), f">{depth}, {found.depth_unit}"]
     said = f"{found.logic:,.{places}f} {unit} of logic, {found.overhead:.1%} of it outside the PEs."
     how = "An estimate" if found.estimated else "Synthesised by Yosys, without place and route"
-    memories = "; ".join(map(_memory, found.memories))
+    memories = "; ".join(_memory(memory, unit) for memory in found.memories)
+    if found.total > found.logic:
+        said += f" With the modelled SRAM, {found.total:,.0f} {unit}."
     content = [
         tag("p.verdict", said),
         note(f"{how}: {found.technology}. Counted apart: {memories}."),
@@ -49,8 +71,10 @@ def area(found: Area) -> Section:
     return Section("area", "Area", content)
 
 
-def _memory(memory: Memory) -> str:
+def _memory(memory: Memory, unit: str) -> str:
     used = "".join(f", {count:,} {each}" for each, count in memory.resources.items() if count)
+    if memory.modelled_area is not None:
+        used = f", {memory.modelled_area:,.0f} {unit}, modelled as {memory.model}"
     return f"the {memory.name}, {in_units(memory.bits // 8)}{used}"
 
 

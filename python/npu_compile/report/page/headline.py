@@ -60,3 +60,5 @@ def _compile(report: Report, npu: Npu | None) -> Iterator[Markup]:
         yield tile(counted(npu.vector.lanes, "lane"), "vector engine")
     if npu:
         yield tile(in_units(npu.scratchpad.bytes), "scratchpad")
+    if clock := report.timing:
+        yield tile(f"{clock.period_ns:.2f} ns", f"period ({clock.megahertz:,.0f} MHz), no wires")

@@ -1,0 +1,146 @@
+"""Synthesises a whole design for speed, in one piece, and times it with OpenSTA."""
+
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from npu_compile.support import progress
+from npu_compile.support.errors import CompileError
+from npu_compile.toolchain import cache, process
+from npu_compile.toolchain.technologies import Liberty
+from npu_compile.toolchain.tools import Tool
+from npu_compile.toolchain.yosys import YOSYS
+
+STA = Tool("sta", ("sta",), "install OpenSTA (apt install opensta)", (2,), "-version")
+
+NAMED = "named.blif.gz"  # This has the library's flip-flops, plain gates, and the RTL's names.
+MAPPED = "mapped.blif.gz"  # This has only the library's cells. Its flip-flops are those of NAMED.
+VERILOG = "mapped.v.gz"
+MEMORY = "memory"  # The pins of a black box become ports, such as `memory3_req_i`.
+
+# ABC maps twice, and balances the logic for delay in between. Then it buffers and sizes the gates.
+_FOR_SPEED = (
+    "+&get,-n;&st;&dch;&nf;&st;&if,-g,-K,6;&synch2;&nf;&put;buffer,-p,-c;topo;upsize,-c;dnsize,-c"
+)
+_STAGE = "stage: "
+_BLIF = "write_blif -noalias -icells -conn -cname -impltf"
+
+
+@dataclass(frozen=True)
+class Design:
+    folder: Path  # It holds `files.f`.
+    files: tuple[Path, ...]
+    top: str
+    memory: str | None = None  # This module stays a black box.
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Times are in nanoseconds. A place is a port's bit, or CELL/PIN."""
+
+    longest: list[tuple[str, float]]  # The signal passes each place at this time.
+    ends: dict[str, float]  # Each end of a path needs this period.
+
+
+def synthesise(design: Design, liberty: Liberty) -> Path:
+    """Gives the folder in the cache that holds the three netlists."""
+    yosys, stages = YOSYS.find(), _stages(design)
+    script = "".join(f"log -stderr {_STAGE}{n}\n{text}\n" for n, text in enumerate(stages.values()))
+    doing = [f"synthesis, step {n} of {len(stages)}: {what}" for n, what in enumerate(stages, 1)]
+    begun = ["synthesis: starting"]
+
+    def watch(line: str) -> None:
+        if line.startswith(_STAGE):
+            begun.append(doing[int(line.removeprefix(_STAGE))])
+            progress.note(begun[-1])
+
+    def build(entry: Path) -> None:
+        with TemporaryDirectory() as scratch, progress.repeating(lambda: begun[-1]):
+            folder = Path(scratch)
+            (folder / "hw").symlink_to(design.folder.absolute())  # Yosys splits paths at spaces.
+            (folder / "cells.lib").write_bytes(liberty.data)
+            (folder / "driver").write_text(f"set_driving_cell {liberty.library.buffer.name}\n")
+            (folder / "flat.ys").write_text(script)
+            done = process.follow([yosys.path, "-q", "flat.ys"], watch, folder, {"TMPDIR": "."})
+            if done.returncode:
+                said = re.search(r"(?i).*error:.*", done.stdout)
+                cause = said[0] if said else f"it {process.ending(done.returncode)}"
+                if begun[-1] in doing[2:]:
+                    raise liberty.refusal(f"Yosys cannot map to this library: {cause}")
+                raise CompileError(f"Yosys cannot synthesise {design.top}: {cause}")
+            for name in (NAMED, MAPPED, VERILOG):
+                shutil.move(folder / name, entry / name)
+
+    key = (yosys.version, script, liberty.data, design.folder / "files.f", *design.files)
+    return cache.cached("flat", key, build, f"synthesising {design.top} in one piece")
+
+
+def _stages(design: Design) -> dict[str, str]:
+    read = f"read_slang -D SYNTHESIS --top {design.top} -F hw/files.f"
+    if box := design.memory:
+        read += (
+            f" --blackboxed-module {box}; rename -hide t:{box}; "
+            f"rename -enumerate -pattern {MEMORY}% t:{box}; expose -evert -sep _ t:{box}"
+        )
+    return {
+        "reading the RTL": read,
+        # With -nofsm and -nordff, every flip-flop is a bit of one of the RTL's registers.
+        "making gates": (
+            f"synth -flatten -noabc -noshare -nofsm -nordff -top {design.top} "
+            "-extra-map +/choices/han-carlson.v; delete t:$scopeinfo; splitnets -format ()"
+        ),
+        "choosing flip-flops": (
+            "dfflibmap -liberty cells.lib; rename -hide t:*; rename -enumerate -pattern c% t:*; "
+            f"write_blif -icells -conn -cname -impltf {NAMED}"
+        ),
+        "mapping to cells, which takes longest": (
+            f"abc -liberty cells.lib -constr driver -script {_FOR_SPEED}"
+        ),
+        # OpenSTA misreads some of the RTL's names, so only the ports keep theirs.
+        "writing the netlist": (
+            "setundef -zero; opt_clean -purge; rename -hide w:*; rename -enumerate -pattern n%; "
+            f"rename -top flat; {_BLIF} {MAPPED}; "
+            f"write_verilog -noattr -noexpr -nohex -nodec -simple-lhs {VERILOG}"
+        ),
+    }
+
+
+def time(netlists: Path, liberty: Liberty, input_delay: float) -> Paths:
+    """The clock `clk_i` is ideal, and the reset `rst_ni` is not timed."""
+    sta, unit = STA.find(), liberty.library.nanoseconds
+    # With a period of 0, a path's slack is minus the period that it needs.
+    script = f"""
+        read_liberty cells.lib
+        read_verilog {VERILOG}
+        link_design flat
+        create_clock -name clock -period 0 [get_ports clk_i]
+        set inputs [delete_from_list [all_inputs] [get_ports {{clk_i rst_ni}}]]
+        set_input_delay {input_delay / unit:.6f} -clock clock $inputs
+        set_output_delay 0 -clock clock [all_outputs]
+        report_checks -path_group clock -digits 4 > longest.txt
+        report_checks -path_group clock -digits 4 -format end -group_count 100000000 > ends.txt
+    """
+
+    def build(entry: Path) -> None:
+        (entry / VERILOG).symlink_to(netlists / VERILOG)
+        (entry / "cells.lib").write_bytes(liberty.data)
+        (entry / "time.tcl").write_text(script)
+        progress.note("timing the netlist")
+        with progress.repeating(lambda: "timing the netlist"):
+            done = process.run([sta.path, "-no_init", "-no_splash", "-exit", "time.tcl"], cwd=entry)
+        if said := re.search(r"Error.*", done.stdout + done.stderr):  # Its status is 0 even then.
+            raise liberty.refusal(f"OpenSTA cannot time this library's cells: {said[0]}")
+        cache.keep_only(entry, "*.txt")
+
+    entry = cache.cached("timing", [sta.version, script, netlists.name], build, "timing")
+    longest = (entry / "longest.txt").read_text().partition("data arrival time")[0]
+    places = re.findall(r"(-?[\d.]+) [v^] (\S+) \(", longest)
+    ends = re.findall(r"^(\S+) \(.* (-?[\d.]+) \(\w+\)$", (entry / "ends.txt").read_text(), re.M)
+    if not places or not ends:
+        raise liberty.refusal("OpenSTA finds no path to time in this library's cells")
+    return Paths(
+        [(place, float(at) * unit) for at, place in places],
+        {place: -float(slack) * unit for place, slack in ends},
+    )
