@@ -4,6 +4,9 @@
 #include <cstring>
 
 #include "Vnpu.h"
+#if NPU_PROBE
+#include "probe.h"
+#endif
 
 static Vnpu *top;
 
@@ -32,6 +35,10 @@ void npu_settle(const NpuInputs &in, NpuOutputs &out) {
   top->m_axi_rresp_i = 0;
   std::memcpy(&top->m_axi_rdata_i, in.rdata, sizeof top->m_axi_rdata_i);
   top->eval();
+#if NPU_PROBE
+  static Probe probe;
+  probe.observe(in.measured);
+#endif
 
   out.arvalid = top->m_axi_arvalid_o;
   out.ar = {top->m_axi_araddr_o, top->m_axi_arlen_o, top->m_axi_arsize_o, top->m_axi_arburst_o};

@@ -21,6 +21,7 @@ struct WriteBeat {
 
 struct NpuInputs {
   bool reset;
+  bool measured;  // The cycle lies between the call and its return.
   bool req, we;
   uint8_t be;
   uint32_t addr, wdata;

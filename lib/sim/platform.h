@@ -172,6 +172,7 @@ class Platform {
   void step_npu() {
     in_.req = core_.npu_req_o, in_.we = core_.data_we_o, in_.be = core_.data_be_o;
     in_.addr = core_.data_addr_o, in_.wdata = core_.data_wdata_o;
+    in_.measured = called && !returned;
     bool granted = in_.req && npu.gnt;
     request_waits_ = in_.req && !granted;
     axi_.drive(in_, now);

@@ -43,6 +43,7 @@ class Run:
     dma_bytes: int
     layers: tuple[dict[str, Any], ...]  # These are the rows of `npu-run --json`.
     notes: tuple[str, ...]
+    estimates: dict[str, Any] | None = None  # These are the time and energy of `npu-run --json`.
 
 
 class Model:
@@ -69,7 +70,7 @@ class Model:
     def __call__(self, *arguments: ArrayLike) -> Any:
         """Runs on the RTL. Returns the one output, or a tuple of them."""
         self._check_count(arguments)
-        outputs = self.run(*arguments).outputs
+        outputs = self.run(*arguments, energy=False).outputs
         return outputs[0] if len(outputs) == 1 else outputs
 
     def run(
@@ -78,6 +79,8 @@ class Model:
         seed: int = 0,
         stress: bool = False,
         max_cycles: int | None = None,
+        period: float | None = None,
+        energy: bool = True,
     ) -> Run:
         """Runs on the RTL, on random inputs if none is given. A mismatch is a `CompileError`."""
         inputs = None
@@ -86,7 +89,15 @@ class Model:
             inputs = list(map(_array, arguments, self._signature.arguments))
         if max_cycles is not None and max_cycles < 1:
             raise CompileError(f"max_cycles cannot be {max_cycles}", remedy="it must be positive")
-        run = simulation.run(self.folder, inputs, seed=seed, stress=stress, max_cycles=max_cycles)
+        run = simulation.run(
+            self.folder,
+            inputs,
+            seed=seed,
+            stress=stress,
+            max_cycles=max_cycles,
+            period_ns=period,
+            energy=energy,
+        )
         by_layer = layers(self.folder, read_report(self.folder), run)
         update_page(self.folder, run, by_layer, stress)
         if run.mismatches:
@@ -99,6 +110,7 @@ class Model:
             dma_bytes=run.dma_bytes,
             layers=tuple(map(asdict, by_layer)),
             notes=run.notes,
+            estimates=run.estimates.as_json() if run.estimates else None,
         )
 
     def __repr__(self) -> str:

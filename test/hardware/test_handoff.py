@@ -3,14 +3,11 @@
 import re
 import subprocess
 import sys
-from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
 import yaml
-from pyslang.ast import Compilation, SymbolKind
 from pyslang.driver import CommandLineOptions, Driver
-from pyslang.syntax import SyntaxTree
 
 from helpers.npu_designs import DESIGNS, design
 

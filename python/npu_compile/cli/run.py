@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npu_compile.cli.console import parser, positive, print_error, run_command
+from npu_compile.cli.energy_table import energy_table, estimate_rows
 from npu_compile.cli.layer_table import layer_table
 from npu_compile.support.errors import CompileError, Location, counted
 
@@ -56,6 +57,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--trace", metavar="FILE.json", type=Path, help="write a timeline for Perfetto")
     add("--waves", metavar="FILE", type=Path, help="write every signal, as VCD")
     add("--max-cycles", metavar="N", type=positive, help="give up after so many cycles")
+    add(
+        "--period",
+        metavar="NS",
+        type=float,
+        help="estimate time and energy at this clock period (default: that of --timing, if any)",
+    )
+    add("--no-energy", action="store_true", help="estimate only the time, which needs no synthesis")
     return made
 
 
@@ -89,6 +97,8 @@ def _run(options: argparse.Namespace) -> int:
         stress=options.stress,
         max_cycles=options.max_cycles,
         waves=options.waves,
+        period_ns=options.period,
+        energy=not options.no_energy,
     )
     for path, values in zip(options.output, result.outputs, strict=False):
         arrays.write_output(path, values)
@@ -121,10 +131,12 @@ def _show(result: "Run", report: "Report", layers: Sequence["Layer"], as_json: b
         _LOG.warning(result.notes[-1])
     if as_json:
         text = json.dumps(_figures(result) | {"layers": list(map(asdict, layers))})
-    elif result.has_npu and len(report.ops) > 1:
-        text = f"{_table(result)}\n\n{layer_table(layers)}"
     else:
         text = _table(result)
+        if result.has_npu and len(report.ops) > 1:
+            text += f"\n\n{layer_table(layers)}"
+        if result.estimates and result.estimates.energy:
+            text += f"\n\n{energy_table(result.estimates)}"
     print(text, flush=True)
     for mismatch in result.mismatches:
         print_error(CompileError(str(mismatch)))
@@ -136,6 +148,7 @@ def _figures(result: "Run") -> dict[str, object]:
     names += ("tolerance", "tolerances", "compared", "undefined")
     figures = {name: getattr(result, name) for name in names}
     figures["cycles_from"] = "model" if result.modelled else "rtl"
+    figures["estimates"] = result.estimates.as_json() if result.estimates else None
     return figures | {"mismatches": [asdict(mismatch) for mismatch in result.mismatches]}
 
 
@@ -148,6 +161,7 @@ def _table(result: "Run") -> str:
     ]
     if result.has_npu:
         rows += [("jobs", f"{result.jobs:,}"), ("DMA bytes", f"{result.dma_bytes:,}")]
+    rows += estimate_rows(result.estimates) if result.estimates else ()
     rows += [("note", note) for note in result.notes[: -1 if result.undefined else None]]
     return "\n".join(f"{label:<11}{text}" for label, text in rows)
 

@@ -22,6 +22,7 @@ from npu_compile.frontend.read import read_module
 from npu_compile.hardware.area.measure import measure
 from npu_compile.hardware.generate import generate, outline
 from npu_compile.hardware.silicon import measure as silicon
+from npu_compile.hardware.silicon import stored
 from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.importers.read import is_model, read_source
 from npu_compile.lowering.codegen.firmware import build_firmware
@@ -131,6 +132,8 @@ class _Flow:
         if self.request.timing:
             found = silicon.measure(hw, self.request.timing)
             self.report.timing, self.report.area = found.clock, found.area
+            if self.request.source:
+                stored.save(self.folder, stored.Timed(found.clock.period_ns, found.energy))
         if self.request.area:
             self.report.area = measure(hw, self.request.area)
 

@@ -25,3 +25,9 @@ def nicknames(layers: Iterable[str]) -> dict[str, str]:
         layer: next((p for p in reversed(path) if counts[p] == 1 and p[:1].isalpha()), layer)
         for layer, path in paths.items()
     }
+
+
+def figure(value: float) -> str:
+    """Writes an estimate with three digits: "12,300", "4.56", "0.0789"."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:#.3g}"

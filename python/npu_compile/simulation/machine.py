@@ -3,10 +3,13 @@
 import json
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from npu_compile.hardware.silicon.energy import Activity
 from npu_compile.simulation.simulator import simulator
 from npu_compile.simulation.stops import Ending, check_platform, explain
 from npu_compile.support import progress
@@ -36,6 +39,7 @@ class Conditions:
     stress: bool = False
     max_cycles: int | None = None
     waves: Path | None = None
+    probes: Mapping[str, int] = field(default_factory=dict)  # Each variable has so many bytes.
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Simulated:
     counters: dict[str, int]
     spans: tuple[Span, ...]
     dumps: dict[str, bytes]
+    activity: Activity | None = None  # These are the samples of the probes.
 
 
 def simulate(
@@ -67,11 +72,14 @@ def simulate(
         *(f"dump {addresses[name]} {size}" for name, size in dumps.items()),
         *(f"read {memory.registers_base + offset} 4" for offset in offsets.values()),
     ]
-    program = _simulator(npu, memory, waves=conditions.waves is not None)
+    program = _simulator(npu, memory, conditions)
     with tempfile.TemporaryDirectory() as scratch, progress.step("simulating"):
         with Path(scratch, "memory.in").open("wb") as stream:
             stream.writelines(data for _, data in parts)
+        if npu and conditions.probes:
+            Path(scratch, "probes.in").write_text(_listed(npu, conditions.probes))
         said = _start(program, memory, conditions, commands, Path(scratch))
+        activity = _activity(Path(scratch, "probes.out"), conditions.probes)
         with Path(scratch, "memory.out").open("rb") as stream:
             contents = {name: stream.read(size) for name, size in dumps.items()}
     values = dict(zip(offsets, said.pop("registers"), strict=True))
@@ -80,14 +88,29 @@ def simulate(
         faults = npu.description.registers.describe_faults(values["fault"] or 0) if npu else []
         raise explain(Ending(**said), faults, [span.queue for span in spans])
     counters = {name: values.get(name, 0) for name in registers.COUNTER_NAMES}
-    return Simulated(said["cycles"], counters, spans, contents)
+    return Simulated(said["cycles"], counters, spans, contents, activity)
 
 
-def _simulator(npu: ExistingNpu | None, memory: Memory, waves: bool) -> Path:
+def _simulator(npu: ExistingNpu | None, memory: Memory, conditions: Conditions) -> Path:
+    waves = conditions.waves is not None
     if npu is None:
         return simulator(None, [], waves)
     check_platform(memory)
-    return simulator(npu.description.top_module, npu.rtl, waves, memory.npu_base)
+    names = sorted({path.rpartition(".")[2] for path in conditions.probes})
+    return simulator(npu.description.top_module, npu.rtl, waves, memory.npu_base, names)
+
+
+def _listed(npu: ExistingNpu, probes: Mapping[str, int]) -> str:
+    top = f"npu.{npu.description.top_module}"
+    places = ((f"{top}.{path}".rpartition("."), size) for path, size in probes.items())
+    return "".join(f"{scope} {name} {size}\n" for (scope, _, name), size in places)
+
+
+def _activity(file: Path, probes: Mapping[str, int]) -> Activity | None:
+    if not probes:
+        return None
+    data = np.fromfile(file, np.uint8)
+    return Activity(int(data[:8].view("<u8")[0]), data[8:].reshape(-1, 2, sum(probes.values())))
 
 
 def _start(

@@ -11,6 +11,7 @@ from npu_compile.reference.compare import Mismatch, compare
 from npu_compile.reference.host import Expected
 from npu_compile.reference.random_inputs import draw_inputs
 from npu_compile.simulation import arrays, snitch
+from npu_compile.simulation.estimates import Estimates, basis
 from npu_compile.simulation.machine import Conditions, Span, simulate
 from npu_compile.simulation.program import load_program
 from npu_compile.support import progress
@@ -32,6 +33,7 @@ class Run:
     cycles: int
     counters: dict[str, int]
     spans: tuple[Span, ...]
+    estimates: Estimates | None = None  # They need a clock period.
 
     @property
     def match(self) -> bool:
@@ -74,6 +76,8 @@ def run(
     stress: bool = False,
     max_cycles: int | None = None,
     waves: Path | None = None,
+    period_ns: float | None = None,
+    energy: bool = True,
 ) -> Run:
     """Runs an output folder, on random inputs by default. A hang or a trap is a CompileError."""
     program = load_program(folder)
@@ -94,7 +98,10 @@ def run(
     given = zip(signature.ports.items(), inputs, strict=False)
     loads = {name: port.element.stored(values).tobytes() for (name, port), values in given}
     dumps = {name: port.bytes for name, port in signature.outputs.items()}
-    executable, conditions = program.executable(folder), Conditions(seed, stress, max_cycles, waves)
+    known = basis(folder, period_ns, energy and not stress)  # The netlist has no random stalls.
+    probes = dict(zip(model.variables, model.sizes)) if known and (model := known.model) else {}
+    executable = program.executable(folder)
+    conditions = Conditions(seed, stress, max_cycles, waves, probes)
     if modelled := program.target == "snitch":
         simulated = snitch.simulate(executable, loads, dumps, conditions)
     else:
@@ -105,6 +112,7 @@ def run(
         .copy()
         for name, port in signature.outputs.items()
     ]
+    moved = simulated.counters.get("dma_bytes", 0)
     return Run(
         name=signature.name,
         has_npu=hw is not None,
@@ -119,6 +127,7 @@ def run(
         cycles=simulated.cycles,
         counters=simulated.counters,
         spans=simulated.spans,
+        estimates=known.estimates(simulated.cycles, moved, simulated.activity) if known else None,
     )
 
 

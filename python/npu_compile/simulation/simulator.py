@@ -32,13 +32,20 @@ _IBEX_INCLUDES = (
 
 
 def simulator(
-    top: str | None, rtl: Sequence[Path], waves: bool, base: int = memory_map.DEFAULT_NPU_BASE
+    top: str | None,
+    rtl: Sequence[Path],
+    waves: bool,
+    base: int = memory_map.DEFAULT_NPU_BASE,
+    probed: Sequence[str] = (),
 ) -> Path:
-    """The program that simulates the core with the NPU `top` at `base`, or alone."""
+    """The program that simulates the core with the NPU `top` at `base`, or alone.
+
+    Variables with the names in `probed` can be sampled, which slows the simulation a little.
+    """
 
     def build(folder: Path) -> None:
         if top:
-            npu = partial(_build_npu, folder, top, rtl, waves)
+            npu = partial(_build_npu, folder, top, rtl, waves, probed)
         else:
             npu = partial(verilator.compile_unit, folder, "no_npu", [SIM / "no_npu.cpp"], ["-O1"])
         together(partial(_bench, waves, base), npu, partial(verilator.library, waves))
@@ -46,15 +53,20 @@ def simulator(
         verilator.link(folder / "simulator", [*objects, verilator.library(waves)])
         keep_only(folder, "simulator")
 
-    key = [*_key(waves), hex(base), top or "", *rtl]
+    key = [*_key(waves), hex(base), top or "", *rtl, *probed]
     return cached("simulator", key, build, "building the simulator") / "simulator"
 
 
-def _build_npu(folder: Path, top: str, rtl: Sequence[Path], waves: bool) -> None:
-    verilator.verilate(
-        folder, "Vnpu", top, rtl, ["-DNPU_SIMULATION", "--assert", *["--trace"] * waves]
-    )
-    flags = [verilator.QUICK, f"-DVM_TRACE={waves:d}"]
+def _build_npu(
+    folder: Path, top: str, rtl: Sequence[Path], waves: bool, probed: Sequence[str]
+) -> None:
+    options = ["-DNPU_SIMULATION", "--assert", *["--trace"] * waves]
+    if probed:
+        lines = (f'public_flat_rd -module "*" -var "{name}"\n' for name in probed)
+        (folder / "probed.vlt").write_text("".join(["`verilator_config\n", *lines]))
+        options.append("probed.vlt")
+    verilator.verilate(folder, "Vnpu", top, rtl, options)
+    flags = [verilator.QUICK, f"-DVM_TRACE={waves:d}", f"-DNPU_PROBE={bool(probed):d}"]
     together(*verilator.model_tasks(folder, "Vnpu", [SIM / "npu.cpp"], flags))
 
 

@@ -88,7 +88,8 @@ class Cell:
     inputs: Mapping[str, Pin]
     outputs: Mapping[str, Pin]
     usable: bool
-    clock: str | None  # Only a flip-flop has this pin.
+    clock: str = ""  # Only a flip-flop has this pin.
+    holds: tuple[str, str] | None = None  # A plain one copies the first pin to the second.
 
     def truth(self, output: str) -> int:
         return truth_table(self.outputs[output].function, list(self.inputs))
@@ -143,15 +144,19 @@ class Library:
 
         states = [each.number("value") for each in group.each("leakage_power")]
         usual = np.mean(states) if states else self._top.number("default_cell_leakage_power")
-        clocks = (re.sub(r"\W", "", each.text("clocked_on")) for each in group.each("ff"))
+        inputs, outputs = pins("input"), pins("output")
+        stored = next(iter(group.each("ff")), _Group("ff", [""]))
+        clock, data = (stored.text(name).strip("() ") for name in ("clocked_on", "next_state"))
+        copies = (name for name, pin in outputs.items() if pin.function == stored.names[0])
         return Cell(
             name=group.names[0],
             area=group.number("area"),
             leakage=group.number("cell_leakage_power", float(usual)) * self._nanowatts,
-            inputs=pins("input"),
-            outputs=pins("output"),
+            inputs=inputs,
+            outputs=outputs,
             usable=group.text("dont_use") != "true",
-            clock=next(clocks, None),
+            clock=re.sub(r"\W", "", clock),
+            holds=next(((data, output) for output in copies if data in inputs), None),
         )
 
     def _pin(self, pin: _Group) -> Pin:

@@ -16,7 +16,7 @@ from npu_compile.toolchain.technologies import Liberty
 
 def _plain(name: str, inputs: str, function: str) -> Cell:
     pins = {pin: Pin(0, "", (), (), ()) for pin in inputs}
-    return Cell(name, 0, 0, pins, {"Y": Pin(0, function, (), (), ())}, True, None)
+    return Cell(name, 0, 0, pins, {"Y": Pin(0, function, (), (), ())}, True)
 
 
 # These are Yosys's own gates, which a netlist has until it is mapped.

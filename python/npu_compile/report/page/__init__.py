@@ -12,6 +12,7 @@ from npu_compile.report.model import Report
 from npu_compile.report.page import (
     block_diagram,
     cycles,
+    energy,
     evidence,
     operations,
     pes,
@@ -102,6 +103,8 @@ def _of_the_run(
         yield cycles.by_layer(layers) if layers else None
         yield roofline.section(npu, layers)
         yield cycles.by_unit(run)
+    if run.estimates and run.estimates.energy:
+        yield energy.section(run.estimates)
 
 
 def _of_the_compile(report: Report, npu: Npu | None, found: list[pes.Card]) -> Iterator[Section]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from npu_compile.report.model import Report
+from npu_compile.report.names import figure
 from npu_compile.report.page.markup import Content, Markup, tag
 from npu_compile.report.page.parts import note, tile
 from npu_compile.simulation import Run
@@ -33,6 +34,14 @@ def headline(report: Report, npu: Npu | None, run: Run | None, stress: bool) -> 
 def _run(run: Run, stress: bool) -> Iterator[Markup]:
     how = "modelled, not from RTL" if run.modelled else "measured on RTL"
     yield tile(f"{run.cycles:,}", f"cycles, {how}{', with random stalls' * stress}")
+    if found := run.estimates:
+        rate = f"{figure(found.inferences_per_second)} inferences a second"
+        about = f"estimated at a period of {found.period_ns:g} ns: {rate}"
+        yield tile(f"≈ {figure(found.microseconds)} µs", about, "estimate")
+        if found.microjoules is not None:
+            yield tile(
+                f"≈ {figure(found.microjoules)} µJ", "estimated, without the core", "estimate"
+            )
     if run.match:
         yield tile("Matches", f"the host, {run.agreement}", "good")
     else:

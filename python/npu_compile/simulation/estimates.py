@@ -1,0 +1,76 @@
+"""A run's time and energy, given a clock period."""
+
+import logging
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from npu_compile.hardware.silicon import stored
+from npu_compile.hardware.silicon.energy import Activity, BlockEnergy, EnergyModel
+from npu_compile.hardware.silicon.measure import energy_in_open_library
+from npu_compile.support import progress
+from npu_compile.support.errors import CompileError
+
+Origin = Literal["timing", "user"]
+
+_LOG = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Estimates:
+    period_ns: float
+    period_from: Origin
+    microseconds: float
+    library: str | None = None  # The energy is that of this library's cells.
+    energy: tuple[BlockEnergy, ...] = ()
+
+    @property
+    def inferences_per_second(self) -> float:
+        return 1e6 / self.microseconds
+
+    @property
+    def microjoules(self) -> float | None:
+        return sum(block.microjoules for block in self.energy) if self.energy else None
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {
+            "inferences_per_second": self.inferences_per_second,
+            "microjoules": self.microjoules,
+            "energy": [asdict(block) | {"microjoules": block.microjoules} for block in self.energy],
+        }
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What is known before the run."""
+
+    period_ns: float
+    period_from: Origin
+    model: EnergyModel | None
+
+    def estimates(self, cycles: int, dma_bytes: int, activity: Activity | None) -> Estimates:
+        time = self.period_ns, self.period_from, max(1, cycles) * self.period_ns / 1000
+        if self.model is None or activity is None:
+            return Estimates(*time)
+        with progress.step("estimating the energy"):
+            blocks = self.model.estimate(activity, cycles, self.period_ns, dma_bytes)
+        return Estimates(*time, self.model.library, tuple(blocks))
+
+
+def basis(folder: Path, period_ns: float | None, energy: bool) -> Basis | None:
+    """There is none unless the folder was timed, or the user states a period."""
+    if period_ns is not None and not (math.isfinite(period_ns) and 1e-3 <= period_ns <= 1e9):
+        raise CompileError(
+            f"the period cannot be {period_ns:g}", remedy="give nanoseconds, from 0.001 to 1e9"
+        )
+    timed = stored.load(folder)
+    model = timed.energy if timed and energy else None
+    if period_ns is None:
+        return Basis(timed.period_ns, "timing", model) if timed else None
+    if energy and not timed and (folder / "hw").exists():
+        try:
+            model = energy_in_open_library(folder / "hw")
+        except CompileError as error:
+            _LOG.warning("the energy is not estimated: %s; %s", error.message, error.remedy)
+    return Basis(period_ns, "user", model)
