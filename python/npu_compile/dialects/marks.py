@@ -9,6 +9,7 @@ from npu_compile.support.units import Unit
 # On the module:
 SCHEDULE = "npu.schedule"  # It has the planner's choices, as the text of a schedule file.
 OCCUPANCY = "npu.occupancy"  # It has the scratchpad's buffers, as JSON for the report.
+SPLITTING = "npu.splitting"  # It says which bodies were left in several jobs, as JSON.
 SCRATCH_BYTES = "npu.scratch_bytes"  # A Snitch library takes a scratch buffer of this size.
 
 # On a function or its arguments:

@@ -23,6 +23,7 @@ from npu_compile.hardware.area.measure import measure
 from npu_compile.hardware.generate import generate, outline
 from npu_compile.hardware.silicon import measure as silicon
 from npu_compile.hardware.silicon import stored
+from npu_compile.hardware.splitting import Splitting
 from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.importers.read import is_model, read_source
 from npu_compile.lowering.codegen.firmware import build_firmware
@@ -170,6 +171,8 @@ class _Flow:
         programs += [self._read_operations(path, as_source=True) for path in request.also]
         for made, to_phs in programs:
             run_passes(made, to_phs)
+            if text := marks.text(made.operation, marks.SPLITTING):
+                self.report.splits.append(Splitting.model_validate_json(text))
             for pe in list(made.body.operations):
                 pes.body.append(pe)
                 symbols.insert(pe)

@@ -61,6 +61,11 @@ class Phase(NamedTuple):
     passes: Callable[[Given], list[Pass]]
 
 
+def _supported(given: Given) -> list[Pass]:
+    request = given.request
+    return [LinalgToPhs(request.fuse, request.strict, architecture=request.architecture)]
+
+
 def _plan(given: Given) -> list[Pass]:
     """Upstream's bufferization knows nothing of streams, so it comes before them."""
     request, npu = given.request, given.npu
@@ -94,7 +99,7 @@ PHASES = (
           lambda g: [Normalise(fast_math=g.request.fast_math), ChooseUnits(g.request.schedule)]),
 
     # The hardware is made from a copy of the source, and from any other programs.
-    Phase("hardware", "linalg-to-phs", lambda g: [LinalgToPhs(g.request.fuse, g.request.strict)]),
+    Phase("hardware", "linalg-to-phs", _supported),
     Phase("hardware", "phs-aggregate",
           lambda g: [PhsAggregate(g.request.architecture.vector.constants)]),
     Phase("hardware", "phs-to-hw", lambda g: [PhsToHw(g.request.architecture)]),

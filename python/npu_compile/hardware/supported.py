@@ -2,17 +2,21 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from torch_mlir import ir
 
+from npu_compile.dialects import marks
 from npu_compile.dialects.base import error_at, source_location, walk
 from npu_compile.dialects.passes import Pass
-from npu_compile.fusion.fuse import fuse, fused_apart_from_epilogues
+from npu_compile.fusion.allowance import Allowance, body_of, needs
+from npu_compile.fusion.fuse import fused_apart_from_epilogues
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import intents
 from npu_compile.fusion.weights import as_product_with_ones, weights_of
+from npu_compile.hardware.splitting import fuse_by_cost
+from npu_compile.hardware.worth import Scales
 from npu_compile.kernel.float_forms import cheapest_form
 from npu_compile.kernel.kernel import Kernel
 from npu_compile.kernel.learned import with_learned_constants
@@ -23,6 +27,7 @@ from npu_compile.nest.write import with_index_tables
 from npu_compile.pe.dialect import write_kernel
 from npu_compile.pe.split import split_kernel
 from npu_compile.support.units import Unit
+from npu_compile.target.architecture import Architecture
 
 _LOG = logging.getLogger(__name__)
 
@@ -36,10 +41,11 @@ class LinalgToPhs(Pass):
     fuse: bool = True
     strict: bool = False
     warn: bool = False  # With this, the pass warns of operations that no PE can do.
+    architecture: Architecture = field(default_factory=Architecture)
 
     def apply(self, module: ir.Module) -> None:
         program = list(module.body.operations)
-        kernels = [k for function in walk(module, "func.func") for k in self._kernels(function)]
+        kernels = [k for op in walk(module, "func.func") for k in self._kernels(op, module)]
         for op in reversed(program):
             op.erase()
         symbols = ir.SymbolTable(module.operation)
@@ -47,24 +53,35 @@ class LinalgToPhs(Pass):
             with ir.InsertionPoint(module.body):
                 symbols.insert(write_kernel(kernel, name, engine))
 
-    def _kernels(self, function: ir.Operation) -> Iterator[tuple[str, str, Kernel]]:
+    def _kernels(
+        self, function: ir.Operation, module: ir.Module
+    ) -> Iterator[tuple[str, str, Kernel]]:
         graph = NestGraph(function, move_biases=self.fuse, any_size=True)
         meant = intents(graph, self.strict)
-        if self.fuse:
-            fuse(graph, meant)
+        trained = any(weights_of(node.nest) is not None for node in graph.nodes.values())
+
+        def kernels_of(node: NestNode) -> Iterator[tuple[str, Kernel]]:
+            for engine, kernel in _engine_kernels(node, meant[node.op].unit):
+                yield engine, with_learned_constants(kernel) if trained else kernel
+
+        scales = Scales(self.architecture, graph, meant)
+        splitting = self.fuse and fuse_by_cost(scales, lambda n: (k for _, k in kernels_of(n)))
+        if splitting:
+            marks.put(module.operation, marks.SPLITTING, splitting.model_dump_json())
         if self.warn:
             _warn_of_unsupported(graph)
-        trained = any(weights_of(node.nest) is not None for node in graph.nodes.values())
         nodes = list(graph.nodes.values())
         if trained:  # Other scales may reorder a fused body, so its parts must run alone too.
             fused = (op for node in nodes if node.fused for op in (*node.fused, node.op))
             nodes += [graph.originals[op] for op in dict.fromkeys(fused)]
-            nodes += fused_apart_from_epilogues(graph, meant) if self.fuse else []
+            groups = fused_apart_from_epilogues(graph, meant) if self.fuse else []
+            if splitting:
+                groups = [n for n in groups if needs([body_of(n)]) <= Allowance(splitting.needs)]
+            nodes += groups
         if not self.fuse:
             nodes += filter(None, map(_with_operands_apart, graph.nodes.values()))
         for node in nodes:
-            for engine, kernel in _engine_kernels(node, meant[node.op].unit):
-                yield node.name, engine, with_learned_constants(kernel) if trained else kernel
+            yield from ((node.name, engine, kernel) for engine, kernel in kernels_of(node))
 
 
 def _warn_of_unsupported(graph: NestGraph) -> None:

@@ -9,6 +9,7 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, erase_unused, error_at, walk
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass
+from npu_compile.fusion.allowance import fused_within, needs
 from npu_compile.fusion.fuse import fuse
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent, intents, work_for_the_core
@@ -40,12 +41,27 @@ class Dispatch(Pass):
         graph = NestGraph(function, move_biases=self.fuse)
         meant = intents(graph, self.strict)
         if self.fuse:
-            fuse(graph, meant, lambda node: self._one_job(node, meant[node.op]) is not None)
+            self._fuse(graph, meant)
         for op, reason in graph.unreadable.items():
             marks.assign(op, Unit.CORE, reason)
         write_back(graph, lambda node: self._write(node, meant[node.op]))
         _erase_unused_tensors(function, keep={op for op in graph.unreadable if has_effects(op)})
         keep_math_unfolded(module)
+
+    def _fuse(self, graph: NestGraph, meant: dict[ir.Operation, Intent]) -> None:
+        """It starts from the jobs that a PE is made for if its bodies were cut by cost."""
+
+        def runs(node: NestNode) -> bool:
+            return self._one_job(node, meant[node.op]) is not None
+
+        if engine := self.npu.vector:
+            allowance = needs(each.kernel for each in engine.datapath.kernels)
+            if cut := fused_within(graph, meant, allowance):
+                graph.nodes |= {
+                    op: node for op, node in cut.nodes.items() if node.fused and runs(node)
+                }
+                graph.drop_dead()
+        fuse(graph, meant, runs)
 
     def _write(self, node: NestNode, intent: Intent) -> list[ir.Value]:
         nest, pinned = node.nest, marks.unit(node.op)

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from npu_compile.hardware.area.model import Area
 from npu_compile.hardware.silicon.clock import Clock
+from npu_compile.hardware.splitting import Splitting
 from npu_compile.npu.occupancy import Occupancy
 from npu_compile.support.units import Unit
 from npu_compile.target.architecture import Target
@@ -53,6 +54,7 @@ class Report(BaseModel):
     scratchpad: Occupancy | None = None
     tools: dict[str, str] = {}
     proofs: list[Proof] = []
+    splits: list[Splitting] = []  # Each program whose bodies were cut by cost has one.
     estimate: Prediction | None = None
     area: Area | None = None
     timing: Clock | None = None

@@ -26,6 +26,7 @@ class Vector(Section):
     lanes: int = _whole(4, 1, limits.LANES.most)
     stages: int | None = _whole(None, 0, 256)
     constants: Literal["auto", "registers"] = "auto"
+    slack: int = _whole(3, 0, 10_000)
 
 
 class Matrix(Section):

@@ -67,26 +67,51 @@ class StageWriter:
     def write(self) -> None:
         self._write_level(0, Tile(self.layout.tiling.tile))
 
-    def _write_level(self, level: int, tile: Tile) -> None:
+    def _write_level(self, level: int, tile: Tile, early: bool | None = None) -> None:
+        """With `early`, it writes only the tasks that are a tile ahead, or only the others."""
         layout = self.layout
         here = [ring for ring in layout.rings if ring.level == level]
+        tasks = [number for number, own in enumerate(layout.levels) if own == level]
+        if early is not None:
+            here = [ring for ring in here if (ring in layout.rings_of(layout.ahead)) == early]
+            tasks = [number for number in tasks if (number in layout.ahead) == early]
         # Constants depend on nothing, so they must not queue behind a load that waits.
         for ring in sorted(here, key=lambda ring: ring not in self.packed):
             if ring.role == "in":
                 self._load(ring, tile)
-        for number in range(len(self.stage.tasks)):
-            if layout.levels[number] == level:
-                self._run(number, tile)
-        if level < len(layout.loops):
+        for number in tasks:
+            self._run(number, tile)
+        if level == len(layout.loops) - 1 and layout.ahead:
+            self._write_skewed(level, tile)
+        elif level < len(layout.loops):
             for steps, inner in self._uniform_steps(layout.loops[level], tile):
                 _repeat(steps, partial(self._write_step, level, inner))
         for ring in here:
             if ring.role == "out":
                 self._move(ring, tile)
 
-    def _write_step(self, level: int, tile: Tile, step: Step) -> None:
+    def _write_skewed(self, level: int, tile: Tile) -> None:
+        """Queues each tile's contractions before the last tile's other jobs, at whose full queue
+        the core would stop and leave the array idle."""
+
+        def both(now: Tile, before: Tile, step: Step) -> None:
+            self._write_step(level, now, step, early=True)
+            self._write_step(level, before, build_sum(Sum(-1, [(1, step)])), early=False)
+
+        before = None
+        for steps, now in self._uniform_steps(self.layout.loops[level], tile):
+            if before is None:
+                self._write_step(level, now, steps[0], early=True)
+            else:
+                both(now, before, steps[0])
+            if len(steps) > 1:
+                _repeat(steps[1:], partial(both, now, now))
+            before = now
+        self._write_step(level, now, steps[-1], early=False)
+
+    def _write_step(self, level: int, tile: Tile, step: Step, early: bool | None = None) -> None:
         steps = tile.steps | {self.layout.loops[level]: step}
-        self._write_level(level + 1, replace(tile, steps=steps))
+        self._write_level(level + 1, replace(tile, steps=steps), early)
 
     def _uniform_steps(self, loop: int, tile: Tile) -> Iterator[tuple[range, Tile]]:
         """Cuts a tile loop where its code changes: at a short tile, and at a reduction's ends."""

@@ -103,6 +103,19 @@ class Layout:
     def bytes(self) -> int:
         return sum(ring.bytes for ring in self.rings)
 
+    @property
+    def ahead(self) -> tuple[int, ...]:
+        """These tasks are queued a tile early. All that they share with the rest has two slots."""
+        inner = len(self.loops)
+        early = tuple(n for n in self.stage.leading if self.levels[n] == inner)
+        late = [n for n in range(len(self.stage.tasks)) if n not in early]
+        shared = self.rings_of(early) & self.rings_of(late)
+        return early if inner and all(r.slots > 1 for r in shared if r.level == inner) else ()
+
+    def rings_of(self, tasks: Sequence[int]) -> set[TileRing]:
+        places = (stream.where for (n, _), stream in self.placed.items() if n in tasks)
+        return {where for where in places if isinstance(where, TileRing)}
+
     def sizes(self, number: int, tile: Sequence[int] | None = None) -> tuple[int, ...]:
         """The bounds of a task's loops within a tile, which is a full one by default."""
         return tuple(each.size(tile or self.tiling.tile) for each in self.ranges[number])
@@ -216,7 +229,8 @@ class Layout:
         if asked.reuse and role == "in":
             counted, kept = self._reused(outer, origin)
         # One engine runs its jobs in order, so a second buffer between them would gain nothing.
-        one_engine = role == "local" and len({task.unit for task in self.stage.tasks}) == 1
+        units = {self.stage.tasks[n].unit for n, u in self.stage.uses if u.buffer is use.buffer}
+        one_engine = role == "local" and len(units) == 1
         wanted = asked.buffers or (1 if one_engine else self.tiling.buffers)
         buffers = min(wanted, prod(self.trips[loop] for loop in counted) // kept)
         ring = TileRing(

@@ -1,5 +1,6 @@
 """The pass that turns generics on whole buffers into tile loops, transfers and jobs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from npu_compile.lowering.memrefs import PASSIVE
 from npu_compile.lowering.streams import as_generics
 from npu_compile.npu.occupancy import Occupancy
 from npu_compile.npu.operands import reserved_bytes
+from npu_compile.npu.plan.chains import chains
 from npu_compile.npu.plan.combine import fill_only_borders, forward_first_values, hand_over
 from npu_compile.npu.plan.emit import StageWriter
 from npu_compile.npu.plan.emit_views import Globals
@@ -47,7 +49,7 @@ from npu_compile.npu.plan.read_tasks import TaskReader
 from npu_compile.npu.plan.rewrites import in_partial_results, on_a_diagonal
 from npu_compile.npu.plan.stages import Stage, with_producer
 from npu_compile.npu.plan.tasks import Buffer, Task
-from npu_compile.npu.plan.tile_search import StagePlan, TileSearch, array_cycles
+from npu_compile.npu.plan.tile_search import TOO_LARGE, Pins, StagePlan, TileSearch, array_cycles
 from npu_compile.npu.schedule import Choices, Schedule, read_schedule, schedule_text
 from npu_compile.support.errors import CompileError, did_you_mean, in_units
 from npu_compile.support.units import Unit
@@ -108,7 +110,8 @@ class Planner:
 
     def __init__(self, npu: Npu, schedule: Schedule, room: int, quick: bool) -> None:
         self.npu, self.schedule, self.room, self.quick = npu, schedule, room, quick
-        self.users: defaultdict[Buffer, list[Task]] = defaultdict(list)
+        self.users: dict[Buffer, list[Task]] = {}
+        self.chained: set[Task] = set()  # These share a stage in place of a hand-over.
         self.evicted: set[Buffer] = set()  # These left too little room when they were resident.
         self.apart: set[Task] = set()  # These did not fit inside their consumers.
 
@@ -120,9 +123,7 @@ class Planner:
         When nothing is left to give up, `_make_room` refuses the program.
         """
         tasks = self._rewritten(tasks)
-        for task in tasks:
-            for use in task.uses:
-                self.users[use.buffer].append(task)
+        self.users = _users(tasks)
         alone = [self._stage(task) for task in tasks]
         share = 1.0
         while True:
@@ -148,8 +149,8 @@ class Planner:
             for task in tasks
             for made in in_partial_results(task, self.npu, lambda t: asked(t).partial_results)
         ]
-        if self.npu.matrix and self.npu.matrix.handover:
-            tasks = hand_over(tasks, lambda task, _: asked(task).handover is not False)
+        tasks = self._with_chains(tasks)
+        tasks = self._handed_over(tasks)
         for task in tasks:
             if asked(task).handover and len(task.parts) == 1:
                 cause = "asks for a hand-over, which needs one elementwise reader of a contraction"
@@ -160,6 +161,43 @@ class Planner:
                 )
                 raise self.schedule.refusal(task.name, cause)
         return fill_only_borders(tasks, self.npu)
+
+    def _handed_over(self, tasks: list[Task]) -> list[Task]:
+        def allowed(task: Task, user: Task) -> bool:
+            free = self.chained.isdisjoint((task, user))
+            return free and self.schedule.of(task.name).handover is not False
+
+        return hand_over(tasks, allowed) if self.npu.matrix and self.npu.matrix.handover else tasks
+
+    def _with_chains(self, tasks: list[Task]) -> list[Task]:
+        """Chooses the chains that beat a hand-over, and brings the tasks of each together."""
+        waiting, users = list(tasks), _users(tasks)
+        done: list[Task] = []
+        while waiting:
+            found = chains(waiting, users, self._stage)
+            gains = {stage: self._gain(stage, tasks) for stage in found}
+            best = max(reversed(gains), key=gains.__getitem__, default=None)
+            last = best.tasks if best and gains[best] > 0 else (waiting[-1],)
+            self.chained.update(last[:-1])
+            waiting = [task for task in waiting if task not in last] if best else waiting[:-1]
+            done += reversed(last)
+        return done[::-1]
+
+    def _gain(self, chain: Stage, tasks: list[Task]) -> float:
+        asked = [self.schedule.of(task.name) for task in chain.tasks[:-1]]
+        if all(each.inside for each in asked):
+            return math.inf
+        barred = any(each.inside is False or each.handover for each in asked)
+        if barred or len(chain.tasks) > MOST_TASKS or any(map(self._stays_apart, chain.tasks[:-1])):
+            return 0
+        apart = self._handed_over(list(chain.tasks))
+        self.users = _users([*apart, *(task for task in tasks if task not in chain.tasks)])
+        stages = self._joined([self._stage(task) for task in apart], _always_pays)
+        together, *others = (
+            TileSearch(s, {}, self.npu, Pins(), self.room // 2, 0).best(quick=True).score
+            for s in (chain, *stages)
+        )
+        return sum(others) - together if together < TOO_LARGE else 0
 
     def _stage(self, task: Task) -> Stage:
         """The task alone, with its fastest choice of loops on the array."""
@@ -193,17 +231,21 @@ class Planner:
                     f"computes it inside '{inside}', which cannot be done",
                     "that must be the next operation, and the only one that needs its results",
                 )
-            if joined and (inside or (self._may_join(joined) and pays(joined, stage, found[-1]))):
+            wanted = _in_any_case if stage.root in self.chained else pays
+            if joined and (inside or (self._may_join(joined) and wanted(joined, stage, found[-1]))):
                 found[-1] = joined
             else:
                 found.append(stage)
         return found[::-1]
 
     def _may_join(self, joined: Stage) -> bool:
+        return not self._stays_apart(joined.tasks[0]) and len(joined.tasks) <= MOST_TASKS
+
+    def _stays_apart(self, producer: Task) -> bool:
         """A producer stays apart if the schedule gives it tiles, an order or a memory."""
-        producer, asked = joined.tasks[0], self.schedule.of(joined.tasks[0].name)
+        asked = self.schedule.of(producer.name)
         pinned = asked.tile or asked.order or any(each.memory for each in asked.operands.values())
-        return not pinned and producer not in self.apart and len(joined.tasks) <= MOST_TASKS
+        return bool(pinned) or producer in self.apart
 
     def _saves_a_trip(
         self, residents: Residents, joined: Stage, producer: Stage, consumer: Stage
@@ -278,6 +320,18 @@ class Planner:
         return CompileError(
             f"the smallest tile of '{task.name}' {cause}", location, "raise scratchpad.kib"
         )
+
+
+def _users(tasks: Sequence[Task]) -> dict[Buffer, list[Task]]:
+    found = defaultdict(list)
+    for task in tasks:
+        for use in task.uses:
+            found[use.buffer].append(task)
+    return found
+
+
+def _in_any_case(*_: Stage) -> bool:
+    return True
 
 
 def _always_pays(joined: Stage, _producer: Stage, _consumer: Stage) -> bool:

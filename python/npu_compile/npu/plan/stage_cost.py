@@ -51,6 +51,8 @@ class StageModel:
         self.busy: defaultdict[str, float] = defaultdict(float)  # A key is a unit or a direction.
         self.jobs = 0
         self.one_tile = 0.0  # The jobs of one tile take this long, one after another.
+        self.ahead = layout.ahead
+        self.one_tile_ahead = 0.0  # The tasks that are a tile ahead take this much of it.
         self.setting_up = 0.0  # The core takes this long to start the first job.
         self.words = self.exposed = 0.0  # These are the worst `bank_pressure` of any task.
         for number, task in enumerate(layout.stage.tasks):
@@ -59,7 +61,9 @@ class StageModel:
             else:
                 self._add_jobs(number, task)
         self.traffic = [self._traffic(ring) for ring in layout.rings if ring.role != "local"]
-        self.computing = max(self.busy[Unit.VECTOR], self.busy[Unit.MATRIX])
+        in_turns = layout.stage.leading and not self.ahead
+        engines = self.busy[Unit.VECTOR], self.busy[Unit.MATRIX]
+        self.computing = sum(engines) if in_turns else max(engines)
 
     def cost(self) -> StageCost:
         """The cost with the best choice of urgent directions."""
@@ -82,6 +86,8 @@ class StageModel:
         stalls = sum(self._stall(t, slowdowns[t.ring.role], computing) for t in self.traffic)
         rings = (self._ring_cycles(t, slowdowns[t.ring.role], computing) for t in self.traffic)
         steady = max(computing + stalls, busy[Unit.CORE], *rings)
+        # One engine idles during the other's first or last tile.
+        steady += min(self.one_tile_ahead, self.one_tile - self.one_tile_ahead)
         # The limit is the engines and the core, or else DMA in, or else DMA out.
         cycles = max(
             before + steady + self.timing.engine_latency + after,
@@ -162,13 +168,15 @@ class StageModel:
         engine = self.npu.matrix if task.unit == Unit.MATRIX else self.npu.vector
         latency = timing.engine_latency + (engine.stages if engine else 0)
         # A job that reads what the one before it wrote cannot overlap with it.
-        gap = latency if len(stage.tasks) > 1 or split_reduction else timing.job_gap
+        waits = (len(stage.tasks) > 1 or split_reduction) and number not in self.ahead
+        gap = latency if waits else timing.job_gap
         model, cycles = best_job(layout, number, variant, layout.tiling.tile)
         # The core writes the registers of each stream, and of each engine's own loops.
         streams = len(variant.uses) + len(task.parts)
         shaping = timing.core_per_level * len(model.job.levels) * streams
         queueing = timing.core_per_stream * streams
         self.one_tile += cycles + latency
+        self.one_tile_ahead += cycles + latency if number in self.ahead else 0
         if not self.setting_up:
             self.setting_up = shaping + queueing + timing.core_per_transfer * len(layout.rings)
         words, exposed = model.bank_pressure(cycles)

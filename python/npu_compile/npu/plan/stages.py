@@ -51,6 +51,17 @@ class Stage:
         last = len(self.tasks) - 1
         return {use.buffer: (n, use) for n, use in self.uses if use.role == "out" and n < last}
 
+    @cached_property
+    def leading(self) -> tuple[int, ...]:
+        """The contractions that can be a tile ahead of the rest, which is elementwise."""
+        found = tuple(n for n, task in enumerate(self.tasks) if task.unit == Unit.MATRIX)
+        waits = any(
+            len(self.tasks[n].parts) > 1
+            or any(u.buffer in self.makers for u in self.tasks[n].reads)
+            for n in found
+        )
+        return () if waits or self.root.unit != Unit.VECTOR or self.root.reduced else found
+
     def ranges(self, whole: Mapping[int, Sequence[int]]) -> dict[int, list[LoopRange]] | None:
         """What each task computes for a tile, found from the root backwards.
 

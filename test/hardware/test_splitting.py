@@ -1,0 +1,96 @@
+"""Fusion by cost: which bodies become several jobs, and that those hide behind the array."""
+
+import numpy as np
+import pytest
+
+from helpers.flow import EXAMPLES, Compiler, schedule_file
+from helpers.linalg_text import Function
+from npu_compile.dialects.base import context
+from npu_compile.dialects.syntax import parse
+from npu_compile.pe.dialect import read_engines
+from npu_compile.target.architecture_file import load_architecture
+
+ROWS, COLUMNS = 70, 16
+SCALED = "%p = arith.muli %a, %b : T; %k = arith.constant 3 : T; %y0 = arith.shrsi %p, %k : T"
+
+
+def scaled_three_times(depth):
+    """A product of `depth` terms, or none, whose results each meet three more factors."""
+    f = Function()
+    x = f.argument((ROWS, depth or COLUMNS), "i8" if depth else "i32")
+    if depth:
+        sums = f.filled((ROWS, COLUMNS), "i32")
+        x = f.named("matmul", [x, f.argument((depth, COLUMNS), "i8")], sums)
+    for _ in range(3):
+        x = f.map([x, f.argument((ROWS, COLUMNS), "i32")], SCALED)
+    return f.returning(x)
+
+
+def architecture(slack):
+    keys = ["vector.lanes=2", "matrix.shape=2x2x2", "scratchpad.kib=32", f"vector.slack={slack}"]
+    return load_architecture(None, keys)
+
+
+@pytest.mark.parametrize(
+    ("depth", "slack", "multipliers"),
+    [(64, 3, 1), (64, 0, 3), (4, 3, 3), (0, 3, 3), (0, 1000, 3)],
+    ids=["hidden", "no slack", "short sums", "nothing to hide behind", "area times time grows"],
+)
+def test_the_lanes_get_the_multipliers_that_pay(tmp_path, depth, slack, multipliers):
+    text = scaled_three_times(depth)
+    merged = Compiler(tmp_path).to("phs-aggregate", text, None, architecture=architecture(slack))
+    with context():
+        units = read_engines(parse(merged))["vector"].units
+    assert sum(unit.kind == "multiplier" for unit in units) == multipliers
+
+
+def test_the_talks_alu_stays_one_job(tmp_path):
+    pes = Compiler(tmp_path).to("linalg-to-phs", EXAMPLES / "alu.mlir", None)
+    assert pes.count("phs.pe") == 1
+
+
+@pytest.fixture(scope="module")
+def compiler(tmp_path_factory):
+    return Compiler(tmp_path_factory.mktemp("splitting"))
+
+
+@pytest.fixture(scope="module")
+def split(compiler):
+    return compiler(scaled_three_times(64), None, architecture=architecture(3))
+
+
+def checked(compiled, **options):
+    run = compiled.check(**options)
+    expected = run.inputs[0].astype(np.int32) @ run.inputs[1].astype(np.int32)
+    for factor in run.inputs[2:]:
+        expected = expected * factor >> 3
+    assert np.array_equal(run.outputs[0], expected)
+    return run
+
+
+def test_the_report_says_what_was_split(split):
+    (said,) = split.report.splits
+    (jobs,) = said.jobs.values()
+    assert jobs == [op.name for op in split.report.ops if op.unit == "vector"]
+    assert (said.fused_needs["multiplier"], said.needs["multiplier"]) == (3, 1)
+    assert said.transistors_saved / said.fused_transistors > said.cycles_paid / said.fused_cycles
+
+
+def test_the_further_jobs_hide_behind_the_array(compiler, split):
+    handed = compiler(scaled_three_times(64), split.folder, {"matmul": {"handover": True}})
+    assert checked(split, stress=False).cycles < checked(handed, stress=False).cycles
+
+
+def test_the_schedule_gives_the_same_firmware(compiler, split):
+    again = compiler(scaled_three_times(64), split.folder, split.folder / "schedule.toml")
+    assert again.files("sw") == split.files("sw")
+
+
+@pytest.mark.parametrize(
+    ("tile", "buffers"), [({"d0": 16}, 2), ({"d0": 36, "d1": 6}, 3), ({"d0": 16}, 1)]
+)
+def test_the_array_runs_a_tile_ahead_of_any_tiles(compiler, split, tile, buffers):
+    *producers, root = (op.name for op in split.report.ops if op.unit != "dma")
+    keys = {name: {"inside": root} for name in producers} | {root: {"tile": tile}}
+    keys[producers[0]]["out0"] = {"buffers": buffers}
+    checked(compiler(scaled_three_times(64), split.folder, schedule_file(keys)))
