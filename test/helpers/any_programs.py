@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from helpers.crooked_steps import CROOKED, CrookedSteps
 from helpers.evaluated import Evaluated, Memref
 from helpers.linalg_text import Value
 from helpers.random_programs import LOOPS, RandomProgram, binary, cast
@@ -22,7 +23,7 @@ from helpers.scalar_values import (
 MOVES = (
     *("elementwise", "elementwise", "reduction", "contraction", "convolution", "view", "view"),
     *("partial_write", "diagonal", "insert", "named", "tosa", "load_beside_store"),
-    *("insert_in_a_loop", "loop", "call", "branch"),
+    *("insert_in_a_loop", "loop", "call", "branch", *CROOKED),
 ) * 3
 # These are rarer, since the compiler refuses most of them, and the other steps then go unchecked.
 MOVES += ("negative_pad", "rounding", "wide_index")
@@ -52,7 +53,7 @@ class Recipe:
         yield from (replace(self, largest=n) for n in (8, 20, 100) if n < self.largest)
 
 
-class AnyProgram(RandomProgram):
+class AnyProgram(RandomProgram, CrookedSteps):
     def __init__(self, recipe):
         self.rng, self.largest, self.types = (
             random.Random(recipe.seed),

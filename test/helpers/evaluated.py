@@ -108,7 +108,8 @@ class Evaluated(Function):
         self[target][...] = self[source]
         return target
 
-    def generic(self, indices, ins, outs, body):
+    def generic(self, indices, ins, outs, body, data=None):
+        """`data` is the first result, for a body or a map that `run_generic` cannot read."""
         outs = [out if self[out].flags.writeable else self.own(out) for out in outs]
         results = super().generic(indices, ins, outs, body)
         results = [results] if len(outs) == 1 else results
@@ -117,7 +118,11 @@ class Evaluated(Function):
             self.lines[-1], results = "\n".join(["linalg.generic", *lines[1:-1], "}"]), outs
         else:
             results = [self.known(new, self[old].copy()) for new, old in zip(results, outs)]
-        run_generic(indices, [self[v] for v in ins], [self[v] for v in results], body, self.data)
+        if data is None:
+            arrays = [self[v] for v in ins], [self[v] for v in results]
+            run_generic(indices, *arrays, body, self.data)
+        else:
+            self[results[0]][...] = data
         return results[0] if len(outs) == 1 else results
 
     def slice(self, source, offsets, shape, steps=None):

@@ -29,6 +29,7 @@ from npu_compile.importers.read import is_model, read_source
 from npu_compile.lowering.codegen.firmware import build_firmware
 from npu_compile.lowering.signature import Signature, read_signature
 from npu_compile.npu.estimate import estimate, npu_cycles
+from npu_compile.npu.straighten.rewrite import Straighten
 from npu_compile.report.collect import core_summary, occupancy, operations, work_of
 from npu_compile.report.model import Proof, Report
 from npu_compile.report.page import write_page
@@ -207,7 +208,7 @@ class _Flow:
         run_passes(module, [Normalise(not as_source, self.request.fast_math)])
         if as_source:
             return module, self._hardware_passes("linalg-to-phs")
-        return module, [LinalgToPhs(fuse=False, strict=True, warn=True)]
+        return module, [Straighten(), LinalgToPhs(fuse=False, strict=True, warn=True)]
 
     def _check_proofs(self) -> None:
         for reason in _UNPROVED.values():

@@ -20,6 +20,7 @@ from npu_compile.npu.flags import PlaceFlags
 from npu_compile.npu.operands import OperandsOnChip
 from npu_compile.npu.plan.planner import PlanTiles
 from npu_compile.npu.schedule import ChooseUnits
+from npu_compile.npu.straighten.rewrite import Straighten
 from npu_compile.npu.to_runtime import StreamToRuntime
 from npu_compile.npu.unchanged_registers import SkipUnchangedRegisters
 from npu_compile.pe.aggregate import PhsAggregate
@@ -63,7 +64,10 @@ class Phase(NamedTuple):
 
 def _supported(given: Given) -> list[Pass]:
     request = given.request
-    return [LinalgToPhs(request.fuse, request.strict, architecture=request.architecture)]
+    return [
+        Straighten(),
+        LinalgToPhs(request.fuse, request.strict, architecture=request.architecture),
+    ]
 
 
 def _plan(given: Given) -> list[Pass]:
@@ -126,11 +130,11 @@ PHASES = (
 PHASE_NAMES = tuple(dict.fromkeys(phase.name for phase in PHASES))
 
 PASSES: tuple[type[Pass], ...] = (
-    LowerTosa, Normalise, ChooseUnits, LinalgToPhs, PhsAggregate, PhsToHw, Dispatch, FuseForCore,
-    Bufferize, OperandsOnChip, PlanTiles, LinalgToStream, Allocate, PlaceFlags, StreamToRuntime,
-    SkipUnchangedRegisters, LowerToLlvm, FuseForSnitch, SnitchDispatch, FuseFirstValues,
-    SelectInstructions, SplitJobs, PlaceInScratchpad, StreamToSnitch, AllocateRegisters,
-    InlineRuntime, SnitchToAssembly, DivideInSoftware,
+    LowerTosa, Normalise, ChooseUnits, Straighten, LinalgToPhs, PhsAggregate, PhsToHw, Dispatch,
+    FuseForCore, Bufferize, OperandsOnChip, PlanTiles, LinalgToStream, Allocate, PlaceFlags,
+    StreamToRuntime, SkipUnchangedRegisters, LowerToLlvm, FuseForSnitch, SnitchDispatch,
+    FuseFirstValues, SelectInstructions, SplitJobs, PlaceInScratchpad, StreamToSnitch,
+    AllocateRegisters, InlineRuntime, SnitchToAssembly, DivideInSoftware,
 )  # fmt: skip
 
 

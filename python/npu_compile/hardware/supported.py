@@ -13,6 +13,7 @@ from npu_compile.dialects.passes import Pass
 from npu_compile.fusion.allowance import Allowance, body_of, needs
 from npu_compile.fusion.fuse import fused_apart_from_epilogues
 from npu_compile.fusion.graph import NestGraph, NestNode
+from npu_compile.fusion.helpers import helper_kernels
 from npu_compile.fusion.intents import intents
 from npu_compile.fusion.weights import as_product_with_ones, weights_of
 from npu_compile.hardware.splitting import fuse_by_cost
@@ -119,6 +120,7 @@ def _engine_kernels(node: NestNode, unit: Unit) -> Iterator[tuple[str, Kernel]]:
         yield from (
             ("vector", cheapest_form(piece.kernel)) for piece in pieces if not piece.on_core
         )
+        yield from (("vector", cheapest_form(kernel)) for kernel in helper_kernels(node.nest))
         parts = separate(nest)
         if parts and parts.combine.operations and reduction_identity(parts.reduce) is not None:
             yield "vector", parts.reduce  # It gathers the lanes' partial results.

@@ -52,12 +52,12 @@ def read_nest(op: ir.Operation, any_size: bool = False) -> Nest[Tensor]:
     ]
     outputs = tuple(operands[len(ins) :])
     declared = {n for n, kind in enumerate(generic.iterator_types) if "reduction" in str(kind)}
-    reduced = _reduced_loops(outputs, bounds, declared)
+    reduced = reduced_loops(outputs, bounds, declared)
     if len(bounds) > len(dims) and sum(bounds[loop] > 1 for loop in reduced) > 1:
         _check_order(dims, reduced, bounds)
-    kernel, indexed = _lift_indices(kernel)
+    kernel, indexed = _lift_indices(kernel, dims, bounds)
     operands += [Operand(value, Access.fixed(0, len(bounds))) for value in captured]
-    operands += [Operand(Index(), dims[dim]) for dim in indexed]
+    operands += [Operand(Index(), access) for access in indexed]
     accumulators = tuple(len(ins) + n if reduced else None for n in range(len(outs)))
     return Nest(tuple(bounds), reduced, tuple(operands), outputs, accumulators, kernel)
 
@@ -95,7 +95,7 @@ def _read_accesses(
     return bounds, dims, accesses
 
 
-def _reduced_loops(
+def reduced_loops(
     outputs: Sequence[Operand[Tensor]], bounds: Sequence[int], declared: set[int]
 ) -> frozenset[int]:
     """A loop is reduced if the outputs stand still on it, whatever its iterator type claims."""
@@ -131,14 +131,25 @@ def _check_order(dims: Sequence[Access], reduced: frozenset[int], bounds: Sequen
         raise UnreadableError("an index map divides an outer reduction loop")
 
 
-def _lift_indices(kernel: Kernel) -> tuple[Kernel, list[int]]:
-    """Makes an input of each `linalg.index`, and lists their dimensions."""
-    dims = []
+def _lift_indices(
+    kernel: Kernel, dims: Sequence[Access], bounds: Sequence[int]
+) -> tuple[Kernel, list[Access]]:
+    """Makes an input of each `linalg.index` and linear map of those, and lists their values."""
+    values: dict[int, Access] = {}
 
     def lift(builder: KernelBuilder, node: Operation) -> int | None:
-        if node.name != "linalg.index":
+        attributes = dict(node.attributes)
+        if node.name == "linalg.index":
+            value = dims[int(attributes["dim"])]
+        elif node.name == "affine.apply" and all(n in values for n in node.operands):
+            (expr,) = ir.Attribute.parse(str(attributes["map"])).value.results
+            try:
+                value = read_expression(expr, [values[n] for n in node.operands], bounds)
+            except NotLinearError:
+                return None
+        else:
             return None
-        dims.append(int(dict(node.attributes)["dim"]))
-        return builder.add(Input("index"))
+        values[number := builder.add(Input("index"))] = value
+        return number
 
-    return rewritten(kernel, lift), dims
+    return rewritten(kernel, lift), list(values.values())

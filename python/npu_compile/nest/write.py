@@ -47,16 +47,25 @@ def with_index_tables(nest: Nest[Tensor]) -> Nest[Tensor]:
     inputs, arguments = list(nest.inputs), []
     for number, (operand, kind) in enumerate(zip(nest.inputs, nest.kernel.inputs, strict=True)):
         if isinstance(operand.source, Index):
-            count = operand.access.span(nest.bounds)[1] + 1
-            inputs[number] = Operand(
-                Table(np.arange(count, dtype=np.uint32), "i32"), operand.access
-            )
+            inputs[number] = _index_table(operand.access, nest.bounds)
             stream = builder.add(Input("i32"))
             arguments.append(builder.add(Operation("arith.index_cast", (stream,), "index")))
         else:
             arguments.append(builder.add(kind))
     kernel = builder.finish(builder.inline(nest.kernel, arguments))
     return replace(nest, inputs=tuple(inputs), kernel=kernel)
+
+
+def _index_table(index: Access, bounds: tuple[int, ...]) -> Operand[Tensor]:
+    """The table counts through the index's range, or has only its values if those are fewer."""
+    (low, high), moving = index.span(bounds), index.moving()
+    if high - low < index.elements(bounds):
+        values, access = np.arange(low, high + 1), replace(index, offset=index.offset - low)
+    else:
+        shape = [bound if loop in moving else 1 for loop, bound in enumerate(bounds)]
+        values = index.offset + np.tensordot(index.strides, np.indices(shape), 1).reshape(-1)
+        access = Access.row_major(shape).within(shape)
+    return Operand(Table(values.astype(np.uint32), "i32"), access)
 
 
 def write_nest(nest: Nest[Tensor]) -> tuple[ir.Operation, dict[int, int]]:

@@ -20,8 +20,10 @@ from npu_compile.nest.contraction import as_contraction
 from npu_compile.nest.nest import Nest
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
+from npu_compile.npu.lanes import LaneWriter
 from npu_compile.npu.pe_settings import matrix_settings, vector_settings
 from npu_compile.npu.pieces import Assignment, write_assigned, write_pieces
+from npu_compile.npu.straighten.rewrite import straighten
 from npu_compile.npu.sums import sum_on_the_array
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
@@ -37,6 +39,7 @@ class Dispatch(Pass):
     strict: bool = False
 
     def apply(self, module: ir.Module) -> None:
+        straighten(module, self.npu)
         function = entry_function(module)
         graph = NestGraph(function, move_biases=self.fuse)
         meant = intents(graph, self.strict)
@@ -75,6 +78,12 @@ class Dispatch(Pass):
         ):
             return write_assigned(*product, *names)
         if assignment := self._one_job(node, intent):
+            engine = self.npu.vector
+            if engine and assignment.unit == Unit.VECTOR and not out_of_step:
+                lanes = LaneWriter(self.npu, engine, self.strict, assignment.reason, *names)
+                is_epilogue = intent.in_epilogue or intent.behind_matrix
+                if (results := lanes.write(nest, is_epilogue)) is not None:
+                    return results
             return write_assigned(with_index_tables(nest), assignment, *names)
         if intent.unit == Unit.CORE or out_of_step:
             reason = intent.reason if intent.unit == Unit.CORE else OUT_OF_STEP

@@ -171,7 +171,10 @@ class StageWriter:
             base, offset = self._end(streams[stream].where, streams[stream].origin, tile)
             return view(base, build_sum(*offset), sizes, strides)
 
-        JobWriter(variant, model.job, viewer).write(cycles * self.cost.job_slowdown)
+        def start(access: Access) -> Step:
+            return build_sum(Sum(0, self._terms(self.layout.origin(number, access), tile)))
+
+        JobWriter(variant, model.job, viewer, start).write(cycles * self.cost.job_slowdown)
 
     def _run_transfer(self, tile: Tile) -> None:
         task, nest = self.stage.root, self.stage.root.main.nest
@@ -228,14 +231,16 @@ class StageWriter:
 
     def _end(self, where: Buffer | TileRing, origin: Access, tile: Tile) -> End:
         base, start = self.bases[where]
-        lengths = self.layout.tiling.tile
-        terms = [(origin.strides[loop] * lengths[loop], step) for loop, step in tile.steps.items()]
-        offset = [Sum(origin.offset, [(1, start), *terms])]
+        offset = [Sum(origin.offset, [(1, start), *self._terms(origin, tile)])]
         if isinstance(where, TileRing):
             turn = self._count(where.counted, tile)
             wraps = where.slots < prod(self.layout.trips[loop] for loop in where.counted)
             offset.append(replace(turn, modulus=where.slots if wraps else None, scale=where.size))
         return base, offset
+
+    def _terms(self, origin: Access, tile: Tile) -> list[tuple[int, Step]]:
+        lengths = self.layout.tiling.tile
+        return [(origin.strides[loop] * lengths[loop], step) for loop, step in tile.steps.items()]
 
     def _count(self, loops: Sequence[int], tile: Tile) -> Sum:
         """How many steps of `loops` came before this one."""

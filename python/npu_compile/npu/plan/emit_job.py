@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from torch_mlir import ir
-from torch_mlir.dialects import linalg, memref
+from torch_mlir.dialects import arith, linalg, memref
 
 from npu_compile.dialects import marks
 from npu_compile.kernel.bodies import build_body, build_constant
 from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access
 from npu_compile.nest.write import Indexed, build_generic
+from npu_compile.npu.plan.emit_views import Step, index
 from npu_compile.npu.plan.jobs import Job
-from npu_compile.npu.plan.tasks import Handover, Source, Task, TaskPart, Unused
+from npu_compile.npu.plan.tasks import Handover, Source, Task, TaskPart, TileStart, Unused
 from npu_compile.npu.spread import Spread
 from npu_compile.pe.datapath import Literal
 from npu_compile.target.registers import Queue
@@ -30,8 +31,11 @@ def mark(op: ir.Operation, part: TaskPart, queue: Queue, cycles: float) -> None:
 
 
 class JobWriter:
-    def __init__(self, task: Task, job: Job, viewer: Viewer) -> None:
-        self.task, self.job, self.viewer = task, job, viewer
+    def __init__(
+        self, task: Task, job: Job, viewer: Viewer, start: Callable[[Access], Step]
+    ) -> None:
+        """`start` builds the value of a `TileStart`."""
+        self.task, self.job, self.viewer, self.start = task, job, viewer, start
         self.levels = job.levels[::-1]
         self.parallel = sum(not level.reduced for level in self.levels)
         self.streams = {(u.part, u.role == "out", u.number): n for n, u in enumerate(task.uses)}
@@ -56,6 +60,10 @@ class JobWriter:
 
         def operand(place: int, count: int) -> ir.Value:
             key, source = (number, False, place), nest.inputs[place].source
+            if isinstance(source, TileStart):
+                step = self.start(nest.inputs[place].access)
+                value = index(step) if isinstance(step, int) else step
+                return arith.index_cast(ir.IntegerType.get_signless(32), value)
             return self._value(key, source, kernel.inputs[place].type, count)
 
         ins = [operand(place, loops) for place in range(part.ins)]

@@ -135,7 +135,12 @@ class Layout:
         levels = enumerate(self.loops, 1)
         return max((n for n, loop in levels if any(s.strides[loop] for s in starts)), default=0)
 
-    def _origin(self, number: int, access: Access) -> Access:
+    def _first(self, number: int, use: Use) -> Access:
+        origin = self.origin(number, use.access)
+        return Access.fixed(origin.offset, len(self.bounds)) if use.buffer.repeats else origin
+
+    def origin(self, number: int, access: Access) -> Access:
+        """Maps a tile's start to the first element of a task's access."""
         return access.through([each.start for each in self.ranges[number]], len(self.bounds))
 
     def _place_uses(self) -> None:
@@ -146,13 +151,13 @@ class Layout:
                 if use.role == "out":
                     self._place_local(number, use)
             elif self._needs_a_ring(task, use):
-                origin = self._origin(number, use.access)
+                origin = self._first(number, use)
                 walk = tuple(zip(use.access.strides, self.sizes(number), strict=True))
                 key = (use.buffer, origin.strides, walk, use if use.role == "out" else None)
                 alike[key].append((number, use))
             else:
                 access = padded_access(use, task.bounds, self.residents) or use.access
-                origin = self._origin(number, access)
+                origin = self.origin(number, access)
                 self.placed[number, use] = Stream(use.buffer, origin, access.strides)
         for uses in alike.values():
             self._place_transferred(uses)
@@ -167,12 +172,12 @@ class Layout:
     def _place_transferred(self, uses: list[StageUse]) -> None:
         """Gives `uses` one ring if they can share a box, or else a ring for each offset."""
         number, use = uses[0]
-        offsets = [self._origin(n, each.access).offset for n, each in uses]
+        offsets = [self.origin(n, each.access).offset for n, each in uses]
         if len(set(offsets)) > 1 and not self._can_share_a_box(number, use, offsets):
             for offset in dict.fromkeys(offsets):
                 self._place_transferred([u for u, own in zip(uses, offsets) if own == offset])
             return
-        level = self._level([self._origin(number, use.access)])
+        level = self._level([self._first(number, use)])
         ring = self._add_ring(uses[0], "out" if use.role == "out" else "in", level, offsets)
         self.placed |= {each: ring.stream(which) for which, each in enumerate(uses)}
 
@@ -192,11 +197,11 @@ class Layout:
         ring = self._add_ring((number, use), "local", self.levels[number], reader=readers[0])
         written = self.placed[number, use] = ring.stream()
         # If one slot held the whole result, the current tile would start at `corner`.
-        corner = self._origin(number, Access(0, written.strides))
+        corner = self.origin(number, Access(0, written.strides))
         whole = Access(written.origin.offset, written.strides)
         for reader, read in readers:
             access = whole.through(self.stage.relations[reader, read], len(self.ranges[reader]))
-            first = self._origin(reader, access)
+            first = self.origin(reader, access)
             first_less_corner = Access(0, (1, -1)).through([first, corner], len(self.bounds))
             self.placed[reader, read] = Stream(ring, first_less_corner, access.strides)
 
@@ -220,7 +225,7 @@ class Layout:
     ) -> TileRing:
         """The rows are padded to suit the streamer of `reader`, by default the owner's own."""
         number, use = owner
-        label, origin = self.stage.tasks[number].label(use), self._origin(number, use.access)
+        label, origin = self.stage.tasks[number].label(use), self._first(number, use)
         asked = dict(self.tiling.buffering).get(label, Buffering())
         box = TileBox.of(use.access.strides, self.sizes(number), offsets)
         layout, size, padding = self._slot(owner, reader or owner, box, asked)

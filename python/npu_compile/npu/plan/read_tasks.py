@@ -27,6 +27,7 @@ from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.read import UnreadableError, is_shaped, read_nest
 from npu_compile.nest.tables import Tensor, fits_a_word, read_bits
 from npu_compile.npu.pe_settings import Settings
+from npu_compile.npu.plan.counted import with_one_tile_of_indices
 from npu_compile.npu.plan.tasks import Buffer, Source, Task, TaskPart, unused
 from npu_compile.support.units import Unit
 
@@ -114,7 +115,14 @@ class TaskReader:
             raise UnreadableError(OUT_OF_STEP)
         name, unit = marks.text(op, marks.NAME) or "", marks.unit(op)
         assert unit is not None
-        return TaskPart(name, unit, placed, settings, marks.all_of(op), op.location)
+        return TaskPart(
+            name,
+            unit,
+            with_one_tile_of_indices(placed) if unit == Unit.VECTOR else placed,
+            settings,
+            marks.all_of(op),
+            op.location,
+        )
 
     def _unique(self, op: ir.Operation, kind: str) -> str:
         """Bufferization makes copies and fills that have no name, and repeats others."""

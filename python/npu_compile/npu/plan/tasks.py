@@ -31,6 +31,7 @@ class Buffer:
     private: bool = False  # Only the tasks of one sequence touch it, so it may live anywhere.
     given_on_chip: bool = False  # It is an argument that the caller put in the scratchpad.
     row: int = 1  # Its innermost dimension has this many elements.
+    repeats: bool = False  # It is a table of indices, whose first tile serves all tiles.
     item: int = field(init=False)  # An element has this many bytes.
 
     def __post_init__(self) -> None:
@@ -50,7 +51,12 @@ class Unused:
     """An operand that the body does not read."""
 
 
-Source: TypeAlias = Buffer | ir.Value | Literal | Handover | Unused
+@dataclass(frozen=True)
+class TileStart:
+    """A scalar: how far the operand's access has moved from the first tile to the current one."""
+
+
+Source: TypeAlias = Buffer | ir.Value | Literal | Handover | Unused | TileStart
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,11 @@
+"""
+Rewrites what would run on the core, or a row at a time, as ordinary nests.
+
+A `Box` (boxes.py) is a part of some loops' steps. `Indices` (indices.py) reads a region's index
+arithmetic as linear functions on a box, and says how to cut the box where that fails. For example,
+`max(i - 1, 0)` is 0 in the first step and `i - 1` in the others.
+
+bodies.py uses that to turn a body's loads into operands and its branches into selects. peel.py cuts
+an `scf.for` until its slices have static sizes, and rows.py makes it one more loop of the nests in
+it, with scans.py for a state that passes from step to step. rewrite.py has the pass.
+"""

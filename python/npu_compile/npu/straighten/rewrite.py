@@ -1,0 +1,98 @@
+"""The pass that rewrites bodies and loops, and what it asks of an NPU."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch_mlir import ir
+
+from npu_compile.dialects.base import walk
+from npu_compile.dialects.inexact import keep_math_unfolded, let_math_fold
+from npu_compile.dialects.passes import Pass, run_upstream
+from npu_compile.kernel.float_forms import cheapest_form, plain_form
+from npu_compile.kernel.kernel import Kernel
+from npu_compile.kernel.operations import OPERATIONS, spelling
+from npu_compile.kernel.queries import has_units
+from npu_compile.nest.nest import Nest
+from npu_compile.nest.tables import Tensor
+from npu_compile.nest.write import with_index_tables
+from npu_compile.npu.pe_settings import vector_settings
+from npu_compile.npu.straighten.bodies import straighten_body
+from npu_compile.npu.straighten.peel import forall_as_loops, peel_loops
+from npu_compile.npu.straighten.rows import raise_loop
+from npu_compile.pe.split import fits_some_pe, split_kernel
+from npu_compile.target.description import Npu
+
+MOST_PEELS = 5  # Each level of loops that is peeled doubles the code.
+
+
+@dataclass(frozen=True)
+class Straighten(Pass):
+    """Turns loads and branches in bodies, and loops over slices, into ordinary generics."""
+
+    name: ClassVar[str] = "straighten"
+
+    def apply(self, module: ir.Module) -> None:
+        straighten(module, None)
+
+
+def straighten(module: ir.Module, npu: Npu | None) -> None:
+    """Without `npu`, the hardware is still to be made for the result."""
+    for op in reversed(walk(module, "scf.forall")):
+        if walk(op, "linalg.generic", "tensor.parallel_insert_slice"):
+            forall_as_loops(op)
+    for _ in range(MOST_PEELS):
+        if not peel_loops(module.operation):
+            break
+        keep_math_unfolded(module)
+        run_upstream(module, "canonicalize")  # It puts the constant sizes into the types.
+        let_math_fold(module)
+    fit = Fit(npu)
+    for op in walk(module, "linalg.generic"):
+        if not op.parent.name.startswith("linalg.") and walk(op, "linalg.generic") == [op]:
+            straighten_body(op, fit.needs_no_core)
+    for loop in reversed(walk(module, "scf.for")):
+        raise_loop(loop, fit.is_one_job)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Says what an NPU can run, before fusion has shown which bodies it will be asked for."""
+
+    npu: Npu | None
+
+    def needs_no_core(self, nest: Nest[Tensor]) -> bool:
+        kernel = _kernel(nest)
+        if not has_units(kernel) or self.npu is None or self.is_one_job(nest):
+            return has_units(kernel)
+        vector = self.npu.vector
+        return bool(vector) and not any(
+            piece.on_core for piece in split_kernel(vector and vector.datapath, kernel).pieces
+        )
+
+    def is_one_job(self, nest: Nest[Tensor]) -> bool:
+        """A PE that was made for a larger body counts, since fusion may give that body again."""
+        kernel = _kernel(nest)
+        if self.npu is None or not has_units(kernel):
+            return fits_some_pe(kernel)
+        vector, matrix = self.npu.vector, self.npu.matrix
+        bodies = [_work(each.kernel) for each in vector.datapath.kernels] if vector else []
+        if matrix:
+            bodies += [
+                _work(combine.kernel) + _work(reduce.kernel)
+                for combine in matrix.combine.kernels
+                for reduce in matrix.reduce.kernels
+            ]
+        made_for = any(_work(cheapest_form(kernel)) <= body for body in bodies)
+        return made_for or vector_settings(vector, kernel) is not None
+
+
+def _kernel(nest: Nest[Tensor]) -> Kernel:
+    return plain_form(with_index_tables(nest.simplified()).kernel)
+
+
+def _work(kernel: Kernel) -> Counter[tuple[str, str]]:
+    found = ((spelling(operation), operation.type) for operation in kernel.operations)
+    return Counter(
+        key for key in found if key[0] not in OPERATIONS or OPERATIONS[key[0]].mode != "cast"
+    )
