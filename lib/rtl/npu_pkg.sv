@@ -188,8 +188,9 @@ package npu_pkg;
     logic         last;  // The step ends a reduction.
     logic         ends_job;
     logic         inner;  // The next step is the next interleaved one.
-    level_t       level;  // This level advances after the step.
-    count_t       width;  // It advances by so many elements.
+    levels_t      advances;  // This level advances after the step, unless the job ends.
+    levels_t      moves;  // These levels advance or go back.
+    count_t       width;  // The level advances by so many elements.
   } position_t;
 
   // Says whether one level is spread over all the vector engine's lanes.
@@ -204,7 +205,6 @@ package npu_pkg;
   typedef logic [1:0] size_t;  // An element has 2 ** size bytes.
 
   typedef struct packed {
-    logic                armed;
     level_t              levels;
     size_t               size;
     addr_t               pointer;

@@ -28,4 +28,8 @@ module npu_pack
     end
   end
 
+  if (!(ElementBytes inside {1, 2, 4, 8})) begin : gen_check
+    $error("An element has 1, 2, 4 or 8 bytes.");
+  end
+
 endmodule

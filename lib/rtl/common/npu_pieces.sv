@@ -40,10 +40,11 @@ module npu_pieces
     localparam count_t Before = count_t'(r * Columns % Lanes);
     count_t rest;
     always_comb begin
-      if (flat_i) rest = columns > Before ? columns - Before : '0;
+      if (r == 0) rest = columns;
+      else if (flat_i) rest = columns > Before ? columns - Before : '0;
       else rest = rows > count_t'(r) ? columns : '0;
     end
-    assign counts_o[r] = rest < width ? rest : width;
+    assign counts_o[r] = (Serial || Rows > 1) && rest > width ? width : rest;
   end
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
@@ -55,5 +56,17 @@ module npu_pieces
       if (ends_row_o) row_q <= last_o ? '0 : row_q + count_t'(Rows);
     end
   end
+
+  if (PieceColumns > Columns) begin : gen_check
+    $error("A piece cannot be wider than a row.");
+  end
+
+`ifndef SYNTHESIS
+  always @(posedge clk_i or negedge rst_ni) begin
+    if (rst_ni) begin
+      if (step_i) piece_is_in_the_step : assert (row_o < rows_i && column_o < columns_i);
+    end
+  end
+`endif
 
 endmodule

@@ -1,20 +1,22 @@
 // Walks one stream's loop nest, and gives each beat as accesses for `Rows` rows of up to `Columns`
 // elements: one if a row's elements touch, else one for each element.
 //
-// The counters nest. A step of the loop nest is cut into pieces (one, unless `Serial`), a piece is
-// repeated as so many beats, and a beat takes one access or one for each element. Each counter
-// keeps an offset, so an address is the pointer plus five offsets and no index is multiplied. The
-// level that is spread over the rows has an offset of its own, because a fold may make it skip.
-// All offsets are 0 between jobs.
+// It is a pipeline, which fills while a job still waits for its flags:
+//
+//   count   The loop nest finds the next step. A job's first step also decodes its stream.
+//   cut     The step is cut into pieces (one, unless `Serial`), a piece is repeated as so many
+//           beats, and a beat takes one access or one for each element. Each of these counters
+//           keeps an offset, and their sum is the first row's address.
+//   spread  Every other row has its address by now, and the rows between follow from those.
 //
 // For example, 2 x 4 lanes walk 4 x 8 bytes of a matrix whose rows are 16 bytes apart. Level 0 is
 // on the columns, and level 1 on the rows:
 //
-//   step   offsets_q[0]   row_q.offset   addresses_o - pointer   then
-//   0      0              0              0, 16                   level 0 advances by 4 columns
-//   1      4              0              4, 20                   level 1 advances, level 0 restarts
-//   2      0              32             32, 48                  level 0 advances, the rows stay
-//   3      4              32             36, 52                  the job ends
+//   step   addresses_o - pointer   then
+//   0      0, 16                   level 0 advances by 4 columns
+//   1      4, 20                   level 1 advances by 2 rows, and level 0 restarts
+//   2      32, 48                  level 0 advances
+//   3      36, 52                  the job ends
 module npu_address_generator
   import npu_params_pkg::*, npu_pkg::*;
 #(
@@ -33,92 +35,119 @@ module npu_address_generator
   input  logic                 clk_i,
   input  logic                 rst_ni,
 
+  // These ports follow the job that is being counted.
+  input  cursor_t              job_i,
+  input  logic                 armed_i,  // Its stream has steps left.
+  input  logic                 released_i,
   input  shape_t               shape_i,
-  input  stream_t              stream_i,
+  input  stream_t              stream_i,  // This holds still from the job's start until `copied_o`.
+  output logic                 copied_o,
+  output logic                 counted_o,
 
-  input  logic                 step_i,
+  output logic                 valid_o,
+  input  logic                 ready_i,
   output addr_t                addresses_o[Rows],
   output logic [BlockBits:0]   counts_o   [Rows],  // Each row's access has so many bytes.
   output logic [BlockBits-1:0] first_o,  // An access starts at this byte of the beat's row.
-  output layout_t              layout_o,
-  output logic                 same_o,  // The beat equals the one before, so it needs no access.
-  output logic                 starts_beat_o,
-  output logic                 ends_beat_o,
-  output logic                 ends_job_o
+  output beat_info_t           info_o
 );
 
   localparam int unsigned PieceColumns = Matrix || !Serial ? Columns : HandoverColumns;
-  localparam bit Folds = RowAxis == AxisRow;
   localparam bit CutsRows = !Matrix && Serial && PieceColumns < BlockColumns;
+  localparam bit Spreads = Pipelined != 0 && (Rows > 1 || !Reads);
 
-  // The strides decide how the stream lies on the two axes. It is `flat` if one level spans both,
-  // and `transposed` if memory holds it column by column. All rows of a `uniform`
-  // stream are equal, and all columns of a `broadcast` one. A `whole` row takes one access.
+  ///////////
+  // Count //
+  ///////////
+
   shape_t shape;
-  size_t size;
-  addr_t element, row_stride, column_stride;
-  level_t row_level;
-  logic folds, flat, transposed, uniform, broadcast, whole;
+  position_t position;
+  spacing_t spacing;
+  bound_t [Levels-1:0] bounds_q;
+  level_t levels_q;
+  levels_t on_rows, on_columns;
+  logic count, cutting_q, next_step, between_jobs;
 
-  // This one-hot multiplexer gives 0 for "no level".
-  function automatic addr_t entry(addr_t [Levels-1:0] entries, level_t level);
-    addr_t found = '0;
-    for (int l = 0; l < Levels; l++) found |= entries[l] & {AddrBits{level == level_t'(l)}};
-    return found;
-  endfunction
+  assign count     = armed_i && (!cutting_q || next_step);
+  assign copied_o  = count && between_jobs;
+  assign counted_o = count && position.ends_job;
+
+  // The bounds follow the staging registers between jobs, so they are ready for the first step.
+  always_ff @(posedge clk_i) begin
+    if (!armed_i || counted_o) {levels_q, bounds_q} <= {stream_i.levels, stream_i.bounds};
+  end
 
   always_comb begin
     shape        = shape_i;
     shape.blocks = Matrix || Serial && shape_i.blocks;
-    if (!Matrix) {shape.levels, shape.bounds} = {stream_i.levels, stream_i.bounds};
+    if (!Matrix) {shape.levels, shape.bounds} = {levels_q, bounds_q};
   end
 
-  always_comb begin
-    size          = stream_i.size & {ElementBytes > 2, ElementBytes > 1};
-    element       = addr_t'(1) << size;
-    folds         = Folds && stream_i.fold_count != '0;
-    row_level     = shape.spread[RowAxis];
-    row_stride    = entry(stream_i.strides, row_level);
-    column_stride = entry(stream_i.strides, shape.spread[ColumnAxis]);
-    flat          = is_flat(shape.blocks, row_level, shape.spread[ColumnAxis]);
-    transposed    = Transposes && !folds && (row_stride == element || row_stride == '0) &&
-                    column_stride != element && column_stride != '0;
-    if (transposed) begin
-      row_level = shape.spread[ColumnAxis];
-      {row_stride, column_stride} = {column_stride, row_stride};
-    end
-    if (flat) row_stride = column_stride * addr_t'(Columns);
-    uniform   = SharesRows && !folds && row_stride == '0;
-    broadcast = Reads && column_stride == '0;
-    whole     = Columns == 1 || broadcast || column_stride == element;
-  end
-
-  assign layout_o = '{size: size, broadcast: broadcast, transposed: transposed, uniform: uniform};
-
-  // Each counter advances when the one inside it ends: element, repeat, piece, step of the nest.
-  bound_t repeats_q, repeats_d;
-  logic last_repeat, ends_row, last_piece, next_beat, next_piece, next_step;
-  position_t position;
-  count_t column_q, column_d, rows, columns, counts[Rows], piece_row, piece_column;
-
-  assign starts_beat_o = column_q == '0;
-  assign ends_beat_o   = whole || same_o || column_q + 1'b1 == counts[0];
-  assign last_repeat   = Matrix || !Reads || repeats_q == stream_i.repeat_less_one;
-  assign next_beat     = step_i && ends_beat_o;
-  assign next_piece    = next_beat && last_repeat;
-  assign next_step     = next_piece && last_piece;
-  assign ends_job_o    = ends_beat_o && last_repeat && last_piece && position.ends_job;
+  assign on_rows    = level_mask(shape.spread[RowAxis]);
+  assign on_columns = level_mask(shape.spread[ColumnAxis]);
 
   npu_loop_nest u_nest (
     .clk_i,
     .rst_ni,
     .shape_i   (shape),
-    .step_i    (next_step),
+    .step_i    (count),
     .position_o(position)
   );
 
-  assign rows    = transposed ? position.counts[ColumnAxis] : position.counts[RowAxis];
-  assign columns = transposed ? position.counts[RowAxis] : position.counts[ColumnAxis];
+  npu_stream_layout #(
+    .ElementBytes(ElementBytes),
+    .Columns     (Columns),
+    .Reads       (Reads),
+    .Transposes  (Transposes),
+    .SharesRows  (SharesRows)
+  ) u_layout (
+    .stream_i,
+    .blocks_i      (shape.blocks),
+    .row_level_i   (shape.spread[RowAxis]),
+    .column_level_i(shape.spread[ColumnAxis]),
+    .spacing_o     (spacing)
+  );
+
+  // Synthesis drops the fields of these registers that a streamer does not use.
+  cursor_t job_q;
+  stream_t stream_q;
+  spacing_t spacing_q;
+  position_t position_q;
+  logic on_rows_q, past_rows_q, interleaved_q, moves_rows_q, moves_columns_q, released_q;
+
+  always_ff @(posedge clk_i) begin
+    if (copied_o) {job_q, stream_q, spacing_q} <= {job_i, stream_i, spacing};
+    if (count) begin
+      position_q      <= position;
+      on_rows_q       <= (position.advances & on_rows) != '0;
+      past_rows_q     <= !position.inner && position.advances >> shape.spread[RowAxis] != '0;
+      interleaved_q   <= (position.advances & level_mask(shape.interleave_level)) != '0;
+      moves_rows_q    <= (position.moves & on_rows) != '0;
+      moves_columns_q <= (position.moves & on_columns) != '0;
+    end
+    released_q <= released_i || released_q && !copied_o;
+  end
+
+  /////////
+  // Cut //
+  /////////
+
+  // Each counter advances when the one inside it ends: element, repeat, piece, step of the nest.
+  layout_t layout;
+  bound_t repeats_q;
+  count_t column_q, rows, columns, counts[Rows], piece_row, piece_column;
+  logic same_q, same, cut, ends_beat, last_repeat, ends_row, last_piece, next_beat, next_piece;
+
+  assign layout       = spacing_q.layout;
+  assign between_jobs = !cutting_q || position_q.ends_job;
+  assign ends_beat    = spacing_q.whole || same_q || column_q + 1'b1 == counts[0];
+  assign last_repeat  = Matrix || !Reads || repeats_q == stream_q.repeat_less_one;
+  assign next_beat    = cut && ends_beat;
+  assign next_piece   = next_beat && last_repeat;
+  assign next_step    = next_piece && last_piece;
+
+  assign rows    = layout.transposed ? position_q.counts[ColumnAxis] : position_q.counts[RowAxis];
+  assign columns = layout.transposed ? position_q.counts[RowAxis] : position_q.counts[ColumnAxis];
 
   npu_pieces #(
     .Rows        (Rows),
@@ -128,9 +157,9 @@ module npu_address_generator
   ) u_pieces (
     .clk_i,
     .rst_ni,
-    .blocks_i  (shape.blocks),
-    .flat_i    (flat),
-    .rows_i    (uniform ? count_t'(1) : rows),
+    .blocks_i  (spacing_q.blocks),
+    .flat_i    (spacing_q.flat),
+    .rows_i    (layout.uniform ? count_t'(1) : rows),
     .columns_i (columns),
     .step_i    (next_piece),
     .row_o     (piece_row),
@@ -140,142 +169,186 @@ module npu_address_generator
     .last_o    (last_piece)
   );
 
-  assign first_o = BlockBits'(column_q) << size;
+  logic [Rows:0][$clog2(Rows+1)-1:0] skips;
 
-  for (genvar r = 0; r < Rows; r++) begin : gen_count
-    assign counts_o[r] =
-        (BlockBits + 1)'(whole && !broadcast ? counts[r] : count_t'(counts[r] > column_q)) << size;
+  if (RowAxis == AxisRow) begin : gen_fold
+    npu_fold #(
+      .Rows(Rows)
+    ) u_fold (
+      .clk_i,
+      .step_i      (copied_o || next_piece && ends_row),
+      .starts_job_i(!cutting_q || position_q.ends_job && last_piece),
+      .advances_i  (!last_piece || on_rows_q),
+      .restarts_i  (past_rows_q),
+      .marks_i     (last_piece && past_rows_q),
+      .count_i     (stream_i.fold_count),
+      .skips_o     (skips)
+    );
+  end else begin : gen_no_fold
+    logic unused;
+    assign skips  = '0;
+    assign unused = past_rows_q;
   end
 
-  // A beat's first row lies at this place. Each further row is a stride on, or more at a fold.
-  typedef struct packed {
-    bound_t phase;  // So many rows have passed since the last fold.
-    addr_t  offset;
-  } row_place_t;
+  // A serial stream has walked a step's rows piece by piece, so it knows how far they advance.
+  addr_t group, inner, origin, skipped, next_rows;
+  addr_t rows_offset_q, columns_offset_q, element_offset_q;
 
-  addr_t [Levels-1:0] offsets_q, offsets_d;  // Entry l sums the offsets of levels l and above.
-  addr_t inner_offset_q, inner_offset_d;  // This counts from the first interleaved step.
-  addr_t piece_offset_q, piece_offset_d, element_offset_q, element_offset_d, origin, next_offset;
-  row_place_t row_q, row_d, next_row;
-  row_place_t group_row_q, group_row_d;  // This keeps `row_q` of the first interleaved step.
-  bound_t next_phase;
-  logic [Rows-1:0] wraps;
+  assign skipped   = stream_q.fold_skip * (Serial || on_rows_q ? addr_t'(skips[Rows]) : '0);
+  assign next_rows = rows_offset_q + spacing_q.row_stride * addr_t'(Rows) + skipped;
+  assign origin    = group + inner + (Serial ? rows_offset_q : '0) +
+                     (CutsRows ? columns_offset_q : '0) + (Columns > 1 ? element_offset_q : '0);
 
-  npu_fold #(
-    .Rows(Rows)
-  ) u_fold (
-    .count_i(Folds ? stream_i.fold_count : '0),
-    .phase_i(Folds ? row_q.phase : '0),
-    .wraps_o(wraps),
-    .phase_o(next_phase)
+  npu_offsets #(
+    .Blocks(Matrix || Serial),
+    .Beats (!Matrix)
+  ) u_offsets (
+    .clk_i,
+    .step_i       (count),
+    .starts_job_i (between_jobs),
+    .pointer_i    (stream_i.pointer),
+    .strides_i    (stream_q.strides),
+    .advances_i   (position_q.advances),
+    .width_i      (Serial && on_rows_q ? '0 : position_q.width),
+    .extra_i      (!Serial ? skipped : on_rows_q ? next_rows : '0),
+    .inner_i      (position_q.inner),
+    .interleaved_i(interleaved_q),
+    .group_o      (group),
+    .inner_o      (inner)
   );
 
-  assign origin = stream_i.pointer + offsets_q[0] + inner_offset_q + piece_offset_q +
-                  element_offset_q;
-
-  always_comb begin
-    automatic addr_t address = origin + row_q.offset;
-    automatic addr_t skipping = row_stride + stream_i.fold_skip;
-    for (int r = 0; r < Rows; r++) begin
-      addresses_o[r] = address;
-      address += wraps[r] ? skipping : row_stride;
-    end
-    next_offset = Rows == 1 ? row_q.offset + (wraps[0] ? skipping : row_stride) : address - origin;
-  end
-
-  assign next_row = '{phase: next_phase, offset: next_offset};
-
-  // Within a step of the nest, each counter either advances or returns to 0.
-  always_comb begin
-    {column_d, element_offset_d} = {column_q + 1'b1, element_offset_q + column_stride};
-    if (ends_beat_o) {column_d, element_offset_d} = '0;
-
-    {repeats_d, piece_offset_d} = {repeats_q, piece_offset_q};
-    if (next_beat) repeats_d = last_repeat ? '0 : repeats_q + 1'b1;
-    if (next_piece) piece_offset_d = piece_offset_q + column_stride * addr_t'(PieceColumns);
-    if (next_piece && (ends_row || !CutsRows)) piece_offset_d = '0;
-  end
-
-  // At the next step, `position.level` moves on by `advance`, unless `row_q` does that for it.
-  logic on_rows;
-  addr_t stride, advance, group_offset, level_offset;
-
-  assign on_rows      = position.level == row_level && !position.ends_job;
-  assign stride       = entry(stream_i.strides, position.level);
-  assign advance      = on_rows ? '0 : stride * addr_t'(position.width);
-  assign group_offset = advance + (position.level == shape.interleave_level ? inner_offset_q : '0);
-  assign level_offset = position.ends_job ? '0 : group_offset + entry(offsets_q, position.level);
-
-  always_comb begin
-    {offsets_d, inner_offset_d} = {offsets_q, inner_offset_q};
-    if (next_step && position.inner) begin
-      // The next step is interleaved with this one, so the levels keep the group's start.
-      inner_offset_d = group_offset;
-    end else if (next_step) begin
-      // A level advances, and the levels inside it start again from its new offset.
-      inner_offset_d = '0;
-      for (int l = 0; l < Levels; l++) begin
-        if (level_t'(l) <= position.level) offsets_d[l] = level_offset;
+  always_ff @(posedge clk_i) begin
+    if (count) begin
+      {rows_offset_q, columns_offset_q, element_offset_q, repeats_q} <= '0;
+    end else if (cut) begin
+      element_offset_q <= ends_beat ? '0 : element_offset_q + spacing_q.column_stride;
+      if (next_beat) repeats_q <= last_repeat ? '0 : repeats_q + 1'b1;
+      if (next_piece && ends_row) {rows_offset_q, columns_offset_q} <= {next_rows, addr_t'(0)};
+      else if (next_piece) begin
+        columns_offset_q <= columns_offset_q + spacing_q.column_stride * addr_t'(PieceColumns);
       end
     end
   end
 
+  // The next beat is the same as this one if every counter that changes has a stride of 0. If this
+  // beat leaves out some rows, though, other rows must be read.
   always_comb begin
-    {row_d, group_row_d} = {next_piece && ends_row ? next_row : row_q, group_row_q};
-    if (next_step && on_rows) begin
-      // The rows' level advances: the rows go on from where the last piece ended.
-      if (!position.inner) group_row_d = next_row;
-    end else if (next_step && !position.inner && position.level >= row_level) begin
-      // A level outside the rows advances, or the job ends: the rows start again.
-      {row_d, group_row_d} = '0;
-    end else if (next_step) begin
-      // A level inside the rows advances: the same rows are walked once more.
-      row_d = group_row_q;
+    automatic logic rows_differ = spacing_q.row_stride != '0 || spacing_q.folds ||
+        Rows > 1 && counts[Rows-1] == '0;
+    automatic logic moves_rows = !last_piece || piece_row != '0 ||
+        (layout.transposed ? moves_columns_q : moves_rows_q);
+
+    same = layout.broadcast || ends_row && piece_column == '0;
+    if (ends_row && moves_rows && rows_differ) same = 1'b0;
+    if (last_piece && position_q.ends_job) same = 1'b0;
+    for (int l = 0; l < Levels; l++) begin
+      if (last_piece && position_q.moves[l] && stream_q.strides[l] != '0) same = 1'b0;
     end
+    same = Reads && (same || !last_repeat);
   end
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
-      {column_q, repeats_q, row_q, group_row_q} <= '0;
-      {offsets_q, inner_offset_q, piece_offset_q, element_offset_q} <= '0;
-    end else if (step_i) begin
-      {column_q, repeats_q, row_q, group_row_q} <= {column_d, repeats_d, row_d, group_row_d};
-      {offsets_q, inner_offset_q} <= {offsets_d, inner_offset_d};
-      {piece_offset_q, element_offset_q} <= {piece_offset_d, element_offset_d};
+      {cutting_q, same_q, column_q} <= '0;
+    end else begin
+      cutting_q <= count || cutting_q && !next_step;
+      if (cut) column_q <= ends_beat ? '0 : column_q + 1'b1;
+      if (next_beat) same_q <= same;
     end
   end
 
-  // These fields fix every address and count of a beat, so a beat that repeats them needs no read.
+  ////////////
+  // Spread //
+  ////////////
+
   typedef struct packed {
-    count_t rows;
-    count_t columns;
-    bound_t phase;
-    addr_t  address;
-  } signature_t;
+    beat_info_t                   info;
+    logic [BlockBits-1:0]         first;
+    logic [Rows-1:0][BlockBits:0] counts;
+    logic [Rows-1:0]              skips;  // A fold skips after this row.
+    addr_t [1:0]                  strides;  // Rows are so far apart, without and with a skip.
+    addr_t [(Rows-1)/2:0]         evens;
+  } access_t;
 
-  function automatic count_t at_most(count_t count, int unsigned limit);
-    return 32'(count) < limit ? count : count_t'(limit);
-  endfunction
+  access_t access, spread;
+  logic released;
 
-  signature_t signature, previous_q;
-  logic has_previous_q;
+  assign released = released_q || released_i;
 
-  assign signature = '{
-    rows: at_most(rows - piece_row, Rows),
-    columns: at_most(columns - piece_column, Rows * Columns),
-    phase: Rows > 1 && Folds ? row_q.phase : '0,
-    address: addresses_o[0]
-  };
-  assign same_o = Reads && starts_beat_o && has_previous_q && signature == previous_q;
-
-  always_ff @(posedge clk_i or negedge rst_ni) begin
-    if (!rst_ni) has_previous_q <= 1'b0;
-    else if (step_i) has_previous_q <= !ends_job_o;
+  always_comb begin
+    access.info = '{
+      job: job_q,
+      layout: layout,
+      ends_beat: ends_beat,
+      same: same_q,
+      last_use: !same
+    };
+    access.first   = BlockBits'(column_q) << layout.size;
+    access.strides = {spacing_q.row_stride + stream_q.fold_skip, spacing_q.row_stride};
+    for (int r = 0; r < Rows; r++) begin
+      access.skips[r] = skips[r+1][0] != skips[r][0];
+      access.counts[r] = (BlockBits + 1)'(spacing_q.whole && !layout.broadcast ?
+          counts[r] : count_t'(counts[r] > column_q)) << layout.size;
+    end
+    for (int r = 0; r < Rows; r += 2) begin
+      access.evens[r/2] =
+          origin + spacing_q.row_stride * addr_t'(r) + stream_q.fold_skip * addr_t'(skips[r]);
+    end
   end
 
-  always_ff @(posedge clk_i) if (step_i && starts_beat_o) previous_q <= signature;
+  if (Spreads) begin : gen_register
+    logic full_q, allowed_q;
+
+    assign valid_o = full_q && (allowed_q || released_i);
+    assign cut     = cutting_q && (!full_q || valid_o && ready_i);
+
+    always_ff @(posedge clk_i or negedge rst_ni) begin
+      if (!rst_ni) full_q <= 1'b0;
+      else full_q <= cut || full_q && !(valid_o && ready_i);
+    end
+
+    always_ff @(posedge clk_i) begin
+      allowed_q <= cut ? released : allowed_q || released_i;
+      if (cut) spread <= access;
+    end
+  end else begin : gen_wires
+    assign valid_o = cutting_q && released;
+    assign cut     = valid_o && ready_i;
+    assign spread  = access;
+  end
+
+  assign {info_o, first_o} = {spread.info, spread.first};
+
+  for (genvar r = 0; r < Rows; r++) begin : gen_row
+    assign addresses_o[r] =
+        spread.evens[r/2] + (r % 2 == 0 ? '0 : spread.strides[spread.skips[r/2*2]]);
+    assign counts_o[r] = spread.counts[r];
+  end
+
+  npu_handshake #(
+    .Width($bits(spread))
+  ) u_handshake (
+    .clk_i,
+    .rst_ni,
+    .valid_i(valid_o),
+    .ready_i,
+    .data_i (spread)
+  );
+
+  if (Transposes && (Serial || !Reads || Rows != Columns)) begin : gen_check
+    $error("Only a reader of whole square blocks can transpose.");
+  end
+
+`ifndef SYNTHESIS
+  always @(posedge clk_i or negedge rst_ni) begin
+    if (rst_ni) begin
+      if (next_step) job_has_no_gap : assert (position_q.ends_job || count);
+      if (cut) element_is_in_the_row : assert (column_q < counts[0]);
+    end
+  end
+`endif
 
   logic unused;
-  assign unused = ^{stream_i, position};
+  assign unused = ^{stream_q, position_q, spread.skips};
 
 endmodule

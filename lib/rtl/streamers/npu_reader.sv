@@ -1,8 +1,7 @@
 // A read streamer: delivers beats of `Rows` x `Columns` elements, or the job's constant.
 //
-// Each row has its own FIFOs, so a row that loses a word does not hold up the others. A beat that
-// equals the one before it is not read again: a token for each beat says whether the rows' data is
-// used for the last time.
+// A beat that equals the one before it is not read again: a token for each beat says whether the
+// rows' data is used for the last time.
 module npu_reader
   import npu_params_pkg::*, npu_pkg::*;
 #(
@@ -51,15 +50,12 @@ module npu_reader
 
   localparam int unsigned Bytes = Columns * ElementBytes;
   localparam int unsigned BlockBits = $clog2(block_bytes(Bytes));
-
-  typedef struct packed {
-    logic    last_use;
-    layout_t layout;
-  } token_t;
+  localparam int unsigned Tokens = 8;
 
   stream_t stream;
+  cursor_t job;
   faults_t faults;
-  logic stall, conflict;
+  logic armed, copied, counted, stall, conflict;
 
   assign status_o = '{stall: stall, conflict: conflict, faults: faults, default: '0};
 
@@ -67,7 +63,6 @@ module npu_reader
     .Mover       (Mover),
     .ElementBytes(ElementBytes),
     .ConstantBits(Bits),
-    .OwnBounds   (!Matrix),
     .Repeats     (!Matrix),
     .Folds       (RowAxis == AxisRow)
   ) u_registers (
@@ -79,17 +74,27 @@ module npu_reader
     .staged_handover_o,
     .push_i,
     .tail_i,
+    .released_i,
+    .advance_o,
+    .job_o         (job),
+    .armed_o       (armed),
     .stream_o      (stream),
-    .advance_i     (advance_o),
+    .copied_i      (copied),
+    .counted_i     (counted),
     .route_cursor_i(engine_cursor_i),
     .route_o
   );
 
-  addr_t next_addresses[Rows];
-  logic [BlockBits:0] next_counts[Rows];
-  logic [BlockBits-1:0] next_first;
-  layout_t layout;
-  logic step, same, starts_beat, next_ends_beat, ends_job;
+  addr_t addresses[Rows];
+  logic [BlockBits:0] counts[Rows];
+  logic [BlockBits-1:0] first, firsts[Rows];
+  logic [Rows-1:0] row_room;
+  beat_info_t info;
+  logic has_access, room, token_room, step;
+
+  assign room   = token_room && (info.same || &row_room);
+  assign step   = has_access && room;
+  assign firsts = '{default: first};
 
   npu_address_generator #(
     .Matrix      (Matrix),
@@ -104,51 +109,39 @@ module npu_reader
   ) u_addresses (
     .clk_i,
     .rst_ni,
+    .job_i      (job),
+    .armed_i    (armed),
+    .released_i,
     .shape_i,
-    .stream_i     (stream),
-    .step_i       (step),
-    .addresses_o  (next_addresses),
-    .counts_o     (next_counts),
-    .first_o      (next_first),
-    .layout_o     (layout),
-    .same_o       (same),
-    .starts_beat_o(starts_beat),
-    .ends_beat_o  (next_ends_beat),
-    .ends_job_o   (ends_job)
+    .stream_i   (stream),
+    .copied_o   (copied),
+    .counted_o  (counted),
+    .valid_o    (has_access),
+    .ready_i    (room),
+    .addresses_o(addresses),
+    .counts_o   (counts),
+    .first_o    (first),
+    .info_o     (info)
   );
 
-  // A token says whether the next beat differs, so it is queued once that beat is known. This
-  // costs no time, because the data arrives later still.
-  logic waiting_q, ended_job_q, token_room, token_valid, take;
-  layout_t layout_q;
-  token_t token;
-  logic [Rows-1:0] row_room;
+  layout_t layouts_q[EngineQueueDepth], layout;
+  logic has_token, last_use, take;
 
-  assign step = released_i && stream.armed && token_room && (same || &row_room);
-  assign advance_o = stream.armed ? step && ends_job : released_i;
+  always_ff @(posedge clk_i) if (has_access) layouts_q[info.job] <= info.layout;
 
-  always_ff @(posedge clk_i or negedge rst_ni) begin
-    if (!rst_ni) begin
-      {waiting_q, ended_job_q, layout_q} <= '0;
-    end else if (step) begin
-      {waiting_q, ended_job_q, layout_q} <= {1'b1, ends_job, layout};
-    end else if (ended_job_q && token_room) begin
-      {waiting_q, ended_job_q} <= '0;
-    end
-  end
+  assign layout = layouts_q[engine_cursor_i];
 
   npu_fifo #(
-    .Width($bits(token_t)),
-    .Depth(8)
+    .Depth(Tokens)
   ) u_tokens (
     .clk_i,
     .rst_ni,
-    .valid_i(waiting_q && (step && starts_beat || ended_job_q)),
+    .valid_i(step && info.ends_beat),
     .ready_o(token_room),
-    .data_i ({ended_job_q || !same, layout_q}),
-    .valid_o(token_valid),
+    .data_i (info.last_use),
+    .valid_o(has_token),
     .ready_i(take),
-    .data_o (token)
+    .data_o (last_use)
   );
 
   logic [8*Bytes-1:0] packed_rows[Rows];
@@ -162,25 +155,25 @@ module npu_reader
   ) u_port (
     .clk_i,
     .rst_ni,
-    .valid_i    ({Rows{step && !same}}),
+    .valid_i    ({Rows{step && !info.same}}),
     .ready_o    (row_room),
-    .addresses_i(next_addresses),
-    .counts_i   (next_counts),
-    .firsts_i   ('{default: next_first}),
-    .ends_beat_i({Rows{next_ends_beat}}),
+    .addresses_i(addresses),
+    .counts_i   (counts),
+    .firsts_i   (firsts),
+    .ends_beat_i({Rows{info.ends_beat}}),
     .urgent_i   (1'b0),
     .conflict_o (conflict),
     .valid_o    (has_rows),
-    .ready_i    (take && token.last_use),
+    .ready_i    (take && last_use),
     .data_o     (packed_rows),
     .request_o,
     .grant_i,
     .words_i
   );
 
-  assign valid_o   = !route_o.memory || token_valid && has_rows;
+  assign valid_o   = !route_o.memory || has_token && has_rows;
   assign take      = route_o.memory && valid_o && ready_i;
-  assign uniform_o = !route_o.memory || token.layout.uniform;
+  assign uniform_o = !route_o.memory || layout.uniform;
 
   logic [Columns-1:0][Bits-1:0] elements[Rows];
 
@@ -194,17 +187,17 @@ module npu_reader
       .ElementBytes(ElementBytes),
       .Bits        (Bits)
     ) u_unpack (
-      .size_i    (token.layout.size),
+      .size_i    (layout.size),
       .bytes_i   (packed_rows[r]),
       .elements_o(unpacked)
     );
 
     assign shared = route_o.memory ? unpacked[0] : route_o.constant[Bits-1:0];
-    assign elements[r] = token.layout.broadcast || !route_o.memory ? {Columns{shared}} : unpacked;
+    assign elements[r] = layout.broadcast || !route_o.memory ? {Columns{shared}} : unpacked;
   end
 
   always_comb begin
-    if (Transposes && token.layout.transposed) begin
+    if (Transposes && layout.transposed) begin
       for (int r = 0; r < Rows; r++) begin
         for (int c = 0; c < Columns; c++) data_o[r*Columns+c] = elements[c%Rows][r%Columns];
       end
@@ -212,5 +205,13 @@ module npu_reader
       for (int r = 0; r < Rows; r++) data_o[r*Columns+:Columns] = elements[r];
     end
   end
+
+`ifndef SYNTHESIS
+  always @(posedge clk_i or negedge rst_ni) begin
+    if (rst_ni) begin
+      if (step && info.same) same_beat_needs_no_access : assert (info.ends_beat && first == '0);
+    end
+  end
+`endif
 
 endmodule

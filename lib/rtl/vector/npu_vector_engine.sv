@@ -1,7 +1,8 @@
 // Feeds the vector array from its readers, and gives its results to the writers.
 //
-// Every result also goes into a ring with one slot for each interleaved accumulator. After the
-// first step of a reduction, a reader with feedback delivers that slot in place of its stream.
+// A reduction's results return to the PEs in the order in which they left, so its interleaved
+// accumulators wait in the PEs' own stages and in a short FIFO behind them. After the first step,
+// a reader with feedback delivers that FIFO's head in place of its stream.
 module npu_vector_engine
   import npu_params_pkg::*, npu_pkg::*;
 (
@@ -31,32 +32,33 @@ module npu_vector_engine
   input  word_t    words_i   [Banks]
 );
 
-  // The queue's consumers are the writers, the readers, the PEs' input and the PEs' output.
+  // The queue's consumers are the writers, the readers, the sequencer, and the PEs' two ends.
   localparam int unsigned Streamers = VectorWriters + VectorReaders;
-  localparam int unsigned Issue = Streamers;
-  localparam int unsigned Retire = Streamers + 1;
-  localparam int unsigned Consumers = Streamers + 2;
+  localparam int unsigned Count = Streamers;
+  localparam int unsigned Issue = Streamers + 1;
+  localparam int unsigned Retire = Streamers + 2;
+  localparam int unsigned Consumers = Streamers + 3;
 
-  typedef logic [$clog2(VectorInterleave)-1:0] ring_slot_t;
+  // The stages and the FIFO hold every accumulator, and one gap that lets them move.
+  localparam int unsigned Returns =
+      VectorInterleave > VectorStages ? VectorInterleave - VectorStages + 1 : 2;
 
   typedef struct packed {
-    logic [Lanes-1:0] lanes;
-    ring_slot_t       slot;
-    logic             last;
-    logic             ends_job;
+    logic last;
+    logic ends_job;
   } tag_t;
 
   logic push;
   cursor_t tail, head, cursors[Consumers];
   logic [Consumers-1:0] released, advance;
-  shape_t shapes[EngineQueueDepth];
+  shape_t queued_shapes[EngineQueueDepth], shapes[EngineQueueDepth];
   logic [EngineQueueDepth-1:0] changes;
   logic [32*VectorSettingsWords-1:0] settings[EngineQueueDepth];
   status_t queue_status;
 
   status_t status[Streamers];
   logic [Streamers-1:0] staged_handover, has_operand;
-  logic [VectorWriters-1:0] has_room, landed;
+  logic [VectorWriters-1:0] has_room, landed, written_q;
 
   npu_engine_jobs #(
     .Unit         (UnitVector),
@@ -80,75 +82,60 @@ module npu_vector_engine
     .advance_i (advance),
     .head_o    (head),
     .landed_i  (&landed),
-    .shapes_o  (shapes),
+    .shapes_o  (queued_shapes),
     .changes_o (changes),
     .settings_o(settings)
   );
+
+  // Lanes on a reduced level may idle while the others accumulate. The FIFO's head then keeps
+  // their values, which works for one accumulator at a time.
+  always_comb begin
+    shapes = queued_shapes;
+    for (int j = 0; j < EngineQueueDepth; j++) begin
+      if (reduces_lanes(shapes[j].spread[1:0], shapes[j].reduction_levels)) begin
+        shapes[j].last_slot = '0;
+      end
+    end
+  end
 
   ///////////
   // Issue //
   ///////////
 
-  shape_t shape;
-  position_t position;
-  count_t counts[LaneRows], unused_row, unused_column;
   tag_t entering, leaving;
-  logic [VectorInterleave-1:0] in_flight_q;
-  logic offered, room, issue, last_piece, unused_ends_row;
+  logic [Lanes-1:0] idle, kept, kept_q;
+  logic has_step, first, blocks, has_accumulators, offered, room, issue, keeping;
 
-  assign shape = shapes[cursors[Issue]];
-
-  npu_loop_nest u_loop (
+  npu_vector_sequencer u_sequencer (
     .clk_i,
     .rst_ni,
-    .shape_i   (shape),
-    .step_i    (issue && last_piece),
-    .position_o(position)
+    .released_i(released[Count]),
+    .shape_i   (shapes[cursors[Count]]),
+    .advance_o (advance[Count]),
+    .valid_o   (has_step),
+    .ready_i   (issue),
+    .blocks_o  (blocks),
+    .first_o   (first),
+    .last_o    (entering.last),
+    .ends_job_o(entering.ends_job),
+    .idle_o    (idle)
   );
-
-  npu_pieces #(
-    .Rows        (LaneRows),
-    .Columns     (LaneColumns),
-    .PieceColumns(HandoverColumns),
-    .Serial      (HasHandover != 0)
-  ) u_pieces (
-    .clk_i,
-    .rst_ni,
-    .blocks_i  (shape.blocks),
-    .flat_i    (is_flat(shape.blocks, shape.spread[AxisRow], shape.spread[AxisColumn])),
-    .rows_i    (position.counts[AxisRow]),
-    .columns_i (position.counts[AxisColumn]),
-    .step_i    (issue),
-    .row_o     (unused_row),
-    .column_o  (unused_column),
-    .counts_o  (counts),
-    .ends_row_o(unused_ends_row),
-    .last_o    (last_piece)
-  );
-
-  always_comb begin
-    for (int r = 0; r < LaneRows; r++) begin
-      entering.lanes[r*LaneColumns+:LaneColumns] = ~({LaneColumns{1'b1}} << counts[r]);
-    end
-    entering.slot     = ring_slot_t'(position.slot);
-    entering.last     = position.last;
-    entering.ends_job = position.ends_job && last_piece;
-  end
 
   // The PEs have the settings of the oldest job in them, so a job that changes those must wait.
-  assign offered = released[Issue] && &has_operand && (!shape.blocks || handover_valid_i) &&
-      !in_flight_q[entering.slot] &&
+  assign offered = has_step && &has_operand && (!blocks || handover_valid_i) &&
+      (first || has_accumulators && !keeping) &&
       !(changes[cursors[Issue]] && cursors[Issue] != cursors[Retire]);
   assign issue = offered && room;
   assign advance[Issue] = issue && entering.ends_job;
-  assign handover_ready_o = issue && shape.blocks;
-  assign settings_o = settings[cursors[Retire]];
+  assign handover_ready_o = issue && blocks;
+  assign settings_o = settings[0];
 
   ////////////
   // Retire //
   ////////////
 
-  logic computed, accepted, retire;
+  logic [VectorResultBits-1:0] results, accumulators;
+  logic computed, accepted, retire, may_return;
 
   npu_vector_pipeline #(
     .Stages(VectorStages),
@@ -165,41 +152,61 @@ module npu_vector_engine
     .enables_o
   );
 
-  assign accepted = !leaving.last || &has_room;
+  assign accepted = leaving.last ? &(has_room | written_q) : may_return;
   assign retire = computed && accepted;
   assign advance[Retire] = retire && leaving.ends_job;
 
+  // A step with idle lanes leaves its accumulators in the FIFO until it retires. It is the next to
+  // do so, since the step before it has returned.
+  assign kept = VectorStages == 0 ? idle : kept_q;
+
+  npu_fifo #(
+    .Width(VectorResultBits),
+    .Depth(Returns)
+  ) u_returns (
+    .clk_i,
+    .rst_ni,
+    .valid_i(computed && !leaving.last),
+    .ready_o(may_return),
+    .data_i (results),
+    .valid_o(has_accumulators),
+    .ready_i(issue && !first && idle == '0 || retire && kept != '0),
+    .data_o (accumulators)
+  );
+
+  assign keeping = kept_q != '0;
+
   always_ff @(posedge clk_i or negedge rst_ni) begin
-    if (!rst_ni) begin
-      in_flight_q <= '0;
-    end else begin
-      if (issue && !entering.last) in_flight_q[entering.slot] <= 1'b1;
-      if (retire && !leaving.last) in_flight_q[leaving.slot] <= 1'b0;
-    end
+    if (!rst_ni) kept_q <= '0;
+    else if (VectorStages > 0) kept_q <= (retire ? '0 : kept_q) | (issue ? idle : '0);
   end
 
   ///////////////
   // Streamers //
   ///////////////
 
-  word_t accumulators[VectorWriters][Lanes];  // These come from the entering beat's ring slot.
+  word_t returned[VectorWriters][Lanes];
 
   for (genvar w = 0; w < VectorWriters; w++) begin : gen_writer
     localparam int unsigned Bits = VectorPortBits[w];
 
-    logic [Lanes-1:0][Bits-1:0] ring_q[VectorInterleave], results;
-    logic unused_handover;
-
-    always_comb begin
-      results = results_i[VectorPortLow[w]+:Lanes*Bits];
-      for (int l = 0; l < Lanes; l++) if (!leaving.lanes[l]) results[l] = ring_q[leaving.slot][l];
-    end
+    logic in_order, valid, ready, unused_handover;
 
     for (genvar l = 0; l < Lanes; l++) begin : gen_lane
-      assign accumulators[w][l] = word_t'(ring_q[entering.slot][l]);
+      localparam int unsigned Low = VectorPortLow[w] + l * Bits;
+      assign results[Low+:Bits] = kept[l] ? accumulators[Low+:Bits] : results_i[Low+:Bits];
+      assign returned[w][l] = word_t'(accumulators[Low+:Bits]);
     end
 
-    always_ff @(posedge clk_i) if (retire && !leaving.last) ring_q[leaving.slot] <= results;
+    // A writer's own writes land in order, but it must not overtake another's from an older job.
+    assign in_order = cursors[Retire] == head || &(landed | VectorWriters'(1) << w);
+    assign valid = computed && leaving.last && in_order && !written_q[w];
+    assign has_room[w] = in_order && ready;
+
+    always_ff @(posedge clk_i or negedge rst_ni) begin
+      if (!rst_ni) written_q[w] <= 1'b0;
+      else written_q[w] <= VectorWriters > 1 && !retire && (written_q[w] || valid && ready);
+    end
 
     assign {staged_handover[w], has_operand[w]} = 2'b01;
 
@@ -223,9 +230,9 @@ module npu_vector_engine
       .advance_o      (advance[w]),
       .engine_cursor_i(cursors[Retire]),
       .handover_o     (unused_handover),
-      .valid_i        (retire && leaving.last),
-      .ready_o        (has_room[w]),
-      .data_i         (results),
+      .valid_i        (valid),
+      .ready_o        (ready),
+      .data_i         (results[VectorPortLow[w]+:Lanes*Bits]),
       .head_i         (head),
       .landed_o       (landed[w]),
       .request_o      (requests_o[VectorReaders+w]),
@@ -241,7 +248,7 @@ module npu_vector_engine
     route_t route;
     logic fed_back, valid, unused_uniform, unused;
 
-    assign fed_back = route.feedback != '0 && !position.first;
+    assign fed_back = route.feedback != '0 && !first;
     assign has_operand[s] = fed_back || valid;
     assign operands_o[VectorPortLow[s]+:Lanes*Bits] = operands;
     assign unused = ^{route.memory, route.constant};
@@ -255,7 +262,7 @@ module npu_vector_engine
       end
       for (int w = 0; w < VectorWriters; w++) begin
         if (fed_back && route.feedback == FeedbackBits'(w + 1)) begin
-          for (int l = 0; l < Lanes; l++) operands[l] = Bits'(accumulators[w][l]);
+          for (int l = 0; l < Lanes; l++) operands[l] = Bits'(returned[w][l]);
         end
       end
     end
@@ -293,7 +300,7 @@ module npu_vector_engine
   always_comb begin
     status_o         = queue_status;
     status_o.moving  = issue;
-    status_o.blocked = computed && !accepted;
+    status_o.blocked = computed && leaving.last && !accepted;
     for (int s = 0; s < Streamers; s++) status_o |= status[s];
   end
 
@@ -301,10 +308,18 @@ module npu_vector_engine
   if (VectorReaders == 0) begin : gen_no_reader
     logic unused;
     assign operands_o = '0;
-    assign unused = ^{words_i[0], accumulators[0][0], handover_i};
+    assign unused = ^{words_i[0], returned[0][0], handover_i};
   end
 
+`ifndef SYNTHESIS
+  always @(posedge clk_i or negedge rst_ni) begin
+    if (rst_ni) begin
+      if (retire && kept != '0) idle_lanes_have_values : assert (has_accumulators);
+    end
+  end
+`endif
+
   logic unused;
-  assign unused = ^{position, released[Retire]};
+  assign unused = ^{released[Issue], released[Retire], settings[1]};
 
 endmodule

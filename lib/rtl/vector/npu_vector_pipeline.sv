@@ -1,5 +1,5 @@
 // Carries a tag beside each beat in the PEs, and drives their stages' enables.
-// The stages stall together; a stage with no beat to take stays as it is.
+// A stage stalls only if all after it are full, so the stages can hold a reduction's accumulators.
 module npu_vector_pipeline #(
   parameter  int unsigned Stages  = 0,
   parameter  int unsigned Width   = 1,
@@ -20,28 +20,43 @@ module npu_vector_pipeline #(
 );
 
   if (Stages == 0) begin : gen_wires
-    logic unused;
-    assign unused    = clk_i ^ rst_ni;
     assign valid_o   = valid_i;
     assign ready_o   = ready_i;
     assign tag_o     = tag_i;
     assign enables_o = 1'b0;
   end else begin : gen_stages
-    logic [Stages-1:0] valid_q, entering;
-    logic [Stages-1:0][Width-1:0] tags_q;
+    logic [Stages-1:0] valid_q, entering, room;
+    logic [Stages-1:0][Width-1:0] tags_q, tags;
 
     assign valid_o   = valid_q[Stages-1];
-    assign ready_o   = ready_i || !valid_o;
+    assign ready_o   = room[0];
     assign tag_o     = tags_q[Stages-1];
     assign entering  = Stages'({valid_q, valid_i});
-    assign enables_o = ready_o ? entering : '0;
+    assign tags      = (Stages * Width)'({tags_q, tag_i});
+    assign enables_o = room & entering;
+
+    for (genvar s = 0; s < Stages; s++) begin : gen_stage
+      assign room[s] = ready_i || !(&valid_q[Stages-1:s]);
+    end
 
     always_ff @(posedge clk_i or negedge rst_ni) begin
       if (!rst_ni) valid_q <= '0;
-      else if (ready_o) valid_q <= entering;
+      else valid_q <= entering | ~room;
     end
 
-    always_ff @(posedge clk_i) if (ready_o) tags_q <= (Stages * Width)'({tags_q, tag_i});
+    always_ff @(posedge clk_i) begin
+      for (int s = 0; s < Stages; s++) if (enables_o[s]) tags_q[s] <= tags[s];
+    end
   end
+
+  npu_handshake #(
+    .Width(Width)
+  ) u_handshake (
+    .clk_i,
+    .rst_ni,
+    .valid_i(valid_o),
+    .ready_i,
+    .data_i (tag_o)
+  );
 
 endmodule
