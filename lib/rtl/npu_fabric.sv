@@ -52,6 +52,7 @@ module npu_fabric
   output logic                                             vector_clk_o,
   output logic [VectorEnables-1:0]                         vector_enables_o,
   output logic [32*VectorSettingsWords-1:0]                vector_settings_o,
+  output logic [TableBits-1:0]                             vector_table_o,
   output logic [VectorOperandBits-1:0]                     vector_operands_o,
   input  logic [VectorResultBits-1:0]                      vector_results_i,
 
@@ -282,6 +283,18 @@ module npu_fabric
     assign status[UnitVector] = absent(store.valid, store.offset, UnitVector);
     assign {vector_enables_o, vector_settings_o, vector_operands_o, vector_clk_o, handover_ready} = '0;
     assign unused = ^{vector_results_i, handover_valid, handover, enabled, fresh};
+  end
+
+  if (TableBits > 1) begin : gen_table
+    npu_table u_table (
+      .clk_i,
+      .rst_ni,
+      .store_i  (store),
+      .pending_i(pending_o[UnitVector]),
+      .table_o  (vector_table_o)
+    );
+  end else begin : gen_no_table
+    assign vector_table_o = '0;
   end
 
   if (HasMatrix != 0) begin : gen_matrix

@@ -29,6 +29,14 @@ void npu_scalar(uint32_t unit, uint32_t index, uint32_t low, uint32_t high) {
   NPU_SETTINGS(unit, SCALAR, 2 * index + 1) = high;
 }
 
+#ifdef NPU_CONTROL_TABLE
+void npu_table(const uint32_t *words, uint32_t count) {
+  npu_wait(NPU_FLAG(NPU_UNIT_VECTOR, 1));
+#pragma GCC unroll 4
+  for (uint32_t i = 0; i < count; i++) NPU_CONTROL(TABLE, i) = words[i];
+}
+#endif
+
 void npu_start(uint32_t unit) {
   npu_barrier();
   NPU_ENGINE(unit, START, 0) = 0;

@@ -34,6 +34,11 @@ void npu_shape(uint32_t unit, uint32_t levels, uint32_t reduction_levels, uint32
                uint32_t interleave);
 void npu_switches(uint32_t unit, uint32_t word, uint32_t value);
 void npu_scalar(uint32_t unit, uint32_t index, uint32_t low, uint32_t high);
+#ifdef NPU_CONTROL_TABLE
+/* Waits for the vector engine's jobs, and then loads the table that its lanes look up. The words
+ * hold byte 0 of every entry, then byte 1, and so on. */
+void npu_table(const uint32_t *words, uint32_t count);
+#endif
 /* Queues the job. The core stalls only while the queue is full. */
 void npu_start(uint32_t unit);
 

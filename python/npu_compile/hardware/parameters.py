@@ -2,7 +2,7 @@
 
 from npu_compile.hardware.arrays.matrix_array import Grid
 from npu_compile.hardware.arrays.settings import scalar_count, settings_words, used_settings
-from npu_compile.hardware.arrays.vector_array import port_lows
+from npu_compile.hardware.arrays.vector_array import port_lows, table_bits
 from npu_compile.hardware.sizing import READ_DEPTHS, WORD_BYTES, pair_words
 from npu_compile.target.description import Npu, Streamer
 from npu_compile.target.registers import Queue
@@ -84,6 +84,7 @@ def _vector(npu: Npu) -> Parameters:
         "vector_scalars": scalar_count(datapaths),
         "vector_settings_words": settings_words(datapaths),
         "vector_settings_used": used_settings(datapaths),
+        "table_bits": table_bits(engine.datapath) if engine else 1,
         "feedback_bits": max(1, len(results).bit_length()),
     }
 

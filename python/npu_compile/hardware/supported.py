@@ -15,8 +15,10 @@ from npu_compile.fusion.fuse import fused_apart_from_epilogues
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.helpers import helper_kernels
 from npu_compile.fusion.intents import intents
+from npu_compile.fusion.lookups import adopt, looking_up
 from npu_compile.fusion.weights import as_product_with_ones, weights_of
 from npu_compile.hardware.splitting import fuse_by_cost
+from npu_compile.hardware.tables import earning_a_table
 from npu_compile.hardware.worth import Scales
 from npu_compile.kernel.float_forms import cheapest_form
 from npu_compile.kernel.kernel import Kernel
@@ -66,6 +68,8 @@ class LinalgToPhs(Pass):
                 yield engine, with_learned_constants(kernel) if trained else kernel
 
         scales = Scales(self.architecture, graph, meant)
+        lookups = looking_up(graph, meant)
+        adopt(graph, lookups if self.strict else earning_a_table(scales, lookups))
         splitting = self.fuse and fuse_by_cost(scales, lambda n: (k for _, k in kernels_of(n)))
         if splitting:
             marks.put(module.operation, marks.SPLITTING, splitting.model_dump_json())

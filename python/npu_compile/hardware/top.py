@@ -9,7 +9,10 @@ from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
 
 # The fabric has these ports for an absent array, from the sizes that `parameters` then gives.
-ABSENT_VECTOR = {"clk_i": 1, "enables_i": 1, "settings_i": 32, "operands_i": 1}, {"results_o": 1}
+ABSENT_VECTOR = (
+    dict.fromkeys(("clk_i", "enables_i", "table_i", "operands_i"), 1) | {"settings_i": 32},
+    {"results_o": 1},
+)
 ABSENT_MATRIX = (
     dict.fromkeys(("depths_i", "a_i", "b_i", "load_rows_i", "load_entry_i", "initial_i"), 1)
     | {"clk_i": 1, "drain_group_i": 1, "drain_entry_i": 1, "settings_i": 32},

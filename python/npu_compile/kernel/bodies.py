@@ -11,7 +11,8 @@ from npu_compile.dialects.constants import constant_array
 from npu_compile.kernel.bits import as_signed, ones
 from npu_compile.kernel.formats import FORMATS
 from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder, Node, Operation
-from npu_compile.kernel.operations import RETYPE, bit_width, spelled
+from npu_compile.kernel.lookups import build_lookup, read_lookup
+from npu_compile.kernel.operations import LOOKUP, RETYPE, bit_width, spelled
 
 PURE_DIALECTS = ("arith", "math", "complex", "index")
 PURE_OPERATIONS = ("linalg.index", "affine.apply", "tensor.extract", "memref.load", RETYPE)
@@ -59,6 +60,9 @@ class BodyReader:
 
     def read(self, op: ir.Operation) -> bool:
         """Adds the operation, or returns False if no kernel can hold it."""
+        if (found := read_lookup(op, self.builder, self.number)) is not None:
+            self.numbers[op.result] = found
+            return True
         pure = op.name.partition(".")[0] in PURE_DIALECTS or op.name in PURE_OPERATIONS
         if not pure or len(op.regions):
             return False
@@ -132,6 +136,8 @@ def build_constant(constant: Constant) -> ir.Value:
 
 
 def build_operation(operation: Operation, operands: Sequence[ir.Value]) -> ir.Value:
+    if operation.name == LOOKUP:
+        return build_lookup(operation, operands[0])
     where = operation.location
     attributes = {
         name: ir.IntegerAttr.get(ir.IntegerType.get_signless(NUMBER_BITS[name]), value)

@@ -10,6 +10,7 @@ from npu_compile.kernel import ieee
 from npu_compile.kernel.bits import ones
 from npu_compile.kernel.formats import FORMATS
 from npu_compile.kernel.kernel import Constant, Kernel, Operation
+from npu_compile.kernel.lookups import entries_of
 from npu_compile.kernel.math.recipes import Recipe
 from npu_compile.kernel.operations import (
     COUNTS,
@@ -95,6 +96,8 @@ def _apply(operation: Operation, kernel: Kernel, operands: list[Array]) -> Array
             operands = [_signed(operands[0], widths[0])]
         given = kernel.nodes[operation.operands[0]].type
         return np.asarray(compute_floats(scalar, operands, given, operation.type))
+    if scalar.mode == "lookup":
+        return np.asarray(scalar.compute(entries_of(operation), operands[0].astype(int)))
     if scalar.mode in SHIFTS:
         operands[1] = np.minimum(operands[1], widths[1] - 1)
     if scalar.mode in DIVISIONS:

@@ -19,6 +19,7 @@ from npu_compile.kernel.math.recipes import recipe
 PORT_BITS = 64  # No streamer moves a wider element, and no register holds one.
 
 RETYPE = "builtin.unrealized_conversion_cast"  # It casts between ui8 and i8, for example.
+LOOKUP = "npu.lookup"  # It is our own: see lookups.py.
 SHIFTS = ("shl", "shr")
 DIVISIONS = ("div", "rem", "floordiv", "ceildiv")
 COUNTS = ("count", "leading", "trailing")
@@ -191,6 +192,7 @@ FLOAT_OPERATIONS: dict[str, Scalar] = {
     **{f"math.{name}": _unary(name, partial(recipe, f"math.{name}")) for name in FUNCTIONS},
 }
 OPERATIONS = INTEGER_OPERATIONS | FLOAT_OPERATIONS
+OPERATIONS[LOOKUP] = Scalar("lookup", np.take, signed=False, arity=1)  # The entries come first.
 
 
 def spelling(operation: Operation) -> str:

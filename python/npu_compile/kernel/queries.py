@@ -3,6 +3,7 @@
 from npu_compile.kernel.formats import FORMATS
 from npu_compile.kernel.kernel import Input, Kernel, Operation
 from npu_compile.kernel.operations import (
+    LOOKUP,
     OPERATIONS,
     ORDERS,
     PORT_BITS,
@@ -19,6 +20,8 @@ from npu_compile.support.errors import CompileError
 def describe(operation: Operation, kernel: Kernel) -> str:
     """Names an operation for a message: "arith.divsi on i32", "arith.extsi from i8 to i32"."""
     given = kernel.nodes[operation.operands[-1]].type if operation.operands else operation.type
+    if operation.name == LOOKUP:
+        return f"a look-up among {1 << bit_width(given)} constants of {operation.type}"
     if len(operation.operands) == 1 and given != operation.type:
         return f"{operation.name} from {given} to {operation.type}"
     subject = given if operation.name.startswith("arith.cmp") else operation.type
@@ -44,6 +47,9 @@ def _obstacle(kernel: Kernel) -> CompileError | None:
                 node.location,
                 "leave this operation to the core",
             )
+    lookups = [node for node in live if isinstance(node, Operation) and node.name == LOOKUP]
+    if len({node.attributes for node in lookups}) > 1:
+        return CompileError("a PE holds one table at a time", lookups[-1].location)
     ports = [node for node in live if isinstance(node, Input)]
     for node in (*ports, *(kernel.nodes[result] for result in kernel.results)):
         if not fits_port(node.type):

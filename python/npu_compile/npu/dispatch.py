@@ -13,6 +13,7 @@ from npu_compile.fusion.allowance import fused_within, needs
 from npu_compile.fusion.fuse import fuse
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent, intents, work_for_the_core
+from npu_compile.fusion.lookups import adopt, cycles_saved, looking_up
 from npu_compile.fusion.write_back import write_back
 from npu_compile.lowering.memrefs import has_effects
 from npu_compile.lowering.overlap import OUT_OF_STEP, is_out_of_step
@@ -43,6 +44,11 @@ class Dispatch(Pass):
         function = entry_function(module)
         graph = NestGraph(function, move_biases=self.fuse)
         meant = intents(graph, self.strict)
+        if (engine := self.npu.vector) and (table := engine.datapath.table):
+            nodes = looking_up(graph, meant)
+            adopt(
+                graph, (n for n in nodes if self.strict or cycles_saved(n, table, engine.lanes) > 0)
+            )
         if self.fuse:
             self._fuse(graph, meant)
         for op, reason in graph.unreadable.items():

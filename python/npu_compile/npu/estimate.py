@@ -10,7 +10,9 @@ from torch_mlir import ir
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import element_bytes, entry_function
+from npu_compile.fusion.lookups import CORE_PER_WORD
 from npu_compile.npu.execution import Site, Unknown, executed, read_block
+from npu_compile.npu.pe_settings import table_of
 from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
 
@@ -58,6 +60,8 @@ def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> RunEstimate | None:
     moved: dict[str, int] = {}
     work: dict[str, int] = {}
     seen: set[Site] = set()
+    table: tuple[int, ...] = ()
+    tables = cache(lambda site: table_of(site.op))
     facts = cache(lambda site: _facts(site, npu))
     for site in sites:
         if isinstance(site, Unknown):
@@ -66,6 +70,9 @@ def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> RunEstimate | None:
             modelled = False
             continue
         job, queue = facts(site), queues[site.queue]
+        if tables(site) not in ((), table):  # The core loads it once the lanes are idle.
+            table = tables(site)
+            core = max([core, *queue.ends[-1:]]) + CORE_PER_WORD * len(table)
         core += job.core + (0 if site in seen else job.setting_up)
         seen.add(site)
         if len(queue.ends) >= npu.queue_depths[site.queue]:  # The core waits at a full queue.

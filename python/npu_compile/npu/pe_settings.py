@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 from torch_mlir import ir
 
+from npu_compile.dialects import marks
 from npu_compile.dialects.base import element_bytes, i64
 from npu_compile.kernel.float_forms import cheapest_form
 from npu_compile.kernel.kernel import Kernel, Operation
 from npu_compile.kernel.learned import with_learned_constants
+from npu_compile.kernel.lookups import table_words
 from npu_compile.kernel.operations import scalar_of
 from npu_compile.kernel.queries import reduction_identity
 from npu_compile.nest.contraction import Separated, cut
@@ -26,6 +28,7 @@ class Settings:
     registers: tuple[Feed, ...]
     results: tuple[int, ...]  # Each result leaves through this writer.
     symmetric: bool = False  # The streams a and b may change places.
+    table: tuple[int, ...] = ()  # The lanes' table must hold these words.
 
     def renumbered(self, number: Callable[[int], int]) -> "Settings":
         def moved(feeds: tuple[Feed, ...]) -> tuple[Feed, ...]:
@@ -51,6 +54,8 @@ class Settings:
             "registers": ir.ArrayAttr.get([feed(value) for value in self.registers]),
             "results": ir.DenseI64ArrayAttr.get(list(self.results)),
         }
+        if self.table:
+            fields["table"] = ir.DenseI32ArrayAttr.get(list(self.table))
         return ir.DictAttr.get(
             fields | ({"symmetric": ir.UnitAttr.get()} if self.symmetric else {})
         )
@@ -69,17 +74,26 @@ class Settings:
             tuple(map(feed, attribute["registers"])),
             tuple(attribute["results"]),
             "symmetric" in attribute,
+            tuple(attribute["table"]) if "table" in attribute else (),
         )
+
+
+def table_of(op: ir.Operation) -> tuple[int, ...]:
+    """The words that the lanes' table must hold for a job."""
+    if marks.SETTINGS not in op.attributes:
+        return ()
+    settings = op.attributes[marks.SETTINGS]
+    return tuple(settings["table"]) if "table" in settings else ()
 
 
 def vector_settings(engine: VectorEngine | None, kernel: Kernel) -> Settings | None:
     mapping = _mapped(engine.datapath, kernel) if engine else None
-    return settings_of(engine, mapping) if engine and mapping else None
+    return settings_of(engine, mapping, kernel) if engine and mapping else None
 
 
-def settings_of(engine: VectorEngine, mapping: Mapping) -> Settings:
-    words = engine.datapath.switch_words(mapping)
-    return Settings(words, mapping.streams, mapping.registers, mapping.results)
+def settings_of(engine: VectorEngine, mapping: Mapping, kernel: Kernel) -> Settings:
+    words, table = engine.datapath.switch_words(mapping), table_words(kernel, engine.datapath.table)
+    return Settings(words, mapping.streams, mapping.registers, mapping.results, table=table)
 
 
 def matrix_settings(engine: MatrixEngine, parts: Separated, accumulator: int) -> Settings | None:

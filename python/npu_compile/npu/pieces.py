@@ -13,6 +13,7 @@ from npu_compile.kernel.kernel import Input, Kernel, Operation
 from npu_compile.kernel.queries import describe, has_units
 from npu_compile.nest.access import Access
 from npu_compile.nest.contraction import cut, fed_to_accumulators
+from npu_compile.nest.lookups import with_tables_in_memory
 from npu_compile.nest.nest import Nest, Operand, copy_nest, elementwise_nest
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import temporary, with_index_tables, write_nest
@@ -39,7 +40,7 @@ class Assignment:
 def write_assigned(
     nest: Nest[Tensor], assignment: Assignment, name: str, fused: Sequence[str] = ()
 ) -> list[ir.Value]:
-    op, places = write_nest(nest)
+    op, places = write_nest(with_tables_in_memory(nest) if assignment.unit == Unit.CORE else nest)
     marks.put(op, marks.NAME, name)
     marks.assign(op, assignment.unit, assignment.reason)
     repeats = prod(len(constant_steps(loop) or [0]) for loop in ancestors(op))
@@ -92,7 +93,8 @@ def _write_elementwise(
         inputs = [made[origin] for origin in piece.sources]
         part = elementwise_nest(nest.bounds, inputs, outputs, piece.kernel)
         if engine and piece.mapping:
-            assignment = Assignment(Unit.VECTOR, SEVERAL_JOBS, settings_of(engine, piece.mapping))
+            settings = settings_of(engine, piece.mapping, piece.kernel)
+            assignment = Assignment(Unit.VECTOR, SEVERAL_JOBS, settings)
         else:
             assignment = Assignment(Unit.CORE, _missing(piece))
         values = write_assigned(part, assignment, f"{name}/{number + 1}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
@@ -17,7 +18,8 @@ from npu_compile.dialects.base import (
 )
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.lowering.runtime_calls import RuntimeCalls
-from npu_compile.npu.pe_settings import Settings
+from npu_compile.npu.pe_settings import Settings, table_of
+from npu_compile.npu.plan.emit_views import Globals
 from npu_compile.npu.spread import Spread
 from npu_compile.pe.datapath import Argument, Feed
 from npu_compile.target.description import MatrixEngine, Npu, Streamer, VectorEngine
@@ -43,6 +45,7 @@ class StreamToRuntime(Pass):
             for op in walk(function, "func.return"):
                 with ir.InsertionPoint(op):
                     runtime.call("snrt_ssr_disable")
+        _write_tables(module, function, runtime)
         marked = (marks.WAIT, marks.QUEUE)
         for op in [op for op in walk(function) if any(key in op.attributes for key in marked)]:
             with op.location, ir.InsertionPoint(op):
@@ -64,6 +67,23 @@ class StreamToRuntime(Pass):
         else:
             _write_transfer(op, runtime)
         op.erase()
+
+
+def _write_tables(module: ir.Module, function: ir.Operation, runtime: RuntimeCalls) -> None:
+    """Loads a job's table before it. A later pass drops the loads that change nothing.
+
+    That pass may move a load, so the pointers are made at the function's start.
+    """
+    symbols, start = Globals(module, 0), function.regions[0].blocks[0]
+    pointers: dict[tuple[int, ...], ir.Value] = {}
+    for op in walk(function, "stream.generic"):
+        if words := table_of(op):
+            if words not in pointers:
+                with op.location, ir.InsertionPoint.at_block_begin(start):
+                    bits = np.array(words, np.int32).view(np.uint32)
+                    pointers[words] = runtime.pointer(symbols.constant(bits, "i32"))
+            with op.location, ir.InsertionPoint(op):
+                runtime.call("npu_table", pointers[words], len(words))
 
 
 def _flags(lags: ir.Attribute) -> int:

@@ -41,6 +41,8 @@ def _written(op: ir.Operation) -> tuple[Key, object] | None:
     name = op.attributes["callee"].value if op.name == "func.call" else ""
     if name == "snrt_dma_start_2d":
         return ("npu_dma_level", 0), None
+    if name == "npu_table":  # Each table has one pointer.
+        return (name,), tuple(op.operands)
     if name not in SETTERS:
         return None
     arguments = tuple(map(constant_bits, op.operands))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from npu_compile.kernel.bits import CONSTANT, Bits, Run, ones, runs
 from npu_compile.kernel.formats import FORMATS
 from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder
+from npu_compile.kernel.lookups import index_type, lookup
 from npu_compile.kernel.operations import DIVISIONS, SHIFTS, bit_width, spelled
 from npu_compile.pe.float_units import FLOAT_MODES
 from npu_compile.pe.units import KINDS, SPELLINGS
@@ -33,6 +34,8 @@ def mode_kernel(mode: str, operands: tuple[int, ...], width: int) -> Kernel:
     """The operation at a width where it is exact, between operands and a result of these widths."""
     if mode in FLOAT_MODES:
         return _float_kernel(mode, operands, width)
+    if mode == "lookup":
+        return _lookup_kernel(operands[0], width)
     inner = width
     if KINDS[mode] in ("comparator", "shifter", "divider", "counter", "encoder"):
         inner = max(width, operands[0] + (mode in DIVISIONS), operands[-1])
@@ -44,6 +47,13 @@ def mode_kernel(mode: str, operands: tuple[int, ...], width: int) -> Kernel:
     result = "i1" if KINDS[mode] == "comparator" else f"i{inner}"
     made = text.add(spelled(SPELLINGS[mode], values, result))
     return text.finish([text.resize(made, width, signed=True)])
+
+
+def _lookup_kernel(operand: int, width: int) -> Kernel:
+    """Entry n is spelled as n, and stands for whatever firmware loads."""
+    text, entries = Spelling([operand]), range(1 << operand - 1)
+    index = text.resize(0, bit_width(index_type(len(entries))))
+    return text.finish([text.add(lookup(index, entries, f"i{width}"))])
 
 
 def _float_kernel(mode: str, operands: tuple[int, ...], width: int) -> Kernel:

@@ -119,6 +119,11 @@ def _encoder(_: Modes, __: int, a: Shape) -> int:
     return MUX * a.active.bit_count()
 
 
+def _table(_: Modes, used: int, index: Shape) -> int:
+    """The entries themselves cost a lane nothing, since all lanes share them."""
+    return LEG * used.bit_length() * ones(index.length - 1)
+
+
 def _lowest(mask: int) -> int:
     return mask & -mask
 
@@ -133,6 +138,7 @@ _COSTS: dict[str, Callable[..., int]] = {
     "divider": _divider,
     "counter": _counter,
     "encoder": _encoder,
+    "table": _table,
 }
 
 

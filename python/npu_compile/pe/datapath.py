@@ -12,6 +12,7 @@ from npu_compile.kernel import notation
 from npu_compile.kernel.bits import ONE, Bits, index_of, source_of
 from npu_compile.kernel.canonical import Canonical, canonical
 from npu_compile.kernel.kernel import Kernel
+from npu_compile.kernel.lookups import MOST_ENTRIES, MOST_ENTRY_BITS, TableSize
 from npu_compile.kernel.operations import PORT_BITS, bit_width
 from npu_compile.pe.units import KINDS, SCALARS
 
@@ -130,6 +131,14 @@ class Datapath:
                 widths[port] = max(widths[port], bit_width(each.kernel.nodes[node].type))
         return tuple(map(storage_bits, widths))
 
+    @cached_property
+    def table(self) -> TableSize | None:
+        """The size of the table that the look-up units read. An index has a clear sign on top."""
+        if not (units := [unit for unit in self.units if unit.kind == "table"]):
+            return None
+        index_bits = max(len(unit.operands[0][0]) - 1 for unit in units)
+        return TableSize.holding(index_bits, max(unit.width for unit in units))
+
     @property
     def first_unit(self) -> int:
         """The source number of unit 0."""
@@ -194,6 +203,9 @@ class Datapath:
             yield from self._port_faults(port, len(self.widths))
         if not all(0 < n <= PORT_BITS for n in (*self.streams, *self.registers, *self.results)):
             yield f"a port must have 1 to {PORT_BITS} bits"
+        largest = TableSize(MOST_ENTRIES, MOST_ENTRY_BITS // 8)
+        if self.table and (self.fixed_streams or not largest.holds(self.table)):
+            yield "this PE cannot have a table of that size"
         for supported in self.kernels:
             if not self._suits(supported.kernel, supported.mapping):
                 yield f"the settings of '{supported.name}' do not suit the PE"

@@ -44,6 +44,8 @@ def lower(
             typed = [values[n] for n in operands]
             if scalar.floats:
                 result = floats.apply(scalar, typed, kernel.nodes[operands[0]].type, node.type)
+            elif scalar.mode == "lookup":
+                result = builder.look_up(typed[0], width)
             elif scalar.mode == "select" and (extreme := floats.extreme(node, kernel, typed)):
                 result = extreme
             else:

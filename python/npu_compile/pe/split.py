@@ -168,7 +168,7 @@ class Splitter:
             return scalar is None and operation.name != COPY
         if not scalar.floats:
             kind = KINDS.get(scalar.mode)
-            needed = kind if kind in ("multiplier", "divider", "shifter") else None
+            needed = kind if kind in ("multiplier", "divider", "shifter", "table") else None
         else:  # Another unit may stand in for any float unit but a math function's.
             needed = f"{operation.type}_{scalar.mode}" if scalar.mode in FUNCTIONS else None
         kinds = {None, *(unit.kind for unit in self.datapath.units)}

@@ -178,6 +178,12 @@ class GraphBuilder:
             return literal((value & -value).bit_length() - 1)
         return self._node("trailing", (stopped,), (0, len(bits)))
 
+    def look_up(self, index: Bits, width: int) -> Bits:
+        """Firmware loads the table, so even a constant index takes a unit."""
+        value = wire(len(self.nodes), width)
+        self.nodes.append(UnitNode("lookup", (unsigned(index),), value))
+        return value
+
     def floating(self, mode: str, *operands: Bits) -> Bits:
         """What a float unit gives, at the full width of its result."""
         given, result = FLOAT_MODES[mode].types

@@ -24,7 +24,6 @@ from npu_compile.kernel.formats import FORMATS
 from npu_compile.kernel.operations import (
     DIVISIONS,
     FLOAT_OPERATIONS,
-    INTEGER_OPERATIONS,
     OPERATIONS,
     ORDERS,
     SHIFTS,
@@ -41,6 +40,7 @@ MODES = {
     "divider": DIVISIONS,
     "counter": ("count",),
     "encoder": ("trailing",),
+    "table": ("lookup",),
     **{kind: tuple(n for n, m in FLOAT_MODES.items() if m.kind == kind) for kind in FLOAT_KINDS},
 }
 KINDS = {mode: kind for kind, modes in MODES.items() for mode in modes}
@@ -49,7 +49,7 @@ KINDS = {mode: kind for kind, modes in MODES.items() for mode in modes}
 def _spelling(mode: str) -> str:
     """Finds a mode's operation. The table lists the signed variant first, and units are signed."""
     if mode not in FLOAT_MODES:
-        return next(key for key, scalar in INTEGER_OPERATIONS.items() if scalar.mode == mode)
+        return next(key for key, scalar in OPERATIONS.items() if scalar.mode == mode)
     job, action, form, target = FLOAT_MODES[mode]
     if job == "converter" and form.width != target.width:
         return "arith.extf" if form.width < target.width else "arith.truncf"

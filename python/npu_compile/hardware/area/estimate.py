@@ -71,6 +71,8 @@ def _vector(npu: Npu, engine: VectorEngine) -> Iterator[Item]:
     datapath, taps = engine.datapath, npu.scratchpad.taps
     registers = STORED_BIT * engine.stages * (sum(datapath.streams) + sum(datapath.results))
     yield "vector array", "engine", engine.lanes * (_pe(datapath) + registers)
+    if datapath.table:
+        yield "vector table", "engine", STORED_BIT * 32 * datapath.table.words
     readers = sum(_reader(npu, each, taps, "vector_reader") for each in engine.readers)
     yield "vector readers", "streamer", readers
     yield "vector writers", "streamer", sum(_writer(npu, each) for each in engine.writers)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 
 from npu_compile.hardware import circt
@@ -12,6 +13,7 @@ from npu_compile.hardware.pe.emitter import PREDICATES, CellEmitter
 from npu_compile.hardware.pe.float_units import float_unit
 from npu_compile.hardware.pe.netlist import REGISTER, STREAM, SWITCHES, Division, Netlist, Product
 from npu_compile.hardware.pe.stages import cut_into_stages, whole_delay
+from npu_compile.hardware.pe.table_unit import look_up, table_inputs
 from npu_compile.hardware.pe.timing import Timing
 from npu_compile.hardware.pe.units import UNITS, Modes, Switch, multiplex
 from npu_compile.kernel.bits import Bits, rewired
@@ -83,6 +85,7 @@ class GateBuilder:
             for kind, widths in ((STREAM, datapath.streams), (REGISTER, datapath.registers))
             for k, width in enumerate(widths)
         ]
+        units = UNITS | {"table": partial(look_up, table_inputs(net, datapath.table))}
         bits = net.input(SWITCHES, "switches_i", datapath.switch_bits) if datapath.choices else ()
         ends = zip(datapath.choices, datapath.switches, accumulate(datapath.switches), strict=True)
         self.switches = {choice: bits[end - width : end] for choice, width, end in ends}
@@ -95,7 +98,7 @@ class GateBuilder:
             ]
             net.begin(name)
             modes = Modes(unit.modes, self._switch((number, MODE)))
-            build = float_unit if unit.kind in FLOAT_KINDS else UNITS[unit.kind]
+            build = float_unit if unit.kind in FLOAT_KINDS else units[unit.kind]
             self.values.append(build(net, modes, unit.width, *operands))
         self.results = [
             self._port((OUTPUTS, k), port, f"result{k}") for k, port in enumerate(datapath.outputs)

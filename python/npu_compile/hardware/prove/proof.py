@@ -55,6 +55,7 @@ class KernelProof:
         self.name, self.kernel, self.mapping = supported.name, supported.kernel, supported.mapping
         self.switches = datapath.switch_value(self.mapping)
         self.deadline = deadline
+        self.entries = datapath.table.entries if datapath.table else 0
         # An element comes with all of its storage, though only its type's bits mean anything.
         self.elements = [
             z3.BitVec(f"input_{number}", storage_bits(bit_width(each.type)))
@@ -107,6 +108,12 @@ class KernelProof:
                 return z3.BitVecVal(feed.bits, cell.width)
             return value(z3.BitVec(cell.name, cell.width))
 
+        def table_byte(entry: int, byte: int) -> Term:
+            if entry >= self.entries:
+                return value(z3.BitVec(f"absent_{entry}_{byte}", 8))
+            plane = z3.BitVec(f"table_{byte}_i", 8 * self.entries)
+            return value(z3.Extract(8 * entry + 7, 8 * entry, plane))
+
         def is_impossible(claim: z3.BoolRef) -> bool:
             claims = [claim, *source.defined, *arithmetic.facts()]
             return bool(self._solve(claims, STEP_SECONDS)[0] == z3.unsat)
@@ -114,7 +121,7 @@ class KernelProof:
         arithmetic = OpaqueArithmetic()
         widths = [bit_width(node.type) for node in self.kernel.nodes]
         inputs = [value(resize(x, width)) for x, width in zip(self.elements, widths, strict=False)]
-        source = KernelTerms(self.kernel, inputs, arithmetic)
+        source = KernelTerms(self.kernel, inputs, arithmetic, table_byte)
         sweep = (
             Sweep(source.values, arithmetic, samples(self.elements), is_impossible)
             if sweeps

@@ -72,9 +72,14 @@ class KernelTerms:
     """A kernel's results, and the conditions under which MLIR defines them."""
 
     def __init__(
-        self, kernel: Kernel, inputs: Sequence[Term], arithmetic: OpaqueArithmetic
+        self,
+        kernel: Kernel,
+        inputs: Sequence[Term],
+        arithmetic: OpaqueArithmetic,
+        table_byte: Callable[[int, int], Term] | None = None,
     ) -> None:
-        self.arithmetic = arithmetic
+        """`table_byte` gives a byte of an entry of the table that firmware loads."""
+        self.arithmetic, self.table_byte = arithmetic, table_byte
         self.defined: list[z3.BoolRef] = []  # If one is false, the whole kernel is undefined.
         values = dict(enumerate(inputs))
         poisoned = dict.fromkeys(range(len(kernel.nodes)), z3.BoolVal(False))
@@ -102,7 +107,18 @@ class KernelTerms:
             return _SHIFTS[name](a, b & ones((a.size() - 1).bit_length()))
         if name in _EXTENDS_THE_SIGN:
             return resize(a, bit_width(operation.type), _EXTENDS_THE_SIGN[name])
+        if name == "npu.lookup":
+            return self._entry(a, bit_width(operation.type))
         return _PLAIN[name](*operands)
+
+    def _entry(self, index: Term, width: int) -> Term:
+        assert self.table_byte, "only the vector PE has a table"
+        found = z3.BitVecVal(0, width)
+        for number in range(1 << index.size()):
+            low, *higher = (self.table_byte(number, k) for k in range(-(-width // 8)))
+            entry = reduce(lambda below, byte: z3.Concat(byte, below), higher, low)
+            found = z3.If(index == number, resize(entry, width), found)
+        return found
 
     def _division(self, name: str, a: Term, b: Term) -> Term:
         """Divides the magnitudes, as SMT-LIB defines signed division, and then rounds."""

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from math import prod
 
+from npu_compile.fusion.lookups import CORE_PER_WORD
 from npu_compile.nest.access import Level
 from npu_compile.npu.plan.job_cost import levels_in_hardware
 from npu_compile.npu.plan.layout import Layout, TileRing
@@ -170,6 +171,8 @@ class StageModel:
         # A job that reads what the one before it wrote cannot overlap with it.
         waits = (len(stage.tasks) > 1 or split_reduction) and number not in self.ahead
         gap = latency if waits else timing.job_gap
+        if len(stage.tables) > 1:  # Tasks that take turns load their tables for each tile.
+            gap += CORE_PER_WORD * sum(len(p.settings.table) for p in task.parts if p.settings)
         model, cycles = best_job(layout, number, variant, layout.tiling.tile)
         # The core writes the registers of each stream, and of each engine's own loops.
         streams = len(variant.uses) + len(task.parts)

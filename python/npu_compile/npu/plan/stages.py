@@ -62,6 +62,11 @@ class Stage:
         )
         return () if waits or self.root.unit != Unit.VECTOR or self.root.reduced else found
 
+    @cached_property
+    def tables(self) -> set[tuple[int, ...]]:
+        settings = (part.settings for task in self.tasks for part in task.parts)
+        return {each.table for each in settings if each and each.table}
+
     def ranges(self, whole: Mapping[int, Sequence[int]]) -> dict[int, list[LoopRange]] | None:
         """What each task computes for a tile, found from the root backwards.
 

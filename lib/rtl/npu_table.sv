@@ -1,0 +1,44 @@
+// The look-up table that all lanes of the vector engine share. It belongs to no job, so firmware
+// stores to it only while that engine has none.
+module npu_table
+  import npu_params_pkg::*, npu_pkg::*;
+(
+  input  logic                 clk_i,
+  input  logic                 rst_ni,
+
+  input  store_t               store_i,
+  input  logic                 pending_i,
+  output logic [TableBits-1:0] table_o
+);
+
+  localparam int unsigned Words = (TableBits + 31) / 32;
+  localparam int unsigned IndexBits = Words > 1 ? $clog2(Words) : 1;
+
+  logic [Words-1:0][31:0] words_q;
+  logic stores;
+
+  assign stores  = store_i.valid && hits(store_i.offset, ControlBase + ControlTable, Words);
+  assign table_o = TableBits'(words_q);
+
+  always_ff @(posedge clk_i) begin
+    if (stores) begin
+      for (int w = 0; w < Words; w++) begin
+        if (store_i.offset[2+:IndexBits] == IndexBits'(w)) words_q[w] <= store_i.data;
+      end
+    end
+  end
+
+  if ((ControlBase + ControlTable) % (4 << IndexBits) != 0) begin : gen_bad_base
+    $error("The table's registers must be aligned to their size.");
+  end
+
+`ifndef SYNTHESIS
+  always @(posedge clk_i or negedge rst_ni) begin
+    if (rst_ni) table_holds_still : assert (!(stores && pending_i));
+  end
+`endif
+
+  logic unused;
+  assign unused = ^{rst_ni, pending_i};
+
+endmodule
