@@ -9,7 +9,7 @@ from helpers.random_programs import LOOPS, binary, cast
 from helpers.scalar_values import DTYPES, is_float, maximum, minimum
 
 CROOKED = ("load_at", "branch_in_a_body", "divided_map", "short_last_tile", "loop_over_rows")
-CROOKED += ("argmax", "short_rows", "long_index")
+CROOKED += ("argmax", "short_rows", "long_index", "loop_in_memory")
 
 
 class CrookedSteps:
@@ -211,6 +211,39 @@ class CrookedSteps:
         out, state = f.loop(steps, first, self.repeatable(body))
         self.results += [state] * (self.rng.random() < 0.5)
         return out
+
+    def loop_in_memory(self, x, values):
+        """Steps work on rows of two memrefs, and at times on a row that another step writes."""
+        f, rest, was = self.f, [0] * (len(x.shape) - 1), self.f.on_memrefs
+        f.on_memrefs, rows = True, self.rng.choice([3, 9, 40])
+        source, target = (f.argument((rows, *x.shape[1:]), x.element) for _ in range(2))
+        name, bounds = f"%row{len(f.lines)}", [f.scalar(n, "index") for n in (1, rows, 1)]
+        f.lines.append(f"scf.for {name} = {bounds[0]} to {bounds[1]} step {bounds[2]} {{")
+
+        def body():
+            places = [name, f.compute(f"arith.subi {name}, {bounds[0]} : index"), 0]
+
+            def row(whole, weights):
+                return f.slice(
+                    whole, [*self.rng.choices(places, weights), *rest], [1, *x.shape[1:]]
+                )
+
+            taken, loops = row(source, [1, 1, 1]), ", ".join(LOOPS[: len(x.shape)])
+            for _ in range(self.rng.choice([1, 1, 2])):
+                if self.rng.random() < 0.2:
+                    taken = f.copy(taken, f.empty(taken.shape, x.element))
+                ins, out = [taken, row(target, [3, 2, 1])], row(target, [4, 0, 1])
+                text = f"%y0 = arith.{self.rng.choice(binary(x.element))} %a, %b : {x.element}"
+                f.generic(f"{loops}; {loops} -> {loops}", ins, [out], text)
+
+        start, again = len(f.lines), self.repeatable(body)
+        for step in range(1, rows):
+            del f.lines[start:]
+            f.data[name] = np.asarray(step)
+            again()
+        f.lines.append("}")
+        f.on_memrefs = was
+        return x
 
     def argmax(self, x, values):
         """Long rows with many equal values, in the forms that importers and people write."""

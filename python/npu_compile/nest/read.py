@@ -102,13 +102,13 @@ def reduced_loops(
     moving = {tuple(output.access.moving()) for output in outputs}
     if len(moving) != 1:
         raise UnreadableError("its results are not reduced over the same loops")
-    if not all(o.access.is_injective(bounds) and _lies_apart(o.source) for o in outputs):
+    if not all(o.access.is_injective(bounds) and lies_apart(o.source) for o in outputs):
         raise UnreadableError("different iterations write the same element")
     still = set(range(len(bounds))).difference(*moving)
     return frozenset(loop for loop in still if bounds[loop] > 1 or loop in declared)
 
 
-def _lies_apart(value: ir.Value) -> bool:
+def lies_apart(value: ir.Value) -> bool:
     """Says whether all its elements have places of their own. A memref's rows may overlap."""
     if not isinstance(value.type, ir.MemRefType):
         return True

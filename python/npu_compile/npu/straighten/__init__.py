@@ -6,6 +6,7 @@ arithmetic as linear functions on a box, and says how to cut the box where that 
 `max(i - 1, 0)` is 0 in the first step and `i - 1` in the others.
 
 bodies.py uses that to turn a body's loads into operands and its branches into selects. peel.py cuts
-an `scf.for` until its slices have static sizes, and rows.py makes it one more loop of the nests in
-it, with scans.py for a state that passes from step to step. rewrite.py has the pass.
+an `scf.for` until its slices have static sizes, and steps.py makes it one more loop of the nests
+in it: rows.py on tensors, rows_in_memory.py on memrefs, and scans.py for a state that passes from
+step to step. rewrite.py has the pass.
 """

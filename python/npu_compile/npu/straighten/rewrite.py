@@ -19,7 +19,8 @@ from npu_compile.nest.write import with_index_tables
 from npu_compile.npu.pe_settings import vector_settings
 from npu_compile.npu.straighten.bodies import straighten_body
 from npu_compile.npu.straighten.peel import forall_as_loops, peel_loops
-from npu_compile.npu.straighten.rows import raise_loop
+from npu_compile.npu.straighten.rows import TensorRaiser
+from npu_compile.npu.straighten.rows_in_memory import MemrefRaiser
 from npu_compile.pe.split import fits_some_pe, split_kernel
 from npu_compile.target.description import Npu
 
@@ -52,7 +53,7 @@ def straighten(module: ir.Module, npu: Npu | None) -> None:
         if not op.parent.name.startswith("linalg.") and walk(op, "linalg.generic") == [op]:
             straighten_body(op, fit.needs_no_core)
     for loop in reversed(walk(module, "scf.for")):
-        raise_loop(loop, fit.is_one_job)
+        (TensorRaiser if len(loop.results) else MemrefRaiser).replace(loop, fit.is_one_job)
 
 
 @dataclass(frozen=True)
