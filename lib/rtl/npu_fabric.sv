@@ -152,49 +152,79 @@ module npu_fabric
   // DMA //
   /////////
 
-  transfer_t transfer;
-  logic start_in, start_out, unused_axi;
+  record_t record;
+  word_t pattern;
+  status_t dma_in_status;
+  logic [UnitDmaOut:UnitDmaIn] starts, levels, rooms;
+  logic dma_stall, unused_axi;
 
   npu_dma_registers u_dma_registers (
     .clk_i,
     .rst_ni,
-    .store_i    (store),
-    .faults_o   (dma_faults),
-    .start_in_o (start_in),
-    .start_out_o(start_out),
-    .transfer_o (transfer),
-    .queued_i   (status[UnitDmaIn].queued || status[UnitDmaOut].queued)
+    .store_i  (store),
+    .stall_o  (dma_stall),
+    .faults_o (dma_faults),
+    .record_o (record),
+    .pattern_o(pattern),
+    .starts_o (starts),
+    .queued_i (dma_in_status.queued || status[UnitDmaOut].queued),
+    .levels_o (levels),
+    .rooms_i  (rooms)
   );
+
+  assign status[UnitDmaIn] = dma_in_status | status_t'{stall: dma_stall, default: '0};
+
+  request_t index_request;
+  banks_t index_grant;
+
+  if (DmaGathers != 0) begin : gen_indices
+    assign requests[PortDmaIndices] = index_request;
+    assign index_grant              = grants[PortDmaIndices];
+  end else begin : gen_no_indices
+    logic unused;
+    assign index_grant = '0;
+    assign unused      = ^index_request;
+  end
 
   npu_dma_in u_dma_in (
     .clk_i,
     .rst_ni,
-    .flags_i   (flags),
-    .start_i   (start_in),
-    .transfer_i(transfer),
-    .status_o  (status[UnitDmaIn]),
-    .bytes_o   (bytes_in),
-    .poke_i    (poke),
-    .poked_o   (poked),
-    .poking_o  (poking),
-    .ar_valid_o(m_axi_arvalid_o),
-    .ar_ready_i(m_axi_arready_i),
-    .ar_o      ({m_axi_arlen_o, m_axi_araddr_o}),
-    .r_valid_i (m_axi_rvalid_i),
-    .r_ready_o (m_axi_rready_o),
-    .r_data_i  (m_axi_rdata_i),
-    .r_error_i (m_axi_rresp_i[1]),
-    .request_o (requests[PortDmaIn]),
-    .grant_i   (grants[PortDmaIn]),
-    .write_o   (writes[SourceDma])
+    .store_i        (store),
+    .flags_i        (flags),
+    .record_i       (record),
+    .pattern_i      (pattern),
+    .start_i        (starts[UnitDmaIn]),
+    .level_i        (levels[UnitDmaIn]),
+    .room_o         (rooms[UnitDmaIn]),
+    .status_o       (dma_in_status),
+    .bytes_o        (bytes_in),
+    .poke_i         (poke),
+    .poked_o        (poked),
+    .poking_o       (poking),
+    .ar_valid_o     (m_axi_arvalid_o),
+    .ar_ready_i     (m_axi_arready_i),
+    .ar_o           ({m_axi_arlen_o, m_axi_araddr_o}),
+    .r_valid_i      (m_axi_rvalid_i),
+    .r_ready_o      (m_axi_rready_o),
+    .r_data_i       (m_axi_rdata_i),
+    .r_error_i      (m_axi_rresp_i[1]),
+    .request_o      (requests[PortDmaIn]),
+    .grant_i        (grants[PortDmaIn]),
+    .write_o        (writes[SourceDma]),
+    .index_request_o(index_request),
+    .index_grant_i  (index_grant),
+    .words_i        (words)
   );
 
   npu_dma_out u_dma_out (
     .clk_i,
     .rst_ni,
+    .store_i    (store),
     .flags_i    (flags),
-    .start_i    (start_out),
-    .transfer_i (transfer),
+    .record_i   (record),
+    .start_i    (starts[UnitDmaOut]),
+    .level_i    (levels[UnitDmaOut]),
+    .room_o     (rooms[UnitDmaOut]),
     .status_o   (status[UnitDmaOut]),
     .bytes_o    (bytes_out),
     .aw_valid_o (m_axi_awvalid_o),

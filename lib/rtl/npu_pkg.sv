@@ -27,7 +27,8 @@ package npu_pkg;
   localparam int unsigned VectorPorts = VectorWriters + VectorReaders;
   localparam int unsigned PortDmaIn = PortVector + VectorPorts;
   localparam int unsigned PortDmaOut = PortDmaIn + 1;
-  localparam int unsigned PortCore = PortDmaOut + 1;
+  localparam int unsigned PortDmaIndices = PortDmaOut + 1;
+  localparam int unsigned PortCore = PortDmaIndices + DmaGathers;
   localparam int unsigned Ports = PortCore + 1;
 
   // The ports that write are numbered again, in the same order.
@@ -276,30 +277,58 @@ package npu_pkg;
   typedef logic [8*BusBytes-1:0] bus_t;
   typedef logic [$clog2(BusBytes):0] bus_count_t;
 
+  localparam int unsigned BusBits = $clog2(BusBytes);
+  // Bursts end at multiples of this, which keeps AXI4's limits of 256 beats and 4 KiB pages.
+  localparam int unsigned BurstBytes = BusBytes < 16 ? 256 * BusBytes : 4096;
+  localparam int unsigned RunBits = AddrBits - 1;
+  // A running transfer has given up its header, so these hold a queue of transfers of one level.
+  localparam int unsigned DmaRecords = 2 * DmaQueueDepth - 1;
+
+  typedef logic [DmaRecords-1:0] records_t;
+
   typedef struct packed {
-    logic                       urgent;
-    logic                       fill;  // A fill's pattern is {main_strides[0], main}.
-    logic [1:0]                 levels;
-    addr_t                      size_less_one;
-    addr_t                      scratch;
-    logic [31:0]                main;
-    bound_t [DmaLevels-1:0]     counts;  // Each is stored less one.
-    addr_t [DmaLevels-1:0]      scratch_strides;
-    logic [DmaLevels-1:0][31:0] main_strides;
-  } transfer_t;
+    logic urgent;
+    logic fill;
+    logic shuffle;
+    logic gather;
+  } manner_t;
+
+  // A transfer is a header and then a record for each level that repeats, the innermost first.
+  // A header has a run's size and two addresses, where a level has its count and two strides.
+  typedef struct packed {
+    manner_t                                                manner;
+    logic [1:0]                                             levels;
+    logic [(RunBits > BoundBits ? RunBits : BoundBits)-1:0] count_less_one;
+    addr_t                                                  scratch;
+    logic [31:0]                                            main;
+  } record_t;
+
+  // A run is contiguous at both ends.
+  typedef struct packed {
+    manner_t            manner;
+    logic               ends_job;
+    logic [RunBits-1:0] size_less_one;
+    addr_t              scratch;
+    logic [31:0]        main;
+  } run_t;
+
+  // A chunk is the part of a run that one burst or one beat carries.
+  typedef struct packed {
+    manner_t                     manner;
+    logic                        ends_job;
+    logic                        ends_run;
+    logic [$clog2(BurstBytes):0] count;
+    addr_t                       scratch;
+    logic [31:0]                 main;
+  } chunk_t;
 
   typedef struct packed {
     logic [7:0]  len;
     logic [31:0] addr;
   } burst_t;
 
-  // These are the bytes of one bus beat that belong to a transfer.
-  typedef struct packed {
-    logic                        ends_job;
-    logic                        ends_burst;
-    logic [$clog2(BusBytes)-1:0] first;
-    bus_count_t                  count;
-    addr_t                       address;  // The first byte lies here in the scratchpad.
-  } beat_t;
+  function automatic burst_t burst_of(logic [31:0] main, logic [$clog2(BurstBytes):0] count);
+    return '{addr: main & ~(BusBytes - 1), len: 8'((32'(count) - 1 + main % BusBytes) >> BusBits)};
+  endfunction
 
 endpackage

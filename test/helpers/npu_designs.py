@@ -36,7 +36,8 @@ DESIGNS = {
     ),
     "broadcast": (
         {"vector": "add32 narrow", "combine": "multiply offset", "reduce": "add32 min32"},
-        "matrix.shape=4x4x4 vector.lanes=8 vector.stages=0 memory.bus_bits=128 scratchpad.kib=32",
+        "matrix.shape=4x4x4 vector.lanes=8 vector.stages=0 memory.bus_bits=128 scratchpad.kib=32 "
+        "dma.shuffles=on dma.gathers=on",
     ),
     "backwards": (
         {"vector": "add32", **MAC},
@@ -52,6 +53,7 @@ DESIGNS = {
     "weight-stationary": (MAC, "matrix.shape=1x4x4 matrix.dataflow=weight-stationary"),
     "cube": ({"vector": "add32 narrow", **MAC}, "vector.lanes=16"),
     "dma": ({}, "memory.bus_bits=64 scratchpad.kib=24"),
+    "moves": ({}, "dma.shuffles=on dma.gathers=on"),
     "smallest": (MAC, "matrix.shape=1x1x1 matrix.stages=0 memory.bus_bits=32 scratchpad.kib=1"),
     "no-readers": ({"vector": "fill"}, "vector.lanes=1"),
 }

@@ -115,6 +115,49 @@ class Program:
             ends = self.pointer(destination), self.pointer(source)
             self.call("npu_dma_start", *ends, size, len(levels))
 
+    def shuffle(self, destination, source, count, element, offsets, step, levels=()):
+        """Each run has `count` elements, which are read in groups at `offsets`."""
+        job = Job(Queue.DMA_OUT)
+        counts, *strides = zip((1, 0, 0), *levels, strict=True)
+        to, away = (
+            Stream(start, 1, each).bytes(counts, NO_LEVEL)
+            for start, each in zip((destination, source), strides, strict=True)
+        )
+        group, member = np.divmod(np.arange(count), len(offsets))
+        read = (group * step + np.array(offsets)[member])[:, None] + np.arange(element)
+        job.reads.append(away + read.ravel())
+        job.writes.append(to + np.arange(read.size))
+        self.memory[job.writes[0]] = self.memory[job.reads[0]]
+        self.dma_bytes += job.writes[0].size
+        self.set("npu_dma_pattern", (), element, len(offsets), step)
+        for number, offset in enumerate(offsets):
+            self.set("npu_dma_offset", (number,), offset)
+        for number, level in enumerate(levels):
+            self.set("npu_dma_level", (number,), *level)
+        self._order(job)
+        ends = self.pointer(destination), self.pointer(source)
+        self.call("npu_dma_shuffle", *ends, read.size, len(levels))
+
+    def put(self, address, array):
+        """Gives untouched main memory its first contents."""
+        data = array.view(np.uint8).ravel()
+        self.initial[address : address + data.size] = data
+        self.memory[address : address + data.size] = data
+
+    def gather(self, destination, stride, table, shape, size, indices, count, index_bytes):
+        """`shape` is the table's rows, and their stride."""
+        job, listed = Job(Queue.DMA_IN), indices + np.arange(count * index_bytes)
+        rows = self.memory[listed].view(f"<i{index_bytes}").astype(np.int64)
+        job.reads += [listed, table + rows[:, None] * shape[1] + np.arange(size)]
+        job.writes.append(destination + np.arange(count)[:, None] * stride + np.arange(size))
+        self.memory[job.writes[0]] = self.memory[job.reads[1]]
+        self.dma_bytes += count * size
+        self.set("npu_dma_table", (), *shape, index_bytes)
+        self.settings["npu_dma_level", (0,)] = count, stride, 0
+        self._order(job)
+        ends = self.pointer(destination), self.pointer(table)
+        self.call("npu_dma_gather", *ends, size, stride, self.pointer(indices), count)
+
     def vector(self, name, shape, inputs, outputs, handed=None):
         """An input is a Stream, a constant or HANDOVER. In a reduction, input 0 accumulates."""
         engine, job = self.npu.vector, Job(Queue.VECTOR)

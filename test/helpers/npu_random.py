@@ -4,7 +4,9 @@ import math
 import random
 from dataclasses import replace
 
-from helpers.npu_program import HANDOVER, NO_LEVEL, Program, Shape, Stream
+import numpy as np
+
+from helpers.npu_program import HANDOVER, MAIN_BYTES, NO_LEVEL, Program, Shape, Stream
 from npu_compile.kernel.operations import bit_width
 
 REGION = 4096  # each stream of a job has one of these to itself
@@ -16,10 +18,13 @@ class RandomProgram(Program):
         super().__init__(design, seed)
         self.rng = random.Random(seed)
         self.kept = self.main + REGION * REGIONS
+        self.lists = self.main + MAIN_BYTES  # Lists of indices grow down from here.
         self.copy(0, self.main, REGION * REGIONS)
 
     def add_any(self):
         choices = [self.add_transfer]
+        choices += [self.add_shuffle] * bool(self.npu.dma.lanes)
+        choices += [self.add_gather] * self.npu.dma.gathers
         choices += [self.add_vector_job] * 2 * bool(self.npu.vector)
         choices += [self.add_matrix_job] * 3 * bool(self.npu.matrix)
         self.free = self.rng.sample(range(0, REGION * REGIONS, REGION), REGIONS)
@@ -45,6 +50,35 @@ class RandomProgram(Program):
         levels = list(zip(bounds, destination.strides, source.strides, strict=True))[1:]
         start = rng.randbytes(8) if kind == "fill" else source.pointer
         self.copy(destination.pointer, start, bounds[0], levels, rng.random() < 0.3)
+
+    def add_shuffle(self):
+        rng, element = self.rng, self.rng.choice([1, 2, 4])
+        lanes, unit = self.npu.dma.lanes, rng.choice([1, element, 8])
+        offsets = [unit * rng.randint(-20, 20) for _ in range(rng.randint(1, lanes))]
+        count = rng.randint(1, 6 * lanes)
+        step = rng.randint(-1, 1) * rng.randint(0, 800 // -(-count // len(offsets)))
+        counts = [rng.randint(1, 2) for _ in range(rng.randint(0, 3))]
+        source = self.free.pop() + REGION // 2 + rng.randrange(8)
+        self.free.append(self.main + element * rng.randrange(REGION * (REGIONS - 1) // element))
+        outer = self._stream((count, *counts), element, True, contiguous=0)
+        while outer.strides[0] != element:
+            self.free.append(self.main)
+            outer = self._stream((count, *counts), element, True, contiguous=0)
+        levels = [(n, to, rng.randint(-99, 99)) for n, to in zip(counts, outer.strides[1:])]
+        self.shuffle(outer.pointer, source, count, element, offsets, step, levels)
+
+    def add_gather(self):
+        rng, index_bytes = self.rng, self.rng.choice([4, 8])
+        size, count = rng.randint(1, rng.choice([8, 100])), rng.randint(1, 30)
+        rows = rng.choice([1, 200, 5000, 70000])
+        stride = rng.randint(0, 150_000 // rows)
+        picks = np.array([rng.randrange(rows) for _ in range(count)], f"<i{index_bytes}")
+        self.lists -= picks.nbytes
+        self.put(self.lists, picks)
+        indices, to = self.free.pop() + rng.randrange(99), self.free.pop() + rng.randrange(99)
+        self.copy(indices, self.lists, picks.nbytes)
+        table, pitch = self.main + rng.randrange(99), size + rng.randint(0, 9)
+        self.gather(to, pitch, table, (rows, stride), size, indices, count, index_bytes)
 
     def add_vector_job(self):
         rng, engine = self.rng, self.npu.vector

@@ -3,16 +3,18 @@
 from itertools import pairwise
 from pathlib import Path
 
-from npu_compile.target.generations.first import REGISTERS
+from npu_compile.target.generations.second import REGISTERS
 
 PAGE = Path(__file__).parents[2] / "docs/internals/runtime.md"
 
 
 def test_registers_do_not_overlap_or_leave_their_block():
+    spans = []
     for block in REGISTERS.blocks:
-        spans = [(each.offset, each.offset + 4 * each.count) for each in block.registers]
-        assert all(end <= start for (_, end), (start, _) in pairwise(spans))
-        assert spans[-1][1] <= (block.stride or 0x100)
+        own = [(each.offset, each.offset + 4 * each.count) for each in block.registers]
+        assert not block.stride or own[-1][1] <= block.stride
+        spans += [(block.base + start, block.base + end) for start, end in own]
+    assert all(end <= start for (_, end), (start, _) in pairwise(sorted(spans)))
 
 
 def test_the_page_lists_every_register_and_fault():

@@ -24,6 +24,46 @@ void npu_dma_fill(volatile void *dst, uint32_t size, uint32_t levels, uint32_t l
   NPU_DMA(FILL, levels) = size;
 }
 
+#if NPU_DMA_LANES
+enum { OFFSET_BITS = 27 };
+
+void npu_dma_pattern(uint32_t element_bytes, uint32_t count, uint32_t step) {
+  NPU_DMA(ELEMENT, 0) = element_bytes;
+  NPU_DMA(GROUP, 0) = count;
+  NPU_DMA(GROUP_STEP, 0) = step;
+}
+
+void npu_dma_offset(uint32_t k, uint32_t offset) {
+  NPU_DMA(OFFSET, 0) = k << OFFSET_BITS | offset % (1u << OFFSET_BITS);
+}
+
+void npu_dma_shuffle(volatile void *dst, volatile void *src, uint32_t size, uint32_t levels) {
+  NPU_DMA(DESTINATION, 0) = (uintptr_t)dst;
+  NPU_DMA(SOURCE, 0) = (uintptr_t)src;
+  npu_barrier();
+  NPU_DMA(SHUFFLE, levels) = size;
+}
+#endif
+
+#if NPU_DMA_GATHERS
+void npu_dma_table(uint32_t rows, uint32_t row_stride, uint32_t index_bytes) {
+  NPU_DMA(ROWS, 0) = rows;
+  NPU_DMA(ROW_STRIDE, 0) = row_stride;
+  NPU_DMA(INDEX_BYTES, 0) = index_bytes;
+}
+
+void npu_dma_gather(volatile void *dst, volatile void *table, uint32_t size, uint32_t dst_stride,
+                    volatile void *indices, uint32_t count) {
+  npu_dma_level(0, count, dst_stride, 0);
+  NPU_DMA(DESTINATION, 0) = (uintptr_t)dst;
+  NPU_DMA(SOURCE, 0) = (uintptr_t)table;
+  NPU_DMA(INDICES, 0) = (uintptr_t)indices;
+  NPU_DMA(INDEX_COUNT, 0) = count;
+  npu_barrier();
+  NPU_DMA(GATHER, 0) = size;
+}
+#endif
+
 /* A transfer's id is the number of jobs on each queue up to it. The barriers hold the load in
  * place; it is not volatile, so that it costs nothing where the id is dropped. */
 static snrt_dma_txid_t latest_id(void) {

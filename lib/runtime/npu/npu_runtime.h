@@ -1,4 +1,4 @@
-/* What the NPU adds to Snitch's calls. Each call is one to four stores.
+/* What the NPU adds to Snitch's calls. Each call is a few stores.
  * A `unit` is one of NPU_UNIT_DMA_IN, _DMA_OUT, _VECTOR and _MATRIX.
  * A setting persists from job to job, unless it says "next job only". */
 #ifndef NPU_RUNTIME_H
@@ -49,6 +49,26 @@ void npu_dma_urgent(uint32_t on);
 void npu_dma_start(volatile void *dst, volatile void *src, uint32_t size, uint32_t levels);
 /* Queues a fill on DMA in: the byte at address a gets byte a % 8 of the pattern. */
 void npu_dma_fill(volatile void *dst, uint32_t size, uint32_t levels, uint32_t low, uint32_t high);
+
+#if NPU_DMA_LANES
+/* A shuffle reads groups of `count` elements, at most NPU_DMA_LANES, each of 1, 2 or 4 bytes.
+ * Element k of group g lies g * step + offset k bytes after a run's source.
+ * Both calls stall until the queued shuffles have been read. */
+void npu_dma_pattern(uint32_t element_bytes, uint32_t count, uint32_t step);
+void npu_dma_offset(uint32_t k, uint32_t offset);
+/* Like npu_dma_start to main memory, but each run is read by the pattern.
+ * Each run's destination and `size` must be multiples of the element's size. */
+void npu_dma_shuffle(volatile void *dst, volatile void *src, uint32_t size, uint32_t levels);
+#endif
+
+#if NPU_DMA_GATHERS
+/* An index has 4 or 8 bytes. This call and the next stall until a queued gather has its indices. */
+void npu_dma_table(uint32_t rows, uint32_t row_stride, uint32_t index_bytes);
+/* Queues a copy of `size` bytes from row indices[i] of the table to dst + i * dst_stride, for each
+ * i below `count`. Only the table is in main memory. This call sets level 0. */
+void npu_dma_gather(volatile void *dst, volatile void *table, uint32_t size, uint32_t dst_stride,
+                    volatile void *indices, uint32_t count);
+#endif
 
 /* The interrupt's causes. Combine with |. */
 #define NPU_ON_DONE (1u << NPU_INTERRUPT_DONE)

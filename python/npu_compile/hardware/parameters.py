@@ -45,6 +45,8 @@ def _common(npu: Npu) -> Parameters:
         "operand_a_taps": npu.scratchpad.a_taps,
         "bus_bytes": bus,
         "dma_levels": npu.dma.levels,
+        "dma_lanes": npu.dma.lanes,
+        "dma_gathers": int(npu.dma.gathers),
         "dma_queue_depth": npu.queue_depths[Queue.DMA_IN],
         "engine_queue_depth": npu.queue_depths[Queue.VECTOR],
         "levels": npu.loops.levels,

@@ -88,10 +88,21 @@ def describe(
             a_taps=min(banks, 2 * taps),  # The rows of `a` drift apart, and cannot wait.
             word_bytes=WORD_BYTES,
         ),
-        dma=Dma(levels=REGISTERS.dma_levels, bound_bits=LOOPS.bound_bits),
+        dma=_dma(architecture),
         loops=LOOPS,
         queue_depths=(DMA_QUEUE_DEPTH, DMA_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH),
         engines=tuple(engines),
+    )
+
+
+def _dma(architecture: Architecture) -> Dma:
+    """A single lane would be no faster than a transfer of single elements."""
+    lanes = architecture.memory.bus_bits // 32
+    return Dma(
+        levels=REGISTERS.dma_levels,
+        bound_bits=LOOPS.bound_bits,
+        lanes=lanes if architecture.dma.shuffles == "on" and lanes > 1 else 0,
+        gathers=architecture.dma.gathers == "on",
     )
 
 

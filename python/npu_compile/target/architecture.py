@@ -48,6 +48,11 @@ class Scratchpad(Section):
     taps: Literal[16, 32, 64, 128, 256, 512, 1024] | None = None
 
 
+class Dma(Section):
+    shuffles: Literal["auto", "on", "off"] = "auto"
+    gathers: Literal["auto", "on", "off"] = "auto"
+
+
 class Memory(Section):
     bus_bits: Literal[32, 64, 128, 256, 512, 1024] = 512
     latency: int = _whole(20, 1, 10_000)
@@ -76,4 +81,5 @@ class Architecture(Section):
     vector: Vector = Vector()
     matrix: Matrix = Matrix()
     scratchpad: Scratchpad = Scratchpad()
+    dma: Dma = Dma()
     memory: Memory = Memory()

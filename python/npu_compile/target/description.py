@@ -73,6 +73,8 @@ class MatrixEngine(Record):
 class Dma(Record):
     levels: int  # So many loops may lie around a contiguous run of bytes.
     bound_bits: int  # A level's count is at most 2**bound_bits.
+    lanes: int = 0  # A shuffle reads so many elements a cycle. With 0, there are no shuffles.
+    gathers: bool = False  # It can pick rows by indices that lie in the scratchpad.
 
 
 class Scratchpad(Record):

@@ -43,6 +43,7 @@ def c_header(npu: Npu) -> str:
     """`npu_registers.h`: the map, and what firmware may need to know of this NPU."""
     values = constants(npu) | {"id": npu.id, "scratchpad_bytes": npu.scratchpad.bytes}
     values["fences"] = int(npu.memory.fences)
+    values |= {"dma_lanes": npu.dma.lanes, "dma_gathers": int(npu.dma.gathers)}
     vector_movers = [each.mover for each in npu.vector.streamers] if npu.vector else []
     values["first_matrix_mover"] = max(vector_movers, default=-1) + 1
     lines = [f"#define NPU_{name.upper()} {value:#x}u" for name, value in values.items()]
