@@ -8,7 +8,7 @@ from benchmarks import models
 from benchmarks.measure import EXAMPLES, Bench, Row, execute, table
 
 HEADINGS = (
-    "Source", "Designs", "Seconds", "CPU seconds", "Pairs in order: cycles", "Error",
+    "Source", "Designs", "Seconds", "CPU seconds", "Pairs in order: time", "Error",
     "Pairs in order: area", "Error",
 )  # fmt: skip
 
@@ -24,7 +24,7 @@ def _explored(bench: Bench, source: Path) -> Row:
     cost = execute("npu-explore", source, "-o", folder, env=cache)
     results = json.loads((folder / "results.json").read_bytes())
     row = [source.name, results["designs"], round(cost.seconds), round(cost.cpu_seconds)]
-    for found in results["agreement"].values():
+    for found in (results["agreement"][figure] for figure in ("microseconds", "area")):
         row.append(f"{found['in_order']} of {found['pairs']}")
         row.append(f"{found['least_error']:+.0%} to {found['greatest_error']:+.0%}")
     return row

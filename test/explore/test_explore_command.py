@@ -29,7 +29,8 @@ func.func @add(%a: tensor<SIZExi8>, %b: tensor<SIZExi8>) -> tensor<SIZExi8> {
   return %sum : tensor<SIZExi8>
 }
 """
-SMALL = ["alu.mlir", "--lanes", "1,2", "--scratchpad", "1", "-o", "out"]
+BUS = ["--set", "memory.bus_bits=512"]
+SMALL = ["alu.mlir", "--lanes", "1,2", "--scratchpad", "1", *BUS, "-o", "out"]
 
 
 @pytest.fixture
@@ -45,7 +46,8 @@ def bench(tmp_path, monkeypatch):
             raise outcome
         return outcome or Measured(
             cycles_by_source=((100 if design.fuse else 300) // design.lanes,),
-            logic=500_000 * design.lanes + 1000 * design.fuse,
+            period_ns=(design.depth or 50) / 10,
+            logic=500_000 * design.lanes + 1000 * design.fuse - (design.depth or 0),
             memory=memory_transistors(design.kib),
             depth=9,
             npu_id=0,
@@ -83,11 +85,11 @@ def test_front_table_and_files(bench, capsys):
     assert main([*SMALL, "--set", "memory.bus_bits=64"]) == 0
     table = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert table[:5] == [
-        ["lanes", "KiB", "fusion", "cycles", "area", "logic", "depth", "status"],
-        ["A", "1", "1", "unfused", "300", "549k", "500k", "9", "front"],
-        ["B", "1", "1", "fused", "100", "550k", "501k", "9", "front"],
-        ["C", "2", "1", "fused", "50", "1.05M", "1M", "9", "front"],
-        ["D", "2", "1", "unfused", "150", "1.05M", "1M", "9", "dominated"],
+        ["lanes", "KiB", "fusion", "cycles", "ns", "us", "area", "logic", "depth", "status"],
+        ["A", "1", "1", "unfused", "300", "5.00", "1.50", "549k", "500k", "9", "front"],
+        ["B", "1", "1", "fused", "100", "5.00", "0.500", "550k", "501k", "9", "front"],
+        ["C", "2", "1", "fused", "50", "5.00", "0.250", "1.05M", "1M", "9", "front"],
+        ["D", "2", "1", "unfused", "150", "5.00", "0.750", "1.05M", "1M", "9", "dominated"],
     ]
     first, *_ = front = rows("out/front.csv")
     assert [row["measured_area"] for row in front] == ["549152", "550152", "1050152"]
@@ -98,6 +100,22 @@ def test_front_table_and_files(bench, capsys):
     settings = ["memory.bus_bits=64", "vector.lanes=1", "scratchpad.kib=1"]
     wanted = load_architecture(None, settings).model_dump()
     assert load_architecture(Path("out", first["architecture"])).model_dump() == wanted
+
+
+def test_the_bus_and_the_delay_target_are_axes_and_time_ranks(bench, capsys):
+    flags = ["alu.mlir", "--lanes", "1", "--scratchpad", "1", "--fuse", "-o", "out"]
+    assert main([*flags, "--bus", "32", "--depth", "48,100"]) == 0
+    # By cycles, the larger design would be dominated.
+    slow, fast = rows("out/front.csv")
+    assert (slow["name"], fast["name"]) == (
+        "lanes1-1kib-bus32-depth100",
+        "lanes1-1kib-bus32-depth48",
+    )
+    assert (slow["measured_microseconds"], fast["measured_microseconds"]) == ("1.0", "0.48")
+    assert float(fast["estimated_period_ns"]) <= 4.8 < 7.2 <= float(slow["estimated_period_ns"])
+    built = load_architecture(Path("out", slow["architecture"]))
+    assert (built.memory.bus_bits, built.pipeline.depth) == (32, 100)
+    assert "is modelled; --timing measures it" in capsys.readouterr().out
 
 
 def test_a_run_resumes_but_never_from_stale_results(bench, monkeypatch):
@@ -144,7 +162,7 @@ def test_failures_are_recorded_and_a_wrong_answer_is_an_error(bench, capsys):
 
 def test_a_design_that_cannot_compile_is_not_fatal_unless_all_are(bench, capsys):
     Path("add.mlir").write_text(ADD.replace("SIZE", "1000"))
-    flags = ["add.mlir", "--lanes", "1", "--operands", "scratchpad", "-o", "out"]
+    flags = ["add.mlir", "--lanes", "1", "--operands", "scratchpad", *BUS, "-o", "out"]
     assert main([*flags, "--scratchpad", "1,8"]) == 0
     assert statuses() == {"lanes1-8kib": "front", "lanes1-1kib": "failed"}  # fusion changes nothing
     assert "scratchpad" in rows()[1]["reason"]
@@ -165,7 +183,7 @@ def test_a_loop_that_depends_on_data_is_still_ranked(bench, capsys):
           }
           return %r : tensor<512xi8>
         }""")
-    assert main(["loop.mlir", "--lanes", "1,2", "--scratchpad", "4", "-o", "out"]) == 0
+    assert main(["loop.mlir", "--lanes", "1,2", "--scratchpad", "4", *BUS, "-o", "out"]) == 0
     narrow, wide = (p["estimated"] for p in json.loads(contents("out")["results.json"])["points"])
     assert not narrow["whole"] and narrow["cycles"] >= wide["cycles"] + 200
     assert "They leave out what the core computes" in capsys.readouterr().out
@@ -178,7 +196,7 @@ def test_other_files_stay_and_names_stay_text(bench, capsys):
     Path("out/notes.txt").write_text("mine")
     assert main([*SMALL[1:], "--fuse", f"./{name}"]) == 0
     svg = ElementTree.parse("out/pareto.svg").getroot()
-    assert svg[0].text == "Cycles against area for -<b>&'?? $x.mlir"
+    assert svg[0].text == "Time against area for -<b>&'?? $x.mlir"
     point = json.loads(contents("out")["results.json"])["points"][0]
     assert shlex.split(point["commands"][0])[1] == f"./{name}"
     assert load_architecture(Path("out", point["architecture"])).vector.lanes == 1

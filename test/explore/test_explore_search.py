@@ -1,5 +1,6 @@
 """The search, on a made-up cost model whose true front is known."""
 
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -21,7 +22,9 @@ from npu_compile.support.errors import CompileError
 from npu_compile.target.architecture_file import load_architecture
 
 BOTH = Pes(text="", has_vector=True, matrix_bytes=1)
-SPACE = designs(Axes(dataflows=("broadcast",), kibs=(4, 16, 64, 256)), {True: BOTH, False: BOTH}, 0)
+VECTOR = Pes(text="", has_vector=True, matrix_bytes=None)
+AXES = Axes(dataflows=("broadcast",), kibs=(4, 16, 64, 256), buses=(None,))
+SPACE = designs(AXES, {True: BOTH, False: BOTH}, 0)
 
 
 @cache
@@ -31,11 +34,12 @@ def modelled(design):
     layers = ((200, 12, 27), (50, 40, 100), (1, 10, 400))
     array = sum(-(-rows // m) * -(-columns // n) * -(-deep // k) for rows, columns, deep in layers)
     lanes = 9000 / design.lanes * (1 if design.fuse else 4)
-    bus = 500 * max(1, 16 / design.kib)
+    bus = 500 * max(1, 16 / design.kib) * 512 / (design.bus_bits or 512)
     logic = 500_000 + 60_000 * design.lanes + 4000 * m * n * k + 30_000 * (m + n + k)
     return Estimated(
         cycles_by_source=(round(max(array, lanes, bus) + 0.2 * (array + lanes + bus)),),
-        logic=logic,
+        period_ns=5,
+        logic=logic + 1500 * (design.bus_bits or 0),
         memory=memory_transistors(design.kib),
         whole=True,
     )
@@ -45,6 +49,7 @@ def measured(design, logic=1.0, core=0):
     figures = modelled(design)
     return Measured(
         cycles_by_source=(figures.cycles + core,),
+        period_ns=5,
         logic=round(logic * figures.logic),
         memory=figures.memory,
         depth=1,
@@ -52,8 +57,8 @@ def measured(design, logic=1.0, core=0):
     )
 
 
-def searched(budget=None, estimate=modelled):
-    search, known = FrontSearch(SPACE, 40, budget), {}
+def searched(budget=None, estimate=modelled, space=SPACE):
+    search, known = FrontSearch(space, 40, budget), {}
     while batch := search.to_estimate(known):
         known |= {design: Point(design=design).knowing(estimate(design)) for design in batch}
     return known
@@ -71,8 +76,11 @@ def known():
     return searched()
 
 
-def test_forty_estimates_come_close_to_the_front_of_thousands(known):
-    truth = front_of([Point(design=d, measured=measured(d)) for d in SPACE], None)
+@pytest.mark.parametrize("buses", [(None,), (32, 128, 512)], ids=["one bus", "three buses"])
+def test_forty_estimates_come_close_to_the_front_of_thousands(buses):
+    space = designs(replace(AXES, buses=buses), {True: BOTH, False: BOTH}, 0)
+    known = searched(space=space)
+    truth = front_of([Point(design=d, measured=measured(d)) for d in space], None)
     fastest = truth[-1].measured.cycles
     found = [point.estimated for point in known.values()]
     distances = [
@@ -133,10 +141,12 @@ def test_a_design_that_fails_when_measured_is_not_tried_again(known):
 
 @given(st.lists(st.tuples(st.integers(1, 6), st.integers(1, 6))), st.none() | st.integers(1, 6))
 def test_front_is_what_nothing_within_the_budget_beats(pairs, budget):
-    unmeasured = Estimated(cycles_by_source=(0,), logic=0, memory=0, whole=True)
+    unmeasured = Estimated(cycles_by_source=(0,), period_ns=5, logic=0, memory=0, whole=True)
     points = [Point(design=SPACE[0], estimated=unmeasured)]
     for area, cycles in pairs:
-        figures = Measured(cycles_by_source=(cycles,), logic=area, memory=0, depth=0, npu_id=0)
+        figures = Measured(
+            cycles_by_source=(cycles,), period_ns=5, logic=area, memory=0, depth=0, npu_id=0
+        )
         points.append(Point(design=SPACE[0], measured=figures))
     fitting = {pair for pair in pairs if pair[0] <= (budget or 6)}
     best = [(a, c) for a, c in fitting if sum(x <= a and y <= c for x, y in fitting) == 1]
@@ -144,17 +154,22 @@ def test_front_is_what_nothing_within_the_budget_beats(pairs, budget):
 
 
 def space_of(settings=(), listed=None, pes=BOTH, data_bytes=100):
-    axes = read_axes(load_architecture(None, settings), listed or {}, None)
+    axes = read_axes(load_architecture(None, ["memory.bus_bits=64", *settings]), listed or {}, None)
     return designs(axes, {True: pes}, data_bytes)
 
 
 def test_only_the_axes_that_matter_are_searched():
-    vector = space_of(pes=Pes(text="", has_vector=True, matrix_bytes=None))
+    vector = space_of(pes=VECTOR)
     assert [design.name for design in vector] == [f"lanes{n}-1kib" for n in (1, 2, 4, 8, 16, 32)]
     matrix = space_of(pes=Pes(text="", has_vector=False, matrix_bytes=4), data_bytes=1500)
     assert {design.lanes for design in matrix} == {None}
     assert {design.kib for design in matrix} == {1, 2, 4}
     assert max(design.macs for design in matrix) == 64
+
+
+def test_the_bus_is_searched_by_default_and_the_delay_target_is_not():
+    space = designs(read_axes(load_architecture(), {}, True), {True: VECTOR}, 100)
+    assert {(d.bus_bits, d.depth) for d in space} == {(32 << n, None) for n in range(5)}
 
 
 def test_a_key_fixes_its_axis_and_a_list_wins_over_it():

@@ -1,4 +1,4 @@
-"""`npu-explore`: searches architectures for the best trades of area against cycles."""
+"""`npu-explore`: searches architectures for the best trades of area against time."""
 
 import argparse
 import os
@@ -18,6 +18,8 @@ _AXES = {
     "matrix": "matrix.shape",
     "dataflow": "matrix.dataflow",
     "scratchpad": "scratchpad.kib",
+    "bus": "memory.bus_bits",
+    "depth": "pipeline.depth",
 }
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 
@@ -35,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = console.parser(
         "npu-explore",
         "Searches for one NPU that serves every SOURCE. Ranks designs with the cost models, "
-        "measures the best on RTL and with Yosys, and gives the Pareto front of cycles and area.",
+        "measures the best on RTL and with Yosys, and gives the Pareto front of time and area.",
     )
     parser.usage = "%(prog)s SOURCE... [-o DIR] [options]"
     add = parser.add_argument
@@ -51,6 +53,8 @@ def _parser() -> argparse.ArgumentParser:
         ("--matrix", "MxNxK,...", "shapes of the matrix engine"),
         ("--dataflow", "NAME,...", "broadcast, output-stationary or weight-stationary"),
         ("--scratchpad", "KIB,...", "sizes of the scratchpad"),
+        ("--bus", "BITS,...", "widths of the bus to main memory"),
+        ("--depth", "LEVELS,...", "delay targets, as pipeline.depth (default: not searched)"),
     ):
         add(flag, action="extend", type=_values, metavar=metavar, help=meaning)
     add("--fuse", action=argparse.BooleanOptionalAction, help="only fused, or only unfused designs")
@@ -64,6 +68,9 @@ def _parser() -> argparse.ArgumentParser:
     ):
         meaning += " (default: %(default)s)"
         group.add_argument(flag, type=positive, default=default, metavar="N", help=meaning)
+    group.add_argument(
+        "--timing", action="store_true", help="time each measured design, which takes minutes"
+    )
     add = group.add_mutually_exclusive_group().add_argument
     add("-j", "--jobs", type=positive, metavar="N", help="designs at once (default: one a core)")
     add("--dask", metavar="ADDRESS", help="run on the Dask cluster that has this scheduler")
@@ -106,6 +113,7 @@ def _explore(options: argparse.Namespace) -> int:
         base_file=options.arch,
         axes=read_axes(base, listed, options.fuse),
         budget=options.budget,
+        timing=options.timing,
         jobs=options.jobs or len(os.sched_getaffinity(0)),
         dask=options.dask,
         entry=options.entry,

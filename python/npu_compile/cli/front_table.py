@@ -1,11 +1,17 @@
 """What `npu-explore` says at the end."""
 
 from npu_compile.cli.console import aligned
-from npu_compile.explore.points import TRANSISTORS_PER_BIT, briefly
+from npu_compile.explore.points import briefly
 from npu_compile.explore.results import Results
 from npu_compile.explore.table import WORDS, columns
+from npu_compile.hardware.area.model import TRANSISTORS_PER_BIT
 from npu_compile.report.names import printable
 from npu_compile.support.errors import CompileError, counted
+
+_PERIODS = {
+    "model": "The period (ns), and so the time (us), is modelled; --timing measures it.",
+    "timing": "The period (ns) is timed by OpenSTA in the open library, without wires.",
+}
 
 
 def front_table(results: Results) -> str:
@@ -13,7 +19,8 @@ def front_table(results: Results) -> str:
     lines = [
         *aligned(zip(*columns(results)), WORDS),
         "",
-        f"All measured: cycles on RTL{summed}; logic (transistors) and depth (gates) by Yosys.",
+        f"Measured: cycles on RTL{summed}; logic (transistors) and depth (gates) by Yosys.",
+        _PERIODS[results.period_from],
         f"Area is the logic, and {TRANSISTORS_PER_BIT} transistors for each bit of scratchpad.",
         *_on_the_estimates(results),
     ]
@@ -56,5 +63,5 @@ def check_results(results: Results) -> None:
     raise CompileError(
         f"no design fits the budget of {briefly(results.budget or 0)} transistors: the smallest "
         + (f"measured has {min(over):,}" if over else f"is estimated at {briefly(min(estimates))}"),
-        remedy="raise --budget, or shrink what is not searched, as with --set memory.bus_bits=64",
+        remedy="raise --budget, or free an axis that a flag or a key fixes",
     )

@@ -78,6 +78,7 @@ def compile_to(request: Request, phase: str) -> str:
 @dataclass(frozen=True)
 class Forecast:
     npu: Npu
+    pe_depth: int  # The longest stage of a PE has so many levels.
     npu_cycles: int
     whole: bool  # The cycles cover the whole run: the core computes nothing, and no data steers it.
 
@@ -88,10 +89,10 @@ def forecast(request: Request) -> Forecast:
     with TemporaryDirectory() as folder, context():
         flow = _Flow(request, Path(folder), None)
         module, _ = flow.read(request.source, request.architecture.memory)
-        npu = outline(flow.merged_pes(module), request.architecture)
+        npu, pe_depth = outline(flow.merged_pes(module), request.architecture)
         flow.plan_quickly(module, npu)
         whole = flow.report.estimate.cycles if flow.report.estimate else None
-        return Forecast(npu, whole or npu_cycles(module, npu), bool(whole))
+        return Forecast(npu, pe_depth, whole or npu_cycles(module, npu), bool(whole))
 
 
 class _Stop(Exception):

@@ -13,18 +13,21 @@ from npu_compile import driver, simulation
 from npu_compile.dialects.base import context
 from npu_compile.dialects.elements import storage_bits
 from npu_compile.dialects.syntax import parse
+from npu_compile.explore.period import modelled_period
 from npu_compile.explore.points import Candidate, Estimated, Failure, Measured, memory_transistors
 from npu_compile.explore.sources import Source
 from npu_compile.explore.space import Pes
 from npu_compile.hardware.area.estimate import estimate as estimate_area
 from npu_compile.hardware.area.measure import measure as measure_area
+from npu_compile.hardware.generate import outline
 from npu_compile.pe.dialect import read_engines
 from npu_compile.support.errors import CompileError, internal_error
 from npu_compile.support.resources import LIB, PACKAGE
 from npu_compile.target.architecture import Architecture
 from npu_compile.target.existing import load_npu
-from npu_compile.toolchain import llvm, verilator, yosys
+from npu_compile.toolchain import flat, llvm, verilator, yosys
 from npu_compile.toolchain.cache import digest
+from npu_compile.toolchain.technologies import Liberty
 
 T = TypeVar("T")
 
@@ -43,6 +46,12 @@ class Workload:
     strict: bool = False
     fast_math: bool = False
     operands: Literal["main", "scratchpad"] = "main"
+    timer: str = ""  # If measured designs are timed, this is what `timer` gave.
+
+
+def timer() -> str:
+    """All that a timed period depends on, besides `tools`. A missing part is an error."""
+    return f"{flat.STA.find().version} with the library {digest([Liberty.open_library().data])}"
 
 
 def merge(workload: Workload, fuse: bool) -> Pes:
@@ -60,10 +69,12 @@ def merge(workload: Workload, fuse: bool) -> Pes:
 
 
 def estimate(workload: Workload, pes: Pes, design: Candidate) -> Estimated:
-    with _requests(workload, design.applied_to(workload.base), design.fuse) as requests:
+    architecture = design.applied_to(workload.base)
+    with _requests(workload, architecture, design.fuse) as requests:
         forecasts = [driver.forecast(replace(each, pes=pes.text)) for each in requests]
     return Estimated(
         cycles_by_source=tuple(each.npu_cycles for each in forecasts),
+        period_ns=modelled_period(architecture.pipeline.depth, forecasts[0].pe_depth),
         logic=round(estimate_area(forecasts[0].npu).logic),
         memory=memory_transistors(design.kib),
         whole=all(each.whole for each in forecasts),
@@ -71,14 +82,17 @@ def estimate(workload: Workload, pes: Pes, design: Candidate) -> Estimated:
 
 
 def measure(workload: Workload, pes: Pes, design: Candidate) -> Measured | Failure:
-    cycles = []
-    with _requests(workload, design.applied_to(workload.base), design.fuse) as requests:
+    architecture, cycles, library = design.applied_to(workload.base), [], None
+    if workload.timer:
+        check_tools({"OpenSTA": workload.timer}, {"OpenSTA": timer()})
+        library = Liberty.open_library()
+    with _requests(workload, architecture, design.fuse) as requests:
         first, *others = requests
-        driver.compile(replace(first, pes=pes.text))
+        clock = driver.compile(replace(first, pes=pes.text, timing=library)).timing
         for other in others:
             driver.compile(replace(other, npu=first.output))
         for source, request in zip(workload.sources, requests, strict=True):
-            run = simulation.run(request.output)
+            run = simulation.run(request.output, energy=False)
             if run.mismatches:
                 return Failure(reason=f"for {source.name}, {run.mismatches[0]}", mismatch=True)
             cycles.append(run.cycles)
@@ -86,11 +100,18 @@ def measure(workload: Workload, pes: Pes, design: Candidate) -> Measured | Failu
         npu_id = load_npu(first.output).description.id
     return Measured(
         cycles_by_source=tuple(cycles),
+        period_ns=clock.period_ns if clock else _period(pes, architecture),
         logic=round(area.logic),
         memory=memory_transistors(design.kib),
         depth=round(area.depth or 0),
         npu_id=npu_id,
     )
+
+
+def _period(pes: Pes, architecture: Architecture) -> float:
+    with context():
+        _, pe_depth = outline(parse(pes.text), architecture)
+    return modelled_period(architecture.pipeline.depth, pe_depth)
 
 
 @contextmanager

@@ -27,9 +27,10 @@ def explore(request: ExploreRequest) -> Results:
     _check_not_compiled(request.output)
     inputs = [*request.sources, *filter(None, [request.base_file])]
     with output_folder(request.output, inputs) as folder:
+        timer = evaluation.timer() if request.timing else ""
         sources = tuple(_read(request, path) for path in request.sources)
         workload = evaluation.Workload(
-            sources, request.base, request.strict, request.fast_math, request.operands
+            sources, request.base, request.strict, request.fast_math, request.operands, timer
         )
         workers = executors.cluster(request.dask) if request.dask else executors.local(request.jobs)
         with workers as submit:
@@ -117,10 +118,11 @@ class _Exploration:
         # The largest take longest, so they go first.
         batch = sorted(batch, key=lambda design: -(design.macs + 16 * (design.lanes or 0)))
         work = {d: partial(evaluation.measure, self.workload, merged[d.fuse], d) for d in batch}
-        for design, found in self.runner.run("measuring", Measured, work):
-            self.known[design] = self.known[design].knowing(found)
-            if isinstance(found, Measured):
-                figures = f"{found.cycles:,} cycles, {briefly(found.area)} transistors"
-                progress.note(f"  {design.name}: {figures}")
-            else:
-                _LOG.warning("%s failed: %s", design.name, found.reason)
+        with progress.repeating(lambda: "  still measuring"):
+            for design, found in self.runner.run("measuring", Measured, work):
+                self.known[design] = self.known[design].knowing(found)
+                if isinstance(found, Measured):
+                    time = f"{found.cycles:,} cycles of {found.period_ns:.2f} ns"
+                    progress.note(f"  {design.name}: {time}, {briefly(found.area)} transistors")
+                else:
+                    _LOG.warning("%s failed: %s", design.name, found.reason)

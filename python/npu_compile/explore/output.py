@@ -60,4 +60,11 @@ def _row(results: Results, point: Entry) -> dict[str, object]:
         "architecture": point.architecture,
         "command": " && ".join(point.commands),
         "reason": point.failure and point.failure.reason,
+        "bus_bits": design.bus_bits,
+        "pipeline_depth": design.depth,
+        **{
+            f"{kind}_{name}": getattr(getattr(point, kind), name, None)
+            for kind in ("measured", "estimated")
+            for name in ("microseconds", "period_ns")
+        },
     }

@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from npu_compile.explore.points import TRANSISTORS_PER_BIT, Figures, briefly
+from npu_compile.explore.points import Figures, briefly
 from npu_compile.explore.results import Results
 from npu_compile.explore.table import WORDS, columns
+from npu_compile.hardware.area.model import TRANSISTORS_PER_BIT
+from npu_compile.report.names import figure
 from npu_compile.report.page.markup import Content, Markup, Value, tag
 from npu_compile.report.page.parts import LogAxis
 
-WIDTH, LEFT, RIGHT, TOP, BOTTOM = 760, 72, 736, 84, 414
+WIDTH, LEFT, RIGHT, TOP, BOTTOM = 880, 72, 856, 84, 414
 LINE = 20
 INK, FAINT, GRID = "#1f2328", "#656d76", "#e6e9ed"
 BLUE, ORANGE, RED = "#0b62c4", "#c75b00", "#cf222e"
@@ -37,7 +39,7 @@ def plot(results: Results) -> str:
     rows = len(results.measured)
     height = BOTTOM + 64 + (LINE * (rows + 1) + 8 if rows else 0)
     names = ", ".join(Path(source).name for source in results.sources)
-    title = f"Cycles against area for {names if len(names) <= 48 else names[:45] + '...'}"
+    title = f"Time against area for {names if len(names) <= 48 else names[:45] + '...'}"
     content: list[Content] = [
         tag("title", title),
         tag("rect", width=WIDTH, height=height, fill="white"),
@@ -59,27 +61,27 @@ def _chart(results: Results) -> Iterator[Content]:
     areas = [each.area for each in figures] or [1]
     budget = results.budget if results.budget and results.budget <= IN_VIEW * max(areas) else None
     x = _axis([*areas, *filter(None, [budget])], LEFT, RIGHT)
-    y = _axis([each.cycles for each in figures] or [1], BOTTOM, TOP)
+    y = _axis([each.microseconds for each in figures] or [1], BOTTOM, TOP)
     yield _grid(x, y, several=len(results.sources) > 1)
     if budget:
         yield tag("path", d=f"M{x(budget):.1f} {TOP}V{BOTTOM}", stroke=RED, stroke_dasharray="5 4")
         yield tag("text", "budget", x=x(budget), y=TOP - 5, fill=RED, text_anchor="middle")
-    if front := [(x(m.area), y(m.cycles)) for p, m in measured if p.status == "front"]:
+    if front := [(x(m.area), y(m.microseconds)) for p, m in measured if p.status == "front"]:
         steps = "".join(f"H{left:.1f}V{top:.1f}" for left, top in front[1:])
         start = f"M{front[0][0]:.1f} {front[0][1]:.1f}"
         yield tag("path", d=start + steps, fill="none", stroke=BLUE, stroke_width=1.5)
     for point, each in (*shown, *reversed(measured)):
         kind = "measured" if point.measured else "estimated"
-        about = f"{point.name}, {kind}: {each.cycles:,} cycles, area {each.area:,}"
-        yield _mark(point.status, (x(each.area), y(each.cycles)), tag("title", about))
-    yield _labels({point.label or "": (x(m.area), y(m.cycles)) for point, m in measured})
+        about = f"{point.name}, {kind}: {figure(each.microseconds)} µs, area {each.area:,}"
+        yield _mark(point.status, (x(each.area), y(each.microseconds)), tag("title", about))
+    yield _labels({point.label or "": (x(m.area), y(m.microseconds)) for point, m in measured})
     yield _legend({point.status for point, _ in (*shown, *measured)}, results.estimates_are_whole)
 
 
 def _is_near(figures: Figures, measured: Sequence[Figures]) -> bool:
     return not measured or (
         figures.area <= IN_VIEW * max(each.area for each in measured)
-        and figures.cycles <= IN_VIEW * max(each.cycles for each in measured)
+        and figures.microseconds <= IN_VIEW * max(each.microseconds for each in measured)
     )
 
 
@@ -103,7 +105,7 @@ def _grid(x: LogAxis, y: LogAxis, several: bool) -> Iterator[Markup]:
         yield tag("text", briefly(value), x=LEFT - 8, y=y(value) + 4, text_anchor="end")
     yield tag("path", d=f"M{LEFT} {TOP}V{BOTTOM}H{RIGHT}", stroke=FAINT, fill="none")
     across = f"transistors: logic, and {TRANSISTORS_PER_BIT} for each bit of scratchpad (log scale)"
-    up = f"cycles{' of all sources together' * several} (log scale)"
+    up = f"microseconds{' of all sources together' * several} (log scale)"
     centred = {"text_anchor": "middle", "fill": FAINT}
     yield tag("text", across, x=(LEFT + RIGHT) / 2, y=BOTTOM + 40, **centred)
     yield tag("text", up, transform=f"translate(20 {(TOP + BOTTOM) / 2}) rotate(-90)", **centred)

@@ -5,10 +5,9 @@ from math import prod
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
+from npu_compile.hardware.area.model import TRANSISTORS_PER_BIT
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.target.architecture import Architecture
-
-TRANSISTORS_PER_BIT = 6  # This is an SRAM cell, without the decoders and amplifiers around it.
 
 Dataflow = str | tuple[tuple[int, ...], ...]
 Shape = tuple[int, int, int]
@@ -26,6 +25,8 @@ class Candidate(Frozen):
     dataflow: Dataflow | None
     kib: int
     fuse: bool
+    bus_bits: int | None = None  # This and `depth` are None if the shared architecture sets them.
+    depth: int | None = None
 
     @property
     def macs(self) -> int:
@@ -43,12 +44,20 @@ class Candidate(Frozen):
     def name(self) -> str:
         lanes = f"lanes{self.lanes}" if self.lanes else ""
         flow = "" if self.flow == "broadcast" else self.flow
-        parts = (lanes, self.array, flow, f"{self.kib}kib", "" if self.fuse else "unfused")
-        return "-".join(filter(None, parts))
+        bus = f"bus{self.bus_bits}" if self.bus_bits else ""
+        depth = f"depth{self.depth}" if self.depth else ""
+        fusion = "" if self.fuse else "unfused"
+        return "-".join(
+            filter(None, (lanes, self.array, flow, f"{self.kib}kib", bus, depth, fusion))
+        )
 
     def applied_to(self, base: Architecture) -> Architecture:
         tree = base.model_dump()
         tree["scratchpad"]["kib"] = self.kib
+        if self.bus_bits:
+            tree["memory"]["bus_bits"] = self.bus_bits
+        if self.depth:
+            tree["pipeline"]["depth"] = self.depth
         if self.lanes:
             tree["vector"]["lanes"] = self.lanes
         if self.dataflow:
@@ -58,6 +67,7 @@ class Candidate(Frozen):
 
 class Figures(Frozen):
     cycles_by_source: tuple[int, ...]
+    period_ns: float  # It is modelled, unless the exploration times what it measures.
     logic: int  # This and `memory` are in transistors.
     memory: int
 
@@ -66,6 +76,11 @@ class Figures(Frozen):
     def cycles(self) -> int:
         """The sum over one run of each source."""
         return sum(self.cycles_by_source)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def microseconds(self) -> float:
+        return round(self.cycles * self.period_ns / 1000, 6)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -110,8 +125,8 @@ def front_of(points: Iterable[Point], budget: int | None) -> list[Point]:
     """The measured points within the budget that no other beats, smallest first."""
     fitting = [(p.measured, p) for p in points if p.measured and fits(p.measured, budget)]
     front: list[tuple[Measured, Point]] = []
-    for figures, point in sorted(fitting, key=lambda pair: (pair[0].area, pair[0].cycles)):
-        if not front or figures.cycles < front[-1][0].cycles:
+    for figures, point in sorted(fitting, key=lambda pair: (pair[0].area, pair[0].microseconds)):
+        if not front or figures.microseconds < front[-1][0].microseconds:
             front.append((figures, point))
     return [point for _, point in front]
 

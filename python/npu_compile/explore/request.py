@@ -22,6 +22,7 @@ class ExploreRequest:
     base_file: Path | None = None
     axes: Axes = field(default_factory=Axes)
     budget: int | None = None  # It is counted in transistors.
+    timing: bool = False  # Each measured design is timed in the open library.
     jobs: int = 1
     dask: str | None = None
     entry: str | None = None  # This and `shapes` apply to the first source.

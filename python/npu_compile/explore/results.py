@@ -6,7 +6,6 @@ from string import ascii_uppercase
 from typing import Literal
 
 from npu_compile.explore.points import (
-    TRANSISTORS_PER_BIT,
     Estimated,
     Frozen,
     Measured,
@@ -15,9 +14,11 @@ from npu_compile.explore.points import (
     front_of,
 )
 from npu_compile.explore.request import ExploreRequest
+from npu_compile.hardware.area.model import TRANSISTORS_PER_BIT
 from npu_compile.support.files import display_name
 
 Status = Literal["front", "dominated", "over budget", "mismatch", "failed", "estimated"]
+_FIGURES = ("cycles", "area", "microseconds")
 
 
 class Entry(Point):
@@ -42,6 +43,7 @@ class Results(Frozen):
     sources: list[str]
     budget: int | None
     transistors_per_bit: int = TRANSISTORS_PER_BIT
+    period_from: Literal["model", "timing"] = "model"  # This is said of the measured designs.
     designs: int  # The whole space has so many.
     tools: dict[str, str]
     agreement: dict[str, Agreement]
@@ -95,9 +97,10 @@ def results_of(
     return Results(
         sources=list(map(display_name, request.sources)),
         budget=request.budget,
+        period_from="timing" if request.timing else "model",
         designs=designs,
         tools=dict(sorted(tools.items())),
-        agreement={name: _agreement(both, name) for name in ("cycles", "area") if both},
+        agreement={name: _agreement(both, name) for name in _FIGURES if both},
         points=entries,
     )
 

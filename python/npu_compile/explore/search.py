@@ -13,15 +13,21 @@ Known = Mapping[Candidate, Point]
 Mask = NDArray[np.bool_]
 
 ROUND = 8  # So many estimates come between two fits. It is fixed, so that --jobs changes no result.
-SLOWEST = 32  # A design that takes this many times the fastest one's cycles is not measured.
-AS_FAST = 1.1  # Cycles within this factor count as equal: estimates cannot tell them apart.
+SLOWEST = 32  # A design that takes this many times as long as the fastest is not measured.
+AS_FAST = 1.1  # Times within this factor count as equal: estimates cannot tell them apart.
 MARGIN = 1.25  # A design estimated at this times the budget may still be measured within it.
 HOPE = 0.15  # Early on, a design far from all known ones is assumed faster by this share.
 LEAST_GAIN = 1e-4
 
-# The first designs lie near these places, from 0 to 1 along (lanes, MACs, scratchpad).
-MIDDLE = (0.5, 0.6, 0.5)
-CORNERS = ((0.8, 0.9, 0.8), (0.2, 0.4, 0.25), (0.8, 0.9, 0.25), (0.2, 0.9, 0.6), (0.8, 0.4, 1.0))
+# The first designs lie near these places, from 0 to 1 along (lanes, MACs, scratchpad, bus, depth).
+MIDDLE = (0.5, 0.6, 0.5, 0.6, 0.4)
+CORNERS = (
+    (0.8, 0.9, 0.8, 1.0, 0.0),
+    (0.2, 0.4, 0.25, 0.0, 1.0),
+    (0.8, 0.9, 0.25, 0.3, 0.4),
+    (0.2, 0.9, 0.6, 0.8, 1.0),
+    (0.8, 0.4, 1.0, 0.3, 0.0),
+)
 
 
 class FrontSearch:
@@ -42,22 +48,22 @@ class FrontSearch:
         if not found:
             return []
         seen, figures = list(found), found.values()
-        area, cycles = self.surrogate.predict(
-            seen, [each.logic for each in figures], [each.cycles for each in figures]
+        area, time = self.surrogate.predict(
+            seen, [each.logic for each in figures], [each.microseconds for each in figures]
         )
         hope = HOPE * max(0, left - ROUND) / self.estimates
         fitting = area <= (self.budget or np.inf) * MARGIN
         allowed, chosen = self._worth_trying(known), list[int]()
         if left <= ROUND:  # The last round tries each setting of fusion at its best.
             for setting in (self.fuses, ~self.fuses):
-                best = _least(area * cycles, fitting & setting)
+                best = _least(area * time, fitting & setting)
                 chosen += [best] if best is not None and allowed[best] else []
             allowed[chosen] = False
         while len(chosen) < min(ROUND, left):
             held = [n for n in (*seen, *chosen) if fitting[n]]
-            hoped = cycles * (1 - hope * self.surrogate.doubt([*seen, *chosen]))
+            hoped = time * (1 - hope * self.surrogate.doubt([*seen, *chosen]))
             if held:
-                best = _most_gainful(area, hoped, (area[held], cycles[held]), allowed & fitting)
+                best = _most_gainful(area, hoped, (area[held], time[held]), allowed & fitting)
             else:  # Nothing fits the budget yet, so try a smaller design than any so far.
                 best = _least(area, allowed & (area < area[[*seen, *chosen]].min()))
             if best is None:
@@ -68,7 +74,9 @@ class FrontSearch:
 
     def _seeds(self) -> list[Candidate]:
         """The first designs: one for each fusion and dataflow, and several of different sizes."""
-        sizes = np.log2([(d.lanes or 1, d.macs, d.kib) for d in self.space])
+        sizes = np.log2(
+            [(d.lanes or 1, d.macs, d.kib, d.bus_bits or 1, d.depth or 1) for d in self.space]
+        )
         places = (sizes - sizes.min(axis=0)) / np.maximum(np.ptp(sizes, axis=0), 1)
         lopsided = np.log2([d.shape or (1, 1, 1) for d in self.space]).var(axis=1)
         kinds = [(d.fuse, d.flow) for d in self.space]
@@ -104,7 +112,7 @@ def to_measure(known: Known, count: int, budget: int | None) -> list[Candidate]:
     points = [point for point in points if not point.failure]
     if not points:
         return []
-    area, cycles = np.array([_expected(point, points) for point in points]).T
+    area, time = np.array([_expected(point, points) for point in points]).T
     fitting = area <= (budget or np.inf)
     waiting = np.array([not point.measured for point in points])
     if len(points) <= count:
@@ -113,12 +121,12 @@ def to_measure(known: Known, count: int, budget: int | None) -> list[Candidate]:
         best = _least(area, area <= (budget or np.inf) * MARGIN)
         chosen = [best] if best is not None and waiting[best] else []
     else:
-        fitting &= cycles <= SLOWEST * cycles[fitting].min()
+        fitting &= time <= SLOWEST * time[fitting].min()
         fuses = np.array([point.design.fuse for point in points])
-        chosen = [n for n in _landmarks(area, cycles, fitting, fuses) if waiting[n]]
+        chosen = [n for n in _landmarks(area, time, fitting, fuses) if waiting[n]]
         while len(chosen) < left:
             held = [*np.flatnonzero(fitting & ~waiting), *chosen]
-            best = _most_gainful(area, cycles, (area[held], cycles[held]), fitting & waiting)
+            best = _most_gainful(area, time, (area[held], time[held]), fitting & waiting)
             if best is None:
                 break
             chosen.append(best)
@@ -126,28 +134,28 @@ def to_measure(known: Known, count: int, budget: int | None) -> list[Candidate]:
     return [points[number].design for number in chosen[:left]]
 
 
-def _landmarks(area: Array, cycles: Array, fitting: Mask, fuses: Mask) -> list[int]:
+def _landmarks(area: Array, time: Array, fitting: Mask, fuses: Mask) -> list[int]:
     """The front's two ends, and the best design for each setting of fusion."""
-    fastest = _least(area, fitting & (cycles <= AS_FAST * cycles[fitting].min()))
+    fastest = _least(area, fitting & (time <= AS_FAST * time[fitting].min()))
     ends = [fastest, _least(area, fitting)]
     lacking = {True, False} - {bool(fuses[n]) for n in ends if n is not None}
-    others = [_least(area * cycles, fitting & (fuses == fuse)) for fuse in lacking]
+    others = [_least(area * time, fitting & (fuses == fuse)) for fuse in lacking]
     return [n for n in dict.fromkeys([fastest, *others, *ends]) if n is not None]
 
 
 def _expected(point: Point, points: Sequence[Point]) -> tuple[float, float]:
-    """Scales the estimated area and cycles by the errors of measured designs of about their size.
+    """Scales the estimated area and time by the errors of measured designs of about their size.
 
     That also accounts for the core's cycles, which depend on fusion but hardly on the NPU's size.
     """
     if point.measured:
-        return point.measured.area, point.measured.cycles
+        return point.measured.area, point.measured.microseconds
     assert point.estimated
     pairs = [(p.design, p.estimated, p.measured) for p in points if p.estimated and p.measured]
     alike = [(e, m) for d, e, m in pairs if d.fuse == point.design.fuse]
     alike = alike or [(e, m) for _, e, m in pairs]
     logic = _corrected(point.estimated, alike, "logic")
-    return logic + point.estimated.memory, _corrected(point.estimated, alike, "cycles")
+    return logic + point.estimated.memory, _corrected(point.estimated, alike, "microseconds")
 
 
 def _corrected(own: Estimated, pairs: Sequence[tuple[Estimated, Measured]], figure: str) -> float:
@@ -165,7 +173,7 @@ def _least(values: Array, among: Mask) -> int | None:
     )
 
 
-def _most_gainful(area: Array, cycles: Array, held: tuple[Array, Array], among: Mask) -> int | None:
+def _most_gainful(area: Array, time: Array, held: tuple[Array, Array], among: Mask) -> int | None:
     """The design that most enlarges what the `held` ones dominate in the log-log plot."""
     order = np.lexsort(held[::-1])
     edges, heights = np.log(held[0][order]), np.minimum.accumulate(np.log(held[1][order]))
@@ -174,5 +182,5 @@ def _most_gainful(area: Array, cycles: Array, held: tuple[Array, Array], among: 
     edges = np.array([-np.inf, *edges[corners], right])
     heights = np.minimum([top, *heights[corners]], top)
     widths = np.clip(edges[1:] - np.maximum(edges[:-1], np.log(area)[:, None]), 0, None)
-    gains = np.sum(widths * np.clip(heights - np.log(cycles)[:, None], 0, None), axis=1)
+    gains = np.sum(widths * np.clip(heights - np.log(time)[:, None], 0, None), axis=1)
     return _least(-gains, among & (gains > LEAST_GAIN))

@@ -14,6 +14,7 @@ from npu_compile.target.architecture import Architecture
 from npu_compile.target.architecture_file import load_architecture
 
 LANES = (1, 2, 4, 8, 16, 32)
+BUSES = (32, 64, 128, 256, 512)
 SIDES = (1, 2, 4, 8, 16)
 LARGEST_ARRAY = 2  # No array has more than this many times the default's MACs.
 LARGEST_KIB, SCRATCHPADS = 1024, 9  # The search tries at most nine powers of two.
@@ -36,6 +37,8 @@ class Axes:
     dataflows: tuple[Dataflow, ...] = ()
     kibs: tuple[int, ...] = ()
     fusions: tuple[bool, ...] = (True, False)
+    buses: tuple[int | None, ...] = BUSES  # None leaves the key as the shared architecture has it.
+    depths: tuple[int | None, ...] = (None,)
 
 
 def read_axes(base: Architecture, listed: Mapping[str, Sequence[str]], fuse: bool | None) -> Axes:
@@ -48,6 +51,11 @@ def read_axes(base: Architecture, listed: Mapping[str, Sequence[str]], fuse: boo
         found = (getattr(part, name) for part in parts if name in part.model_fields_set)
         return [tuple(map(tuple, v)) if isinstance(v, list) else v for v in found]
 
+    def searched(key: str, usual: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        if listed.get(key):
+            return tuple(sorted(set(values(key))))
+        return (None,) if values(key) else usual
+
     shapes = (map(int, text.split("x")) for text in values("matrix.shape"))
     dataflows = tuple(dict.fromkeys(values("matrix.dataflow")))
     for dataflow in dataflows:
@@ -58,18 +66,30 @@ def read_axes(base: Architecture, listed: Mapping[str, Sequence[str]], fuse: boo
         dataflows=dataflows,
         kibs=tuple(sorted(set(values("scratchpad.kib")))),
         fusions=(True, False) if fuse is None else (fuse,),
+        buses=searched("memory.bus_bits", Axes.buses),
+        depths=searched("pipeline.depth", Axes.depths),
     )
 
 
 def designs(axes: Axes, merged: Mapping[bool, Pes], data_bytes: int) -> list[Candidate]:
     """Every combination, for each setting of fusion in `merged`."""
     return [
-        Candidate(lanes=lanes, shape=shape, dataflow=dataflow, kib=kib, fuse=fuse)
+        Candidate(
+            lanes=lanes,
+            shape=shape,
+            dataflow=dataflow,
+            kib=kib,
+            fuse=fuse,
+            bus_bits=bus,
+            depth=depth,
+        )
         for fuse, pes in merged.items()
-        for (shape, dataflow), lanes, kib in product(
+        for (shape, dataflow), lanes, kib, bus, depth in product(
             _arrays(axes, pes.matrix_bytes) if pes.matrix_bytes else [(None, None)],
             axes.lanes or LANES if pes.has_vector else [None],
             axes.kibs or _scratchpads(data_bytes),
+            axes.buses,
+            axes.depths,
         )
     ]
 
@@ -113,11 +133,15 @@ def summary(space: Sequence[Candidate]) -> str:
     arrays = sorted({(d.macs, d.array) for d in space if d.shape})
     sizes = f"{len(arrays)} arrays of {arrays[0][0]} to {arrays[-1][0]} MACs" if arrays else ""
     lanes = sorted({d.lanes for d in space if d.lanes})
+    buses = sorted({d.bus_bits for d in space if d.bus_bits})
+    depths = sorted({d.depth for d in space if d.depth})
     parts = [
         f"lanes {span(lanes)}" if lanes else "",
         sizes if len(arrays) > 3 else ", ".join(f"array {name}" for _, name in arrays),
         ", ".join(dict.fromkeys(d.flow for d in space if d.flow)),
         f"{span(sorted({d.kib for d in space}))} KiB",
+        f"bus {span(buses)} bits" if buses else "",
+        f"delay target {span(depths)}" if depths else "",
         " and ".join(dict.fromkeys("fused" if d.fuse else "unfused" for d in space)),
     ]
     return "; ".join(filter(None, parts))

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from npu_compile.explore.period import modelled_period
 from npu_compile.explore.points import Candidate, memory_transistors
 
 Array = NDArray[np.float64]
@@ -17,9 +18,12 @@ class Surrogate:
     """A figure is a sum of terms with physical meanings, corrected by its neighbours' errors."""
 
     def __init__(self, space: Sequence[Candidate]) -> None:
-        rows = [(d.lanes or 1, *(d.shape or (1, 1, 1)), d.kib) for d in space]
+        rows = [
+            (d.lanes or 1, *(d.shape or (1, 1, 1)), d.kib, d.bus_bits or 1, d.depth or 1)
+            for d in space
+        ]
         sizes = np.array(rows, float)
-        lanes, m, n, k, kib = sizes.T
+        lanes, m, n, k, kib, bus, depth = sizes.T
         fusions = _indicators([d.fuse for d in space])
         flows = _indicators([d.flow for d in space])
         self.places = np.column_stack([np.log2(sizes), *fusions, *flows]) / REACH
@@ -28,17 +32,21 @@ class Surrogate:
         faces = [m**a * n**b * k**c for a, b, c in product((0, 1), repeat=3)]
         spread = [1 / face for face in faces]
         spread += [on / size for on in fusions for size in (1, lanes, np.sqrt(kib), kib)]
-        self.cycle_terms = np.column_stack(spread)
+        spread += [1 / bus, 1 / bus / np.sqrt(kib)] * bool(np.ptp(bus))
+        periods = np.array([modelled_period(d.depth or 0, d.depth or 0) for d in space])
+        self.time_terms = np.column_stack(spread) * periods[:, None]
         parts = [*faces, *(on * lanes for on in fusions), *(on * m * n * k for on in flows)]
+        parts += [bus] * bool(np.ptp(bus))
+        parts += [lanes / depth, m * n * k / depth] * bool(np.ptp(depth))  # These are registers.
         self.logic_terms = np.column_stack(parts)
 
     def predict(
-        self, seen: Sequence[int], logic: Sequence[int], cycles: Sequence[int]
+        self, seen: Sequence[int], logic: Sequence[int], times: Sequence[float]
     ) -> tuple[Array, Array]:
-        """Every design's area and cycles, given the figures of those numbered `seen`."""
+        """Every design's area and time, given the figures of those numbered `seen`."""
         near, among = self._likeness(seen)
         found = []
-        for terms, values in ((self.logic_terms, logic), (self.cycle_terms, cycles)):
+        for terms, values in ((self.logic_terms, logic), (self.time_terms, times)):
             known = np.array(values, float)
             trend = terms @ _weights(terms[seen] / known[:, None])
             surprises = np.log(known / trend[seen])

@@ -2,6 +2,7 @@
 
 from npu_compile.explore.points import Measured, briefly
 from npu_compile.explore.results import Entry, Results
+from npu_compile.report.names import figure
 
 WORDS = ("", "array", "dataflow", "fusion", "status")  # These columns hold no numbers.
 
@@ -21,8 +22,12 @@ def _row(point: Entry, measured: Measured) -> dict[str, str]:
         "array": design.array,
         "dataflow": design.flow,
         "KiB": str(design.kib),
+        "bus": str(design.bus_bits or ""),
+        "target": str(design.depth or ""),
         "fusion": "fused" if design.fuse else "unfused",
         "cycles": f"{measured.cycles:,}",
+        "ns": f"{measured.period_ns:.2f}",
+        "us": figure(measured.microseconds),
         "area": briefly(measured.area),
         "logic": briefly(measured.logic),
         "depth": str(measured.depth),

@@ -82,10 +82,10 @@ def generate(
     return hardware
 
 
-def outline(module: ir.Module, architecture: Architecture) -> Npu:
-    """Gives the description that `generate` would, but for its id, and writes no RTL."""
+def outline(module: ir.Module, architecture: Architecture) -> tuple[Npu, int]:
+    """Gives `generate`'s description, but for its id, and the levels in the PEs' longest stage."""
     with _design(read_engines(module), architecture) as design:
-        return design.npu
+        return design.npu, max((pe.depth for pe, _ in design.pes), default=0)
 
 
 def generate_from(

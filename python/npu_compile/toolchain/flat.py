@@ -2,7 +2,8 @@
 
 import re
 import shutil
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,7 +19,7 @@ STA = Tool("sta", ("sta",), "install OpenSTA (apt install opensta)", (2,), "-ver
 NAMED = "named.blif.gz"  # This has the library's flip-flops, plain gates, and the RTL's names.
 MAPPED = "mapped.blif.gz"  # This has only the library's cells. Its flip-flops are those of NAMED.
 VERILOG = "mapped.v.gz"
-MEMORY = "memory"  # The pins of a black box become ports, such as `memory3_req_i`.
+MEMORY, GATE = "memory", "gate"  # A black box's pins become ports, such as `memory3_req_i`.
 
 # ABC maps twice, and balances the logic for delay in between. Then it buffers and sizes the gates.
 _FOR_SPEED = (
@@ -33,7 +34,7 @@ class Design:
     folder: Path  # It holds `files.f`.
     files: tuple[Path, ...]
     top: str
-    memory: str | None = None  # This module stays a black box.
+    boxes: Mapping[str, str] = field(default_factory=dict)  # MEMORY and GATE are these modules.
 
 
 @dataclass(frozen=True)
@@ -79,11 +80,10 @@ def synthesise(design: Design, liberty: Liberty) -> Path:
 
 def _stages(design: Design) -> dict[str, str]:
     read = f"read_slang -D SYNTHESIS --top {design.top} -F hw/files.f"
-    if box := design.memory:
-        read += (
-            f" --blackboxed-module {box}; rename -hide t:{box}; "
-            f"rename -enumerate -pattern {MEMORY}% t:{box}; expose -evert -sep _ t:{box}"
-        )
+    read += "".join(f" --blackboxed-module {box}" for box in design.boxes.values())
+    for kind, box in design.boxes.items():
+        read += f"; rename -hide t:{box}; rename -enumerate -pattern {kind}% t:{box}"
+        read += f"; expose -evert -sep _ t:{box}"
     return {
         "reading the RTL": read,
         # With -nofsm and -nordff, every flip-flop is a bit of one of the RTL's registers.
@@ -108,15 +108,16 @@ def _stages(design: Design) -> dict[str, str]:
 
 
 def time(netlists: Path, liberty: Liberty, input_delay: float) -> Paths:
-    """The clock `clk_i` is ideal, and the reset `rst_ni` is not timed."""
+    """The clock `clk_i` is ideal, also behind a clock gate, and the reset `rst_ni` is not timed."""
     sta, unit = STA.find(), liberty.library.nanoseconds
     # With a period of 0, a path's slack is minus the period that it needs.
     script = f"""
         read_liberty cells.lib
         read_verilog {VERILOG}
         link_design flat
-        create_clock -name clock -period 0 [get_ports clk_i]
-        set inputs [delete_from_list [all_inputs] [get_ports {{clk_i rst_ni}}]]
+        set clocks [get_ports -quiet {{clk_i {GATE}*_clk_o}}]
+        create_clock -name clock -period 0 $clocks
+        set inputs [delete_from_list [all_inputs] [concat $clocks [get_ports rst_ni]]]
         set_input_delay {input_delay / unit:.6f} -clock clock $inputs
         set_output_delay 0 -clock clock [all_outputs]
         report_checks -path_group clock -digits 4 > longest.txt

@@ -21,7 +21,11 @@ from npu_compile.toolchain.technologies import Liberty
 def design_of(hw: Path) -> flat.Design:
     npu = load_npu(hw)
     top = npu.description.top_module
-    return flat.Design(npu.hw, npu.rtl, top, f"{top.removesuffix('top')}sram")
+    prefix, modules = top.removesuffix("top"), {file.stem for file in npu.rtl}
+    boxes = {flat.MEMORY: f"{prefix}sram"}
+    if (gate := f"{prefix}clock_gate") in modules:  # The first generation has none.
+        boxes[flat.GATE] = gate
+    return flat.Design(npu.hw, npu.rtl, top, boxes)
 
 
 class Chip:

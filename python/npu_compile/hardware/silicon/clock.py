@@ -1,5 +1,6 @@
 """The `timing` of `report.json`: the shortest clock period, and the path that sets it."""
 
+import re
 from collections.abc import Sequence
 
 from pydantic import BaseModel
@@ -52,8 +53,8 @@ def _steps(chip: Chip, places: Sequence[tuple[str, float]]) -> list[Step]:
 
     def terminal(place: str, ns: float, gates: int) -> Step:
         signal, (block, _) = chip.signal_at(place)
-        if signal.startswith(flat.MEMORY):
-            signal = f"the SRAM's {signal.partition('_')[2]}"
+        for box, owner in ((flat.MEMORY, "an SRAM's "), (flat.GATE, "a clock gate's ")):
+            signal = re.sub(rf"^{box}\d+_", owner, signal)
         return Step(ns=round(ns, 3), gates=gates, block=block, signal=signal)
 
     steps, since = [terminal(*start, 0)], 0

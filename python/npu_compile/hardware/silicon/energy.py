@@ -24,7 +24,7 @@ _LOG = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Activity:
-    cycles: int  # The samples stand for so many. In any others, the NPU was idle.
+    cycles: int  # The samples stand for so many. In any others, the NPU was at rest.
     samples: NDArray[np.uint8]  # Its axes are the sample, the two cycles and the variables' bytes.
 
 
@@ -58,10 +58,11 @@ class EnergyModel:
     inverted: NDArray[np.bool_]
     held: Numbers  # Each row has the nets at a flip-flop's input and at its output.
     requests: Numbers  # Each of these nets asks a bank for an access.
+    enables: Numbers  # Each of these opens a clock gate.
     owners: Numbers  # This and the next two have an entry for each net.
     switching: Floats
     internal: Floats
-    clock: list[float]  # This and `leakage` have an entry for each block.
+    clock: Floats  # The free clock has a row, then each gate has one, with a column for each block.
     leakage: list[float]
     sram_access: float
     sram_leakage: float
@@ -69,41 +70,42 @@ class EnergyModel:
     def estimate(
         self, activity: Activity, cycles: int, period_ns: float, main_bytes: int
     ) -> list[BlockEnergy]:
-        toggles, accesses = self.count(activity)
+        toggles, high = self.count(activity)
+        clocks = np.array([cycles, *high[self.enables]]) @ self.clock * _MICRO
         switching, internal = (
             np.bincount(self.owners, toggles * prices, len(self.blocks)) * _MICRO
             for prices in (self.switching, self.internal)
         )
         leaked = cycles * period_ns * 1e-12  # A nanowatt takes so many microjoules in the run.
         blocks = [
-            BlockEnergy(name, float(a), float(b), cycles * clock * _MICRO, leaked * leakage)
+            BlockEnergy(name, a, b, clock, leaked * leakage)
             for name, a, b, clock, leakage in zip(
-                self.blocks, switching, internal, self.clock, self.leakage, strict=True
+                self.blocks, switching.tolist(), internal.tolist(), clocks.tolist(), self.leakage
             )
         ]
-        sram = accesses * self.sram_access * _MICRO
+        sram = float(high[self.requests].sum()) * self.sram_access * _MICRO
         return [
             *(block for block in blocks if block.microjoules),
             BlockEnergy(SRAM, leakage=leaked * self.sram_leakage, accesses=sram),
             BlockEnergy(MAIN_MEMORY, accesses=main_bytes * MAIN_MEMORY_PJ * _MICRO),
         ]
 
-    def count(self, activity: Activity) -> tuple[Floats, float]:
-        """Each net's toggles, and the SRAM's accesses, in the whole run."""
-        toggles, accesses, surprises = np.zeros(len(self.owners)), 0, 0
+    def count(self, activity: Activity) -> tuple[Floats, Floats]:
+        """How often each net toggles in the whole run, and in how many cycles it is high."""
+        (toggles, high), surprises = np.zeros((2, len(self.owners))), 0
         data, state = self.held.T
         for first in range(0, len(activity.samples), _BATCH):
             batch = activity.samples[first : first + _BATCH]
             before, after = (self._values(batch[:, cycle]) for cycle in (0, 1))
             used = packed(np.ones((1, len(batch)), bool))
             toggles += np.bitwise_count((before ^ after) & used).sum(axis=1)
-            accesses += int(np.bitwise_count(before[self.requests] & used).sum())
+            high += np.bitwise_count(before & used).sum(axis=1)
             surprises += int(np.bitwise_count((before[data] ^ after[state]) & used).sum())
         # The netlist's next state must be the RTL's, or else the samples were misread.
         if surprises > _MOST_SURPRISES * toggles[state].sum():
             _LOG.warning("the netlist does not behave as the RTL did, so the energy may be wrong")
         scale = activity.cycles / max(1, len(activity.samples))
-        return toggles * scale, accesses * scale
+        return toggles * scale, high * scale
 
     def _values(self, cycles: NDArray[np.uint8]) -> Words:
         bits = (cycles[:, self.bits // 8] >> (self.bits % 8).astype(np.uint8) & 1).astype(bool)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -34,9 +35,8 @@ def energy_model(chip: Chip, banks: int, bits: int) -> EnergyModel:
         for data, state in zip(each.nets[pins[0]], each.nets[pins[1]], strict=True)
         if state != ZERO
     ]
-    requests = [
-        n for p, n in netlist.outputs.items() if re.fullmatch(rf"{flat.MEMORY}\d+_req_i", p)
-    ]
+    requests, enables = _pins(chip, flat.MEMORY, "req_i"), _pins(chip, flat.GATE, "enable_i")
+    gated = [netlist.inputs[f"{gate}_clk_o"] for gate in enables]
     unit = library.unit_load * library.volts**2
     return EnergyModel(
         library=chip.liberty.name,
@@ -48,11 +48,12 @@ def energy_model(chip: Chip, banks: int, bits: int) -> EnergyModel:
         bits=np.array([8 * starts[b.variable] + b.offset for b, _ in sources.values()], np.int32),
         inverted=np.array([inverted for _, inverted in sources.values()], bool),
         held=np.array(held, np.int32).reshape(-1, 2),
-        requests=np.array(requests, np.int32),
+        requests=np.array(list(requests.values()), np.int32),
+        enables=np.array(list(enables.values()), np.int32),
         owners=chip.owners,
         switching=loads * library.volts**2 / 2,
         internal=_internal(chip, loads),
-        clock=chip.total(_clock(chip)),
+        clock=_clock(chip, gated),
         leakage=chip.total({name: cell.leakage for name, cell in library.cells.items()}),
         sram_access=INVERTERS_PER_ACCESS * math.sqrt(bits / banks) * unit,
         sram_leakage=NANDS_PER_BIT * bits * library.nand.leakage,
@@ -79,12 +80,19 @@ def _internal(chip: Chip, loads: Floats) -> Floats:
     return energies
 
 
-def _clock(chip: Chip) -> dict[str, float]:
-    """What a cycle's two edges cost at each kind of flip-flop."""
-    library = chip.liberty.library
-    _, slew = library.fan_out_of_four
-    pins = {name: c.inputs[c.clock] for name, c in library.cells.items() if c.clock in c.inputs}
-    return {
-        name: pin.capacitance * library.volts**2 + 2 * float(mean(pin.energies, slew, 0))
-        for name, pin in pins.items()
-    }
+def _clock(chip: Chip, gated: Sequence[int]) -> Floats:
+    """What a cycle's two edges cost each block, on the free clock and on each of these nets."""
+    library, rows = chip.liberty.library, np.zeros(chip.mapped.size, np.intp)
+    rows[list(gated)] = range(1, len(gated) + 1)
+    (_, slew), costs = library.fan_out_of_four, np.zeros((len(gated) + 1, len(chip.blocks)))
+    for each in chip.mapped.flip_flops:
+        pin = each.cell.inputs[each.cell.clock]
+        cost = pin.capacitance * library.volts**2 + 2 * mean(pin.energies, slew, 0)
+        np.add.at(costs, (rows[each.nets[each.cell.clock]], chip.owners_of(each)), cost)
+    return costs
+
+
+def _pins(chip: Chip, box: str, pin: str) -> dict[str, int]:
+    """The net at this input of each such black box."""
+    found = ((re.fullmatch(rf"({box}\d+)_{pin}", p), net) for p, net in chip.mapped.outputs.items())
+    return {match[1]: net for match, net in found if match}

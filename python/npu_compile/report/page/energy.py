@@ -28,7 +28,8 @@ def section(found: Estimates) -> Section:
     milliwatts = figure(1000 * total / found.microseconds)
     how = (
         f"An estimate from the RTL's activity and the cells of {found.library}, without wires, "
-        "glitches, a clock tree or the core. Accesses to the SRAM and to main memory are modelled."
+        "glitches, a clock tree or the core. Clock gates are taken to be real ones. Accesses to "
+        "the SRAM and to main memory are modelled."
     )
     columns = ["Block", ">µJ", "To scale", *(f">{part.capitalize()}" for part in _PARTS)]
     content = [
