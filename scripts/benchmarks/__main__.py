@@ -7,7 +7,19 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import explore, floats, flow, kernels, limits, machine, models, pe, scaling, snitch
+from benchmarks import (
+    explore,
+    floats,
+    flow,
+    kernels,
+    limits,
+    machine,
+    models,
+    pe,
+    scaling,
+    silicon,
+    snitch,
+)
 from benchmarks.measure import Bench, BenchError
 
 SECTIONS = {
@@ -20,6 +32,7 @@ SECTIONS = {
     "models": models,
     "snitch": snitch,
     "explore": explore,
+    "silicon": silicon,
 }
 
 
@@ -30,7 +43,8 @@ def main() -> int:
         for name in dict.fromkeys(options.sections or SECTIONS):
             print(f"\n## {name}", flush=True)
             with tempfile.TemporaryDirectory(prefix="npu-bench-") as scratch:
-                for text in SECTIONS[name].measure(Bench(Path(scratch), options.models)):
+                bench = Bench(Path(scratch), options.models, options.design)
+                for text in SECTIONS[name].measure(bench):
                     print(f"\n{text}", flush=True)
     except BenchError as failure:
         print(f"error: {failure}", file=sys.stderr)
@@ -50,10 +64,17 @@ def _options() -> argparse.Namespace:
         default=os.environ.get(models.VARIABLE) or None,
         help=f"the folder of the MLPerf Tiny models (default: ${models.VARIABLE})",
     )
+    add(
+        "--design",
+        action="append",
+        default=[],
+        choices=silicon.DESIGNS,
+        help="the design that the section silicon measures (repeatable; default: all)",
+    )
     options = parser.parse_args()
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f"there is no section '{unknown[0]}'; choose from {', '.join(SECTIONS)}")
-    if options.models and {"models", "explore"} & set(options.sections or SECTIONS):
+    if options.models and {"models", "explore", "silicon"} & set(options.sections or SECTIONS):
         for file in models.files(options.models).values():
             if not file.is_file():
                 parser.error(f"'{file}' is missing; docs/benchmarks.md says where to get it")

@@ -77,6 +77,7 @@ class Build:
 class Bench:
     scratch: Path
     models: Path | None
+    designs: Sequence[str] = ()  # The section `silicon` measures only these, if any are given.
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))

@@ -4,11 +4,13 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from functools import partial
 
 import pytest
 
-from npu_compile.toolchain.process import Crash
+from npu_compile.support.errors import CompileError
+from npu_compile.toolchain.process import Crash, outcome_of, replay
 from npu_compile.toolchain.workers import Workers
 
 
@@ -41,3 +43,16 @@ def test_no_process_outlives_the_owner(ending):
         owner.send_signal(getattr(signal, ending))
         owner.communicate(timeout=60)
     assert owner.returncode == -getattr(signal, ending)
+
+
+def test_an_error_crosses_without_its_context_though_dask_is_loaded():
+    pytest.importorskip("distributed")
+
+    def fail():
+        try:
+            raise ValueError(threading.Lock())  # A lock cannot be pickled.
+        except ValueError:
+            raise CompileError("the cause", remedy="the remedy") from None
+
+    with pytest.raises(CompileError, match="the cause\nnote: the remedy"):
+        replay(outcome_of(fail))

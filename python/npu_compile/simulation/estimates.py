@@ -1,7 +1,8 @@
 """A run's time and energy, given a clock period."""
 
 import logging
-import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -51,16 +52,16 @@ class Basis:
 
     def estimates(self, cycles: int, dma_bytes: int, activity: Activity | None) -> Estimates:
         time = self.period_ns, self.period_from, max(1, cycles) * self.period_ns / 1000
-        if self.model is None or activity is None:
-            return Estimates(*time)
-        with progress.step("estimating the energy"):
-            blocks = self.model.estimate(activity, cycles, self.period_ns, dma_bytes)
-        return Estimates(*time, self.model.library, tuple(blocks))
+        if self.model and activity:
+            with _optional_energy(), progress.step("estimating the energy"):
+                blocks = self.model.estimate(activity, cycles, self.period_ns, dma_bytes)
+                return Estimates(*time, self.model.library, tuple(blocks))
+        return Estimates(*time)
 
 
 def basis(folder: Path, period_ns: float | None, energy: bool) -> Basis | None:
     """There is none unless the folder was timed, or the user states a period."""
-    if period_ns is not None and not (math.isfinite(period_ns) and 1e-3 <= period_ns <= 1e9):
+    if period_ns is not None and not 1e-3 <= period_ns <= 1e9:
         raise CompileError(
             f"the period cannot be {period_ns:g}", remedy="give nanoseconds, from 0.001 to 1e9"
         )
@@ -69,8 +70,18 @@ def basis(folder: Path, period_ns: float | None, energy: bool) -> Basis | None:
     if period_ns is None:
         return Basis(timed.period_ns, "timing", model) if timed else None
     if energy and not timed and (folder / "hw").exists():
-        try:
+        with _optional_energy():
             model = energy_in_open_library(folder / "hw")
-        except CompileError as error:
-            _LOG.warning("the energy is not estimated: %s; %s", error.message, error.remedy)
     return Basis(period_ns, "user", model)
+
+
+@contextmanager
+def _optional_energy() -> Iterator[None]:
+    """A run stands without its energy."""
+    try:
+        yield
+    except CompileError as error:
+        _LOG.warning(
+            "the energy is not estimated: %s",
+            "; ".join(filter(None, (error.message, error.remedy))),
+        )

@@ -86,9 +86,10 @@ def _stages(design: Design) -> dict[str, str]:
         read += f"; expose -evert -sep _ t:{box}"
     return {
         "reading the RTL": read,
-        # With -nofsm and -nordff, every flip-flop is a bit of one of the RTL's registers.
+        # Every flip-flop must stay a bit of one of the RTL's registers. So no state machine is
+        # recoded, and arrays become flip-flops before Yosys can rearrange them as memories.
         "making gates": (
-            f"synth -flatten -noabc -noshare -nofsm -nordff -top {design.top} "
+            f"memory_map; synth -flatten -noabc -noshare -nofsm -top {design.top} "
             "-extra-map +/choices/han-carlson.v; delete t:$scopeinfo; splitnets -format ()"
         ),
         "choosing flip-flops": (

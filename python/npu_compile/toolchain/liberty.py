@@ -71,7 +71,7 @@ def mean(tables: Sequence[Table], slew: ArrayLike, load: ArrayLike) -> Floats:
 
 @dataclass(frozen=True)
 class Pin:
-    """Its tables are those of every arc, rising and falling."""
+    """Its tables are those of every arc, rising and falling, but not of a flip-flop's reset."""
 
     capacitance: float
     function: str
@@ -138,15 +138,17 @@ class Library:
         return min(found, key=lambda c: (c.area, sum(p.capacitance for p in c.inputs.values())))
 
     def _cell(self, group: _Group) -> Cell:
+        stored = next(iter(group.each("ff")), _Group("ff", [""]))
+        clock = re.sub(r"\W", "", stored.text("clocked_on"))
+
         def pins(direction: str) -> dict[str, Pin]:
             found = (pin for pin in group.each("pin") if pin.text("direction") == direction)
-            return {name: self._pin(pin) for pin in found for name in pin.names}
+            return {name: self._pin(pin, clock) for pin in found for name in pin.names}
 
         states = [each.number("value") for each in group.each("leakage_power")]
         usual = np.mean(states) if states else self._top.number("default_cell_leakage_power")
         inputs, outputs = pins("input"), pins("output")
-        stored = next(iter(group.each("ff")), _Group("ff", [""]))
-        clock, data = (stored.text(name).strip("() ") for name in ("clocked_on", "next_state"))
+        data = stored.text("next_state").strip("() ")
         copies = (name for name, pin in outputs.items() if pin.function == stored.names[0])
         return Cell(
             name=group.names[0],
@@ -155,13 +157,16 @@ class Library:
             inputs=inputs,
             outputs=outputs,
             usable=group.text("dont_use") != "true",
-            clock=re.sub(r"\W", "", clock),
+            clock=clock,
             holds=next(((data, output) for output in copies if data in inputs), None),
         )
 
-    def _pin(self, pin: _Group) -> Pin:
+    def _pin(self, pin: _Group, clock: str) -> Pin:
         def tables(holder: str, template: str, scale: float, *kinds: str) -> list[Table]:
-            found = (table for each in pin.each(holder) for table in each.each(*kinds))
+            arcs = (
+                a for a in pin.each(holder) if not clock or a.text("related_pin", clock) == clock
+            )
+            found = (table for arc in arcs for table in arc.each(*kinds))
             return [self._table(table, template, scale) for table in found]
 
         timing = "timing", "lu_table_template", self.nanoseconds

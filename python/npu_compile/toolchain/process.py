@@ -1,5 +1,6 @@
 """Runs outside programs, and leaves none behind when it is interrupted."""
 
+import io
 import os
 import pickle
 import shlex
@@ -116,7 +117,15 @@ def outcome_of(task: Callable[[], object]) -> bytes:
     try:
         return pickle.dumps((task(), None))
     except Exception as error:
-        return pickle.dumps((None, error))
+        _ErrorPickler(stream := io.BytesIO()).dump((None, error))
+        return stream.getvalue()
+
+
+class _ErrorPickler(pickle.Pickler):
+    """Importing Dask makes exceptions pickle their contexts too, and MLIR's cannot be pickled."""
+
+    def reducer_override(self, obj: object) -> Any:
+        return obj.__reduce__() if isinstance(obj, BaseException) else NotImplemented
 
 
 def replay(outcome: bytes) -> Any:

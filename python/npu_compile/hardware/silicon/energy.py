@@ -4,13 +4,13 @@ A sample holds every register and input in two consecutive cycles. Both are put 
 netlist's gates, which shows each net that toggles between them. Glitches are not seen.
 """
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from npu_compile.hardware.silicon.logic import Logic, Numbers, Words, packed
+from npu_compile.support.errors import CompileError
 from npu_compile.toolchain.liberty import Floats
 
 MAIN_MEMORY_PJ = 160  # A byte of off-chip DRAM is assumed to cost this: 20 pJ a bit.
@@ -18,8 +18,6 @@ SRAM, MAIN_MEMORY = "scratchpad SRAM", "main memory"
 _BATCH = 512  # So many samples are evaluated at once, which bounds the memory.
 _MOST_SURPRISES = 0.02  # Synthesis may differ from the RTL in bits that nothing uses.
 _MICRO = 1e-6  # A picojoule is so many microjoules.
-
-_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -103,7 +101,10 @@ class EnergyModel:
             surprises += int(np.bitwise_count((before[data] ^ after[state]) & used).sum())
         # The netlist's next state must be the RTL's, or else the samples were misread.
         if surprises > _MOST_SURPRISES * toggles[state].sum():
-            _LOG.warning("the netlist does not behave as the RTL did, so the energy may be wrong")
+            raise CompileError(
+                "the netlist does not behave as the RTL did",
+                remedy="unless you have edited hw/, this is a bug in npu-compile; please report it",
+            )
         scale = activity.cycles / max(1, len(activity.samples))
         return toggles * scale, high * scale
 

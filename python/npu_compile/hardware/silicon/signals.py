@@ -73,10 +73,7 @@ class Signals:
         for each in reversed(ranges[1:] if word else ranges):
             element, step = divmod(element, each.width)
             indices.insert(0, _index(each, step))
-        if word:  # It may have joined several words of a memory into one.
-            indices.insert(0, int(word) + element)
-        if not all(each.lower <= index <= each.upper for index, each in zip(indices, ranges)):
-            return None
+        indices = [int(word), *indices] if word else indices
         place = 0
         for index, each in zip(indices, ranges, strict=True):
             place = place * each.width + index - each.lower
