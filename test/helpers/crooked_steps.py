@@ -204,6 +204,13 @@ class CrookedSteps:
             taken = f.slice(x, [index, *rest], row)
             if self.rng.random() < 0.3:
                 taken = step(taken, f.slice(out, [index, *rest], row))
+            if self.rng.random() < 0.3:  # Each step has a scalar of its own.
+                at = [index, *(f.scalar(0, "index") for _ in rest)]
+                scalar = f.compute(self.load("", x, at).removeprefix(" = "))
+                if not is_float(x.element):
+                    count = f.compute(f"arith.index_cast {index} : index to {x.element}")
+                    scalar = f.compute(f"arith.addi {scalar}, {count} : {x.element}")
+                taken = f.map([taken], f"%y0 = arith.{binary(x.element)[1]} %a, {scalar} : T")
             new = step(taken, step(state, taken) if self.rng.random() < 0.3 else state)
             part = self.rng.choice([new, new, state, taken, None]) or step(new, taken)
             return [f.insert(part, out, [index, *rest]), new]

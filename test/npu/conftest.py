@@ -17,7 +17,7 @@ def compiler(tmp_path):
 @pytest.fixture(scope="session")
 def roomy(tmp_path_factory):
     """Runs the random programs, and argmax and min-plus."""
-    ops = [supported_operations(), programs.argmax(8, 8), programs.min_plus(8, 8, 8)]
+    ops = [supported_operations(), programs.argmax(8, 300), programs.min_plus(8, 8, 8)]
     return make_npu(tmp_path_factory.mktemp("roomy"), ops, drawn_settings(0))
 
 

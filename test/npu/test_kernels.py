@@ -67,7 +67,7 @@ def test_quantized_matmul(compiler, roomy, constant):
     np.testing.assert_array_equal(run.outputs[0], (x.astype(int) + 7) @ (w.astype(int) - 3))
 
 
-@pytest.mark.parametrize("shape", [(11, 23), (1, 700)])
+@pytest.mark.parametrize("shape", [(11, 23), (1, 700), (3, 20_001)])
 def test_argmax_keeps_the_first_of_equals(compiler, roomy, shape):
     x = np.random.default_rng(0).integers(-4, 4, shape, np.int8)
     run = compiler(programs.argmax(*shape), roomy).check([x])

@@ -25,7 +25,10 @@ from npu_compile.npu.straighten.steps import Raiser, require, stepped
 
 
 class TensorRaiser(Raiser):
-    allowed = (*RESHAPES, "tensor.empty", "tensor.extract_slice", "tensor.insert_slice")
+    allowed = (
+        *RESHAPES,
+        *(f"tensor.{n}" for n in ("empty", "extract", "extract_slice", "insert_slice")),
+    )
     state: tuple[ir.Value, ir.Value] | None = None  # These are before a step, and after it.
 
     def results(self) -> list[ir.Value]:

@@ -7,6 +7,7 @@ Each step of such a loop would wait for its own trip to main memory.
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from math import prod
 from typing import ClassVar
 
@@ -15,7 +16,8 @@ from torch_mlir import ir
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, replace_op, walk
 from npu_compile.fusion.graph import RESHAPES
-from npu_compile.kernel.kernel import Input
+from npu_compile.kernel.bodies import constant_of, operation_of
+from npu_compile.kernel.kernel import Input, KernelBuilder
 from npu_compile.lowering.memrefs import DYNAMIC
 from npu_compile.nest.access import Access, coordinates
 from npu_compile.nest.nest import Nest, Operand, copy_nest
@@ -28,8 +30,9 @@ from npu_compile.npu.straighten.peel import indices_in, steps_of
 
 LARGEST_STEP = 1 << 14  # With more elements in an operand, a step hides its own trip.
 LARGEST_TEMPORARY = 1 << 20  # All steps' values together may have so many elements in any case.
+MOST_VALUES = 250  # In a longer step, scalars are not followed back.
 SLICES = ("tensor.extract_slice", "memref.subview")
-ON_SCALARS = ("arith.", "affine.apply", "affine.min", "affine.max")
+ON_SCALARS = ("arith.", "math.", "affine.apply", "affine.min", "affine.max")
 
 Test = Callable[[Nest[Tensor]], bool]
 
@@ -107,16 +110,58 @@ class Raiser:
             bounds=(self.steps, *nest.bounds),
             reduced=frozenset(loop + 1 for loop in nest.reduced),
         )
+        varying = []
         for number, operand in enumerate(nest.inputs):
             source = operand.source
             if isinstance(source, Index) or number == keep:
                 continue
-            if nest.kernel.inputs[number].uniform:
-                require(self.indices.is_invariant(source))
+            if not nest.kernel.inputs[number].uniform:
+                operand = self._operand(source, operand.access, nest.bounds)
+            elif self.indices.is_invariant(source):
                 operand = replace(operand, source=self.indices.outside(source))
             else:
-                operand = self._operand(source, operand.access, nest.bounds)
+                varying.append(number)
             nest = nest.with_input(number, operand)
+        return self._with_scalars(nest, varying) if varying else nest
+
+    def _with_scalars(self, nest: Nest[Tensor], varying: list[int]) -> Nest[Tensor]:
+        """Moves the scalars that each step works out into the body. Their inputs stay, unused."""
+        builder, inputs, loops = KernelBuilder(), list(nest.inputs), len(nest.bounds)
+        arguments = [builder.add(kind) for kind in nest.kernel.inputs]
+
+        def taken(kind: Input, operand: Operand[Tensor]) -> int:
+            inputs.append(operand)
+            return builder.add(kind)
+
+        @cache
+        def number(value: ir.Value) -> int:
+            op, kind = defining_op(value), str(value.type)
+            if constant := constant_of(op):
+                return builder.add(constant)
+            if self.indices.is_invariant(value):
+                outside = Operand(self.indices.outside(value), Access.fixed(0, loops))
+                return taken(Input(kind, uniform=True), outside)
+            require(not is_shaped(value))
+            if op is None or op.name.startswith("affine."):
+                return taken(
+                    Input(kind), Operand(Index(), _widened(self.indices[value].known, loops))
+                )
+            if op.name == "tensor.extract":
+                source, *indices = op.operands
+                at = [Linear(_widened(self.indices[index].known, loops)) for index in indices]
+                require(lies_inside(shape_of(source), at, nest.bounds))
+                access = element_at(shape_of(source), [index.access for index in at], loops)
+                return taken(Input(kind), self._operand(source, access, nest.bounds))
+            require(op.name.startswith(ON_SCALARS) and len(op.results) == 1)
+            return builder.add(operation_of(op, tuple(map(number, op.operands))))
+
+        require(len(self.indices.inside) <= MOST_VALUES)
+        for place in varying:
+            arguments[place] = number(inputs[place].source)
+            inputs[place] = Operand(Index(), Access.fixed(0, loops))
+        kernel = builder.finish(builder.inline(nest.kernel, arguments))
+        nest = replace(nest, inputs=tuple(inputs), kernel=kernel)
+        require(self.is_one_job(nest))
         return nest
 
     def _operand(self, value: ir.Value, access: Access, bounds: tuple[int, ...]) -> Operand[Tensor]:
@@ -148,7 +193,7 @@ class Raiser:
         if inner is None:
             raise UndecidedError
         for start, stride, index in zip(starts, strides, inner, strict=True):
-            wide = start.access.through([Access.index(0, len(bounds))], len(bounds))
+            wide = _widened(start.access, len(bounds))
             at.append(replace(start, access=wide) + Linear(index) * stride)
         require(lies_inside(shape, at, bounds))
         return at
@@ -156,7 +201,9 @@ class Raiser:
     def _write(self, nest: Nest[Tensor], op: ir.Operation | None) -> list[ir.Value]:
         """Builds a nest that does the work of `op`. A copy has no such operation."""
         with op.location if op and not nest.is_copy else self.loop.location:
-            made, _ = write_nest(nest.with_accesses(lambda access: access.within(nest.bounds)))
+            made, _ = write_nest(
+                nest.with_accesses(partial(Access.within, bounds=nest.bounds)).simplified()
+            )
         name = (marks.text(op, marks.NAME) if op else None) or "loop"
         if op and self.nests[op].is_copy == nest.is_copy:
             for key, attribute in marks.all_of(op).items():
@@ -189,6 +236,10 @@ def require(holds: object) -> None:
 
 def stepped(access: Access, stride: int) -> Access:
     return Access(access.offset, (access.strides[0] + stride, *access.strides[1:]))
+
+
+def _widened(access: Access, loops: int) -> Access:
+    return access.through([Access.index(0, loops)], loops)
 
 
 def _is_static(value: ir.Value) -> bool:
