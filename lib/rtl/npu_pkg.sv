@@ -149,6 +149,7 @@ package npu_pkg;
   typedef logic [SlotBits-1:0] slot_t;  // A slot is one of the interleaved accumulators.
 
   typedef struct packed {
+    logic                empty;  // Some level has no steps, so the job takes one that has no effect.
     logic                blocks;  // A step covers a matrix block, not the vector lanes.
     slot_t               last_slot;
     level_t              interleave_level;
@@ -208,6 +209,7 @@ package npu_pkg;
   typedef struct packed {
     level_t              levels;
     size_t               size;
+    logic                nibbles;  // Level 0 picks the halves of bytes in turn.
     addr_t               pointer;
     bound_t              repeat_less_one;
     bound_t              fold_count;
@@ -228,6 +230,7 @@ package npu_pkg;
   // A layout says how a beat's bytes become the array's operands.
   typedef struct packed {
     size_t size;
+    logic  nibbles;
     logic  broadcast;  // A row holds one element, for all its columns.
     logic  transposed;
     logic  uniform;  // One row stands for the whole block.
@@ -248,6 +251,7 @@ package npu_pkg;
   typedef struct packed {
     cursor_t job;
     layout_t layout;
+    logic    odd;  // Level 0 is at an odd step.
     logic    ends_beat;
     logic    same;  // The beat equals the one before, so it need not be read.
     logic    last_use;  // The next beat differs.

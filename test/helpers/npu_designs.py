@@ -23,6 +23,12 @@ BODIES = {
     "narrow": ("i32 i32", "%s = addi %a, %b : i32; %y = trunci %s : i32 to i8", "i8"),
     "multiply": ("i8 i8", f"{WIDEN}; %y = muli %p, %q : i32", "i32"),
     "offset": ("i8 i8 i32!", f"{WIDEN}; %s = subi %p, %c : i32; %y = addi %s, %q : i32", "i32"),
+    "multiply4": ("i8 i4", f"{WIDEN.replace('%b : i8', '%b : i4')}; %y = muli %p, %q : i32", "i32"),
+    "mix4": (
+        "i32 i32 i4",
+        "%w = extsi %c : i4 to i32; %m = xori %b, %w : i32; %y = addi %a, %m : i32",
+        "i32",
+    ),
     "xor16": ("i16 i16", "%y = xori %a, %b : i16", "i16"),
     # Its result depends on the order of the elements.
     "horner": ("i16 i16 i16!", "%m = muli %a, %c : i16; %y = addi %m, %b : i16", "i16"),
@@ -52,6 +58,11 @@ DESIGNS = {
     "output-stationary": (MAC, "matrix.shape=4x4x1 matrix.dataflow=output-stationary"),
     "weight-stationary": (MAC, "matrix.shape=1x4x4 matrix.dataflow=weight-stationary"),
     "cube": ({"vector": "add32 narrow", **MAC}, "vector.lanes=16"),
+    "sparing": (
+        {"vector": "add32 mix4", "combine": "multiply multiply4", "reduce": "add32"},
+        "matrix.shape=2x2x2 vector.lanes=2 vector.stages=5 memory.bus_bits=32 scratchpad.kib=8 "
+        "loops.levels=5",
+    ),
     "dma": ({}, "memory.bus_bits=64 scratchpad.kib=24"),
     "moves": ({}, "dma.shuffles=on dma.gathers=on"),
     "smallest": (MAC, "matrix.shape=1x1x1 matrix.stages=0 memory.bus_bits=32 scratchpad.kib=1"),

@@ -138,4 +138,7 @@ module npu_loop_nest
   end
 `endif
 
+  logic unused;
+  assign unused = shape_i.empty;
+
 endmodule

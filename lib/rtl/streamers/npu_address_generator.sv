@@ -113,7 +113,7 @@ module npu_address_generator
   stream_t stream_q;
   spacing_t spacing_q;
   position_t position_q;
-  logic on_rows_q, past_rows_q, interleaved_q, moves_rows_q, moves_columns_q, released_q;
+  logic on_rows_q, past_rows_q, interleaved_q, moves_rows_q, moves_columns_q, odd_q, released_q;
 
   always_ff @(posedge clk_i) begin
     if (copied_o) {job_q, stream_q, spacing_q} <= {job_i, stream_i, spacing};
@@ -124,6 +124,9 @@ module npu_address_generator
       interleaved_q   <= (position.advances & level_mask(shape.interleave_level)) != '0;
       moves_rows_q    <= (position.moves & on_rows) != '0;
       moves_columns_q <= (position.moves & on_columns) != '0;
+      if (between_jobs || position_q.moves[0]) begin
+        odd_q <= !between_jobs && position_q.advances[0] && !odd_q;
+      end
     end
     released_q <= released_i || released_q && !copied_o;
   end
@@ -279,6 +282,7 @@ module npu_address_generator
     access.info = '{
       job: job_q,
       layout: layout,
+      odd: odd_q,
       ends_beat: ends_beat,
       same: same_q,
       last_use: !same

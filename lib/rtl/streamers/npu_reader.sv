@@ -75,6 +75,7 @@ module npu_reader
     .push_i,
     .tail_i,
     .released_i,
+    .empty_i       (shape_i.empty),
     .advance_o,
     .job_o         (job),
     .armed_o       (armed),
@@ -125,23 +126,24 @@ module npu_reader
   );
 
   layout_t layouts_q[EngineQueueDepth], layout;
-  logic has_token, last_use, take;
+  logic has_token, odd, last_use, take;
 
   always_ff @(posedge clk_i) if (has_access) layouts_q[info.job] <= info.layout;
 
   assign layout = layouts_q[engine_cursor_i];
 
   npu_fifo #(
+    .Width(2),
     .Depth(Tokens)
   ) u_tokens (
     .clk_i,
     .rst_ni,
     .valid_i(step && info.ends_beat),
     .ready_o(token_room),
-    .data_i (info.last_use),
+    .data_i ({info.odd && Nibbles[Mover] != 0, info.last_use}),
     .valid_o(has_token),
     .ready_i(take),
-    .data_o (last_use)
+    .data_o ({odd, last_use})
   );
 
   logic [8*Bytes-1:0] packed_rows[Rows];
@@ -179,8 +181,18 @@ module npu_reader
 
   // The job's constant enters where a broadcast element does, so a row needs one multiplexer.
   for (genvar r = 0; r < Rows; r++) begin : gen_unpack
+    logic [8*Bytes-1:0] bytes;
     logic [Columns-1:0][Bits-1:0] unpacked;
     logic [Bits-1:0] shared;
+
+    always_comb begin
+      bytes = packed_rows[r];
+      for (int c = 0; c < Columns; c++) begin
+        if (Nibbles[Mover] != 0 && layout.nibbles) begin
+          bytes[8*c+:8] = 8'(odd ? packed_rows[r][8*c+4+:4] : packed_rows[r][8*c+:4]);
+        end
+      end
+    end
 
     npu_unpack #(
       .Columns     (Columns),
@@ -188,7 +200,7 @@ module npu_reader
       .Bits        (Bits)
     ) u_unpack (
       .size_i    (layout.size),
-      .bytes_i   (packed_rows[r]),
+      .bytes_i   (bytes),
       .elements_o(unpacked)
     );
 

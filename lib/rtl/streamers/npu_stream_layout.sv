@@ -37,6 +37,7 @@ module npu_stream_layout
   assign spacing_o = '{
     layout: '{
       size: size,
+      nibbles: stream_i.nibbles,
       broadcast: broadcast,
       transposed: transposed,
       uniform: SharesRows && !folds && row_stride == '0

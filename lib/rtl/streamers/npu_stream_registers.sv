@@ -24,6 +24,7 @@ module npu_stream_registers
 
   // These ports follow the job whose addresses are being made.
   input  logic    released_i,
+  input  logic    empty_i,
   output logic    advance_o,
   output cursor_t job_o,
   output logic    armed_o,
@@ -35,6 +36,8 @@ module npu_stream_registers
   input  cursor_t route_cursor_i,
   output route_t  route_o
 );
+
+  localparam bit HasNibbles = Nibbles[Mover] != 0;
 
   // Reset flip-flops are large, so the first cycle after reset stores to every register instead.
   logic clears_q, named, selected, stores, sets_constant, stream_waits_q, constant_waits_q;
@@ -59,7 +62,7 @@ module npu_stream_registers
 
   stream_t stream_q;
   word_t constant_q;
-  logic memory_q, handover_q, points;
+  logic memory_q, handover_q, points, leaves;
   logic [FeedbackBits-1:0] feedback_q;
 
   assign points = stores && hits(offset, StreamPointer, Levels);
@@ -71,12 +74,13 @@ module npu_stream_registers
     end
     if (points) {stream_q.levels, stream_q.pointer} <= {offset[4:2] + 1'b1, addr_t'(data)};
     if (sets(StreamElement)) stream_q.size <= {data[3] | data[2], data[3] | data[1]};
+    if (sets(StreamElement)) stream_q.nibbles <= data[$clog2(ElementNibbles)];
     if (sets(StreamRepeat)) stream_q.repeat_less_one <= less_one;
     if (sets(StreamFoldCount)) stream_q.fold_count <= bound_t'(data);
     if (sets(StreamFoldSkip)) stream_q.fold_skip <= addr_t'(data);
     if (sets(StreamConstantLow)) constant_q[31:0] <= data;
     if (sets(StreamConstantHigh)) constant_q[63:32] <= data;
-    if (copied_i || push_i && !memory_q && !stream_waits_q) begin
+    if (leaves || push_i && !memory_q && !stream_waits_q) begin
       {stream_q.repeat_less_one, stream_q.fold_count} <= '0;
     end
   end
@@ -96,14 +100,16 @@ module npu_stream_registers
 
   always_comb begin
     automatic logic [31:0] value = store_i.data;
+    automatic logic counts = fits_bound(value) || ZeroTrips != 0 && value == '0;
+    automatic logic is_size = value <= ElementBytes || HasNibbles && value == ElementNibbles;
 
     faults_o = '0;
     if (selected) begin
-      if (hits(offset, StreamBound, Levels)) faults_o[FaultRange] = !fits_bound(value);
+      if (hits(offset, StreamBound, Levels)) faults_o[FaultRange] = !counts;
       if (hits(offset, StreamPointer, Levels)) faults_o[FaultPointer] = !in_scratchpad(value);
+      if (hits(offset, StreamPointer + 4 * Levels, 8 - Levels)) faults_o[FaultRange] = 1'b1;
       case (32'(offset))
-        StreamPointer + 4 * Levels: faults_o[FaultRange] = 1'b1;
-        StreamElement:   faults_o[FaultRange] = named && value > ElementBytes;
+        StreamElement:   faults_o[FaultRange] = named && !is_size;
         StreamRepeat:    faults_o[FaultRange] = named && !Repeats ? value != 1 : !fits_bound(value);
         StreamFoldCount: faults_o[FaultRange] = value >> BoundBits != '0;
         StreamHandover:  faults_o[FaultDisabled] = HasHandover == 0;
@@ -116,14 +122,18 @@ module npu_stream_registers
 
   always_comb begin
     stream_o = stream_q;
+    if (!HasNibbles) stream_o.nibbles = 1'b0;
     if (!Folds) {stream_o.fold_count, stream_o.fold_skip} = '0;
   end
 
   // The streamer passes a job once that is released and its steps, if any, have been counted.
+  // An empty job is disarmed instead, which the engine waits for as it would for data.
   logic [EngineQueueDepth-1:0] armed_q;
-  logic takes_constant;
+  logic discards, takes_constant;
 
-  assign armed_o   = armed_q[job_o];
+  assign armed_o   = armed_q[job_o] && !(ZeroTrips != 0 && empty_i);
+  assign discards  = ZeroTrips != 0 && empty_i && released_i;
+  assign leaves    = copied_i || discards && armed_q[job_o];
   assign advance_o = released_i && (!armed_o || counted_i);
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
@@ -131,9 +141,9 @@ module npu_stream_registers
       {job_o, armed_q, stream_waits_q, constant_waits_q} <= '0;
     end else begin
       job_o <= job_o + cursor_t'(advance_o);
-      if (counted_i) armed_q[job_o] <= 1'b0;
+      if (counted_i || discards) armed_q[job_o] <= 1'b0;
       if (push_i) armed_q[tail_i] <= memory_q;
-      stream_waits_q   <= push_i && memory_q || stream_waits_q && !copied_i;
+      stream_waits_q   <= push_i && memory_q || stream_waits_q && !leaves;
       constant_waits_q <= ConstantBits > 0 && (push_i || constant_waits_q && !takes_constant);
     end
   end
@@ -149,6 +159,7 @@ module npu_stream_registers
   };
 
   always_ff @(posedge clk_i) begin
+    if (discards) routes_q[job_o] <= '0;
     if (push_i) routes_q[tail_i] <= {memory_q, handover_q, feedback_q};
     if (takes_constant) taken_q <= constant_q;
   end

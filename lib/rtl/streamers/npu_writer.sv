@@ -69,6 +69,7 @@ module npu_writer
     .push_i,
     .tail_i,
     .released_i,
+    .empty_i          (shape_i.empty),
     .advance_o,
     .job_o            (job),
     .armed_o          (armed),

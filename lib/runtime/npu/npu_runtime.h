@@ -16,7 +16,8 @@ void npu_after(uint32_t flags);
 void npu_wait(uint32_t flags);
 
 void npu_ssr_level(snrt_ssr_dm_t dm, uint32_t level, uint32_t bound, uint32_t stride);
-/* 1, 2, 4 or 8, and no more than the streamer's widest. */
+/* 1, 2, 4 or 8, and no more than the streamer's widest. With NPU_ELEMENT_NIBBLES, a reader that
+ * has them reads bytes, and delivers the low half in even steps of level 0 and the high in odd. */
 void npu_ssr_element(snrt_ssr_dm_t dm, uint32_t bytes);
 /* Next job only: on the row level, the address gains `skip` bytes after every `count` elements. */
 void npu_ssr_fold(snrt_ssr_dm_t dm, uint32_t count, uint32_t skip);
@@ -27,6 +28,7 @@ void npu_ssr_handover(snrt_ssr_dm_t dm);
 /* Next job only: after a reduction's first step, the reader delivers that result of the PE. */
 void npu_ssr_feedback(snrt_ssr_dm_t dm, uint32_t result_plus_1_or_0);
 
+/* Where NPU_ZERO_TRIPS is 1, a bound may be 0. The job then only sets its flag. */
 void npu_loop(uint32_t unit, uint32_t level, uint32_t bound);
 /* Levels below `reduction_levels` are reduced. An axis without a level takes NPU_NO_LEVEL. */
 void npu_shape(uint32_t unit, uint32_t levels, uint32_t reduction_levels, uint32_t row_level,

@@ -32,6 +32,8 @@ def _common(npu: Npu) -> Parameters:
         *(npu.vector.writers if npu.vector else ()),
         *([npu.matrix.result] if npu.matrix else ()),
     ]
+    movers = {each.mover: each for engine in npu.engines for each in engine.streamers}
+    nibbles = {mover for mover, each in movers.items() if each.nibbles}
     widths = [npu.vector.lanes if npu.vector else 1, *(npu.matrix.shape if npu.matrix else ())]
     return {
         "id": npu.id,
@@ -50,6 +52,8 @@ def _common(npu: Npu) -> Parameters:
         "dma_queue_depth": npu.queue_depths[Queue.DMA_IN],
         "engine_queue_depth": npu.queue_depths[Queue.VECTOR],
         "levels": npu.loops.levels,
+        "zero_trips": int(npu.loops.zero_trips),
+        "nibbles": tuple(int(mover in nibbles) for mover in range(max(movers, default=0) + 1)),
         "bound_bits": npu.loops.bound_bits,
         "count_bits": (max(widths) + 1).bit_length(),
         "slot_bits": slot_bits(npu),

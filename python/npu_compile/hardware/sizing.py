@@ -25,7 +25,7 @@ from npu_compile.target.description import (
 )
 from npu_compile.target.generations import GENERATIONS, NEWEST
 
-LOOPS = Loops(levels=7, bound_bits=16)
+BOUND_BITS = 16
 DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
 # The beats that each read port buffers. Three sustain a beat in every cycle, and a fourth lets a
@@ -89,7 +89,7 @@ def describe(
             word_bytes=WORD_BYTES,
         ),
         dma=_dma(architecture),
-        loops=LOOPS,
+        loops=Loops(bound_bits=BOUND_BITS, **architecture.loops.model_dump()),
         queue_depths=(DMA_QUEUE_DEPTH, DMA_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH),
         engines=tuple(engines),
     )
@@ -100,7 +100,7 @@ def _dma(architecture: Architecture) -> Dma:
     lanes = architecture.memory.bus_bits // 32
     return Dma(
         levels=REGISTERS.dma_levels,
-        bound_bits=LOOPS.bound_bits,
+        bound_bits=BOUND_BITS,
         lanes=lanes if architecture.dma.shuffles == "on" and lanes > 1 else 0,
         gathers=architecture.dma.gathers == "on",
     )
@@ -133,6 +133,22 @@ def _element_bytes(datapath: Datapath) -> tuple[list[int], list[int]]:
     return [storage_bits(n) // 8 for n in streams], [n // 8 for n in datapath.stored_results]
 
 
+def _with_nibbles(readers: tuple[Streamer, ...], datapath: Datapath) -> tuple[Streamer, ...]:
+    """A reader takes halves of bytes if some kernel gives it 4-bit elements."""
+    ports = {
+        port
+        for each in datapath.kernels
+        for port, feed in enumerate(each.mapping.streams)
+        if isinstance(feed, Argument) and each.kernel.inputs[feed.number].type == "i4"
+    }
+    return tuple(r.model_copy(update={"nibbles": n in ports}) for n, r in enumerate(readers))
+
+
+def _accumulators(latency: int) -> int:
+    """A round number divides more loops, but each accumulator beyond the latency takes room."""
+    return min(MOST_INTERLEAVE, max(2, _power_of_two(latency)), latency // 4 * 4 + 4)
+
+
 def _vector_engine(
     pe: Pe, datapath: Datapath, lanes: int, rows: int, movers: Iterator[int]
 ) -> VectorEngine:
@@ -144,9 +160,9 @@ def _vector_engine(
         pe_module=pe.op.name.value,
         lanes=lanes,
         stages=pe.stages,
-        interleave=min(MOST_INTERLEAVE, max(2, _power_of_two(pe.stages + 1))),
+        interleave=_accumulators(pe.stages + 1),
         latency=pe.stages + 1,
-        readers=readers,
+        readers=_with_nibbles(readers, datapath),
         writers=writers,
         datapath=datapath,
     )
@@ -164,6 +180,11 @@ def _matrix_engine(
         )
     (a, b), _ = _element_bytes(grid.arithmetic.combine)
     accumulator = storage_bits(grid.arithmetic.accumulator_bits) // 8
+    plain = (
+        Streamer(mover=next(movers), bytes=a, rows=m, columns=k),
+        Streamer(mover=next(movers), bytes=b, rows=k, columns=n),
+    )
+    operands = _with_nibbles(plain, grid.arithmetic.combine)
     return MatrixEngine(
         pe_module=grid.pe.op.name.value,
         shape=grid.shape,
@@ -171,8 +192,8 @@ def _matrix_engine(
         stages=grid.pe.combine.stages + grid.pe.reduce.stages,
         interleave=grid.interleave,
         latency=grid.pe.latency,
-        a=Streamer(mover=next(movers), bytes=a, rows=m, columns=k),
-        b=Streamer(mover=next(movers), bytes=b, rows=k, columns=n),
+        a=operands[0],
+        b=operands[1],
         initial=Streamer(mover=next(movers), bytes=accumulator, rows=1, columns=n),
         result=Streamer(mover=next(movers), bytes=accumulator, rows=1, columns=n),
         transposes=(m == k > 1, k == n > 1),

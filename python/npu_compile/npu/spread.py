@@ -6,7 +6,7 @@ from torch_mlir import ir
 
 from npu_compile.dialects.base import i64
 
-_LOOPS = ("rows", "columns", "depth", "interleave")
+_LISTS = ("rows", "columns", "depth", "interleave", "nibbles")
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,14 @@ class Spread:
     depth: tuple[int, ...] = ()
     interleave: tuple[int, ...] = ()
     count: int = 1  # So many steps of the interleaved loop are in flight together.
+    nibbles: tuple[int, ...] = ()  # The innermost loop walks the halves of these inputs' bytes.
 
     def attribute(self) -> ir.Attribute:
-        lists = {key: list(getattr(self, key)) for key in _LOOPS}
+        lists = {key: list(getattr(self, key)) for key in _LISTS}
         fields = {key: ir.DenseI64ArrayAttr.get(loops) for key, loops in lists.items() if loops}
         return ir.DictAttr.get(fields | ({"count": i64(self.count)} if self.interleave else {}))
 
     @staticmethod
     def read(attribute: ir.Attribute) -> "Spread":
-        lists = {key: tuple(attribute[key]) for key in _LOOPS if key in attribute}
+        lists = {key: tuple(attribute[key]) for key in _LISTS if key in attribute}
         return Spread(**lists, count=attribute["count"].value if "count" in attribute else 1)

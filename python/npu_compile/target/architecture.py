@@ -48,6 +48,10 @@ class Scratchpad(Section):
     taps: Literal[16, 32, 64, 128, 256, 512, 1024] | None = None
 
 
+class Loops(Section):
+    levels: int = _whole(7, 4, 7)
+
+
 class Dma(Section):
     shuffles: Literal["auto", "on", "off"] = "auto"
     gathers: Literal["auto", "on", "off"] = "auto"
@@ -81,5 +85,6 @@ class Architecture(Section):
     vector: Vector = Vector()
     matrix: Matrix = Matrix()
     scratchpad: Scratchpad = Scratchpad()
+    loops: Loops = Loops()
     dma: Dma = Dma()
     memory: Memory = Memory()

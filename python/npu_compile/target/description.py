@@ -22,11 +22,13 @@ class Streamer(Record):
     bytes: int  # Its widest element has this size.
     rows: int
     columns: int
+    nibbles: bool = False  # It can read the two 4-bit halves of each byte in turn.
 
 
 class Loops(Record):
     levels: int
     bound_bits: int  # A bound or a repeat is at most 2**bound_bits, and a fold one less.
+    zero_trips: bool = False  # A bound may be 0, and the job then does nothing.
 
 
 class VectorEngine(Record):

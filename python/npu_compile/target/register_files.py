@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from npu_compile.support import memory_map
 from npu_compile.support.resources import LIB
 from npu_compile.target.description import Npu
-from npu_compile.target.registers import ACTIVITIES, COUNTER_NAMES, Queue
+from npu_compile.target.registers import ACTIVITIES, COUNTER_NAMES, NIBBLES, Queue
 
 
 def constants(npu: Npu) -> dict[str, int]:
@@ -19,6 +19,7 @@ def constants(npu: Npu) -> dict[str, int]:
         "no_level": registers.no_level,
         "counters": len(COUNTER_NAMES),
         "activities": len(ACTIVITIES),
+        "element_nibbles": NIBBLES,
         "faults": len(registers.faults),
         "interrupts": len(registers.interrupts),
     }
@@ -43,6 +44,7 @@ def c_header(npu: Npu) -> str:
     """`npu_registers.h`: the map, and what firmware may need to know of this NPU."""
     values = constants(npu) | {"id": npu.id, "scratchpad_bytes": npu.scratchpad.bytes}
     values["fences"] = int(npu.memory.fences)
+    values["zero_trips"] = int(npu.loops.zero_trips)
     values |= {"dma_lanes": npu.dma.lanes, "dma_gathers": int(npu.dma.gathers)}
     vector_movers = [each.mover for each in npu.vector.streamers] if npu.vector else []
     values["first_matrix_mover"] = max(vector_movers, default=-1) + 1

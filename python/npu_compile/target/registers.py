@@ -47,6 +47,7 @@ ACTIVITIES = {
     "blocked": "its results had nowhere to go",
     "starved": "its operands had not arrived",
 }
+NIBBLES = 16  # As an element's size, this selects the 4-bit halves of bytes.
 COUNTER_NAMES = (
     "jobs",
     "dma_bytes",

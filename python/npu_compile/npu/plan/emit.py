@@ -44,7 +44,7 @@ class Tile:
 class StageWriter:
     def __init__(self, plan: StagePlan, addresses: Addresses, symbols: Globals) -> None:
         self.layout, self.stage = plan.layout, plan.layout.stage
-        self.cost = plan.cost
+        self.cost, self.symbols = plan.cost, symbols
         self.bases: dict[Buffer | TileRing, tuple[ir.Value, Step]] = {}
         self.packed: dict[TileRing, ir.Value] = {}
         for ring in self.layout.rings:
@@ -174,7 +174,8 @@ class StageWriter:
         def start(access: Access) -> Step:
             return build_sum(Sum(0, self._terms(self.layout.origin(number, access), tile)))
 
-        JobWriter(variant, model.job, viewer, start).write(cycles * self.cost.job_slowdown)
+        writer = JobWriter(variant, model.job, viewer, start, self.symbols)
+        writer.write(cycles * self.cost.job_slowdown)
 
     def _run_transfer(self, tile: Tile) -> None:
         task, nest = self.stage.root, self.stage.root.main.nest

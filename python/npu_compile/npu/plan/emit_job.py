@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg, memref
 
@@ -11,7 +13,7 @@ from npu_compile.kernel.bodies import build_body, build_constant
 from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access
 from npu_compile.nest.write import Indexed, build_generic
-from npu_compile.npu.plan.emit_views import Step, index
+from npu_compile.npu.plan.emit_views import Globals, Step, index, view
 from npu_compile.npu.plan.jobs import Job
 from npu_compile.npu.plan.tasks import Handover, Source, Task, TaskPart, TileStart, Unused
 from npu_compile.npu.spread import Spread
@@ -32,10 +34,16 @@ def mark(op: ir.Operation, part: TaskPart, queue: Queue, cycles: float) -> None:
 
 class JobWriter:
     def __init__(
-        self, task: Task, job: Job, viewer: Viewer, start: Callable[[Access], Step]
+        self,
+        task: Task,
+        job: Job,
+        viewer: Viewer,
+        start: Callable[[Access], Step],
+        symbols: Globals,
     ) -> None:
         """`start` builds the value of a `TileStart`."""
         self.task, self.job, self.viewer, self.start = task, job, viewer, start
+        self.symbols = symbols
         self.levels = job.levels[::-1]
         self.parallel = sum(not level.reduced for level in self.levels)
         self.streams = {(u.part, u.role == "out", u.number): n for n, u in enumerate(task.uses)}
@@ -51,6 +59,8 @@ class JobWriter:
             if settings and self.job.array.swapped and number == 0:
                 a, b, *rest = settings.streams
                 settings = replace(settings, streams=(b, a, *rest))
+            if settings and part.nibbles:
+                settings = settings.renumbered(partial(_past_the_shifts, part.ins))
             if settings:
                 op.attributes[marks.SETTINGS] = settings.attribute()
 
@@ -82,11 +92,21 @@ class JobWriter:
                 else:
                     linalg.fill(first, outs=[out])
         return build_generic(
-            [_indexed(value, loops) for value in ins],
+            [_indexed(value, loops) for value in ins + self._shifts(part)],
             [_indexed(value, loops) for value in outs],
             [level.reduced for level in self.levels[:loops]],
-            lambda arguments: build_body(kernel, arguments),
+            lambda arguments: build_body(kernel, _widened(part, arguments)),
         )
+
+    def _shifts(self, part: TaskPart) -> list[ir.Value]:
+        """An input that tells the body which half of a byte it has. No streamer carries it."""
+        if not part.nibbles:
+            return []
+        pairs = self.job.levels[0]
+        assert pairs.loops == (len(part.nest.bounds) - 1,), "a byte's halves stay in one job"
+        shifts = self.symbols.constant(np.array([0, 4], np.uint8), "i8")
+        strides = [int(level is pairs) for level in self.levels]
+        return [view(shifts, 0, [level.bound for level in self.levels], strides)]
 
     def _value(
         self, key: tuple[int, bool, int], source: Source, element: str, loops: int
@@ -114,7 +134,22 @@ class JobWriter:
         job = self.job
         depth = loops(None if epilogue else job.array.depth)
         rows, columns = loops(job.fold, job.array.rows), loops(job.array.columns)
-        return Spread(rows, columns, depth, loops(job.interleave), job.count)
+        spread = Spread(rows, columns, depth, loops(job.interleave), job.count)
+        return spread if epilogue else replace(spread, nibbles=self.task.main.nibbles)
+
+
+def _past_the_shifts(ins: int, argument: int) -> int:
+    return argument + (argument >= ins)
+
+
+def _widened(part: TaskPart, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+    """Gives the kernel's arguments, with a half of each packed byte."""
+    found = list(arguments)
+    if part.nibbles:
+        shift, nibble = found.pop(part.ins), ir.IntegerType.get_signless(4)
+        for number in part.nibbles:
+            found[number] = arith.trunci(nibble, arith.shrui(found[number], shift))
+    return found
 
 
 def _indexed(value: ir.Value, loops: int) -> Indexed:

@@ -85,6 +85,8 @@ def arrays(task: Task, npu: Npu) -> list[Array]:
     summed = [loop for loop in sorted(nest.reduced, reverse=True) if nest.bounds[loop] > 1]
     if not may_reorder(task):  # A tree along K would change the order of the sum.
         summed = [] if npu.matrix and npu.matrix.reorders else summed[:1]
+    if task.main.nibbles:  # The halves of a byte are read one after the other.
+        summed = [loop for loop in summed if loop != len(nest.bounds) - 1]
     depths: list[int | None] = [*summed]
     found = []
     for swapped in (False, True) if settings and settings.symmetric else (False,):

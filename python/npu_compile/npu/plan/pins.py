@@ -42,6 +42,9 @@ def pins_of(schedule: Schedule, stage: Stage) -> Pins:
             loop = _loop(schedule, root, name)
             tile[loop] = min(size, root.bounds[loop])
         _check_reduction_order(schedule, root, tile)
+    if root.main.nibbles and tile.setdefault(pairs := len(root.bounds) - 1, 2) != 2:
+        cause = f"cuts d{pairs}, whose two steps read the 4-bit halves of one byte"
+        raise schedule.refusal(root.name, cause, f"leave d{pairs} out of its tile")
     if asked.at:
         raise schedule.refusal(
             root.name,

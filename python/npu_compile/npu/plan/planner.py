@@ -38,6 +38,7 @@ from npu_compile.npu.plan.memory import (
     resident_bytes,
     without_copies_on_chip,
 )
+from npu_compile.npu.plan.nibbles import in_nibbles
 from npu_compile.npu.plan.pins import (
     allowed_arrays,
     choices_of,
@@ -145,7 +146,7 @@ class Planner:
 
         tasks = [on_a_diagonal(task, self.npu) for task in forward_first_values(tasks)]
         tasks = [
-            made
+            in_nibbles(made, self.npu)
             for task in tasks
             for made in in_partial_results(task, self.npu, lambda t: asked(t).partial_results)
         ]

@@ -70,6 +70,7 @@ class TaskPart:
     marks: dict[str, ir.Attribute]
     location: ir.Location
     shares: int = 0  # Its reduction was split into this many partial results.
+    nibbles: tuple[int, ...] = ()  # The last loop walks the two halves of these inputs' bytes.
 
     @property
     def ins(self) -> int:
