@@ -44,6 +44,26 @@ def test_the_lanes_get_the_multipliers_that_pay(tmp_path, depth, slack, multipli
     assert sum(unit.kind == "multiplier" for unit in units) == multipliers
 
 
+def with_a_polynomial():
+    """Beside the product, one operation on a few elements has three multipliers of its own."""
+    f = Function()
+    sums = f.filled((ROWS, COLUMNS), "i32")
+    a, b = f.argument((ROWS, 512), "i8"), f.argument((512, COLUMNS), "i8")
+    x, c = f.argument((50,), "i32"), f.argument((50,), "i32")
+    steps = (
+        f"%p{n} = arith.muli %s{n}, %a : T; %s{n + 1} = arith.addi %p{n}, %b : T" for n in range(3)
+    )
+    body = "; ".join(steps).replace("%s0", "%a").replace("%s3", "%y0")
+    return f.returning(f.named("matmul", [a, b], sums), f.map([x, c], body))
+
+
+def test_one_operations_own_body_is_cut(tmp_path):
+    compiled = Compiler(tmp_path)(with_a_polynomial(), None, architecture=architecture(3))
+    (said,) = compiled.report.splits
+    assert said.jobs == {"generic": [op.name for op in compiled.report.ops if op.unit == "vector"]}
+    assert (len(said.jobs["generic"]), said.needs["multiplier"]) == (3, 1)
+
+
 def test_the_talks_alu_stays_one_job(tmp_path):
     pes = Compiler(tmp_path).to("linalg-to-phs", EXAMPLES / "alu.mlir", None)
     assert pes.count("phs.pe") == 1

@@ -1,5 +1,7 @@
 """Look-ups in small constant tables, in the lanes."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -103,6 +105,15 @@ def test_a_table_is_loaded_once_for_all_tiles(compiler, made):
     assert run.jobs > 6
     assert run.cycles < 6000 / 3 + 1200  # Each load of the table takes about 300.
     assert compiled.report.estimate.cycles == pytest.approx(run.cycles, rel=0.1)
+
+
+def test_only_the_planes_that_a_job_reads_are_loaded(compiler, made):
+    def words(text):
+        calls = compiler.to("plan", text, made.folder)
+        return re.search(r"table = array<i32: ([^>]*)>", calls)[1].count(",") + 1
+
+    assert words(through(drawn(6, 256, np.int8))) == 64
+    assert words(neighbours(drawn(6, 17, np.int16))) == 128
 
 
 def test_a_table_that_is_too_wide_stays_on_the_core(compiler, made):

@@ -12,14 +12,15 @@ from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent
 from npu_compile.kernel.float_forms import cheapest_form
 from npu_compile.kernel.kernel import Kernel
-from npu_compile.kernel.operations import DIVISIONS, FUNCTIONS, scalar_of
+from npu_compile.kernel.operations import DIVISIONS, FUNCTIONS, bit_width, scalar_of
 from npu_compile.nest.write import with_index_tables
-from npu_compile.pe.split import fits_some_pe
+from npu_compile.pe.split import Split, fits_some_pe, split_kernel
 from npu_compile.support.units import Unit
 
 Allowance = Counter[str]
 LARGE = {"mul": "multiplier", "fma": "fma", "sqrt": "sqrt"}
 LARGE |= dict.fromkeys(DIVISIONS, "divider") | {name: name for name in FUNCTIONS}
+CUT_STREAMS, CUT_BITS = 3, 32  # A part of any body may have so many streams, of such elements.
 
 
 def needs(kernels: Iterable[Kernel]) -> Allowance:
@@ -43,6 +44,34 @@ def _needs(kernel: Kernel) -> Allowance:
         if (scalar := scalar_of(operation, kernel)) and scalar.mode in LARGE:
             found[f"{operation.type} " * scalar.floats + LARGE[scalar.mode]] += 1
     return found
+
+
+def one_of_each(allowance: Allowance) -> Allowance:
+    """It keeps the streams."""
+    return Counter({kind: n if kind == "stream" else 1 for kind, n in allowance.items()})
+
+
+@lru_cache(maxsize=1 << 8)
+def cut_at_large_units(kernel: Kernel) -> Split | None:
+    """Cuts one body into jobs with one of each large unit, if it has more and that can be done.
+
+    The jobs get hardly more or wider streamers than the body, so a product stays with its shift.
+    """
+
+    def widest(body: Kernel) -> int:
+        streams = (each for each in body.inputs if not each.uniform)
+        return max(bit_width(n.type) for n in (*streams, *(body.nodes[r] for r in body.results)))
+
+    def accept(part: Kernel) -> bool:
+        few = _needs(part) <= allowance and len(part.results) <= len(kernel.results)
+        return few and widest(part) <= bits
+
+    allowance = one_of_each(_needs(kernel)) | Counter(stream=CUT_STREAMS)
+    if _needs(kernel) <= allowance:
+        return None
+    bits = max(widest(kernel), CUT_BITS)
+    split = split_kernel(None, kernel, accept)
+    return None if any(piece.on_core for piece in split.pieces) else split
 
 
 def body_of(node: NestNode) -> Kernel:

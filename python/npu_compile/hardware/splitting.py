@@ -2,22 +2,32 @@
 
 The choice is an allowance, such as one multiplier and three streams for a job. It starts at what
 the fully fused bodies need. Each step lowers one count, for as long as the product falls and the
-cycles stay within `vector.slack` per cent of the fully fused program's.
+cycles stay within `vector.slack` per cent of the fully fused program's. An operation
+whose own body exceeds the allowance is cut at each of its large units.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Iterator
 from copy import copy
 from typing import NamedTuple
 
 from pydantic import BaseModel
+from torch_mlir import ir
 
-from npu_compile.fusion.allowance import Allowance, body_of, fused_within, needs
+from npu_compile.fusion.allowance import (
+    Allowance,
+    body_of,
+    cut_at_large_units,
+    fused_within,
+    needs,
+    one_of_each,
+)
 from npu_compile.fusion.fuse import fuse
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.hardware.worth import Scales
 from npu_compile.kernel.kernel import Kernel
 from npu_compile.nest.read import has_static_shapes
+from npu_compile.nest.tables import Index
 from npu_compile.pe.split import fits_some_pe
 from npu_compile.support.units import Unit
 
@@ -36,6 +46,7 @@ class Splitting(BaseModel):
 
 class Form(NamedTuple):
     graph: NestGraph
+    cuts: dict[ir.Operation, list[Kernel]]  # These operations' own bodies take several jobs.
     allowance: Allowance
     area: float
     cycles: float
@@ -45,49 +56,84 @@ class Form(NamedTuple):
         return self.area * self.cycles
 
 
-def fuse_by_cost(
-    scales: Scales, kernels_of: Callable[[NestNode], Iterable[Kernel]]
-) -> Splitting | None:
-    """Fuses the graph of `scales`, and says what it left apart. `kernels_of` go into the PE."""
-    graph, intents = scales.graph, scales.intents
+class FusionByCost:
+    """Fuses the graph of `scales`. `for_the_pe` gives a body the form that hardware is made for."""
 
-    def in_lanes(nodes: Iterable[NestNode]) -> list[NestNode]:
-        return [n for n in nodes if intents[n.op].unit == Unit.VECTOR and fits_some_pe(body_of(n))]
+    def __init__(self, scales: Scales, for_the_pe: Callable[[Kernel], Kernel]) -> None:
+        self.scales, self.for_the_pe = scales, for_the_pe
+        self.unfused = copy(scales.graph)
+        self.unfused.nodes = dict(scales.graph.nodes)
+        self.most_cycles = math.inf
+        self.cuts: dict[ir.Operation, list[Kernel]] = {}  # `run` sets this to the best form's.
 
-    def weighed(fused: NestGraph) -> Form:
-        nodes = in_lanes(fused.nodes.values())
-        area = scales.area(kernel for node in nodes for kernel in kernels_of(node))
-        return Form(fused, needs(map(body_of, nodes)), area, scales.cycles(fused))
+    def run(self) -> Splitting | None:
+        graph, slack = self.scales.graph, self.scales.architecture.vector.slack
+        fuse(graph, self.scales.intents)
+        least, most = self._least(), needs(map(body_of, self._in_lanes(graph)))
+        if not slack or most <= least or not (whole := self._weighed(graph, most)):
+            return None
+        best, self.most_cycles = whole, whole.cycles * (1 + slack / 100)
+        while better := [form for form in self._smaller(best, least) if form.cost < best.cost]:
+            best = min(better, key=lambda form: form.cost)
+        if best is whole:
+            return None
+        said = _described(whole, best)
+        graph.nodes, self.cuts = best.graph.nodes, best.cuts
+        return said
 
-    def smaller(form: Form) -> Iterator[Form]:
-        for kind, count in form.allowance.items():
-            for less in range(1, count - least[kind] + 1):
-                fused = fused_within(unfused, intents, form.allowance - Counter({kind: less}))
-                if fused is None or (tried := weighed(fused)).cycles > most_cycles:
+    def _in_lanes(self, graph: NestGraph) -> list[NestNode]:
+        meant = (n for op, n in graph.nodes.items() if self.scales.intents[op].unit == Unit.VECTOR)
+        return [node for node in meant if fits_some_pe(body_of(node))]
+
+    def _least(self) -> Allowance:
+        """No step goes below this. A reduction stays whole, and an operation keeps its streams."""
+        alone = self._in_lanes(self.unfused)
+        whole = [node for node in alone if node.nest.reduced or _is_indexed(node)]
+        whole += [node for node in self._in_lanes(self.scales.graph) if not _is_sized(node)]
+        return needs(map(body_of, whole)) | one_of_each(needs(map(body_of, alone)))
+
+    def _smaller(self, form: Form, least: Allowance) -> Iterator[Form]:
+        for kind in form.allowance:
+            tried: Form | None = form
+            while tried and tried.allowance[kind] > least[kind]:
+                allowance = form.allowance | least
+                allowance[kind] = tried.allowance[kind] - 1
+                fused = fused_within(self.unfused, self.scales.intents, allowance)
+                tried = self._weighed(fused or self.scales.graph, allowance)
+                if tried is None or tried.allowance[kind] > allowance[kind]:
                     break
                 yield tried
 
-    unfused = copy(graph)
-    unfused.nodes = dict(graph.nodes)
-    fuse(graph, intents)
-    bodies = in_lanes(graph.nodes.values())
-    fixed = [*in_lanes(unfused.nodes.values()), *(node for node in bodies if not _is_sized(node))]
-    least, slack = needs(map(body_of, fixed)), scales.architecture.vector.slack
-    if not slack or needs(map(body_of, bodies)) <= least:
-        return None
-    best = whole = weighed(graph)
-    most_cycles = whole.cycles * (1 + slack / 100)
-    while better := [form for form in smaller(best) if form.cost < best.cost]:
-        best = min(better, key=lambda form: form.cost)
-    if best is whole:
-        return None
-    graph.nodes = best.graph.nodes
-    jobs = {
-        node.name: [graph.nodes[op].name for op in (*node.fused, node.op) if op in graph.nodes]
-        for node in bodies
+    def _weighed(self, graph: NestGraph, allowance: Allowance) -> Form | None:
+        """Cuts the bodies that exceed the allowance. It gives up if that is too slow, or fails."""
+        cycles, cuts, kernels = self.scales.cycles(graph), {}, []
+        for node in self._in_lanes(graph):
+            body, job = body_of(node), self.scales.further_job(node)
+            if excess := needs([body]) - allowance:
+                quick = cycles + job * max(excess.values()) <= self.most_cycles
+                if not quick or (cut := cut_at_large_units(body)) is None:
+                    return None
+                cuts[node.op] = [piece.kernel for piece in cut.pieces]
+                cycles += job * (len(cut.pieces) - 1)
+            kernels += cuts.get(node.op, [body])
+        if cycles > self.most_cycles:
+            return None
+        area = self.scales.area(map(self.for_the_pe, kernels))
+        return Form(graph, cuts, needs(kernels), area, cycles)
+
+
+def _described(whole: Form, best: Form) -> Splitting:
+    def jobs(op: ir.Operation) -> list[str]:
+        if (node := best.graph.nodes.get(op)) is None:
+            return []
+        return [f"{node.name}/{n + 1}" for n in range(len(best.cuts.get(op, ())))] or [node.name]
+
+    parts = {
+        node.name: list(dict.fromkeys(job for op in (*node.fused, node.op) for job in jobs(op)))
+        for node in whole.graph.nodes.values()
     }
     return Splitting(
-        jobs={name: list(dict.fromkeys(parts)) for name, parts in jobs.items() if len(parts) > 1},
+        jobs={name: names for name, names in parts.items() if len(names) > 1},
         fused_needs=dict(whole.allowance),
         needs=dict(best.allowance),
         fused_transistors=round(whole.area),
@@ -95,6 +141,11 @@ def fuse_by_cost(
         fused_cycles=round(whole.cycles),
         cycles_paid=round(best.cycles - whole.cycles),
     )
+
+
+def _is_indexed(node: NestNode) -> bool:
+    """A body with `linalg.index` has a second form for tiles, which would stay whole."""
+    return any(isinstance(operand.source, Index) for operand in node.nest.inputs)
 
 
 def _is_sized(node: NestNode) -> bool:

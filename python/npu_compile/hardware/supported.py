@@ -17,7 +17,7 @@ from npu_compile.fusion.helpers import helper_kernels
 from npu_compile.fusion.intents import intents
 from npu_compile.fusion.lookups import adopt, looking_up
 from npu_compile.fusion.weights import as_product_with_ones, weights_of
-from npu_compile.hardware.splitting import fuse_by_cost
+from npu_compile.hardware.splitting import FusionByCost
 from npu_compile.hardware.tables import earning_a_table
 from npu_compile.hardware.worth import Scales
 from npu_compile.kernel.float_forms import cheapest_form
@@ -63,14 +63,14 @@ class LinalgToPhs(Pass):
         meant = intents(graph, self.strict)
         trained = any(weights_of(node.nest) is not None for node in graph.nodes.values())
 
-        def kernels_of(node: NestNode) -> Iterator[tuple[str, Kernel]]:
-            for engine, kernel in _engine_kernels(node, meant[node.op].unit):
-                yield engine, with_learned_constants(kernel) if trained else kernel
+        def held(kernel: Kernel) -> Kernel:
+            return with_learned_constants(kernel) if trained else kernel
 
         scales = Scales(self.architecture, graph, meant)
         lookups = looking_up(graph, meant)
         adopt(graph, lookups if self.strict else earning_a_table(scales, lookups))
-        splitting = self.fuse and fuse_by_cost(scales, lambda n: (k for _, k in kernels_of(n)))
+        fusion = FusionByCost(scales, lambda kernel: held(cheapest_form(kernel)))
+        splitting = self.fuse and fusion.run()
         if splitting:
             marks.put(module.operation, marks.SPLITTING, splitting.model_dump_json())
         if self.warn:
@@ -86,7 +86,9 @@ class LinalgToPhs(Pass):
         if not self.fuse:
             nodes += filter(None, map(_with_operands_apart, graph.nodes.values()))
         for node in nodes:
-            yield from ((node.name, engine, kernel) for engine, kernel in kernels_of(node))
+            cut = [("vector", cheapest_form(part)) for part in fusion.cuts.get(node.op, ())]
+            for engine, kernel in cut or _engine_kernels(node, meant[node.op].unit):
+                yield node.name, engine, held(kernel)
 
 
 def _warn_of_unsupported(graph: NestGraph) -> None:

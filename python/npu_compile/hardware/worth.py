@@ -70,6 +70,10 @@ class Scales:
                         groups[op] += groups.pop(maker.op, [])
         return sum(self._group_cycles(graph, group) for group in groups.values())
 
+    def further_job(self, node: NestNode) -> float:
+        """The cycles that it costs to cut the node's own body once."""
+        return max(CORE_PER_JOB, self._alone(node) + JOB_LATENCY)
+
     def _group_cycles(self, graph: NestGraph, group: list[NestNode]) -> float:
         """Either the epilogues hide behind their contractions, or all jobs do but a tile's."""
         vector = {n.op: self._alone(n) for n in group if self._unit(n) != Unit.MATRIX}

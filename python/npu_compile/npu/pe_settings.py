@@ -87,18 +87,21 @@ def table_of(op: ir.Operation) -> tuple[int, ...]:
 
 
 def vector_settings(engine: VectorEngine | None, kernel: Kernel) -> Settings | None:
-    mapping = _mapped(engine.datapath, kernel) if engine else None
+    mapping = mapped(engine.datapath, kernel) if engine else None
     return settings_of(engine, mapping, kernel) if engine and mapping else None
 
 
 def settings_of(engine: VectorEngine, mapping: Mapping, kernel: Kernel) -> Settings:
-    words, table = engine.datapath.switch_words(mapping), table_words(kernel, engine.datapath.table)
+    words, table = (
+        engine.datapath.switch_words(mapping),
+        table_words(kernel, engine.datapath.table_read(kernel, mapping)),
+    )
     return Settings(words, mapping.streams, mapping.registers, mapping.results, table=table)
 
 
 def matrix_settings(engine: MatrixEngine, parts: Separated, accumulator: int) -> Settings | None:
     """The feeds of the result name the inputs of the nest that `parts` came from."""
-    combine, reduce = _mapped(engine.combine, parts.combine), _mapped(engine.reduce, parts.reduce)
+    combine, reduce = mapped(engine.combine, parts.combine), mapped(engine.reduce, parts.reduce)
     if combine is None or reduce is None or set(combine.streams) != {Argument(0), Argument(1)}:
         return None
     in_order = reduce.streams == (Argument(0), Argument(1))
@@ -129,7 +132,7 @@ def forms_of(kernel: Kernel, datapath: Datapath) -> list[Kernel]:
     return list(dict.fromkeys(learned + forms))
 
 
-def _mapped(datapath: Datapath, kernel: Kernel) -> Mapping | None:
+def mapped(datapath: Datapath, kernel: Kernel) -> Mapping | None:
     mappings = (map_kernel(datapath, form) for form in forms_of(kernel, datapath))
     return next(filter(None, mappings), None)
 

@@ -9,6 +9,7 @@ from torch_mlir import ir
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import ancestors, source_location
+from npu_compile.fusion.allowance import cut_at_large_units
 from npu_compile.kernel.kernel import Input, Kernel, Operation
 from npu_compile.kernel.queries import describe, has_units
 from npu_compile.nest.access import Access
@@ -18,7 +19,7 @@ from npu_compile.nest.nest import Nest, Operand, copy_nest, elementwise_nest
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import temporary, with_index_tables, write_nest
 from npu_compile.npu.execution import constant_steps
-from npu_compile.npu.pe_settings import Settings, forms_of, settings_of, vector_settings
+from npu_compile.npu.pe_settings import Settings, forms_of, mapped, settings_of, vector_settings
 from npu_compile.pe.datapath import Datapath
 from npu_compile.pe.split import Origin, Piece, Split, split_kernel
 from npu_compile.support.errors import CompileError, Location
@@ -71,7 +72,11 @@ def write_pieces(
 
 def _split(engine: VectorEngine | None, kernel: Kernel) -> Split:
     datapath = engine.datapath if engine else Datapath.empty()
-    splits = (split_kernel(datapath, form) for form in forms_of(kernel, datapath))
+    splits = [split_kernel(datapath, form) for form in forms_of(kernel, datapath)]
+    if cut := cut_at_large_units(kernel):  # The PE may have been made for just these pieces.
+        pieces = tuple(replace(p, mapping=mapped(datapath, p.kernel)) for p in cut.pieces)
+        if all(piece.mapping for piece in pieces):
+            splits.append(replace(cut, pieces=pieces))
     return min(splits, key=lambda s: (sum(piece.on_core for piece in s.pieces), len(s.pieces)))
 
 

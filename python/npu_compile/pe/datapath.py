@@ -139,6 +139,25 @@ class Datapath:
         index_bits = max(len(unit.operands[0][0]) - 1 for unit in units)
         return TableSize.holding(index_bits, max(unit.width for unit in units))
 
+    def table_read(self, kernel: Kernel, mapping: Mapping) -> TableSize | None:
+        """The table without the planes that reach no result under these settings."""
+        if self.table is None:
+            return None
+        picks = dict(zip(self.choices, mapping.switches, strict=True))
+        live: set[int] = set()
+        for k, result in zip(mapping.results, kernel.results, strict=True):
+            stored = storage_bits(bit_width(kernel.nodes[result].type))
+            live.update(self.outputs[k][picks.get((OUTPUTS, k), 0)][:stored])
+        widest = 0
+        for number, unit in reversed(list(enumerate(self.units))):
+            if read := [
+                index_of(bit) for bit in live if source_of(bit) == self.first_unit + number
+            ]:
+                widest = max(widest, max(read) + 1 if unit.kind == "table" else 0)
+                for k, port in enumerate(unit.operands):
+                    live.update(port[picks.get((number, k), 0)])
+        return self.table._replace(planes=-(-widest // 8))
+
     @property
     def first_unit(self) -> int:
         """The source number of unit 0."""

@@ -1,7 +1,7 @@
 """Cuts a kernel into the fewest jobs, and leaves to the core only what the PE cannot do."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -56,11 +56,16 @@ class Patch(NamedTuple):
     mapping: Mapping | None = None
 
 
-def split_kernel(datapath: Datapath | None, kernel: Kernel) -> Split:
-    """With no datapath, a piece may be anything that a PE could be built for."""
+Accept = Callable[[Kernel], bool]
+
+
+def split_kernel(
+    datapath: Datapath | None, kernel: Kernel, accept: Accept = lambda _: True
+) -> Split:
+    """With no datapath, a piece may be anything that a PE could be built for and `accept` takes."""
     fits, mapping = _fit(datapath, kernel)
-    if not fits:
-        return Splitter(datapath, _with_copies(kernel)).split()
+    if not (fits and accept(kernel)):
+        return Splitter(datapath, _with_copies(kernel), accept).split()
     sources = tuple(Origin(None, number) for number in range(len(kernel.inputs)))
     results = tuple(Origin(0, number) for number in range(len(kernel.results)))
     return Split((Piece(kernel, sources, mapping, None),), results)
@@ -96,8 +101,8 @@ def _with_copies(kernel: Kernel) -> Kernel:
 class Splitter:
     """Covers the kernel with cones of one result each, then joins those that fit one job."""
 
-    def __init__(self, datapath: Datapath | None, kernel: Kernel) -> None:
-        self.datapath, self.kernel = datapath, kernel
+    def __init__(self, datapath: Datapath | None, kernel: Kernel, accept: Accept) -> None:
+        self.datapath, self.kernel, self.accept = datapath, kernel, accept
         self.operations = kernel.operations_by_number
         self.hopeless = {n for n, each in self.operations.items() if self._has_no_unit(each)}
         self.costly = {n for n, each in self.operations.items() if self._takes_unit(each)}
@@ -218,6 +223,8 @@ class Splitter:
 
     def _mapped(self, patch: Patch) -> Patch | None:
         kernel = self._kernel(patch)
+        if not self.accept(kernel):
+            return None
         if kernel not in self._fits:
             self._fits[kernel] = _fit(self.datapath, kernel)
         fits, mapping = self._fits[kernel]
