@@ -259,6 +259,7 @@ package npu_pkg;
 
   // A step says what an accumulator of the matrix array does with one beat.
   typedef struct packed {
+    logic [1:0]           window;  // This is its stride, or 0 for none.
     logic                 valid;
     logic                 first;
     logic                 last;
@@ -266,6 +267,13 @@ package npu_pkg;
     logic [EntryBits-1:0] initial_entry;
     logic [EntryBits-1:0] result_entry;
   } step_t;
+
+  // An extent says how much of a block of results, or of some of its rows, is in bounds.
+  typedef struct packed {
+    count_t rows;
+    count_t columns;
+    logic   ends_job;
+  } extent_t;
 
   function automatic logic [EntryBits-1:0] next_entry(logic [EntryBits-1:0] entry,
                                                       int unsigned entries);

@@ -8,7 +8,7 @@ import pytest
 from helpers.kernels import binary, kernel, merged
 from helpers.npu_designs import BODIES, DESIGNS, datapaths
 from npu_compile.hardware import circt
-from npu_compile.hardware.arrays import matrix_pe
+from npu_compile.hardware.arrays import matrix_pe, matrix_sum
 from npu_compile.hardware.arrays.matrix_pe import MatrixArithmetic, build_matrix_pe
 from npu_compile.hardware.generate import generate_from
 from npu_compile.hardware.prove.matrix import prove_matrix
@@ -167,3 +167,56 @@ def test_a_row_that_wrongly_says_associative_is_caught(monkeypatch, name, elemen
     monkeypatch.setitem(OPERATIONS, key, replace(OPERATIONS[key], **wrong))
     with pytest.raises(CompileError, match="regroups the reduction 'k0', which is not associative"):
         status(parts)
+
+
+def product(a, b, bits=32):
+    text = f"%p = {a} %a : i8 to T; %q = {b} %b : i8 to T; %y = muli %p, %q : T"
+    made = kernel("i8 i8", text.replace("T", f"i{bits}"), f"i{bits}")
+    return tuple(merged(each, fixed_streams=True) for each in (made, binary("addi", f"i{bits}")))
+
+
+SUMS = {
+    "signed": lambda: product("extsi", "extsi"),
+    "mixed": lambda: product("extui", "extsi"),
+    "unsigned": lambda: product("extui", "extui"),
+    "wrapping": lambda: product("extsi", "extsi", 16),
+    "any combine": lambda: ("multiply offset", "add32"),
+}
+
+
+@pytest.mark.parametrize("target", [20, 48, 200])
+@pytest.mark.parametrize(("depth", "link"), [(1, 0), (7, 0), (3, 2)])
+@pytest.mark.parametrize("name", SUMS)
+def test_sums_need_no_interleave_and_are_proved(name, depth, link, target):
+    def check(pe):
+        assert (pe.reduce, pe.latency) == (None, 1)
+        assert bool(pe.factors) == (name != "any combine" and target > 20)
+
+    assert status(SUMS[name](), depth, link, f"pipeline.depth={target}", check) == "proved"
+
+
+def drop_operand(op):
+    with circt.ir.InsertionPoint(op):
+        op.operands[0] = circt.constant(circt.width(op.operands[0]), 0)
+
+
+@pytest.mark.parametrize("name", ["signed", "any combine"])
+@pytest.mark.parametrize("operation", ["comb.add", "comb.and", "seq.compreg"])
+def test_a_fault_in_a_sum_is_found(name, operation):
+    damage = FAULTS["missing delay"][1] if operation == "seq.compreg" else drop_operand
+    for place in (0, -1):
+        with pytest.raises(CompileError, match=WRONG):
+            status(SUMS[name](), 8, 0, "", lambda pe, n=place: damage(operations(pe, operation)[n]))
+
+
+def test_a_sum_that_may_overflow_is_found(monkeypatch):
+    whole = matrix_sum.sum_type
+    monkeypatch.setattr(matrix_sum, "sum_type", lambda *given: whole(*given)._replace(bits=16))
+    with pytest.raises(CompileError, match="has only 16 bits"):
+        status(SUMS["signed"](), settings="")
+
+
+def test_operands_of_the_wrong_sign_are_found(monkeypatch):
+    monkeypatch.setattr(matrix_sum, "narrow_factors", lambda *_: (matrix_sum.Integer(8, True),) * 2)
+    with pytest.raises(CompileError, match="for a product, which it is not"):
+        status(SUMS["mixed"](), settings="")

@@ -42,7 +42,8 @@ DESIGNS = {
     ),
     "broadcast": (
         {"vector": "add32 narrow", "combine": "multiply offset", "reduce": "add32 min32"},
-        "matrix.shape=4x4x4 vector.lanes=8 vector.stages=0 memory.bus_bits=128 scratchpad.kib=32 "
+        "matrix.shape=4x4x4 matrix.window=3 vector.lanes=8 vector.stages=0 memory.bus_bits=128 "
+        "scratchpad.kib=32 "
         "dma.shuffles=on dma.gathers=on",
     ),
     "backwards": (
@@ -57,7 +58,7 @@ DESIGNS = {
     ),
     "output-stationary": (MAC, "matrix.shape=4x4x1 matrix.dataflow=output-stationary"),
     "weight-stationary": (MAC, "matrix.shape=1x4x4 matrix.dataflow=weight-stationary"),
-    "cube": ({"vector": "add32 narrow", **MAC}, "vector.lanes=16"),
+    "cube": ({"vector": "add32 narrow", **MAC}, "vector.lanes=16 matrix.window=3"),
     "sparing": (
         {"vector": "add32 mix4", "combine": "multiply multiply4", "reduce": "add32"},
         "matrix.shape=2x2x2 vector.lanes=2 vector.stages=5 memory.bus_bits=32 scratchpad.kib=8 "

@@ -1,5 +1,6 @@
-// Takes finished blocks out of the array: a row a cycle to the result streamer, or `LaneRows` x
-// `HandoverColumns` a cycle to the vector engine. The array keeps `ResultEntries` blocks.
+// Takes finished blocks out of the array, which keeps `ResultEntries` of them, in groups of
+// `LaneRows` rows a cycle. An array that only adds starts its sums from zero, and their initial
+// values are added here: to a whole group if its rows share them, and otherwise a row a cycle.
 module npu_matrix_drain
   import npu_params_pkg::*, npu_pkg::*;
 (
@@ -16,38 +17,42 @@ module npu_matrix_drain
   input  logic                 ends_job_i,
   input  logic                 filled_i,
 
-  input  logic                 to_vector_i,  // The job being drained hands its results over.
-  output logic                 advance_o,
-
-  // The array gives one group of `LaneRows` rows.
+  // The array gives one group of rows.
   output logic [EntryBits-1:0] drain_entry_o,
   output logic [BlockRows/LaneRows-1:0] drain_group_o,
   input  logic [LaneRows-1:0][BlockColumns-1:0][AccumulatorBits-1:0] group_i,
 
-  output logic                 row_valid_o,
-  input  logic                 row_ready_i,
-  output logic [BlockColumns-1:0][AccumulatorBits-1:0] row_o,
+  input  logic                 initial_valid_i,
+  output logic                 initial_ready_o,
+  input  logic                 uniform_i,
+  input  logic [BlockColumns-1:0][AccumulatorBits-1:0] initial_i,
+  output logic                 advance_o,
 
-  output logic                 handover_valid_o,
-  input  logic                 handover_ready_i,
-  output logic [LaneRows*HandoverColumns-1:0][AccumulatorBits-1:0] handover_o
+  output logic                 valid_o,
+  input  logic                 ready_i,
+  output logic [LaneRows-1:0][BlockColumns-1:0][AccumulatorBits-1:0] group_o,
+  output extent_t              extent_o
 );
+
+  localparam int unsigned Groups = BlockRows / LaneRows;
+
+  if (BlockRows % LaneRows != 0) begin : gen_bad_groups
+    $error("LaneRows must divide BlockRows");
+  end
+  if (ResultEntries < MatrixInterleave || ResultEntries > 1 << EntryBits) begin : gen_bad_entries
+    $error("ResultEntries must hold all interleaved blocks, and fit EntryBits");
+  end
 
   typedef logic [$clog2(ResultEntries+1)-1:0] fill_t;
 
-  typedef struct packed {
-    count_t rows;
-    count_t columns;
-    logic   ends_job;
-  } block_t;
-
-  block_t block;
+  extent_t block, extent;
   fill_t filled_q;
-  count_t row_q, column_q, next_row, next_column;
-  logic handover, piece_room, step, ends_row, drained;
+  count_t row_q, next_row, in_group;
+  logic [LaneRows-1:0] rooms, valids, rows;
+  logic filled, serial, step, ends_group, ends_block, drained;
 
   npu_fifo #(
-    .Width($bits(block_t)),
+    .Width($bits(extent_t)),
     .Depth(ResultEntries)
   ) u_blocks (
     .clk_i,
@@ -60,59 +65,97 @@ module npu_matrix_drain
     .data_o (block)
   );
 
-  assign handover    = HasHandover != 0 && to_vector_i;
-  assign row_valid_o = filled_q != '0 && !handover;
-  assign step        = filled_q != '0 && (handover ? piece_room : row_ready_i);
-  assign next_row    = row_q + count_t'(handover ? LaneRows : 1);
-  assign next_column = column_q + count_t'(HandoverColumns);
-  assign ends_row    = !handover || next_column >= block.columns;
-  assign drained     = step && ends_row && next_row >= block.rows;
-  assign advance_o   = drained && block.ends_job;
+  assign filled     = filled_q != '0;
+  assign serial     = LaneRows > 1 && !uniform_i;
+  assign step       = filled && &rooms && initial_valid_i;
+  assign in_group   = row_q % count_t'(LaneRows);
+  assign next_row   = row_q + count_t'(serial ? 1 : LaneRows);
+  assign ends_block = next_row >= block.rows;
+  assign ends_group = !serial || ends_block || in_group == count_t'(LaneRows - 1);
+  assign rows       = (ends_group ? '1 : LaneRows'(1)) << in_group;
+  assign drained    = step && ends_block;
+  assign advance_o  = drained && block.ends_job;
+
+  assign initial_ready_o = filled && &rooms && (ends_block || !uniform_i);
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
-      {filled_q, row_q, column_q, entry_o, drain_entry_o} <= '0;
+      {filled_q, row_q, entry_o, drain_entry_o} <= '0;
+      drain_group_o <= Groups'(1);
     end else begin
       filled_q <= filled_q + fill_t'(filled_i) - fill_t'(drained);
-      if (step) column_q <= ends_row ? '0 : next_column;
-      if (step && ends_row) row_q <= drained ? '0 : next_row;
+      if (step) row_q <= ends_block ? '0 : next_row;
+      if (step && ends_group) drain_group_o <= ends_block ? Groups'(1) : drain_group_o << 1;
       if (claim_i) entry_o <= next_entry(entry_o, ResultEntries);
       if (drained) drain_entry_o <= next_entry(drain_entry_o, ResultEntries);
     end
   end
 
-  logic [LaneRows-1:0][HandoverColumns-1:0][AccumulatorBits-1:0] piece;
+  assign extent = '{
+    rows: ends_block ? block.rows - (row_q - in_group) : count_t'(LaneRows),
+    columns: block.columns,
+    ends_job: ends_block && block.ends_job
+  };
 
-  assign drain_group_o = (BlockRows / LaneRows)'(1) << row_q / count_t'(LaneRows);
+  // Each row of a group waits in a FIFO of its own. The last is filled last, and has the extent.
+  for (genvar r = 0; r < LaneRows; r++) begin : gen_row
+    localparam int unsigned Width =
+        BlockColumns * AccumulatorBits + (r == LaneRows - 1 ? $bits(extent_t) : 0);
 
-  always_comb begin
-    row_o = group_i[0];
-    for (int r = 1; r < LaneRows; r++) begin
-      if (row_q % count_t'(LaneRows) == count_t'(r)) row_o = group_i[r];
+    logic [BlockColumns-1:0][AccumulatorBits-1:0] sums;
+    logic [Width-1:0] head;
+
+    always_comb for (int c = 0; c < BlockColumns; c++) sums[c] = group_i[r][c] + initial_i[c];
+
+    npu_fifo #(
+      .Width(Width),
+      .Depth(2)
+    ) u_row (
+      .clk_i,
+      .rst_ni,
+      .valid_i(step && rows[r]),
+      .ready_o(rooms[r]),
+      .data_i (Width'({extent, sums})),
+      .valid_o(valids[r]),
+      .ready_i(valid_o && ready_i),
+      .data_o (head)
+    );
+
+    if (r == LaneRows - 1) begin : gen_last
+      assign {extent_o, group_o[r]} = head;
+    end else begin : gen_other
+      assign group_o[r] = head;
     end
   end
 
-  always_comb begin
-    for (int r = 0; r < LaneRows; r++) begin
-      piece[r] = group_i[r][0+:HandoverColumns];
-      for (int c = HandoverColumns; c < BlockColumns; c += HandoverColumns) begin
-        if (column_q == count_t'(c)) piece[r] = group_i[r][c+:HandoverColumns];
-      end
-    end
-  end
+  assign valid_o = &valids;
 
-  npu_fifo #(
-    .Width($bits(piece)),
-    .Depth(1)
-  ) u_handover (
+  npu_handshake u_initial_handshake (
     .clk_i,
     .rst_ni,
-    .valid_i(step && handover),
-    .ready_o(piece_room),
-    .data_i (piece),
-    .valid_o(handover_valid_o),
-    .ready_i(handover_ready_i),
-    .data_o (handover_o)
+    .valid_i(initial_valid_i && filled),
+    .ready_i(initial_ready_o),
+    .data_i (uniform_i)
   );
+
+  npu_handshake #(
+    .Width($bits(extent_t))
+  ) u_handshake (
+    .clk_i,
+    .rst_ni,
+    .valid_i(valid_o),
+    .ready_i,
+    .data_i (extent_o)
+  );
+
+`ifndef SYNTHESIS
+  always @(posedge clk_i or negedge rst_ni) begin
+    if (rst_ni) begin
+      if (claim_i) claims_a_free_entry : assert (room_o);
+      if (filled_i) fills_a_claimed_entry : assert (32'(filled_q) < ResultEntries);
+      if (filled) drains_one_group : assert (busy_o && $onehot(drain_group_o));
+    end
+  end
+`endif
 
 endmodule

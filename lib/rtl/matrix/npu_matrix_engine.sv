@@ -1,10 +1,4 @@
 // Feeds the matrix array one block a cycle, and takes its results away.
-//
-// The array never stalls. A step enters only when it is sure of everything that it will need: its
-// initial values, its accumulator and a place for its results. The array's timing is in three
-// parameters, whatever its dataflow: a step's accumulators are all fetched by `MatrixFetchDelay`
-// cycles after it enters, all stored by `MatrixStoreDelay`, and usable again `MatrixLatency`
-// cycles after they were fetched.
 module npu_matrix_engine
   import npu_params_pkg::*, npu_pkg::*;
 (
@@ -23,7 +17,6 @@ module npu_matrix_engine
   // These ports go to the array.
   output logic [32*MatrixSettingsWords-1:0]                settings_o,
   output step_t                                            step_o,
-  // Each bit says that its K is in bounds.
   output logic [BlockDepth-1:0]                            depths_o,
   output logic [BlockRows*BlockDepth*MatrixABits-1:0]      a_o,
   output logic [BlockDepth*BlockColumns*MatrixBBits-1:0]   b_o,
@@ -50,16 +43,18 @@ module npu_matrix_engine
   localparam int unsigned B = 1;
   localparam int unsigned Result = 2;
   localparam int unsigned Initial = 3;
-  localparam int unsigned Load = 4;
+  localparam int unsigned Count = 4;
   localparam int unsigned Issue = 5;
   localparam int unsigned Retire = 6;
-  localparam int unsigned Drain = 7;
-  localparam int unsigned Consumers = 8;
+  localparam int unsigned Load = 7;  // It takes the initial values from their streamer.
+  localparam int unsigned Outlet = 8;
+  localparam int unsigned CountLoads = 9;  // Only an array that keeps initial values has it.
+  localparam int unsigned Consumers = InitialEntries == 0 ? 9 : 10;
 
   logic push, landed;
   cursor_t tail, head, cursors[Consumers];
   logic [Consumers-1:0] released, advance;
-  shape_t queued_shapes[EngineQueueDepth], shapes[Consumers];
+  shape_t queued_shapes[EngineQueueDepth], a_shapes[EngineQueueDepth], shapes[Consumers];
   logic [EngineQueueDepth-1:0] changes;
   logic [32*MatrixSettingsWords-1:0] settings[EngineQueueDepth];
   status_t queue_status;
@@ -94,9 +89,9 @@ module npu_matrix_engine
   // `blocks` is set again behind the queue, so that synthesis sees that it is a constant.
   always_comb begin
     for (int c = 0; c < Consumers; c++) begin
-      shapes[c] = queued_shapes[cursors[c]];
+      shapes[c] = c == A ? a_shapes[cursors[c]] : queued_shapes[cursors[c]];
       shapes[c].blocks = 1'b1;
-      if (c == Result || c == Initial || c == Load) shapes[c] = outer_nest(shapes[c]);
+      if (c == Result || c == Initial || c == CountLoads) shapes[c] = outer_nest(shapes[c]);
     end
   end
 
@@ -104,45 +99,66 @@ module npu_matrix_engine
   // Issue //
   ///////////
 
-  // `traces[n]` describes the step that entered the array n cycles ago.
-  typedef struct packed {
-    logic  ends_job;
-    logic  first;
-    logic  last;
-    logic  accumulates;
-    slot_t slot;
-  } trace_t;
-
-  trace_t traces[MatrixStoreDelay+1];
-  trace_t [MatrixStoreDelay:0] traces_q;
   position_t position;
+  count_t last_row;
+  logic [BlockRows*BlockDepth*MatrixABits-1:0] a;
+  logic [BlockDepth*BlockColumns*MatrixBBits-1:0] b;
   logic [EntryBits-1:0] initial_entry, result_entry;
-  logic [1:0] has_operand;
-  logic has_initial, has_room, in_flight, issue;
+  logic [1:0] has_operands, stride;
+  logic has_step, has_initial, has_room, issue, fetched, filled, bad_window;
 
-  npu_loop_nest u_loop (
+  npu_matrix_steps u_steps (
     .clk_i,
     .rst_ni,
-    .shape_i   (shapes[Issue]),
-    .step_i    (issue),
+    .released_i(released[Count]),
+    .shape_i   (shapes[Count]),
+    .advance_o (advance[Count]),
+    .valid_o   (has_step),
+    .ready_i   (issue),
     .position_o(position)
   );
 
-  always_comb begin
-    in_flight = 1'b0;
-    for (int age = 0; age < int'(MatrixLatency) - 1; age++) begin
-      in_flight |= traces_q[age].accumulates && traces_q[age].slot == position.slot;
-    end
-  end
+  npu_matrix_window u_window (
+    .clk_i,
+    .rst_ni,
+    .store_i,
+    .push_i    (push),
+    .tail_i    (tail),
+    .fault_o   (bad_window),
+    .shapes_i  (queued_shapes),
+    .shapes_o  (a_shapes),
+    .cursor_i  (cursors[Issue]),
+    .stride_o  (stride),
+    .last_row_o(last_row)
+  );
 
   // The PEs have the settings of the oldest job in them, so a job that changes those must wait.
-  assign issue = released[Issue] && &has_operand && (position.first ? has_initial : !in_flight) &&
-      (!position.last || has_room) &&
-      !(changes[cursors[Issue]] && cursors[Issue] != cursors[Retire]);
+  npu_matrix_issue u_issue (
+    .clk_i,
+    .rst_ni,
+    .valid_i       (has_step),
+    .position_i    (position),
+    .settled_i     (!changes[cursors[Issue]] || cursors[Issue] == cursors[Retire]),
+    .has_initial_i (has_initial),
+    .has_room_i    (has_room),
+    .issue_o       (issue),
+    .has_operands_i(has_operands),
+    .a_i           (a),
+    .b_i           (b),
+    .window_i      (stride != '0),
+    .last_row_i    (last_row),
+    .depths_o,
+    .a_o,
+    .b_o,
+    .fetched_o     (fetched),
+    .filled_o      (filled),
+    .retired_o     (advance[Retire])
+  );
 
-  assign settings_o = settings[cursors[Retire]];
-  assign depths_o = ~({BlockDepth{1'b1}} << position.counts[AxisDepth]);
+  assign advance[Issue] = issue && position.ends_job;
+  assign settings_o = settings[0];
   assign step_o = '{
+    window: stride,
     valid: issue,
     first: position.first,
     last: position.last,
@@ -150,25 +166,6 @@ module npu_matrix_engine
     initial_entry: initial_entry,
     result_entry: result_entry
   };
-
-  always_comb begin
-    traces[0] = '{
-      ends_job: issue && position.ends_job,
-      first: issue && position.first,
-      last: issue && position.last,
-      accumulates: issue && !position.last,
-      slot: position.slot
-    };
-    for (int age = 1; age < MatrixStoreDelay + 1; age++) traces[age] = traces_q[age-1];
-  end
-
-  always_ff @(posedge clk_i or negedge rst_ni) begin
-    if (!rst_ni) traces_q <= '0;
-    else for (int age = 0; age < MatrixStoreDelay + 1; age++) traces_q[age] <= traces[age];
-  end
-
-  assign advance[Issue]  = traces[0].ends_job;
-  assign advance[Retire] = traces[MatrixStoreDelay].ends_job;
 
   //////////////
   // Operands //
@@ -186,9 +183,9 @@ module npu_matrix_engine
     logic unused_handover, unused_uniform;
 
     if (s == A) begin : gen_a
-      assign a_o = data;
+      assign a = data;
     end else begin : gen_b
-      assign b_o = data;
+      assign b = data;
     end
 
     npu_reader #(
@@ -216,7 +213,7 @@ module npu_matrix_engine
       .advance_o        (advance[s]),
       .engine_cursor_i  (cursors[Issue]),
       .route_o          (unused_route),
-      .valid_o          (has_operand[s]),
+      .valid_o          (has_operands[s]),
       .ready_i          (issue),
       .data_o           (data),
       .uniform_o        (unused_uniform),
@@ -264,46 +261,85 @@ module npu_matrix_engine
     .words_i
   );
 
-  npu_matrix_loader u_loader (
-    .clk_i,
-    .rst_ni,
-    .released_i(released[Load]),
-    .shape_i   (shapes[Load]),
-    .advance_o (advance[Load]),
-    .valid_i   (initial_valid),
-    .ready_o   (initial_ready),
-    .uniform_i (uniform),
-    .load_rows_o,
-    .load_entry_o,
-    .loaded_o  (has_initial),
-    .entry_o   (initial_entry),
-    .claim_i   (traces[0].first),
-    .free_i    (traces[MatrixFetchDelay].first)
-  );
+  logic [BlockColumns*AccumulatorBits-1:0] addends;
+  logic addends_valid, addends_ready, addends_uniform, drained_job;
+
+  if (InitialEntries == 0) begin : gen_added
+    logic unused;
+    assign {addends_valid, addends_uniform, addends} = {initial_valid, uniform, initial_o};
+    assign {initial_ready, advance[Load]} = {addends_ready, drained_job};
+    assign {has_initial, initial_entry, load_rows_o, load_entry_o} =
+        {1'b1, EntryBits'(0), BlockRows'(0), EntryBits'(0)};
+    assign unused = fetched;
+  end else begin : gen_loaded
+    logic unused;
+    assign {addends_valid, addends_uniform, addends} = {2'b11, $bits(addends)'(0)};
+    assign unused = ^{addends_ready, drained_job};
+
+    npu_matrix_loader #(
+      .Entries(InitialEntries)
+    ) u_loader (
+      .clk_i,
+      .rst_ni,
+      .released_i(released[CountLoads]),
+      .shape_i   (shapes[CountLoads]),
+      .counted_o (advance[CountLoads]),
+      .valid_i   (initial_valid),
+      .ready_o   (initial_ready),
+      .uniform_i (uniform),
+      .advance_o (advance[Load]),
+      .load_rows_o,
+      .load_entry_o,
+      .loaded_o  (has_initial),
+      .entry_o   (initial_entry),
+      .claim_i   (issue && position.first),
+      .free_i    (fetched)
+    );
+  end
 
   /////////////
   // Results //
   /////////////
 
+  logic [LaneRows*BlockColumns*AccumulatorBits-1:0] group;
   logic [BlockColumns*AccumulatorBits-1:0] row;
-  logic row_valid, row_ready, to_vector, draining;
+  extent_t extent;
+  logic group_valid, group_ready, row_valid, row_ready, to_vector, draining;
 
   npu_matrix_drain u_drain (
     .clk_i,
     .rst_ni,
-    .room_o     (has_room),
-    .busy_o     (draining),
-    .entry_o    (result_entry),
-    .claim_i    (traces[0].last),
-    .rows_i     (position.counts[AxisRow]),
-    .columns_i  (position.counts[AxisColumn]),
-    .ends_job_i (position.ends_job),
-    .filled_i   (traces[MatrixStoreDelay].last),
-    .to_vector_i(to_vector),
-    .advance_o  (advance[Drain]),
+    .room_o         (has_room),
+    .busy_o         (draining),
+    .entry_o        (result_entry),
+    .claim_i        (issue && position.last),
+    .rows_i         (position.counts[AxisRow]),
+    .columns_i      (position.counts[AxisColumn]),
+    .ends_job_i     (position.ends_job),
+    .filled_i       (filled),
     .drain_entry_o,
     .drain_group_o,
     .group_i,
+    .initial_valid_i(addends_valid),
+    .initial_ready_o(addends_ready),
+    .uniform_i      (addends_uniform),
+    .initial_i      (addends),
+    .advance_o      (drained_job),
+    .valid_o        (group_valid),
+    .ready_i        (group_ready),
+    .group_o        (group),
+    .extent_o       (extent)
+  );
+
+  npu_matrix_outlet u_outlet (
+    .clk_i,
+    .rst_ni,
+    .valid_i    (group_valid),
+    .ready_o    (group_ready),
+    .group_i    (group),
+    .extent_i   (extent),
+    .to_vector_i(to_vector),
+    .advance_o  (advance[Outlet]),
     .row_valid_o(row_valid),
     .row_ready_i(row_ready),
     .row_o      (row),
@@ -314,11 +350,13 @@ module npu_matrix_engine
 
   // The results lag if the previous group of interleaved reductions is still draining as one ends.
   always_ff @(posedge clk_i or negedge rst_ni) begin
-    if (!rst_ni) favour_results_o <= 1'b0;
-    else if (traces[0].last && position.slot == '0) favour_results_o <= draining;
+    if (!rst_ni) begin
+      {favour_results_o, favour_vector_o} <= '0;
+    end else begin
+      if (issue && position.last && position.slot == '0) favour_results_o <= draining;
+      favour_vector_o <= favour_results_o && draining && to_vector;
+    end
   end
-
-  assign favour_vector_o = favour_results_o && draining && to_vector;
 
   npu_writer #(
     .Mover       (MatrixMovers[Result]),
@@ -338,7 +376,7 @@ module npu_matrix_engine
     .cursor_i       (cursors[Result]),
     .shape_i        (shapes[Result]),
     .advance_o      (advance[Result]),
-    .engine_cursor_i(cursors[Drain]),
+    .engine_cursor_i(cursors[Outlet]),
     .handover_o     (to_vector),
     .valid_i        (row_valid),
     .ready_o        (row_ready),
@@ -353,11 +391,12 @@ module npu_matrix_engine
   always_comb begin
     status_o         = queue_status;
     status_o.moving  = issue;
-    status_o.blocked = !released[Issue] || position.last && !has_room;
+    status_o.blocked = !released[Issue] || has_step && position.last && !has_room;
+    status_o.faults[FaultRange] |= bad_window;
     for (int s = 0; s < 4; s++) status_o |= status[s];
   end
 
   logic unused;
-  assign unused = ^{position, released[Retire], released[Drain], traces_q[MatrixStoreDelay]};
+  assign unused = ^{position, released};
 
 endmodule

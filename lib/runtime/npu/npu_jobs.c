@@ -20,6 +20,12 @@ void npu_shape(uint32_t unit, uint32_t levels, uint32_t reduction_levels, uint32
       (interleave_level == NPU_NO_LEVEL ? 0 : interleave - 1) << NPU_SHAPE_INTERLEAVE_LESS_ONE_LOW;
 }
 
+#ifdef NPU_ENGINE_WINDOW
+void npu_window(uint32_t stride, uint32_t rows) {
+  NPU_ENGINE(NPU_UNIT_MATRIX, WINDOW, 0) = rows << 16 | stride;
+}
+#endif
+
 void npu_switches(uint32_t unit, uint32_t word, uint32_t value) {
   NPU_SETTINGS(unit, SWITCHES, word) = value;
 }

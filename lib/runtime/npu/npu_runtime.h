@@ -34,6 +34,10 @@ void npu_loop(uint32_t unit, uint32_t level, uint32_t bound);
 void npu_shape(uint32_t unit, uint32_t levels, uint32_t reduction_levels, uint32_t row_level,
                uint32_t column_level, uint32_t depth_level, uint32_t interleave_level,
                uint32_t interleave);
+/* Next matrix job only, if npu.json has a window: `a` gives each column its own channel. A step
+ * reads `rows` rows, and result i takes its taps from row i * `stride` on. 0 rows, with a
+ * stride of 1, mean one tap a step. */
+void npu_window(uint32_t stride, uint32_t rows);
 void npu_switches(uint32_t unit, uint32_t word, uint32_t value);
 void npu_scalar(uint32_t unit, uint32_t index, uint32_t low, uint32_t high);
 #ifdef NPU_CONTROL_TABLE

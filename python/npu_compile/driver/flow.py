@@ -20,6 +20,7 @@ from npu_compile.driver.request import Request
 from npu_compile.frontend.normalise import Normalise
 from npu_compile.frontend.read import read_module
 from npu_compile.hardware.area.measure import measure
+from npu_compile.hardware.arrays.matrix_window import note_windows, noted_window
 from npu_compile.hardware.generate import generate, outline
 from npu_compile.hardware.silicon import measure as silicon
 from npu_compile.hardware.silicon import stored
@@ -175,6 +176,7 @@ class _Flow:
             run_passes(made, to_phs)
             if text := marks.text(made.operation, marks.SPLITTING):
                 self.report.splits.append(Splitting.model_validate_json(text))
+            note_windows(pes, [noted_window(made)])
             for pe in list(made.body.operations):
                 pes.body.append(pe)
                 symbols.insert(pe)

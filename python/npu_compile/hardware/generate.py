@@ -12,21 +12,22 @@ from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.syntax import to_text
 from npu_compile.hardware import circt
 from npu_compile.hardware.arrays.dataflow import read_dataflow
-from npu_compile.hardware.arrays.matrix_array import Grid, K, build_matrix_array
-from npu_compile.hardware.arrays.matrix_pe import MatrixArithmetic, build_matrix_pe
+from npu_compile.hardware.arrays.matrix_array import Grid, K, M, N, build_matrix_array
+from npu_compile.hardware.arrays.matrix_pe import MatrixArithmetic, Surroundings, build_matrix_pe
+from npu_compile.hardware.arrays.matrix_window import array_window, noted_window
 from npu_compile.hardware.arrays.vector_array import build_vector_array
 from npu_compile.hardware.export.library import PARAMETERS, WRAPPER, library_files
 from npu_compile.hardware.export.manifests import manifests
 from npu_compile.hardware.export.verilog import export
 from npu_compile.hardware.parameters import parameters, slot_bits
 from npu_compile.hardware.pe.module import Pe, build_pe
-from npu_compile.hardware.sizing import describe, matrix_shape
+from npu_compile.hardware.sizing import FABRIC_DEPTH, describe, matrix_shape
 from npu_compile.hardware.top import build_top
 from npu_compile.pe.datapath import Datapath
 from npu_compile.pe.dialect import read_engines
 from npu_compile.support.errors import CompileError
 from npu_compile.target.architecture import Architecture
-from npu_compile.target.description import Npu
+from npu_compile.target.description import Npu, Window
 from npu_compile.target.identity import npu_id
 from npu_compile.target.register_files import sv_package
 
@@ -44,7 +45,7 @@ class NpuModules:
     top: circt.ir.Module
     npu: Npu
     grid: Grid | None
-    pes: list[tuple[Pe, Datapath]]
+    pes: list[tuple[Pe, Datapath]]  # The grid has the matrix engine's.
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class PhsToHw(Pass):
     architecture: Architecture = field(default_factory=Architecture)
 
     def apply(self, module: ir.Module) -> None:
-        with _design(read_engines(module), self.architecture) as design:
+        with _design(read_engines(module), self.architecture, noted_window(module)) as design:
             design.top.operation.verify()
             text = design.top.operation.get_asm(print_generic_op_form=True)
         for op in reversed(list(module.body.operations)):
@@ -77,15 +78,23 @@ def generate(
     prove: bool = False,
 ) -> Hardware:
     """Makes the folder `hw` from `phs.pe @vector`, `@combine` and `@reduce`, or some of them."""
-    hardware = generate_from(read_engines(module), architecture, hw, firtool=firtool, prove=prove)
+    hardware = generate_from(
+        read_engines(module),
+        architecture,
+        hw,
+        firtool=firtool,
+        prove=prove,
+        window=noted_window(module),
+    )
     _write(hw / "phs.mlir", to_text(module))
     return hardware
 
 
 def outline(module: ir.Module, architecture: Architecture) -> tuple[Npu, int]:
     """Gives `generate`'s description, but for its id, and the levels in the PEs' longest stage."""
-    with _design(read_engines(module), architecture) as design:
-        return design.npu, max((pe.depth for pe, _ in design.pes), default=0)
+    with _design(read_engines(module), architecture, noted_window(module)) as design:
+        depths = [pe.depth for pe, _ in design.pes]
+        return design.npu, max([design.grid.pe.depth if design.grid else 0, *depths])
 
 
 def generate_from(
@@ -95,8 +104,9 @@ def generate_from(
     *,
     firtool: Path | None = None,
     prove: bool = False,
+    window: Window | None = None,
 ) -> Hardware:
-    with _design(datapaths, architecture) as design:
+    with _design(datapaths, architecture, window) as design:
         proofs = _proofs(design) if prove else []
         generated, hw_dialect = export(design.top, firtool), str(design.top)
         npu = design.npu.model_copy(update={"id": npu_id(design.npu.model_dump(mode="json"))})
@@ -118,7 +128,9 @@ def generate_from(
 
 
 @contextmanager
-def _design(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Iterator[NpuModules]:
+def _design(
+    datapaths: Mapping[str, Datapath], architecture: Architecture, window: Window | None
+) -> Iterator[NpuModules]:
     prefix, lanes = architecture.name, architecture.vector.lanes
     with circt.design() as top:
         arrays, vector = {}, None
@@ -127,17 +139,18 @@ def _design(datapaths: Mapping[str, Datapath], architecture: Architecture) -> It
             vector = build_pe(datapath, f"{prefix}_vector_pe", stages, depth), datapath
             arrays["vector"] = build_vector_array(f"{prefix}_vector_array", *vector, lanes)
         pes = [vector] if vector else []
-        grid = _grid(datapaths, architecture)
+        grid = _grid(datapaths, architecture, window)
         npu = describe(architecture, vector, grid)
         if grid:
             group_rows = npu.vector.writers[0].rows if npu.vector else 1
             arrays["matrix"] = build_matrix_array(prefix, grid, group_rows, slot_bits(npu))
-            pes += zip((grid.pe.combine, grid.pe.reduce), grid.arithmetic.parts, strict=True)
         build_top(prefix, npu, arrays)
         yield NpuModules(top, npu, grid, pes)
 
 
-def _grid(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Grid | None:
+def _grid(
+    datapaths: Mapping[str, Datapath], architecture: Architecture, needed: Window | None
+) -> Grid | None:
     dataflow = read_dataflow(architecture.matrix.dataflow)
     missing = [part for part in ("combine", "reduce") if part not in datapaths]
     if len(missing) == 2:
@@ -149,8 +162,11 @@ def _grid(datapaths: Mapping[str, Datapath], architecture: Architecture) -> Grid
         )
     arithmetic = MatrixArithmetic(datapaths["combine"], datapaths["reduce"])
     shape = matrix_shape(architecture, dataflow, arithmetic)
-    pe = build_matrix_pe(architecture, arithmetic, shape[K], dataflow.delays[K])
-    return Grid(shape, dataflow, arithmetic, pe)
+    sharers = max(1 if dataflow.delays[loop] else shape[loop] for loop in (M, N))
+    around = Surroundings(architecture.pipeline.depth < FABRIC_DEPTH, sharers)
+    pe = build_matrix_pe(architecture, arithmetic, shape[K], dataflow.delays[K], around)
+    window = array_window(architecture.matrix.window, needed, shape, dataflow)
+    return Grid(shape, dataflow, arithmetic, pe, int(around.registered), window)
 
 
 def _proofs(design: NpuModules) -> list[tuple[str, str]]:
@@ -161,6 +177,11 @@ def _proofs(design: NpuModules) -> list[tuple[str, str]]:
     proofs: list[tuple[str, str]] = [each for pe in design.pes for each in prove(*pe)]
     if grid := design.grid:
         status = prove_matrix(grid.pe, grid.shape[K], grid.arithmetic.reduce)
+        for pe, datapath in zip(
+            (grid.pe.combine, grid.pe.reduce), grid.arithmetic.parts, strict=True
+        ):
+            # A part with no module of its own is proved with the wiring.
+            proofs += prove(pe, datapath) if pe else [(k.name, status) for k in datapath.kernels]
         proofs.append(("the matrix PE's wiring", status))
     return proofs
 

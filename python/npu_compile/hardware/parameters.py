@@ -118,6 +118,7 @@ def _matrix(npu: Npu, grid: Grid | None) -> Parameters:
         "matrix_store_delay": grid.store_delay if grid else 0,
         "initial_entries": grid.initial_entries if grid else 2,
         "result_entries": grid.result_entries if grid else 2,
+        "window_stride": grid.window.stride if grid and grid.window else 0,
         "entry_bits": grid.entry_bits if grid else 1,
         "matrix_scalars": scalar_count(datapaths),
         "matrix_settings_words": settings_words(datapaths),

@@ -189,7 +189,7 @@ def _matrix_engine(
         pe_module=grid.pe.op.name.value,
         shape=grid.shape,
         dataflow=grid.dataflow.matrix,
-        stages=grid.pe.combine.stages + grid.pe.reduce.stages,
+        stages=grid.pe.stages,
         interleave=grid.interleave,
         latency=grid.pe.latency,
         a=operands[0],
@@ -199,6 +199,8 @@ def _matrix_engine(
         transposes=(m == k > 1, k == n > 1),
         handover=handover,
         reorders=grid.arithmetic.associative and k > 1,
+        entries=(grid.initial_entries, grid.result_entries),
+        window=grid.window,
         combine=grid.arithmetic.combine,
         reduce=grid.arithmetic.reduce,
     )

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import ClassVar
 
 from torch_mlir import ir
@@ -17,6 +18,7 @@ from npu_compile.fusion.helpers import helper_kernels
 from npu_compile.fusion.intents import intents
 from npu_compile.fusion.lookups import adopt, looking_up
 from npu_compile.fusion.weights import as_product_with_ones, weights_of
+from npu_compile.hardware.arrays.matrix_window import note_windows, windows_of
 from npu_compile.hardware.splitting import FusionByCost
 from npu_compile.hardware.tables import earning_a_table
 from npu_compile.hardware.worth import Scales
@@ -76,6 +78,8 @@ class LinalgToPhs(Pass):
         if self.warn:
             _warn_of_unsupported(graph)
         nodes = list(graph.nodes.values())
+        on_array = (node.nest for node in nodes if meant[node.op].unit == Unit.MATRIX)
+        note_windows(module, chain.from_iterable(map(windows_of, on_array)))
         if trained:  # Other scales may reorder a fused body, so its parts must run alone too.
             fused = (op for node in nodes if node.fused for op in (*node.fused, node.op))
             nodes += [graph.originals[op] for op in dict.fromkeys(fused)]

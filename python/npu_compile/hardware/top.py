@@ -50,7 +50,7 @@ def build_top(prefix: str, npu: Npu, arrays: Mapping[str, ir.OpView]) -> None:
 
     sides = {
         "vector": ABSENT_VECTOR,
-        "matrix": (ABSENT_MATRIX[0] | {"step_i": 5 + slot_bits(npu)}, ABSENT_MATRIX[1]),
+        "matrix": (ABSENT_MATRIX[0] | {"step_i": 7 + slot_bits(npu)}, ABSENT_MATRIX[1]),
     }
     sides |= {kind: _array_ports(array) for kind, array in arrays.items()}
     to_arrays = {_facing(kind, p): n for kind, side in sides.items() for p, n in side[0].items()}

@@ -52,6 +52,12 @@ class Choices(Table):
     order: list[Loop] | None = None
     operands: dict[str, OperandChoices] = Field(default_factory=dict)
 
+    @property
+    def named_loops(self) -> int:
+        """Counts the loops that the operation must have, for those named here to exist."""
+        names = [*(self.array or {}).values(), *(self.tile or {}), *(self.order or ())]
+        return max((int(name[1:]) + 1 for name in names), default=0)
+
 
 @dataclass(frozen=True)
 class Schedule:

@@ -18,14 +18,17 @@ class Spread:
     depth: tuple[int, ...] = ()
     interleave: tuple[int, ...] = ()
     count: int = 1  # So many steps of the interleaved loop are in flight together.
+    window: int = 0  # If the columns have their own channels of `a`, this is the window's stride.
     nibbles: tuple[int, ...] = ()  # The innermost loop walks the halves of these inputs' bytes.
 
     def attribute(self) -> ir.Attribute:
         lists = {key: list(getattr(self, key)) for key in _LISTS}
         fields = {key: ir.DenseI64ArrayAttr.get(loops) for key, loops in lists.items() if loops}
+        fields |= {"window": i64(self.window)} if self.window else {}
         return ir.DictAttr.get(fields | ({"count": i64(self.count)} if self.interleave else {}))
 
     @staticmethod
     def read(attribute: ir.Attribute) -> "Spread":
         lists = {key: tuple(attribute[key]) for key in _LISTS if key in attribute}
-        return Spread(**lists, count=attribute["count"].value if "count" in attribute else 1)
+        numbers = {key: attribute[key].value for key in ("count", "window") if key in attribute}
+        return Spread(**lists, **numbers)

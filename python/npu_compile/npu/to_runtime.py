@@ -63,6 +63,10 @@ class StreamToRuntime(Pass):
             engine = {Queue.VECTOR: self.npu.vector, Queue.MATRIX: self.npu.matrix}.get(queue)
             if engine is None or any(k not in op.attributes for k in (marks.SETTINGS, marks.ARRAY)):
                 raise error_at(op, "this job was not planned for an engine that this NPU has")
+            stride = Spread.read(op.attributes[marks.ARRAY]).window
+            window = engine.window if isinstance(engine, MatrixEngine) else None
+            if stride > (window.stride if window else 0):
+                raise error_at(op, "this job was planned for a window that this NPU lacks")
             EngineJob(op, queue, engine, self.npu, runtime).write()
         else:
             _write_transfer(op, runtime)
@@ -164,11 +168,20 @@ class EngineJob:
             if feed is not None:
                 call("npu_scalar", self.queue, number, *self.runtime.halves(self._fed(feed)))
         self._write_loops()
+        if self.spread.window:
+            call("npu_window", self.spread.window, self._strip_rows())
         _write_waits(self.op, self.runtime)
         call("npu_start", self.queue)
 
     def _fed(self, feed: Feed) -> int | ir.Value:
         return self.inputs[feed.number] if isinstance(feed, Argument) else getattr(feed, "bits", 0)
+
+    def _strip_rows(self) -> int:
+        """Counts the rows of `a` that the taps of one step slide over. One tap needs no count."""
+        spread = self.spread
+        if not spread.depth:
+            return 0
+        return int((self.bounds[spread.rows[0]] - 1) * spread.window + self.bounds[spread.depth[0]])
 
     def _level_bounds(self, bounds: Sequence[int]) -> list[int]:
         """A stream that has only the outer loops takes one step on the others."""
@@ -207,6 +220,14 @@ class EngineJob:
         memory, own = walked.operands[0], list(walked.attributes["bounds"])
         item = element_bytes(memory.type.element_type)
         steps = [stride * item for stride in walked.attributes["strides"]]
+        spread, engine = self.spread, self.engine
+        if (
+            spread.window
+            and spread.depth
+            and isinstance(engine, MatrixEngine)
+            and streamer == engine.a
+        ):
+            steps[spread.rows[0]] = steps[spread.depth[0]]  # A strip's rows are one tap apart.
         bounds = self._level_bounds(own)
         strides = [steps[loop] if loop < len(steps) else 0 for loop in self.loops] or [0]
         near = min(len(bounds), SNITCH_LEVELS)

@@ -36,6 +36,7 @@ class Matrix(Section):
         description='three positive sizes as MxNxK, such as "8x8x8"',
     )
     stages: int | None = _whole(None, 0, 64)
+    window: int | None = _whole(None, 0, limits.ARRAY_SIDE.most)
     dataflow: str | list[list[int]] = Field(
         default="broadcast",
         description="the name of a dataflow, or a space-time matrix as a list of rows of integers",

@@ -47,6 +47,13 @@ class VectorEngine(Record):
         return *self.readers, *self.writers
 
 
+class Window(Record):
+    """Gives each column of the matrix array its own channel of `a`, with sliding taps along K."""
+
+    taps: int  # A step covers at most so many.
+    stride: int  # Neighbouring results start at most so many taps apart.
+
+
 class MatrixEngine(Record):
     """Computes `acc = reduce(acc, combine(a, b))` on an M x N x K block each cycle."""
 
@@ -64,6 +71,10 @@ class MatrixEngine(Record):
     transposes: tuple[bool, bool]  # These say if `a` and `b` are read at full rate when transposed.
     handover: tuple[int, int] | None  # The vector engine takes so many rows and columns a cycle.
     reorders: bool  # It reduces a block along K first, so `reduce` must allow any order.
+    # The array buffers so many blocks of initial values and of results. With 0 of the first, they
+    # are added as the results drain.
+    entries: tuple[int, int] | None = None
+    window: Window | None = None
     combine: Datapath
     reduce: Datapath
 

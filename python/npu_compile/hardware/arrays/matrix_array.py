@@ -1,18 +1,22 @@
 """The matrix engine's M x N grid of PEs and accumulators, linked as its dataflow says."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from npu_compile.hardware import circt
 from npu_compile.hardware.arrays.dataflow import Dataflow, Shape
 from npu_compile.hardware.arrays.matrix_pe import MatrixArithmetic, MatrixPe
+from npu_compile.hardware.arrays.matrix_sum import masked
 from npu_compile.hardware.arrays.settings import settings_words
-from npu_compile.hardware.circt import ir
+from npu_compile.hardware.circt import comb, ir
+from npu_compile.target.description import Window
 
 M, N, K = range(3)
 LEAST_INTERLEAVE = 2  # Two steps then share one operand, which halves its bandwidth.
 STATIONARY_INTERLEAVE = 8  # Where M runs in time, `b` stays in the PEs for this many steps.
+DEEP = 4  # A PE is deep if it reduces more elements than this a cycle.
+WINDOW_BITS = 2  # These are the top bits of a step, one for each stride.
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Grid:
     dataflow: Dataflow
     arithmetic: MatrixArithmetic
     pe: MatrixPe
+    lead: int  # So many registers lie between the engine and the first PE.
+    window: Window | None
 
     def skew(self, loop: int, position: int) -> int:
         """Counts the cycles that an operand takes to reach `position` along M or N."""
@@ -36,26 +42,30 @@ class Grid:
 
     @property
     def fetch_delay(self) -> int:
-        return self.crossing + self.pe.cycles["accumulator_i"]
+        return self.lead + self.crossing + self.pe.cycles["accumulator_i"]
 
     @property
     def store_delay(self) -> int:
-        return self.crossing + self.pe.cycles["sum_o"]
+        return self.lead + self.crossing + self.pe.cycles["sum_o"]
 
     @property
     def interleave(self) -> int:
         least = LEAST_INTERLEAVE if self.dataflow.in_space(M) else STATIONARY_INTERLEAVE
         return max(least, 1 << (self.pe.latency - 1).bit_length())
 
-    # A block takes M cycles to load or drain, and holds its entry while it crosses the array.
-
     @property
     def initial_entries(self) -> int:
-        return self.interleave + (self.fetch_delay + 1) // self.shape[M]
+        """An array that only adds keeps none, because the drain adds the initial values."""
+        return 0 if self.arithmetic.adds else self._entries(self.fetch_delay + 1)
 
     @property
     def result_entries(self) -> int:
-        return self.interleave + -(-(self.store_delay + 2) // self.shape[M])
+        """Deep PEs end blocks about as fast as they drain, so a spare entry saves them a stall."""
+        return max(self._entries(self.store_delay + 1), self.interleave + (self.shape[K] > DEEP))
+
+    def _entries(self, delay: int) -> int:
+        """A block takes M cycles to load or drain, and holds its entry `delay` cycles longer."""
+        return max(self.interleave, 1 + -(-delay // self.shape[M]))
 
     @property
     def entry_bits(self) -> int:
@@ -67,7 +77,8 @@ def build_matrix_array(prefix: str, grid: Grid, group_rows: int, slot_bits: int)
     rows, columns, depth = grid.shape
     a_bits, b_bits = grid.arithmetic.combine.streams
     bits = grid.arithmetic.accumulator_bits
-    step_bits = 3 + slot_bits + 2 * grid.entry_bits  # This is the width of npu_pkg's step_t.
+    # This is the width of npu_pkg's step_t.
+    step_bits = WINDOW_BITS + 3 + slot_bits + 2 * grid.entry_bits
     accumulator = circt.extern(
         f"{prefix}_accumulator",
         {"clk_i": 1, "load_i": 1, "load_entry_i": grid.entry_bits, "initial_i": bits}
@@ -91,15 +102,20 @@ def build_matrix_array(prefix: str, grid: Grid, group_rows: int, slot_bits: int)
     with circt.module(f"{prefix}_matrix_array", inputs) as array:
         wiring = Wiring(array, grid, accumulator)
         results = [[wiring.position(i, j) for j in range(columns)] for i in range(rows)]
-        group = results[:group_rows]
-        for number in range(1, rows // group_rows):
-            chosen = circt.extract(array["drain_group_i"], number, 1)
-            group = [
-                [circt.mux(chosen, *pair) for pair in zip(results[i], row, strict=True)]
-                for i, row in enumerate(group, number * group_rows)
-            ]
-        array.outputs({"group_o": circt.concat([value for row in group for value in row])})
+        group = [
+            _one_of(array["drain_group_i"], [row[j] for row in results[i::group_rows]])
+            for i in range(group_rows)
+            for j in range(columns)
+        ]
+        array.outputs({"group_o": circt.concat(group)})
     return array.op
+
+
+def _one_of(one_hot: ir.Value, values: Sequence[ir.Value]) -> ir.Value:
+    if len(values) == 1:
+        return values[0]
+    legs = [masked(value, circt.extract(one_hot, n, 1)) for n, value in enumerate(values)]
+    return comb.OrOp(legs).result
 
 
 class Wiring:
@@ -116,7 +132,7 @@ class Wiring:
     def position(self, i: int, j: int) -> ir.Value:
         """Builds the PE and the accumulator at row `i` and column `j`, and returns the result."""
         array, pe, bits = self.array, self.grid.pe, self.grid.arithmetic.accumulator_bits
-        skew = self.grid.skew(M, i) + self.grid.skew(N, j)
+        skew = self.grid.lead + self.grid.skew(M, i) + self.grid.skew(N, j)
         due = {port: skew + cycle for port, cycle in pe.cycles.items()}
         total = circt.Backedge(bits)
         state = circt.instance(
@@ -139,15 +155,34 @@ class Wiring:
     def _operands(self, i: int, j: int, due: Mapping[str, int]) -> dict[str, ir.Value]:
         """One delay line for each element serves both to line it up and to link the PEs."""
         _, columns, depth = self.grid.shape
-        a_bits, b_bits = self.grid.arithmetic.combine.streams
+        b_bits = self.grid.arithmetic.combine.streams[1]
         ports = {}
         for k in range(depth):
             a, b, active = f"a_{k}_i", f"b_{k}_i", f"active_{k}_i"
-            ports[a] = self._tap(f"a_{i}_{k}", "a_i", i * depth + k, a_bits, due[a])
+            ports[a] = self._a_or_window(i, j, k, due[a])
             ports[b] = self._tap(f"b_{k}_{j}", "b_i", k * columns + j, b_bits, due[b])
-            if k:
+            if active in due:
                 ports[active] = self._tap(f"active_{k}", "depths_i", k, 1, due[active])
         return ports
+
+    def _a_or_window(self, i: int, j: int, k: int, delay: int) -> ir.Value:
+        """A window's multiplexer lies before the last register, so it costs the PE no time."""
+        (rows, _, depth), window = self.grid.shape, self.grid.window
+        if window is None or k >= window.taps or j >= depth or i + k >= rows:
+            return self._a(i, k, delay)
+        early = max(0, delay - 1)
+        value, step = self._a(i, k, early), self._tap("step", "step_i", 0, None, early)
+        for stride in range(1, window.stride + 1):
+            if i * stride + k < rows:
+                chosen = circt.extract(step, circt.width(step) - WINDOW_BITS + stride - 1, 1)
+                value = circt.mux(chosen, self._a(i * stride + k, j, early), value)
+        if delay == early:
+            return value
+        return circt.register(value, self.array["clk_i"], name=f"tap_{i}_{j}_{k}_q")
+
+    def _a(self, i: int, k: int, delay: int) -> ir.Value:
+        bits = self.grid.arithmetic.combine.streams[0]
+        return self._tap(f"a_{i}_{k}", "a_i", i * self.grid.shape[K] + k, bits, delay)
 
     def _tap(self, name: str, port: str, index: int, bits: int | None, delay: int) -> ir.Value:
         """Gives element `index` of an input (all of it with no `bits`), `delay` cycles late."""

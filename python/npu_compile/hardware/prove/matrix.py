@@ -8,6 +8,7 @@ bypasses fold away. What is left must be an expression such as, for n = 3,
 
 with the accumulator and the first `n` elements in order, and the right settings everywhere. If its
 brackets are not the loop's, as here, every kernel of `reduce` must also be associative.
+A PE that only adds has no `reduce` PEs; matrix_sum.py has the algebra for that.
 """
 
 import math
@@ -15,13 +16,24 @@ import math
 import z3
 
 from npu_compile.hardware.arrays.matrix_pe import MatrixPe
+from npu_compile.hardware.arrays.matrix_sum import Integer
 from npu_compile.hardware.circt import ir
 from npu_compile.hardware.pe.module import Pe
 from npu_compile.hardware.pe.netlist import padded
-from npu_compile.hardware.prove.circuit import Circuit, ModuleReader, Signal
+from npu_compile.hardware.prove.circuit import Circuit, ModuleReader, PeReader, Signal
+from npu_compile.hardware.prove.matrix_sum import (
+    Algebra,
+    ExactProducts,
+    always_adds,
+    always_multiplies,
+    times,
+    weighted,
+    wired_wrongly,
+    wrapped,
+)
 from npu_compile.hardware.prove.proof import OUR_FAULT, Status
 from npu_compile.hardware.prove.semantics import KernelTerms
-from npu_compile.hardware.prove.terms import OpaqueArithmetic, Term
+from npu_compile.hardware.prove.terms import Term
 from npu_compile.kernel.bits import ONE, ZERO, Bits, source_of, wire
 from npu_compile.kernel.kernel import Kernel
 from npu_compile.kernel.operations import bit_width, uses_floats
@@ -34,9 +46,16 @@ FLOAT_EXTREMES = ("arith.minimumf", "arith.maximumf", "arith.minnumf", "arith.ma
 
 def prove_matrix(pe: MatrixPe, depth: int, reduce: Datapath, seconds: float = 10) -> Status:
     """Proves a PE that reduces `depth` elements a cycle. A fault in the wiring is an error."""
-    reader = MatrixReader(pe)
-    regroups = [Reduction(reader, depth, active).check() for active in range(1, depth + 1)]
-    verdicts = [_is_associative(each, seconds) for each in reduce.kernels if any(regroups)]
+    reader, verdicts = MatrixReader(pe), []
+    if pe.reduce:
+        regroups = [Reduction(reader, pe.reduce, depth, n).check() for n in range(1, depth + 1)]
+        verdicts += [_is_associative(each, seconds) for each in reduce.kernels if any(regroups)]
+    else:
+        _check_sum(reader, depth)
+    if pe.arithmetic.adds:  # The drain, too, counts on this when it adds the initial values.
+        verdicts.append(always_adds(reduce, seconds))
+    if pe.factors:
+        verdicts.append(always_multiplies(pe.arithmetic.combine, pe.factors, seconds))
     return "proved" if all(verdicts) else "not proved"
 
 
@@ -45,7 +64,7 @@ class MatrixReader(ModuleReader):
 
     def __init__(self, pe: MatrixPe) -> None:
         self.pe = pe
-        self.parts = {part.op.name.value: part for part in (pe.combine, pe.reduce)}
+        self.parts = {part.op.name.value: part for part in (pe.combine, pe.reduce) if part}
         super().__init__(pe.op, pe.cycles)
 
     def _read(self, op: ir.Operation) -> Signal:
@@ -71,22 +90,49 @@ class MatrixReader(ModuleReader):
             return Signal(self._unknown(len(bits)), None)
         return Signal(bits, age + part.stages)
 
+    def element(self, k: int) -> Bits:
+        """Gives `combine(a[k], b[k])`, with the settings that firmware writes for it."""
+        assert self.pe.combine
+        streams = {"stream_0_i": self.ports[f"a_{k}_i"], "stream_1_i": self.ports[f"b_{k}_i"]}
+        return self.call(self.pe.combine, streams | _settings(self.ports["settings_i"], self.pe)[0])
+
     def call(self, part: Pe, ports: dict[str, Bits]) -> Bits:
         """Equal calls are one cell. Its operands are the two streams, and then the settings."""
         operands = [ports[name] for name in _widths(part) if name not in ("clk_i", "enable_i")]
         return self.net.cell(part.op.name.value, operands, part.op.type.output_types[0].width)
 
 
+def _check_sum(reader: MatrixReader, depth: int) -> None:
+    pe, ports = reader.pe, reader.ports
+    aliases: dict[int, int] = {}
+    if pe.combine:  # The bits that only extend its result are left out of the sum.
+        (made,) = PeReader(pe.combine).circuit.results
+        for element in map(reader.element, range(depth)):
+            for bit, source in zip(element, made, strict=True):
+                aliases[bit] = source if source <= ONE else element[made.index(source)]
+    algebra = Algebra(reader.net.cells, aliases)
+    terms = [algebra.number(ports["accumulator_i"], False)]
+    for k in range(depth):
+        if pe.factors:
+            pairs = zip("ab", pe.factors, strict=True)
+            terms.append(times(*(algebra.number(ports[f"{s}_{k}_i"], f.signed) for s, f in pairs)))
+        else:
+            active = algebra.bit(ports[f"active_{k}_i"][0] if k else ONE)
+            terms.append(times(active, algebra.number(reader.element(k), False)))
+    (found,) = reader.circuit.results
+    difference = weighted([(-1, algebra.congruent(found)), *((1, term) for term in terms)])
+    if wrapped(difference, Integer(len(ports["accumulator_i"]), False)):
+        raise wired_wrongly("it does not add the accumulator and each element once")
+
+
 class Reduction:
     """What the module computes when the first `active` of its `depth` positions are in bounds."""
 
-    def __init__(self, reader: MatrixReader, depth: int, active: int) -> None:
+    def __init__(self, reader: MatrixReader, reduce: Pe, depth: int, active: int) -> None:
         pe, ports = reader.pe, reader.ports
-        for_combine, for_reduce = _settings(ports["settings_i"], pe)
+        _, for_reduce = _settings(ports["settings_i"], pe)
         terms = {"the accumulator": ports["accumulator_i"]}
-        for k in range(depth):
-            streams = {"stream_0_i": ports[f"a_{k}_i"], "stream_1_i": ports[f"b_{k}_i"]}
-            terms[f"element {k}"] = reader.call(pe.combine, streams | for_combine)
+        terms |= {f"element {k}": reader.element(k) for k in range(depth)}
         flags = {ports[f"active_{k}_i"][0]: ONE if k < active else ZERO for k in range(1, depth)}
         # The terms and the settings are rebuilt with the sum, so that they can be found in it.
         watched = [*reader.circuit.results, *terms.values(), *for_reduce.values()]
@@ -94,7 +140,7 @@ class Reduction:
         self.sum, *others = circuit.results
         self.names = dict(zip(others, terms, strict=False))
         self.settings = others[len(terms) :]
-        self.cells, self.reduce = circuit.net.cells, pe.reduce.op
+        self.cells, self.reduce = circuit.net.cells, reduce.op
         self.expected = list(terms)[: 1 + active]
         self.regroups = False
 
@@ -103,10 +149,8 @@ class Reduction:
         width = max(len(self.sum), self.reduce.type.output_types[0].width)
         found = self._terms(padded(self.sum, width))
         if found != self.expected:
-            raise CompileError(
-                f"the matrix PE is wired wrongly: it reduces ({', '.join(found)}), "
-                f"not ({', '.join(self.expected)})",
-                remedy=OUR_FAULT,
+            raise wired_wrongly(
+                f"it reduces ({', '.join(found)}), not ({', '.join(self.expected)})"
             )
         return self.regroups
 
@@ -134,7 +178,7 @@ def _widths(part: Pe) -> dict[str, int]:
 
 def _settings(settings: Bits, pe: MatrixPe) -> list[dict[str, Bits]]:
     """Firmware writes the scalars of `combine`, those of `reduce`, and then both PEs' switches."""
-    parts = _widths(pe.combine), _widths(pe.reduce)
+    parts = [_widths(part) if part else {} for part in (pe.combine, pe.reduce)]
     found: list[dict[str, Bits]] = [{}, {}]
     for kind in ("register", "switches"):
         for widths, ports in zip(parts, found, strict=True):
@@ -143,11 +187,6 @@ def _settings(settings: Bits, pe: MatrixPe) -> list[dict[str, Bits]]:
                     ports[name] = settings[:width]
                     settings = settings[SCALAR_BITS if kind == "register" else width :]
     return found
-
-
-class ExactProducts(OpaqueArithmetic):
-    def product(self, a: Term, b: Term) -> Term:
-        return a * b
 
 
 def _is_associative(supported: Supported, seconds: float) -> bool:

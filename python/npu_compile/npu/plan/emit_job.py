@@ -133,8 +133,9 @@ class JobWriter:
 
         job = self.job
         depth = loops(None if epilogue else job.array.depth)
+        window = 0 if epilogue else job.stride
         rows, columns = loops(job.fold, job.array.rows), loops(job.array.columns)
-        spread = Spread(rows, columns, depth, loops(job.interleave), job.count)
+        spread = Spread(rows, columns, depth, loops(job.interleave), job.count, window)
         return spread if epilogue else replace(spread, nibbles=self.task.main.nibbles)
 
 

@@ -62,8 +62,10 @@ class JobModel:
         storing = max((busy for port, busy in streamers if port.writes and not handover), default=0)
         storing *= 1 if self._leaves_banks_free() else self.npu.timing.drain_slowdown
         cycles = max(computing, draining, storing, self._operand_cycles())
-        # npu_matrix_loader gives each block its first values: a row a cycle, or equal rows at once.
+        # Each block gets its first values a row a cycle, or equal rows at once.
         for loading in (busy for port, busy in streamers if port.starts):
+            if matrix.entries and not matrix.entries[0]:  # They are added as it drains.
+                return max(cycles, loading)
             if self.job.count > 1:  # Interleaved blocks start together, but load one by one.
                 cycles += max(0, loading - self.blocks) / 2
             # Its streamer's FIFO of two beats cannot sustain a beat a cycle, and counts as half
@@ -130,6 +132,9 @@ class JobModel:
         port, word = self.ports[stream], self.npu.scratchpad.word_bytes
         pitch, step = self._stride(stream, port.row_axis), self._stride(stream, port.column_axis)
         rows, columns = self._beat_shape(port)
+        if self.job.stride and port.each_step and port.row_axis == "rows":  # It reads a strip.
+            rows = (rows - 1) * self.job.stride + self.extent["depth"]
+            pitch //= self.job.stride
         skip = self._skip(stream) if port.row_axis == "rows" else 0
         if port.transposes and pitch == 1 and step not in (0, 1) and not skip:
             rows, pitch, columns, step = columns, step, rows, pitch

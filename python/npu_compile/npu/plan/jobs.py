@@ -9,6 +9,7 @@ from npu_compile.kernel.queries import reduction_identity
 from npu_compile.nest.access import Level, coalesce
 from npu_compile.nest.contraction import separate
 from npu_compile.npu.plan.tasks import Task, Use
+from npu_compile.npu.plan.windows import in_strips, most_rows, sliding, taps_at_once
 from npu_compile.pe.datapath import Argument
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
@@ -25,6 +26,7 @@ class Array:
     columns: int | None = None
     depth: int | None = None
     swapped: bool = False  # The matrix engine's a and b change places.
+    window: bool = False  # Each column has its own channel of a, as windows.py explains.
 
     def loop(self, axis: Axis | None) -> int | None:
         return getattr(self, axis) if axis else None
@@ -55,6 +57,7 @@ class Job:
     fold: int | None = None  # This level continues the rows.
     interleave: int | None = None  # Steps of this level are in flight together,
     count: int = 1  # each with one of so many accumulators.
+    stride: int = 0  # In a window, neighbouring rows start so many taps apart.
 
 
 def widths(task: Task, npu: Npu) -> dict[Axis, int]:
@@ -95,7 +98,21 @@ def arrays(task: Task, npu: Npu) -> list[Array]:
         columns = [loop for loop in parallel if not a[loop]]
         choices = product([*rows, None], [*columns, None], depths or [None])
         found += [Array(m, n, k, swapped) for m, n, k in choices if m is None or m != n]
-    return found
+        if npu.matrix and npu.matrix.window:
+            channels = [loop for loop in parallel if a[loop] == 1 and b[loop]]
+            choices = product(rows, channels, [*summed, None])
+            found += [Array(m, n, k, swapped, window=True) for m, n, k in choices]
+    return [a for a in found if not a.window or a.depth is None or strip_rows(task, a, npu)]
+
+
+def strip_rows(task: Task, array: Array, npu: Npu) -> int | None:
+    """Counts the results that one strip can give, if taps slide along the array's rows."""
+    if not (npu.matrix and array.window) or array.rows is None or array.depth is None:
+        return None
+    a = task.main.nest.inputs[sides(task, array.swapped)[0]].access.strides
+    taps = taps_at_once(npu.matrix, task.bounds[array.depth])
+    steps = sliding(npu.matrix, a[array.rows], a[array.depth])
+    return most_rows(npu.matrix, taps, steps[0]) * steps[1] if steps and taps > 1 else None
 
 
 def port_of(task: Task, use: Use, array: Array, npu: Npu) -> StreamerPort:
@@ -115,7 +132,8 @@ def port_of(task: Task, use: Use, array: Array, npu: Npu) -> StreamerPort:
             "rows", rows, "columns", columns, item, taps, writes=writes, starts=not writes
         )
     if use.number == sides(task, array.swapped)[0]:
-        return StreamerPort("rows", m, "depth", k, item, a_taps, True, matrix.transposes[0])
+        axis: Axis = "columns" if array.window else "depth"
+        return StreamerPort("rows", m, axis, k, item, a_taps, True, matrix.transposes[0])
     return StreamerPort("depth", k, "columns", n, item, taps, True, matrix.transposes[1])
 
 
@@ -137,6 +155,12 @@ def job_options(
     plain = Job(
         tuple(levels), Array(None if rows == columns else rows, columns, depth, array.swapped)
     )
+    if array.window and npu.matrix and columns is not None:
+        fed = (0, "in", sides(task, array.swapped)[0])
+        a = [(use.part, use.role, use.number) for use in task.uses].index(fed)
+        cut = in_strips(levels, (plain.array.rows, columns, depth), a, npu.matrix)
+        spread = Array(cut.rows, cut.columns, cut.depth, array.swapped, window=True)
+        plain, levels = Job(cut.levels, spread, stride=cut.stride), list(cut.levels)
     jobs = [plain, *_folded(plain, task, npu)]
     engine = npu.matrix if task.unit == Unit.MATRIX else npu.vector
     if engine is None or engine.interleave == 1 or not any(level.reduced for level in levels):
@@ -158,6 +182,8 @@ def _folded(job: Job, task: Task, npu: Npu) -> list[Job]:
     """Rows that do not fill the array can run on into another loop that `b` stands still on."""
     rows, limit = job.array.rows, 1 << npu.loops.bound_bits
     if rows is None or job.levels[rows].bound % widths(task, npu)["rows"] == 0:
+        return []
+    if job.array.window and job.array.depth is not None:  # Taps slide along one line only.
         return []
     b = task.main.nest.inputs[sides(task, job.array.swapped)[1]].access
     return [

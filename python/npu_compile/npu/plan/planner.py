@@ -144,7 +144,8 @@ class Planner:
         def asked(task: Task) -> Choices:
             return self.schedule.of(task.name)
 
-        tasks = [on_a_diagonal(task, self.npu) for task in forward_first_values(tasks)]
+        tasks = forward_first_values(tasks)
+        tasks = [on_a_diagonal(task, self.npu, asked(task).named_loops) for task in tasks]
         tasks = [
             in_nibbles(made, self.npu)
             for task in tasks

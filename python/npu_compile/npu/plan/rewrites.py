@@ -31,11 +31,12 @@ def fastest(task: Task, npu: Npu) -> float:
     )
 
 
-def on_a_diagonal(task: Task, npu: Npu) -> Task:
+def on_a_diagonal(task: Task, npu: Npu, named_loops: int = 0) -> Task:
     """
     Channels that do not mix, as in a depthwise layer, leave the array one column to work with.
 
-    A group of them is a small matrix product whose weights are zero off the diagonal.
+    A group of them is a small matrix product whose weights are zero off the diagonal. An array
+    with a window needs none, unless a schedule has `named_loops` that only the product has.
     """
     nest = task.main.nest
     if task.unit != Unit.MATRIX or npu.matrix is None:
@@ -51,7 +52,8 @@ def on_a_diagonal(task: Task, npu: Npu) -> Task:
     widest = max(npu.matrix.shape[1:])
     groups = [n for n in range(2, widest + 1) if nest.bounds[channel] % n == 0]
     options = [task.with_nest(_diagonal(nest, channel, n, data, weights)) for n in groups]
-    return min([task, *options], key=lambda option: fastest(option, npu))
+    plain = [] if options and named_loops > len(nest.bounds) else [task]
+    return min([*plain, *options], key=lambda option: fastest(option, npu))
 
 
 def _is_constant(operand: Operand[Source]) -> bool:

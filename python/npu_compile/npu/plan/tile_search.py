@@ -1,6 +1,6 @@
 """Chooses a stage's tiles, loop order and buffers, within what a schedule has fixed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
 from math import prod
@@ -9,7 +9,15 @@ from typing import Any
 
 from npu_compile.nest.access import Access
 from npu_compile.npu.plan.job_cost import JobModel, ceil_div
-from npu_compile.npu.plan.jobs import AXES, Array, job_options, may_reorder, port_of, widths
+from npu_compile.npu.plan.jobs import (
+    AXES,
+    Array,
+    job_options,
+    may_reorder,
+    port_of,
+    strip_rows,
+    widths,
+)
 from npu_compile.npu.plan.layout import Buffering, Layout, Residents, Tiling, packed_order
 from npu_compile.npu.plan.stage_cost import StageCost, StageModel
 from npu_compile.npu.plan.stages import Stage
@@ -54,8 +62,20 @@ def array_cycles(task: Task, array: Array, npu: Npu) -> float:
     """The cycles of the whole task as one job, with constants packed and no bank conflicts."""
     strides = [_packed(task, use, array, npu).strides for use in task.uses]
     ports = [port_of(task, use, array, npu) for use in task.uses]
-    jobs = job_options(task, task.bounds, strides, array, npu)
-    cycles = min(JobModel(job, task, ports, npu, conflicts=False).cycles() for job in jobs)
+
+    def fastest(sizes: Sequence[int]) -> float:
+        jobs = job_options(task, sizes, strides, array, npu)
+        return min(JobModel(job, task, ports, npu, conflicts=False).cycles() for job in jobs)
+
+    cycles = fastest(task.bounds)
+    if (most := strip_rows(task, array, npu)) and (loop := array.rows) is not None:
+        # A job's strips are all alike, so it may pay to leave the last few rows to a second tile.
+        whole, rest = divmod(task.bounds[loop], most)
+        if whole and rest:
+            tiles = (
+                (*task.bounds[:loop], n, *task.bounds[loop + 1 :]) for n in (whole * most, rest)
+            )
+            cycles = min(cycles, sum(map(fastest, tiles)) + npu.timing.helper_job)
     on_b = (use for use, port in zip(task.uses, ports, strict=True) if port.row_axis == "depth")
     return cycles * (PACKED_B if any(use.buffer.data is not None for use in on_b) else 1)
 
@@ -92,6 +112,10 @@ class TileSearch:
         for axis in AXES:
             if (loop := stage.arrays[-1].loop(axis)) is not None:
                 self.granules[loop] = width[axis]
+        array = stage.arrays[-1]
+        self.strips = array.rows if (most := strip_rows(root, array, npu)) else None
+        if self.strips is not None and most:
+            self.granules[self.strips] = most
         self.free = [n for n, bound in enumerate(root.bounds) if bound > 1 and n not in pins.tile]
 
     def best(self, quick: bool = False) -> StagePlan:
@@ -178,6 +202,7 @@ class TileSearch:
         blocks = ceil_div(bound, granule)
         counts = {factor << n for factor in (1, 3) for n in range(blocks.bit_length())}
         counts |= {ceil_div(blocks, parts) for parts in (2, 3, 4)}
+        counts |= {blocks - 1} if loop == self.strips and blocks > 1 else set()
         return sorted({1, bound, *(n * granule for n in counts if n < blocks)})
 
     def _neighbours(self, loop: int, size: int) -> tuple[int, int]:

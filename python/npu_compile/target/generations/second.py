@@ -6,6 +6,7 @@ from npu_compile.target.generations import first
 from npu_compile.target.registers import Register
 
 _TABLE = Register("table", 0x8000, "word i of the lanes' look-up table, if they have one", 512)
+_WINDOW = Register("window", 0x28, "the next matrix job's stride (15:0; 0 is off) and rows (31:16)")
 _MOVES = (
     Register("shuffle", 0x60, "bytes in a run; queues a shuffle of i levels", first.DMA_LEVELS + 1),
     Register("element", 0x70, "bytes in an element of a shuffle: 1, 2 or 4"),
@@ -25,6 +26,7 @@ REGISTERS = replace(
     control=replace(
         first.REGISTERS.control, registers=(*first.REGISTERS.control.registers, _TABLE)
     ),
+    engine=replace(first.REGISTERS.engine, registers=(*first.REGISTERS.engine.registers, _WINDOW)),
     dma=replace(first.REGISTERS.dma, registers=first.REGISTERS.dma.registers + _MOVES),
     faults={**first.REGISTERS.faults, "index": "a gather's index was not a row of its table"},
 )
