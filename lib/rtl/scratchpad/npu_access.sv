@@ -15,11 +15,10 @@ module npu_access
   input  logic               rst_ni,
 
   input  logic               load_i,
-  input  logic               valid_i,
   input  addr_t              address_i,
   input  logic [BlockBits:0] count_i,
 
-  input  logic               enable_i,
+  input  logic               enable_i,  // An access is held, and may ask.
   output logic               done_o,  // No word is left after this cycle.
   output logic [2*Block-1:0] strobes_o,
   output logic [Words-1:0]   granted_o,
@@ -35,64 +34,70 @@ module npu_access
 
   logic [BlockBits:0] start, start_q, stop_q;
   logic [BlockBits+1:0] beyond;  // This lies in the first word that the access does not reach.
-  logic [Words-1:0] words, left_q;
-  addr_t [1:0] blocks_q;
+  logic [Words-1:0] words;
+  logic [Taps-1:0] taps, left_q;
+  addr_t [1:0] blocks, blocks_q;
 
   assign start = address_i[BlockBits:0];
   assign beyond = {1'b0, start} + {1'b0, count_i} + (BlockBits + 2)'(7);
   assign words = {Words{1'b1}} << start[BlockBits:3] ^ {Words{1'b1}} << beyond[BlockBits:3] ^
                  {Words{beyond[BlockBits+1]}};
 
-  always_ff @(posedge clk_i or negedge rst_ni) begin
-    if (!rst_ni) left_q <= '0;
-    else if (load_i) left_q <= valid_i && count_i != '0 ? words : '0;
-    else left_q <= left_q & ~granted_o;
-  end
-
-  always_ff @(posedge clk_i) begin
-    if (load_i) begin
-      start_q     <= start;
-      stop_q      <= start + count_i;
-      blocks_q[0] <= address_i + addr_t'(Block) & ~addr_t'(2 * Block - 1);
-      blocks_q[1] <= address_i & ~addr_t'(Block - 1) | addr_t'(Block);
-    end
-  end
-
-  assign strobes_o = {(2 * Block) {1'b1}} << start_q ^ {(2 * Block) {1'b1}} << stop_q ^
-                     {(2 * Block) {start_q[BlockBits] && !stop_q[BlockBits]}};
+  assign blocks[0] = address_i + addr_t'(Block) & ~addr_t'(2 * Block - 1);
+  assign blocks[1] = address_i & ~addr_t'(Block - 1) | addr_t'(Block);
 
   always_comb begin
-    window_o = '{outside: 1'b0, blocks: blocks_q};
-    wanted_o = '0;
+    taps = '0;
     for (int odd = 0; odd < 2; odd++) begin
-      automatic logic [Words/2-1:0] wanted = enable_i ? left_q[odd*Words/2+:Words/2] : '0;
-      window_o.outside |= wanted != '0 && 32'(blocks_q[odd]) >= ScratchpadBytes;
-      for (int unsigned tap = 0; tap < Taps; tap += Words) begin
-        if (32'(blocks_q[odd]) / (2 * Block) % (Taps / Words) == tap / Words) begin
-          wanted_o[tap+odd*Words/2+:Words/2] = wanted;
+      for (int unsigned pair = 0; pair < Taps / Words; pair++) begin
+        if (count_i != '0 && 32'(blocks[odd]) / (2 * Block) % (Taps / Words) == pair) begin
+          taps[pair*Words+odd*Words/2+:Words/2] = words[odd*Words/2+:Words/2];
         end
       end
     end
   end
 
-  always_comb begin
-    granted_o = '0;
-    for (int tap = 0; tap < Taps; tap += Words) granted_o |= granted_i[tap+:Words];
+  always_ff @(posedge clk_i) begin
+    left_q <= load_i ? taps : left_q & ~granted_i;
+    if (load_i) {start_q, stop_q, blocks_q} <= {start, start + count_i, blocks};
   end
 
-  assign done_o = (left_q & ~granted_o) == '0;
+  assign strobes_o = {(2 * Block) {1'b1}} << start_q ^ {(2 * Block) {1'b1}} << stop_q ^
+                     {(2 * Block) {start_q[BlockBits] && !stop_q[BlockBits]}};
+
+  assign wanted_o = enable_i ? left_q : '0;
+  assign done_o   = (left_q & ~granted_i) == '0;
+
+  always_comb begin
+    logic [Words-1:0] left;
+
+    {left, granted_o} = '0;
+    for (int tap = 0; tap < Taps; tap += Words) begin
+      left |= left_q[tap+:Words];
+      granted_o |= granted_i[tap+:Words];
+    end
+
+    window_o = '{outside: 1'b0, blocks: blocks_q};
+    for (int odd = 0; odd < 2; odd++) begin
+      window_o.outside |= enable_i && left[odd*Words/2+:Words/2] != '0 &&
+          32'(blocks_q[odd]) >= ScratchpadBytes;
+    end
+  end
 
 `ifndef SYNTHESIS
+  logic [BlockBits:0] count;
+  assign count = stop_q - start_q;
+
   always @(posedge clk_i or negedge rst_ni) begin
     if (rst_ni) begin
-      access_fits_a_block : assert (!(load_i && valid_i) || 32'(count_i) <= Block);
-      no_word_is_dropped : assert (!load_i || done_o);
+      access_fits_a_block : assert (!enable_i || 32'(count) <= Block);
+      no_word_is_dropped : assert (!(enable_i && load_i) || done_o);
       only_wanted_taps_are_granted : assert ((granted_i & ~wanted_o) == '0);
     end
   end
 `endif
 
   logic unused;
-  assign unused = ^beyond[2:0];
+  assign unused = ^{rst_ni, beyond[2:0]};
 
 endmodule

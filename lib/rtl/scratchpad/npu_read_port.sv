@@ -7,9 +7,6 @@ module npu_read_port
   parameter  int unsigned Bytes     = 8,  // Each row has so many bytes.
   parameter  int unsigned Shared    = RowTaps,  // Several rows share so many taps.
   parameter  int unsigned Depth     = 4,  // A row holds so many beats.
-  // verilator lint_off UNUSEDPARAM
-  parameter  bit          Eager     = 1'b0,
-  // verilator lint_on UNUSEDPARAM
   localparam int unsigned BlockBits = $clog2(block_bytes(Bytes))
 ) (
   input  logic                 clk_i,

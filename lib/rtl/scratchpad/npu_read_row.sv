@@ -75,17 +75,22 @@ module npu_read_row
   );
 
   // An access asks for its words only if its beat will have a place.
-  logic [Depth-1:0] promised_q;  // This counts those places in unary.
-  logic held_q, ends_beat_q, active, done, completes, pop;
+  logic [Depth-1:0] promised_q, promised_d;  // This counts those places in unary.
+  logic held_q, held_d, active_q, ends_beat_q, done, completes, pop;
   turn_t turn_q;
   logic [2*Block-1:0] strobes;
   logic [Words-1:0] granted;
 
-  assign active    = held_q && !promised_q[Depth-1];
-  assign load      = !held_q || active && done;
-  assign completes = active && done && ends_beat_q;
+  assign load      = !held_q || active_q && done;
+  assign held_d    = !load || has_next;
+  assign completes = active_q && done && ends_beat_q;
   assign pop       = valid_o && ready_i;
-  assign ahead_o   = promised_q >> Latency != '0;
+  assign ahead_o   = Depth > Latency && promised_q[Latency%Depth];
+
+  always_comb begin
+    promised_d = promised_q;
+    if (completes != pop) promised_d = pop ? promised_q >> 1 : ~(~promised_q << 1);
+  end
 
   npu_access #(
     .Block(Block),
@@ -94,10 +99,9 @@ module npu_read_row
     .clk_i,
     .rst_ni,
     .load_i   (load),
-    .valid_i  (has_next),
     .address_i(next.address),
     .count_i  (next.count),
-    .enable_i (!promised_q[Depth-1]),
+    .enable_i (active_q),
     .done_o   (done),
     .strobes_o(strobes),
     .granted_o(granted),
@@ -166,15 +170,16 @@ module npu_read_row
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
-      {held_q, promised_q, completes_q, conflict_o, head_q, tail_q, valid_o} <= '0;
+      {held_q, active_q, promised_q, completes_q, conflict_o, head_q, tail_q, valid_o} <= '0;
     end else begin
-      if (load) held_q <= has_next;
-      if (completes != pop) promised_q <= pop ? promised_q >> 1 : ~(~promised_q << 1);
       if (completes_q) tail_q <= after(tail_q);
       if (pop) head_q <= after(head_q);
+      held_q      <= held_d;
+      active_q    <= held_d && !promised_d[Depth-1];
+      promised_q  <= promised_d;
       valid_o     <= completes_q || valid_o && !(pop && after(head_q) == tail_q);
       completes_q <= completes;
-      conflict_o  <= !load && active;
+      conflict_o  <= active_q && !done;
     end
   end
 

@@ -68,7 +68,7 @@ module npu_write_port
 
   assign ready_o   = place_room && row_room;
   assign push      = valid_i && ready_o;
-  assign load      = &done;
+  assign load      = !held || &done;
   assign next_tag  = second_tag_q | (push ? tag_i : '0);
   assign pending_o = second_tag_q | tag_o;
 
@@ -144,10 +144,9 @@ module npu_write_port
       .clk_i,
       .rst_ni,
       .load_i   (load),
-      .valid_i  (has_places),
       .address_i(places[r].address),
       .count_i  (places[r].count),
-      .enable_i (1'b1),
+      .enable_i (held),
       .done_o   (done[r]),
       .strobes_o(strobes[r]),
       .granted_o(unused_granted),
@@ -177,12 +176,12 @@ module npu_write_port
 `ifndef SYNTHESIS
   always @(posedge clk_i or negedge rst_ni) begin
     if (rst_ni) begin
-      every_write_has_data : assert (held || load && pending_o == '0);
+      every_write_has_data : assert (held || pending_o == '0 && has_places == push);
     end
   end
 `else
   logic unused;
-  assign unused = held;
+  assign unused = has_places;
 `endif
 
 endmodule
