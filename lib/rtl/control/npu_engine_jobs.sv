@@ -48,14 +48,16 @@ module npu_engine_jobs
       Unit == UnitVector ? settings_t'(VectorSettingsUsed) : settings_t'(MatrixSettingsUsed);
 
   shape_t shape_q;
+  levels_t zeros_q;  // These levels have a bound of 0.
   settings_t staged, active_q;
   logic changed_q;
   logic busy_q, behind_q, locked_q;  // The PEs have a job, one is behind it, and that one is new.
 
-  logic sets_bound, sets_shape, sets_settings, start;
+  logic sets_bound, sets_shape, sets_settings, start, zero;
   logic [31:0] data, last_slot, slots;
 
   assign data       = store_i.data;
+  assign zero       = ZeroTrips != 0 && data == '0;
   assign last_slot  = 32'(data[ShapeInterleaveLessOneLow+:ShapeInterleaveLessOneBits]);
   assign sets_bound = store_i.valid && hits(store_i.offset, Base + EngineBound, Levels);
   assign sets_shape = store_i.valid && hits(store_i.offset, Base + EngineShape, 1);
@@ -80,9 +82,13 @@ module npu_engine_jobs
         interleave_level: level_t'(NoLevel),
         default: '0
       };
-      changed_q <= 1'b0;
+      {zeros_q, changed_q} <= '0;
     end else if (store_i.valid) begin
-      if (sets_bound) shape_q.bounds[store_i.offset[4:2]] <= bound_t'(data - 1);
+      for (int l = 0; l < Levels; l++) begin
+        if (sets_bound && store_i.offset[4:2] == level_t'(l)) begin
+          {zeros_q[l], shape_q.bounds[l]} <= {zero, bound_t'(data - 1)};
+        end
+      end
       if (sets_shape) begin
         shape_q.levels             <= data[ShapeLevelsLow+:3];
         shape_q.reduction_levels   <= data[ShapeReductionLevelsLow+:3];
@@ -128,7 +134,9 @@ module npu_engine_jobs
     if (!busy_q || advance_i[Retire] && (locked_q || !behind_q)) active_q <= staged;
     if (push_o) begin
       automatic shape_t shape = shape_q;
-      shape.blocks = blocks_i;
+      shape.empty  = (zeros_q & ~('1 << shape.levels)) != '0;
+      shape.blocks = blocks_i && !shape.empty;
+      if (shape.empty) shape.levels = '0;
       shapes_o[tail_o]  <= shape;
       changes_o[tail_o] <= changed_q;
     end
@@ -169,7 +177,7 @@ module npu_engine_jobs
       default: '0
     };
     status_o.faults[FaultDisabled] = start && !enabled_i;
-    status_o.faults[FaultRange] = sets_bound && !fits_bound(data) || sets_shape &&
+    status_o.faults[FaultRange] = sets_bound && !fits_bound(data) && !zero || sets_shape &&
         (last_slot >= slots || 32'(data[ShapeLevelsLow+:ShapeLevelsBits]) > Levels);
   end
 

@@ -85,7 +85,7 @@ module npu_read_row
   assign held_d    = !load || has_next;
   assign completes = active_q && done && ends_beat_q;
   assign pop       = valid_o && ready_i;
-  assign ahead_o   = Depth > Latency && promised_q[Latency%Depth];
+  assign ahead_o   = 1'(promised_q >> Latency);
 
   always_comb begin
     promised_d = promised_q;
