@@ -44,13 +44,21 @@ filesets:
     files:
       - {prefix}_{WRAPPER}.sdc
 
+parameters:
+  SYNTHESIS:
+    datatype: bool
+    paramtype: vlogdefine
+    description: Leaves the assertions out
+
 targets:
   default: &default
     filesets: [{rtl}]
+    parameters: [SYNTHESIS]
     toplevel: {prefix}_{WRAPPER}
   synth:
     <<: *default
     filesets: [{rtl}, constraints]
+    parameters: [SYNTHESIS=true]
   lint:
     <<: *default
     flow: lint
