@@ -38,13 +38,9 @@ class Bench:
 
     def __init__(self, verilog: str, library: str) -> None:
         self.circuit = Circuit(verilog, read_cells(library))
-        found = re.findall(r"^  (?:in|out)put (?:\[(\d+):0\] )?(\w+);", verilog, re.M)
-        self.bits = {
-            name: [f"{name}[{n}]" for n in range(int(top) + 1)] if top else [name]
-            for top, name in found
-        }
+        self.bits = self.circuit.ports
         self.banks = {bank: defaultdict[int, int](int) for bank in self._boxes("memory", "req_i")}
-        self.gates, self.accesses = self._boxes("gate", "enable_i"), 0
+        self.gates = self._boxes("gate", "enable_i")
 
     def _boxes(self, kind: str, pin: str) -> list[str]:
         return [name.partition("_")[0] for name in self.bits if re.match(rf"{kind}\d+_{pin}", name)]
@@ -57,7 +53,6 @@ class Bench:
         given = {name: ports[name] for name in ports if name in self.bits and name.endswith("i")}
         for bank, words in self.banks.items():
             if self[f"{bank}_req_i"]:
-                self.accesses += 1
                 address, mask = self[f"{bank}_addr_i"], byte_mask(self[f"{bank}_be_i"])
                 if self[f"{bank}_we_i"]:
                     words[address] = words[address] & ~mask | self[f"{bank}_wdata_i"] & mask
@@ -115,9 +110,8 @@ def simulate(bench: Bench, waves: Path, cycles: int) -> None:
             return
         is_store = ports["core.memory_o"] and ports["core.data_we_o"]
         if is_store and ports["core.data_addr_o"] == SIMULATOR:
-            end, bench.accesses = now + cycles, 0
-            bench.circuit.settled.clear()
-            bench.circuit.glitching.clear()
+            end = now + cycles
+            bench.circuit.forget()
     sys.exit("error: the waves end before the call does")
 
 

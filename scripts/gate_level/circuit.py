@@ -24,7 +24,12 @@ class Circuit:
 
     def __init__(self, verilog: str, cells: Mapping[str, Cell]) -> None:
         self.cells, self.values = cells, defaultdict(int, {"1'b1": 1})
-        self.aliases = dict(re.findall(r"assign (\S+) = (\S+);", verilog))
+        ports = re.findall(r"^  (?:in|out)put (\[\d+:0\])? ?(\w+);", verilog, re.M)
+        self.ports = {name: _bits(name + span) for span, name in ports}
+        self.aliases: dict[str, str] = {}
+        for sides in re.findall(r"assign (\S+) = (\S+);", verilog):
+            left, right = (self.ports.get(side) or _bits(side) for side in sides)
+            self.aliases.update(zip(left, right, strict=True))
         self.instances = [
             Instance(kind, {p: self.net(n) for p, n in re.findall(r"\.(\w+)\((.*)\)", wiring)})
             for kind, wiring in re.findall(r"^  (\w+) \w+ \($(.*?)^  \);", verilog, re.M | re.S)
@@ -50,6 +55,11 @@ class Circuit:
             if each.kind in kinds:
                 self._evaluate(each, next(iter(cells[each.kind].loads)), 0, EDGE_NS)
         self._settle()
+        self.forget()
+
+    def forget(self) -> None:
+        self.settled.clear()
+        self.glitching.clear()
 
     def net(self, name: str) -> str:
         return self.net(self.aliases[name]) if name in self.aliases else name
@@ -125,3 +135,12 @@ class Circuit:
 
     def _look_up(self, kind: str, arc: Arc, load: float, slew: float) -> float:
         return self.cells[kind].at(arc, load, slew)
+
+
+def _bits(text: str) -> list[str]:
+    """The nets of a constant, a range or one net, from the lowest bit."""
+    if found := re.fullmatch(r"\d+'b(\d+)", text):
+        return [f"1'b{digit}" for digit in reversed(found[1])]
+    if found := re.fullmatch(r"(\w+)\[(\d+):(\d+)\]", text):
+        return [f"{found[1]}[{n}]" for n in range(int(found[3]), int(found[2]) + 1)]
+    return [text]

@@ -163,3 +163,10 @@ def test_users_own_folder_is_left_alone(clone):
     (clone.root / ".venv" / "mine").touch()
     status, _, err, _ = clone.run()
     assert (status, "move it away" in err, (clone.root / ".venv/mine").exists()) == (1, True, True)
+
+
+def test_the_timer_is_sought_only_for_timing(clone):
+    clone.run()
+    status, _, err, _ = clone.run("npu-compile", "--timing")
+    assert (status, "note: run 'sudo apt install opensta" in err) == (0, True)
+    assert clone.run("npu-compile")[2:] == ("", [])

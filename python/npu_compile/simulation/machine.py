@@ -1,6 +1,7 @@
 """Runs an executable on the simulated platform."""
 
 import json
+import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,9 @@ from npu_compile.target.existing import ExistingNpu, load_npu
 from npu_compile.target.registers import Queue
 from npu_compile.toolchain import elf, process
 
+FAILED_ASSERTION = re.compile(
+    r"(?P<line>\w+\.sv:\d+): Assertion failed in npu\.\w+\.(?P<block>\S+)\.(?P<label>\w+):"
+)
 NO_LIMIT = 2**63
 
 
@@ -127,6 +131,12 @@ def _start(
     waves = conditions.waves.absolute() if conditions.waves else ""
     command = [program, *map(str, numbers), waves, *["+stress"] * conditions.stress]
     done = process.run(command, cwd=cwd, stdin="\n".join(commands), check=False)
+    if failed := FAILED_ASSERTION.search(done.stdout + done.stderr):
+        block = re.sub(r"\.unnamedblk\w+", "", failed["block"])
+        raise CompileError(
+            f"the RTL's assertion {failed['label']} failed\n  in {block}, at {failed['line']}",
+            remedy="compile again if hw/ was edited; --waves FILE shows what the hardware did",
+        )
     if done.returncode:
         said = (done.stdout + done.stderr).strip().splitlines()[:3]
         raise CompileError(

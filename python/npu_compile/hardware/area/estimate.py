@@ -1,9 +1,15 @@
-"""An NPU's transistors from its description alone. scripts/benchmarks/area_check.py checks it."""
+"""An NPU's transistors from its description alone.
 
+A block is a sum of terms, each a rough count of one kind of hardware. Each kind has a weight in
+weights.json, which scripts/benchmarks/fit_area.py fits to Yosys's figures.
+"""
+
+import json
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
-from npu_compile.hardware.area.blocks import Kind
+from npu_compile.hardware.area.blocks import Place
 from npu_compile.hardware.area.model import Area, Block, scratchpad
 from npu_compile.hardware.sizing import READ_DEPTHS, pair_words
 from npu_compile.kernel.bits import ONE, ones
@@ -15,94 +21,120 @@ from npu_compile.toolchain.technologies import Gates
 
 MUX, FLIP_FLOP = 12, 16
 STORED_BIT = 34  # A stored bit is a flip-flop with an enable, and a share of a read multiplexer.
-BYTE_MULTIPLIER = 1.6  # Synthesis makes the array's `*` so much larger than our own tree.
+WEIGHTS = Path(__file__).with_name("weights.json")
 
-Item = tuple[str, Kind, float]
+Terms = dict[str, float]
+Item = tuple[Place, Terms]
 
 
 def estimate(npu: Npu) -> Area:
-    items = [
-        *(_matrix(npu, npu.matrix) if npu.matrix else ()),
-        *(_vector(npu, npu.vector) if npu.vector else ()),
-        *_common(npu),
-    ]
+    weights = json.loads(WEIGHTS.read_bytes())
     return Area(
         technology=Gates.name,
         unit=Gates.unit,
         depth_unit=Gates.depth_unit,
         estimated=True,
-        blocks=[Block(name=name, kind=kind, logic=round(logic)) for name, kind, logic in items],
+        blocks=[
+            Block(
+                name=name,
+                kind=kind,
+                logic=round(sum(weights.get(t, 1) * n for t, n in terms.items())),
+            )
+            for (name, kind), terms in blocks(npu)
+        ],
         memories=[scratchpad(npu, Gates())],
     )
+
+
+def blocks(npu: Npu) -> Iterator[Item]:
+    yield from _matrix(npu, npu.matrix) if npu.matrix else ()
+    yield from _vector(npu, npu.vector) if npu.vector else ()
+    yield from _common(npu)
 
 
 def _common(npu: Npu) -> Iterator[Item]:
     banks, bus = npu.scratchpad.banks, npu.memory.bus_bits // 8
     ports = 3 + sum(len(engine.streamers) for engine in npu.engines)
     sources = 1 + bool(npu.matrix) + len(npu.vector.writers if npu.vector else ())
-    yield "interconnect", "interconnect", banks * 100 * ports + _funnel(banks * sources, banks)
-    yield "DMA in", "dma", 75_000 + _rotator(bus) + 400 * bus
-    yield "DMA out", "dma", 85_000 + _funnel(banks, pair_words(bus)) + _row(bus, "dma_out")
-    counters = 9000 * len(npu.engines)
-    yield "control port and counters", "control", 47_000 + counters + _funnel(banks, 1)
+    crossbar = {"arbiter": 100 * banks * ports, "writes": _funnel(banks * sources, banks)}
+    yield ("interconnect", "interconnect"), crossbar
+    rotator = _rotator(bus)
+    yield ("DMA in", "dma"), {"DMA in": 75_000, "DMA in's bytes": rotator + 400 * bus}
+    reading = {"taps": _funnel(banks, pair_words(bus)), "DMA out's bytes": rotator + 1100 * bus}
+    yield ("DMA out", "dma"), {"DMA out": 85_000} | reading
+    control = {"control": 47_000, "counters": 9000 * len(npu.engines), "taps": _funnel(banks, 1)}
+    yield ("control port and counters", "control"), control
 
 
 def _matrix(npu: Npu, engine: MatrixEngine) -> Iterator[Item]:
     (m, n, k), bits = engine.shape, engine.reduce.results[0]
     sum_bits = min(bits, sum(engine.combine.streams) + k.bit_length())
-    reduce = _pe(engine.reduce) + MUX * bits
-    combine = _pe(engine.combine) * (BYTE_MULTIPLIER if max(engine.combine.streams) <= 8 else 1)
-    pe = k * combine + reduce * (1 + (k - 1) * sum_bits / bits)
-    pe += FLIP_FLOP * sum_bits * k * max(engine.stages, k > 2)
-    pe += FLIP_FLOP * k * sum(map(abs, engine.dataflow[-1][:2])) * max(engine.combine.streams)
-    buffers = STORED_BIT * bits * (3 * engine.interleave + 1)
-    yield "matrix array", "engine", m * n * (pe + buffers)
+    links = sum(map(abs, engine.dataflow[-1][:2])) * max(engine.combine.streams)
+    buffers = sum(engine.entries or (engine.interleave + 1, engine.interleave))
+    pe = {
+        "combine": k * _pe(engine.combine),
+        "reduce": (_pe(engine.reduce) + MUX * bits) * (1 + (k - 1) * sum_bits / bits),
+        "matrix stages": FLIP_FLOP * k * (sum_bits * max(engine.stages, k > 2) + links),
+        "accumulators": STORED_BIT * bits * (engine.interleave + buffers),
+    }
+    yield ("matrix array", "engine"), {term: m * n * size for term, size in pe.items()}
     taps, a_taps = npu.scratchpad.taps, npu.scratchpad.a_taps
-    yield "matrix reader a", "streamer", _reader(npu, engine.a, a_taps, "operand_a")
-    yield "matrix reader b", "streamer", _reader(npu, engine.b, taps, "operand_b")
-    yield "matrix initial reader", "streamer", _reader(npu, engine.initial, taps, "initial")
-    yield "matrix writer", "streamer", _writer(npu, engine.result)
-    yield "matrix queue", "queue", 34_000 + 2000 * npu.scratchpad.bytes.bit_length()
-    handed = math.prod(engine.handover or (0,))
-    yield "matrix sequencer", "control", 34_000 + STORED_BIT * bits * handed
+    yield ("matrix reader a", "streamer"), _reader(npu, engine.a, a_taps, "operand_a")
+    yield ("matrix reader b", "streamer"), _reader(npu, engine.b, taps, "operand_b")
+    yield ("matrix initial reader", "streamer"), _reader(npu, engine.initial, taps, "initial")
+    yield ("matrix writer", "streamer"), _writer(npu, engine.result)
+    yield ("matrix queue", "queue"), {"matrix queue": 34_000 + 2000 * _address_bits(npu)}
+    drained = 2 * STORED_BIT * bits * n * (engine.handover[0] if engine.handover else 1)
+    yield ("matrix sequencer", "control"), {"matrix sequencer": 34_000, "drain": drained}
 
 
 def _vector(npu: Npu, engine: VectorEngine) -> Iterator[Item]:
-    datapath, taps = engine.datapath, npu.scratchpad.taps
-    registers = STORED_BIT * engine.stages * (sum(datapath.streams) + sum(datapath.results))
-    yield "vector array", "engine", engine.lanes * (_pe(datapath) + registers)
+    datapath, lanes, taps = engine.datapath, engine.lanes, npu.scratchpad.taps
+    operands, results = sum(datapath.streams), sum(datapath.results)
+    registers = STORED_BIT * engine.stages * (operands + results)
+    array = {"vector PE": lanes * _pe(datapath), "vector stages": lanes * registers}
+    yield ("vector array", "engine"), array
     if datapath.table:
-        yield "vector table", "engine", STORED_BIT * 32 * datapath.table.words
-    readers = sum(_reader(npu, each, taps, "vector_reader") for each in engine.readers)
-    yield "vector readers", "streamer", readers
-    yield "vector writers", "streamer", sum(_writer(npu, each) for each in engine.writers)
+        yield ("vector table", "engine"), {"table": STORED_BIT * 32 * datapath.table.words}
+    readers = [_reader(npu, each, taps, "vector_reader") for each in engine.readers]
+    yield ("vector readers", "streamer"), _summed(readers)
+    yield ("vector writers", "streamer"), _summed([_writer(npu, each) for each in engine.writers])
     settings = 3 * STORED_BIT * (64 * len(datapath.registers) + datapath.switch_bits)
-    yield "vector queue", "queue", 14_000 + 23_000 * len(engine.streamers) + settings
-    ring = STORED_BIT * sum(datapath.results) * (engine.interleave + 1)
-    choices = 2 * MUX * sum(datapath.streams)
-    yield "vector sequencer", "control", 15_000 + engine.lanes * (ring + choices)
+    queue = {"vector queue": 14_000 + 23_000 * len(engine.streamers), "settings": settings}
+    yield ("vector queue", "queue"), queue
+    ring = lanes * STORED_BIT * results * (engine.interleave + 1)
+    sequencer = {"vector sequencer": 15_000, "ring": ring, "choices": lanes * 2 * MUX * operands}
+    yield ("vector sequencer", "control"), sequencer
 
 
-def _reader(npu: Npu, streamer: Streamer, shared_taps: int, port: str) -> float:
-    size = streamer.columns * streamer.bytes
-    taps = shared_taps if streamer.rows > 1 else pair_words(size)
-    row = 6000 + 130 * taps + _funnel(taps, pair_words(size)) + _row(size, port)
-    return _addresses(npu) + _funnel(npu.scratchpad.banks, taps) + streamer.rows * row
+def _reader(npu: Npu, streamer: Streamer, shared_taps: int, port: str) -> Terms:
+    size, rows = streamer.columns * streamer.bytes, streamer.rows
+    taps = shared_taps if rows > 1 else pair_words(size)
+    return {
+        "addresses": 1750 * _address_bits(npu),
+        "taps": _funnel(npu.scratchpad.banks, taps),
+        "read row": rows * 7200,
+        "row's taps": rows * (130 * taps + _funnel(taps, pair_words(size))),
+        "read rotator": rows * _rotator(size),
+        "read bytes": rows * size * (330 + STORED_BIT * 8 * READ_DEPTHS[port]),
+    }
 
 
-def _writer(npu: Npu, streamer: Streamer) -> float:
-    size = streamer.columns * streamer.bytes
-    return _addresses(npu) + streamer.rows * (4000 + _rotator(size) + 650 * size)
+def _writer(npu: Npu, streamer: Streamer) -> Terms:
+    size, rows = streamer.columns * streamer.bytes, streamer.rows
+    return {
+        "addresses": 1750 * _address_bits(npu),
+        "write row": rows * 4000,
+        "write bytes": rows * (_rotator(size) + 650 * size),
+    }
 
 
-def _addresses(npu: Npu) -> float:
-    """Prices an address generator, with its loop nest."""
-    return 1750 * npu.scratchpad.bytes.bit_length()
+def _summed(parts: list[Terms]) -> Terms:
+    return {term: sum(each[term] for each in parts) for part in parts for term in part}
 
 
-def _row(size: int, port: str) -> float:
-    """Prices one row of a read port, for beats of `size` bytes."""
-    return 1200 + _rotator(size) + 330 * size + STORED_BIT * 8 * size * READ_DEPTHS[port]
+def _address_bits(npu: Npu) -> int:
+    return npu.scratchpad.bytes.bit_length()
 
 
 def _rotator(size: int) -> float:

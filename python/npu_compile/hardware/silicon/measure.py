@@ -23,12 +23,12 @@ class Silicon:
 
 def check_tools(liberty: Liberty) -> None:
     """Fails at once where `measure` would fail after minutes."""
-    YOSYS.find()
-    STA.find()
     if not any(cell.clock for cell in liberty.library.cells.values()):
         raise liberty.refusal("cannot use the Liberty file: it has no flip-flop")
     if not liberty.library.volts:
         raise liberty.refusal("cannot use the Liberty file: it has no nom_voltage")
+    YOSYS.find()
+    STA.find()
 
 
 def measure(hw: Path, liberty: Liberty) -> Silicon:
