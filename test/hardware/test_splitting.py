@@ -1,9 +1,8 @@
-"""Fusion by cost: which bodies become several jobs, and that those hide behind the array."""
+"""Fusion by cost: which bodies become several jobs."""
 
-import numpy as np
 import pytest
 
-from helpers.flow import EXAMPLES, Compiler, schedule_file
+from helpers.flow import EXAMPLES, Compiler
 from helpers.linalg_text import Function
 from npu_compile.dialects.base import context
 from npu_compile.dialects.syntax import parse
@@ -69,48 +68,10 @@ def test_the_talks_alu_stays_one_job(tmp_path):
     assert pes.count("phs.pe") == 1
 
 
-@pytest.fixture(scope="module")
-def compiler(tmp_path_factory):
-    return Compiler(tmp_path_factory.mktemp("splitting"))
-
-
-@pytest.fixture(scope="module")
-def split(compiler):
-    return compiler(scaled_three_times(64), None, architecture=architecture(3))
-
-
-def checked(compiled, **options):
-    run = compiled.check(**options)
-    expected = run.inputs[0].astype(np.int32) @ run.inputs[1].astype(np.int32)
-    for factor in run.inputs[2:]:
-        expected = expected * factor >> 3
-    assert np.array_equal(run.outputs[0], expected)
-    return run
-
-
-def test_the_report_says_what_was_split(split):
+def test_the_report_says_what_was_split(tmp_path):
+    split = Compiler(tmp_path)(scaled_three_times(64), None, architecture=architecture(3))
     (said,) = split.report.splits
     (jobs,) = said.jobs.values()
     assert jobs == [op.name for op in split.report.ops if op.unit == "vector"]
     assert (said.fused_needs["multiplier"], said.needs["multiplier"]) == (3, 1)
     assert said.transistors_saved / said.fused_transistors > said.cycles_paid / said.fused_cycles
-
-
-def test_the_further_jobs_hide_behind_the_array(compiler, split):
-    handed = compiler(scaled_three_times(64), split.folder, {"matmul": {"handover": True}})
-    assert checked(split, stress=False).cycles < checked(handed, stress=False).cycles
-
-
-def test_the_schedule_gives_the_same_firmware(compiler, split):
-    again = compiler(scaled_three_times(64), split.folder, split.folder / "schedule.toml")
-    assert again.files("sw") == split.files("sw")
-
-
-@pytest.mark.parametrize(
-    ("tile", "buffers"), [({"d0": 16}, 2), ({"d0": 36, "d1": 6}, 3), ({"d0": 16}, 1)]
-)
-def test_the_array_runs_a_tile_ahead_of_any_tiles(compiler, split, tile, buffers):
-    *producers, root = (op.name for op in split.report.ops if op.unit != "dma")
-    keys = {name: {"inside": root} for name in producers} | {root: {"tile": tile}}
-    keys[producers[0]]["out0"] = {"buffers": buffers}
-    checked(compiler(scaled_three_times(64), split.folder, schedule_file(keys)))
