@@ -5,7 +5,7 @@ from itertools import product
 
 from npu_compile.fusion.graph import NestNode
 from npu_compile.fusion.lookups import CORE_PER_LOOKUP, cycles_saved, table_size
-from npu_compile.hardware.worth import PIPELINED, Scales
+from npu_compile.hardware.worth import Scales
 from npu_compile.kernel.lookups import TableSize
 from npu_compile.pe.cost import LEG
 
@@ -25,7 +25,7 @@ def earning_a_table(scales: Scales, nodes: Sequence[NestNode]) -> list[NestNode]
         return [node for node in fitting if cycles_saved(node, table, lanes) > 0]
 
     def cost(table: TableSize) -> float:
-        more = 32 * table.words * (STORED_BIT + PIPELINED * LEG * lanes)
+        more = 32 * table.words * (STORED_BIT + LEG * lanes)
         return (area + more) * (cycles - sum(cycles_saved(n, table, lanes) for n in served(table)))
 
     entries, planes = (sorted(set(each)) for each in zip(*map(table_size, nodes), strict=True))
