@@ -210,6 +210,7 @@ module npu_dma_shuffler
     .Rows     (Rows),
     .Bytes    (4),
     .Shared   (Rows),
+    .SharesAll(1'b1),
     .Depth    (DmaOutDepth)
   ) u_port (
     .clk_i,

@@ -10,6 +10,7 @@ from npu_compile.support.units import Unit
 SCHEDULE = "npu.schedule"  # It has the planner's choices, as the text of a schedule file.
 OCCUPANCY = "npu.occupancy"  # It has the scratchpad's buffers, as JSON for the report.
 SPLITTING = "npu.splitting"  # It says which bodies were left in several jobs, as JSON.
+MOVES = "npu.moves"  # The DMA of an NPU with these PEs needs these keys of `dma`, as words.
 SCRATCH_BYTES = "npu.scratch_bytes"  # A Snitch library takes a scratch buffer of this size.
 
 # On a function or its arguments:
@@ -32,6 +33,7 @@ CYCLES = "npu.cycles"  # The planner expects it to take so long.
 AFTER = "npu.after"  # It waits for these flags.
 RETRIES = "npu.retries"  # A transfer takes so many more cycles while an engine runs.
 URGENT = "npu.urgent"  # The transfer gets the banks before the engines.
+SHUFFLED = "npu.shuffled"  # So many of the copy's last dimensions are read by a pattern.
 
 # On other operations:
 HANDOVER = "npu.handover"  # The memref.alloca is really the queue between the engines.

@@ -19,6 +19,7 @@ from npu_compile.hardware.arrays.vector_array import build_vector_array
 from npu_compile.hardware.export.library import PARAMETERS, WRAPPER, library_files
 from npu_compile.hardware.export.manifests import manifests
 from npu_compile.hardware.export.verilog import export
+from npu_compile.hardware.moves import with_moves
 from npu_compile.hardware.parameters import parameters, slot_bits
 from npu_compile.hardware.pe.module import Pe, build_pe
 from npu_compile.hardware.sizing import FABRIC_DEPTH, describe, matrix_shape
@@ -58,7 +59,8 @@ class PhsToHw(Pass):
     architecture: Architecture = field(default_factory=Architecture)
 
     def apply(self, module: ir.Module) -> None:
-        with _design(read_engines(module), self.architecture, noted_window(module)) as design:
+        architecture = with_moves(self.architecture, module)
+        with _design(read_engines(module), architecture, noted_window(module)) as design:
             design.top.operation.verify()
             text = design.top.operation.get_asm(print_generic_op_form=True)
         for op in reversed(list(module.body.operations)):
@@ -80,7 +82,7 @@ def generate(
     """Makes the folder `hw` from `phs.pe @vector`, `@combine` and `@reduce`, or some of them."""
     hardware = generate_from(
         read_engines(module),
-        architecture,
+        with_moves(architecture, module),
         hw,
         firtool=firtool,
         prove=prove,
@@ -92,6 +94,7 @@ def generate(
 
 def outline(module: ir.Module, architecture: Architecture) -> tuple[Npu, int]:
     """Gives `generate`'s description, but for its id, and the levels in the PEs' longest stage."""
+    architecture = with_moves(architecture, module)
     with _design(read_engines(module), architecture, noted_window(module)) as design:
         depths = [pe.depth for pe, _ in design.pes]
         return design.npu, max([design.grid.pe.depth if design.grid else 0, *depths])

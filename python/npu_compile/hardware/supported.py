@@ -13,12 +13,14 @@ from npu_compile.dialects.base import error_at, source_location, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.fusion.allowance import Allowance, body_of, needs
 from npu_compile.fusion.fuse import fused_apart_from_epilogues
+from npu_compile.fusion.gathers import computing_parts
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.helpers import helper_kernels
 from npu_compile.fusion.intents import intents
 from npu_compile.fusion.lookups import adopt, looking_up
 from npu_compile.fusion.weights import as_product_with_ones, weights_of
 from npu_compile.hardware.arrays.matrix_window import note_windows, windows_of
+from npu_compile.hardware.moves import note_moves
 from npu_compile.hardware.splitting import FusionByCost
 from npu_compile.hardware.tables import earning_a_table
 from npu_compile.hardware.worth import Scales
@@ -75,6 +77,7 @@ class LinalgToPhs(Pass):
         splitting = self.fuse and fusion.run()
         if splitting:
             marks.put(module.operation, marks.SPLITTING, splitting.model_dump_json())
+        note_moves(module, graph, meant, any_size=self.warn)
         if self.warn:
             _warn_of_unsupported(graph)
         nodes = list(graph.nodes.values())
@@ -89,7 +92,7 @@ class LinalgToPhs(Pass):
             nodes += groups
         if not self.fuse:
             nodes += filter(None, map(_with_operands_apart, graph.nodes.values()))
-        for node in nodes:
+        for node in (replace(n, nest=part) for n in nodes for part in computing_parts(n.nest)):
             cut = [("vector", cheapest_form(part)) for part in fusion.cuts.get(node.op, ())]
             for engine, kernel in cut or _engine_kernels(node, meant[node.op].unit):
                 yield node.name, engine, held(kernel)
@@ -98,7 +101,8 @@ class LinalgToPhs(Pass):
 def _warn_of_unsupported(graph: NestGraph) -> None:
     reasons = dict(graph.unreadable)
     for op, node in graph.nodes.items():
-        pieces = split_kernel(None, with_index_tables(node.nest).kernel).pieces
+        kernels = (with_index_tables(part).kernel for part in computing_parts(node.nest))
+        pieces = [piece for kernel in kernels for piece in split_kernel(None, kernel).pieces]
         if lacking := [describe(p.missing, p.kernel) for p in pieces if p.missing]:
             reasons[op] = f"no PE can do {lacking[0]}"
     for op, reason in reasons.items():

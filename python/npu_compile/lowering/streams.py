@@ -24,7 +24,7 @@ from npu_compile.support.units import Unit
 
 @dataclass(frozen=True)
 class LinalgToStream(Pass):
-    """Converts every generic that is not marked for the core."""
+    """Converts every generic that is not marked for the core or the DMA."""
 
     name: ClassVar[str] = "linalg-to-stream"
 
@@ -36,7 +36,7 @@ class LinalgToStream(Pass):
                 ends = (stream.stream_type(way, element) for way in ("writable", "readable"))
                 channels[op.result] = stream.ChannelOp(*ends, ip=ir.InsertionPoint(op)).operation
         for op in walk(module, "linalg.generic"):
-            if marks.unit(op) != Unit.CORE:
+            if marks.unit(op) not in (Unit.CORE, Unit.DMA):
                 try:
                     with op.location, ir.InsertionPoint(op):
                         _convert(op, read_nest(op), channels)

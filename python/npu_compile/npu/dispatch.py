@@ -21,6 +21,7 @@ from npu_compile.nest.contraction import as_contraction
 from npu_compile.nest.nest import Nest
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
+from npu_compile.npu.gathers import gather_for, write_gather
 from npu_compile.npu.lanes import LaneWriter
 from npu_compile.npu.pe_settings import matrix_settings, vector_settings
 from npu_compile.npu.pieces import Assignment, write_assigned, write_pieces
@@ -94,6 +95,8 @@ class Dispatch(Pass):
         if intent.unit == Unit.CORE or out_of_step:
             reason = intent.reason if intent.unit == Unit.CORE else OUT_OF_STEP
             return write_assigned(nest, Assignment(Unit.CORE, reason), *names)
+        if pinned in (None, Unit.DMA) and (gather := gather_for(nest, self.npu)):
+            return write_gather(gather, self.npu, *names, self.strict)
         if pinned in (Unit.MATRIX, Unit.DMA):
             message = (
                 f"the schedule gives '{node.name}' to the {intent.unit} unit, which cannot run it"

@@ -136,6 +136,7 @@ def _job(op: ir.Operation, open_loops: frozenset[ir.Value]) -> Site:
     if op.name != "stream.generic":
         values = enumerate(op.operands)
         touches = [_touch(value, n == 1, open_loops) for n, value in values if is_buffer(value)]
+        touches += [_touch(load.operands[0], False, open_loops) for load in walk(op, "memref.load")]
         return Site(op, queue, tuple(touches))
     makers = [maker for maker in map(defining_op, op.operands) if maker]
     touches = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import ClassVar
 
 import numpy as np
@@ -18,6 +19,8 @@ from npu_compile.dialects.base import (
 )
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.lowering.runtime_calls import RuntimeCalls
+from npu_compile.nest.access import Level
+from npu_compile.npu.patterns import Pattern
 from npu_compile.npu.pe_settings import Settings, table_of
 from npu_compile.npu.plan.emit_views import Globals
 from npu_compile.npu.spread import Spread
@@ -58,6 +61,11 @@ class StreamToRuntime(Pass):
             runtime.call("npu_wait", _flags(op.attributes[marks.WAIT]))
             del op.attributes[marks.WAIT]
             return
+        dma = self.npu.dma
+        if (op.name == "linalg.generic" and not dma.gathers) or (
+            marks.SHUFFLED in op.attributes and not dma.lanes
+        ):
+            raise error_at(op, "this transfer was not planned for the DMA that this NPU has")
         if op.name == "stream.generic":
             queue = Queue(marks.number(op, marks.QUEUE) or 0)
             engine = {Queue.VECTOR: self.npu.vector, Queue.MATRIX: self.npu.matrix}.get(queue)
@@ -68,7 +76,11 @@ class StreamToRuntime(Pass):
             if stride > (window.stride if window else 0):
                 raise error_at(op, "this job was planned for a window that this NPU lacks")
             EngineJob(op, queue, engine, self.npu, runtime).write()
+        elif op.name == "linalg.generic":
+            _write_gather(op, runtime)
         else:
+            if marks.SHUFFLED in op.attributes:
+                _write_pattern(op, self.npu.dma.lanes, runtime)
             _write_transfer(op, runtime)
         op.erase()
 
@@ -100,30 +112,63 @@ def _write_waits(op: ir.Operation, runtime: RuntimeCalls) -> None:
 
 
 def _write_transfer(op: ir.Operation, runtime: RuntimeCalls) -> None:
-    """The last dimension of both ends is contiguous."""
+    """The last dimension of both ends is contiguous, unless a pattern reads the source."""
     source, target = op.operands
     item, fills = element_bytes(target.type.element_type), op.name == "linalg.fill"
-    strides = [v.type.get_strides_and_offset()[0] for v in (target, target if fills else source)]
-    run, *levels = [
-        (count, to * item, away * item)
-        for count, to, away in reversed(list(zip(target.type.shape, *strides, strict=True)))
-    ]
-    size, pointer = run[0] * item, runtime.pointer(target)
-    if fills or len(levels) > 1:
-        for number, level in enumerate(levels):
-            runtime.call("npu_dma_level", number, *level)
-    if marks.URGENT in op.attributes:
-        runtime.call("npu_dma_urgent", 1)
-    _write_waits(op, runtime)
+    in_run = marks.number(op, marks.SHUFFLED) or 1
+    dimensions = _dimensions(target, target if fills else source)
+    levels = [(n.bound, *(item * stride for stride in n.strides)) for n in dimensions[in_run:]]
+    size, pointer = item * prod(n.bound for n in dimensions[:in_run]), runtime.pointer(target)
+    general = fills or len(levels) > 1 or marks.SHUFFLED in op.attributes
+    for number, level in enumerate(levels if general else ()):
+        runtime.call("npu_dma_level", number, *level)
+    _write_manner(op, runtime)
     if fills:
         runtime.call("npu_dma_fill", pointer, size, len(levels), *runtime.halves(source, True))
-    elif len(levels) > 1:
-        runtime.call("npu_dma_start", pointer, runtime.pointer(source), size, len(levels))
+    elif general:
+        start = "npu_dma_shuffle" if marks.SHUFFLED in op.attributes else "npu_dma_start"
+        runtime.call(start, pointer, runtime.pointer(source), size, len(levels))
     elif levels:
         count, to, away = levels[0]
         runtime.call("snrt_dma_start_2d", pointer, runtime.pointer(source), size, to, away, count)
     else:
         runtime.call("snrt_dma_start_1d", pointer, runtime.pointer(source), size)
+
+
+def _write_pattern(op: ir.Operation, lanes: int, runtime: RuntimeCalls) -> None:
+    source, target = op.operands
+    run = _dimensions(target, source)[: marks.number(op, marks.SHUFFLED)]
+    pattern = Pattern.of(run, element_bytes(target.type.element_type), lanes)
+    runtime.call("npu_dma_pattern", pattern.element, len(pattern.offsets), pattern.step)
+    for number, offset in enumerate(pattern.offsets):
+        runtime.call("npu_dma_offset", number, offset)
+
+
+def _write_gather(op: ir.Operation, runtime: RuntimeCalls) -> None:
+    """Takes `target[i, j] = table[indices[i], j]`, as plan/emit_transfer.py builds it."""
+    (indices, target), table = op.operands, walk(op, "memref.load")[0].operands[0]
+    item = element_bytes(target.type.element_type)
+    (run, picks), (_, rows) = _dimensions(target), _dimensions(table)
+    index_bytes = element_bytes(indices.type.element_type)
+    runtime.call("npu_dma_table", rows.bound, item * rows.strides[0], index_bytes)
+    _write_manner(op, runtime)
+    runtime.call(
+        "npu_dma_gather",
+        *(runtime.pointer(target), runtime.pointer(table), item * run.bound),
+        *(item * picks.strides[0], runtime.pointer(indices), picks.bound),
+    )
+
+
+def _dimensions(*views: ir.Value) -> list[Level]:
+    """The innermost comes first, and each has a stride for each view."""
+    strides = zip(*(view.type.get_strides_and_offset()[0] for view in views), strict=True)
+    return [Level(*both) for both in zip(views[0].type.shape, strides, strict=True)][::-1]
+
+
+def _write_manner(op: ir.Operation, runtime: RuntimeCalls) -> None:
+    if marks.URGENT in op.attributes:
+        runtime.call("npu_dma_urgent", 1)
+    _write_waits(op, runtime)
 
 
 class EngineJob:

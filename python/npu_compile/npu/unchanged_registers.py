@@ -15,10 +15,11 @@ from npu_compile.npu.execution import constant_steps
 # These calls set registers that persist. So many of their first arguments say which registers.
 SETTERS = {
     "npu_ssr_level": 2, "npu_ssr_element": 1, "npu_loop": 2, "npu_shape": 1, "npu_switches": 2,
-    "npu_scalar": 2, "npu_dma_level": 1,
+    "npu_scalar": 2, "npu_dma_level": 1, "npu_dma_pattern": 0, "npu_dma_offset": 1,
+    "npu_dma_table": 0,
     "snrt_ssr_loop_1d": 1, "snrt_ssr_loop_2d": 1, "snrt_ssr_loop_3d": 1, "snrt_ssr_loop_4d": 1,
 }  # fmt: skip
-STARTERS = ("npu_start", "npu_dma_start", "npu_dma_fill")
+STARTERS = ("npu_start", "npu_dma_start", "npu_dma_fill", "npu_dma_shuffle")
 
 Key = tuple[object, ...]
 State = dict[Key, object]  # A register with None or with no entry has an unknown value.
@@ -39,7 +40,7 @@ class SkipUnchangedRegisters(Pass):
 def _written(op: ir.Operation) -> tuple[Key, object] | None:
     """Returns the registers that a call sets, and their value if it is constant."""
     name = op.attributes["callee"].value if op.name == "func.call" else ""
-    if name == "snrt_dma_start_2d":
+    if name in ("snrt_dma_start_2d", "npu_dma_gather"):
         return ("npu_dma_level", 0), None
     if name == "npu_table":  # Each table has one pointer.
         return (name,), tuple(op.operands)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from npu_compile.npu.plan.jobs import Array, port_of
 from npu_compile.npu.plan.tasks import Task, Use
+from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 
@@ -23,6 +24,10 @@ class Rows(NamedTuple):
 
 def rows_of(task: Task, use: Use, array: Array, npu: Npu) -> Rows | None:
     """None if the streamer of `use` moves a single row."""
+    if task.unit == Unit.DMA:  # A shuffle's lanes lie along the target's rows.
+        written, lanes = task.writes[0].access.strides, npu.dma.lanes
+        along = [n for n, step in enumerate(use.access.strides) if written[n] == 1 < abs(step)]
+        return Rows(along[0], lanes, lanes) if along and lanes and not task.main.picks else None
     port = port_of(task, use, array, npu)
     loop, number = array.loop(port.row_axis), port.rows
     if loop is None:

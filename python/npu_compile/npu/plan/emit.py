@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from torch_mlir import ir
-from torch_mlir.dialects import arith, linalg, memref, scf
+from torch_mlir.dialects import arith, memref, scf
 
 from npu_compile.dialects import marks
 from npu_compile.kernel.bodies import build_constant
@@ -17,6 +17,7 @@ from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access, Level
 from npu_compile.nest.tables import Bits
 from npu_compile.npu.plan.emit_job import JobWriter, mark
+from npu_compile.npu.plan.emit_transfer import build_transfer
 from npu_compile.npu.plan.emit_views import Globals, Step, Sum, build_sum, index, start_of, view
 from npu_compile.npu.plan.job_cost import levels_in_hardware
 from npu_compile.npu.plan.layout import TileRing
@@ -153,10 +154,9 @@ class StageWriter:
         # The transfer has the operation's name, but its marks belong to the operation alone.
         part = replace(self.stage.tasks[ring.task].main, marks={})
         if ring.role == "in":
-            self._transfer(near, far, levels, part, "in", cycles)
+            self._transfer((near, far), levels, part, "in", cycles)
         else:
-            turned = [replace(level, strides=level.strides[::-1]) for level in levels]
-            self._transfer(far, near, turned, part, "out", cycles)
+            self._transfer((far, near), levels, part, "out", cycles)
 
     def _run(self, number: int, tile: Tile) -> None:
         task = self.stage.tasks[number]
@@ -184,47 +184,37 @@ class StageWriter:
             self._end(s.where, s.origin, tile) for s in self.layout.streams(0, task)
         )
         value = nest.kernel.nodes[nest.kernel.results[0]]
+        filler = None
         if isinstance(value, Constant):
-            source = build_constant(value)
-        else:
-            source = sources[0] if sources else nest.inputs[nest.kernel.results[0]].source
-        self._transfer(target, source, levels, task.main, "out" if outward else "in", cycles)
+            filler = build_constant(value)
+        elif not sources:
+            filler = nest.inputs[nest.kernel.results[0]].source
+        direction = "out" if outward else "in"
+        self._transfer((target, *sources), levels, task.main, direction, cycles, filler)
 
     def _transfer(
         self,
-        target: End,
-        source: End | ir.Value,
+        ends: Sequence[End],
         levels: list[Level],
         part: TaskPart,
         direction: str,
         cycles: float,
+        filler: ir.Value | None = None,
     ) -> None:
-        """The core loops over the levels that the DMA's own do not reach."""
+        """The target comes first. The core loops over the levels that the DMA's do not reach."""
         if len(levels) > levels_in_hardware(levels, self.layout.npu):
             *inner, outer = levels
 
             def one(step: Step) -> None:
-                to, away = (
-                    (end[0], [*end[1], Sum(0, [(stride, step)])]) if isinstance(end, tuple) else end
-                    for end, stride in zip((target, source), outer.strides, strict=True)
-                )
-                self._transfer(to, away, inner, part, direction, cycles / outer.bound)
+                pairs = zip(ends, outer.strides, strict=False)
+                moved = [(base, [*sums, Sum(0, [(n, step)])]) for (base, sums), n in pairs]
+                self._transfer(moved, inner, part, direction, cycles / outer.bound, filler)
 
             _repeat(range(outer.bound), one)
             return
-
-        def built(end: End, side: int) -> ir.Value:
-            sizes = [level.bound for level in reversed(levels)]
-            strides = [level.strides[side] for level in reversed(levels)]
-            return view(end[0], build_sum(*end[1]), sizes, strides)
-
         with part.location:
-            out = built(target, 0)
-            if isinstance(source, tuple):
-                op = memref.CopyOp(built(source, 1), out).operation
-            else:
-                op = linalg.FillOp([], [source], [out]).operation
-                linalg.fill_builtin_region(op)
+            starts = [(base, build_sum(*sums)) for base, sums in ends]
+            op = build_transfer(starts, levels, part.picks, filler)
         mark(op, part, Queue.DMA_IN if direction == "in" else Queue.DMA_OUT, cycles)
         marks.put(op, marks.RETRIES, round(cycles * (self.cost.dma_slowdowns[direction] - 1)))
         if direction in self.cost.urgent:

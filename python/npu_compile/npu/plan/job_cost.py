@@ -5,6 +5,7 @@ array holds at once, so a reduction spends several beats on each block. `Timing`
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import takewhile
 from math import gcd, prod
 
@@ -191,6 +192,20 @@ class JobModel:
         return job.levels[job.fold].strides[stream] - rows.bound * rows.strides[stream]
 
 
+@dataclass(frozen=True)
+class ShuffledRun(Level):
+    """A first level that is contiguous only in the target. A pattern reads its `parts`."""
+
+    parts: tuple[Level, ...] = ()
+
+
+@dataclass(frozen=True)
+class GatheredRun(Level):
+    """A first level that the DMA repeats for the `rows` that its indices pick."""
+
+    rows: Level = field(kw_only=True)
+
+
 def transfer_levels(
     bounds: Sequence[int], target: Sequence[int], source: Sequence[int], npu: Npu
 ) -> list[Level]:
@@ -203,6 +218,8 @@ def transfer_levels(
 
 def levels_in_hardware(levels: Sequence[Level], npu: Npu) -> int:
     """How many of a transfer's levels one job covers. The core loops over the rest."""
+    if isinstance(levels[0], GatheredRun):
+        return 1
     limit = 1 << npu.dma.bound_bits
     fitting = [level.bound <= limit for level in levels[1 : 1 + npu.dma.levels]]
     return 1 + (fitting.index(False) if False in fitting else len(fitting))

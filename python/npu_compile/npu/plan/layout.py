@@ -166,6 +166,8 @@ class Layout:
         """The DMA needs one end of a copy on chip, and an engine needs everything there."""
         if task.unit != Unit.DMA:
             return not is_on_chip(use.buffer, self.residents)
+        if task.main.picks:  # A gather reads its table where it lies.
+            return use is not task.uses[0] and not is_on_chip(use.buffer, self.residents)
         on_chip = any(is_on_chip(each.buffer, self.residents) for each in task.uses)
         return use is task.uses[0] and not on_chip
 
@@ -227,7 +229,7 @@ class Layout:
         number, use = owner
         label, origin = self.stage.tasks[number].label(use), self._first(number, use)
         asked = dict(self.tiling.buffering).get(label, Buffering())
-        box = TileBox.of(use.access.strides, self.sizes(number), offsets)
+        box = TileBox.of(use.access.strides, self.sizes(number), offsets, self._gaps(owner))
         layout, size, padding = self._slot(owner, reader or owner, box, asked)
         outer = tuple(self.loops[:level])
         counted, kept = outer, 1
@@ -254,6 +256,12 @@ class Layout:
         )
         self.rings.append(ring)
         return ring
+
+    def _gaps(self, owner: StageUse) -> int:
+        """A shuffle's source is loaded with its gaps, if a beat still has 4 of its elements."""
+        task, use = self.stage.tasks[owner[0]], owner[1]
+        shuffled = task.unit == Unit.DMA and task.main.nest.is_copy and use.buffer.data is None
+        return self.npu.dma.lanes // use.buffer.item if shuffled else 0
 
     def _reused(self, outer: tuple[int, ...], origin: Access) -> tuple[tuple[int, ...], int]:
         """The loops that bring new tiles, and how many tiles must be kept to load each only once.

@@ -10,6 +10,7 @@ import numpy as np
 
 from npu_compile.lowering.packing import Block, pack
 from npu_compile.nest.access import Access
+from npu_compile.nest.moves import is_shuffle
 from npu_compile.nest.nest import Operand
 from npu_compile.npu.plan.banks import best_padding, rows_of
 from npu_compile.npu.plan.jobs import Array
@@ -22,6 +23,7 @@ from npu_compile.target.description import Npu
 TILE_SHARE = 4  # Residents leave one part in so many of the scratchpad to the rings.
 LOOK_AHEAD = 2  # The DMA may fill a buffer up to this many stages before it is needed.
 SLACK = 31  # A buffer may move by this many words, away from the banks where others start.
+SHORT_SHUFFLE = 256  # So many elements arrive one by one sooner than by a trip out and back.
 
 Addresses = Mapping[Buffer | TileRing, int]
 
@@ -91,16 +93,23 @@ def _paddings(stages: Sequence[Stage], npu: Npu) -> dict[Buffer, int]:
     return {b: padding for b, padding in best.items() if padding and can_be_padded(b, stages)}
 
 
-def without_copies_on_chip(stages: Sequence[Stage], residents: Residents) -> list[Stage]:
-    """The DMA has one end in main memory, so a copy within the scratchpad goes there and back."""
+def without_copies_on_chip(stages: Sequence[Stage], residents: Residents, npu: Npu) -> list[Stage]:
+    """The DMA has one end in main memory, so a copy within the scratchpad goes there and back.
+
+    So does a shuffle into the scratchpad, since only the way out can shuffle.
+    """
     found = []
     for stage in stages:
         task, nest = stage.root, stage.root.main.nest
-        if task.unit != Unit.DMA or sum(is_on_chip(use.buffer, residents) for use in task.uses) < 2:
+        on_chip = [is_on_chip(use.buffer, residents) for use in task.uses]
+        shuffles = npu.dma.lanes and is_shuffle(nest, task.writes[0].buffer.item)
+        detour = on_chip == [True, True] or (on_chip[-1] and shuffles and nest.size > SHORT_SHUFFLE)
+        if task.unit != Unit.DMA or not detour:
             found.append(stage)
             continue
         read, written = task.uses
         dense = Access.row_major(nest.bounds).within(nest.bounds)
+        dense = Access.dense_like(written.access, nest.bounds) if shuffles else dense
         between = Operand[Source](Buffer(written.buffer.element, nest.size), dense)
         there = task.with_nest(replace(nest, outputs=(between,)))
         back = task.with_nest(nest.with_input(read.number, between))

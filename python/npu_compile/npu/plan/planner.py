@@ -38,6 +38,7 @@ from npu_compile.npu.plan.memory import (
     resident_bytes,
     without_copies_on_chip,
 )
+from npu_compile.npu.plan.moves import write_through
 from npu_compile.npu.plan.nibbles import in_nibbles
 from npu_compile.npu.plan.pins import (
     allowed_arrays,
@@ -162,7 +163,7 @@ class Planner:
                     "asks for partial results, which need a long, associative reduction on lanes"
                 )
                 raise self.schedule.refusal(task.name, cause)
-        return fill_only_borders(tasks, self.npu)
+        return fill_only_borders(write_through(tasks, self.npu), self.npu)
 
     def _handed_over(self, tasks: list[Task]) -> list[Task]:
         def allowed(task: Task, user: Task) -> bool:
@@ -213,7 +214,7 @@ class Planner:
         stages = self._joined(alone, _always_pays)
         stages = self._joined(stages, partial(self._saves_a_trip, self._residents(stages)))
         residents = self._residents(stages)
-        return without_copies_on_chip(stages, residents), residents
+        return without_copies_on_chip(stages, residents, self.npu), residents
 
     def _residents(self, stages: Sequence[Stage]) -> Residents:
         pinned, barred = pinned_residents(self.schedule, stages)

@@ -9,7 +9,9 @@ from torch_mlir import ir
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, layer_name, linalg_operations, users
 from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
+from npu_compile.fusion.gathers import Gather, find_gather
 from npu_compile.fusion.intents import TINY_ITERATIONS
+from npu_compile.kernel.kernel import Input, Kernel, Operation
 from npu_compile.lowering.memrefs import (
     DYNAMIC,
     PASSIVE,
@@ -23,12 +25,13 @@ from npu_compile.lowering.memrefs import (
     root_of,
 )
 from npu_compile.lowering.overlap import OUT_OF_STEP, is_out_of_step
-from npu_compile.nest.nest import Nest, Operand
-from npu_compile.nest.read import UnreadableError, is_shaped, read_nest
+from npu_compile.nest.access import Access
+from npu_compile.nest.nest import Nest, Operand, elementwise_nest
+from npu_compile.nest.read import UnreadableError, is_shaped, read_nest, shape_of
 from npu_compile.nest.tables import Tensor, fits_a_word, read_bits
 from npu_compile.npu.pe_settings import Settings
 from npu_compile.npu.plan.counted import with_one_tile_of_indices
-from npu_compile.npu.plan.tasks import Buffer, Source, Task, TaskPart, unused
+from npu_compile.npu.plan.tasks import Buffer, Picks, Source, Task, TaskPart, unused
 from npu_compile.support.units import Unit
 
 
@@ -95,6 +98,8 @@ class TaskReader:
     def _part(self, op: ir.Operation) -> TaskPart:
         nest = read_nest(op)
         settings = None
+        if marks.unit(op) == Unit.DMA and (gather := find_gather(nest)):
+            return self._gather(op, gather)
         if marks.SETTINGS in op.attributes:
             settings = Settings.read(op.attributes[marks.SETTINGS])
         elif not nest.is_copy or len(nest.inputs) > len(op.operands) + _captures_a_scalar(nest):
@@ -123,6 +128,27 @@ class TaskReader:
             marks.all_of(op),
             op.location,
         )
+
+    def _gather(self, op: ir.Operation, gather: Gather) -> TaskPart:
+        nest, indices = gather.nest, gather.stored_indices
+        if indices is None or nest.kernel.results != (gather.load,):
+            raise UnreadableError("it computes its elements one by one")
+        if is_out_of_step(nest):
+            raise UnreadableError(OUT_OF_STEP)
+        shape = shape_of(gather.table)
+        next_row = Access(0, (Access.row_major(shape).strides[gather.axis],))
+        (stride,) = in_memory(before_casts(gather.table), next_row, (shape[gather.axis],)).strides
+        table, listed, target = (
+            self._operand(operand, nest.bounds)
+            for operand in (Operand(gather.table, gather.first_row), indices, nest.outputs[0])
+        )
+        if isinstance(table.source, Buffer) and table.source.given_on_chip:
+            raise UnreadableError("it gathers rows from the scratchpad, which the DMA cannot")
+        element, index = (Input(nest.kernel.nodes[n].type) for n in (gather.load, gather.index))
+        kernel = Kernel((element, index, Operation("memref.load", (0, 1), element.type)), (2,))
+        placed = elementwise_nest(nest.bounds, [table, listed], [target], kernel)
+        name, picks = marks.text(op, marks.NAME) or "", Picks(shape[gather.axis], stride)
+        return TaskPart(name, Unit.DMA, placed, None, marks.all_of(op), op.location, picks=picks)
 
     def _unique(self, op: ir.Operation, kind: str) -> str:
         """Bufferization makes copies and fills that have no name, and repeats others."""

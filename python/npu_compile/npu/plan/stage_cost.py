@@ -86,7 +86,7 @@ class StageModel:
         after = first["out"] + store_latency
         stalls = sum(self._stall(t, slowdowns[t.ring.role], computing) for t in self.traffic)
         rings = (self._ring_cycles(t, slowdowns[t.ring.role], computing) for t in self.traffic)
-        steady = max(computing + stalls, busy[Unit.CORE], *rings)
+        steady = max(max(computing, busy[Unit.DMA]) + stalls, busy[Unit.CORE], *rings)
         # One engine idles during the other's first or last tile.
         steady += min(self.one_tile_ahead, self.one_tile - self.one_tile_ahead)
         # The limit is the engines and the core, or else DMA in, or else DMA out.
@@ -123,7 +123,8 @@ class StageModel:
         waits = [0.0]
         # With a single buffer, a transfer cannot overlap the job that uses it.
         if ring.buffering.buffers == 1 and ring.slots < traffic.transfers:
-            waits.append(transfer + self.latency + self.timing.engine_latency)
+            done = self.latency if self.busy[Unit.DMA] else self.timing.engine_latency
+            waits.append(transfer + self.latency + done)
         if ring.role == "in" and computing:
             job, layout = computing / self.jobs, self.layout
             # The core stops at a full queue, so it queues a load only so many jobs ahead.

@@ -60,6 +60,14 @@ Source: TypeAlias = Buffer | ir.Value | Literal | Handover | Unused | TileStart
 
 
 @dataclass(frozen=True)
+class Picks:
+    """A gather adds `index * stride` to its access of the table, which has so many `rows`."""
+
+    rows: int
+    stride: int
+
+
+@dataclass(frozen=True)
 class TaskPart:
     """One generic. Its nest's inputs are the block's arguments: the ins, then one for each out."""
 
@@ -71,6 +79,7 @@ class TaskPart:
     location: ir.Location
     shares: int = 0  # Its reduction was split into this many partial results.
     nibbles: tuple[int, ...] = ()  # The last loop walks the two halves of these inputs' bytes.
+    picks: Picks | None = None  # Only a gather has these. It reads the table, and then the indices.
 
     @property
     def ins(self) -> int:

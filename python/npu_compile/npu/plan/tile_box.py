@@ -21,7 +21,10 @@ class TileBox:
     shifts: tuple[tuple[int, ...], ...]  # Each access starts at this position in the box.
 
     @staticmethod
-    def of(strides: Sequence[int], sizes: Sequence[int], offsets: Sequence[int]) -> "TileBox":
+    def of(
+        strides: Sequence[int], sizes: Sequence[int], offsets: Sequence[int], gaps: int = 0
+    ) -> "TileBox":
+        """The first dimension also takes in any stride of up to `gaps`, with what it skips."""
         dims, count = [1], 1
         steps = [(0, 0)] * len(sizes)
         for loop in sorted(range(len(sizes)), key=lambda loop: abs(strides[loop])):
@@ -29,7 +32,8 @@ class TileBox:
             if not stride or sizes[loop] == 1:
                 continue
             multiple, rest = divmod(stride, dims[-1])
-            if rest or multiple >= max(count, 2):  # It steps past the last dimension's end.
+            bridged = len(dims) == 1 and count < stride <= gaps
+            if not bridged and (rest or multiple >= max(count, 2)):  # It steps past the end.
                 dims.append(stride)
                 multiple, count = 1, 1
             count += multiple * (sizes[loop] - 1)

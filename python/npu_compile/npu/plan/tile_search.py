@@ -18,7 +18,7 @@ from npu_compile.npu.plan.jobs import (
     strip_rows,
     widths,
 )
-from npu_compile.npu.plan.layout import Buffering, Layout, Residents, Tiling, packed_order
+from npu_compile.npu.plan.layout import Buffering, Layout, Residents, TileRing, Tiling, packed_order
 from npu_compile.npu.plan.stage_cost import StageCost, StageModel
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Label, Task, Use
@@ -264,6 +264,16 @@ class TileSearch:
         for ring in layout.rings:
             if ring.role != "local" and ring.buffer.data is None and len(ring.box.strides) > 1:
                 yield self._toggled(tiling, ring.label, "transpose")
+                yield from self._padded(tiling, ring)
+
+    def _padded(self, tiling: Tiling, ring: TileRing) -> Iterator[Tiling]:
+        """A shuffle may read a few words of each row at once, or wait for short rows to load."""
+        shuffles = self.npu.dma.lanes and self.stage.root.unit == Unit.DMA
+        if shuffles and "padding" not in self.pins.buffering.get(ring.label, {}):
+            asked, now = dict(tiling.buffering), ring.buffering.padding or 0
+            for padding in (0, *(now + n * self.npu.scratchpad.word_bytes for n in (1, 2, 4))):
+                changed = replace(asked.get(ring.label, Buffering()), padding=padding)
+                yield replace(tiling, buffering=frozenset((asked | {ring.label: changed}).items()))
 
     def _toggled(self, tiling: Tiling, label: Label, key: str) -> Tiling:
         pinned = self.pins.buffering.get(label, {})

@@ -1,12 +1,14 @@
 """The job and the transfers that one tile of a layout comes to."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import gcd, prod
 
 from npu_compile.nest.access import Access, Level
 from npu_compile.npu.plan.job_cost import JobModel, transfer_cycles, transfer_levels
 from npu_compile.npu.plan.jobs import fits_the_loops, job_options, port_of
 from npu_compile.npu.plan.layout import Layout, TileRing, is_on_chip
+from npu_compile.npu.plan.moves import gathering_transfer, outward_transfer
 from npu_compile.npu.plan.tasks import Buffer, Task
 from npu_compile.npu.plan.tile_box import dot
 
@@ -33,8 +35,13 @@ def best_job(
 
 
 def ring_transfer(layout: Layout, ring: TileRing, tile: Sequence[int]) -> tuple[list[Level], float]:
-    """The levels, with strides in the scratchpad and in main memory, and the cycles."""
+    """The levels, with strides (target, source), and the cycles."""
     _, start, extents = layout.corners(ring, tile)
+    if ring.role == "out":
+        levels = transfer_levels(extents, ring.layout.strides, ring.box.strides, layout.npu)
+        turned = [replace(level, strides=level.strides[::-1]) for level in levels]
+        aligned = _alignment(layout, start, ring.origin)
+        return outward_transfer(turned, ring.buffer.item, aligned, layout.npu)
     if ring.buffer.data is not None:  # A constant lies in main memory as it will in its slot.
         length = dot(ring.layout.strides, [n - 1 for n in extents]) + 1
         levels, aligned = [Level(length, (1, 1))], 0
@@ -48,12 +55,20 @@ def task_transfer(layout: Layout, tile: Sequence[int]) -> tuple[list[Level], flo
     """A copy's or fill's levels, with strides (target, source); its cycles; whether it goes out."""
     task, npu = layout.stage.root, layout.npu
     *sources, target = layout.streams(0, task)
+    item = task.writes[0].buffer.item
+    if picks := task.main.picks:
+        steps = zip(*(stream.strides for stream in (target, *sources)), strict=True)
+        levels = [Level(*both) for both in zip(layout.sizes(0, tile), steps, strict=True)]
+        aligned = _alignment(layout, sources[0].origin.offset, sources[0].origin)
+        return *gathering_transfer(levels, picks, item, aligned, npu), False
     strides = sources[0].strides if sources else target.strides
     levels = transfer_levels(layout.sizes(0, tile), target.strides, strides, npu)
     outward = isinstance(target.where, Buffer) and not is_on_chip(target.where, layout.residents)
     side, far = (1, sources[0]) if sources and not outward else (0, target)
     aligned = _alignment(layout, far.origin.offset, far.origin)
-    return levels, transfer_cycles(levels, task.writes[0].buffer.item, side, aligned, npu), outward
+    if outward:
+        return *outward_transfer(levels, item, aligned, npu), True
+    return levels, transfer_cycles(levels, item, side, aligned, npu), False
 
 
 def _alignment(layout: Layout, start: int, origin: Access) -> int:

@@ -1,0 +1,46 @@
+"""Decides which kinds of transfer an NPU needs beyond plain copies."""
+
+from collections.abc import Iterable, Mapping
+
+from torch_mlir import ir
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import element_bytes
+from npu_compile.fusion.gathers import find_gather
+from npu_compile.fusion.graph import NestGraph
+from npu_compile.fusion.intents import Intent
+from npu_compile.nest.moves import is_shuffle
+from npu_compile.support.units import Unit
+from npu_compile.target.architecture import Architecture
+
+# A program's shuffle of fewer elements is not worth the lanes, since it can go an element a cycle.
+FEW_ELEMENTS = 2048
+
+
+def note_moves(
+    module: ir.Module, graph: NestGraph, meant: Mapping[ir.Operation, Intent], any_size: bool
+) -> None:
+    """With `any_size`, the operations stand for their kind, however small they are."""
+    for op, node in graph.nodes.items():
+        nest = node.nest
+        if meant[op].unit == Unit.DMA and (any_size or nest.size >= FEW_ELEMENTS):
+            item = element_bytes(nest.outputs[0].source.type.element_type)
+            add_moves(module, ["shuffles"] * is_shuffle(nest, item))
+        elif meant[op].unit != Unit.CORE and find_gather(nest):
+            add_moves(module, ["gathers"])
+
+
+def moves_of(module: ir.Module) -> list[str]:
+    return (marks.text(module.operation, marks.MOVES) or "").split()
+
+
+def add_moves(module: ir.Module, moves: Iterable[str]) -> None:
+    if names := sorted({*moves_of(module), *moves}):
+        marks.put(module.operation, marks.MOVES, " ".join(names))
+
+
+def with_moves(architecture: Architecture, module: ir.Module) -> Architecture:
+    """Turns on each key of `dma` that the module needs, unless the user has chosen."""
+    dma, needed = architecture.dma, moves_of(module)
+    chosen = {key: "on" for key, value in dma if value == "auto" and key in needed}
+    return architecture.model_copy(update={"dma": dma.model_copy(update=chosen)})
