@@ -236,7 +236,7 @@ module npu_address_generator
   // The next beat is the same as this one if every counter that changes has a stride of 0. If this
   // beat leaves out some rows, though, other rows must be read.
   always_comb begin
-    automatic logic rows_differ = spacing_q.row_stride != '0 || spacing_q.folds ||
+    automatic logic rows_differ = Serial && spacing_q.row_stride != '0 || spacing_q.folds ||
         Rows > 1 && counts[Rows-1] == '0;
     automatic logic moves_rows = !last_piece || piece_row != '0 ||
         (layout.transposed ? moves_columns_q : moves_rows_q);

@@ -32,7 +32,8 @@ module npu_stream_layout
   assign flat       = is_flat(blocks_i, row_level_i, column_level_i);
   assign transposed = Transposes && !folds && (row_stride == element || row_stride == '0) &&
                       column_stride != element && column_stride != '0;
-  assign broadcast  = Reads && (transposed ? row_stride == '0 : column_stride == '0);
+  assign broadcast  = Reads && Columns > 1 &&
+                      (transposed ? row_stride == '0 : column_stride == '0);
 
   assign spacing_o = '{
     layout: '{
