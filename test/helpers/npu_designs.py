@@ -62,7 +62,7 @@ DESIGNS = {
     "sparing": (
         {"vector": "add32 mix4", "combine": "multiply multiply4", "reduce": "add32"},
         "matrix.shape=2x2x2 vector.lanes=2 vector.stages=5 memory.bus_bits=32 scratchpad.kib=8 "
-        "loops.levels=5",
+        "loops.levels=5 loops.zero_trips=true",
     ),
     "dma": ({}, "memory.bus_bits=64 scratchpad.kib=24"),
     "moves": ({}, "dma.shuffles=on dma.gathers=on"),
