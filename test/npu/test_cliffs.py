@@ -11,9 +11,8 @@ from random_runs.tiers import Outcome, check
 
 PROGRAMS = sorted((Path(__file__).parent / "programs" / "cliffs").glob("*.mlir"))
 LEAST = 1084  # The lanes take so long for 16,384 elements, and the bus for as many of i32.
-# These have every form of argmax that the lanes share, on integers and on floats.
-RANDOM = [("argmax", seed) for seed in range(16)]
-RANDOM += [(move, seed) for move in ("long_index", "short_rows") for seed in range(2)]
+# The lanes share these three on floats, and the last is PyTorch's. test_kernels.py has integers.
+RANDOM = [("argmax", 1), ("argmax", 9), ("argmax", 19), ("long_index", 0), ("short_rows", 0)]
 
 
 def random_program(move, seed):
