@@ -66,6 +66,14 @@ def test_sram_is_block_ram(synthesis, block):
     assert "dff" not in cells
 
 
+@pytest.mark.parametrize("block", ["npu_fifo -G Width=32 -G Depth=2", "npu_read_row -G Depth=3"])
+def test_buffers_are_lut_ram(block):
+    script = f"read_slang -F files.f --top {block}; synth_ecp5 -run :map_ffram; stat"
+    cells = tool("yosys", "-p", script, cwd=design("dma").hw).rpartition("=== npu_")[2]
+    assert "DPR16X4" in cells
+    assert "$mem" not in cells
+
+
 def test_fusesoc_lints_the_core(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     hw, core = design("dma").hw, "npu-compile:npu:npu"
