@@ -26,12 +26,17 @@ module npu_matrix_drain
   output logic                 initial_ready_o,
   input  logic                 uniform_i,
   input  logic [BlockColumns-1:0][AccumulatorBits-1:0] initial_i,
-  output logic                 advance_o,
+  output logic                 drained_o,  // A job's last rows have left the array.
 
-  output logic                 valid_o,
-  input  logic                 ready_i,
-  output logic [LaneRows-1:0][BlockColumns-1:0][AccumulatorBits-1:0] group_o,
-  output extent_t              extent_o
+  // These ports are the outlet's.
+  input  logic                 to_vector_i,
+  output logic                 advance_o,
+  output logic                 row_valid_o,
+  input  logic                 row_ready_i,
+  output logic [BlockColumns*AccumulatorBits-1:0] row_o,
+  output logic                 handover_valid_o,
+  input  logic                 handover_ready_i,
+  output logic [LaneRows*HandoverColumns*AccumulatorBits-1:0] handover_o
 );
 
   localparam int unsigned Groups = BlockRows / LaneRows;
@@ -45,11 +50,12 @@ module npu_matrix_drain
 
   typedef logic [$clog2(ResultEntries+1)-1:0] fill_t;
 
-  extent_t block, extent;
+  logic [LaneRows-1:0][BlockColumns*AccumulatorBits-1:0] heads;
+  extent_t block, extent, head_extent;
   fill_t filled_q;
   count_t row_q, next_row, in_group;
   logic [LaneRows-1:0] rooms, valids, rows;
-  logic filled, serial, step, ends_group, ends_block, drained;
+  logic filled, serial, step, ends_group, ends_block, drained, ready;
 
   npu_fifo #(
     .Width($bits(extent_t)),
@@ -74,7 +80,7 @@ module npu_matrix_drain
   assign ends_group = !serial || ends_block || in_group == count_t'(LaneRows - 1);
   assign rows       = (ends_group ? '1 : LaneRows'(1)) << in_group;
   assign drained    = step && ends_block;
-  assign advance_o  = drained && block.ends_job;
+  assign drained_o  = drained && block.ends_job;
 
   assign initial_ready_o = filled && &rooms && (ends_block || !uniform_i);
 
@@ -117,18 +123,33 @@ module npu_matrix_drain
       .ready_o(rooms[r]),
       .data_i (Width'({extent, sums})),
       .valid_o(valids[r]),
-      .ready_i(valid_o && ready_i),
+      .ready_i(&valids && ready),
       .data_o (head)
     );
 
     if (r == LaneRows - 1) begin : gen_last
-      assign {extent_o, group_o[r]} = head;
+      assign {head_extent, heads[r]} = head;
     end else begin : gen_other
-      assign group_o[r] = head;
+      assign heads[r] = head;
     end
   end
 
-  assign valid_o = &valids;
+  npu_matrix_outlet u_outlet (
+    .clk_i,
+    .rst_ni,
+    .valid_i (&valids),
+    .ready_o (ready),
+    .group_i (heads),
+    .extent_i(head_extent),
+    .to_vector_i,
+    .advance_o,
+    .row_valid_o,
+    .row_ready_i,
+    .row_o,
+    .handover_valid_o,
+    .handover_ready_i,
+    .handover_o
+  );
 
   npu_handshake u_initial_handshake (
     .clk_i,
@@ -143,9 +164,9 @@ module npu_matrix_drain
   ) u_handshake (
     .clk_i,
     .rst_ni,
-    .valid_i(valid_o),
-    .ready_i,
-    .data_i (extent_o)
+    .valid_i(&valids),
+    .ready_i(ready),
+    .data_i (head_extent)
   );
 
 `ifndef SYNTHESIS

@@ -107,17 +107,6 @@ module npu_matrix_engine
   logic [1:0] has_operands, stride;
   logic has_step, has_initial, has_room, issue, fetched, filled, bad_window;
 
-  npu_matrix_steps u_steps (
-    .clk_i,
-    .rst_ni,
-    .released_i(released[Count]),
-    .shape_i   (shapes[Count]),
-    .advance_o (advance[Count]),
-    .valid_o   (has_step),
-    .ready_i   (issue),
-    .position_o(position)
-  );
-
   npu_matrix_window u_window (
     .clk_i,
     .rst_ni,
@@ -136,8 +125,11 @@ module npu_matrix_engine
   npu_matrix_issue u_issue (
     .clk_i,
     .rst_ni,
-    .valid_i       (has_step),
-    .position_i    (position),
+    .released_i    (released[Count]),
+    .shape_i       (shapes[Count]),
+    .counted_o     (advance[Count]),
+    .waiting_o     (has_step),
+    .position_o    (position),
     .settled_i     (!changes[cursors[Issue]] || cursors[Issue] == cursors[Retire]),
     .has_initial_i (has_initial),
     .has_room_i    (has_room),
@@ -301,10 +293,8 @@ module npu_matrix_engine
   // Results //
   /////////////
 
-  logic [LaneRows*BlockColumns*AccumulatorBits-1:0] group;
   logic [BlockColumns*AccumulatorBits-1:0] row;
-  extent_t extent;
-  logic group_valid, group_ready, row_valid, row_ready, to_vector, draining;
+  logic row_valid, row_ready, to_vector, draining;
 
   npu_matrix_drain u_drain (
     .clk_i,
@@ -324,25 +314,12 @@ module npu_matrix_engine
     .initial_ready_o(addends_ready),
     .uniform_i      (addends_uniform),
     .initial_i      (addends),
-    .advance_o      (drained_job),
-    .valid_o        (group_valid),
-    .ready_i        (group_ready),
-    .group_o        (group),
-    .extent_o       (extent)
-  );
-
-  npu_matrix_outlet u_outlet (
-    .clk_i,
-    .rst_ni,
-    .valid_i    (group_valid),
-    .ready_o    (group_ready),
-    .group_i    (group),
-    .extent_i   (extent),
-    .to_vector_i(to_vector),
-    .advance_o  (advance[Outlet]),
-    .row_valid_o(row_valid),
-    .row_ready_i(row_ready),
-    .row_o      (row),
+    .drained_o      (drained_job),
+    .to_vector_i    (to_vector),
+    .advance_o      (advance[Outlet]),
+    .row_valid_o    (row_valid),
+    .row_ready_i    (row_ready),
+    .row_o          (row),
     .handover_valid_o,
     .handover_ready_i,
     .handover_o

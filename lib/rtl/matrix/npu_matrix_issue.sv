@@ -11,8 +11,13 @@ module npu_matrix_issue
   input  logic       clk_i,
   input  logic       rst_ni,
 
-  input  logic       valid_i,
-  input  position_t  position_i,
+  // These ports follow the job whose steps are being counted.
+  input  logic       released_i,
+  input  shape_t     shape_i,
+  output logic       counted_o,
+
+  output logic       waiting_o,  // The step at `position_o` waits to enter.
+  output position_t  position_o,
   input  logic       settled_i,  // The PEs have this job's settings.
   input  logic       has_initial_i,
   input  logic       has_room_i,
@@ -38,6 +43,17 @@ module npu_matrix_issue
     $error("MatrixLatency must count the cycles from MatrixFetchDelay to MatrixStoreDelay");
   end
 
+  npu_matrix_steps u_steps (
+    .clk_i,
+    .rst_ni,
+    .released_i,
+    .shape_i,
+    .advance_o(counted_o),
+    .valid_o  (waiting_o),
+    .ready_i  (issue_o),
+    .position_o
+  );
+
   // `traces[n]` describes the step that entered the array n cycles ago.
   typedef struct packed {
     logic  ends_job;
@@ -54,20 +70,20 @@ module npu_matrix_issue
   always_comb begin
     in_flight = 1'b0;
     for (int age = 0; age < int'(MatrixLatency) - 1; age++) begin
-      in_flight |= traces_q[age].accumulates && traces_q[age].slot == position_i.slot;
+      in_flight |= traces_q[age].accumulates && traces_q[age].slot == position_o.slot;
     end
   end
 
-  assign issue_o = valid_i && settled_i && &has_operands_i &&
-      (position_i.first ? has_initial_i : !in_flight) && (!position_i.last || has_room_i);
+  assign issue_o = waiting_o && settled_i && &has_operands_i &&
+      (position_o.first ? has_initial_i : !in_flight) && (!position_o.last || has_room_i);
 
   always_comb begin
     traces[0] = '{
-      ends_job: issue_o && position_i.ends_job,
-      first: issue_o && position_i.first,
-      last: issue_o && position_i.last,
-      accumulates: issue_o && !position_i.last,
-      slot: position_i.slot
+      ends_job: issue_o && position_o.ends_job,
+      first: issue_o && position_o.first,
+      last: issue_o && position_o.last,
+      accumulates: issue_o && !position_o.last,
+      slot: position_o.slot
     };
     for (int age = 1; age < MatrixStoreDelay + 1; age++) traces[age] = traces_q[age-1];
   end
@@ -84,8 +100,8 @@ module npu_matrix_issue
   // One zero would clear a product, but with both no unknown value enters a simulated sum.
   logic [BlockDepth-1:0] a_columns;
 
-  assign depths_o  = ~({BlockDepth{1'b1}} << position_i.counts[AxisDepth]);
-  assign a_columns = window_i ? ~({BlockDepth{1'b1}} << position_i.counts[AxisColumn]) : depths_o;
+  assign depths_o  = ~({BlockDepth{1'b1}} << position_o.counts[AxisDepth]);
+  assign a_columns = window_i ? ~({BlockDepth{1'b1}} << position_o.counts[AxisColumn]) : depths_o;
 
   always_comb begin
     for (int k = 0; k < BlockDepth; k++) b_o[k] = depths_o[k] ? b_i[k] : '0;
@@ -100,13 +116,13 @@ module npu_matrix_issue
   end
 
   logic unused;
-  assign unused = ^{position_i, traces_q[MatrixStoreDelay]};
+  assign unused = ^traces_q[MatrixStoreDelay];
 
   for (genvar s = 0; s < 2; s++) begin : gen_handshake
     npu_handshake u_handshake (
       .clk_i,
       .rst_ni,
-      .valid_i(valid_i && has_operands_i[s]),
+      .valid_i(waiting_o && has_operands_i[s]),
       .ready_i(issue_o),
       .data_i (1'b0)
     );
@@ -115,8 +131,8 @@ module npu_matrix_issue
 `ifndef SYNTHESIS
   always @(posedge clk_i or negedge rst_ni) begin
     if (rst_ni) begin
-      if (issue_o && position_i.ends_job) job_ends_a_reduction : assert (position_i.last);
-      if (issue_o) step_is_not_empty : assert (depths_o[0] && position_i.counts[AxisRow] != '0);
+      if (issue_o && position_o.ends_job) job_ends_a_reduction : assert (position_o.last);
+      if (issue_o) step_is_not_empty : assert (depths_o[0] && position_o.counts[AxisRow] != '0);
     end
   end
 `endif

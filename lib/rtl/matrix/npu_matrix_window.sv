@@ -42,7 +42,7 @@ module npu_matrix_window
   assign {rows, stride} = store_i.data;
   assign sets           = store_i.valid && hits(store_i.offset, Offset, 1);
   assign fault_o        = sets && stride != '0 &&
-      (32'(stride) > WindowStride || 32'(rows) > BlockRows);
+      (32'(stride) > (rows == '0 && WindowStride != 0 ? 1 : WindowStride) || 32'(rows) > BlockRows);
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) staged_q <= '0;
