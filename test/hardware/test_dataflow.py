@@ -64,5 +64,5 @@ def test_negative_delay_runs_backwards():
 
 
 def test_broadcast_operands_share_a_wire():
-    a, _ = operand_wires("broadcast", "a_2_i")
+    a, _ = operand_wires("broadcast", "a_3_i")  # The window has the first three.
     assert [len({a[i, j] for j in range(4)}) for i in range(4)] == [1] * 4

@@ -69,7 +69,7 @@ def test_a_strip_takes_a_cycle_for_each_line_of_taps(tmp_path):
     sums = program.depthwise(("multiply", "add32"), (3, 3, 32, 6, 16), 1, bias, HANDOVER, 40)
     program.vector("narrow", Shape((32, 6, 16), 0, 1, 0), [HANDOVER, 1], [y], sums)
     program.copy(program.main, 0, REGION * REGIONS)
-    (span,) = [each for each in program.run(tmp_path).spans if each.queue == Queue.MATRIX]
+    (span,) = [each for each in program.run(tmp_path).spans if each.queue == Queue.VECTOR]
     assert span.end - span.start <= 1.15 * 3 * 64 + 24
 
 
