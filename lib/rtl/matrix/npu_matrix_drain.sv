@@ -55,7 +55,7 @@ module npu_matrix_drain
   fill_t filled_q;
   count_t row_q, next_row, in_group;
   logic [LaneRows-1:0] rooms, valids, rows;
-  logic filled, serial, step, ends_group, ends_block, drained, ready;
+  logic filled, room, serial, step, ends_group, ends_block, drained, ready;
 
   npu_fifo #(
     .Width($bits(extent_t)),
@@ -73,7 +73,8 @@ module npu_matrix_drain
 
   assign filled     = filled_q != '0;
   assign serial     = LaneRows > 1 && !uniform_i;
-  assign step       = filled && &rooms && initial_valid_i;
+  assign room       = &(rooms | ~({LaneRows{1'b1}} << in_group));
+  assign step       = filled && room && initial_valid_i;
   assign in_group   = row_q % count_t'(LaneRows);
   assign next_row   = row_q + count_t'(serial ? 1 : LaneRows);
   assign ends_block = next_row >= block.rows;
@@ -82,7 +83,7 @@ module npu_matrix_drain
   assign drained    = step && ends_block;
   assign drained_o  = drained && block.ends_job;
 
-  assign initial_ready_o = filled && &rooms && (ends_block || !uniform_i);
+  assign initial_ready_o = filled && room && (ends_block || !uniform_i);
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
