@@ -62,3 +62,23 @@ def test_a_reduction_on_the_lanes(compiler):
     np.testing.assert_array_equal(run.outputs[0], (x ^ w).sum(0))
     assert compiled.units == {"vector"}
     assert run.counters["dma_bytes"] - x.nbytes - 4 * 40 < 0.75 * w.size
+
+
+def test_unsigned_weights_with_a_zero_point_and_an_epilogue(compiler):
+    x, y, f = drawn(4, 64), drawn(4, 16, dtype=np.int32), Function()
+    w = np.random.default_rng(1).integers(0, 16, (16, 64))
+    ins = [
+        f.argument(x.shape, "i8"),
+        f.op(w.shape, "i4", f"arith.constant dense<{w.tolist()}> : $"),
+    ]
+    body = (
+        f"%u = arith.extsi %a : i8 to i32; %v = arith.extui %b : i4 to i32;"
+        f"%w = arith.subi %v, {f.scalar(8, 'i32')} : i32;"
+        "%m = arith.muli %u, %w : i32; %y0 = arith.addi %o0, %m : i32"
+    )
+    sums = f.generic("i, k; j, k -> i, j", ins, [f.filled(y.shape, "i32")], body)
+    text = f.returning(f.map([sums, f.argument(y.shape, "i32")], "%y0 = arith.addi %a, %b : T"))
+    compiled = compiler(text, design("sparing").hw)
+    run = compiled.check([x, y])
+    np.testing.assert_array_equal(run.outputs[0], x.astype(int) @ (w - 8).T + y)
+    assert run.counters["dma_bytes"] - x.size - 2 * y.nbytes < 0.75 * w.size

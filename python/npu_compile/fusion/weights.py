@@ -57,7 +57,7 @@ def without_zero_points(nest: Nest[Tensor]) -> Nest[Tensor] | None:
         return None
     if zero_point:
         nest = _first_values_plus(nest, _sums(values[0], nest) * _bits(-zero_point, element))
-    narrow, stored = _narrowed(values[0])
+    narrow, stored = _narrowed(values[0], kernel.inputs[weights].type == "i4")
     builder = KernelBuilder()
     kinds = enumerate(kernel.inputs)
     inputs = [builder.add(Input(stored) if n == weights else kind) for n, kind in kinds]
@@ -137,10 +137,15 @@ def _minus_constant(kernel: Kernel, number: int) -> tuple[int, int]:
     return number, 0
 
 
-def _narrowed(bits: Bits) -> tuple[Bits, str]:
-    """Stores the values in the smallest type whose sign extension gives them back."""
+def _narrowed(bits: Bits, nibbles: bool) -> tuple[Bits, str]:
+    """Stores the values in the smallest type whose sign extension gives them back.
+
+    Only `nibbles` become i4, so that retraining 8-bit weights cannot change a PE.
+    """
     signed = bits.view(f"i{bits.itemsize}")
     reach = max(int(signed.max()), ~int(signed.min()))
+    if nibbles and reach < 8:
+        return (bits & 15).astype(np.uint8), "i4"
     element = next(word for word in WORDS if reach < 1 << (int(word[1:]) - 1))
     return bits.astype(bits_dtype(element)), element
 
