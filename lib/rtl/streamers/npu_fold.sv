@@ -23,15 +23,16 @@ module npu_fold
 );
 
   typedef logic [RowBits-1:0] rows_t;
-  typedef rows_t [2**RowBits-1:0] entries_t;
+  typedef logic [(Rows > 1 ? $clog2(Rows) : 1)-1:0] row_t;
+  typedef rows_t [2**$bits(row_t)-1:0] entries_t;
   typedef entries_t [2**RowBits-1:0] table_t;
 
   // Entry [count][n] has the skips up to the n-th row after a skip, or its rows since the latest.
   function automatic table_t tabulate(bit remainders);
-    table_t entries = '0;
+    table_t entries;
     for (int count = 0; count < 2 ** RowBits; count++) begin
       automatic int period = count == 0 ? Rows : count;
-      for (int n = 0; n < Rows; n++) begin
+      for (int n = 0; n < 2 ** $bits(row_t); n++) begin
         entries[count][n] = rows_t'(remainders ? n % period : n / period + 1);
       end
     end
@@ -67,9 +68,9 @@ module npu_fold
 
       {count_q, left_q} <= {count, left};
       if (starts_job_i || marks_i) marked_q <= left;
-      since_q <= since[rows_t'(Rows)-first];
+      since_q <= since[row_t'(Rows-int'(first))];
       for (int r = 1; r <= Rows; r++) begin
-        skips_q[r] <= first != '0 && int'(first) <= r ? skips[rows_t'(r)-first] : '0;
+        skips_q[r] <= first != '0 && int'(first) <= r ? skips[row_t'(r-int'(first))] : '0;
       end
     end
   end
