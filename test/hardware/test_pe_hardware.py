@@ -8,7 +8,7 @@ import pytest
 from helpers.kernels import Simulator, binary, kernel, merged, random_kernel, requantisation
 from npu_compile.hardware import circt
 from npu_compile.hardware.export.verilog import LOWERING, export
-from npu_compile.hardware.pe.delays import AIM, DELAYS
+from npu_compile.hardware.pe.delays import DELAYS, Margins, logic_levels
 from npu_compile.hardware.pe.module import build_pe
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import process, tools
@@ -54,13 +54,17 @@ def test_there_are_exactly_as_many_stages_as_asked_for():
 def test_the_depth_target_picks_the_fewest_stages():
     datapath = merged(DIVIDE)
     pe, _ = built(datapath, depth=60)
-    assert pe.depth - 1 <= AIM * 60 < built(datapath, stages=pe.stages - 1)[0].depth
+    assert (
+        pe.depth - 1
+        <= OVERHEAD + logic_levels(60, True)
+        < built(datapath, stages=pe.stages - 1)[0].depth
+    )
     assert built(merged(binary("addi")))[0].stages == 0
 
 
 def test_switches_and_registers_need_no_pipeline_registers():
     late = kernel("i8 i8 i8!", "%s = addi %a, %b : i8; %y = addi %s, %c : i8", "i8")
-    assert built(merged(late), stages=1)[1] == 8
+    assert built(merged(late), stages=1, margins=Margins())[1] == 8
 
 
 @pytest.mark.parametrize("signs", [("extsi", "extsi"), ("extui", "extsi"), ("extui", "extui")])

@@ -10,6 +10,7 @@ from npu_compile.hardware.pe.module import build_pe, pipelined
 from npu_compile.hardware.pe.netlist import REGISTER, STREAM, Netlist
 from npu_compile.hardware.pe.stages import cut_into_stages
 from npu_compile.hardware.pe.timing import OUTPUT, Timing
+from npu_compile.hardware.prove.proof import prove
 from npu_compile.kernel.bits import ZERO, resized, source_of
 
 BYTES = "%p = extsi %a : i8 to i32; %q = extsi %b : i8 to i32; %y = muli %p, %q : i32"
@@ -89,7 +90,7 @@ def test_a_choice_of_scalars_is_not_carried():
 )
 def test_cuts_fall_inside_every_unit(source):
     datapath = merged(source)
-    simulator = Simulator(datapath, None, depth=SHORTEST)
+    simulator = Simulator(datapath, None, depth=SHORTEST, margins=Margins(0, 0, 0))
     assert simulator.pe.depth <= SHORTEST
     simulator.check(source, datapath.kernels[0].mapping)
 
@@ -124,3 +125,23 @@ def test_margins_take_their_share_of_the_first_and_last_stage():
     with circt.design():
         pe = build_pe(datapath, "pe", margins=Margins(before=30, after=25))
     assert pe.first + 30 <= logic_levels(48, enabled=True) >= pe.last + 25
+
+
+@pytest.mark.parametrize(("results", "adders"), [("i24", 1), ("i24 i24", 2)])
+def test_a_sum_joins_the_tree_of_a_product_that_nothing_else_reads(results, adders):
+    source = kernel("i24 i24 i24", "%z = muli %a, %b : i24; %y = addi %z, %c : i24", results)
+    datapath = merged(source)
+    Simulator(datapath, 1).check(source, datapath.kernels[0].mapping)
+    with circt.design():
+        pe = build_pe(datapath, "pe")
+        names = [op.operation.name for op in pe.op.entry_block.operations]
+        assert names.count("comb.add") == adders
+        assert prove(pe, datapath, seconds=120) == [("k0", "proved")]
+
+
+def test_a_multiplier_whose_adder_is_in_pieces_is_proved():
+    datapath = merged(binary("muli", "i40"))
+    with circt.design():
+        pe = build_pe(datapath, "pe", depth=SHORTEST)
+        assert sum(op.operation.name == "comb.add" for op in pe.op.entry_block.operations) > 1
+        assert prove(pe, datapath, seconds=120) == [("k0", "proved")]

@@ -198,10 +198,10 @@ def _signed(value, width):
 class Simulator:
     """Interprets a PE's CIRCT module, with every register loading in every cycle."""
 
-    def __init__(self, datapath, stages=0, edit=lambda pe: None, depth=48):
+    def __init__(self, datapath, stages=0, edit=lambda pe: None, **options):
         self.datapath = datapath
         with circt.design() as top:
-            self.pe = build_pe(datapath, "pe", stages, depth)
+            self.pe = build_pe(datapath, "pe", stages, **options)
             edit(self.pe)
             top.operation.verify()
             block = self.pe.op.entry_block

@@ -10,12 +10,16 @@ SHORTEST = 20  # Below this target, more stages would add registers and hardly a
 
 @dataclass(frozen=True)
 class Delays:
-    """`scripts/benchmarks/pe_delays.py` fits these. A `_step` is paid for each doubling."""
+    """`scripts/benchmarks/pe_delays.py` fits and checks these. A `_step` is paid for each doubling.
+
+    Gates, comparisons and reductions are set above their fit. They are quick alone, but the mapper
+    counts gates, and lets all other paths of the NPU grow to as many as the longest has.
+    """
 
     register: float = 4.01  # This is clock-to-Q and set-up.
     enable: float = 0.87
     load_step: float = 0.37
-    gate: float = 0.18
+    gate: float = 0.55
     xor: float = 1.23
     mux: float = 0.99
     row: float = 2.27  # This is one level of the full adders inside a `+` or `*`.
@@ -23,8 +27,8 @@ class Delays:
     add: float = 0.32
     add_step: float = 2.27
     increment_step: float = 1.81
-    compare_step: float = 1.23
-    reduce_step: float = 0.41
+    compare_step: float = 1.6
+    reduce_step: float = 0.55
     table_step: float = 1.09
 
     def fan_out(self, loads: int) -> float:
@@ -58,9 +62,9 @@ class Margins(NamedTuple):
     settings: float = 7  # These lie before the switches and scalars, which every stage reads.
 
 
-VECTOR_MARGINS = Margins(before=10, after=10)
+VECTOR_MARGINS = Margins(before=17, after=6)  # The streamers were measured to need these.
 
 
 def logic_levels(depth: int, enabled: bool = False) -> float:
-    """The levels that a delay target leaves between two registers."""
+    """The levels that a delay target leaves between two registers. Only lanes have enables."""
     return AIM * max(depth, SHORTEST) - DELAYS.overhead(enabled)

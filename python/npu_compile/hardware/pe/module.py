@@ -9,18 +9,17 @@ from itertools import accumulate
 from npu_compile.hardware import circt
 from npu_compile.hardware.circt import ir
 from npu_compile.hardware.pe.delays import DELAYS, SHORTEST, VECTOR_MARGINS, Margins, logic_levels
-from npu_compile.hardware.pe.emitter import PREDICATES, CellEmitter
+from npu_compile.hardware.pe.emitter import CellEmitter
 from npu_compile.hardware.pe.float_units import float_unit
+from npu_compile.hardware.pe.multiplier import add_to_product
 from npu_compile.hardware.pe.netlist import REGISTER, STREAM, SWITCHES, Division, Netlist, Product
 from npu_compile.hardware.pe.stages import cut_into_stages, whole_delay
 from npu_compile.hardware.pe.table_unit import look_up, table_inputs
 from npu_compile.hardware.pe.timing import Timing
 from npu_compile.hardware.pe.units import UNITS, Modes, Switch, multiplex
-from npu_compile.kernel.bits import Bits, rewired
-from npu_compile.pe.datapath import MODE, OUTPUTS, Choice, Datapath, Port
+from npu_compile.kernel.bits import Bits, rewired, source_of, sources
+from npu_compile.pe.datapath import MODE, OUTPUTS, ArithmeticUnit, Choice, Datapath, Port
 from npu_compile.pe.float_units import FLOAT_KINDS
-
-__all__ = ["PREDICATES", "GateBuilder", "Pe", "build_pe", "pipelined"]
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,9 @@ def pipelined(
 ) -> Pe:
     """Builds any netlist. The matrix array never stalls, so its enables cost no time."""
     enabled = not net.in_array
-    limit = logic_levels(depth if stages is None else SHORTEST, enabled)
+    limit = logic_levels(depth, enabled)
+    if stages is not None:  # A gate or two at the streams is not worth a register on each of them.
+        limit = max(logic_levels(SHORTEST, enabled), margins.before + 2 * DELAYS.xor)
     staging = cut_into_stages(Timing(net, results, margins), stages, limit)
     ports = {"clk_i": 1, "enable_i": staging.registers} if staging.registers else {}
     ports |= {cell.name: cell.width for cell in net.cells if not cell.operands}
@@ -79,6 +80,7 @@ class GateBuilder:
     """Builds the netlist of a datapath."""
 
     def __init__(self, datapath: Datapath, grain: float) -> None:
+        self.datapath = datapath
         self.net = net = Netlist(datapath.fixed_streams, grain)
         self.values = [
             net.input(kind, f"{kind}_{k}_i", width)
@@ -99,10 +101,26 @@ class GateBuilder:
             net.begin(name)
             modes = Modes(unit.modes, self._switch((number, MODE)))
             build = float_unit if unit.kind in FLOAT_KINDS else units[unit.kind]
-            self.values.append(build(net, modes, unit.width, *operands))
+            if unit.modes == ("add",) and (k := self._own_product(unit)) is not None:
+                self.values.append(add_to_product(net, operands[k], operands[1 - k], unit.width))
+            else:
+                self.values.append(build(net, modes, unit.width, *operands))
         self.results = [
             self._port((OUTPUTS, k), port, f"result{k}") for k, port in enumerate(datapath.outputs)
         ]
+
+    def _own_product(self, adder: ArithmeticUnit) -> int | None:
+        """The port of `adder` that is the only reader of a multiplier, if it has one."""
+        units = self.datapath.units
+        ports = [*(port for unit in units for port in unit.operands), *self.datapath.outputs]
+        first = len(self.datapath.streams) + len(self.datapath.registers)
+        for k, port in enumerate(adder.operands):
+            source = source_of(port[0][0])
+            if source >= first and units[source - first].kind == "multiplier":
+                readers = [each for each in ports if any(source in sources(bits) for bits in each)]
+                if len(readers) == 1:
+                    return k
+        return None
 
     def _switch(self, choice: Choice) -> Switch:
         return Switch(self.net, self.switches.get(choice, ()))

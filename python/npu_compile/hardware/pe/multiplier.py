@@ -27,9 +27,22 @@ def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
     if net.in_array and max(len(a), len(b)) <= NARROW and _fits(net, len(a), len(b)):
         # There are hundreds of these, and `*` is one instruction to a simulator.
         return net.cell("mul", (resized(a, width), resized(b, width)), width)
-    product = _tree(net, a, b, width)
+    product = net.sum(_tree(net, a, b, width), width)
     net.landmarks.append(Product(a, b, product))
     return product
+
+
+def add_to_product(net: Netlist, product: Bits, addend: Bits, width: int) -> Bits:
+    """Adds to a product that nothing else reads. If it is the low bits of a tree, the addend is one
+    more row of that tree: a row of full adders is smaller and faster than a second adder."""
+    product, addend = resized(product, width), resized(addend, width)
+    for made in net.landmarks:
+        if isinstance(made, Product) and made.result[:width] == product and not any(made.addend):
+            rows = [*_tree(net, made.a, made.b, len(made.result)), addend]
+            total = net.sum(net.compressed(rows, width), width)
+            net.landmarks.append(Product(made.a, made.b, total, addend))
+            return total
+    return net.sum([product, addend], width)
 
 
 def multiply_significands(net: Netlist, a: Bits, b: Bits) -> Bits:
@@ -46,7 +59,7 @@ def multiply_significands(net: Netlist, a: Bits, b: Bits) -> Bits:
                     for low in range(0, len(b), size)
                 ]
                 return net.sum(rows, width)
-    return _tree(net, unsigned(a), unsigned(b), width)
+    return net.sum(_tree(net, unsigned(a), unsigned(b), width), width)
 
 
 def _fits(net: Netlist, a: int, b: int) -> bool:
@@ -59,11 +72,12 @@ def _times(net: Netlist, a: Bits, b: Bits) -> Bits:
     return net.cell("mul", (padded(a, width), padded(b, width)), width)
 
 
-def _tree(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
+def _tree(net: Netlist, a: Bits, b: Bits, width: int) -> list[Bits]:
+    """Gives at most two rows, whose sum is the product."""
     plan = multiplier_plan(Shape.of([a]), Shape.of([b]), width)
     rows = Rows(net, width)
     (rows.booth if plan.booth else rows.plain)(*((b, a) if plan.swapped else (a, b)))
-    return rows.total()
+    return net.compressed([*rows.rows, literal(rows.constant, width)], width)
 
 
 class Rows:
@@ -109,7 +123,3 @@ class Rows:
             self.constant -= 1 << len(row) - 1
             row = (*row[:-1], row[-1] ^ 1)
         self.rows.append(row)
-
-    def total(self) -> Bits:
-        rows = [*self.rows, literal(self.constant, self.width)]
-        return self.net.sum(self.net.compressed(rows, self.width), self.width)

@@ -27,13 +27,16 @@ class Cell:
 
 
 class Product(NamedTuple):
+    """The result is `a * b + addend`."""
+
     a: Bits
     b: Bits
     result: Bits
+    addend: Bits = (ZERO,)
 
     @property
     def bits(self) -> Bits:
-        return self.a + self.b + self.result
+        return self.a + self.b + self.result + self.addend
 
 
 class Division(NamedTuple):

@@ -59,17 +59,22 @@ class Polynomial:
 
 
 def multiplies(cells: Sequence[Cell], claim: Product) -> bool:
-    """Whether the result is the product for any values of the operands' bits."""
-    a, b, result = claim
+    """Whether the result is the product and the addend, for any values of the operands' bits."""
+    a, b, result, addend = claim
     difference = Polynomial(
-        len(result), _word(result) + _times(_signed_word(a), _signed_word(b), -1)
+        len(result),
+        _word(result) + _word(addend, -1) + _times(_signed_word(a), _signed_word(b), -1),
     )
-    free = {bit & ~1 for bit in a + b}
+    free = {bit & ~1 for bit in a + b + addend}
     for number in reversed(range(source_of(max(result)) + 1)):
         cell, outputs = cells[number], wire(number, cells[number].width)
-        if cell.operation == "add" and outputs == result:
-            difference.add(_word(result, -1))
-            difference.add(term for row in cell.operands for term in _word(row))
+        if cell.operation == "add" and free.isdisjoint(outputs):
+            # A sum may stand for its rows if it cannot overflow, or if its overflow has no weight.
+            weight = difference.coefficient(outputs[0])
+            most = sum(bounds((*row, ZERO))[1] for row in cell.operands)
+            if not most >> cell.width or not weight << cell.width & ones(len(result)):
+                difference.add(_word(outputs, -weight))
+                difference.add(term for row in cell.operands for term in _word(row, weight))
         elif cell.operation in ("and", "or", "xor"):
             for output, x, y in zip(outputs, *cell.operands, strict=True):
                 if output not in free and (cofactor := difference.take(output)):

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from npu_compile.hardware import circt
 from npu_compile.hardware.circt import ir
-from npu_compile.hardware.pe.module import PREDICATES, Pe
+from npu_compile.hardware.pe.emitter import PREDICATES
+from npu_compile.hardware.pe.module import Pe
 from npu_compile.hardware.pe.netlist import STREAM, Netlist
 from npu_compile.kernel.bits import Bits, literal, rewired, sources
 from npu_compile.support.errors import CompileError

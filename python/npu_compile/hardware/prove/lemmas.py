@@ -47,10 +47,17 @@ def with_units(reader: PeReader) -> Circuit:
 
 
 def _product(
-    circuit: Circuit, a: Bits | None, b: Bits | None, result: Bits | None
+    circuit: Circuit, a: Bits | None, b: Bits | None, result: Bits | None, addend: Bits | None
 ) -> list[tuple[int, int]]:
-    if a and b and result and multiplies(circuit.net.cells, Product(a, b, result)):
-        return _replacements(circuit, result, circuit.net.cell("mul", (a, b), len(result)))
+    if (
+        a
+        and b
+        and result
+        and addend
+        and multiplies(circuit.net.cells, Product(a, b, result, addend))
+    ):
+        product = circuit.net.cell("mul", (a, b), len(result))
+        return _replacements(circuit, result, circuit.net.sum([product, addend], len(result)))
     return []
 
 
