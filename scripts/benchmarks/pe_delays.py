@@ -205,11 +205,11 @@ def _between_registers(pe: Pe, enabled: bool) -> None:
 
 def fit(measured: Sequence[Measured]) -> Delays:
     """Minimises the relative errors. It takes steps, since longest paths change with the table."""
-    table, levels = np.array(astuple(DELAYS)), np.array([each.levels for each in measured])
+    table = np.array(astuple(DELAYS))
 
     def errors(values: np.ndarray) -> np.ndarray:
         delays = Delays(*values.tolist())
-        return np.log([each.modelled(delays) for each in measured] / levels)
+        return np.array([np.log(each.modelled(delays) / each.levels) for each in measured])
 
     for _ in range(4):
         now, unit = errors(table), np.eye(len(table))
