@@ -45,7 +45,7 @@ def test_fifo_keeps_order_and_bounds(tmp_path, depth, falls_through):
     [
         ("entries_q[head_q]", "entries_q[tail_q]"),
         ("if (push) entries_q", "if (valid_i) entries_q"),
-        ("push && next(tail_q) == head_q", "1'b0"),
+        ("push && following(tail_q) == head_q", "1'b0"),
     ],
     ids=["order", "loss", "bounds"],
 )

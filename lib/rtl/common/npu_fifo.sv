@@ -26,7 +26,7 @@ module npu_fifo #(
 
   typedef logic [(Depth > 1 ? $clog2(Depth) : 1)-1:0] index_t;
 
-  function automatic index_t next(index_t index);
+  function automatic index_t following(index_t index);
     return Depth == 1 || index == index_t'(Depth - 1) ? '0 : index + 1'b1;
   endfunction
 
@@ -52,11 +52,11 @@ module npu_fifo #(
     if (!rst_ni) begin
       {head_q, tail_q, filled_q, full_q} <= '0;
     end else begin
-      if (push) tail_q <= next(tail_q);
-      if (pop) head_q <= next(head_q);
+      if (push) tail_q <= following(tail_q);
+      if (pop) head_q <= following(head_q);
       if (push != pop) begin
-        filled_q <= push || next(head_q) != tail_q;
-        full_q   <= push && next(tail_q) == head_q;
+        filled_q <= push || following(head_q) != tail_q;
+        full_q   <= push && following(tail_q) == head_q;
       end
     end
   end
