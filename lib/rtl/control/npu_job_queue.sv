@@ -119,7 +119,7 @@ module npu_job_queue
     always @(posedge clk_i or negedge rst_ni) begin
       if (rst_ni) begin
         only_released_jobs_are_passed : assert (released_q || !advance_i[c]);
-        cursor_is_in_the_queue : assert (number_t'(cursor_q - head_q) <= number_t'(open_q - head_q));
+        cursor_is_in_bounds : assert (number_t'(cursor_q - head_q) <= number_t'(open_q - head_q));
       end
     end
 `endif

@@ -69,7 +69,9 @@ module arbiter_properties
     one_access = 1'b1;
     for (int p = 0; p < Ports; p++) begin
       one_access &= !gets[p] || line[p] == opened;
-      for (int q = 0; q < p; q++) one_access &= !(gets[p] && gets[q]) || is_reader(p) && is_reader(q);
+      for (int q = 0; q < p; q++) begin
+        one_access &= !(gets[p] && gets[q]) || is_reader(p) && is_reader(q);
+      end
     end
   end
 
