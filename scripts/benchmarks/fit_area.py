@@ -35,7 +35,7 @@ Row = tuple[
 
 
 def rows_of(npu: ExistingNpu) -> Iterator[Row]:
-    area, total = measure(npu.hw), Terms()
+    area, total = measure(npu.hw), dict[str, float]()
     measured = {block.name: block.logic for block in area.blocks}
     for (name, _), terms in blocks(npu.description):
         total |= {term: total.get(term, 0) + size for term, size in terms.items()}

@@ -23,7 +23,7 @@ def estimate_rows(found: "Estimates") -> Iterator[tuple[str, str]]:
 
 
 def energy_table(found: "Estimates") -> str:
-    rows = [("block", "uJ", "share", *_PARTS)]
+    rows: list[tuple[str, ...]] = [("block", "uJ", "share", *_PARTS)]
     for block in found.energy:
         parts = (figure(part) if (part := getattr(block, name)) else "" for name in _PARTS)
         share = f"{block.microjoules / (found.microjoules or 1):.1%}"

@@ -74,7 +74,8 @@ def synthesise(design: Design, liberty: Liberty) -> Path:
             for name in (NAMED, MAPPED, VERILOG):
                 shutil.move(folder / name, entry / name)
 
-    key = (yosys.version, script, liberty.data, design.folder / "files.f", *design.files)
+    key: list[str | bytes | Path] = [yosys.version, script, liberty.data]
+    key += [design.folder / "files.f", *design.files]
     return cache.cached("flat", key, build, f"synthesising {design.top} in one piece")
 
 

@@ -6,7 +6,7 @@ weights.json, which scripts/benchmarks/fit_area.py fits to Yosys's figures.
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from npu_compile.hardware.area.blocks import Place
@@ -23,7 +23,7 @@ MUX, FLIP_FLOP = 12, 16
 STORED_BIT = 34  # A stored bit is a flip-flop with an enable, and a share of a read multiplexer.
 WEIGHTS = Path(__file__).with_name("weights.json")
 
-Terms = dict[str, float]
+Terms = Mapping[str, float]
 Item = tuple[Place, Terms]
 
 

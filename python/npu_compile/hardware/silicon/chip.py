@@ -109,7 +109,7 @@ class Chip:
         for batch in reversed(list(logic.batches())):
             np.minimum.at(claims, logic.inputs[batch], claims[logic.outputs[batch], None] + count)
         claims[list(netlist.sources.values())] = list(map(self._number, netlist.sources))
-        return claims % count
+        return np.array(claims % count, np.int32)
 
     def owners_of(self, instances: Instances) -> Numbers:
         return self.owners[np.max([instances.nets[pin] for pin in instances.cell.outputs], axis=0)]

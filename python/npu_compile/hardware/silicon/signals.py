@@ -85,7 +85,7 @@ class Signals:
     def _type(self, variable: str) -> Any:
         if variable not in self._types:
             is_path = re.fullmatch(r"[\w.\[\]]+", variable)
-            symbol = self._scope.lookupName(variable) if is_path else None
+            symbol: Any = self._scope.lookupName(variable) if is_path else None
             is_signal = symbol is not None and symbol.kind in (SymbolKind.Variable, SymbolKind.Net)
             self._types[variable] = symbol.type.canonicalType if is_signal else None
         return self._types[variable]

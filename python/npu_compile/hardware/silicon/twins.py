@@ -21,18 +21,18 @@ def twins(mapped: Netlist, named: Netlist) -> Numbers:
     random, sources = np.random.default_rng(0), named.sources
     draws = (random.random((len(sources), _CASES), np.float32) < chance for chance in _CHANCES)
     cases = np.hstack([packed(draw) for draw in draws])
-    by_source = dict(zip(sources, cases, strict=True))
-    weights = random.integers(1 << 64, size=cases.shape[1], dtype=np.uint64) | np.uint64(1)
+    by_source, words = dict(zip(sources, cases, strict=True)), int(cases.shape[1])
+    weights = random.integers(1 << 64, size=words, dtype=np.uint64) | np.uint64(1)
 
     def hashes(netlist: Netlist) -> tuple[Words, NDArray[np.bool_]]:
-        values = np.zeros((netlist.size, len(weights)), np.uint64)
+        values = np.zeros((netlist.size, words), np.uint64)
         for place in netlist.sources.keys() & by_source.keys():
             values[netlist.sources[place]] = by_source[place]
         netlist.logic.evaluate(values)
         values ^= -(values[:, :1] & np.uint64(1))  # A net and its inverse become equal.
         ones = np.bitwise_count(values).sum(axis=1)
         values ^= values >> np.uint64(32)  # A product would lose most changes to the top bits.
-        return values @ weights, np.minimum(ones, 64 * len(weights) - ones) >= _LEAST_CHANGES
+        return values @ weights, np.minimum(ones, 64 * words - ones) >= _LEAST_CHANGES
 
     (known, _), (wanted, is_telling) = hashes(named), hashes(mapped)
     is_nameless = np.ones(named.size, bool)

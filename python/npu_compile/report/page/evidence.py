@@ -29,10 +29,10 @@ def timing(clock: Clock) -> Section:
         f"and no wires. Inputs and the SRAM's data arrive at {clock.input_delay_ns:.2f} ns, and "
         f"the path's end needs {clock.setup_ns:.2f} ns of set-up."
     )
-    rows = (
+    rows: list[list[Content]] = [
         [f"{step.ns:.2f}", str(step.gates or ""), step.block, tag("code", step.signal)]
         for step in clock.path
-    )
+    ]
     path = table("The longest path", [">Time, ns", ">Gates", "Block", "Signal"], rows)
     return Section("timing", "Timing", [tag("p.verdict", said), note(how), path])
 
