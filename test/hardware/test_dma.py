@@ -47,8 +47,9 @@ def test_deep_transfers_follow_each_other_without_a_gap(tmp_path, levels):
         (4, [72 * k for k in range(16)], 4),
         (2, [-2 * k for k in range(16)], -32),
         (1, [k // 2 for k in range(16)], 8),
+        (1, [k % 4 * 3224 + k // 4 for k in range(16)], 4),
     ],
-    ids=["columns-i8", "columns-i32", "mirror", "repeat"],
+    ids=["columns-i8", "columns-i32", "mirror", "repeat", "interleave"],
 )
 def test_shuffle_reads_a_group_every_cycle(tmp_path, element, offsets, step):
     program = Program(design("moves"))
