@@ -50,6 +50,29 @@ module npu_dma_shuffler
     return (at >> size) * (Rows << size) + (lane << size) + at % (1 << size);
   endfunction
 
+  // This keeps the banks' grants away from the cutter and the walker.
+  chunk_t beat;
+  size_t size_q, size_now;
+  logic has_beat, beat_room, ends;
+
+  assign taken_o = wanted_i && beat_room;
+  assign size_o  = beat_i.manner.shuffle ? size_q : 2'd2;
+
+  npu_fifo #(
+    .Width      ($bits(chunk_t)),
+    .Depth      (1),
+    .FallThrough(1'b1)
+  ) u_beats (
+    .clk_i,
+    .rst_ni,
+    .valid_i(taken_o),
+    .ready_o(beat_room),
+    .data_i (beat_i),
+    .valid_o(has_beat),
+    .ready_i(ends),
+    .data_o (beat)
+  );
+
   /////////////
   // Pattern //
   /////////////
@@ -57,7 +80,6 @@ module npu_dma_shuffler
   addr_t [Rows-1:0] offsets_q;
   addr_t step_q;
   logic [RowBits:0] group_q;
-  size_t size_q;
   jobs_t shuffles_q;
   logic sets_element, sets_group, sets_step, sets_offset, shuffles, ends_shuffle, misaligned;
 
@@ -73,8 +95,8 @@ module npu_dma_shuffler
   end
 
   assign stall_o = (sets_element || sets_group || sets_step || sets_offset) && shuffles_q != '0;
-  assign shuffles = beat_i.manner.shuffle;
-  assign ends_shuffle = taken_o && shuffles && beat_i.ends_job;
+  assign shuffles = beat.manner.shuffle;
+  assign ends_shuffle = ends && shuffles && beat.ends_job;
 
   always_ff @(posedge clk_i) begin
     if (store_i.valid && shuffles_q == '0) begin
@@ -95,7 +117,7 @@ module npu_dma_shuffler
       if (sets_group && !stall_o) group_q <= (RowBits + 1)'(store_i.data);
       refused_o <= sets_element && store_i.data != 1 && store_i.data != 2 && store_i.data != 4 ||
                    sets_group && (store_i.data == 0 || store_i.data > Rows) ||
-                   sets_offset && store_i.data >> OffsetLow >= Rows || wanted_i && misaligned;
+                   sets_offset && store_i.data >> OffsetLow >= Rows || has_beat && misaligned;
     end
   end
 
@@ -105,24 +127,23 @@ module npu_dma_shuffler
 
   place_t group_bytes_q, start_q, limit_q, first_q, beat_first, beat_stop, start, limit, first;
   addr_t group_address_q, group_address;
-  logic in_run_q, in_beat_q, held_q, room, steps, ends_group, ends_beat;
-  logic [Rows-1:0] ready;
+  logic in_run_q, in_beat_q, held_q, ready, room, steps, ends_group, ends_beat;
 
   // The group covers the places from `start` up to `limit`, and may have begun in the beat before.
-  assign beat_first    = place_t'(beat_i.main[BusBits-1:0]);
-  assign beat_stop     = beat_first + place_t'(beat_i.count);
+  assign beat_first    = place_t'(beat.main[BusBits-1:0]);
+  assign beat_stop     = beat_first + place_t'(beat.count);
   assign first         = in_beat_q ? first_q : beat_first;
   assign start         = in_run_q ? start_q : beat_first;
   assign limit         = in_run_q ? limit_q : beat_first + group_bytes_q;
-  assign group_address = in_run_q ? group_address_q : beat_i.scratch;
+  assign group_address = in_run_q ? group_address_q : beat.scratch;
   assign ends_group    = limit <= beat_stop;
   assign ends_beat     = !shuffles || beat_stop <= limit;
   assign misaligned    = shuffles && ((beat_first | beat_stop) & ~('1 << size_q)) != '0;
 
-  assign room    = !held_q || &ready;
-  assign steps   = wanted_i && room;
-  assign taken_o = steps && ends_beat;
-  assign size_o  = shuffles ? size_q : 2'd2;
+  assign room     = !held_q || ready;
+  assign steps    = has_beat && room;
+  assign ends     = steps && ends_beat;
+  assign size_now = shuffles ? size_q : 2'd2;
 
   always_ff @(posedge clk_i) begin
     group_bytes_q <= place_t'(group_q) << size_q;
@@ -139,8 +160,8 @@ module npu_dma_shuffler
     if (!rst_ni) begin
       {in_run_q, in_beat_q, held_q} <= '0;
     end else begin
-      if (steps) {in_run_q, in_beat_q} <= {!(ends_beat && beat_i.ends_run), !ends_beat};
-      if (room) held_q <= wanted_i;
+      if (steps) {in_run_q, in_beat_q} <= {!(ends_beat && beat.ends_run), !ends_beat};
+      if (room) held_q <= has_beat;
     end
   end
 
@@ -166,15 +187,15 @@ module npu_dma_shuffler
 
   always_ff @(posedge clk_i) begin
     if (steps) begin
-      base_q <= shuffles ? group_address : beat_i.scratch - addr_t'(beat_first);
-      {ends_beat_q, urgent_q} <= {ends_beat, beat_i.manner.urgent};
+      base_q <= shuffles ? group_address : beat.scratch - addr_t'(beat_first);
+      {ends_beat_q, urgent_q} <= {ends_beat, beat.manner.urgent};
     end
   end
 
-  addr_t addresses[Rows];
-  logic [3:0] counts[Rows];
-  logic [2:0] firsts[Rows];
-  logic [31:0] data[Rows];
+  addr_t [Rows-1:0] addresses;
+  logic [Rows-1:0][2:0] counts;
+  logic [Rows-1:0][1:0] firsts;
+  logic [Rows-1:0][31:0] data;
 
   for (genvar j = 0; j < Rows; j++) begin : gen_lane
     logic [3:0] own;
@@ -186,7 +207,7 @@ module npu_dma_shuffler
       own = '0;
       for (int size = 0; size < 3; size++) begin
         for (int at = 0; at < 4; at++) begin
-          if (size_o == size_t'(size)) own[at] = strobes[place_of(j, at, size)];
+          if (size_now == size_t'(size)) own[at] = strobes[place_of(j, at, size)];
         end
       end
       lowest = '0;
@@ -202,25 +223,21 @@ module npu_dma_shuffler
     end
 
     assign addresses[j] = base_q + offset_q;
-    assign counts[j]    = 4'(count_q);
-    assign firsts[j]    = 3'(lowest_q);
+    assign counts[j]    = count_q;
+    assign firsts[j]    = lowest_q;
   end
 
-  npu_read_port #(
-    .Rows     (Rows),
-    .Bytes    (4),
-    .Shared   (Rows),
-    .SharesAll(1'b1),
-    .Depth    (DmaOutDepth)
+  npu_dma_lanes #(
+    .Rows(Rows)
   ) u_port (
     .clk_i,
     .rst_ni,
-    .valid_i    ({Rows{held_q && &ready}}),
+    .valid_i    (held_q),
     .ready_o    (ready),
     .addresses_i(addresses),
     .counts_i   (counts),
     .firsts_i   (firsts),
-    .ends_beat_i({Rows{ends_beat_q}}),
+    .ends_beat_i(ends_beat_q),
     .urgent_i   (urgent_q),
     .conflict_o,
     .valid_o,
@@ -252,6 +269,6 @@ module npu_dma_shuffler
 `endif
 
   logic unused;
-  assign unused = ^beat_i;
+  assign unused = ^beat;
 
 endmodule
