@@ -6,7 +6,6 @@ module npu_read_port
   parameter  int unsigned Rows      = 1,
   parameter  int unsigned Bytes     = 8,  // Each row has so many bytes.
   parameter  int unsigned Shared    = RowTaps,  // Several rows share so many taps.
-  parameter  bit          SharesAll = 1'b0,  // Rows share a word even if they are no neighbours.
   parameter  int unsigned Depth     = 4,  // A row holds so many beats.
   localparam int unsigned BlockBits = $clog2(block_bytes(Bytes))
 ) (
@@ -43,10 +42,9 @@ module npu_read_port
   assign conflict_o = |conflict;
 
   npu_taps #(
-    .Rows     (Rows),
-    .Block    (block_bytes(Bytes)),
-    .Taps     (Taps),
-    .SharesAll(SharesAll)
+    .Rows (Rows),
+    .Block(block_bytes(Bytes)),
+    .Taps (Taps)
   ) u_taps (
     .urgent_i (|urgent),
     .ahead_i  (ahead),

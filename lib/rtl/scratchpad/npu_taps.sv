@@ -6,11 +6,10 @@
 module npu_taps
   import npu_params_pkg::*, npu_pkg::*;
 #(
-  parameter int unsigned Rows      = 1,
-  parameter int unsigned Block     = 8,
-  parameter int unsigned Taps      = Block / 4,
-  parameter bit          Reads     = 1'b1,
-  parameter bit          SharesAll = 1'b0  // Any row shares a word, not only the next one.
+  parameter int unsigned Rows  = 1,
+  parameter int unsigned Block = 8,
+  parameter int unsigned Taps  = Block / 4,
+  parameter bit          Reads = 1'b1
 ) (
   input  logic            urgent_i,
   input  logic [Rows-1:0] ahead_i,
@@ -109,31 +108,12 @@ module npu_taps
     end
   end
 
-  // With blocks of one word, a row wants at most one even and one odd tap.
-  if (SharesAll && (Block != 8 || !Reads)) begin : gen_check
-    $error("only rows that read single words can all share them");
-  end
-
-  function automatic logic carries(taps_t tap, logic [Digits-1:0] word);
-    logic [Digits-1:0] carried;
-    for (int k = 0; k < Digits; k++) carried[k] = (digits[k] & tap) != '0;
-    return carried == word;
-  endfunction
-
   taps_t granted;
 
   always_comb begin
     granted = '0;
     for (int b = 0; b < Banks; b += Taps) granted |= grant_i[b+:Taps];
-    for (int r = 0; r < Rows; r++) begin
-      granted_o[r] = served[r] & granted;
-      if (SharesAll) begin
-        granted_o[r] = wanted_i[r] & granted & by_block(
-          carries(wanted_i[r] & by_block(1'b1, 1'b0), windows_i[r].blocks[0][Low+:Digits]),
-          carries(wanted_i[r] & by_block(1'b0, 1'b1), windows_i[r].blocks[1][Low+:Digits])
-        );
-      end
-    end
+    for (int r = 0; r < Rows; r++) granted_o[r] = served[r] & granted;
   end
 
 endmodule
