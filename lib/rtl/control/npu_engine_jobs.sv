@@ -32,7 +32,7 @@ module npu_engine_jobs
 
   output shape_t                      shapes_o[EngineQueueDepth],
   output logic [EngineQueueDepth-1:0] changes_o,  // The job's settings may be new.
-  output logic [32*SettingsWords-1:0] settings_o[EngineQueueDepth]
+  output logic [32*SettingsWords-1:0] settings_o  // These are the settings of the job in the PEs.
 );
 
   localparam int unsigned Base = EngineBase + EngineSpacing * Unit;
@@ -142,7 +142,7 @@ module npu_engine_jobs
     end
   end
 
-  assign settings_o = '{default: active_q};
+  assign settings_o = active_q;
 
   jobs_t unfinished;
   logic running, done;

@@ -56,7 +56,6 @@ module npu_matrix_engine
   logic [Consumers-1:0] released, advance;
   shape_t queued_shapes[EngineQueueDepth], a_shapes[EngineQueueDepth], shapes[Consumers];
   logic [EngineQueueDepth-1:0] changes;
-  logic [32*MatrixSettingsWords-1:0] settings[EngineQueueDepth];
   status_t queue_status;
 
   npu_engine_jobs #(
@@ -83,7 +82,7 @@ module npu_matrix_engine
     .landed_i  (landed),
     .shapes_o  (queued_shapes),
     .changes_o (changes),
-    .settings_o(settings)
+    .settings_o
   );
 
   // `blocks` is set again behind the queue, so that synthesis sees that it is a constant.
@@ -148,7 +147,6 @@ module npu_matrix_engine
   );
 
   assign advance[Issue] = issue && position.ends_job;
-  assign settings_o = settings[0];
   assign step_o = '{
     window: stride,
     valid: issue,

@@ -53,7 +53,6 @@ module npu_vector_engine
   logic [Consumers-1:0] released, advance;
   shape_t queued_shapes[EngineQueueDepth], shapes[EngineQueueDepth];
   logic [EngineQueueDepth-1:0] changes;
-  logic [32*VectorSettingsWords-1:0] settings[EngineQueueDepth];
   status_t queue_status;
 
   status_t status[Streamers];
@@ -84,7 +83,7 @@ module npu_vector_engine
     .landed_i  (&landed),
     .shapes_o  (queued_shapes),
     .changes_o (changes),
-    .settings_o(settings)
+    .settings_o
   );
 
   // Lanes on a reduced level may idle while the others accumulate. The FIFO's head then keeps
@@ -128,7 +127,6 @@ module npu_vector_engine
   assign issue = offered && room;
   assign advance[Issue] = issue && entering.ends_job;
   assign handover_ready_o = issue && blocks;
-  assign settings_o = settings[0];
 
   ////////////
   // Retire //
@@ -320,6 +318,6 @@ module npu_vector_engine
 `endif
 
   logic unused;
-  assign unused = ^{released[Issue], released[Retire], settings[1]};
+  assign unused = ^{released[Issue], released[Retire]};
 
 endmodule
