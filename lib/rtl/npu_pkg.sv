@@ -20,9 +20,9 @@ package npu_pkg;
 
   // The scratchpad's ports are numbered in order of priority.
   localparam int unsigned PortA = 0;
-  localparam int unsigned PortResult = PortA + 2 * HasMatrix;
-  localparam int unsigned PortInitial = PortResult + HasMatrix;
-  localparam int unsigned PortVector = PortInitial + HasMatrix;
+  localparam int unsigned PortInitial = PortA + 2 * HasMatrix;
+  localparam int unsigned PortResult = PortInitial + HasMatrix;
+  localparam int unsigned PortVector = PortResult + HasMatrix;
   localparam int unsigned PortVectorWriters = PortVector + VectorReaders;
   localparam int unsigned VectorPorts = VectorWriters + VectorReaders;
   localparam int unsigned PortDmaIn = PortVector + VectorPorts;

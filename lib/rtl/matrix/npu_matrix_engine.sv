@@ -31,7 +31,7 @@ module npu_matrix_engine
   output logic     favour_results_o,
   output logic     favour_vector_o,
 
-  // These scratchpad ports serve `a`, `b`, the result and the initial values.
+  // These scratchpad ports serve `a`, `b`, the initial values and the result.
   output request_t requests_o[4],
   input  banks_t   grants_i  [4],
   output write_t   write_o,
@@ -246,8 +246,8 @@ module npu_matrix_engine
     .ready_i          (initial_ready),
     .data_o           (initial_o),
     .uniform_o        (uniform),
-    .request_o        (requests_o[Initial]),
-    .grant_i          (grants_i[Initial]),
+    .request_o        (requests_o[PortInitial]),
+    .grant_i          (grants_i[PortInitial]),
     .words_i
   );
 
@@ -358,8 +358,8 @@ module npu_matrix_engine
     .data_i         (row),
     .head_i         (head),
     .landed_o       (landed),
-    .request_o      (requests_o[Result]),
-    .grant_i        (grants_i[Result]),
+    .request_o      (requests_o[PortResult]),
+    .grant_i        (grants_i[PortResult]),
     .write_o
   );
 

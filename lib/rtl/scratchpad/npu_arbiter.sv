@@ -34,7 +34,7 @@ module npu_arbiter
 
     pressing = '0;
     for (int p = PortA; p < int'(PortDmaIn); p++) begin
-      if (p < int'(PortResult)) pressing |= requests_i[p].banks & ~requests_i[p].ahead;
+      if (p < int'(PortInitial)) pressing |= requests_i[p].banks & ~requests_i[p].ahead;
       else if (p < int'(PortVector)) pressing |= requests_i[p].banks & {Banks{favour_results_i}};
       else pressing |= requests_i[p].banks & {Banks{favour_vector_i}};
     end
@@ -43,7 +43,7 @@ module npu_arbiter
       all[p]  = '1;
       bids[p] = requests_i[p].banks & ~closed_i;
       if (p < int'(PortDmaIn) || p > PortDmaOut || !requests_i[p].urgent) bids[p] &= ~urgent;
-      if (p < int'(PortResult)) bids[p] &= ~(requests_i[p].ahead & pressing);
+      if (p < int'(PortInitial)) bids[p] &= ~(requests_i[p].ahead & pressing);
     end
   end
 

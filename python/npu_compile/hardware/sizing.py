@@ -30,7 +30,7 @@ DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
 # The beats that each read port buffers. Three sustain a beat in every cycle, and a fourth lets a
 # stream run ahead of those that it conflicts with.
-READ_DEPTHS = {"operand_a": 4, "operand_b": 4, "initial": 3, "vector_reader": 4, "dma_out": 3}
+READ_DEPTHS = {"operand_a": 4, "operand_b": 4, "initial": 4, "vector_reader": 4, "dma_out": 3}
 FABRIC_DEPTH = 72  # The fabric meets this delay target without its optional registers.
 WORD_BYTES = 8
 LEAST_TAPS = 16

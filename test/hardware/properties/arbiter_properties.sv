@@ -47,8 +47,8 @@ module arbiter_properties
       for (int k = 0; k < LineBits; k++) line[p][k] = requests[p].line[k][bank_i];
       wants[p] = requests[p].banks[bank_i] && !closed_i[bank_i];
       gets[p]  = grants[p][bank_i];
-      ahead[p] = p < PortResult && requests[p].ahead[bank_i];
-      presses[p] = wants[p] && (p < PortResult ? !ahead[p] :
+      ahead[p] = p < PortInitial && requests[p].ahead[bank_i];
+      presses[p] = wants[p] && (p < PortInitial ? !ahead[p] :
           p < PortVector ? favour_results_i : p < PortDmaIn && favour_vector_i);
     end
 
