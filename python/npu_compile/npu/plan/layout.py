@@ -1,17 +1,17 @@
 """Where each operand of a stage is while a tile is computed, given a choice of tiles."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from math import prod
-from typing import Literal
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
 from npu_compile.lowering.packing import aligned
 from npu_compile.nest.access import Access, coordinates
 from npu_compile.npu.plan.banks import Rows, best_padding, rows_of
 from npu_compile.npu.plan.job_cost import ceil_div
 from npu_compile.npu.plan.jobs import Array, port_of
-from npu_compile.npu.plan.stages import Stage, StageUse
+from npu_compile.npu.plan.stages import LoopRange, Stage, StageUse
 from npu_compile.npu.plan.tasks import Buffer, Label, Task, Use
 from npu_compile.npu.plan.tile_box import TileBox, dot
 from npu_compile.support.units import Unit
@@ -21,6 +21,8 @@ from npu_compile.target.description import Npu
 Residents = Mapping[Buffer, int]
 # The DMA loads the tiles of an "in" ring, stores those of an "out", and leaves a "local" alone.
 RingRole = Literal["in", "out", "local"]
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class TileRing:
     counted: tuple[int, ...]  # Each step of these tile loops moves on to the next slot.
     slots: int
     buffering: Buffering
+    known: dict[object, Any]  # Rings that have the same slots share this cache.
 
     @property
     def bytes(self) -> int:
@@ -65,8 +68,11 @@ class TileRing:
 
     def stream(self, which: int = 0) -> "Stream":
         """One of the accesses that share the box. It starts at the same place in every slot."""
-        access = self.box.access(which, self.layout)
-        return Stream(self, Access.fixed(access.offset, len(self.origin.strides)), access.strides)
+        if which not in self.known:
+            access = self.box.access(which, self.layout)
+            start = Access.fixed(access.offset, len(self.origin.strides))
+            self.known[which] = start, access.strides
+        return Stream(self, *self.known[which])
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,21 @@ class Stream:
     strides: tuple[int, ...]  # There is one for each loop of the task.
 
 
+def _for_all_tilings(
+    method: Callable[Concatenate["Layout", P], T],
+) -> Callable[Concatenate["Layout", P], T]:
+    """Caches a method that reads nothing of the tiles or the residents but its arguments."""
+
+    def cached(self: "Layout", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        key = (method, args, *kwargs.items())
+        found: T | None = self.known.get(key)
+        if found is None:
+            found = self.known[key] = method(self, *args, **kwargs)
+        return found
+
+    return cached
+
+
 class Layout:
     """The rings and streams that follow from a tiling. A `number` is a task's index."""
 
@@ -87,9 +108,9 @@ class Layout:
         # The tile loops are the loops that have more than one tile.
         self.loops = [n for n in order if tiling.tile[n] < self.bounds[n]]
         self.trips = [ceil_div(*both) for both in zip(self.bounds, tiling.tile, strict=True)]
-        ranges = stage.ranges({n: order[order.index(at) + 1 :] for n, at in tiling.compute_at})
-        assert ranges is not None, "`with_producer` makes only stages that have them"
-        self.ranges = ranges
+        whole = tuple((n, order[order.index(at) + 1 :]) for n, at in tiling.compute_at)
+        self.known = stage.known.setdefault(whole, {})
+        self.ranges = ranges = self._ranges(whole)
         # This many tile loops surround each task.
         self.levels = [self._level([r.start for r in ranges[n]]) for n in range(len(ranges))]
         self.rings: list[TileRing] = []
@@ -98,14 +119,19 @@ class Layout:
         self._place_uses()
         if any(loop in stage.root.reduced for loop in self.loops):
             self._place_partials()
+        self.bytes = sum(ring.bytes for ring in self.rings)
 
-    @property
-    def bytes(self) -> int:
-        return sum(ring.bytes for ring in self.rings)
+    @_for_all_tilings
+    def _ranges(self, whole: tuple[tuple[int, tuple[int, ...]], ...]) -> dict[int, list[LoopRange]]:
+        ranges = self.stage.ranges(dict(whole))
+        assert ranges is not None, "`with_producer` makes only stages that have them"
+        return ranges
 
     @property
     def ahead(self) -> tuple[int, ...]:
         """These tasks are queued a tile early. All that they share with the rest has two slots."""
+        if not self.stage.leading:
+            return ()
         inner = len(self.loops)
         early = tuple(n for n in self.stage.leading if self.levels[n] == inner)
         late = [n for n in range(len(self.stage.tasks)) if n not in early]
@@ -118,7 +144,12 @@ class Layout:
 
     def sizes(self, number: int, tile: Sequence[int] | None = None) -> tuple[int, ...]:
         """The bounds of a task's loops within a tile, which is a full one by default."""
-        return tuple(each.size(tile or self.tiling.tile) for each in self.ranges[number])
+        tile = tuple(tile or self.tiling.tile)
+        return tile if number == len(self.ranges) - 1 else self._producers_sizes(number, tile)
+
+    @_for_all_tilings
+    def _producers_sizes(self, number: int, tile: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(each.size(tile) for each in self.ranges[number])
 
     def streams(self, number: int, variant: Task) -> list[Stream]:
         """One for each use of `variant`, which is task `number` or one of its variants."""
@@ -132,8 +163,11 @@ class Layout:
 
     def _level(self, starts: Sequence[Access]) -> int:
         """How many tile loops there are down to the innermost that moves any of `starts`."""
-        levels = enumerate(self.loops, 1)
-        return max((n for n, loop in levels if any(s.strides[loop] for s in starts)), default=0)
+        for level in range(len(self.loops), 0, -1):
+            for start in starts:
+                if start.strides[self.loops[level - 1]]:
+                    return level
+        return 0
 
     def _first(self, number: int, use: Use) -> Access:
         origin = self.origin(number, use.access)
@@ -141,6 +175,10 @@ class Layout:
 
     def origin(self, number: int, access: Access) -> Access:
         """Maps a tile's start to the first element of a task's access."""
+        return access if number == len(self.ranges) - 1 else self._producers_origin(number, access)
+
+    @_for_all_tilings
+    def _producers_origin(self, number: int, access: Access) -> Access:
         return access.through([each.start for each in self.ranges[number]], len(self.bounds))
 
     def _place_uses(self) -> None:
@@ -156,11 +194,16 @@ class Layout:
                 key = (use.buffer, origin.strides, walk, use if use.role == "out" else None)
                 alike[key].append((number, use))
             else:
-                access = padded_access(use, task.bounds, self.residents) or use.access
-                origin = self.origin(number, access)
-                self.placed[number, use] = Stream(use.buffer, origin, access.strides)
+                padding = self.residents.get(use.buffer, 0)
+                self.placed[number, use] = self._in_place(number, use, padding)
         for uses in alike.values():
             self._place_transferred(uses)
+
+    @_for_all_tilings
+    def _in_place(self, number: int, use: Use, padding: int) -> Stream:
+        bounds = self.stage.tasks[number].bounds
+        access = padded_access(use, bounds, {use.buffer: padding}) or use.access
+        return Stream(use.buffer, self.origin(number, access), access.strides)
 
     def _needs_a_ring(self, task: Task, use: Use) -> bool:
         """The DMA needs one end of a copy on chip, and an engine needs everything there."""
@@ -198,14 +241,19 @@ class Layout:
         readers = [each for each in self.stage.relations if each[1].buffer is use.buffer]
         ring = self._add_ring((number, use), "local", self.levels[number], reader=readers[0])
         written = self.placed[number, use] = ring.stream()
-        # If one slot held the whole result, the current tile would start at `corner`.
-        corner = self.origin(number, Access(0, written.strides))
         whole = Access(written.origin.offset, written.strides)
-        for reader, read in readers:
-            access = whole.through(self.stage.relations[reader, read], len(self.ranges[reader]))
-            first = self.origin(reader, access)
-            first_less_corner = Access(0, (1, -1)).through([first, corner], len(self.bounds))
-            self.placed[reader, read] = Stream(ring, first_less_corner, access.strides)
+        for reader in readers:
+            self.placed[reader] = Stream(ring, *self._part_read(number, whole, reader))
+
+    @_for_all_tilings
+    def _part_read(
+        self, number: int, whole: Access, reader: StageUse
+    ) -> tuple[Access, tuple[int, ...]]:
+        # If one slot held the whole result, the current tile would start at `corner`.
+        corner = self.origin(number, Access(0, whole.strides))
+        access = whole.through(self.stage.relations[reader], len(self.ranges[reader[0]]))
+        first = self.origin(reader[0], access)
+        return Access(0, (1, -1)).through([first, corner], len(self.bounds)), access.strides
 
     def _place_partials(self) -> None:
         """A reduction's tiles accumulate in its result, or in a ring if that is handed over."""
@@ -228,16 +276,18 @@ class Layout:
         """The rows are padded to suit the streamer of `reader`, by default the owner's own."""
         number, use = owner
         label, origin = self.stage.tasks[number].label(use), self._first(number, use)
-        asked = dict(self.tiling.buffering).get(label, Buffering())
-        box = TileBox.of(use.access.strides, self.sizes(number), offsets, self._gaps(owner))
-        layout, size, padding = self._slot(owner, reader or owner, box, asked)
+        asked = dict(self.tiling.buffering).get(label) or Buffering()
+        sizes = tuple(n if step else 1 for n, step in zip(self.sizes(number), use.access.strides))
+        box, layout, size, padding, known = self._slot(
+            owner, reader or owner, sizes, tuple(offsets), asked.transpose, asked.padding
+        )
         outer = tuple(self.loops[:level])
         counted, kept = outer, 1
         if asked.reuse and role == "in":
             counted, kept = self._reused(outer, origin)
         # One engine runs its jobs in order, so a second buffer between them would gain nothing.
-        units = {self.stage.tasks[n].unit for n, u in self.stage.uses if u.buffer is use.buffer}
-        one_engine = role == "local" and len(units) == 1
+        units = (self.stage.tasks[n].unit for n, u in self.stage.uses if u.buffer is use.buffer)
+        one_engine = role == "local" and len(set(units)) == 1
         wanted = asked.buffers or (1 if one_engine else self.tiling.buffers)
         buffers = min(wanted, prod(self.trips[loop] for loop in counted) // kept)
         ring = TileRing(
@@ -252,7 +302,8 @@ class Layout:
             level=level,
             counted=counted,
             slots=buffers * kept,
-            buffering=replace(asked, buffers=buffers, reuse=counted != outer, padding=padding),
+            buffering=Buffering(buffers, counted != outer, asked.transpose, padding),
+            known=known,
         )
         self.rings.append(ring)
         return ring
@@ -273,26 +324,34 @@ class Layout:
         first_still = next((n for n, loop in enumerate(outer) if loop not in moving), len(outer))
         return moving, prod(self.trips[loop] for loop in outer[first_still:] if loop in moving)
 
+    @_for_all_tilings
     def _slot(
-        self, owner: StageUse, reader: StageUse, box: TileBox, asked: Buffering
-    ) -> tuple[Access, int, int]:
-        """The layout of `box` in a slot, the slot's elements, and the bytes that pad each row."""
+        self,
+        owner: StageUse,
+        reader: StageUse,
+        sizes: tuple[int, ...],
+        offsets: tuple[int, ...],
+        transpose: bool,
+        asked_padding: int | None,
+    ) -> tuple[TileBox, Access, int, int, dict[object, Any]]:
+        """A box, its layout in a slot, the slot's elements, the bytes that pad a row, a cache."""
         number, use = owner
         task, array, item = self.stage.tasks[number], self.stage.arrays[number], use.buffer.item
+        box = TileBox.of(use.access.strides, sizes, offsets, self._gaps(owner))
         finest_first = list(range(len(box.strides)))
-        if use.buffer.data is not None or asked.transpose:
+        if use.buffer.data is not None or transpose:
             finest_first = packed_order(task, use, array, box, self.npu)
         row_dim, streamers = self._row_dimension(owner, reader, box)
-        lows, extents = box.bounds(self.sizes(number))
-        pitches, size, padding = [0] * len(extents), 1, asked.padding or 0
+        lows, extents = box.bounds(sizes)
+        pitches, size, padding = [0] * len(extents), 1, asked_padding or 0
         for dim in finest_first:
             if dim == row_dim and size > 1:  # The finer dimensions make up one row.
-                if asked.padding is None:
+                if asked_padding is None:
                     padding = item * best_padding(streamers, size, item, self.npu)
                 size += ceil_div(padding, item)
             pitches[dim], size = size, size * extents[dim]
         word = self.npu.scratchpad.word_bytes // item
-        return Access(-dot(pitches, lows), tuple(pitches)), aligned(size, word), padding
+        return box, Access(-dot(pitches, lows), tuple(pitches)), aligned(size, word), padding, {}
 
     def _row_dimension(
         self, owner: StageUse, reader: StageUse, box: TileBox

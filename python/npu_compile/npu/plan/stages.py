@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import mul
+from typing import Any
 
 from npu_compile.nest.access import Access, coordinates
 from npu_compile.npu.plan.jobs import Array
@@ -20,7 +22,7 @@ class LoopRange:
     extent: int  # It has this many steps in a tile of one element, as 3 for a window of 3.
 
     def size(self, tile: Sequence[int]) -> int:
-        return self.extent + sum(s * (n - 1) for s, n in zip(self.start.strides, tile, strict=True))
+        return self.extent + int(sum(map(mul, self.start.strides, tile))) - sum(self.start.strides)
 
     def over_all_of(self, loops: Collection[int], bounds: Sequence[int]) -> "LoopRange":
         """The range that covers all the tiles of `loops` at once."""
@@ -50,6 +52,11 @@ class Stage:
         """The buffers that exist only a tile at a time, and who writes them."""
         last = len(self.tasks) - 1
         return {use.buffer: (n, use) for n, use in self.uses if use.role == "out" and n < last}
+
+    @cached_property
+    def known(self) -> dict[object, dict[object, Any]]:
+        """What the layouts of this stage have worked out, for each `compute_at`."""
+        return {}
 
     @cached_property
     def leading(self) -> tuple[int, ...]:

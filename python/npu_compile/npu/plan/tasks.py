@@ -96,6 +96,9 @@ class Use:
     buffer: Buffer
     access: Access
 
+    def __hash__(self) -> int:
+        return hash((self.role, self.number, self.buffer))  # The access is slow to hash.
+
 
 @dataclass(frozen=True, eq=False)
 class Task:

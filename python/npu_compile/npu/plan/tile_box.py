@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from operator import mul
 
 from npu_compile.nest.access import Access
 
@@ -59,7 +60,7 @@ class TileBox:
 
 
 def dot(strides: Sequence[int], position: Sequence[int]) -> int:
-    return sum(stride * index for stride, index in zip(strides, position, strict=True))
+    return int(sum(map(mul, strides, position)))
 
 
 def _position(offset: int, dims: Sequence[int]) -> tuple[int, ...]:

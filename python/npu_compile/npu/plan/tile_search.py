@@ -173,7 +173,7 @@ class TileSearch:
         return tiling
 
     def _plan(self, tiling: Tiling) -> StagePlan:
-        if tiling not in self.plans:
+        if (plan := self.plans.get(tiling)) is None:
             layout = Layout(self.stage, tiling, self.residents, self.npu)
             if layout.bytes > self.room:
                 cost = StageCost()
@@ -182,8 +182,8 @@ class TileSearch:
                 cost = StageModel(layout, self.head_start).cost()
                 traffic = cost.loading + cost.storing + 4 * cost.queueing
                 score = cost.cycles + TRAFFIC_WEIGHT * traffic + BYTE_WEIGHT * layout.bytes
-            self.plans[tiling] = StagePlan(layout, cost, score)
-        return self.plans[tiling]
+            plan = self.plans[tiling] = StagePlan(layout, cost, score)
+        return plan
 
     def _downhill(self, tiling: Tiling) -> StagePlan:
         plan = self._plan(tiling)
@@ -219,7 +219,7 @@ class TileSearch:
         for place, loop in enumerate(self.in_order):
             if any(tile[inner] < bounds[inner] for inner in self.in_order[place + 1 :]):
                 tile[loop] = 1
-        return replace(tiling, tile=tuple(tile))
+        return Tiling(tuple(tile), tiling.order, tiling.buffers, tiling.buffering, tiling.compute_at)
 
     def _resized(self, plan: StagePlan) -> Iterator[Tiling]:
         """The moves that change the tile along one loop."""

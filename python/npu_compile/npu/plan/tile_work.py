@@ -36,6 +36,17 @@ def best_job(
 
 def ring_transfer(layout: Layout, ring: TileRing, tile: Sequence[int]) -> tuple[list[Level], float]:
     """The levels, with strides (target, source), and the cycles."""
+    sizes = (n for n, (_, step) in zip(layout.sizes(ring.task, tile), ring.box.steps) if step)
+    key = (*sizes, _alignment(layout, 0, ring.origin))
+    if key not in ring.known:
+        ring.known[key] = _ring_transfer(layout, ring, tile)
+    found: tuple[list[Level], float] = ring.known[key]
+    return found
+
+
+def _ring_transfer(
+    layout: Layout, ring: TileRing, tile: Sequence[int]
+) -> tuple[list[Level], float]:
     _, start, extents = layout.corners(ring, tile)
     if ring.role == "out":
         levels = transfer_levels(extents, ring.layout.strides, ring.box.strides, layout.npu)
