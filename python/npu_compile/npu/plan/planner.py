@@ -52,6 +52,7 @@ from npu_compile.npu.plan.rewrites import in_partial_results, on_a_diagonal
 from npu_compile.npu.plan.stages import Stage, with_producer
 from npu_compile.npu.plan.tasks import Buffer, Task
 from npu_compile.npu.plan.tile_search import TOO_LARGE, Pins, StagePlan, TileSearch, array_cycles
+from npu_compile.npu.plan.trials import Notebook
 from npu_compile.npu.schedule import Choices, Schedule, read_schedule, schedule_text
 from npu_compile.support.errors import CompileError, did_you_mean, in_units
 from npu_compile.support.units import Unit
@@ -116,6 +117,7 @@ class Planner:
         self.chained: set[Task] = set()  # These share a stage in place of a hand-over.
         self.evicted: set[Buffer] = set()  # These left too little room when they were resident.
         self.apart: set[Task] = set()  # These did not fit inside their consumers.
+        self.notebook = Notebook()
 
     def plan(self, tasks: list[Task]) -> tuple[list[StagePlan], Addresses]:
         """Plans for speed, and gives up one thing at a time until everything fits.
@@ -197,7 +199,7 @@ class Planner:
         self.users = _users([*apart, *(task for task in tasks if task not in chain.tasks)])
         stages = self._joined([self._stage(task) for task in apart], _always_pays)
         together, *others = (
-            TileSearch(s, {}, self.npu, Pins(), self.room // 2, 0).best(quick=True).score
+            TileSearch(s, {}, self.npu, Pins(), self.room // 2, 0, self.notebook).best(True).score
             for s in (chain, *stages)
         )
         return sum(others) - together if together < TOO_LARGE else 0
@@ -265,7 +267,8 @@ class Planner:
         self, stage: Stage, residents: Residents, room: int, head_start: float
     ) -> StagePlan:
         pins = pins_of(self.schedule, stage)
-        return TileSearch(stage, residents, self.npu, pins, room, head_start).best(self.quick)
+        search = TileSearch(stage, residents, self.npu, pins, room, head_start, self.notebook)
+        return search.best(self.quick)
 
     def _tiled(
         self, stages: Sequence[Stage], residents: Residents, share: float

@@ -65,6 +65,11 @@ class StageModel:
         in_turns = layout.stage.leading and not self.ahead
         engines = self.busy[Unit.VECTOR], self.busy[Unit.MATRIX]
         self.computing = sum(engines) if in_turns else max(engines)
+        self.first: defaultdict[str, float] = defaultdict(float)  # The first tiles have such beats.
+        for each in self.traffic:
+            constant = each.ring.buffer.data is not None
+            self.first["constant" if constant else each.ring.role] += each.first_beats
+        self.useful_start = max(self.first["constant"], self.setting_up)
 
     def cost(self) -> StageCost:
         """The cost with the best choice of urgent directions."""
@@ -72,12 +77,8 @@ class StageModel:
         return min(map(self._cost, choices), key=lambda cost: cost.cycles)
 
     def _cost(self, urgent: tuple[str, ...]) -> StageCost:
-        busy, latency = self.busy, self.latency
+        busy, latency, first = self.busy, self.latency, self.first
         computing, slowdowns = self._sharing_the_banks(urgent)
-        first: defaultdict[str, float] = defaultdict(float)
-        for each in self.traffic:
-            constant = each.ring.buffer.data is not None
-            first["constant" if constant else each.ring.role] += each.first_beats
         prefetched = min(self.head_start, first["constant"])
         first_load = first["in"] + first["constant"] - prefetched
         first_load += latency * (busy["in"] > prefetched)

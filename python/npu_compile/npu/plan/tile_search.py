@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import permutations
 from math import prod
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from npu_compile.nest.access import Access
 from npu_compile.npu.plan.job_cost import JobModel, ceil_div
@@ -24,6 +24,7 @@ from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Label, Task, Use
 from npu_compile.npu.plan.tile_box import TileBox
 from npu_compile.npu.plan.tile_work import TOO_DEEP
+from npu_compile.npu.plan.trials import Notebook, Trials
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
@@ -56,6 +57,11 @@ class StagePlan:
     @property
     def works(self) -> bool:
         return self.score < TOO_LARGE
+
+
+class _Scored(NamedTuple):
+    tiling: Tiling
+    score: float
 
 
 def array_cycles(task: Task, array: Array, npu: Npu) -> float:
@@ -91,6 +97,14 @@ def _packed(task: Task, use: Use, array: Array, npu: Npu) -> Access:
     return box.access(0, Access(0, tuple(pitches)))
 
 
+def _score(size: int, cost: StageCost | None) -> float:
+    """A tiling that does not fit has no cost, and is worse than any that does."""
+    if cost is None:
+        return TOO_DEEP**2 * size
+    traffic = cost.loading + cost.storing + 4 * cost.queueing
+    return cost.cycles + TRAFFIC_WEIGHT * traffic + BYTE_WEIGHT * size
+
+
 class TileSearch:
     """A local search: it changes one choice at a time for as long as that lowers the score.
 
@@ -100,11 +114,19 @@ class TileSearch:
     """
 
     def __init__(
-        self, stage: Stage, residents: Residents, npu: Npu, pins: Pins, room: int, head_start: float
+        self,
+        stage: Stage,
+        residents: Residents,
+        npu: Npu,
+        pins: Pins,
+        room: int,
+        head_start: float,
+        notebook: Notebook,
     ) -> None:
-        self.stage, self.residents, self.npu, self.pins = stage, residents, npu, pins
+        self.stage, self.npu, self.pins = stage, npu, pins
         self.room, self.head_start = room, head_start
-        self.plans: dict[Tiling, StagePlan] = {}
+        self.trials, self.winners = Trials(stage, residents, npu, notebook), notebook.winners
+        self.scored: dict[Tiling, _Scored] = {}
         root = stage.root
         self.in_order = [] if may_reorder(root) else sorted(root.reduced)
         width = widths(root, npu)
@@ -120,6 +142,15 @@ class TileSearch:
 
     def best(self, quick: bool = False) -> StagePlan:
         """A `quick` search takes no samples."""
+        asked = repr(self.pins), self.room, self.head_start, quick
+        if (key := (self.stage.tasks, self.trials.shape, asked)) not in self.winners:
+            self.winners[key] = self._search(quick)
+        layout = self.trials.layout(self.winners[key])
+        fits = layout.bytes <= self.room
+        cost = StageModel(layout, self.head_start).cost() if fits else None
+        return StagePlan(layout, cost or StageCost(), _score(layout.bytes, cost))
+
+    def _search(self, quick: bool) -> Tiling:
         root = self.stage.root
         written = root.parts[-1].nest.outputs[0].access.strides
         order = sorted(root.main.nest.parallel, key=lambda loop: -abs(written[loop]))
@@ -130,20 +161,20 @@ class TileSearch:
         whole = tuple(self.pins.tile.get(loop, bound) for loop, bound in enumerate(root.bounds))
         start = Tiling(whole, tuple(order), 2, asked, self.pins.compute_at)
         found = self._downhill(start)
-        cost = found.cost
+        cost, works = self._cost(found.tiling) or StageCost(), found.score < TOO_LARGE
         pairs = zip(self.stage.tasks, self.stage.arrays, strict=True)
         least = sum(
             array_cycles(task, array, self.npu) for task, array in pairs if task.unit != Unit.DMA
         )
-        if found.works and cost.cycles < GOOD_ENOUGH * least:
-            return found
+        if works and cost.cycles < GOOD_ENOUGH * least:
+            return found.tiling
         count = min(MOST_SAMPLES, int(cost.cycles / CYCLES_PER_SAMPLE))
-        samples = () if quick else self._samples(start, count if found.works else MOST_SAMPLES)
+        samples = () if quick else self._samples(start, count if works else MOST_SAMPLES)
         sampled = sorted(map(self._plan, samples), key=lambda plan: plan.score)
         smallest = [1 if n in self.free else size for n, size in enumerate(whole)]
-        starts = [plan.layout.tiling for plan in sampled[:3]]
-        starts += [] if found.works else [self._with_tile(start, smallest)]
-        return min([found, *map(self._downhill, starts)], key=lambda plan: plan.score)
+        starts = [plan.tiling for plan in sampled[:3]]
+        starts += [] if works else [self._with_tile(start, smallest)]
+        return min([found, *map(self._downhill, starts)], key=lambda plan: plan.score).tiling
 
     def _samples(self, start: Tiling, count: int) -> Iterator[Tiling]:
         """Draws tilings whose sizes are powers of two of granules, the same ones every time."""
@@ -162,30 +193,25 @@ class TileSearch:
             order = (*first, *(loop for loop in start.order if loop not in first))
             tiling = replace(tiling, order=order, buffers=draw.choice((2, 3)))
             yield tiling
-            yield self._reusing(self._plan(tiling))
+            yield self._reusing(tiling)
 
-    def _reusing(self, plan: StagePlan) -> Tiling:
-        """The plan's tiling, with reuse for every input that would be loaded more than once."""
-        tiling = plan.layout.tiling
-        for ring in plan.layout.rings:
-            if ring.role == "in" and any(not ring.origin.strides[n] for n in ring.counted):
-                tiling = self._toggled(tiling, ring.label, "reuse")
+    def _reusing(self, tiling: Tiling) -> Tiling:
+        """The tiling, with reuse for every input that would be loaded more than once."""
+        for label in self.trials.reloaded(tiling):
+            tiling = self._toggled(tiling, label, "reuse")
         return tiling
 
-    def _plan(self, tiling: Tiling) -> StagePlan:
-        if (plan := self.plans.get(tiling)) is None:
-            layout = Layout(self.stage, tiling, self.residents, self.npu)
-            if layout.bytes > self.room:
-                cost = StageCost()
-                score = TOO_DEEP**2 * layout.bytes  # This is worse than any tiling that fits.
-            else:
-                cost = StageModel(layout, self.head_start).cost()
-                traffic = cost.loading + cost.storing + 4 * cost.queueing
-                score = cost.cycles + TRAFFIC_WEIGHT * traffic + BYTE_WEIGHT * layout.bytes
-            plan = self.plans[tiling] = StagePlan(layout, cost, score)
+    def _cost(self, tiling: Tiling) -> StageCost | None:
+        fits = self.trials.bytes(tiling) <= self.room
+        return self.trials.cost(tiling, self.head_start) if fits else None
+
+    def _plan(self, tiling: Tiling) -> _Scored:
+        if (plan := self.scored.get(tiling)) is None:
+            score = _score(self.trials.bytes(tiling), self._cost(tiling))
+            plan = self.scored[tiling] = _Scored(tiling, score)
         return plan
 
-    def _downhill(self, tiling: Tiling) -> StagePlan:
+    def _downhill(self, tiling: Tiling) -> _Scored:
         plan = self._plan(tiling)
         while True:
             for moves in (self._resized, self._rearranged, self._rebalanced):
@@ -219,23 +245,25 @@ class TileSearch:
         for place, loop in enumerate(self.in_order):
             if any(tile[inner] < bounds[inner] for inner in self.in_order[place + 1 :]):
                 tile[loop] = 1
-        return Tiling(tuple(tile), tiling.order, tiling.buffers, tiling.buffering, tiling.compute_at)
+        return Tiling(
+            tuple(tile), tiling.order, tiling.buffers, tiling.buffering, tiling.compute_at
+        )
 
-    def _resized(self, plan: StagePlan) -> Iterator[Tiling]:
+    def _resized(self, plan: _Scored) -> Iterator[Tiling]:
         """The moves that change the tile along one loop."""
-        tiling = plan.layout.tiling
+        tiling = plan.tiling
         for loop in self.free:
             sizes = self._sizes(loop)
             place = sum(size < tiling.tile[loop] for size in sizes)
             near = {*sizes[max(0, place - 2) : place + 3], sizes[-1], sizes[place // 2]}
             for size in sorted(near):
                 yield self._with_tile(tiling, [*tiling.tile[:loop], size, *tiling.tile[loop + 1 :]])
-        if not plan.works:
+        if plan.score >= TOO_LARGE:
             yield replace(tiling, buffers=1)
 
-    def _rebalanced(self, plan: StagePlan) -> Iterator[Tiling]:
+    def _rebalanced(self, plan: _Scored) -> Iterator[Tiling]:
         """The moves that halve the tile along one loop, and spend the room on something else."""
-        tiling = plan.layout.tiling
+        tiling = plan.tiling
         for shrunk, grown in permutations(self.free, 2):
             tile = list(tiling.tile)
             tile[shrunk] = self._neighbours(shrunk, tile[shrunk])[0]
@@ -246,10 +274,10 @@ class TileSearch:
             tile[loop] = self._neighbours(loop, tile[loop])[0]
             yield replace(self._with_tile(tiling, tile), buffers=min(3, tiling.buffers + 1))
 
-    def _rearranged(self, plan: StagePlan) -> Iterator[Tiling]:
+    def _rearranged(self, plan: _Scored) -> Iterator[Tiling]:
         """The moves that keep the tile: buffers, the outermost loop, reuse and transposition."""
-        layout = plan.layout
-        tiling = layout.tiling
+        tiling = plan.tiling
+        layout = self.trials.layout(tiling)
         yield from (replace(tiling, buffers=count) for count in (1, 2, 3))
         parallel = [loop for loop in layout.loops if loop not in self.stage.root.reduced]
         orders = [tiling.order]
