@@ -57,7 +57,8 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         type=Path,
         metavar="FILE",
-        help="make the NPU for this file's operations, not SOURCE's (repeatable)",
+        help="make the NPU for this file's operations, not SOURCE's (repeatable); "
+        "builtin:int8 and builtin:f32 stand for all networks of that type",
     )
     add(
         "--also",

@@ -43,6 +43,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("sources", nargs="+", type=Path, metavar="SOURCE", help="a program, as for npu-compile")
     add("-o", "--output", type=Path, metavar="DIR", help="default: build/<stem>-explore")
+    meaning = "make the NPU for builtin:int8 or builtin:f32, and only run each SOURCE on it"
+    add("--ops", action="append", metavar="SET", help=meaning)
     add("--budget", type=_area, metavar="AREA", help="the most transistors, as in 2.5M or 800k")
 
     add = parser.add_argument_group(
@@ -107,6 +109,7 @@ def _explore(options: argparse.Namespace) -> int:
     request = ExploreRequest(
         sources=tuple(dict.fromkeys(options.sources)),
         output=options.output or Path("build", f"{options.sources[0].stem}-explore"),
+        ops=tuple(options.ops or ()),
         estimates=options.estimate,
         measurements=options.measure,
         base=base,

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from torch_mlir import ir
 
+from npu_compile.builtin.sets import is_set, read_set
 from npu_compile.cli import console
 from npu_compile.cli.expectations import mismatches
 from npu_compile.cli.flags import add_hardware_flags, architecture_from
@@ -72,7 +73,8 @@ def _parser(ours: dict[str, type[Pass]]) -> argparse.ArgumentParser:
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.epilog = _pass_listing(ours)
     add = parser.add_argument
-    add("file", nargs="?", default="-", metavar="FILE", help="text or bytecode (default: stdin)")
+    meaning = "text, bytecode, builtin:int8 or builtin:f32 (default: stdin)"
+    add("file", nargs="?", default="-", metavar="FILE", help=meaning)
     add("-o", dest="output", default="-", metavar="FILE", help="the output (default: stdout)")
     for flag, meaning in {
         "--split-input-file": f"treat each piece between '{_MARKER}' lines on its own",
@@ -111,7 +113,10 @@ def _shared_options(options: argparse.Namespace) -> dict[object, object]:
 
 
 def _run(options: argparse.Namespace, steps: Steps) -> int:
-    name, data = display_name(options.file), read_bytes(options.file)
+    name = display_name(options.file)
+    data = (
+        to_text(read_set(name), False, True).encode() if is_set(name) else read_bytes(options.file)
+    )
     sources: Sequence[str | bytes] = [data]
     if not data.startswith(BYTECODE_MAGIC):
         sources = _pieces(decode(data, name)) if options.split_input_file else [decode(data, name)]

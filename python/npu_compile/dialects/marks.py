@@ -10,7 +10,8 @@ from npu_compile.support.units import Unit
 SCHEDULE = "npu.schedule"  # It has the planner's choices, as the text of a schedule file.
 OCCUPANCY = "npu.occupancy"  # It has the scratchpad's buffers, as JSON for the report.
 SPLITTING = "npu.splitting"  # It says which bodies were left in several jobs, as JSON.
-MOVES = "npu.moves"  # The DMA of an NPU with these PEs needs these keys of `dma`, as words.
+MOVES = "npu.moves"  # An NPU with these PEs needs these keys of `dma` and `loops`, as words.
+GENERAL = "npu.general"  # Its operations stand for their kinds, in lanes of so many multipliers.
 SCRATCH_BYTES = "npu.scratch_bytes"  # A Snitch library takes a scratch buffer of this size.
 
 # On a function or its arguments:

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from torch_mlir import ir
 
+from npu_compile.builtin.sets import is_set, read_set, refuse_as_source
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import Pass, run_passes
@@ -144,6 +145,7 @@ class _Flow:
 
     def read(self, source: Path, memory: Memory) -> tuple[ir.Module, Signature]:
         request = self.request
+        refuse_as_source(source)
         module = read_source(source, request.entry, request.shapes)
         phases = phases_of("source", Given(request))
         self._phase("import", module, *phases.pop("import"))
@@ -209,7 +211,9 @@ class _Flow:
 
     def _read_operations(self, path: Path, as_source: bool) -> tuple[ir.Module, list[Pass]]:
         """Unless `as_source` is set, every operation counts as written, even an unused one."""
-        module = read_source(path) if as_source else read_module(path)
+        as_source = as_source or is_set(path)
+        read = read_set if is_set(path) else read_source if as_source else read_module
+        module = read(path)
         run_passes(module, [Normalise(not as_source, self.request.fast_math)])
         if as_source:
             return module, self._hardware_passes("linalg-to-phs")

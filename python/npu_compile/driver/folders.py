@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from npu_compile.builtin.sets import is_set
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain.children import uninterrupted
 
@@ -22,6 +23,7 @@ def default_output(
     """build/<stem>, with a suffix so that one kind of output does not replace another."""
     named = source or ops[0]
     stem = "stdin" if str(named) == "-" else named.stem
+    stem = stem.replace(":", "-") if is_set(named) else stem
     if target != "npu":
         return Path("build", f"{stem}-{target}")
     return Path("build", f"{stem}-on-npu" if existing_npu else stem)

@@ -47,6 +47,7 @@ class Workload:
     fast_math: bool = False
     operands: Literal["main", "scratchpad"] = "main"
     timer: str = ""  # If measured designs are timed, this is what `timer` gave.
+    ops: tuple[str, ...] = ()
 
 
 def timer() -> str:
@@ -56,8 +57,9 @@ def timer() -> str:
 
 def merge(workload: Workload, fuse: bool) -> Pes:
     with _requests(workload, workload.base, fuse) as (first, *others):
-        also = tuple(other.source for other in others if other.source)
-        text = driver.compile_to(replace(first, also=also), "phs-aggregate")
+        also = tuple(other.source for other in others if other.source and not workload.ops)
+        ops = tuple(map(Path, workload.ops))
+        text = driver.compile_to(replace(first, ops=ops, also=also), "phs-aggregate")
     with context():
         engines = read_engines(parse(text))
     widest = max(engines["combine"].streams) if "combine" in engines else None

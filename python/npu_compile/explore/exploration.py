@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from npu_compile.builtin.sets import check_name, refuse_as_source
 from npu_compile.driver.folders import MANIFEST, output_folder
 from npu_compile.explore import evaluation, executors
 from npu_compile.explore.output import write_output
@@ -25,12 +26,20 @@ _LOG = logging.getLogger(__name__)
 def explore(request: ExploreRequest) -> Results:
     """Writes the output folder at the end, or nothing. Results so far are in the cache."""
     _check_not_compiled(request.output)
+    for name in request.ops:
+        check_name(name)
     inputs = [*request.sources, *filter(None, [request.base_file])]
     with output_folder(request.output, inputs) as folder:
         timer = evaluation.timer() if request.timing else ""
         sources = tuple(_read(request, path) for path in request.sources)
         workload = evaluation.Workload(
-            sources, request.base, request.strict, request.fast_math, request.operands, timer
+            sources,
+            request.base,
+            request.strict,
+            request.fast_math,
+            request.operands,
+            timer,
+            request.ops,
         )
         workers = executors.cluster(request.dask) if request.dask else executors.local(request.jobs)
         with workers as submit:
@@ -46,6 +55,7 @@ def _check_not_compiled(output: Path) -> None:
 
 
 def _read(request: ExploreRequest, path: Path) -> Source:
+    refuse_as_source(path)
     if path == request.sources[0]:
         return read_source(path, request.base.memory, request.entry, request.shapes)
     try:

@@ -18,6 +18,7 @@ class ExploreRequest:
     output: Path
     estimates: int  # At most so many designs are estimated.
     measurements: int
+    ops: tuple[str, ...] = ()  # If these built-in sets are given, the NPU is made for them alone.
     base: Architecture = field(default_factory=Architecture)
     base_file: Path | None = None
     axes: Axes = field(default_factory=Axes)
@@ -41,7 +42,8 @@ class ExploreRequest:
             *["--fast-math"] * self.fast_math,
             *["--operands", self.operands] * (self.operands != "main"),
         ]
-        own = [word for other in others for word in ("--also", other)]
+        flag, named = ("--ops", self.ops) if self.ops else ("--also", others)
+        own = [word for each in named for word in (flag, each)]
         own += [f"--entry={self.entry}"] if self.entry else []
         own += [f"--shape={arg}={'x'.join(map(str, dims))}" for arg, dims in self.shapes.items()]
         lines = [[first, *own, "--arch", f"{npu}.toml", *shared, "-o", npu]]

@@ -18,7 +18,7 @@ from npu_compile.pe.split import Split, fits_some_pe, split_kernel
 from npu_compile.support.units import Unit
 
 Allowance = Counter[str]
-LARGE = {"mul": "multiplier", "fma": "fma", "sqrt": "sqrt"}
+LARGE = {"mul": "multiplier", "fma": "fma", "sqrt": "sqrt", "lookup": "table"}
 LARGE |= dict.fromkeys(DIVISIONS, "divider") | {name: name for name in FUNCTIONS}
 CUT_STREAMS, CUT_BITS = 3, 32  # A part of any body may have so many streams, of such elements.
 
@@ -78,6 +78,11 @@ def body_of(node: NestNode) -> Kernel:
     return with_index_tables(node.nest).kernel
 
 
+def is_within(node: NestNode, intents: Mapping[ir.Operation, Intent], allowance: Allowance) -> bool:
+    body, on_array = body_of(node), intents[node.op].unit == Unit.MATRIX
+    return fits_some_pe(body) and (on_array or _needs(body) <= allowance)
+
+
 def fused_within(
     graph: NestGraph, intents: Mapping[ir.Operation, Intent], allowance: Allowance
 ) -> NestGraph | None:
@@ -85,12 +90,10 @@ def fused_within(
     refused = []
 
     def accept(node: NestNode) -> bool:
-        body = body_of(node)
-        if not fits_some_pe(body):
-            return False
-        if intents[node.op].unit == Unit.MATRIX or _needs(body) <= allowance:
+        if is_within(node, intents, allowance):
             return True
-        refused.append(node)
+        if fits_some_pe(body_of(node)):
+            refused.append(node)
         return False
 
     trial = copy(graph)

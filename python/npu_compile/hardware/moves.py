@@ -40,7 +40,10 @@ def add_moves(module: ir.Module, moves: Iterable[str]) -> None:
 
 
 def with_moves(architecture: Architecture, module: ir.Module) -> Architecture:
-    """Turns on each key of `dma` that the module needs, unless the user has chosen."""
+    """Turns on each key of `dma` or `loops` that the module needs, unless the user has chosen."""
     dma, needed = architecture.dma, moves_of(module)
     chosen = {key: "on" for key, value in dma if value == "auto" and key in needed}
-    return architecture.model_copy(update={"dma": dma.model_copy(update=chosen)})
+    loops = architecture.loops
+    if loops.zero_trips is None and "zero_trips" in needed:
+        loops = loops.model_copy(update={"zero_trips": True})
+    return architecture.model_copy(update={"dma": dma.model_copy(update=chosen), "loops": loops})

@@ -89,7 +89,7 @@ def describe(
             word_bytes=WORD_BYTES,
         ),
         dma=_dma(architecture),
-        loops=Loops(bound_bits=BOUND_BITS, **architecture.loops.model_dump()),
+        loops=Loops(bound_bits=BOUND_BITS, **architecture.loops.model_dump(exclude_none=True)),
         queue_depths=(DMA_QUEUE_DEPTH, DMA_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH),
         engines=tuple(engines),
     )

@@ -19,10 +19,11 @@ from npu_compile.fusion.allowance import (
     body_of,
     cut_at_large_units,
     fused_within,
+    is_within,
     needs,
     one_of_each,
 )
-from npu_compile.fusion.fuse import fuse
+from npu_compile.fusion.fuse import fuse, fuse_pairs
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.hardware.worth import Scales
 from npu_compile.kernel.kernel import Kernel
@@ -80,6 +81,17 @@ class FusionByCost:
         said = _described(whole, best)
         graph.nodes, self.cuts = best.graph.nodes, best.cuts
         return said
+
+    def run_within(self, multipliers: int, streams: int) -> None:
+        """Fuses a program whose sizes mean nothing. A job gets one of each other large unit."""
+        graph, intents = self.scales.graph, self.scales.intents
+        allowance = one_of_each(needs(map(body_of, self._in_lanes(graph))))
+        allowance |= Allowance({k: multipliers for k in allowance if k.endswith("multiplier")})
+        allowance["stream"] = streams
+        fuse_pairs(graph, intents, lambda node: is_within(node, intents, allowance))
+        for node in self._in_lanes(graph):
+            if needs([body := body_of(node)]) - allowance and (cut := cut_at_large_units(body)):
+                self.cuts[node.op] = [piece.kernel for piece in cut.pieces]
 
     def _in_lanes(self, graph: NestGraph) -> list[NestNode]:
         meant = (n for op, n in graph.nodes.items() if self.scales.intents[op].unit == Unit.VECTOR)

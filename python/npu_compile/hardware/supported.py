@@ -20,7 +20,7 @@ from npu_compile.fusion.intents import intents
 from npu_compile.fusion.lookups import adopt, looking_up
 from npu_compile.fusion.weights import as_product_with_ones, weights_of
 from npu_compile.hardware.arrays.matrix_window import note_windows, windows_of
-from npu_compile.hardware.moves import note_moves
+from npu_compile.hardware.moves import add_moves, note_moves
 from npu_compile.hardware.splitting import FusionByCost
 from npu_compile.hardware.tables import earning_a_table
 from npu_compile.hardware.worth import Scales
@@ -37,6 +37,7 @@ from npu_compile.support.units import Unit
 from npu_compile.target.architecture import Architecture
 
 _LOG = logging.getLogger(__name__)
+GENERAL_STREAMS = 4  # A general NPU needs so many anyway, to gather the shares of an argmax.
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,10 @@ class LinalgToPhs(Pass):
     def _kernels(
         self, function: ir.Operation, module: ir.Module
     ) -> Iterator[tuple[str, str, Kernel]]:
-        graph = NestGraph(function, move_biases=self.fuse, any_size=True)
-        meant = intents(graph, self.strict)
+        general = marks.number(module.operation, marks.GENERAL)
+        strict = self.strict or bool(general)
+        graph = NestGraph(function, move_biases=self.fuse or bool(general), any_size=True)
+        meant = intents(graph, strict)
         trained = any(weights_of(node.nest) is not None for node in graph.nodes.values())
 
         def held(kernel: Kernel) -> Kernel:
@@ -72,12 +75,15 @@ class LinalgToPhs(Pass):
 
         scales = Scales(self.architecture, graph, meant)
         lookups = looking_up(graph, meant)
-        adopt(graph, lookups if self.strict else earning_a_table(scales, lookups))
+        adopt(graph, lookups if strict else earning_a_table(scales, lookups))
         fusion = FusionByCost(scales, lambda kernel: held(cheapest_form(kernel)))
-        splitting = self.fuse and fusion.run()
+        if general:
+            fusion.run_within(general, GENERAL_STREAMS)
+            add_moves(module, ["zero_trips"])
+        splitting = self.fuse and not general and fusion.run()
         if splitting:
             marks.put(module.operation, marks.SPLITTING, splitting.model_dump_json())
-        note_moves(module, graph, meant, any_size=self.warn)
+        note_moves(module, graph, meant, any_size=self.warn or bool(general))
         if self.warn:
             _warn_of_unsupported(graph)
         nodes = list(graph.nodes.values())
@@ -86,11 +92,11 @@ class LinalgToPhs(Pass):
         if trained:  # Other scales may reorder a fused body, so its parts must run alone too.
             fused = (op for node in nodes if node.fused for op in (*node.fused, node.op))
             nodes += [graph.originals[op] for op in dict.fromkeys(fused)]
-            groups = fused_apart_from_epilogues(graph, meant) if self.fuse else []
+            groups = fused_apart_from_epilogues(graph, meant) if self.fuse and not general else []
             if splitting:
                 groups = [n for n in groups if needs([body_of(n)]) <= Allowance(splitting.needs)]
             nodes += groups
-        if not self.fuse:
+        if not (self.fuse or general):
             nodes += filter(None, map(_with_operands_apart, graph.nodes.values()))
         for node in (replace(n, nest=part) for n in nodes for part in computing_parts(n.nest)):
             cut = [("vector", cheapest_form(part)) for part in fusion.cuts.get(node.op, ())]

@@ -51,7 +51,7 @@ class Scratchpad(Section):
 
 class Loops(Section):
     levels: int = _whole(7, 4, 7)
-    zero_trips: bool = Field(default=False, description="true or false")
+    zero_trips: bool | None = Field(default=None, description="true or false")
 
 
 class Dma(Section):
