@@ -12,7 +12,8 @@ from npu_compile.importers.network import Kind
 from npu_compile.importers.tflite.check import check_layers
 from npu_compile.importers.tflite.function import build_function
 from npu_compile.importers.tflite.graphs import Walk
-from npu_compile.importers.tflite.model import Entry, ModelFile, Operand, read_model
+from npu_compile.importers.tflite.model import Entry, ModelFile, Operand
+from npu_compile.importers.tflite.reader import read_model
 from npu_compile.support.errors import CompileError, Location, did_you_mean
 
 

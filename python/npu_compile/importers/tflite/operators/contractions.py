@@ -6,7 +6,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import tflite
 from torch_mlir import ir
 from torch_mlir.dialects import arith, tensor
 
@@ -32,6 +31,7 @@ from npu_compile.importers.tflite.operators.windows import (
     window_of,
 )
 
+_INT32 = 2  # The schema gives that type this number.
 _WIDE_BITS = 48  # Micro sums in 64 bits, but defines no result beyond these.
 
 
@@ -52,7 +52,7 @@ class Product:
             raise UnsupportedError("its operands must all be floats, or all be quantised")
         if w.operand.zeros.size > 1 and np.ptp(w.operand.zeros):
             raise UnsupportedError("the zero points of its weights differ")
-        asks_for_32 = op.options["QuantizedBiasType"] == tflite.TensorType.INT32
+        asks_for_32 = op.options["QuantizedBiasType"] == _INT32
         has_both = op.kind in ("CONV_2D", "FULLY_CONNECTED")  # Others widen a bias of 32 bits.
         is_narrow = x.dtype.itemsize == 1 or (
             has_both and (bias.dtype == I32 if bias else asks_for_32)
