@@ -1,4 +1,4 @@
-"""From the name of a built-in set to its program. Call `read_set` inside `dialects.base.context`."""
+"""From the name of a built-in set to its program. Call these inside `dialects.base.context`."""
 
 from importlib import import_module
 from pathlib import Path

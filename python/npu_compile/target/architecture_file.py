@@ -60,7 +60,7 @@ def _from_setting(setting: str) -> _Choice:
         raise CompileError(f"the setting '{setting}' lacks a key or a value", remedy=remedy)
     if re.fullmatch(r"[+-]?[0-9]{1,18}", text):
         return _Choice(key, int(text))
-    is_switch = key in keys() and keys()[key].annotation is bool
+    is_switch = key in keys() and keys()[key].annotation in (bool, bool | None)
     if is_switch or text.startswith(("0x", '"', "'", "[")):  # Other words need no quotes.
         with suppress(CompileError):
             return _Choice(key, read_toml(key, f"v = {text}")["v"])
