@@ -2,8 +2,11 @@
 
 from collections import Counter
 
+from npu_compile.dialects import marks
 from npu_compile.dialects.base import layer_name, walk
-from npu_compile.importers.read import read_source
+from npu_compile.importers.accuracy import QUANTISATION, Quantisation
+from npu_compile.importers.calibration import Calibration
+from npu_compile.importers.read import Numbers, read_source
 from npu_compile.lowering.signature import read_signature
 from npu_compile.reference.host import Reference
 
@@ -11,8 +14,10 @@ from npu_compile.reference.host import Reference
 class Imported:
     """Make it inside an MLIR context."""
 
-    def __init__(self, path, shapes=None):
-        self.path, self.module = path, read_source(path, shapes=shapes)
+    def __init__(self, path, shapes=None, *, calibration=None, float_rescales=False):
+        given = calibration and [Calibration(f"file {n}", x) for n, x in enumerate(calibration)]
+        numbers = Numbers(given, float_rescales)
+        self.path, self.module = path, read_source(path, shapes=shapes, numbers=numbers)
         self.signature = read_signature(self.module)
 
     def __call__(self, *inputs):
@@ -25,6 +30,24 @@ class Imported:
     @property
     def operations(self):
         return Counter(op.name for op in walk(self.module))
+
+    @property
+    def float_arithmetic(self):
+        """The operations that only a float unit could do."""
+        scalar = (name for name in self.operations if name.startswith(("arith.", "math.")))
+        return {name for name in scalar if name.endswith("f") or "fp" in name or "math" in name}
+
+    @property
+    def sums_unsigned(self):
+        generics = walk(self.module, "linalg.generic")
+        sums = (op for op in generics if "reduction" in str(op.attributes["iterator_types"]))
+        return any(walk(op, "arith.extui") for op in sums)
+
+    @property
+    def errors(self):
+        """What quantising cost each layer."""
+        text = marks.text(self.module.operation, QUANTISATION)
+        return {each.layer: each.error for each in Quantisation.model_validate_json(text).layers}
 
     @property
     def layers(self):

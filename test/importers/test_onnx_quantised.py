@@ -48,8 +48,76 @@ def test_what_onnx_runtime_s_quantiser_writes(tmp_path, form, activations, weigh
     path = quantised(tmp_path, form, activations, weights, per_channel)
     model = Imported(path)
     assert model.contractions == ["i8 i8 i32"] * 3
+    assert not model.float_arithmetic
+    assert_within_a_step(model, path)
+
+
+def test_rescales_in_floats_for_lanes_that_were_made_for_them(tmp_path):
+    path = quantised(tmp_path, "QDQ", "QInt8", "QInt8", True)
+    model = Imported(path, float_rescales=True)
+    assert model.contractions == ["i8 i8 i32"] * 3
+    assert "arith.shrsi" not in model.operations
     assert "arith.maximumf" not in model.operations  # the pool takes integers too
     assert_within_a_step(model, path)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_layers_between_quantisers_need_no_floats(tmp_path, dtype):
+    layers = [
+        "Sub(a, b)",
+        "Mul(a, b)",
+        "Concat <axis=1> (a, b)",
+        "Clip(a, low, high)",
+        "Pad(a, pads, high)",
+        "Slice(a, first, last)",
+        "Resize(a, , twice)",
+        "AveragePool <kernel_shape=[3,3], pads=[1,1,1,1]> (a)",
+        "AveragePool <kernel_shape=[2,2], pads=[1,0,0,1], count_include_pad=1> (a)",
+        "ReduceMean <keepdims=0> (a, first)",
+        "Mul(a, gate)",
+        "Relu(residual)",
+    ]
+    ends = "".join(
+        f"r{n} = {layer} q{n} = QuantizeLinear(r{n}, u, w) y{n} = DequantizeLinear(q{n}, u, w) "
+        for n, layer in enumerate(layers)
+    )
+    text = f"""(float[1,4,5,5] x, float[1,4,5,5] y) => ({",".join(f"y{n}" for n in range(12))}) {{
+        p = QuantizeLinear(x, s, z) a = DequantizeLinear(p, s, z)
+        q = QuantizeLinear(y, t, w) b = DequantizeLinear(q, t, w)
+        gate = Sigmoid(a) filters = DequantizeLinear(k, dead)
+        conv = Conv(a, filters, bias) residual = Add(conv, b) {ends}
+    }}""".replace("DequantizeLinear(k", "DequantizeLinear <axis=0> (k")
+    numbers = {"s": 0.0213, "t": 0.0171, "u": 0.0307, "low": -0.5, "high": 1.1}
+    numbers |= {"twice": [1, 1, 2, 2], "bias": [0.5, -1, 2, 1], "dead": [0.01, 0.01, 1e-12, 0.02]}
+    middle = np.iinfo(dtype).min + 128
+    path = save(
+        tmp_path,
+        text,
+        **{name: np.float32(value) for name, value in numbers.items()},
+        z=dtype(middle + 9),
+        w=dtype(middle - 20),
+        k=np.int8(30 * floats(4, 4, 1, 1)),
+        pads=[0, 0, 1, 2, 0, 0, 0, 1],
+        first=[0, 1],
+        last=[1, 3],
+    )
+    model, inputs = Imported(path), [floats(1, 4, 5, 5, seed=seed) for seed in (1, 2)]
+    assert not model.float_arithmetic
+    assert not model.sums_unsigned
+    for got, want in zip(model(*inputs), run(path, *inputs), strict=True):
+        np.testing.assert_allclose(got, want, rtol=0, atol=1.01 * numbers["u"])
+        assert np.mean(got != want) < 0.05
+
+
+@pytest.mark.parametrize("scale", [1e-9, 0.02, 1, 3e7])
+def test_an_input_is_quantised_from_its_bits(tmp_path, scale):
+    text = "(float[4000] x) => (y) { y = QuantizeLinear(x, s, z) }"
+    model = Imported(save(tmp_path, text, s=np.float32(scale), z=np.int8(-100)))
+    x = np.float32(150 * scale) * floats(4000)
+    x[:9] = 0, -0.0, 1e-45, -1e-45, 1e-30, np.inf, -np.inf, 3e38, -3e38
+    exact = np.clip(x.astype(float) / np.float32(scale) - 100, -128, 127)
+    assert not model.float_arithmetic
+    assert abs(model(x)[0] - exact).max() <= 0.5 + 2**-13
 
 
 def test_dynamic_quantisation(tmp_path):

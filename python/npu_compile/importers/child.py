@@ -14,8 +14,10 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import torch as torch_dialect
 
+from npu_compile.dialects import marks
 from npu_compile.dialects.passes import run_upstream
-from npu_compile.importers import fold, integers
+from npu_compile.importers import fold, integers, requantise
+from npu_compile.importers.accuracy import QUANTISATION
 from npu_compile.importers.check.compare import check
 from npu_compile.importers.lower.function import lower
 from npu_compile.importers.network import REPLACE, Network, first_line
@@ -32,13 +34,15 @@ class _Outcome:
     tools: dict[str, str] = field(default_factory=dict)
 
 
-def import_network(read: Callable[[], Network], filename: str) -> ir.Module:
+def import_network(read: Callable[[], Network], filename: str, float_rescales: bool) -> ir.Module:
     """Only the child calls `read`, so only it loads the framework."""
     with NamedTemporaryFile(prefix="npu-compile-") as file:
         doing = Path(file.name)  # The child names each layer here, in case it crashes on one.
         doing.write_text("the model", "utf-8")
         try:
-            outcome = process.call_isolated(lambda: _in_child(read, filename, doing))
+            outcome = process.call_isolated(
+                lambda: _in_child(read, filename, doing, float_rescales)
+            )
         except process.Crash as crash:
             message = f"cannot import {doing.read_text('utf-8')}: the importer {crash}"
             raise CompileError(message, Location(filename), REPLACE) from None
@@ -53,7 +57,9 @@ def import_network(read: Callable[[], Network], filename: str) -> ir.Module:
     return module
 
 
-def _in_child(read: Callable[[], Network], filename: str, doing: Path) -> _Outcome:
+def _in_child(
+    read: Callable[[], Network], filename: str, doing: Path, float_rescales: bool
+) -> _Outcome:
     def announce(what: object) -> None:
         doing.write_text(str(what), "utf-8")
 
@@ -63,7 +69,12 @@ def _in_child(read: Callable[[], Network], filename: str, doing: Path) -> _Outco
             torch_dialect.register_dialect(ir.Context.current)
             network = read()
             rewrite(network, [*integers.RULES, *fold.RULES])
+            if not float_rescales:
+                requantise.in_integers(network)
             lowered = lower(network, announce)
+            if network.quantisation:
+                text = network.quantisation.model_dump_json()
+                marks.put(lowered.module.operation, QUANTISATION, text)
             announce("the model")
             stream = io.BytesIO()
             lowered.module.operation.write_bytecode(stream)

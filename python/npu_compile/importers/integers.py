@@ -20,13 +20,24 @@ QLINEAR = tuple(
     for names in ("Add Mul Concat Where", "Sigmoid LeakyRelu Softmax AveragePool GlobalAveragePool")
     for name in names.split()
 )
-_ON_INTEGERS = {
+ON_INTEGERS = {
     "Conv": "QLinearConv",
     "ConvTranspose": "QLinearConvTranspose",
     "MatMul": "QLinearMatMul",
     "Gemm": "QLinearMatMul",
 }
 _DEQUANTIZE, _QUANTIZE = "DequantizeLinear", "QuantizeLinear"
+_DYNAMIC = "quantized_decomposed.dequantize_per_tensor"  # Its scale may be computed at run time.
+
+
+def _limits_as_clip(graph: Rewriter, layer: Layer) -> list[Layer] | None:
+    """PyTorch may quantise to a part of a type's range."""
+    if layer.meaning != _QUANTIZE or "limits" not in layer.attributes:
+        return None
+    attributes, whole = dict(layer.attributes), graph.new(graph.kinds[layer.outputs[0]])
+    low, high = attributes.pop("limits")
+    first = layer.becomes(_QUANTIZE, layer.inputs, whole, **attributes)
+    return [first, layer.becomes("Clip", [whole], layer.outputs[0], min=low, max=high)]
 
 
 def _qlinear_as_qdq(graph: Rewriter, layer: Layer) -> list[Layer] | None:
@@ -79,7 +90,7 @@ def _move_before_dequantizing(graph: Rewriter, layer: Layer) -> list[Layer] | No
     ]
 
 
-def _cancel_round_trip(graph: Rewriter, layer: Layer) -> list[Layer] | None:
+def cancel_round_trip(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     source = graph.maker(layer.input(0), _DEQUANTIZE)
     if layer.meaning != _QUANTIZE or not source:
         return None
@@ -97,12 +108,13 @@ def _cancel_round_trip(graph: Rewriter, layer: Layer) -> list[Layer] | None:
 
 def _contract_in_integers(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     a, b = (graph.maker(layer.input(n), _DEQUANTIZE) for n in (0, 1))
-    if layer.meaning not in _ON_INTEGERS or not a or not b:
+    if layer.meaning not in ON_INTEGERS or not a or not b:
         return None
     attributes = dict(layer.attributes)
     beta = attributes.pop("beta", 1)
     for source, free in zip((a, b), _free_axes(graph, layer)):
-        usable = _has_positive_scales(graph, source) and not _holds_floats(graph, source)
+        is_known = _has_positive_scales(graph, source)
+        usable = (is_known or source.operator == _DYNAMIC) and not _holds_floats(graph, source)
         if not usable or _channel_axis(graph, source) not in (None, free) or beta != 1:
             logging.getLogger(__name__).warning(
                 "%s: the layer '%s' computes in floats, as its scales cannot move behind its sums",
@@ -112,11 +124,11 @@ def _contract_in_integers(graph: Rewriter, layer: Layer) -> list[Layer] | None:
             return None
     operands = [each.input(n) for each in (a, b) for n in range(3)]
     inputs = [*operands, "", "", _bias(graph, layer, a, b)]
-    return [layer.becomes(_ON_INTEGERS[layer.meaning], inputs, layer.outputs[0], **attributes)]
+    return [layer.becomes(ON_INTEGERS[layer.meaning], inputs, layer.outputs[0], **attributes)]
 
 
-def _requantise_in_contraction(graph: Rewriter, layer: Layer) -> list[Layer] | None:
-    source = graph.sole_maker(layer.input(0), *_ON_INTEGERS.values())
+def requantise_in_contraction(graph: Rewriter, layer: Layer) -> list[Layer] | None:
+    source = graph.sole_maker(layer.input(0), *ON_INTEGERS.values())
     if layer.meaning != _QUANTIZE or not source or source.input(6):
         return None
     if _channel_axis(graph, layer) is not None:
@@ -142,7 +154,9 @@ def _free_axes(graph: Rewriter, layer: Layer) -> tuple[int | None, int | None]:
 def _bias(graph: Rewriter, layer: Layer, a: Layer, b: Layer) -> str:
     """A bias stays an integer if it fits the sums. Else it is added as a float after them."""
     source = graph.maker(layer.input(2), _DEQUANTIZE)
-    if not source or not _has_positive_scales(graph, source) or _holds_floats(graph, source):
+    if not source or _holds_floats(graph, source):
+        return layer.input(2)
+    if not all(_has_positive_scales(graph, each) for each in (a, b, source)):
         return layer.input(2)
     a_scale, b_scale, scale = (graph.constants[x.inputs[1]].astype(float) for x in (a, b, source))
     is_vector = len(graph.kinds[source.inputs[0]].shape) == 1 and a_scale.size == 1
@@ -196,9 +210,10 @@ def _channel_axis(graph: Rewriter, layer: Layer) -> int | None:
 
 
 RULES: list[Rule] = [
+    _limits_as_clip,
     _qlinear_as_qdq,
     _move_before_dequantizing,
-    _cancel_round_trip,
+    cancel_round_trip,
     _contract_in_integers,
-    _requantise_in_contraction,
+    requantise_in_contraction,
 ]

@@ -9,6 +9,7 @@ import numpy as np
 from torch_mlir import ir
 
 from npu_compile.dialects.elements import Array
+from npu_compile.importers.accuracy import Quantisation
 from npu_compile.support.errors import CompileError, Location
 
 REPLACE = "replace that layer, or cut the model before it; docs/guide/import.md lists what works"
@@ -72,6 +73,7 @@ class Network:
     layers: list[Layer]  # Each comes after those that it reads.
     constants: dict[str, Array]  # They include all that follows from weights and shapes.
     samples: list[Sample]
+    quantisation: Quantisation | None = None  # It is set if the importer quantised the model.
     kinds: dict[str, Kind] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,6 @@
 """From a user's file of any kind to linalg. Call these inside `dialects.base.context`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +11,7 @@ from npu_compile.frontend.entry import select_entry
 from npu_compile.frontend.oversize import check_limits
 from npu_compile.frontend.read import read_program
 from npu_compile.frontend.shapes import Shapes
+from npu_compile.importers.calibration import Calibration
 from npu_compile.importers.network import Network
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError, Location
@@ -18,23 +19,39 @@ from npu_compile.support.files import display_name, read_bytes
 
 
 @dataclass(frozen=True)
+class Numbers:
+    """How an ONNX or PyTorch model is to compute."""
+
+    calibration: Sequence[Calibration] | None = None  # With it, a float model becomes int8.
+    float_rescales: bool = False  # Quantised layers change scales in floats, not as TFLite does.
+
+
+@dataclass(frozen=True)
 class _Format:
-    read: Callable[[bytes, Path, str | None, Shapes], ir.Module]
+    read: Callable[[bytes, Path, str | None, Shapes, Numbers], ir.Module]
     extra: str
     packages: tuple[str, ...]
     in_a_clone: str = "scripts/setup"  # This command installs the packages.
 
 
 def read_source(
-    path: Path | str, entry: str | None = None, shapes: Shapes | None = None
+    path: Path | str,
+    entry: str | None = None,
+    shapes: Shapes | None = None,
+    numbers: Numbers | None = None,
 ) -> ir.Module:
     """A program to compile: its entry is marked, and its shapes are static."""
+    numbers = numbers or Numbers()
+    if numbers.calibration is not None and Path(path).suffix.lower() not in (".onnx", ".pt2"):
+        remedy = "for TFLite, let its converter quantise the model; MLIR is compiled as it is"
+        message = "only ONNX and PyTorch models can be quantised"
+        raise CompileError(message, Location(display_name(path)), remedy)
     if not is_model(path):
         return read_program(path, entry, shapes)
     data, known = read_bytes(path), _FORMATS[Path(path).suffix.lower()]
     _require(known, Path(path))
     with progress.step("importing the model"):
-        module = known.read(data, Path(path), entry, shapes or {})
+        module = known.read(data, Path(path), entry, shapes or {}, numbers)
     check_limits(module)
     return module
 
@@ -53,34 +70,42 @@ def _require(known: _Format, path: Path) -> None:
         )
 
 
-def _read_tflite(data: bytes, path: Path, entry: str | None, shapes: Shapes) -> ir.Module:
+def _read_tflite(
+    data: bytes, path: Path, entry: str | None, shapes: Shapes, _: Numbers
+) -> ir.Module:
     from npu_compile.importers.tflite.importer import import_tflite
 
     return import_tflite(data, display_name(path), entry, shapes)
 
 
-def _read_onnx(data: bytes, path: Path, entry: str | None, shapes: Shapes) -> ir.Module:
+def _read_onnx(
+    data: bytes, path: Path, entry: str | None, shapes: Shapes, numbers: Numbers
+) -> ir.Module:
     def read() -> Network:
         from npu_compile.importers.onnx.network import read_network
 
-        return read_network(data, path, shapes)
+        return read_network(data, path, shapes, numbers.calibration)
 
-    return _imported(read, path, entry)
+    return _imported(read, path, entry, numbers)
 
 
-def _read_pytorch(data: bytes, path: Path, entry: str | None, shapes: Shapes) -> ir.Module:
+def _read_pytorch(
+    data: bytes, path: Path, entry: str | None, shapes: Shapes, numbers: Numbers
+) -> ir.Module:
     def read() -> Network:
         from npu_compile.importers.pytorch.network import read_network
 
-        return read_network(data, display_name(path), shapes)
+        return read_network(data, display_name(path), shapes, numbers.calibration)
 
-    return _imported(read, path, entry)
+    return _imported(read, path, entry, numbers)
 
 
-def _imported(read: Callable[[], Network], path: Path, entry: str | None) -> ir.Module:
+def _imported(
+    read: Callable[[], Network], path: Path, entry: str | None, numbers: Numbers
+) -> ir.Module:
     from npu_compile.importers.child import import_network
 
-    module = import_network(read, display_name(path))
+    module = import_network(read, display_name(path), numbers.float_rescales)
     select_entry(module, entry)
     return module
 

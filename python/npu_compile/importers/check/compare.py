@@ -15,6 +15,7 @@ from npu_compile.dialects.elements import Array
 from npu_compile.importers.check.taps import Tap, Tapped
 from npu_compile.importers.check.tolerance import (
     allowed_error,
+    rounded_tensors,
     sensitivity,
     typical_size,
 )
@@ -28,8 +29,9 @@ _LOG = logging.getLogger(__name__)
 
 def check(network: Network, lowered: Lowered) -> None:
     """Raises a `CompileError` for the first wrong layer. It uses up the module."""
+    rounded = rounded_tensors(lowered.layers, network.samples[0])
     taps = [
-        Tap(layer, name, lowered.tensors[name])
+        Tap(layer, name, lowered.tensors[name], name in rounded)
         for layer in lowered.layers
         for name in layer.outputs
         if name in network.samples[0] and not lowered.tensors[name].is_constant

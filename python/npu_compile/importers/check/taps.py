@@ -25,6 +25,7 @@ class Tap:
     layer: Layer
     name: str
     tensor: Tensor
+    is_rounded: bool = False  # It may take a value next to a tie either way.
 
 
 class Tapped:

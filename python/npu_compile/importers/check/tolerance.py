@@ -7,18 +7,31 @@ import numpy as np
 
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.check.taps import Tap
-from npu_compile.importers.network import Sample, float_limits, is_float
+from npu_compile.importers.lower import moves
+from npu_compile.importers.network import Layer, Sample, float_limits, is_float
 
 _NUDGES = 3
 _MASK = 1e8  # An attention mask uses larger magnitudes in place of infinity.
 
 
+def rounded_tensors(layers: Sequence[Layer], sample: Sample) -> set[str]:
+    """Those that come of our own rounding, with no tensor of the framework's in between."""
+    found: set[str] = set()
+    for layer in layers:
+        ours = [name for name in layer.inputs if name not in sample]
+        # PyTorch multiplies by the scale's reciprocal.
+        differs = layer.input(0) in ours or layer.operator.startswith("quantized_decomposed.")
+        quantises = layer.meaning == "QuantizeLinear" and differs
+        passes_on = layer.meaning in (*moves.OPERATORS, "MaxPool", "Resize", "Clip")
+        if quantises or layer.meaning.startswith("QLinear") or (passes_on and found & {*ours}):
+            found.update(filter(None, layer.outputs))
+    return found
+
+
 def allowed_error(tap: Tap, sample: Sample, typical: float) -> Array:
     want = sample[tap.name]
     if not is_float(want.dtype):
-        # A layer that rounds sums of its own may take a value next to a tie either way.
-        quantises = tap.layer.meaning == "QuantizeLinear" and tap.layer.inputs[0] not in sample
-        return np.array(int(quantises or tap.layer.meaning.startswith("QLinear")))
+        return np.array(int(tap.is_rounded))
     floats = [x for x in _operands(tap, sample) if is_float(x.dtype)]
     relative = max(_relative(x.dtype) for x in (want, *floats))
     # A framework's sigmoid or erf is only as accurate in its tails as it is near 1.

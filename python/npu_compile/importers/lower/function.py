@@ -12,6 +12,7 @@ from npu_compile.dialects import marks
 from npu_compile.importers.inputs import port_element
 from npu_compile.importers.lower import (
     contractions,
+    fixed,
     indexing,
     moves,
     pointwise,
@@ -31,7 +32,7 @@ from npu_compile.nest.access import Access
 from npu_compile.nest.write import build_generic
 
 _FAMILIES = (
-    *(contractions, indexing, moves, pointwise, quantised, ranking),
+    *(contractions, fixed, indexing, moves, pointwise, quantised, ranking),
     *(recurrent, reductions, resize, sampling, windows),
 )
 OPERATORS = {name: each for family in _FAMILIES for name, each in family.OPERATORS.items()}

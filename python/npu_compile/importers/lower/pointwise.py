@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, working_type
-from npu_compile.importers.lower.tensors import Body, Tensor, elementwise
+from npu_compile.importers.lower.tables import each
+from npu_compile.importers.lower.tensors import Body, Tensor
 from npu_compile.importers.network import Kind, is_float
 
 Lowering = Callable[..., Tensor | tuple[Tensor, ...]]
@@ -18,7 +19,7 @@ _FUNCTIONS = ("Sqrt", "Rsqrt", "Exp", "Expm1", "Log", "Log1p", "Tanh", "Erf", "F
 
 def _exact(body: Body) -> Lowering:
     """Lowers an operator that has no attributes, in its operands' own type."""
-    return lambda _, *operands: elementwise(body, *operands)
+    return lambda _, *operands: each(body, *operands)
 
 
 def _comparison(relation: str) -> Lowering:
@@ -26,7 +27,7 @@ def _comparison(relation: str) -> Lowering:
 
 
 def _variadic(body: Body) -> Lowering:
-    return lambda _, *operands: reduce(lambda a, b: elementwise(body, a, b), operands)
+    return lambda _, *operands: reduce(lambda a, b: each(body, a, b), operands)
 
 
 def _formula(body: Body, **defaults: Any) -> Lowering:
@@ -36,7 +37,7 @@ def _formula(body: Body, **defaults: Any) -> Lowering:
         if unknown := attributes.keys() - defaults:
             raise UnsupportedError(f"it has the attribute {min(unknown)}")
         wide, given = working_type(x.dtype), defaults | attributes
-        return elementwise(lambda x: body(x.to(wide), **given).to(result.dtype), x)
+        return each(lambda x: body(x.to(wide), **given).to(result.dtype), x)
 
     return lower
 
@@ -80,8 +81,8 @@ def _is_infinite(
     """Nothing equals NaN, so it stands for an end that is not looked for."""
     low, high = -np.inf if detect_negative else np.nan, np.inf if detect_positive else np.nan
     if detect_negative and detect_positive:
-        return elementwise(lambda x: x.math("absf").compare("eq", high), x)
-    return elementwise(lambda x: x.compare("eq", low if detect_negative else high), x)
+        return each(lambda x: x.math("absf").compare("eq", high), x)
+    return each(lambda x: x.compare("eq", low if detect_negative else high), x)
 
 
 def _clip(
@@ -89,14 +90,14 @@ def _clip(
 ) -> Tensor:
     for limit, body in ((min, Scalar.max), (max, Scalar.min)):
         if limit is not None:
-            x = elementwise(body, x, limit if isinstance(limit, Tensor) else Tensor.constant(limit))
+            x = each(body, x, limit if isinstance(limit, Tensor) else Tensor.constant(limit))
     return x
 
 
 def _divide(_: Kind, a: Tensor, b: Tensor) -> Tensor:
     if (inverse := exact_inverse(b)) is not None:
-        return elementwise(Scalar.__mul__, a, inverse)
-    return elementwise(Scalar.__truediv__, a, b)
+        return each(Scalar.__mul__, a, inverse)
+    return each(Scalar.__truediv__, a, b)
 
 
 def exact_inverse(divisor: Tensor) -> Tensor | None:
@@ -128,11 +129,11 @@ def power(x: Scalar, exponent: float) -> Scalar:
 def _power(result: Kind, x: Tensor, y: Tensor) -> Tensor:
     if is_float(x.dtype):
         if y.is_literal:
-            return elementwise(lambda x: power(x, y.array.item()), x).reshaped(result.shape)
-        return elementwise(lambda x, y: x.apply("math.powf", None, None, y), x, y)
+            return each(lambda x: power(x, y.array.item()), x).reshaped(result.shape)
+        return each(lambda x, y: x.apply("math.powf", None, None, y), x, y)
     if is_float(y.dtype):
         return _power(result, x.to(np.dtype(float)), y).to(x.dtype)
-    return elementwise(lambda x, y: x.apply(None, "math.ipowi", None, y), x, y)
+    return each(lambda x, y: x.apply(None, "math.ipowi", None, y), x, y)
 
 
 def _modulo(_: Kind, a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
@@ -143,7 +144,7 @@ def _modulo(_: Kind, a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
         wrong_side = rest.compare("ne", 0) & (rest.compare("lt", 0) ^ b.compare("lt", 0))
         return wrong_side.select(rest + b, rest)
 
-    return elementwise(body, a, b)
+    return each(body, a, b)
 
 
 def _shift(_: Kind, x: Tensor, amount: Tensor, *, direction: str) -> Tensor:
@@ -155,7 +156,7 @@ def _shift(_: Kind, x: Tensor, amount: Tensor, *, direction: str) -> Tensor:
         last = x.apply(None, *names, amount.to(unsigned).min(bits - 1))
         return amount.to(unsigned).compare("ge", bits).select(last.apply(None, *names, 1), last)
 
-    return elementwise(body, x, amount)
+    return each(body, x, amount)
 
 
 def _cast(result: Kind, x: Tensor, *_: Tensor, **__: Any) -> Tensor:
@@ -180,7 +181,7 @@ OPERATORS: dict[str, Lowering] = {
     "Clip": _clip,
     "Cast": _cast,
     "CastLike": _cast,
-    "BitCast": lambda result, x, to: elementwise(lambda x: x.bits_as(result.dtype), x),
+    "BitCast": lambda result, x, to: each(lambda x: x.bits_as(result.dtype), x),
     "Where": _exact(Scalar.select),
     "Equal": _comparison("eq"),
     "NotEqual": _comparison("ne"),

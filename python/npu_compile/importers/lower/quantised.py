@@ -1,4 +1,4 @@
-"""Quantisation, and contractions that sum in integers and then scale in floats."""
+"""Quantisation, and contractions that sum in integers and then scale."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,7 +15,9 @@ from npu_compile.importers.lower.contractions import (
 from npu_compile.importers.lower.moves import repeated, sliced
 from npu_compile.importers.lower.pointwise import Lowering, exact_inverse
 from npu_compile.importers.lower.reductions import extremes, largest, smallest
+from npu_compile.importers.lower.rescale import rescaled
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type, working_type
+from npu_compile.importers.lower.tables import each, through_table
 from npu_compile.importers.lower.tensors import Tensor, elementwise, folded
 from npu_compile.importers.network import Kind, is_float
 
@@ -36,7 +38,7 @@ def _rounded(x: Tensor, zero: Tensor, dtype: np.dtype[Any]) -> Tensor:
 
     zero = zero.to(_I32)
     limits = [folded(lambda z, end=end: -z + end, zero).to(_F32) for end in (lowest, highest)]
-    return elementwise(body, x, zero, *limits)
+    return each(body, x, zero, *limits)
 
 
 def _spread(parameter: Tensor | None, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
@@ -72,7 +74,7 @@ def _quantize(
 ) -> Tensor:
     x, scale = x.to(scale.dtype), _spread(scale, x, axis, block_size)
     inverse = exact_inverse(scale)
-    steps = elementwise(Scalar.__mul__ if inverse else Scalar.__truediv__, x, inverse or scale)
+    steps = each(Scalar.__mul__ if inverse else Scalar.__truediv__, x, inverse or scale)
     return _rounded(steps, _zero_point(zero, x, axis, block_size), result.dtype)
 
 
@@ -92,6 +94,13 @@ def _dequantize(
     return elementwise(
         lambda x, zero, scale: ((x.to(_I32) - zero).to(_F32) * scale).to(result.dtype), x, *operands
     )
+
+
+def _look_up(
+    result: Kind, x: Tensor, table: Tensor, scale: Tensor | None = None, zero: Tensor | None = None
+) -> Tensor:
+    """`table` has a float for each value of `x`. With a scale, it is quantised first."""
+    return through_table(x, _quantize(result, table, scale, zero) if scale else table)
 
 
 def _dynamic_quantize(result: Kind, x: Tensor) -> tuple[Tensor, ...]:
@@ -134,8 +143,13 @@ def _scaled(
     bias: Tensor | None,
     y_scale: Tensor | None,
     y_zero: Tensor | None,
+    fixed_point: bool,
 ) -> Tensor:
     """One multiplier scales the sums, as in ONNX Runtime. Without `y_scale` they stay floats."""
+    if fixed_point and y_scale:
+        a, b = (scale.array.astype(float) for scale in scales)
+        zero = int(y_zero.array.item()) if y_zero else 0
+        return rescaled(sums, a * b / y_scale.array.item(), result.dtype, zero)
     a_scale, b_scale = (scale.to(_F32) for scale in scales)
     step = _spread(y_scale, sums, -2).to(_F32) if y_scale else Tensor.constant(1, _F32)
     factor = folded(lambda a, b, y: a * b / y, a_scale, b_scale, step)
@@ -170,13 +184,14 @@ def _quantised_matmul(
     alpha: float = 1,
     transA: int = 0,
     transB: int = 0,
+    fixed_point: bool = False,
 ) -> Tensor:
     """It also takes Gemm's bias and attributes."""
     a, b = as_matrices(a, b, transA, transB)
     factors = _factor(a, a_zero, -2), _factor(b, b_zero, -1)
     sums = matrix_product(*factors, _first_values(*factors, a.shape[-1], bias))
     scales = folded(lambda scale: scale * alpha, _spread(a_scale, a, -2)), _spread(b_scale, b, -1)
-    return _scaled(result, sums, scales, bias, y_scale, y_zero).reshaped(result.shape)
+    return _scaled(result, sums, scales, bias, y_scale, y_zero, fixed_point).reshaped(result.shape)
 
 
 def _conv_integer(
@@ -203,13 +218,16 @@ def _quantised(convolve: Callable[..., Tensor], filter_axis: int) -> Lowering:
         y_scale: Tensor | None = None,
         y_zero: Tensor | None = None,
         bias: Tensor | None = None,
+        *,
+        fixed_point: bool = False,
         **geometry: Any,
     ) -> Tensor:
         factors = _factor(x, x_zero, 1), _factor(w, w_zero, filter_axis)
         start = _first_values(*factors, w.size // w.shape[filter_axis], bias)
         sums = convolve(result.shape, *factors, start, **geometry)
         scales = _spread(x_scale, sums, 1), _spread(w_scale, sums, 1)
-        return _scaled(result, sums, scales, bias and _spread(bias, sums, 1), y_scale, y_zero)
+        bias = bias and _spread(bias, sums, 1)
+        return _scaled(result, sums, scales, bias, y_scale, y_zero, fixed_point)
 
     return lower
 
@@ -218,6 +236,7 @@ OPERATORS: dict[str, Lowering] = {
     "QuantizeLinear": _quantize,
     "DequantizeLinear": _dequantize,
     "DynamicQuantizeLinear": _dynamic_quantize,
+    "QLinearTable": _look_up,
     "MatMulInteger": _matmul_integer,
     "QLinearMatMul": _quantised_matmul,
     "ConvInteger": _conv_integer,

@@ -1,5 +1,6 @@
 """From an ONNX file to a network with samples."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from onnx import helper, numpy_helper, shape_inference
 
 from npu_compile.dialects.elements import Array
 from npu_compile.frontend.shapes import Shapes
+from npu_compile.importers.calibration import Calibration, calls
 from npu_compile.importers.check.samples import RejectedError
 from npu_compile.importers.inputs import Declared, input_shapes, port_element
 from npu_compile.importers.network import Kind, Layer, Network, Sample, refusal
@@ -30,11 +32,17 @@ _SIZED_BY_DATA = (
 )
 
 
-def read_network(data: bytes, path: Path, shapes: Shapes) -> Network:
+def read_network(
+    data: bytes, path: Path, shapes: Shapes, calibration: Sequence[Calibration] | None = None
+) -> Network:
     tools.record("onnx", onnx.__version__)
     filename, model = display_name(path), load(data, path)
     inputs = _pin_inputs(model.graph, shapes, filename)
-    model = upgraded(without_quantisers(model, filename), OLDEST, filename)
+    model, quantisation = upgraded(without_quantisers(model, filename), OLDEST, filename), None
+    if calibration is not None:
+        from npu_compile.importers.onnx.quantiser import quantised
+
+        model, quantisation = quantised(model, calls(calibration, inputs, filename), filename)
     while True:  # Only samples show which branch an If takes, and how many steps a Scan has.
         expand_functions(model)
         check_operators(model.graph, filename)
@@ -46,7 +54,9 @@ def read_network(data: bytes, path: Path, shapes: Shapes) -> Network:
         if not resolve_control_flow(model, samples[0], constants, filename):
             break
     outputs = [each.name for each in model.graph.output]
-    network = Network(filename, framework, list(inputs), outputs, [], constants, samples)
+    network = Network(
+        filename, framework, list(inputs), outputs, [], constants, samples, quantisation
+    )
     network.layers = [_layer(network, model, node) for node in model.graph.node]
     for node in model.graph.node:
         if _may_vary_in_shape(network, node) and not _has_static_results(network, model, node):

@@ -32,20 +32,20 @@ def samples_of(model: onnx.ModelProto, inputs: Mapping[str, Kind]) -> tuple[str,
         try:
             values = evaluate(names, given) if names else []
         except Exception as failure:
-            raise RejectedError(_complaint(failure)) from None
+            raise RejectedError(complaint(failure)) from None
         pairs = zip(names, values, strict=True)
         return {n: np.asarray(v) for n, v in pairs if isinstance(v, np.ndarray | np.generic)}
 
     complaints = []
-    for name, start in (("ONNX Runtime", _session), ("onnx.reference", _reference)):
+    for name, start in (("ONNX Runtime", session_of), ("onnx.reference", _reference)):
         try:
             return name, take_samples(inputs, partial(run, start(model, names).run))
         except Exception as failure:
-            complaints.append(_complaint(failure))
+            complaints.append(complaint(failure))
     raise RejectedError(complaints[0])
 
 
-def _complaint(failure: Exception) -> str:
+def complaint(failure: Exception) -> str:
     """Without ONNX Runtime's codes, and the places in its source."""
     noise = r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+\.(cc|h):\d+ .*?\)( const)?( \[.*?\])? "
     return first_line(re.sub(noise, "", str(failure)))
@@ -64,7 +64,7 @@ def _pads_wrongly(layer: Layer) -> bool:
     return same and "Pool" in layer.meaning and is_dilated(layer.attributes)
 
 
-def _session(original: onnx.ModelProto, names: list[str]) -> onnxruntime.InferenceSession:
+def session_of(original: onnx.ModelProto, names: list[str]) -> onnxruntime.InferenceSession:
     if any(_pads_wrongly(layer_of(node)) for node in original.graph.node if not node.domain):
         raise RejectedError("it has a dilated pool with SAME padding")
     tools.record("onnxruntime", onnxruntime.__version__)

@@ -1,6 +1,7 @@
 """From a .pt2 file to a network with samples."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,24 +11,34 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from npu_compile.frontend.shapes import Shapes
+from npu_compile.importers.accuracy import Quantisation
+from npu_compile.importers.calibration import Calibration, already_quantised, calls
 from npu_compile.importers.check.samples import RejectedError, take_samples
 from npu_compile.importers.inputs import Declared, input_shapes, port_element
 from npu_compile.importers.network import Kind, Network, Sample, first_line, refusal
 from npu_compile.importers.pytorch.arrays import to_array, to_dtype, to_tensor
 from npu_compile.importers.pytorch.layers import layers_of, name_of, outline, tensors_of
-from npu_compile.importers.pytorch.program import load
+from npu_compile.importers.pytorch.program import decomposed, load
+from npu_compile.importers.pytorch.quantised import is_quantised, require_torchao
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain import tools
 
 _EVALUATE = "if it is in training mode, call eval() on the module before it is exported"
+_DEQUANTIZES = "quantized_decomposed.dequantize_per_"
 _OF_SHAPES = ("aten.sym_size", "aten.sym_numel", "aten.sym_stride", "aten.full_like")
 
 
-def read_network(data: bytes, filename: str, shapes: Shapes) -> Network:
+def read_network(
+    data: bytes, filename: str, shapes: Shapes, calibration: Sequence[Calibration] | None = None
+) -> Network:
     torch.set_num_threads(1)  # Threads do not survive a fork.
     torch.set_grad_enabled(False)
     tools.record("torch", str(torch.__version__))
     program, filename = load(data, filename)
+    quantisation = None
+    if calibration is not None:
+        program, quantisation = _quantised(program, shapes, calibration, filename)
+    program = decomposed(program, filename)
     _check_pure(program, filename)
     bound, given = _bind(program)
     inputs = _pin_inputs(program, given, shapes, filename)
@@ -58,11 +69,33 @@ def read_network(data: bytes, filename: str, shapes: Shapes) -> Network:
             fixed.add(node)
     constants = _arrays({node: value for node, value in values.items() if node in fixed})
     outputs = _outputs(program, filename)
-    network = Network(filename, "PyTorch", list(inputs), outputs, [], constants, samples)
+    network = Network(
+        filename, "PyTorch", list(inputs), outputs, [], constants, samples, quantisation
+    )
     for node in nodes:
-        if node not in fixed and node.users and node.target is not operator.getitem:
+        # A contraction must see the integers behind its weights.
+        is_layer = node not in fixed or outline(node).operator.startswith(_DEQUANTIZES)
+        if is_layer and node.users and node.target is not operator.getitem:
             network.layers += layers_of(network, node, values)
     return network
+
+
+def _quantised(
+    program: ExportedProgram, shapes: Shapes, calibration: Sequence[Calibration], filename: str
+) -> tuple[ExportedProgram, Quantisation]:
+    if is_quantised(program):
+        raise already_quantised(filename)
+    require_torchao(filename)
+    from npu_compile.importers.pytorch.quantiser import CONVOLUTIONS, quantised
+
+    program = decomposed(program, filename, CONVOLUTIONS)
+    _check_pure(program, filename)
+    bound, given = _bind(program)
+    samples = calls(calibration, _pin_inputs(program, given, shapes, filename), filename)
+    specs = zip(program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs)
+    nodes = [node for node, spec in specs if spec.kind == InputKind.USER_INPUT]
+    arguments = [[to_tensor(x[n.name]) if n in given else bound[n] for n in nodes] for x in samples]
+    return quantised(program, arguments, filename)
 
 
 def _arrays(values: dict[fx.Node, Any]) -> Sample:

@@ -202,6 +202,24 @@ def _softplus(a: Arguments) -> Meaning | None:
     return _is("Softplus", a.self) if a.beta == 1 and a.threshold >= 20 else None
 
 
+def _quantisation(a: Arguments) -> list[Any]:
+    """The operands of an operator of quantized_decomposed."""
+    if hasattr(a, "scales"):
+        return [a.input, a.scales, a.zero_points]
+    pairs = (a.scale, torch.float32), (a.zero_point, a.dtype)
+    return [a.input, *(x if torch.is_tensor(x) else torch.tensor(x, dtype=t) for x, t in pairs)]
+
+
+def _quantize(a: Arguments) -> Meaning:
+    limits, whole = (int(a.quant_min), int(a.quant_max)), torch.iinfo(a.dtype)
+    narrower = {} if limits == (whole.min, whole.max) else {"limits": limits}
+    return _is("QuantizeLinear", *_quantisation(a), axis=getattr(a, "axis", 1), **narrower)
+
+
+def _dequantize(a: Arguments) -> Meaning:
+    return _is("DequantizeLinear", *_quantisation(a), axis=getattr(a, "axis", 1))
+
+
 _BINARY = {
     "add": "Add",
     "sub": "Sub",
@@ -230,6 +248,11 @@ OPERATORS: dict[str, Translation] = {
         for family in ("logical", "bitwise")
         for operator in ("And", "Or", "Xor", "Not")
     },
+    "round": lambda a: (
+        _is("Round", a.self)
+        if a.self.is_floating_point() and not getattr(a, "decimals", 0)
+        else None
+    ),
     "pow": _arithmetic("Pow", "self", "exponent"),
     "where": _arithmetic("Where", "condition", "self", "other"),
     "clamp": _arithmetic("Clip", "self", "min", "max"),
@@ -291,4 +314,10 @@ OPERATORS: dict[str, Translation] = {
     "linear": lambda a: _is("Gemm", a.input, a.weight, a.bias, transB=1),
     "addmm": lambda a: _is("Gemm", a.mat1, a.mat2, a.self, alpha=a.alpha, beta=a.beta),
     "convolution": _convolution,
+    # Quantised models
+    "_int_mm": lambda a: _is("MatMulInteger", a.self, a.mat2),
+    **{f"quantized_decomposed.quantize_per_{each}": _quantize for each in ("tensor", "channel")},
+    **{
+        f"quantized_decomposed.dequantize_per_{each}": _dequantize for each in ("tensor", "channel")
+    },
 }

@@ -1,7 +1,7 @@
-"""Saves a module as an exported program, and loads one in PyTorch's core operators."""
+"""Saves a module as an exported program, loads one, and brings it to PyTorch's core operators."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 from npu_compile.importers.network import first_line
 from npu_compile.importers.pytorch.arrays import to_tensor
 from npu_compile.importers.pytorch.operators import KEPT_WHOLE
+from npu_compile.importers.pytorch.quantised import decompositions, register_operators
 from npu_compile.support.errors import CompileError, Location
 
 _SHOWN_AS = "npu-compile-name"  # The archive keeps the module's name here, for messages.
@@ -39,6 +40,7 @@ def export(module: torch.nn.Module, inputs: Any, folder: Path) -> Path:
 def load(data: bytes, filename: str) -> tuple[torch.export.ExportedProgram, str]:
     """The program, and what messages should call it."""
     extra = {_SHOWN_AS: ""}
+    register_operators(data, filename)
     try:
         program = torch.export.load(io.BytesIO(data), extra_files=extra)
     except Exception:
@@ -48,13 +50,19 @@ def load(data: bytes, filename: str) -> tuple[torch.export.ExportedProgram, str]
             " and without custom operators"
         )
         raise CompileError(message, Location(filename), remedy) from None
-    filename = extra.get(_SHOWN_AS) or filename
+    return program, extra.get(_SHOWN_AS) or filename
+
+
+def decomposed(
+    program: torch.export.ExportedProgram, filename: str, kept: Collection[str] = ()
+) -> torch.export.ExportedProgram:
     table = torch.export.default_decompositions()
     for operator in list(table):
-        if operator.name().partition(".")[0].removeprefix("aten::") in KEPT_WHOLE:
+        if operator.name().partition(".")[0].removeprefix("aten::") in (*KEPT_WHOLE, *kept):
             table.pop(operator)
+    table.update(decompositions())
     try:
-        return program.run_decompositions(table), filename
+        return program.run_decompositions(table)
     except Exception as failure:
         message = f"PyTorch cannot decompose the program: {first_line(failure)}"
         raise CompileError(message, Location(filename)) from None

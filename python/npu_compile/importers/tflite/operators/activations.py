@@ -5,7 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from npu_compile.importers.lower.rescale import Ratio, left, right, round_away, saturated
 from npu_compile.importers.lower.scalars import Scalar
+from npu_compile.importers.lower.tables import each, every_value, tabulated, through_table
 from npu_compile.importers.lower.tensors import Body, Tensor
 from npu_compile.importers.network import is_float
 from npu_compile.importers.tflite.model import Operator
@@ -13,9 +15,7 @@ from npu_compile.importers.tflite.operators.conversions import through_floats
 from npu_compile.importers.tflite.operators.fixed_point import (
     halved,
     inverse_root,
-    left,
     magnitude,
-    right,
     times_power,
 )
 from npu_compile.importers.tflite.operators.rescale import (
@@ -23,25 +23,12 @@ from npu_compile.importers.tflite.operators.rescale import (
     RELU6,
     RELU_N1_TO_1,
     Limits,
-    Ratio,
     clamped,
     requantised,
-    round_away,
-    saturated,
     stored_as,
 )
 from npu_compile.importers.tflite.operators.sigmoids import logistic, quantised_sigmoid
-from npu_compile.importers.tflite.operators.values import (
-    F32,
-    I16,
-    I32,
-    Lowering,
-    Value,
-    each,
-    every_value,
-    tabulated,
-    through_table,
-)
+from npu_compile.importers.tflite.operators.values import F32, I16, I32, Lowering, Value
 
 Quantised = Callable[[Operator, Value], Tensor]
 

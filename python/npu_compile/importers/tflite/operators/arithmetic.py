@@ -4,45 +4,28 @@ from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
+from npu_compile.importers.lower.rescale import HEADROOM, Ratio, left, rescaled, right, widened
 from npu_compile.importers.lower.scalars import Scalar
+from npu_compile.importers.lower.tables import each, tabulated
 from npu_compile.importers.lower.tensors import Body, Tensor
 from npu_compile.importers.network import is_float
 from npu_compile.importers.tflite.model import Operator
 from npu_compile.importers.tflite.operators.conversions import dequantised, quantised
 from npu_compile.importers.tflite.operators.fixed_point import (
     leading_zeros,
-    left,
     magnitude,
     reciprocal,
-    right,
     times,
     times_power,
 )
-from npu_compile.importers.tflite.operators.rescale import Ratio, activated, rescaled, stored_as
-from npu_compile.importers.tflite.operators.values import (
-    I32,
-    Lowering,
-    Value,
-    as_in_onnx,
-    each,
-    tabulated,
-)
-
-HEADROOM = 20  # A sum of 8-bit terms is computed with so many more bits.
-
-
-def widened(x: Value, bits: int = 0, ratio: Any = 1) -> Tensor:
-    """`(x - zero) * 2**bits * ratio`, in 32 bits."""
-    if ratio == 0.5 and bits:
-        bits, ratio = bits - 1, 1
-    wide = each(lambda n: left(x.centred(n), bits), x)
-    return wide if ratio == 1 else rescaled(wide, ratio, I32)
+from npu_compile.importers.tflite.operators.rescale import activated, stored_as
+from npu_compile.importers.tflite.operators.values import I32, Lowering, Value, as_in_onnx
 
 
 def _on_one_scale(terms: Sequence[Value], bits: int) -> tuple[list[Tensor], Any]:
     """The terms in 32 bits, and their common scale."""
     scale = 2 * max(x.scale for x in terms)
-    return [widened(x, bits, x.scale / scale) for x in terms], scale / 2**bits
+    return [widened(x, x.zero, bits, x.scale / scale) for x in terms], scale / 2**bits
 
 
 def _to_output(op: Operator, x: Tensor, scale: Any) -> Tensor:
@@ -75,7 +58,7 @@ def _add_n(op: Operator, *terms: Value) -> Tensor:
 def _multiply(op: Operator, a: Value, b: Value) -> Tensor:
     if not a.is_quantised or a.dtype == I32:
         return activated(each(Scalar.__mul__, a, b), op)
-    products = each(Scalar.__mul__, widened(a), widened(b))
+    products = each(Scalar.__mul__, widened(a, a.zero), widened(b, b.zero))
     return activated(_to_output(op, products, a.scale * b.scale), op)
 
 
@@ -132,7 +115,7 @@ def _on_reals(compute: Any) -> Lowering:
 def _compare(relation: str, op: Operator, a: Value, b: Value) -> Tensor:
     sides: Sequence[Tensor] = a, b
     if a.is_quantised and a.dtype.itemsize == 1:
-        sides = [widened(x, 8, x.scale) for x in (a, b)]
+        sides = [widened(x, x.zero, 8, x.scale) for x in (a, b)]
     elif a.is_quantised and (a.scale, a.zero) != (b.scale, b.zero):
         sides, _ = _on_one_scale([a, b], 15 if a.dtype.itemsize == 2 else 0)
     return each(lambda a, b: a.compare(relation, b), *sides)

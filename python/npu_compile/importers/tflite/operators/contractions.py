@@ -13,6 +13,7 @@ from npu_compile.dialects.constants import constant_attribute
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.contractions import Factor
 from npu_compile.importers.lower.moves import joined, sliced
+from npu_compile.importers.lower.rescale import rescaled, resized
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type
 from npu_compile.importers.lower.tensors import Read, Tensor, integers
 from npu_compile.importers.lower.windows import Slide
@@ -20,7 +21,7 @@ from npu_compile.importers.network import is_float
 from npu_compile.importers.tflite.model import Operator
 from npu_compile.importers.tflite.operators.conversions import dequantised
 from npu_compile.importers.tflite.operators.moves import bordered, picked
-from npu_compile.importers.tflite.operators.rescale import activated, rescaled, resized
+from npu_compile.importers.tflite.operators.rescale import activated
 from npu_compile.importers.tflite.operators.values import I32, I64, Lowering, Value
 from npu_compile.importers.tflite.operators.windows import (
     accumulate,

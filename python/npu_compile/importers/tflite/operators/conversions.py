@@ -4,11 +4,12 @@ import numpy as np
 from torch_mlir.dialects import arith
 
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type
+from npu_compile.importers.lower.tables import each, tabulated
 from npu_compile.importers.lower.tensors import Body, Tensor
 from npu_compile.importers.network import is_float
 from npu_compile.importers.tflite.model import Operand, Operator
 from npu_compile.importers.tflite.operators.rescale import requantised
-from npu_compile.importers.tflite.operators.values import F32, Lowering, Value, each, tabulated
+from npu_compile.importers.tflite.operators.values import F32, Lowering, Value
 
 
 def quantised(x: Scalar, result: Operand) -> Scalar:

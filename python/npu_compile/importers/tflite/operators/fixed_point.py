@@ -11,23 +11,17 @@ import math
 
 import numpy as np
 
+from npu_compile.importers.lower.rescale import left, right
 from npu_compile.importers.lower.scalars import Scalar
+from npu_compile.importers.lower.tables import each
 from npu_compile.importers.lower.tensors import Tensor
-from npu_compile.importers.tflite.operators.values import I32, I64, each
+from npu_compile.importers.tflite.operators.values import I32, I64
 
 LARGEST = 2**31 - 1  # As a Q0, it also stands for 1.
 
 
 def q(number: float, whole_bits: int = 0) -> int:
     return round(math.ldexp(number, 31 - whole_bits))
-
-
-def left(x: Scalar, bits: Scalar | int) -> Scalar:
-    return x.apply(None, "arith.shli", None, bits)
-
-
-def right(x: Scalar, bits: Scalar | int) -> Scalar:
-    return x.apply(None, "arith.shrsi", "arith.shrui", bits)
 
 
 def low_bits(x: Scalar, bits: Scalar | int) -> Scalar:

@@ -11,11 +11,12 @@ from torch_mlir.dialects import arith, linalg, tensor
 
 from npu_compile.importers.lower.moves import sliced
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError
+from npu_compile.importers.lower.tables import each, element
 from npu_compile.importers.lower.tensors import Read, Tensor, compute, integers, tensor_type
 from npu_compile.importers.tflite.model import Operator
 from npu_compile.importers.tflite.operators.conversions import dequantised
 from npu_compile.importers.tflite.operators.moves import picked
-from npu_compile.importers.tflite.operators.values import I32, Lowering, Value, each, element
+from npu_compile.importers.tflite.operators.values import I32, Lowering, Value
 
 
 def _loops(first: int, end: int) -> list[ir.Value]:

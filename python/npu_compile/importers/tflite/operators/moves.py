@@ -10,10 +10,11 @@ from torch_mlir.dialects import linalg, tensor
 
 from npu_compile.importers.lower.moves import joined, padded, sliced, taken
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type
+from npu_compile.importers.lower.tables import each, element
 from npu_compile.importers.lower.tensors import Tensor, compute, copied, integers
 from npu_compile.importers.tflite.model import Operand, Operator
 from npu_compile.importers.tflite.operators.rescale import activated, stored_as
-from npu_compile.importers.tflite.operators.values import F32, I32, Lowering, Value, each, element
+from npu_compile.importers.tflite.operators.values import F32, I32, Lowering, Value
 from npu_compile.nest.access import Access
 from npu_compile.nest.write import build_generic
 

@@ -8,19 +8,15 @@ from torch_mlir.dialects import tensor
 
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.reductions import extremes
+from npu_compile.importers.lower.rescale import right, rounded_once, rounded_twice, saturated
 from npu_compile.importers.lower.scalars import Scalar, element_type
+from npu_compile.importers.lower.tables import each
 from npu_compile.importers.lower.tensors import Body, Tensor
 from npu_compile.importers.lower.windows import Slide
 from npu_compile.importers.network import is_float
 from npu_compile.importers.tflite.model import Operator
-from npu_compile.importers.tflite.operators.fixed_point import right
-from npu_compile.importers.tflite.operators.rescale import (
-    activated,
-    rounded_once,
-    rounded_twice,
-    saturated,
-)
-from npu_compile.importers.tflite.operators.values import I32, Lowering, Value, as_in_onnx, each
+from npu_compile.importers.tflite.operators.rescale import activated
+from npu_compile.importers.tflite.operators.values import I32, Lowering, Value, as_in_onnx
 from npu_compile.importers.tflite.operators.windows import (
     accumulate,
     filled,

@@ -12,22 +12,18 @@ from torch_mlir.dialects import arith, scf, tensor
 
 from npu_compile.importers.lower.contractions import Factor
 from npu_compile.importers.lower.moves import joined, sliced
+from npu_compile.importers.lower.rescale import Ratio, rescaled, saturated
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type
+from npu_compile.importers.lower.tables import each
 from npu_compile.importers.lower.tensors import Body, Tensor, elementwise
 from npu_compile.importers.network import is_float
 from npu_compile.importers.tflite.model import Operator
 from npu_compile.importers.tflite.operators.contractions import Product, ratios
 from npu_compile.importers.tflite.operators.lookups import box_at, with_box_at
 from npu_compile.importers.tflite.operators.moves import picked
-from npu_compile.importers.tflite.operators.rescale import (
-    Ratio,
-    activated,
-    rescaled,
-    saturated,
-    stored_as,
-)
+from npu_compile.importers.tflite.operators.rescale import activated, stored_as
 from npu_compile.importers.tflite.operators.sigmoids import Sigmoids, logistic
-from npu_compile.importers.tflite.operators.values import I16, I32, Lowering, Value, each
+from npu_compile.importers.tflite.operators.values import I16, I32, Lowering, Value
 from npu_compile.importers.tflite.operators.windows import plainly
 
 _TANH, _SIGN_BIT = 4, 5  # These are fused activations.
@@ -102,7 +98,9 @@ def _gates(op: Operator, x: Value, weights: Sequence[Value], biases: Sequence[Va
     sums = replace(parts[0], w=stacked, bias=joined(biases, 0) if biases else None).dense()
     if not is_float(x.dtype):
         factors = [ratios(x, w, 2.0**_GATE_POWER) for w in weights]
-        sums = rescaled(sums, [np.broadcast_to(f, weights[0].shape[0]) for f in factors], I16)
+        sums = rescaled(
+            sums, np.ravel([np.broadcast_to(f, weights[0].shape[0]) for f in factors]), I16
+        )
     return sums.reshaped([sums.shape[0], sums.shape[3]])
 
 

@@ -9,14 +9,16 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg
 
 from npu_compile.importers.lower.reductions import extremes, largest, reduced, smallest, total
+from npu_compile.importers.lower.rescale import HEADROOM, Ratio, saturated, widened
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError
+from npu_compile.importers.lower.tables import each
 from npu_compile.importers.lower.tensors import Tensor, integers
 from npu_compile.importers.network import is_float
 from npu_compile.importers.tflite.model import Operator
-from npu_compile.importers.tflite.operators.arithmetic import HEADROOM, from_zero_point, widened
+from npu_compile.importers.tflite.operators.arithmetic import from_zero_point
 from npu_compile.importers.tflite.operators.fixed_point import inverse_root, times_power
-from npu_compile.importers.tflite.operators.rescale import Ratio, activated, saturated, stored_as
-from npu_compile.importers.tflite.operators.values import I32, Lowering, Value, as_in_onnx, each
+from npu_compile.importers.tflite.operators.rescale import activated, stored_as
+from npu_compile.importers.tflite.operators.values import I32, Lowering, Value, as_in_onnx
 from npu_compile.importers.tflite.operators.windows import filled
 from npu_compile.nest.access import Access
 from npu_compile.nest.write import build_generic
@@ -35,7 +37,7 @@ def _reduction(compute: Callable[[Operator, Value, Axes], Tensor]) -> Lowering:
 
 
 def _sum(is_mean: bool, op: Operator, x: Value, axes: Axes) -> Tensor:
-    sums, count = widened(x) if x.is_quantised else x, prod(x.shape[axis] for axis in axes)
+    sums, count = widened(x, x.zero) if x.is_quantised else x, prod(x.shape[axis] for axis in axes)
     for axis in axes:
         sums = total(sums, [axis])
     if not x.is_quantised:
@@ -81,7 +83,7 @@ def _place(is_max: bool, op: Operator, x: Value, axis: Value) -> Tensor:
 
 
 def _running_sum(op: Operator, x: Value, axis: Value) -> Tensor:
-    terms = widened(x, HEADROOM - 1) if x.is_quantised else x
+    terms = widened(x, x.zero, HEADROOM - 1) if x.is_quantised else x
     flags = {key.lower(): int(op.options[key]) for key in ("Exclusive", "Reverse")}
     sums = as_in_onnx("CumSum", terms, axis.reshaped([]), **flags)
     return from_zero_point(op, sums, x) if x.is_quantised else sums
@@ -89,7 +91,7 @@ def _running_sum(op: Operator, x: Value, axis: Value) -> Tensor:
 
 def _unit_length(op: Operator, x: Value) -> Tensor:
     """A quantised result has the scale 1/128."""
-    terms = widened(x) if x.is_quantised else x
+    terms = widened(x, x.zero) if x.is_quantised else x
     squares = total(terms, [x.rank - 1], lambda x: x * x)
     if not x.is_quantised:
         lengths = each(lambda sum: sum.math("sqrt").max(1e-6), squares)

@@ -8,13 +8,14 @@ from torch_mlir.dialects import linalg
 
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.moves import repeated
+from npu_compile.importers.lower.rescale import right
 from npu_compile.importers.lower.scalars import Scalar
+from npu_compile.importers.lower.tables import element
 from npu_compile.importers.lower.tensors import Read, Tensor, compute, integers
 from npu_compile.importers.network import is_float
 from npu_compile.importers.tflite.model import Operator
-from npu_compile.importers.tflite.operators.fixed_point import right
 from npu_compile.importers.tflite.operators.moves import picked
-from npu_compile.importers.tflite.operators.values import F32, I32, I64, Lowering, Value, element
+from npu_compile.importers.tflite.operators.values import F32, I32, I64, Lowering, Value
 
 _ONE = 1 << 10  # On integers, coordinates and weights have 10 fractional bits.
 

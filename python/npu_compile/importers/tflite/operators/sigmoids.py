@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from torch_mlir import ir
 
+from npu_compile.importers.lower.rescale import Ratio, left, right, saturated
 from npu_compile.importers.lower.scalars import Scalar
+from npu_compile.importers.lower.tables import each, element, tabulated
 from npu_compile.importers.lower.tensors import Tensor
 from npu_compile.importers.tflite.model import Operator
 from npu_compile.importers.tflite.operators.fixed_point import (
@@ -14,16 +16,13 @@ from npu_compile.importers.tflite.operators.fixed_point import (
     doubled,
     exponential,
     halved,
-    left,
     low_bits,
     magnitude,
     one_over_one_plus,
     q,
-    right,
     two_over_one_plus,
 )
-from npu_compile.importers.tflite.operators.rescale import Ratio, saturated
-from npu_compile.importers.tflite.operators.values import I16, I32, Value, each, element, tabulated
+from npu_compile.importers.tflite.operators.values import I16, I32, Value
 
 _STEPS = 24  # The table has so many entries for each unit of its argument.
 

@@ -9,33 +9,22 @@ from torch_mlir import ir
 
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.reductions import largest, reduced, total
+from npu_compile.importers.lower.rescale import Ratio, left, right, round_away, saturated, widened
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError
+from npu_compile.importers.lower.tables import each, element
 from npu_compile.importers.lower.tensors import Tensor, elementwise
 from npu_compile.importers.tflite.model import Operator
-from npu_compile.importers.tflite.operators.arithmetic import widened
 from npu_compile.importers.tflite.operators.fixed_point import (
     LARGEST,
     exponential,
     halved,
     leading_zeros,
-    left,
     logarithm,
     low_bits,
     reciprocal,
-    right,
     times,
 )
-from npu_compile.importers.tflite.operators.rescale import Ratio, round_away, saturated
-from npu_compile.importers.tflite.operators.values import (
-    F32,
-    I16,
-    I32,
-    I64,
-    Lowering,
-    Value,
-    each,
-    element,
-)
+from npu_compile.importers.tflite.operators.values import F32, I16, I32, I64, Lowering, Value
 
 _ONE = 2**19  # The sum of a row's exponentials is a Q12.
 
@@ -70,7 +59,7 @@ class _Rows:
             return sum + _rounded(power, power.like(12))
 
         table = each(power, Tensor.constant(range(256), I32)).stored()
-        tops = largest(widened(x), [x.rank - 1])
+        tops = largest(widened(x, x.zero), [x.rank - 1])
         powers = elementwise(lambda n, top: element(table, I32, top - x.centred(n)), x, tops)
         sums = reduced(powers, [x.rank - 1], Tensor.constant(0, I32), add)
         return _Rows(ratio, radius, tops, powers, sums)
