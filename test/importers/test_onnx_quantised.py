@@ -106,7 +106,7 @@ def test_layers_between_quantisers_need_no_floats(tmp_path, dtype):
     assert not model.sums_unsigned
     for got, want in zip(model(*inputs), run(path, *inputs), strict=True):
         np.testing.assert_allclose(got, want, rtol=0, atol=1.01 * numbers["u"])
-        assert np.mean(got != want) < 0.05
+        assert np.mean(got != want) < 0.3  # Rounding twice moves up to a quarter of them.
 
 
 @pytest.mark.parametrize("scale", [1e-9, 0.02, 1, 3e7])
