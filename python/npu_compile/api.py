@@ -31,14 +31,17 @@ if TYPE_CHECKING:
 
 StrPath = str | PathLike[str]
 
+_SIMULATORS = ("rtl", "model")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """One run on the RTL, whose outputs matched the host's."""
+    """One simulated run, whose outputs matched the host's."""
 
     inputs: tuple[NDArray[Any], ...]
     outputs: tuple[NDArray[Any], ...]  # Written memref arguments follow the results.
     cycles: int
+    cycles_from: Literal["rtl", "model"] = "rtl"
     jobs: int
     dma_bytes: int
     layers: tuple[dict[str, Any], ...]  # These are the rows of `npu-run --json`.
@@ -49,7 +52,9 @@ class Run:
 class Model:
     """A compiled program and its NPU. `compile` and `load` make one."""
 
-    def __init__(self, folder: StrPath) -> None:
+    def __init__(self, folder: StrPath, simulator: simulation.Simulator = "rtl") -> None:
+        _check_choice("simulator", simulator, _SIMULATORS)
+        self._simulator = simulator
         self._signature = load_program(Path(folder)).signature
         self._folder = Path(folder).absolute()
 
@@ -67,10 +72,15 @@ class Model:
         except (TypeError, ValueError):
             raise CompileError("this file is damaged", Location(str(file)), AGAIN) from None
 
-    def __call__(self, *arguments: ArrayLike) -> Any:
-        """Runs on the RTL. Returns the one output, or a tuple of them."""
+    def __call__(self, *arguments: ArrayLike, simulator: simulation.Simulator | None = None) -> Any:
+        """Simulates one call. Returns the one output, or a tuple of them."""
         self._check_count(arguments)
-        outputs = self.run(*arguments, energy=False).outputs
+        if (simulator or self._simulator) == "model":  # Many calls need not each redraw the page.
+            run = simulation.run(self.folder, self._inputs(arguments), simulator="model")
+            self._check_match(run)
+            outputs = tuple(run.outputs)
+        else:
+            outputs = self.run(*arguments, energy=False, simulator=simulator).outputs
         return outputs[0] if len(outputs) == 1 else outputs
 
     def run(
@@ -81,12 +91,12 @@ class Model:
         max_cycles: int | None = None,
         period: float | None = None,
         energy: bool = True,
+        simulator: simulation.Simulator | None = None,
     ) -> Run:
-        """Runs on the RTL, on random inputs if none is given. A mismatch is a `CompileError`."""
-        inputs = None
-        if arguments:
-            self._check_count(arguments)
-            inputs = list(map(_array, arguments, self._signature.arguments))
+        """Simulates a call, on random inputs if none is given. A mismatch is a `CompileError`."""
+        simulator = simulator or self._simulator
+        _check_choice("simulator", simulator, _SIMULATORS)
+        inputs = self._inputs(arguments) if arguments else None
         if max_cycles is not None and max_cycles < 1:
             raise CompileError(f"max_cycles cannot be {max_cycles}", remedy="it must be positive")
         run = simulation.run(
@@ -97,15 +107,16 @@ class Model:
             max_cycles=max_cycles,
             period_ns=period,
             energy=energy,
+            simulator=simulator,
         )
         by_layer = layers(self.folder, read_report(self.folder), run)
         update_page(self.folder, run, by_layer, stress)
-        if run.mismatches:
-            raise CompileError("\n".join(map(str, run.mismatches)), Location(str(self.folder)))
+        self._check_match(run)
         return Run(
             inputs=tuple(run.inputs),
             outputs=tuple(run.outputs),
             cycles=run.cycles,
+            cycles_from="model" if run.modelled else "rtl",
             jobs=run.jobs,
             dma_bytes=run.dma_bytes,
             layers=tuple(map(asdict, by_layer)),
@@ -117,6 +128,14 @@ class Model:
         arguments = ", ".join(map(str, self._signature.arguments))
         return f"<Model {self._signature.name}({arguments}) in '{self.folder}'>"
 
+    def _inputs(self, arguments: Sequence[ArrayLike]) -> list[NDArray[Any]]:
+        self._check_count(arguments)
+        return list(map(_array, arguments, self._signature.arguments))
+
+    def _check_match(self, run: simulation.Run) -> None:
+        if run.mismatches:
+            raise CompileError("\n".join(map(str, run.mismatches)), Location(str(self.folder)))
+
     def _check_count(self, given: Sequence[object]) -> None:
         ports = self._signature.arguments
         if len(given) != len(ports):
@@ -127,9 +146,9 @@ class Model:
             )
 
 
-def load(folder: StrPath) -> Model:
+def load(folder: StrPath, *, simulator: simulation.Simulator = "rtl") -> Model:
     """Opens a folder that `compile` or `npu-compile` wrote."""
-    return Model(folder)
+    return Model(folder, simulator)
 
 
 def compile(
@@ -156,6 +175,7 @@ def compile(
     timing: bool = False,
     liberty: StrPath | None = None,
     fpga: str | None = None,
+    simulator: simulation.Simulator = "rtl",
 ) -> Model:
     """Does what `npu-compile` does. With no `output`, the folder lasts as long as the model.
 
@@ -164,6 +184,7 @@ def compile(
     files, others = _paths(ops), _paths(also)
     hardware = {"arch": arch, "settings": settings, "lanes": lanes, "matrix": matrix}
     _check_choice("target", target, ("npu", "cpu", "snitch"))
+    _check_choice("simulator", simulator, _SIMULATORS)
     _check_choice("operands", operands, ("main", "scratchpad"))
     if npu is not None:
         why = "would change the hardware, but npu names an NPU that exists already"
@@ -202,7 +223,7 @@ def compile(
             timing=timed_in,
         )
         driver.compile(request)
-        model = Model(folder)
+        model = Model(folder, simulator)
         weakref.finalize(model, undo.pop_all().close)
     return model
 

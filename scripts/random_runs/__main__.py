@@ -20,6 +20,7 @@ from random_runs.tiers import TIERS, Outcome, check
 
 # A tier takes one seed in so many. The numbers are primes, so that the tiers meet different seeds.
 EVERY = {"reference": 1, "dispatch": 1, "cpu": 5, "plan": 7, "audit": 23, "rtl": 101}
+EVERY |= {"model": 11, "both": 103}
 VERDICTS = ("right", "refused", "wrong", "crashed")
 MOST_SECONDS = 600  # The first run on RTL builds the simulator.
 

@@ -156,13 +156,37 @@ def _on_the_host(f, module, signature, codegen):
 def rtl(f, request):
     """The whole flow, and a run under stress. Its own verdict must be a match too."""
     driver.compile(request)
+    return _simulated(f, request, stress=True)[1]
+
+
+def model(f, request):
+    """The whole flow, and a run on the fast model."""
+    driver.compile(request)
+    return _simulated(f, request, simulator="model")[1]
+
+
+def both(f, request):
+    """The model must give the RTL's jobs and bytes, and its cycles within 5%."""
+    driver.compile(request)
+    (real, faults), (run, more) = (_simulated(f, request, simulator=s) for s in ("rtl", "model"))
+    if faults or more:
+        return [*faults, *(f"on the model, {fault}" for fault in more)]
+    slack = {"jobs": 0, "dma_bytes": 0, "cycles": 0.05 * real.cycles}
+    return [
+        f"{name}: {getattr(run, name)} on the model, {getattr(real, name)} on RTL"
+        for name, most in slack.items()
+        if abs(getattr(run, name) - getattr(real, name)) > most
+    ]
+
+
+def _simulated(f, request, **conditions):
     try:
-        run = simulation.run(request.output, f.inputs, stress=True)
+        run = simulation.run(request.output, f.inputs, **conditions)
     except CompileError as error:  # A hang or a trap is no refusal.
-        return [error.message]
+        return None, [error.message]
     with context():
         names = read_signature(read_program(request.source)).outputs
-    return differences(f, dict(zip(names, run.outputs))) + ["no match"] * (not run.match)
+    return run, differences(f, dict(zip(names, run.outputs))) + ["no match"] * (not run.match)
 
 
 def upstream_passes(f, request):
@@ -214,4 +238,4 @@ def _verifies(module):
         return False
 
 
-TIERS = {tier.__name__: tier for tier in (reference, dispatch, cpu, plan, rtl, audit)}
+TIERS = {tier.__name__: tier for tier in (reference, dispatch, cpu, plan, model, rtl, both, audit)}

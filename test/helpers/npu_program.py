@@ -11,6 +11,7 @@ import numpy as np
 from npu_compile.kernel.evaluate import evaluate
 from npu_compile.pe.datapath import Argument
 from npu_compile.simulation.machine import Conditions, simulate
+from npu_compile.simulation.model.machine import ModelledMachine
 from npu_compile.support import memory_map
 from npu_compile.target.generations.second import REGISTERS
 from npu_compile.target.register_files import runtime_files
@@ -203,14 +204,17 @@ class Program:
         self.call("npu_wait", 0x01010101)
 
     def run(self, folder, stress=False, seed=0):
-        """Simulates, and checks all of main memory and the counters."""
+        """Checks all of main memory and the counters, on the RTL and on the fast model."""
         self.wait()
         source = "\n".join(self.lines)
         run = run_c(self.design, folder, source, self.initial[self.main :], stress, seed)
-        got = np.frombuffer(run.dumps["memory"], np.uint8)
-        np.testing.assert_array_equal(got, self.memory[self.main :])
-        assert run.counters["jobs"] == self.engine_jobs
-        assert run.counters["dma_bytes"] == self.dma_bytes
+        modelled = run_on_model(self.design, folder, self.initial[self.main :])
+        for each in (run, modelled):
+            got = np.frombuffer(each.dumps["memory"], np.uint8)
+            np.testing.assert_array_equal(got, self.memory[self.main :])
+            assert each.counters["jobs"] == self.engine_jobs
+            assert each.counters["dma_bytes"] == self.dma_bytes
+        assert stress or abs(modelled.cycles - run.cycles) <= 0.05 * run.cycles
         return run
 
     def _arm(self, streamer, stream, bounds, function):
@@ -284,6 +288,23 @@ class Program:
 
 def run_c(design, folder, body, memory=b"", stress=False, seed=0):
     """Runs `body` as the timed part of main, beside `char memory[]`, and dumps that."""
+    build_c(design, folder, body)
+    ports = {"memory": bytes(memory)}, {"memory": MAIN_BYTES}
+    conditions = Conditions(seed=seed, stress=stress)
+    return simulate(folder / "main.elf", design.hw, _memory(design), *ports, conditions)
+
+
+def run_on_model(design, folder, memory=b""):
+    """Runs what `build_c` left in the folder."""
+    machine = ModelledMachine(folder / "main.elf", design.hw, _memory(design))
+    return machine.simulate({"memory": bytes(memory)}, {"memory": MAIN_BYTES}, Conditions())
+
+
+def _memory(design):
+    return design.npu.memory.model_copy(update={"mib": 1})
+
+
+def build_c(design, folder, body):
     files = runtime_files(design.npu)
     for name, text in files.items():
         (folder / name).write_text(text)
@@ -309,14 +330,6 @@ def run_c(design, folder, body, memory=b"", stress=False, seed=0):
         *("--nmagic", "-T", libraries.CORE / "link.ld", libraries.basics() / "start.o"),
         *("main.o", "-o", "main.elf"),
         cwd=folder,
-    )
-    return simulate(
-        folder / "main.elf",
-        design.hw,
-        design.npu.memory.model_copy(update={"mib": 1}),
-        {"memory": bytes(memory)},
-        {"memory": MAIN_BYTES},
-        Conditions(seed=seed, stress=stress),
     )
 
 

@@ -27,15 +27,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run_command(lambda: _run(options))
 
 
-def run_and_print(folder: Path) -> int:
+def run_and_print(folder: Path, simulator: str = "rtl") -> int:
     """Runs a folder with the default flags, for `npu-compile --run`."""
-    return _run(_parser().parse_args(["--", str(folder)]))
+    return _run(_parser().parse_args(["--simulator", simulator, "--", str(folder)]))
 
 
 def _parser() -> argparse.ArgumentParser:
-    made = parser("npu-run", "Simulates a compiled program on RTL, and compares it with the host.")
+    made = parser("npu-run", "Simulates a compiled program, and compares it with the host.")
     add = made.add_argument
     add("folder", metavar="DIR", type=Path, help="an output folder of npu-compile")
+    add(
+        "--simulator",
+        choices=("rtl", "model"),
+        default="rtl",
+        help="model is far faster and needs no Verilator; its cycles are modelled (default: rtl)",
+    )
     add(
         "--input",
         metavar="X.npy",
@@ -99,6 +105,7 @@ def _run(options: argparse.Namespace) -> int:
         waves=options.waves,
         period_ns=options.period,
         energy=not options.no_energy,
+        simulator=options.simulator,
     )
     for path, values in zip(options.output, result.outputs, strict=False):
         arrays.write_output(path, values)
@@ -134,6 +141,7 @@ def _show(result: "Run", report: "Report", layers: Sequence["Layer"], as_json: b
     else:
         text = _table(result)
         if result.has_npu and len(report.ops) > 1:
+            text += "\n\nthe cycles by layer are modelled too" * (result.modelled and bool(layers))
             text += f"\n\n{layer_table(layers)}"
         if result.estimates and result.estimates.energy:
             text += f"\n\n{energy_table(result.estimates)}"
@@ -153,9 +161,11 @@ def _figures(result: "Run") -> dict[str, object]:
 
 
 def _table(result: "Run") -> str:
-    rtl = f"Ibex{' and the NPU' * result.has_npu} (RTL, Verilator)"
+    snitch = "fpu_operations" in result.counters
+    parts = "Snitch" if snitch else f"Ibex{' and the NPU' * result.has_npu}"
+    where = f"a model of {parts} (not RTL)" if result.modelled else f"{parts} (RTL, Verilator)"
     rows = [
-        ("ran", f"{result.name} on {'a model of Snitch (not RTL)' if result.modelled else rtl}"),
+        ("ran", f"{result.name} on {where}"),
         ("match", f"yes, with the host {result.agreement}" if result.match else "NO"),
         ("cycles", f"{result.cycles:,}{' (modelled)' * result.modelled}"),
     ]

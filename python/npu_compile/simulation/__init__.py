@@ -1,5 +1,5 @@
-"""Runs firmware on the RTL and checks it against the host."""
+"""Runs firmware on the RTL or a model, and checks it against the host."""
 
-from npu_compile.simulation.running import Run, run
+from npu_compile.simulation.running import Run, Simulator, run
 
-__all__ = ["Run", "run"]
+__all__ = ["Run", "Simulator", "run"]

@@ -5,15 +5,18 @@ from collections.abc import Mapping
 from npu_compile.support import memory_map
 from npu_compile.support.resources import LIB
 from npu_compile.target.description import Npu
-from npu_compile.target.registers import ACTIVITIES, COUNTER_NAMES, NIBBLES, Queue
+from npu_compile.target.registers import ACTIVITIES, COUNTER_NAMES, NIBBLES, Queue, RegisterMap
 
 
 def constants(npu: Npu) -> dict[str, int]:
+    """Says where this NPU is, and what its map holds."""
+    bases = {"scratchpad_base": npu.memory.npu_base, "registers_base": npu.memory.registers_base}
+    return bases | map_constants(npu.registers)
+
+
+def map_constants(registers: RegisterMap) -> dict[str, int]:
     """The map as snake_case names and values. A register's offset is from its block's base."""
-    registers = npu.registers
     values = {
-        "scratchpad_base": npu.memory.npu_base,
-        "registers_base": npu.memory.registers_base,
         "window_bits": memory_map.WINDOW_BITS,
         "all_movers": registers.all_movers,
         "no_level": registers.no_level,

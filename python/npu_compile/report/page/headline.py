@@ -48,7 +48,7 @@ def _run(run: Run, stress: bool) -> Iterator[Markup]:
         yield tile("Differs", "from the host", "fault")
     if run.has_npu:
         yield tile(f"{run.jobs:,}", f"jobs; {in_units(run.dma_bytes)} by DMA")
-    elif run.modelled:
+    elif run.modelled and "fpu_operations" in run.counters:
         for key in ("instructions", "fpu_operations"):
             yield tile(f"{run.counters[key]:,}", key.replace("fpu_", "FPU "))
 

@@ -34,7 +34,8 @@ def section(report: Report, run: Run) -> Section:
     }
     crowded = any(len(bars) > MOST_BARS for bars in found.values())
     about = note(
-        "Measured on the RTL. A pale bar is a job, and its solid part the share of its cycles in"
+        "Modelled, not from RTL." if run.modelled else "Measured on the RTL.",
+        " A pale bar is a job, and its solid part the share of its cycles in"
         " which the unit moved data. The core shows only while the NPU is idle, and is solid"
         " where it computes.",
         " Short jobs next to each other share a bar here; --trace has every one." * crowded,

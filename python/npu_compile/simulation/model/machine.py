@@ -1,0 +1,126 @@
+"""Runs an executable on the model in lib/model, inside this process."""
+
+import ctypes
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from npu_compile.dialects.elements import Array
+from npu_compile.simulation.machine import NO_LIMIT, Conditions, Simulated, Span
+from npu_compile.simulation.model.datapaths import source_of
+from npu_compile.simulation.model.library import Report, model_library, native
+from npu_compile.simulation.model.sizes import StreamerSizes, sizes_of, vector_streamers
+from npu_compile.simulation.stops import Ending, check_platform, explain
+from npu_compile.support import memory_map, progress
+from npu_compile.support.errors import CompileError
+from npu_compile.target.architecture import Memory
+from npu_compile.target.existing import find_description, read_description
+from npu_compile.target.registers import COUNTER_NAMES, Queue
+from npu_compile.toolchain import elf
+
+_SLICE = 1 << 18  # Python sees a signal after at most so many cycles.
+_START_UP_CYCLES = 1 << 26
+_ARENA_BYTES = 1 << 28  # The largest NPU needs less, and a page costs nothing until it is used.
+_MESSAGE_BYTES = 1 << 16
+
+
+class ModelledMachine:
+    """Holds what every run of one executable shares. Each run starts from reset."""
+
+    def __init__(self, executable: Path, hw: Path | None, memory: Memory) -> None:
+        self._executable, self._memory = executable, memory
+        self._symbols, self._segments = elf.symbols(executable), elf.segments(executable)
+        self._npu = read_description(find_description(hw)) if hw else None
+        if self._npu:
+            check_platform(memory)
+        self._sizes, streamers = sizes_of(self._npu, memory), vector_streamers(self._npu)
+        self._streamers = (StreamerSizes * len(streamers))(*streamers)
+        self._library = model_library(max(64, self._sizes.banks))
+        self._datapaths: dict[tuple[int, bytes], ctypes.c_void_p] = {}
+
+    def simulate(
+        self, loads: Mapping[str, bytes], dumps: Mapping[str, int], conditions: Conditions
+    ) -> Simulated:
+        """Fills the symbols in `loads`, runs, and returns so many bytes of each in `dumps`."""
+        for flag in ("stress", "waves"):
+            if getattr(conditions, flag):
+                remedy = f"drop --{flag}, or use --simulator rtl"
+                raise CompileError(f"--{flag} needs the RTL, not the model", remedy=remedy)
+        if not {*loads, *dumps} <= self._symbols.keys():
+            raise elf.damaged(self._executable)
+        memory = np.zeros(self._memory.mib << 20, np.uint8)
+        for at, data in [*self._segments, *((self._symbols[n], loads[n]) for n in loads)]:
+            _part(memory, at, len(data))[:] = np.frombuffer(data, np.uint8)
+        report, spans = self._run(memory, conditions.max_cycles or NO_LIMIT)
+        if report.stop != b"exit" or report.value:
+            raise self._explain(report, memory, spans)
+        contents = {
+            name: _part(memory, self._symbols[name], n).tobytes() for name, n in dumps.items()
+        }
+        counters = dict(zip(COUNTER_NAMES, report.counters, strict=True))
+        return Simulated(_cycles(report), counters, tuple(spans), contents)
+
+    def _run(self, memory: Array, limit: int) -> tuple[Report, list[Span]]:
+        report, spans, arena = Report(), list[Span](), np.zeros(_ARENA_BYTES, np.uint8)
+        places = (ctypes.c_void_p(each.ctypes.data) for each in (memory, arena))
+        given = (ctypes.byref(each) for each in (self._sizes, self._streamers, report))
+        platform = ctypes.c_void_p(self._library.model_create(*given, *places))
+        status = progress.repeating(lambda: f"the model has run {_cycles(report):,} cycles")
+        with progress.step("running the model"), status:
+            while not report.stop:
+                end = report.called + limit + (1 if report.called else _START_UP_CYCLES)
+                if report.now >= end and not report.returned:
+                    report.stop = b"limit"
+                    break
+                until = report.now + min(_SLICE, limit)
+                until = until if report.returned else min(until, end)
+                self._library.model_run(platform, ctypes.c_uint64(until))
+                spans += _take_spans(report)
+                if report.needed_unit:
+                    self._library.model_supply(platform, self._datapath(report))
+        return report, spans
+
+    def _datapath(self, report: Report) -> ctypes.c_void_p:
+        assert self._npu
+        name = Queue(report.needed_unit).name.lower()
+        switches = ctypes.string_at(report.switches, 4 * getattr(self._sizes, name).switch_words)
+        if (key := (report.needed_unit, switches)) not in self._datapaths:
+            source = source_of(getattr(self._npu, name), int.from_bytes(switches, "little"))
+            self._datapaths[key] = native(source)
+        return self._datapaths[key]
+
+    def _explain(self, report: Report, memory: Array, spans: list[Span]) -> CompileError:
+        if report.stop == b"table":
+            return CompileError(
+                "the firmware stored to the lanes' table while they had a job",
+                remedy="load the table with npu_table, which waits for them",
+            )
+        start = (report.value - memory_map.MAIN_MEMORY) % 2**32
+        message = memory[start : start + _MESSAGE_BYTES].tobytes().partition(b"\0")[0]
+        ending = Ending(
+            stop=report.stop.decode(),
+            detail=(report.detail or b"").decode(),
+            cycles=_cycles(report),
+            message=message.hex(),
+            **{n: getattr(report, n) for n in ("value", "pc", "trap_value", "pending", "running")},
+        )
+        faults = self._npu.registers.describe_faults(report.faults) if self._npu else []
+        return explain(ending, faults, [span.queue for span in spans])
+
+
+def _part(memory: Array, address: int | None, size: int) -> Array:
+    start = (address or 0) - memory_map.MAIN_MEMORY
+    if size and not 0 <= start <= memory.size - size:
+        raise CompileError("the firmware does not fit in main memory", remedy="raise memory.mib")
+    return memory[start : start + size]
+
+
+def _cycles(report: Report) -> int:
+    return int((report.returned or report.now) - report.called)
+
+
+def _take_spans(report: Report) -> list[Span]:
+    numbers, called, report.span_count = report.spans[: 4 * report.span_count], report.called, 0
+    rows = zip(*(numbers[k::4] for k in range(4)), strict=True)
+    return [Span(Queue(u), a - called, b - called, n) for u, a, b, n in rows if a >= called > 0]
