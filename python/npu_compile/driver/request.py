@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from npu_compile.dialects.elements import Array
 from npu_compile.target.architecture import Architecture, Extensions, Target
 from npu_compile.toolchain.technologies import Liberty, Technology
 
@@ -27,6 +28,8 @@ class Request:
     operands: Literal["main", "scratchpad"] = "main"
     entry: str | None = None
     shapes: Mapping[int | str, tuple[int, ...]] = field(default_factory=dict)
+    quantize: Literal["int8"] | None = None
+    calibration: tuple[Path | Array, ...] = ()  # Each of the source's inputs has its samples.
     fast_math: bool = False
     prove: bool = False
     strict_proof: bool = False
@@ -37,4 +40,5 @@ class Request:
 
     @property
     def inputs(self) -> list[Path]:
-        return [path for path in (self.source, *self.ops, *self.also, self.npu) if path]
+        given = self.source, *self.ops, *self.also, self.npu, *self.calibration
+        return [path for path in given if isinstance(path, Path)]

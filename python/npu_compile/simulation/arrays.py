@@ -17,7 +17,7 @@ _SAVE = "write it with numpy.save"
 def read_inputs(paths: Sequence[Path], signature: Signature) -> list[Array]:
     check_count(len(paths), signature)
     return [
-        conformed(_read(path), signature, number, Location(str(path)))
+        conformed(read_array(path), signature, number, Location(str(path)))
         for number, path in enumerate(paths)
     ]
 
@@ -75,7 +75,7 @@ def _reinterpreted(values: Array, port: Port) -> Array:
     return values
 
 
-def _read(path: Path) -> Array:
+def read_array(path: Path) -> Array:
     data, where = read_bytes(path), Location(str(path))
     if data.startswith(b"PK"):
         raise CompileError(
