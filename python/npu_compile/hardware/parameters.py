@@ -3,7 +3,7 @@
 from npu_compile.hardware.arrays.matrix_array import Grid
 from npu_compile.hardware.arrays.settings import scalar_count, settings_words, used_settings
 from npu_compile.hardware.arrays.vector_array import port_lows, table_bits
-from npu_compile.hardware.sizing import READ_DEPTHS, WORD_BYTES, pair_words
+from npu_compile.hardware.sizing import WORD_BYTES, pair_words, read_depths
 from npu_compile.target.description import Npu, Streamer
 from npu_compile.target.registers import Queue
 
@@ -57,7 +57,7 @@ def _common(npu: Npu) -> Parameters:
         "bound_bits": npu.loops.bound_bits,
         "count_bits": (max(widths) + 1).bit_length(),
         "slot_bits": slot_bits(npu),
-        **{f"{port}_depth": beats for port, beats in READ_DEPTHS.items()},
+        **{f"{port}_depth": beats for port, beats in read_depths(npu).items()},
     }
 
 

@@ -28,9 +28,6 @@ from npu_compile.target.generations import GENERATIONS, NEWEST
 BOUND_BITS = 16
 DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
-# The beats that each read port buffers. Three sustain a beat in every cycle, and a fourth lets a
-# stream run ahead of those that it conflicts with.
-READ_DEPTHS = {"operand_a": 4, "operand_b": 4, "initial": 4, "vector_reader": 4, "dma_out": 3}
 FABRIC_DEPTH = 72  # The fabric meets this delay target without its optional registers.
 WORD_BYTES = 8
 LEAST_TAPS = 16
@@ -104,6 +101,17 @@ def _dma(architecture: Architecture) -> Dma:
         lanes=lanes if architecture.dma.shuffles == "on" and lanes > 1 else 0,
         gathers=architecture.dma.gathers == "on",
     )
+
+
+def read_depths(npu: Npu) -> dict[str, int]:
+    """
+    Counts the beats that each read port buffers.
+
+    Three sustain a beat in every cycle, and a fourth lets a stream run ahead of those that it
+    conflicts with. Initial values often lie in their results' banks, so they run a block ahead.
+    """
+    initial = max(3, npu.matrix.shape[0] if npu.matrix else 0)
+    return {"operand_a": 4, "operand_b": 4, "initial": initial, "vector_reader": 4, "dma_out": 3}
 
 
 def pair_words(row_bytes: int) -> int:

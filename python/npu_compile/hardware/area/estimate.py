@@ -11,7 +11,7 @@ from pathlib import Path
 
 from npu_compile.hardware.area.blocks import Place
 from npu_compile.hardware.area.model import Area, Block, scratchpad
-from npu_compile.hardware.sizing import READ_DEPTHS, pair_words
+from npu_compile.hardware.sizing import pair_words, read_depths
 from npu_compile.kernel.bits import ONE, ones
 from npu_compile.pe import cost
 from npu_compile.pe.datapath import Datapath
@@ -116,7 +116,7 @@ def _reader(npu: Npu, streamer: Streamer, shared_taps: int, port: str) -> Terms:
         "read row": rows * 7200,
         "row's taps": rows * (130 * taps + _funnel(taps, pair_words(size))),
         "read rotator": rows * _rotator(size),
-        "read bytes": rows * size * (330 + STORED_BIT * 8 * READ_DEPTHS[port]),
+        "read bytes": rows * size * (330 + STORED_BIT * 8 * read_depths(npu)[port]),
     }
 
 
