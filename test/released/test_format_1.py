@@ -1,6 +1,6 @@
 """What a release wrote still opens, and its chips are still targets.
 
-`format-1/` holds output folders and architecture files exactly as commit faedde3 had them. They
+`format-1/` holds output folders, schedules and architecture files as commit faedde3 had them. They
 stand for what users have stored, so nothing may ever regenerate or edit them.
 """
 
@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 import tarfile
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,6 +57,14 @@ def test_an_old_schedule_is_followed_and_is_no_slower(released, compiler, name):
     compiled = compiler(source, old, old / "schedule.toml", strict=False, fuse=name != "alu")
     assert compiled.schedule == Compiled(old, None).schedule
     assert compiled.check(stress=False).cycles <= CYCLES[name]
+
+
+@pytest.mark.parametrize("name", ["row_loop_scan", "argmax_1d", "embedding"])
+def test_an_old_schedule_holds_where_a_rewrite_would_change_its_operations(compiler, name):
+    source, stored = (STORED / "schedules" / f"{name}.{suffix}" for suffix in ("mlir", "toml"))
+    architecture = load_architecture(None, ["memory.bus_bits=128"])
+    compiled = compiler(source, None, stored, strict=False, architecture=architecture)
+    assert compiled.schedule == tomllib.loads(stored.read_text())["op"]
 
 
 def test_a_new_program_on_the_old_alu(released, compiler):

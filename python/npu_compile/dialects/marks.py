@@ -16,6 +16,7 @@ SCRATCH_BYTES = "npu.scratch_bytes"  # A Snitch library takes a scratch buffer o
 
 # On a function or its arguments:
 ENTRY = "npu.entry"  # Firmware calls this function.
+AS_WRITTEN = "npu.as_written"  # Its operations keep their loops and operands, for a schedule.
 NAMES = "npu.names"  # --shape may name the argument by these strings.
 SCRATCHPAD_OFFSET = "npu.scratchpad_offset"  # The argument starts at this byte of the scratchpad.
 

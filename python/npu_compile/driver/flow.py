@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -32,6 +32,7 @@ from npu_compile.importers.read import is_model, read_source
 from npu_compile.lowering.codegen.firmware import build_firmware
 from npu_compile.lowering.signature import Signature, read_signature
 from npu_compile.npu.estimate import estimate, npu_cycles
+from npu_compile.npu.schedule import ScheduleError
 from npu_compile.npu.straighten.rewrite import Straighten
 from npu_compile.report.collect import core_summary, occupancy, operations, work_of
 from npu_compile.report.model import Proof, Report
@@ -56,7 +57,7 @@ _UNPROVED = {
 def compile(request: Request, hold: ExitStack | None = None) -> Report:
     """Writes the output folder, or nothing. No other compile replaces it until `hold` closes."""
     with output_folder(request.output, request.inputs, hold=hold) as folder:
-        report = _Flow(request, folder, None).run()
+        report = _run(request, folder, None)
         (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
         write_page(folder)
     accelerated = request.target != "cpu" and request.extensions != "none"
@@ -72,10 +73,22 @@ def compile_to(request: Request, phase: str) -> str:
         raise CompileError(f"there is no phase '{phase}'", remedy=remedy)
     with TemporaryDirectory() as folder:
         try:
-            _Flow(request, Path(folder), phase).run()
+            _run(request, Path(folder), phase)
         except _Stop as stop:
             return str(stop)
     raise CompileError(f"with these flags, the phase '{phase}' does not run")
+
+
+def _run(request: Request, folder: Path, last_phase: str | None) -> Report:
+    """A stored schedule may be for the operations as they are written, so that is tried too."""
+    try:
+        return _Flow(request, folder, last_phase).run()
+    except ScheduleError:
+        shutil.rmtree(folder)
+        folder.mkdir()
+        with suppress(CompileError):
+            return _Flow(request, folder, last_phase, as_written=True).run()
+        raise
 
 
 @dataclass(frozen=True)
@@ -107,6 +120,7 @@ class _Flow:
     request: Request
     folder: Path
     last_phase: str | None
+    as_written: bool = False
     report: Report = field(default_factory=Report)
 
     def run(self) -> Report:
@@ -147,7 +161,7 @@ class _Flow:
         request = self.request
         refuse_as_source(source)
         module = read_source(source, request.entry, request.shapes)
-        phases = phases_of("source", Given(request))
+        phases = phases_of("source", Given(request, as_written=self.as_written))
         self._phase("import", module, *phases.pop("import"))
         signature = read_signature(module, source.stem)
         save_program(module, signature, self.folder, memory, request.fast_math, request.target)

@@ -49,6 +49,7 @@ class Given:
     request: Request
     description: Npu | None = None
     quick: bool = False  # The planner tries fewer tiles.
+    as_written: bool = False  # No rewrite gives an operation other loops or operands.
 
     @property
     def npu(self) -> Npu:
@@ -60,6 +61,11 @@ class Phase(NamedTuple):
     track: Track
     name: str  # `--compile-to` takes this.
     passes: Callable[[Given], list[Pass]]
+
+
+def _normalise(given: Given) -> list[Pass]:
+    request = given.request
+    return [Normalise(fast_math=request.fast_math), ChooseUnits(request.schedule, given.as_written)]
 
 
 def _supported(given: Given) -> list[Pass]:
@@ -99,8 +105,7 @@ def _snitch_select(given: Given) -> list[Pass]:
 PHASES = (
     # The importers do this one, and the reference starts from its result.
     Phase("source", "import", lambda _: []),
-    Phase("source", "normalise",
-          lambda g: [Normalise(fast_math=g.request.fast_math), ChooseUnits(g.request.schedule)]),
+    Phase("source", "normalise", _normalise),
 
     # The hardware is made from a copy of the source, and from any other programs.
     Phase("hardware", "linalg-to-phs", _supported),

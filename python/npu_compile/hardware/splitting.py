@@ -67,11 +67,11 @@ class FusionByCost:
         self.most_cycles = math.inf
         self.cuts: dict[ir.Operation, list[Kernel]] = {}  # `run` sets this to the best form's.
 
-    def run(self) -> Splitting | None:
+    def run(self, may_split: bool = True) -> Splitting | None:
         graph, slack = self.scales.graph, self.scales.architecture.vector.slack
         fuse(graph, self.scales.intents)
         least, most = self._least(), needs(map(body_of, self._in_lanes(graph)))
-        if not slack or most <= least or not (whole := self._weighed(graph, most)):
+        if not (slack and may_split) or most <= least or not (whole := self._weighed(graph, most)):
             return None
         best, self.most_cycles = whole, whole.cycles * (1 + slack / 100)
         while better := [form for form in self._smaller(best, least) if form.cost < best.cost]:

@@ -74,13 +74,14 @@ class LinalgToPhs(Pass):
             return with_learned_constants(kernel) if trained else kernel
 
         scales = Scales(self.architecture, graph, meant)
-        lookups = looking_up(graph, meant)
+        rewrites = marks.AS_WRITTEN not in function.attributes
+        lookups = looking_up(graph, meant) if rewrites else []
         adopt(graph, lookups if strict else earning_a_table(scales, lookups))
         fusion = FusionByCost(scales, lambda kernel: held(cheapest_form(kernel)))
         if general:
             fusion.run_within(general, GENERAL_STREAMS)
             add_moves(module, ["zero_trips"])
-        splitting = self.fuse and not general and fusion.run()
+        splitting = self.fuse and not general and fusion.run(may_split=rewrites)
         if splitting:
             marks.put(module.operation, marks.SPLITTING, splitting.model_dump_json())
         note_moves(module, graph, meant, any_size=self.warn or bool(general))
@@ -98,7 +99,9 @@ class LinalgToPhs(Pass):
             nodes += groups
         if not (self.fuse or general):
             nodes += filter(None, map(_with_operands_apart, graph.nodes.values()))
-        for node in (replace(n, nest=part) for n in nodes for part in computing_parts(n.nest)):
+        if rewrites:
+            nodes = [replace(n, nest=part) for n in nodes for part in computing_parts(n.nest)]
+        for node in nodes:
             cut = [("vector", cheapest_form(part)) for part in fusion.cuts.get(node.op, ())]
             for engine, kernel in cut or _engine_kernels(node, meant[node.op].unit):
                 yield node.name, engine, held(kernel)

@@ -45,26 +45,27 @@ class Dispatch(Pass):
         function = entry_function(module)
         graph = NestGraph(function, move_biases=self.fuse)
         meant = intents(graph, self.strict)
-        if (engine := self.npu.vector) and (table := engine.datapath.table):
+        rewrites = marks.AS_WRITTEN not in function.attributes
+        if rewrites and (engine := self.npu.vector) and (table := engine.datapath.table):
             nodes = looking_up(graph, meant)
             adopt(
                 graph, (n for n in nodes if self.strict or cycles_saved(n, table, engine.lanes) > 0)
             )
         if self.fuse:
-            self._fuse(graph, meant)
+            self._fuse(graph, meant, rewrites)
         for op, reason in graph.unreadable.items():
             marks.assign(op, Unit.CORE, reason)
-        write_back(graph, lambda node: self._write(node, meant[node.op]))
+        write_back(graph, lambda node: self._write(node, meant[node.op], rewrites))
         _erase_unused_tensors(function, keep={op for op in graph.unreadable if has_effects(op)})
         keep_math_unfolded(module)
 
-    def _fuse(self, graph: NestGraph, meant: dict[ir.Operation, Intent]) -> None:
+    def _fuse(self, graph: NestGraph, meant: dict[ir.Operation, Intent], rewrites: bool) -> None:
         """It starts from the jobs that a PE is made for if its bodies were cut by cost."""
 
         def runs(node: NestNode) -> bool:
             return self._one_job(node, meant[node.op]) is not None
 
-        if engine := self.npu.vector:
+        if rewrites and (engine := self.npu.vector):
             allowance = needs(each.kernel for each in engine.datapath.kernels)
             if cut := fused_within(graph, meant, allowance):
                 graph.nodes |= {
@@ -73,7 +74,7 @@ class Dispatch(Pass):
                 graph.drop_dead()
         fuse(graph, meant, runs)
 
-    def _write(self, node: NestNode, intent: Intent) -> list[ir.Value]:
+    def _write(self, node: NestNode, intent: Intent, rewrites: bool) -> list[ir.Value]:
         nest, pinned = node.nest, marks.unit(node.op)
         names = node.name, node.fused_names
         out_of_step = is_out_of_step(nest)
@@ -86,7 +87,7 @@ class Dispatch(Pass):
             return write_assigned(*product, *names)
         if assignment := self._one_job(node, intent):
             engine = self.npu.vector
-            if engine and assignment.unit == Unit.VECTOR and not out_of_step:
+            if rewrites and engine and assignment.unit == Unit.VECTOR and not out_of_step:
                 lanes = LaneWriter(self.npu, engine, self.strict, assignment.reason, *names)
                 is_epilogue = intent.in_epilogue or intent.behind_matrix
                 if (results := lanes.write(nest, is_epilogue)) is not None:
@@ -95,7 +96,7 @@ class Dispatch(Pass):
         if intent.unit == Unit.CORE or out_of_step:
             reason = intent.reason if intent.unit == Unit.CORE else OUT_OF_STEP
             return write_assigned(nest, Assignment(Unit.CORE, reason), *names)
-        if pinned in (None, Unit.DMA) and (gather := gather_for(nest, self.npu)):
+        if rewrites and pinned in (None, Unit.DMA) and (gather := gather_for(nest, self.npu)):
             return write_gather(gather, self.npu, *names, self.strict)
         if pinned in (Unit.MATRIX, Unit.DMA):
             message = (

@@ -13,7 +13,7 @@ from tomlkit.items import InlineTable, KeyType, SingleKey
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import walk
+from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.support.errors import CompileError, Location, did_you_mean
 from npu_compile.support.files import display_name, read_text
@@ -24,6 +24,10 @@ Loop = Annotated[str, Field(pattern=r"^d\d{1,3}$")]
 Count = Annotated[int, Field(ge=1)]
 OPERAND = re.compile(r"(in|init|out)\d+")
 HEADING = "# The planner's choices. Edit any, delete the rest, and give the file to --schedule.\n"
+
+
+class ScheduleError(CompileError):
+    """A schedule does not fit the program or the NPU."""
 
 
 class Table(BaseModel):
@@ -68,7 +72,7 @@ class Schedule:
         return self.ops.get(name) or Choices()
 
     def refusal(self, name: str, message: str, remedy: str = "") -> CompileError:
-        return CompileError(f"the schedule of '{name}' {message}", self.places.get(name), remedy)
+        return ScheduleError(f"the schedule of '{name}' {message}", self.places.get(name), remedy)
 
 
 def read_schedule(path: Path | None) -> Schedule:
@@ -141,8 +145,11 @@ class ChooseUnits(Pass):
 
     name: ClassVar[str] = "choose-units"
     schedule: Path | None = None
+    as_written: bool = False
 
     def apply(self, module: ir.Module) -> None:
+        if self.as_written:
+            marks.put(entry_function(module), marks.AS_WRITTEN, ir.UnitAttr.get())
         schedule = read_schedule(self.schedule)
         for op in walk(module, "linalg.generic"):
             if unit := schedule.of(marks.text(op, marks.NAME) or "").unit:

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from torch_mlir import ir
 
+from npu_compile.dialects import marks
 from npu_compile.dialects.base import walk
 from npu_compile.dialects.inexact import keep_math_unfolded, let_math_fold
 from npu_compile.dialects.passes import Pass, run_upstream
@@ -39,6 +40,8 @@ class Straighten(Pass):
 
 def straighten(module: ir.Module, npu: Npu | None) -> None:
     """Without `npu`, the hardware is still to be made for the result."""
+    if any(marks.AS_WRITTEN in op.attributes for op in walk(module, "func.func")):
+        return
     for op in reversed(walk(module, "scf.forall")):
         if walk(op, "linalg.generic", "tensor.parallel_insert_slice"):
             forall_as_loops(op)
