@@ -6,7 +6,7 @@ from typing import ClassVar
 from npu_compile.dialects.elements import storage_bits
 from npu_compile.hardware.arrays.settings import scalar_count
 from npu_compile.hardware.parameters import slot_bits
-from npu_compile.hardware.sizing import READ_DEPTHS
+from npu_compile.hardware.sizing import read_depths
 from npu_compile.pe.datapath import Datapath
 from npu_compile.target.architecture import Memory
 from npu_compile.target.description import MatrixEngine, Npu, Streamer
@@ -103,7 +103,7 @@ def _streamer(npu: Npu, streamer: Streamer, cell: int, reader: str | None) -> St
         lead=later + (npu.pipelined and (streamer.rows > 1 or not reader)),
         taps=npu.scratchpad.a_taps if reader == "operand_a" else npu.scratchpad.taps,
         accesses=3 if reader and streamer.rows > 1 else 2,
-        depth=(READ_DEPTHS if later else _FIRST_DEPTHS)[reader] if reader else 0,
+        depth=(read_depths(npu) if later else _FIRST_DEPTHS)[reader] if reader else 0,
     )
 
 
