@@ -18,6 +18,7 @@ from benchmarks import (
     pe,
     scaling,
     silicon,
+    simulators,
     snitch,
 )
 from benchmarks.measure import Bench, BenchError
@@ -30,6 +31,7 @@ SECTIONS = {
     "scaling": scaling,
     "limits": limits,
     "models": models,
+    "simulators": simulators,
     "snitch": snitch,
     "explore": explore,
     "silicon": silicon,

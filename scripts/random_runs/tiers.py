@@ -170,7 +170,7 @@ def both(f, request):
     driver.compile(request)
     (real, faults), (run, more) = (_simulated(f, request, simulator=s) for s in ("rtl", "model"))
     if faults or more:
-        return [*faults, *(f"on the model, {fault}" for fault in more)]
+        return faults or [f"on the model, {fault}" for fault in more]
     slack = {"jobs": 0, "dma_bytes": 0, "cycles": 0.05 * real.cycles}
     return [
         f"{name}: {getattr(run, name)} on the model, {getattr(real, name)} on RTL"

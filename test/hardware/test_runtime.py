@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from helpers.npu_designs import design
-from helpers.npu_program import Program, Shape, Stream, run_c
+from helpers.npu_program import Program, Shape, Stream, build_c, run_c, run_on_model
 from npu_compile.support.errors import CompileError
 from npu_compile.target import registers
 from npu_compile.target.generations.second import REGISTERS
@@ -18,10 +18,18 @@ volatile uint32_t *const out = (uint32_t *)memory;
 DATA = np.random.default_rng(0).integers(0, 256, 4096, np.uint8)
 
 
-def run(folder, body, name="vector", stress=False):
-    """Returns the run, and main memory's array, which starts as DATA."""
-    done = run_c(design(name), folder, PRELUDE + body, DATA, stress)
-    return done, np.frombuffer(done.dumps["memory"], np.uint8)
+@pytest.fixture(params=["rtl", "model"])
+def run(request):
+    def on_either(folder, body, name="vector", stress=False):
+        """Returns the run, and main memory's array, which starts as DATA."""
+        if request.param == "rtl":
+            done = run_c(design(name), folder, PRELUDE + body, DATA, stress)
+        else:
+            build_c(design(name), folder, PRELUDE + body)
+            done = run_on_model(design(name), folder, DATA)
+        return done, np.frombuffer(done.dumps["memory"], np.uint8)
+
+    return on_either
 
 
 def prepare(kernel):
@@ -52,7 +60,7 @@ def job(body):
     """
 
 
-def test_elementwise_job_needs_no_shape(tmp_path):
+def test_elementwise_job_needs_no_shape(run, tmp_path):
     body = """
         snrt_ssr_loop_1d(SNRT_SSR_DM_ALL, 100, 1);
         snrt_ssr_read(A, SNRT_SSR_1D, spad);
@@ -64,7 +72,7 @@ def test_elementwise_job_needs_no_shape(tmp_path):
     np.testing.assert_array_equal(memory[:100], DATA[:100] + DATA[1001:1101])
 
 
-def test_snitch_loops_and_repeat(tmp_path):
+def test_snitch_loops_and_repeat(run, tmp_path):
     body = """
         snrt_ssr_loop_4d(A, 2, 3, 4, 5, 60, 20, 5, 1);
         snrt_ssr_read(A, SNRT_SSR_4D, spad);
@@ -81,7 +89,7 @@ def test_snitch_loops_and_repeat(tmp_path):
     np.testing.assert_array_equal(memory[:120], a + b.repeat(20))
 
 
-def test_masked_lanes_keep_their_accumulators(tmp_path):
+def test_masked_lanes_keep_their_accumulators(run, tmp_path):
     body = """
         snrt_ssr_loop_1d(B, 100, 1);
         snrt_ssr_read(B, SNRT_SSR_1D, spad);
@@ -105,7 +113,7 @@ def test_largest_bound(tmp_path):
     assert program.run(tmp_path).counters["vector_busy"] == 65536
 
 
-def test_core_reaches_the_scratchpad_by_bytes(tmp_path):
+def test_core_reaches_the_scratchpad_by_bytes(run, tmp_path):
     body = """
         volatile uint32_t *last = (uint32_t *)(spad + NPU_SCRATCHPAD_BYTES - 8);
         last[0] = 0x03020100, last[1] = 0x07060504;
@@ -121,7 +129,7 @@ def test_core_reaches_the_scratchpad_by_bytes(tmp_path):
     assert list(memory.view("<u4")[:7]) == [low, high, 5, high, low, 1, 8]
 
 
-def test_waiting_for_a_transfer_leaves_later_ones_running(tmp_path):
+def test_waiting_for_a_transfer_leaves_later_ones_running(run, tmp_path):
     body = """
         snrt_dma_start_1d(memory + 8192, spad + 8192, 80);
         snrt_dma_txid_t first = snrt_dma_start_1d(spad, memory, 800);
@@ -139,7 +147,7 @@ def test_waiting_for_a_transfer_leaves_later_ones_running(tmp_path):
     assert late == 4976
 
 
-def test_notify_raises_done_once_its_flags_are_set(tmp_path):
+def test_notify_raises_done_once_its_flags_are_set(run, tmp_path):
     body = """
         npu_interrupt_enable(NPU_ON_DONE);
         for (int bytes = 8; bytes <= 512; bytes += 8) {  /* some end as the notify arrives */
@@ -190,14 +198,14 @@ def test_counters_split_a_units_time(tmp_path):
         ("disabled", "npu_ssr_handover(0);"),
     ],
 )
-def test_fault(tmp_path, fault, body):
+def test_fault(run, tmp_path, fault, body):
     with pytest.raises(CompileError, match=f"cycles: {REGISTERS.faults[fault]}($|\n)"):
         run(tmp_path, body + "for (;;) {}")
 
 
 @pytest.mark.parametrize("name", ["vector", "broadcast"])  # of 40 and 32 KiB
 @pytest.mark.parametrize("stride", [1, 2, -1])
-def test_a_stream_may_reach_the_scratchpads_ends_but_not_pass_them(tmp_path, name, stride):
+def test_a_stream_may_reach_the_scratchpads_ends_but_not_pass_them(run, tmp_path, name, stride):
     start = "0" if stride < 0 else "NPU_SCRATCHPAD_BYTES - 1"
     writer = design(name).npu.vector.writers[0].mover
 
@@ -216,6 +224,6 @@ def test_a_stream_may_reach_the_scratchpads_ends_but_not_pass_them(tmp_path, nam
         run(tmp_path, walk(11), name)
 
 
-def test_address_past_the_scratchpad_is_a_bus_error(tmp_path):
+def test_address_past_the_scratchpad_is_a_bus_error(run, tmp_path):
     with pytest.raises(CompileError, match="stored to 0x1000a000, where there is no memory"):
         run(tmp_path, "spad[NPU_SCRATCHPAD_BYTES] = 0;")

@@ -51,6 +51,13 @@ def test_an_old_folder_runs(released, name):
 
 
 @pytest.mark.parametrize("name", CYCLES)
+def test_an_old_folder_runs_on_the_model(released, name):
+    run = simulation.run(released / name, simulator="model")
+    assert (run.match, run.undefined) == (True, 0)
+    assert run.cycles == pytest.approx(CYCLES[name], rel=0.02)
+
+
+@pytest.mark.parametrize("name", CYCLES)
 def test_an_old_schedule_is_followed_and_is_no_slower(released, compiler, name):
     old = released / name
     source = {"shapes": EXAMPLES / "models" / "shapes.tflite"}.get(name, old / "run/source.mlirbc")

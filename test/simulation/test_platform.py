@@ -10,6 +10,7 @@ from npu_compile import driver
 from npu_compile.cli.run import main
 from npu_compile.simulation import run
 from npu_compile.simulation.machine import Conditions, simulate
+from npu_compile.simulation.model.machine import ModelledMachine
 from npu_compile.support import memory_map
 from npu_compile.support.errors import CompileError
 from npu_compile.target.architecture import Memory
@@ -131,6 +132,8 @@ def test_firmware_for_another_npu(alu, tmp_path):
 def test_bad_endings(alu, tmp_path, body, message):
     with pytest.raises(CompileError, match=message):
         run_c(alu, tmp_path, body)
+    with pytest.raises(CompileError, match=message):
+        ModelledMachine(tmp_path / "main.elf", alu / "hw", Memory()).simulate({}, {}, Conditions())
 
 
 def test_main_memory_model(tmp_path):

@@ -38,6 +38,7 @@ def _parser() -> argparse.ArgumentParser:
     add("source", nargs="?", type=Path, metavar="SOURCE", help=".mlir, .tflite, .onnx, .pt2 or -")
     add("-o", "--output", type=Path, metavar="DIR", help="the folder (default: build/<stem>)")
     add("--run", action="store_true", help="simulate the result and compare it with the host's")
+    add("--simulator", choices=("rtl", "model"), help="what --run simulates on (default: rtl)")
 
     group = parser.add_argument_group("hardware")
     add = group.add_argument
@@ -104,6 +105,8 @@ def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -
             parser.error(f"{needing} needs a SOURCE; with --ops alone, only hardware is made")
     if options.compile_to is not None and (flag := _given(options, "run", *_AREA_FLAGS)):
         parser.error(f"{flag} needs the whole flow, so it cannot go with --compile-to")
+    if options.simulator and not options.run:
+        parser.error("--simulator needs --run; npu-run takes it too")
     check_shapes(parser, options)
 
 
@@ -188,7 +191,7 @@ def _compile(options: argparse.Namespace) -> int:
         if options.run:
             from npu_compile.cli.run import run_and_print
 
-            return run_and_print(output)
+            return run_and_print(output, options.simulator or "rtl")
     return 0
 
 
