@@ -22,7 +22,7 @@ class Port {
     u32 rows, taps;
     u32 accesses;  // It holds so many that are unfinished.
     u32 depth;     // A row holds so many beats. A writer has 0.
-    bool shares_all = false;
+    bool lanes = false;  // The rows are a shuffler's, which run in step and share any word.
   };
 
   u32 pushed = 0;
@@ -58,12 +58,13 @@ class Port {
     finished[2] = finished[1], finished[1] = finished[0], beats[2] = beats[1], beats[1] = beats[0];
     conflict = lost_, lost_ = urgent = false, wanted = granted = 0;
     if (idle()) return;
+    const bool in_step = !kind_.depth || kind_.lanes;
     Banks pressed = 0, pressed_before = 0, claimed = 0, asked = 0;
     EACH(r, kind_.rows) {
       Row &row = rows_[r];
-      row.active = kind_.depth ? row.next != pushed && row.beats - popped < kind_.depth
-                               : row.next == finished[0];
-      row.ahead = kind_.depth && row.beats - popped > 2;
+      row.active = (in_step ? row.next == finished[0] : row.next != pushed) &&
+                   (!kind_.depth || row.beats - popped < kind_.depth);
+      row.ahead = !in_step && row.beats - popped > 2;
       if (row.active && !row.ahead) pressed |= row.access().left;
     }
     EACH(r, kind_.rows) {
@@ -75,9 +76,9 @@ class Port {
       asked |= access.banks & row.served * repeat_;
       claimed |= access.left;
       if (!row.ahead) pressed_before |= access.left;
-      if (row.served != access.left && r && kind_.depth && !kind_.shares_all) share(row, rows_[r - 1]);
+      if (row.served != access.left && r && !in_step) share(row, rows_[r - 1]);
     }
-    if (kind_.shares_all) share_all();
+    if (kind_.lanes) share_all();
     wanted = asked, ahead = ~(pressed * repeat_), urgent = urgent_[finished[0] % kQueue];
   }
 

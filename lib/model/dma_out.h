@@ -28,8 +28,8 @@ class DmaOut : public Direction {
     bool has_label = beats_.tail - sent_ < (lanes() ? kLabels : kDepth + 1);
     respond();
     if ((moved_ = port.has_beat())) send();
-    // The shuffler has one more register, and the first generation one fewer.
-    u32 delay = m_.sizes.registered + (lanes() != 0);
+    // The shuffler has two more registers, and the first generation one fewer.
+    u32 delay = m_.sizes.registered + (lanes() ? 2 : 0);
     if (walking() && m_.now + 1 >= starts_at_ + delay && has_label && port.room) read();
   }
 
