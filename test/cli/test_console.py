@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -55,6 +56,20 @@ def working():
 def test_pipe_gets_warnings_but_no_progress(capsys):
     assert console.run_command(working) == 0
     assert capsys.readouterr() == ("", "warning: mind this\n")
+
+
+def test_pipe_is_told_of_a_long_step(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "REPEAT_SECONDS", 0.01)
+    told = threading.Event()
+
+    def long_step():
+        with progress.step("simulating"), monkeypatch.context() as patch:
+            note = progress.note
+            patch.setattr(progress, "note", lambda text: (note(text), told.set()))
+            return int(not told.wait(60))
+
+    assert console.run_command(long_step) == 0
+    assert "simulating (0:" in capsys.readouterr().err
 
 
 def test_terminal_gets_progress_too(capsys, monkeypatch):

@@ -186,7 +186,7 @@ def test_a_loop_that_depends_on_data_is_still_ranked(bench, capsys):
     assert main(["loop.mlir", "--lanes", "1,2", "--scratchpad", "4", *BUS, "-o", "out"]) == 0
     narrow, wide = (p["estimated"] for p in json.loads(contents("out")["results.json"])["points"])
     assert not narrow["whole"] and narrow["cycles"] >= wide["cycles"] + 200
-    assert "They leave out what the core computes" in capsys.readouterr().out
+    assert "They count each loop that depends on data once" in capsys.readouterr().out
 
 
 def test_other_files_stay_and_names_stay_text(bench, capsys):

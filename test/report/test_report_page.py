@@ -127,6 +127,31 @@ def test_every_cycle_has_one_cause(model):
     assert sum(spending(layers(model, read_report(model), run)).values()) == run.cycles
 
 
+def test_the_estimate_is_there_by_layer(model):
+    expected = read_report(model).estimate
+    assert sum(layer.cycles for layer in expected.layers) == expected.cycles
+    measured = layers(model, read_report(model), add_made_up_run(model))
+    assert {layer.name for layer in measured} <= {layer.name for layer in expected.layers}
+    assert "estimate" in Page(model).sections
+    assert f"≈ {max(layer.cycles for layer in expected.layers):,}" in Page(model).text
+
+
+@pytest.mark.parametrize(("beats", "cause"), [(900, "the bus"), (300, "stalls")])
+def test_a_layer_that_fills_the_bus_is_held_back_by_it(alu, beats, cause):
+    report = read_report(alu)
+    report.estimate.queues = {queue: [(report.ops[0].name, 1)] for queue in ("dma_in", "vector")}
+    spans = [Span(Queue.DMA_IN, 0, 950, beats), Span(Queue.VECTOR, 20, 1000, 4)]
+    (layer,) = layers(alu, report, made_up_run(spans, 1000))
+    assert layer.held_back_by == cause
+
+
+def test_work_hidden_in_the_job_before_is_not_above_the_peak(alu):
+    report = read_report(alu)
+    report.estimate.queues = {"vector": [(report.ops[0].name, 1)]}
+    (layer,) = layers(alu, report, made_up_run([Span(Queue.VECTOR, 0, 3, 3)], 3))
+    assert layer.share_of_peak == 1
+
+
 def test_waiting_for_an_engine_counts_with_its_own_work():
     product = Layer("conv", ("matrix",), 700, 0.5, 0, None, losses={"the vector engine": 300})
     pool = Layer("pool", ("vector",), 300, 0.7, 0, None, losses={"stalls": 90})

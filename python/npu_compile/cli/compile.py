@@ -145,6 +145,7 @@ def _compile(options: argparse.Namespace) -> int:
     # These load MLIR, which --help and a mistyped flag need not wait for.
     from npu_compile import driver
     from npu_compile.cli.area_table import area_table
+    from npu_compile.cli.layer_table import estimate_line
     from npu_compile.cli.timing_table import timing_table
     from npu_compile.driver.folders import default_output, output_folder
 
@@ -184,6 +185,8 @@ def _compile(options: argparse.Namespace) -> int:
     with ExitStack() as hold:  # The run must find its own program in the folder.
         report = driver.compile(request, hold)
         print(f"wrote {output}: {_contents(options)}", file=sys.stderr)
+        if report.estimate:
+            print(estimate_line(report.estimate), file=sys.stderr)
         if report.area:
             print(area_table(report.area))
         if report.timing:

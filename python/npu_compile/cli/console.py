@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import io
 import logging
 import os
@@ -9,6 +10,7 @@ import re
 import shutil
 import signal
 import sys
+import time
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 _CONTEXT = 80  # So many characters are quoted around the column, as a line may have millions.
+_OBJECTS_PER_COLLECTION = 50_000  # A compile makes millions of small objects, and few cycles.
 _BOLD, _RED, _GREEN, _MAGENTA = "1", "1;31", "1;32", "1;35"
 
 
@@ -51,6 +54,7 @@ def run_command(body: Callable[[], int]) -> int:
     """Runs `body` and turns whatever goes wrong into a message and an exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name need not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
         with _showing_logs(), unwinding_on_signals():
             status = body()
@@ -126,12 +130,21 @@ def _styled(text: str, style: str) -> str:
 
 
 class _Display(logging.Handler):
-    """Prints warnings; on a terminal it also shows the innermost step that is under way."""
+    """Prints warnings, and shows the innermost step that is under way.
+
+    A terminal has a spinner for that. A file gets a line whenever it has long had none.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.steps: list[str] = []
         self.spinner: Status | None = None
+        self.printed = time.monotonic()
+
+    def overdue(self) -> str | None:
+        """The step to name, unless it has just reported its own progress."""
+        silent = time.monotonic() - self.printed > 0.99 * progress.REPEAT_SECONDS
+        return next(reversed(self.steps), "working") if silent and not _is_terminal() else None
 
     def emit(self, record: logging.LogRecord) -> None:
         text = record.getMessage()
@@ -141,6 +154,7 @@ class _Display(logging.Handler):
         elif record.name == progress.NOTES.name:
             self.hide()
             print(text, file=sys.stderr)
+            self.printed = time.monotonic()
         elif record.name == progress.LOG.name:
             self.steps = [*self.steps, text] if text else self.steps[:-1]
         if self.steps and _is_terminal():
@@ -169,7 +183,8 @@ def _showing_logs() -> Iterator[None]:
     logger.setLevel(logging.INFO)
     logger.addHandler(display)
     try:
-        yield
+        with progress.repeating(display.overdue):
+            yield
     finally:
         display.hide()
         logger.removeHandler(display)

@@ -41,7 +41,7 @@ def _on_the_estimates(results: Results) -> list[str]:
             f"Estimates of {figure} were off by {' to '.join(errors)}{order * bool(found.pairs)}."
         )
     if not results.estimates_are_whole:
-        lines.append("They leave out what the core computes, and loops that depend on data.")
+        lines.append("They count each loop that depends on data once.")
     return lines
 
 

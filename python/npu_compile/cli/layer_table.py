@@ -1,4 +1,4 @@
-"""The table by layer, as text."""
+"""The estimate and the table by layer, as text."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -8,6 +8,7 @@ from npu_compile.report.names import shortened
 
 if TYPE_CHECKING:
     from npu_compile.report.layers import Layer
+    from npu_compile.report.model import Prediction
 
 WIDEST_NAME = 36
 
@@ -18,6 +19,13 @@ def layer_table(layers: Sequence["Layer"]) -> str:
     if not layers:
         return "no table by layer: which jobs run is decided at run time"
     return "\n".join(aligned([_COLUMNS, *map(_row, layers)], ("layer", "unit", "held back by")))
+
+
+def estimate_line(expected: "Prediction") -> str:
+    line = f"estimate: {expected.cycles:,} cycles"
+    if expected.core_cycles:
+        line += f", of which the core computes for about {expected.core_cycles:,}"
+    return line + "; each loop and branch that the data steer counts once" * expected.guessed
 
 
 def _row(layer: "Layer") -> tuple[str, ...]:

@@ -31,10 +31,10 @@ from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.importers.read import is_model, read_source
 from npu_compile.lowering.codegen.firmware import build_firmware
 from npu_compile.lowering.signature import Signature, read_signature
-from npu_compile.npu.estimate import estimate, npu_cycles
+from npu_compile.npu.estimate import estimate, estimate_without_npu
 from npu_compile.npu.schedule import ScheduleError
 from npu_compile.npu.straighten.rewrite import Straighten
-from npu_compile.report.collect import core_summary, occupancy, operations, work_of
+from npu_compile.report.collect import core_summary, occupancy, operations, prediction
 from npu_compile.report.model import Proof, Report
 from npu_compile.report.page import write_page
 from npu_compile.simulation.program import save_program
@@ -61,7 +61,7 @@ def compile(request: Request, hold: ExitStack | None = None) -> Report:
         (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
         write_page(folder)
     accelerated = request.target != "cpu" and request.extensions != "none"
-    if accelerated and (summary := core_summary(report.ops)):
+    if accelerated and (summary := core_summary(report)):
         _LOG.warning(summary)
     return report
 
@@ -95,8 +95,8 @@ def _run(request: Request, folder: Path, last_phase: str | None) -> Report:
 class Forecast:
     npu: Npu
     pe_depth: int  # The longest stage of a PE has so many levels.
-    npu_cycles: int
-    whole: bool  # The cycles cover the whole run: the core computes nothing, and no data steers it.
+    cycles: int
+    whole: bool  # The cycles cover the whole run: no data steer it.
 
 
 def forecast(request: Request) -> Forecast:
@@ -107,8 +107,9 @@ def forecast(request: Request) -> Forecast:
         module, _ = flow.read(request.source, request.architecture.memory)
         npu, pe_depth = outline(flow.merged_pes(module), request.architecture)
         flow.plan_quickly(module, npu)
-        whole = flow.report.estimate.cycles if flow.report.estimate else None
-        return Forecast(npu, pe_depth, whole or npu_cycles(module, npu), bool(whole))
+        expected = flow.report.estimate
+        assert expected is not None and expected.cycles is not None
+        return Forecast(npu, pe_depth, expected.cycles, not expected.guessed)
 
 
 class _Stop(Exception):
@@ -276,6 +277,8 @@ class _Flow:
             text = marks.text(module.operation, marks.SCHEDULE) or ""
             (self.folder / "schedule.toml").write_text(text, "utf-8")
         elif phase == "linalg-to-stream" and npu:
-            self.report.estimate = work_of(estimate(module, npu))
+            self.report.estimate = prediction(estimate(module, npu), self.report.ops)
+        elif phase == "bufferize":
+            self.report.estimate = prediction(estimate_without_npu(module), self.report.ops)
         elif phase == "linalg-to-stream":
             self.report.ops = operations(module)

@@ -75,7 +75,7 @@ def estimate(workload: Workload, pes: Pes, design: Candidate) -> Estimated:
     with _requests(workload, architecture, design.fuse) as requests:
         forecasts = [driver.forecast(replace(each, pes=pes.text)) for each in requests]
     return Estimated(
-        cycles_by_source=tuple(each.npu_cycles for each in forecasts),
+        cycles_by_source=tuple(each.cycles for each in forecasts),
         period_ns=modelled_period(architecture.pipeline.depth, forecasts[0].pe_depth),
         logic=round(estimate_area(forecasts[0].npu).logic),
         memory=memory_transistors(design.kib),

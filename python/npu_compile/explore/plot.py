@@ -131,7 +131,7 @@ def _labels(places: dict[str, Place]) -> Iterator[Markup]:
 def _legend(statuses: set[str], whole: bool) -> Iterator[Markup]:
     left = LEFT + 6.0
     for status in (status for status in MARKS if status in statuses):
-        text = "estimated, NPU alone" if status == "estimated" and not whole else MARKS[status][3]
+        text = "estimated, loops once" if status == "estimated" and not whole else MARKS[status][3]
         yield _mark(status, (left, 52))
         yield tag("text", text, x=left + 11, y=56, font_size=12)
         left += 36 + 6.4 * len(text)

@@ -1,16 +1,17 @@
 """Replays the queues with the planner's durations: an estimate of the cycles, and the job order."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import groupby
 from math import prod
 
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import element_bytes, entry_function
+from npu_compile.dialects.base import element_bytes, entry_function, walk
 from npu_compile.fusion.lookups import CORE_PER_WORD
+from npu_compile.npu.core_cost import CoreModel
 from npu_compile.npu.execution import Site, Unknown, executed, read_block
 from npu_compile.npu.pe_settings import table_of
 from npu_compile.target.description import Npu
@@ -19,10 +20,14 @@ from npu_compile.target.registers import Queue
 
 @dataclass(frozen=True)
 class RunEstimate:
-    cycles: int | None  # This is None if the core computes too, since that is not modelled.
-    order: dict[Queue, list[tuple[str, int]]]  # A pair is an operation and its jobs in a row.
+    cycles: int
+    guessed: bool  # The data steer the run, and each loop or branch that they steer counts once.
+    # A pair is an operation and its jobs in a row. This is empty if the data decide the jobs.
+    order: dict[Queue, list[tuple[str, int]]]
     moved: dict[str, int]  # Each operation moves this many bytes over the bus.
     work: dict[str, int]  # Each operation has this many iterations on an engine.
+    spent: dict[str, float]  # Each operation makes the run so much longer. "" is no operation.
+    on_core: dict[str, float]  # So much of that passes while the core computes.
 
 
 @dataclass
@@ -32,57 +37,114 @@ class _QueueState:
     free: float = 0  # It can take the next job's first beat at this time.
 
 
-def estimate(module: ir.Module, npu: Npu) -> RunEstimate | None:
-    """The module must have its flags. None if the path through it depends on its data."""
-    blocks = entry_function(module).regions[0].blocks
-    return _replay(executed(read_block(blocks[0]), {}), npu) if len(blocks) == 1 else None
+def estimate(module: ir.Module, npu: Npu) -> RunEstimate:
+    """The module must have its flags."""
+    replay = _Replay(npu)
+    replay.follow(entry_function(module).regions[0].blocks)
+    return replay.finish()
 
 
-def npu_cycles(module: ir.Module, npu: Npu) -> int:
-    """A figure for any program: the core computes in no time, and unknown paths run once each."""
-    replayed = _replay(_jobs(entry_function(module).regions[0].blocks), npu)
-    assert replayed is not None and replayed.cycles is not None
-    return replayed.cycles
+def estimate_without_npu(module: ir.Module) -> RunEstimate:
+    """The module must be bufferized."""
+    model, blocks = CoreModel(), entry_function(module).regions[0].blocks
+    spent: defaultdict[str, float] = defaultdict(float)
+    for op in (each.operation for block in blocks for each in block.operations):
+        spent[_name(op)] += model.cycles(op)
+    return RunEstimate(round(sum(spent.values())), model.guessed, {}, {}, {}, spent, spent)
 
 
-def _jobs(blocks: Iterable[ir.Block]) -> Iterator[Site]:
-    for block in blocks:
-        for item in executed(read_block(block), {}):
-            if isinstance(item, Unknown):
-                yield from _jobs(item.blocks)
-            elif item.queue is not None:
-                yield item
+def _name(op: ir.Operation) -> str:
+    """A loop of the core goes by the first operation in it."""
+    return next(filter(None, (marks.text(inner, marks.NAME) for inner in walk(op))), "")
 
 
-def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> RunEstimate | None:
-    queues = {queue: _QueueState() for queue in Queue}
-    core, modelled, retries = float(npu.timing.call), True, 0
-    moved: dict[str, int] = {}
-    work: dict[str, int] = {}
-    seen: set[Site] = set()
-    table: tuple[int, ...] = ()
-    tables = cache(lambda site: table_of(site.op))
-    facts = cache(lambda site: _facts(site, npu))
-    for site in sites:
-        if isinstance(site, Unknown):
-            return None
-        if site.queue is None:
-            modelled = False
-            continue
-        job, queue = facts(site), queues[site.queue]
-        if tables(site) not in ((), table):  # The core loads it once the lanes are idle.
-            table = tables(site)
-            core = max([core, *queue.ends[-1:]]) + CORE_PER_WORD * len(table)
-        core += job.core + (0 if site in seen else job.setting_up)
-        seen.add(site)
-        if len(queue.ends) >= npu.queue_depths[site.queue]:  # The core waits at a full queue.
-            core = max(core, queue.ends[-npu.queue_depths[site.queue]])
-        awaited = zip(queues.values(), job.lags, strict=True)
-        flags = [other.ends[-lag] for other, lag in awaited if 0 < lag <= len(other.ends)]
-        start = max(core, queue.free, *flags)
+class _Replay:
+    def __init__(self, npu: Npu) -> None:
+        self.npu, self.queues = npu, {queue: _QueueState() for queue in Queue}
+        self.core: float = npu.timing.call  # The core gets to its next site at this time.
+        self.end = 0.0  # Everything so far is over at this time.
+        self.last = ""  # This operation ends then.
+        self.retries = 0  # The latest store takes so much longer beside a busy engine.
+        self.in_order = True
+        self.model = CoreModel()
+        self.table: tuple[int, ...] = ()
+        self.jobs: dict[Site, _JobFacts] = {}
+        self.computing: dict[Site, tuple[str, float]] = {}
+        self.steered: dict[ir.Operation, tuple[str, float]] = {}
+        self.moved: Counter[str] = Counter()
+        self.work: Counter[str] = Counter()
+        self.spent: defaultdict[str, float] = defaultdict(float)
+        self.on_core: defaultdict[str, float] = defaultdict(float)
+
+    def follow(self, blocks: Sequence[ir.Block]) -> None:
+        self.in_order &= len(blocks) == 1
+        for block in blocks:
+            for item in executed(read_block(block), {}):
+                if isinstance(item, Unknown):
+                    self._once_through(item)
+                elif item.queue is None:
+                    self._compute(item)
+                else:
+                    self._queue(item, item.queue)
+
+    def finish(self) -> RunEstimate:
+        if stores := self.queues[Queue.DMA_OUT].ends:  # The last store has the banks to itself.
+            stores[-1] -= self.retries
+        end = max([self.core, *(queue.ends[-1] for queue in self.queues.values() if queue.ends)])
+        end += self.npu.timing.call
+        self.spent[self.last] += end - self.end
+        order = {
+            queue: [(name, len(list(jobs))) for name, jobs in groupby(state.names)]
+            for queue, state in self.queues.items()
+            if self.in_order
+        }
+        guessed = self.model.guessed or not self.in_order
+        return RunEstimate(
+            round(end), guessed, order, self.moved, self.work, self.spent, self.on_core
+        )
+
+    def _once_through(self, item: Unknown) -> None:
+        """The queues are empty before and after, so it takes as long each time that it is met."""
+        self.in_order = False
+        start = self.core = max(self.core, self.end)
+        if item.op not in self.steered:
+            self.follow(item.blocks)
+            self.steered[item.op] = _name(item.op), max(self.core, self.end) - start
+        name, cycles = self.steered[item.op]
+        self.core = start + cycles
+        self._lasts_until(name, self.core)
+
+    def _flags(self, lags: Sequence[int]) -> list[float]:
+        awaited = zip(self.queues.values(), lags, strict=True)
+        return [queue.ends[-lag] for queue, lag in awaited if 0 < lag <= len(queue.ends)]
+
+    def _lasts_until(self, name: str, end: float) -> None:
+        if end > self.end:
+            self.spent[name] += end - self.end
+            self.end, self.last = end, name
+
+    def _compute(self, site: Site) -> None:
+        if site not in self.computing:
+            self.computing[site] = _name(site.op), self.model.cycles(site.op)
+        name, cycles = self.computing[site]
+        self.core = max([self.core, *self._flags(_lags(site.op, marks.WAIT))]) + cycles
+        self.on_core[name] += min(cycles, max(0, self.core - self.end))
+        self._lasts_until(name, self.core)
+
+    def _queue(self, site: Site, which: Queue) -> None:
+        npu, queues, queue = self.npu, self.queues, self.queues[which]
+        first = site not in self.jobs
+        job = self.jobs[site] = _facts(site, npu) if first else self.jobs[site]
+        if job.table not in ((), self.table):  # The core loads it once the lanes are idle.
+            self.table = job.table
+            self.core = max([self.core, *queue.ends[-1:]]) + CORE_PER_WORD * len(job.table)
+        self.core += job.core + (job.setting_up if first else 0)
+        if len(queue.ends) >= npu.queue_depths[which]:  # The core waits at a full queue.
+            self.core = max(self.core, queue.ends[-npu.queue_depths[which]])
+        start = max(self.core, queue.free, *self._flags(job.lags))
         engines_busy = max(queues[Queue.VECTOR].free, queues[Queue.MATRIX].free) > start
-        retries = job.retries if engines_busy or site.queue == Queue.DMA_OUT else 0
-        queue.free = start + job.cycles + retries
+        self.retries = job.retries if engines_busy or which == Queue.DMA_OUT else 0
+        queue.free = start + job.cycles + self.retries
         if site.takes_handover:  # The slower engine holds the other back.
             matrix = queues[Queue.MATRIX]
             matrix.free = queue.free = max(queue.free, matrix.free)
@@ -91,16 +153,13 @@ def _replay(sites: Iterable[Site | Unknown], npu: Npu) -> RunEstimate | None:
         else:
             queue.ends.append(queue.free + job.latency)
         queue.names.append(job.name)
-        totals = moved if site.queue in (Queue.DMA_IN, Queue.DMA_OUT) else work
-        totals[job.name] = totals.get(job.name, 0) + job.amount
-    if queues[Queue.DMA_OUT].ends:  # The last store has the banks to itself.
-        queues[Queue.DMA_OUT].ends[-1] -= retries
-    end = max([core, *(queue.ends[-1] for queue in queues.values() if queue.ends)])
-    order = {
-        queue: [(name, len(list(jobs))) for name, jobs in groupby(state.names)]
-        for queue, state in queues.items()
-    }
-    return RunEstimate(round(end + npu.timing.call) if modelled else None, order, moved, work)
+        self._lasts_until(job.name, queue.ends[-1])
+        totals = self.moved if which in (Queue.DMA_IN, Queue.DMA_OUT) else self.work
+        totals[job.name] += job.amount
+
+
+def _lags(op: ir.Operation, key: str) -> list[int]:
+    return list(op.attributes[key]) if key in op.attributes else [0] * len(Queue)
 
 
 @dataclass(frozen=True)
@@ -113,12 +172,13 @@ class _JobFacts:
     lags: list[int]  # It waits for the job this far back in each queue, or with 0 for none.
     amount: int  # These are a transfer's bytes, or a job's iterations.
     retries: int = 0  # A transfer takes this much longer beside a busy engine.
+    table: tuple[int, ...] = ()  # The lanes look values up in this.
 
 
 def _facts(site: Site, npu: Npu) -> _JobFacts:
     op, streams = site.op, len(site.touches)
     name, cycles = marks.text(op, marks.NAME) or "", marks.number(op, marks.CYCLES) or 0
-    lags = list(op.attributes[marks.AFTER]) if marks.AFTER in op.attributes else [0] * len(Queue)
+    lags = _lags(op, marks.AFTER)
     if op.name != "stream.generic":
         kind, fills = op.operands[1].type, op.name == "linalg.fill"
         size = 0 if fills else prod(kind.shape) * element_bytes(kind.element_type)
@@ -131,6 +191,5 @@ def _facts(site: Site, npu: Npu) -> _JobFacts:
     bounds = list(op.attributes["bounds"])
     latency = npu.timing.engine_latency + (engine.stages if engine else 0)
     shape = npu.timing.core_per_level * len(bounds) * (streams + 1)
-    return _JobFacts(
-        name, cycles, latency, npu.timing.core_per_stream * (streams + 1), shape, lags, prod(bounds)
-    )
+    core = npu.timing.core_per_stream * (streams + 1)
+    return _JobFacts(name, cycles, latency, core, shape, lags, prod(bounds), table=table_of(op))

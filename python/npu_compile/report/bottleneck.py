@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from npu_compile.report.layers import Layer
+from npu_compile.report.layers import BUS, Layer
 from npu_compile.report.names import shortened
 from npu_compile.simulation import Run
 from npu_compile.simulation.stops import QUEUE_NAMES
@@ -29,6 +29,7 @@ CAUSES = {
     ),
     "idle PEs": Cause("idle PEs", "idle PEs", "an engine ran, but not every PE had work"),
     "stalls": Cause("stalls", "stalls", "an engine had a job but did not advance"),
+    BUS: Cause("a full bus", "main memory", "the bus to it was full"),
     "DMA in": Cause("DMA in", "main memory", "only a transfer from it ran"),
     "DMA out": Cause("DMA out", "main memory", "only a transfer to it ran"),
     "the core": Cause("the core", "the core", "it computed or queued jobs while the NPU was idle"),

@@ -10,11 +10,14 @@ from npu_compile.dialects.base import defining_op, element_bytes, layer_name, so
 from npu_compile.npu import estimate
 from npu_compile.npu.occupancy import Occupancy
 from npu_compile.npu.pe_settings import Settings
-from npu_compile.report.model import Prediction, ReportedOp, Setting
+from npu_compile.report.layers import by_layer, units_of
+from npu_compile.report.model import PredictedLayer, Prediction, Report, ReportedOp, Setting
 from npu_compile.support.errors import counted
 from npu_compile.support.units import Unit
 
 MOST_REASONS = 3  # The warning gives this many, and the report has them all.
+NEGLIGIBLE = 0.02  # There is no warning if the core computes for less than this share of the run.
+UNNAMED = "(outside any layer)"
 
 
 def operations(module: ir.Module, on_core: str | None = None) -> list[ReportedOp]:
@@ -57,26 +60,55 @@ def occupancy(module: ir.Module) -> Occupancy:
     return Occupancy.model_validate_json(marks.text(module.operation, marks.OCCUPANCY) or "{}")
 
 
-def work_of(expected: estimate.RunEstimate | None) -> Prediction | None:
-    if expected is None:
-        return None
+def prediction(expected: estimate.RunEstimate, ops: Sequence[ReportedOp]) -> Prediction:
+    layers = _predicted_layers(expected, ops)
     return Prediction(
         cycles=expected.cycles,
+        core_cycles=sum(layer.core_cycles for layer in layers),
+        guessed=expected.guessed,
+        layers=layers,
         iterations=expected.work,
         dma_bytes=expected.moved,
         queues={queue.name.lower(): jobs for queue, jobs in expected.order.items()},
     )
 
 
-def core_summary(ops: Sequence[ReportedOp]) -> str | None:
-    reasons = Counter(op.reason for op in ops if op.unit == Unit.CORE)
-    if not reasons:
+def _predicted_layers(
+    expected: estimate.RunEstimate, ops: Sequence[ReportedOp]
+) -> list[PredictedLayer]:
+    own = by_layer(ops)
+    names = {layer: [op.name for op in its] for layer, its in own.items()}
+    known = {op.name for op in ops}
+    if rest := [name for name, n in expected.spent.items() if n and name not in known]:
+        names.setdefault(UNNAMED, []).extend(rest)
+    layers, total = [], 0.0
+    for layer, its in names.items():
+        before, total = total, total + sum(expected.spent.get(name, 0) for name in its)
+        cycles = round(total) - round(before)
+        on_core = min(cycles, round(sum(expected.on_core.get(name, 0) for name in its)))
+        units = units_of(own[layer]) if layer in own else (Unit.CORE,)
+        layers.append(
+            PredictedLayer(name=layer, units=list(units), cycles=cycles, core_cycles=on_core)
+        )
+    return layers
+
+
+def core_summary(report: Report) -> str | None:
+    """The warning about the core, with the costliest layers' reasons first."""
+    ops, expected, share = [op for op in report.ops if op.unit == Unit.CORE], report.estimate, ""
+    if expected and expected.cycles and not expected.guessed:
+        if expected.core_cycles < NEGLIGIBLE * expected.cycles:
+            return None
+        share = f", in an estimated {expected.core_cycles / expected.cycles:.0%} of the cycles"
+    if not ops:
         return None
+    cost = {layer.name: layer.core_cycles for layer in expected.layers} if expected else {}
+    ops.sort(key=lambda op: (-cost.get(op.layer, 0), -(op.work or 0)))
     first = {op.reason: op.name for op in reversed(ops)}
     lines = [
         f"\n  '{first[reason]}'{f' and {count - 1} more' * (count > 1)}: {reason}"
-        for reason, count in reasons.most_common(MOST_REASONS)
+        for reason, count in Counter(op.reason for op in ops).items()
     ]
-    total = counted(len(ops), "operation")
-    heading = f"the core runs {reasons.total()} of {total}; report.json lists them all"
-    return "".join([heading, *lines])
+    total = counted(len(report.ops), "operation")
+    heading = f"the core runs {len(ops)} of {total}{share}; report.json lists them all"
+    return "".join([heading, *lines[:MOST_REASONS]])

@@ -37,13 +37,24 @@ class Proof(BaseModel):
     reason: str = ""  # This says why it is not proved.
 
 
+class PredictedLayer(BaseModel):
+    name: str
+    units: list[Unit]
+    cycles: int  # It makes the run so much longer. Those of all layers add up to the run's.
+    core_cycles: int  # The core computes in so many of them.
+
+
 class Prediction(BaseModel):
     """What the compiler expects of a run. None of it is measured."""
 
-    cycles: int | None  # It is None if the core computes too.
+    cycles: int | None  # Only an older compiler leaves it out, where the core computes too.
+    core_cycles: int = 0  # The core computes in so many of them, while the NPU is idle.
+    guessed: bool = False  # The data steer loops or branches, and each of those counts once.
+    layers: list[PredictedLayer] = []
     iterations: dict[str, int]  # Each operation does so many on an engine.
     dma_bytes: dict[str, int]  # Each operation moves so many.
-    queues: dict[str, list[tuple[str, int]]]  # Each queue's jobs are (operation, count), in order.
+    # Each queue's jobs are (operation, count), in order. It is empty if the data decide the jobs.
+    queues: dict[str, list[tuple[str, int]]]
 
 
 class Report(BaseModel):

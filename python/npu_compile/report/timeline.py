@@ -29,6 +29,7 @@ class NamedSpan:
 class Stretch:
     """Cycles that went to one job or, with no job, to the core on behalf of `ops`."""
 
+    start: int
     cycles: int
     ops: tuple[ReportedOp, ...]
     job: NamedSpan | None = None
@@ -44,7 +45,7 @@ def read_report(folder: Path) -> Report:
 
 def named_jobs(report: Report, spans: Sequence[Span]) -> list[NamedSpan] | None:
     """Gives each span its operation. Returns None if the order of the jobs was not foreseen."""
-    if report.estimate is None:
+    if report.estimate is None or not report.estimate.queues:
         return None
     ops, queues = {op.name: op for op in report.ops}, {}
     for queue in Queue:
@@ -78,7 +79,7 @@ def stretches(
     edges = {min(edge, cycles) for job in jobs for edge in (job.span.start, job.span.end)}
     for start, end in pairwise(sorted({0, cycles, *edges})):
         job = next(filter(None, (track.at(start) for track in tracks)), None)
-        yield Stretch(end - start, (job.op,) if job else core.busy_with(start), job)
+        yield Stretch(start, end - start, (job.op,) if job else core.busy_with(start), job)
 
 
 class _Track:

@@ -27,14 +27,15 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def repeating(status: Callable[[], str]) -> Iterator[None]:
+def repeating(status: Callable[[], str | None]) -> Iterator[None]:
     """Notes `status()` at intervals, so that a log file shows that a long step is alive."""
     start, ended = time.monotonic(), threading.Event()
 
     def repeat() -> None:
         while not ended.wait(REPEAT_SECONDS):
             minutes, seconds = divmod(round(time.monotonic() - start), 60)
-            note(f"{status()} ({minutes}:{seconds:02} so far)")
+            if text := status():
+                note(f"{text} ({minutes}:{seconds:02} so far)")
 
     thread = threading.Thread(target=repeat, daemon=True)
     thread.start()

@@ -108,6 +108,8 @@ def _of_the_run(
 
 
 def _of_the_compile(report: Report, npu: Npu | None, found: list[pes.Card]) -> Iterator[Section]:
+    if report.estimate and len(report.estimate.layers) > 1:
+        yield cycles.estimate_by_layer(report.estimate)
     if npu:
         yield block_diagram.section(npu)
     if found:

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 
 from npu_compile.report.bottleneck import CAUSES, activity, bottleneck, spending
 from npu_compile.report.layers import Layer
+from npu_compile.report.model import Prediction
 from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, badge, bar, legend, name, note, share, table
 from npu_compile.simulation import Run
 from npu_compile.simulation.stops import QUEUE_NAMES
 from npu_compile.target.registers import ACTIVITIES, Queue
 
-_COLOURS = ("matrix", "vector", "vector faint", "violet faint", "violet", "dma", "rose", "core")
+_COLOURS = (
+    "matrix", "vector", "vector faint", "violet faint", "violet", "dma faint", "dma", "rose", "core"
+)  # fmt: skip
 _STYLES = {cause.label: style for cause, style in zip(CAUSES.values(), _COLOURS, strict=True)}
 _STATES = dict(zip(ACTIVITIES, ("matrix", "core faint", "violet", "rose", "dma"), strict=True))
 
@@ -42,6 +45,21 @@ def by_layer(layers: Sequence[Layer]) -> Section:
     about = note("Cycles are measured, and add up to the run's. DMA bytes are as planned.")
     causes = legend((cause, _STYLES[cause]) for cause in _spent(layers))
     return Section("layers", "Layers", [about, causes, table("Layers", columns, map(row, layers))])
+
+
+def estimate_by_layer(expected: Prediction) -> Section:
+    longest = max(1, *(layer.cycles for layer in expected.layers))
+    styles = {"NPU": "matrix", "core": "core"}
+    rows: list[list[Content]] = []
+    for layer in expected.layers:
+        spent = {"NPU": layer.cycles - layer.core_cycles, "core": layer.core_cycles}
+        units = tag("span.badges", map(badge, layer.units))
+        drawn = bar(spent, longest, styles, "cycles")
+        rows.append([name(layer.name), units, f"≈ {layer.cycles:,}", drawn])
+    about = "The compiler's estimate of how much longer each layer makes the run."
+    about += " Each loop and branch that the data steer counts once." * expected.guessed
+    listed = table("Estimate", ["Layer", "Unit", ">Cycles", "Spent on"], rows)
+    return Section("estimate", "Estimate", [note(about), legend(styles.items()), listed])
 
 
 def by_unit(run: Run) -> Section:

@@ -55,7 +55,9 @@ def _run(run: Run, stress: bool) -> Iterator[Markup]:
 
 def _compile(report: Report, npu: Npu | None) -> Iterator[Markup]:
     if report.estimate and report.estimate.cycles is not None:
-        yield tile(f"≈ {report.estimate.cycles:,}", "cycles, the compiler's estimate", "estimate")
+        about = "cycles, the compiler's estimate"
+        about += ", if what the data steer runs once" * report.estimate.guessed
+        yield tile(f"≈ {report.estimate.cycles:,}", about, "estimate")
     if report.ops and report.target != "cpu":
         moved = sum(op.unit != Unit.CORE for op in report.ops)
         yield tile(
