@@ -1,6 +1,7 @@
 """Records in an attribute which loops of a job are unrolled."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from torch_mlir import ir
 
@@ -29,6 +30,6 @@ class Spread:
 
     @staticmethod
     def read(attribute: ir.Attribute) -> "Spread":
-        lists = {key: tuple(attribute[key]) for key in _LISTS if key in attribute}
-        numbers = {key: attribute[key].value for key in ("count", "window") if key in attribute}
-        return Spread(**lists, **numbers)
+        fields: dict[str, Any] = {key: tuple(attribute[key]) for key in _LISTS if key in attribute}
+        fields |= {key: attribute[key].value for key in ("count", "window") if key in attribute}
+        return Spread(**fields)

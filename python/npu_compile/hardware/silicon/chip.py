@@ -112,7 +112,8 @@ class Chip:
         return np.array(claims % count, np.int32)
 
     def owners_of(self, instances: Instances) -> Numbers:
-        return self.owners[np.max([instances.nets[pin] for pin in instances.cell.outputs], axis=0)]
+        nets: Numbers = np.max([instances.nets[pin] for pin in instances.cell.outputs], axis=0)
+        return self.owners[nets]
 
     def total(self, figures: Mapping[str, float]) -> list[float]:
         """Sums a figure of each kind of cell over each block."""

@@ -157,7 +157,7 @@ def job_options(
     )
     if array.window and npu.matrix and columns is not None:
         fed = (0, "in", sides(task, array.swapped)[0])
-        a = [(use.part, use.role, use.number) for use in task.uses].index(fed)
+        a = [(use.part, str(use.role), use.number) for use in task.uses].index(fed)
         cut = in_strips(levels, (plain.array.rows, columns, depth), a, npu.matrix)
         spread = Array(cut.rows, cut.columns, cut.depth, array.swapped, window=True)
         plain, levels = Job(cut.levels, spread, stride=cut.stride), list(cut.levels)

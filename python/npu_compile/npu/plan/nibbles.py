@@ -79,7 +79,7 @@ def _packed(nest: Nest[Source], inputs: tuple[int, ...]) -> Nest[Source]:
     for number in inputs:
         table = nest.inputs[number]
         pairs = gather(cast(Bits, cast(Buffer, table.source).data), table.access, nest.bounds)
-        data = pairs[..., :1] & 15 | pairs[..., 1:] << 4
+        data = (pairs[..., :1] & 15 | pairs[..., 1:] << 4).astype(pairs.dtype)
         access = Access.row_major(data.shape).within(data.shape)
         nest = nest.with_input(number, Operand(Buffer("i8", data.size, data=data.ravel()), access))
     return nest.with_accesses(lambda access: access.within(nest.bounds))

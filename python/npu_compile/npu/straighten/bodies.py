@@ -106,7 +106,8 @@ class BoxReader(BodyReader):
         reduced = reduced_loops(outputs, box.bounds, set())
         results = [self.number(value) for value in self._read_block(block)]
         captured = {self.numbers[value]: value for value in self.captured}
-        inputs, self.loads = [], {}
+        inputs: list[Operand[Tensor]] = []
+        self.loads = {}
         for number, node in enumerate(self.builder.nodes):
             if isinstance(node, Input):
                 source = self.sources.get(number)

@@ -107,9 +107,9 @@ class Indices:
 
     def expression(self, expr: ir.AffineExpr, operands: Sequence[Linear], dims: int) -> Linear:
         if isinstance(expr, ir.AffineDimExpr):
-            return operands[expr.position]
+            return operands[int(expr.position)]
         if isinstance(expr, ir.AffineSymbolExpr):
-            return operands[dims + expr.position]
+            return operands[dims + int(expr.position)]
         if isinstance(expr, ir.AffineConstantExpr):
             return self.fixed(expr.value)
         a, b = (self.expression(side, operands, dims) for side in (expr.lhs, expr.rhs))
@@ -229,7 +229,7 @@ class Indices:
         starts = [self._start(index, low) for index, (low, _) in zip(at, spans, strict=True)]
         sizes, ones = [high - low + 1 for low, high in spans], [1] * len(at)
         element = source.type.element_type
-        where = source, starts, [], [], [DYNAMIC] * len(at), sizes, ones
+        where: tuple[object, ...] = source, starts, [], [], [DYNAMIC] * len(at), sizes, ones
         if isinstance(source.type, ir.MemRefType):
             layout = ir.StridedLayoutAttr.get(DYNAMIC, source.type.get_strides_and_offset()[0])
             kind = ir.MemRefType.get(sizes, element, layout, source.type.memory_space)

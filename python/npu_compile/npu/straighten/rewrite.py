@@ -70,8 +70,8 @@ class Fit:
         if not has_units(kernel) or self.npu is None or self.is_one_job(nest):
             return has_units(kernel)
         vector = self.npu.vector
-        return bool(vector) and not any(
-            piece.on_core for piece in split_kernel(vector and vector.datapath, kernel).pieces
+        return vector is not None and not any(
+            piece.on_core for piece in split_kernel(vector.datapath, kernel).pieces
         )
 
     def is_one_job(self, nest: Nest[Tensor]) -> bool:

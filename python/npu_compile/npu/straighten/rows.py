@@ -143,7 +143,9 @@ class TensorRaiser(Raiser):
         """Returns the nest that reduces all steps into the last state, and whose work that is."""
         assert self.state
         (old, new), op = self.state, defining_op(self.state[1])
-        require(op in self.nests and len(op.results) == 1 and NestNode(op, self.nests[op]).is_pure)
+        require(op in self.nests)
+        assert op is not None
+        require(len(op.results) == 1 and NestNode(op, self.nests[op]).is_pure)
         nest = self.nests[op]
 
         def waiting() -> list[int]:
