@@ -49,7 +49,7 @@ def without_zero_points(nest: Nest[Tensor]) -> Nest[Tensor] | None:
     if w in others or weights in kernel.cone([x]):
         return None
     first, table = nest.inputs[accumulator], nest.inputs[weights]
-    x, zero_point = _minus_constant(kernel, x) if isinstance(first.source, Table) else (x, 0)
+    x, zero_point = minus_constant(kernel, x) if isinstance(first.source, Table) else (x, 0)
     if x in factors and len(cut(kernel, [weights], [w]).operations) <= 1:
         return None
     values = evaluate(cut(kernel, [weights], [w]), [_gathered(table, nest)])
@@ -128,7 +128,7 @@ def _first_values_plus(nest: Nest[Tensor], addend: Bits) -> Nest[Tensor]:
     )
 
 
-def _minus_constant(kernel: Kernel, number: int) -> tuple[int, int]:
+def minus_constant(kernel: Kernel, number: int) -> tuple[int, int]:
     """Reads node `number` as `x - z`. In canonical form, the constant is on the right."""
     for name, sign in (("arith.subi", 1), ("arith.addi", -1)):
         operands = operands_of(kernel, number, name)

@@ -23,10 +23,11 @@ from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
 from npu_compile.npu.gathers import gather_for, write_gather
 from npu_compile.npu.lanes import LaneWriter
-from npu_compile.npu.pe_settings import matrix_settings, vector_settings
+from npu_compile.npu.pe_settings import Settings, matrix_settings, vector_settings
 from npu_compile.npu.pieces import Assignment, write_assigned, write_pieces
 from npu_compile.npu.straighten.rewrite import straighten
 from npu_compile.npu.sums import sum_on_the_array
+from npu_compile.npu.zero_points import ZERO_POINTS, as_centred
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
@@ -85,6 +86,8 @@ class Dispatch(Pass):
             and (product := sum_on_the_array(nest, self.npu, node.name, bool(pinned)))
         ):
             return write_assigned(*product, *names)
+        if intent.unit == Unit.MATRIX and (values := self._without_zero_points(node)):
+            return values
         if assignment := self._one_job(node, intent):
             engine = self.npu.vector
             if rewrites and engine and assignment.unit == Unit.VECTOR and not out_of_step:
@@ -105,6 +108,31 @@ class Dispatch(Pass):
             raise error_at(node.op, message, "choose another unit, or leave the choice out")
         return write_pieces(nest, self.npu.vector, *names, self.strict)
 
+    def _without_zero_points(self, node: NestNode) -> list[ir.Value] | None:
+        """Writes a product that the array can run only without them, if the lanes do the rest."""
+        centred = as_centred(node.nest)
+        if centred is None or self._on_array(node.nest):
+            return None
+        needed = [vector_settings(self.npu.vector, kernel) for kernel in centred.lane_kernels()]
+        if not all(needed) or not self._on_array(centred.plain(centred.first)):
+            return None
+
+        def write(part: Nest[Tensor], suffix: str) -> list[ir.Value]:
+            name = f"{node.name}/{suffix}"
+            if part.reduced and (product := sum_on_the_array(part, self.npu, name, False)):
+                return write_assigned(*product, name)
+            settings = vector_settings(self.npu.vector, part.kernel)
+            return write_assigned(part, Assignment(Unit.VECTOR, ZERO_POINTS, settings), name)
+
+        plain = centred.plain(centred.write_first_values(write))
+        assignment = Assignment(Unit.MATRIX, "it is a contraction", self._on_array(plain))
+        return write_assigned(plain, assignment, node.name, node.fused_names)
+
+    def _on_array(self, nest: Nest[Tensor]) -> Settings | None:
+        if self.npu.matrix and (parts := as_contraction(nest)):
+            return matrix_settings(self.npu.matrix, parts, nest.accumulators[0] or 0)
+        return None
+
     def _one_job(self, node: NestNode, intent: Intent) -> Assignment | None:
         """Finds a unit that runs the whole node as one job, trying the intended one first."""
         nest = with_index_tables(node.nest)
@@ -120,8 +148,8 @@ class Dispatch(Pass):
             settings = None
             if unit == Unit.VECTOR:
                 settings = vector_settings(self.npu.vector, nest.kernel)
-            elif unit == Unit.MATRIX and self.npu.matrix and (parts := as_contraction(nest)):
-                settings = matrix_settings(self.npu.matrix, parts, nest.accumulators[0] or 0)
+            elif unit == Unit.MATRIX:
+                settings = self._on_array(nest)
             if settings:
                 reason = intent.reason if unit == intent.unit else f"the {unit} PE has its body"
                 return Assignment(unit, reason, settings)
