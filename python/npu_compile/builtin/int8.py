@@ -12,10 +12,12 @@ from npu_compile.builtin.specimens import (
     declared,
     given,
     moves,
+    onnx,
     tflite,
     weights,
 )
 from npu_compile.importers.lower.tensors import Tensor
+from npu_compile.importers.network import Kind
 from npu_compile.importers.tflite.operators.values import Value
 
 IMAGE, CHANNELS = (1, 16, 16, 8), 8
@@ -30,6 +32,7 @@ def specimens() -> Specimens:
     yield from _elementwise()
     yield from _reductions()
     yield from _recurrent()
+    yield from _quantised_from_floats()
     yield from moves(np.int8, np.int32)
     yield from arithmetic.specimens()
 
@@ -91,3 +94,16 @@ def _recurrent() -> Specimens:
     memory = _activations((1, units * 8), 0.002, np.int16)
     operands = _activations((1, units)), matrices[0], filters, biases[0], memory
     yield "svdf", tflite("SVDF", *operands, **RESULT, Rank=1)
+
+
+def _quantised_from_floats() -> Specimens:
+    """ONNX's and PyTorch's layers have TFLite's bodies, but for these. None takes a float unit."""
+    bytes_, floats = (Kind(ROWS, np.dtype(dtype)) for dtype in (np.int8, np.float32))
+    x = given(np.float32)
+    yield "from_float", onnx("QLinearFromFloat", x, result=bytes_, scale=0.02, zero=3)
+    yield (
+        "to_float",
+        onnx("QLinearTable", given(np.int8), weights(np.float32, [256]), result=floats),
+    )
+    terms, scales = (given(np.int8), given(np.int32)), (0.07, 0.0001, 0.11)
+    yield "add_to_sums", onnx("QLinearAdd", *terms, scales=scales, zeros=(5, 0, -9))
