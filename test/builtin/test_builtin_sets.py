@@ -54,11 +54,10 @@ def test_it_has_the_optional_features_and_those_of_other_files(int8):
     assert not any(kind.startswith("f32") for kind in kinds)
 
 
-def test_a_model_needs_no_core_and_no_cut_epilogue(compiler, int8):
-    built = compiler(EXAMPLES / "models" / "shapes.tflite", int8)
-    assert "core" not in built.units
-    several = {op.layer for op in built.report.ops if "several jobs" in op.reason}
-    assert several <= {built.report.ops[-1].layer}  # Only the softmax's reciprocal is cut.
+def test_a_model_leaves_only_trifles_to_the_core(compiler, int8):
+    built = compiler(EXAMPLES / "models" / "shapes.tflite", int8, strict=False)
+    assert all("has only" in why or "a few elements" in why for why in built.core_reasons)
+    assert not any("several jobs" in op.reason for op in built.report.ops)
     check_on_the_model(built)
 
 
