@@ -54,6 +54,7 @@ module npu_matrix_drain
   extent_t block, extent, head_extent;
   fill_t filled_q;
   count_t row_q, next_row, in_group;
+  logic [Groups-1:0] next_group;
   logic [LaneRows-1:0] rooms, valids, rows;
   logic filled, room, serial, step, ends_group, ends_block, drained, ready;
 
@@ -77,6 +78,7 @@ module npu_matrix_drain
   assign step       = filled && room && initial_valid_i;
   assign in_group   = row_q % count_t'(LaneRows);
   assign next_row   = row_q + count_t'(serial ? 1 : LaneRows);
+  assign next_group = Groups'({drain_group_o, 1'b0});
   assign ends_block = next_row >= block.rows;
   assign ends_group = !serial || ends_block || in_group == count_t'(LaneRows - 1);
   assign rows       = (ends_group ? '1 : LaneRows'(1)) << in_group;
@@ -92,7 +94,7 @@ module npu_matrix_drain
     end else begin
       filled_q <= filled_q + fill_t'(filled_i) - fill_t'(drained);
       if (step) row_q <= ends_block ? '0 : next_row;
-      if (step && ends_group) drain_group_o <= ends_block ? Groups'(1) : drain_group_o << 1;
+      if (step && ends_group) drain_group_o <= ends_block ? Groups'(1) : next_group;
       if (claim_i) entry_o <= next_entry(entry_o, ResultEntries);
       if (drained) drain_entry_o <= next_entry(drain_entry_o, ResultEntries);
     end

@@ -17,6 +17,8 @@ def library_files(prefix: str, npu: Npu) -> dict[str, str]:
     """The names and texts of the files that this NPU needs, each after those that it uses."""
     paths = {path.stem.removeprefix(OWN_PREFIX): path for path in (LIB / "rtl").rglob("*.sv")}
     absent = {"vector_engine", "matrix_engine"} - {f"{each.kind}_engine" for each in npu.engines}
+    if not npu.engines:
+        absent.add("engine_clocks")
     texts: dict[str, str] = {}
     uses: dict[str, list[str]] = {}
     waiting = [WRAPPER, "fabric", *["accumulator"] * (npu.matrix is not None)]
