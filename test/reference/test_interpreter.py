@@ -28,6 +28,7 @@ def test_lanes_give_what_one_iteration_at_a_time_gives(seed, monkeypatch):
     inputs, whole, _ = draw_inputs(reference_of(text), seed)
     monkeypatch.setattr(linalg, "MOST_LANES", 5)
     monkeypatch.setattr(linalg, "MOST_TERMS", 17)
+    monkeypatch.setattr(linalg, "MOST_PRODUCTS", 17)
     tiled = on_the_host(text, *inputs)
     monkeypatch.setattr(linalg, "has_lanes", lambda *_: False)
     for a, b, want in zip(whole.outputs, tiled.outputs, on_the_host(text, *inputs).outputs):
@@ -46,6 +47,20 @@ def test_a_float_sum_keeps_its_order(columns, dtype, monkeypatch):
     for row in x[1:]:
         want = want + row
     np.testing.assert_array_equal(on_the_host(text, x[1:], x[0]).outputs[0], want)
+
+
+@pytest.mark.parametrize(
+    ("bits", "reach"), [(8, 7), (32, 7), (32, 20), (32, 31), (64, 22), (64, 63)]
+)
+def test_sums_of_products_wrap_and_lose_no_bit(bits, reach, monkeypatch):
+    monkeypatch.setattr(linalg, "MOST_PRODUCTS", 30 * 40)
+    f, element, shapes = Function(), f"i{bits}", [(5, 100), (100, 6), (5, 6)]
+    a, b, c = (f.argument(shape, element) for shape in shapes)
+    body = f"%p = arith.muli %a, %b : {element}\n%y0 = arith.addi %o0, %p : {element}"
+    text = f.returning(f.generic("i, k; k, j -> i, j", [a, b], [c], body))
+    rng = np.random.default_rng(0)
+    a, b, c = (rng.integers(-(2**reach), 2**reach, shape, f"i{bits // 8}") for shape in shapes)
+    np.testing.assert_array_equal(on_the_host(text, a, b, c).outputs[0], a @ b + c)
 
 
 def test_a_tensor_that_is_yielded_twice_is_two_values():

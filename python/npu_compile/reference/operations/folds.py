@@ -1,9 +1,12 @@
 """Reductions by one operation, in a few NumPy calls rather than one for each term."""
 
+from math import prod
+from typing import Any
+
 import numpy as np
 
 from npu_compile.reference.interpreter import Step
-from npu_compile.reference.values import Value, varies
+from npu_compile.reference.values import Integers, Value, some, varies
 
 FEW_LANES = 256  # With fewer, a NumPy call for each step of a sum would cost more than the sum.
 
@@ -25,6 +28,28 @@ def folded(step: Step, first: Value, terms: Value, lanes: int) -> Value | None:
     if step.op.name == "arith.addf" and lanes < FEW_LANES and first.data.dtype.kind == "f":
         return _as_a_running_sum(step, first, terms)
     return None
+
+
+def summed_products(multiply: Step, *factors: Value, steps: tuple[int, ...]) -> Value | None:
+    """Sums integer products over the leading axes, as a product of matrices in f64.
+
+    That is exact while every sum stays below 2**53. Otherwise the result is None.
+    """
+    kind, shape = (
+        Integers.of(multiply.op.result.type),
+        np.broadcast_shapes(*(x.shape for x in factors)),
+    )
+    if kind.bits > 64 or shape[: len(steps)] != steps or any(some(x.doubts) for x in factors):
+        return None
+    numbers = [np.asarray(kind.signed(x.data), float) for x in factors]
+    if prod(steps) * prod(float(abs(x).max()) for x in numbers) >= 2**52:
+        return None
+    operands: list[Any] = []
+    for x in numbers:
+        operands += [x.squeeze(), [axis for axis, size in enumerate(x.shape) if size > 1]]
+    kept = [axis for axis in range(len(steps), len(shape)) if shape[axis] > 1]
+    sums = np.asarray(np.einsum(*operands, kept, optimize=True), np.int64)
+    return Value(kind.wrapped(sums.reshape(shape[len(steps) :])))
 
 
 def _as_a_tree(step: Step, total: Value, terms: Value) -> Value:

@@ -20,7 +20,7 @@ from torch_mlir.dialects import linalg
 from npu_compile.dialects.base import walk
 from npu_compile.reference.buffers import Buffer, row_major
 from npu_compile.reference.interpreter import Interpreter, Step
-from npu_compile.reference.operations.folds import folded
+from npu_compile.reference.operations.folds import folded, summed_products
 from npu_compile.reference.operations.indices import checked
 from npu_compile.reference.operations.lanes import has_lanes
 from npu_compile.reference.operations.maps import evaluator, loops_in, loops_told_apart, plain_loops
@@ -29,6 +29,7 @@ from npu_compile.reference.values import Data, Value, index, varies
 
 MOST_LANES = 1 << 14  # More would leave the processor's cache.
 MOST_TERMS = 1 << 18  # This bounds the lanes times the steps of a reduction that are made at once.
+MOST_PRODUCTS = 1 << 22  # A sum of integer products takes more, as it never stores them.
 
 
 def is_nest(op: ir.Operation) -> bool:
@@ -56,6 +57,7 @@ class LoopRunner:
         # Otherwise an output moves with an ordered loop, as in `c[i + k] += ..`.
         self.reduces = all(loops_in(e) <= set(self.spread) for m in outputs for e in m.results)
         self.early, self.late = self._split_body()
+        self.sums_products = self._sums_products()
 
     def _split_body(self) -> tuple[list[Step], list[Step]]:
         """The steps that do not depend on the outputs' old values, and those that do."""
@@ -67,6 +69,17 @@ class LoopRunner:
             else:
                 early.append(step)
         return early, late
+
+    def _sums_products(self) -> bool:
+        """Whether the body ends in `c + a * b` on integers, and `c` has no other use."""
+        if len(self.late) != 1 or not self.early or not self.reduces:
+            return False
+        multiply, add = self.early[-1], self.late[0]
+        return (
+            (multiply.op.name, add.op.name) == ("arith.muli", "arith.addi")
+            and {*add.operands} == {*multiply.results, *self.body.arguments[self.inputs :]}
+            and add.results == self.body.yielded
+        )
 
     def __call__(self, *operands: Any) -> list[Value]:
         inputs, outputs = operands[: self.inputs], operands[self.inputs :]
@@ -105,7 +118,8 @@ class LoopRunner:
     def _tiles(self, bounds: Sequence[int]) -> Iterator[dict[int, range]]:
         """Boxes of iterations, in an order that keeps the order of each element's updates."""
         sizes = dict.fromkeys(range(len(bounds)), 1)
-        for loops, most in ((self.spread, MOST_LANES), (self.ordered * self.reduces, MOST_TERMS)):
+        terms = MOST_PRODUCTS if self.sums_products else MOST_TERMS
+        for loops, most in ((self.spread, MOST_LANES), (self.ordered * self.reduces, terms)):
             for loop in reversed(loops):
                 sizes[loop] = max(1, min(bounds[loop], most // prod(sizes.values())))
                 if sizes[loop] < bounds[loop]:
@@ -127,9 +141,20 @@ class LoopRunner:
         if prod(steps) == 1:
             return self._run_point(buffers, point)
         places = self._enter(buffers, point)
-        self.interpreter.perform(self.early)
-        self._reduce(steps, prod(len(tile[loop]) for loop in self.spread))
+        self.interpreter.perform(self.early[:-1])
+        if not (self.sums_products and self._add_products(steps)):
+            self.interpreter.perform(self.early[-1:])
+            self._reduce(steps, prod(len(tile[loop]) for loop in self.spread))
         return self._leave(buffers, places)
+
+    def _add_products(self, steps: tuple[int, ...]) -> bool:
+        """Does the last two steps for all points at once, if there is a quick way."""
+        frame, multiply = self.interpreter.frame, self.early[-1]
+        total = summed_products(multiply, *(frame[slot] for slot in multiply.operands), steps=steps)
+        if total is not None:
+            frame[multiply.results[0]] = total
+            self.interpreter.perform(self.late)
+        return total is not None
 
     def _enter(self, buffers: Sequence[Buffer], point: Sequence[Data]) -> list[Data]:
         """Gives the body its arguments and indices, and returns where its results go."""
