@@ -166,6 +166,8 @@ def compile(
     matrix: str | None = None,
     entry: str | None = None,
     shapes: Mapping[int | str, Sequence[int]] | None = None,
+    quantize: Literal["int8"] | None = None,
+    calibration: Any = None,
     schedule: StrPath | None = None,
     operands: Literal["main", "scratchpad"] = "main",
     fuse: bool = True,
@@ -179,13 +181,18 @@ def compile(
 ) -> Model:
     """Does what `npu-compile` does. With no `output`, the folder lasts as long as the model.
 
-    A PyTorch module needs `inputs`: the arguments of an example call.
+    A PyTorch module needs `inputs`: the arguments of an example call. `calibration` has an array or
+    a .npy file for each input, whose first axis counts the samples.
     """
     files, others = _paths(ops), _paths(also)
     hardware = {"arch": arch, "settings": settings, "lanes": lanes, "matrix": matrix}
     _check_choice("target", target, ("npu", "cpu", "snitch"))
     _check_choice("simulator", simulator, _SIMULATORS)
     _check_choice("operands", operands, ("main", "scratchpad"))
+    if quantize is not None:
+        _check_choice("quantize", quantize, ("int8",))
+    elif calibration is not None:
+        raise CompileError("calibration needs quantize", remedy="add quantize='int8'")
     if npu is not None:
         why = "would change the hardware, but npu names an NPU that exists already"
         _refuse(why, ops=files, also=others, **hardware)
@@ -214,6 +221,8 @@ def compile(
             architecture=load_architecture(_path(arch), texts),
             entry=entry,
             shapes={key: tuple(map(int, sizes)) for key, sizes in (shapes or {}).items()},
+            quantize=quantize,
+            calibration=_samples(calibration),
             schedule=_path(schedule),
             operands=operands,
             fuse=fuse,
@@ -258,6 +267,23 @@ def _paths(given: StrPath | Iterable[StrPath]) -> tuple[Path, ...]:
 
 def _path(path: StrPath | None) -> Path | None:
     return None if path is None else Path(path)
+
+
+def _samples(given: Any) -> tuple[Path | NDArray[Any], ...]:
+    def samples(each: Any) -> Path | NDArray[Any]:
+        if isinstance(each, str | PathLike):
+            return Path(each)
+        if (torch := _loaded_torch()) and isinstance(each, torch.Tensor):
+            from npu_compile.importers.pytorch.arrays import to_array
+
+            return to_array(each)
+        if not isinstance(each, np.ndarray):
+            remedy = "give an array, a tensor or a .npy file for each input, in order"
+            raise CompileError(f"cannot calibrate on a {type(each).__name__}", remedy=remedy)
+        return each
+
+    several = isinstance(given, list | tuple)
+    return tuple(map(samples, given if several else () if given is None else [given]))
 
 
 def _plain(value: object) -> object:

@@ -87,6 +87,14 @@ def _parser() -> argparse.ArgumentParser:
     group = parser.add_argument_group("software")
     add_program_flags(group)
     add = group.add_argument
+    add("--quantize", choices=("int8",), help="quantise a float ONNX or PyTorch model")
+    add(
+        "--calibration",
+        action="append",
+        type=Path,
+        metavar="X.npy",
+        help="for --quantize: samples of an input, along the first axis (one for each input)",
+    )
     add("--no-fuse", action="store_true", help="keep every linalg operation a body of its own")
     add("--schedule", type=Path, metavar="FILE", help="use these choices, not the planner's")
     add(
@@ -101,12 +109,16 @@ def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -
     if options.source is None:
         if not options.ops:
             parser.error("give a SOURCE to compile, or --ops FILE to make only hardware")
-        if needing := _given(options, "run", "entry", "shape", "schedule"):
+        if needing := _given(options, "run", "entry", "shape", "schedule", "quantize"):
             parser.error(f"{needing} needs a SOURCE; with --ops alone, only hardware is made")
     if options.compile_to is not None and (flag := _given(options, "run", *_AREA_FLAGS)):
         parser.error(f"{flag} needs the whole flow, so it cannot go with --compile-to")
     if options.simulator and not options.run:
         parser.error("--simulator needs --run; npu-run takes it too")
+    if options.quantize and not options.calibration:
+        parser.error("--quantize needs --calibration X.npy, with samples of each input")
+    if options.calibration and not options.quantize:
+        parser.error("--calibration needs --quantize int8")
     check_shapes(parser, options)
 
 
@@ -145,6 +157,7 @@ def _compile(options: argparse.Namespace) -> int:
     # These load MLIR, which --help and a mistyped flag need not wait for.
     from npu_compile import driver
     from npu_compile.cli.area_table import area_table
+    from npu_compile.cli.error_table import error_table
     from npu_compile.cli.layer_table import estimate_line
     from npu_compile.cli.timing_table import timing_table
     from npu_compile.driver.folders import default_output, output_folder
@@ -167,6 +180,8 @@ def _compile(options: argparse.Namespace) -> int:
         extensions=options.extensions or "frep",
         entry=options.entry,
         shapes=dict(options.shape or ()),
+        quantize=options.quantize,
+        calibration=tuple(options.calibration or ()),
         fast_math=options.fast_math,
         prove=options.prove or options.strict_proof,
         strict_proof=options.strict_proof,
@@ -187,6 +202,8 @@ def _compile(options: argparse.Namespace) -> int:
         print(f"wrote {output}: {_contents(options)}", file=sys.stderr)
         if report.estimate:
             print(estimate_line(report.estimate), file=sys.stderr)
+        if report.quantisation:
+            print(error_table(report.quantisation), end="\n\n")
         if report.area:
             print(area_table(report.area))
         if report.timing:

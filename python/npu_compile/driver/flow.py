@@ -16,6 +16,7 @@ from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import Pass, run_passes
 from npu_compile.dialects.syntax import parse, to_text
 from npu_compile.driver.folders import output_folder
+from npu_compile.driver.numbers import numbers_for, take_quantisation
 from npu_compile.driver.phases import PHASE_NAMES, Given, phases_of
 from npu_compile.driver.request import Request
 from npu_compile.frontend.normalise import Normalise
@@ -134,10 +135,9 @@ class _Flow:
             tools.record("torch-mlir", version("torch-mlir"))
             if request.timing:
                 silicon.check_tools(request.timing)
-            module = None
+            module, npu = None, existing.description if existing else None
             if request.source:
-                module, signature = self.read(request.source, memory)
-            npu = existing.description if existing else None
+                module, signature = self.read(request.source, memory, npu)
             if existing:
                 shutil.copytree(existing.hw, self.folder / "hw", copy_function=shutil.copyfile)
             elif request.target == "npu":
@@ -158,10 +158,13 @@ class _Flow:
         if self.request.area:
             self.report.area = measure(hw, self.request.area)
 
-    def read(self, source: Path, memory: Memory) -> tuple[ir.Module, Signature]:
+    def read(
+        self, source: Path, memory: Memory, npu: Npu | None = None
+    ) -> tuple[ir.Module, Signature]:
         request = self.request
         refuse_as_source(source)
-        module = read_source(source, request.entry, request.shapes)
+        module = read_source(source, request.entry, request.shapes, numbers_for(request, npu))
+        self.report.quantisation = take_quantisation(module)
         phases = phases_of("source", Given(request, as_written=self.as_written))
         self._phase("import", module, *phases.pop("import"))
         signature = read_signature(module, source.stem)

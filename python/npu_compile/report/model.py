@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from npu_compile.hardware.area.model import Area
 from npu_compile.hardware.silicon.clock import Clock
 from npu_compile.hardware.splitting import Splitting
+from npu_compile.importers.accuracy import Quantisation
 from npu_compile.npu.occupancy import Occupancy
 from npu_compile.support.units import Unit
 from npu_compile.target.architecture import Target
@@ -67,5 +68,6 @@ class Report(BaseModel):
     proofs: list[Proof] = []
     splits: list[Splitting] = []  # Each program whose bodies were cut by cost has one.
     estimate: Prediction | None = None
+    quantisation: Quantisation | None = None  # Only --quantize gives it.
     area: Area | None = None
     timing: Clock | None = None
