@@ -121,8 +121,14 @@ class Npu(Record):
 
     @property
     def vector(self) -> VectorEngine | None:
-        return next((e for e in self.engines if isinstance(e, VectorEngine)), None)
+        for engine in self.engines:  # The planner asks often, and `isinstance` of a model is slow.
+            if engine.kind == "vector":
+                return engine
+        return None
 
     @property
     def matrix(self) -> MatrixEngine | None:
-        return next((e for e in self.engines if isinstance(e, MatrixEngine)), None)
+        for engine in self.engines:
+            if engine.kind == "matrix":
+                return engine
+        return None

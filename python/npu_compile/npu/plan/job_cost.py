@@ -6,6 +6,7 @@ array holds at once, so a reduction spends several beats on each block. `Timing`
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import takewhile
 from math import gcd, prod
 
@@ -61,7 +62,7 @@ class JobModel:
         # The result's streamer gives way to `a` and `b` at the banks.
         streamers = list(zip(self.ports, self.busy, strict=True))
         storing = max((busy for port, busy in streamers if port.writes and not handover), default=0)
-        storing *= 1 if self._leaves_banks_free() else self.npu.timing.drain_slowdown
+        storing *= 1 if self._leaves_banks_free else self.npu.timing.drain_slowdown
         cycles = max(computing, draining, storing, self._operand_cycles())
         # Each block gets its first values a row a cycle, or equal rows at once.
         for loading in (busy for port, busy in streamers if port.starts):
@@ -77,9 +78,9 @@ class JobModel:
 
     def _operand_cycles(self) -> float:
         """The scratchpad's arbiter serves `a` first, so `b` loses a share of its requests."""
-        if self._leaves_banks_free():
+        if self._leaves_banks_free:
             return self.beats
-        a, b = self._a_and_b()
+        a, b = self._a_and_b
         rows = min(self.extent["rows"], self.width["rows"])
         lost = min(0.5, self.npu.timing.lost_to_a * rows / self.npu.scratchpad.banks)
         slowed = self.busy[b] / (1 - lost * min(1, self.busy[a] / self.beats))
@@ -89,15 +90,17 @@ class JobModel:
             unpaired = self.beats / self.trips[job.interleave]
         return max(slowed, self.beats + unpaired * lost / (1 - lost))
 
+    @cached_property
     def _leaves_banks_free(self) -> bool:
         """Whether `a` takes few banks and `b` reads neighbouring words, so they rarely meet."""
         if self.task.unit != Unit.MATRIX:
             return False
-        a, b = self._a_and_b()
+        a, b = self._a_and_b
         taken = self.ports[a].rows * self.busy[a] / self.beats
         compact = abs(self._stride(b, "depth")) <= 2 * self.ports[b].columns
         return compact and taken <= self.npu.timing.few_banks * self.npu.scratchpad.banks
 
+    @cached_property
     def _a_and_b(self) -> list[int]:
         operands = [n for n, port in enumerate(self.ports) if port.each_step]
         return sorted(operands, key=lambda n: self.ports[n].row_axis != "rows")
@@ -126,7 +129,7 @@ class JobModel:
             # A compact stream as wide as the bus meets the DMA once, and then follows behind it.
             if not (compact and rows * length == self.npu.memory.bus_bits // 8):
                 exposed = max(exposed, 2 * rate - 1)
-        return (timing.in_step * words, 0) if self._leaves_banks_free() else (words, exposed)
+        return (timing.in_step * words, 0) if self._leaves_banks_free else (words, exposed)
 
     def _streamer_cycles(self, stream: int) -> float:
         """The cycles for which an npu_reader or an npu_writer is busy."""

@@ -1,6 +1,6 @@
 """Chooses a stage's tiles, loop order and buffers, within what a schedule has fixed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
 from math import prod
@@ -19,7 +19,7 @@ from npu_compile.npu.plan.jobs import (
     widths,
 )
 from npu_compile.npu.plan.layout import Buffering, Layout, Residents, TileRing, Tiling, packed_order
-from npu_compile.npu.plan.stage_cost import StageCost, StageModel
+from npu_compile.npu.plan.stage_cost import StageCost, StageModel, least_cost
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Label, Task, Use
 from npu_compile.npu.plan.tile_box import TileBox
@@ -30,11 +30,13 @@ from npu_compile.target.description import Npu
 
 # Among tilings that are about as fast, these prefer less traffic, fewer jobs and less room.
 TRAFFIC_WEIGHT = 0.05
+QUEUEING_WEIGHT = 0.2
 BYTE_WEIGHT = 0.0005
 TOO_LARGE = 1e12  # A plan with such a score cannot run.
 GOOD_ENOUGH = 1.03  # The search stops within this factor of the engines' own cycles.
 CYCLES_PER_SAMPLE = 40  # A stage gets a search in proportion to its length.
 MOST_SAMPLES = 800
+RESTARTS = 3  # The search starts again from so many samples.
 PACKED_B = 0.95  # Weights are better on `b`, where packing keeps them in step with the DMA.
 
 
@@ -101,7 +103,7 @@ def _score(size: int, cost: StageCost | None) -> float:
     """A tiling that does not fit has no cost, and is worse than any that does."""
     if cost is None:
         return TOO_DEEP**2 * size
-    traffic = cost.loading + cost.storing + 4 * cost.queueing
+    traffic = cost.loading + cost.storing + QUEUEING_WEIGHT / TRAFFIC_WEIGHT * cost.queueing
     return cost.cycles + TRAFFIC_WEIGHT * traffic + BYTE_WEIGHT * size
 
 
@@ -170,9 +172,8 @@ class TileSearch:
             return found.tiling
         count = min(MOST_SAMPLES, int(cost.cycles / CYCLES_PER_SAMPLE))
         samples = () if quick else self._samples(start, count if works else MOST_SAMPLES)
-        sampled = sorted(map(self._plan, samples), key=lambda plan: plan.score)
         smallest = [1 if n in self.free else size for n, size in enumerate(whole)]
-        starts = [plan.tiling for plan in sampled[:3]]
+        starts = [plan.tiling for plan in self._best_of(samples)]
         starts += [] if works else [self._with_tile(start, smallest)]
         return min([found, *map(self._downhill, starts)], key=lambda plan: plan.score).tiling
 
@@ -191,9 +192,21 @@ class TileSearch:
             tiling = self._with_tile(start, [draw.choice(options) for options in sizes])
             first = [draw.choice(outer)] if outer else []
             order = (*first, *(loop for loop in start.order if loop not in first))
-            tiling = replace(tiling, order=order, buffers=draw.choice((2, 3)))
-            yield tiling
-            yield self._reusing(tiling)
+            yield replace(tiling, order=order, buffers=draw.choice((2, 3)))
+
+    def _best_of(self, samples: Iterable[Tiling]) -> list[_Scored]:
+        """Each sample is tried as it is, and with reuse."""
+        best: list[_Scored] = []
+        for tiling in samples:
+            if len(best) < RESTARTS or self._may_beat(tiling, best[-1]):
+                best += self._plan(tiling), self._plan(self._reusing(tiling))
+                best = sorted(best, key=lambda plan: plan.score)[:RESTARTS]
+        return best
+
+    def _may_beat(self, tiling: Tiling, plan: _Scored) -> bool:
+        """Rules out tiles that are far too small, without laying them out."""
+        cycles, queueing = least_cost(self.stage, tiling.tile, self.npu)
+        return cycles + QUEUEING_WEIGHT * queueing <= plan.score
 
     def _reusing(self, tiling: Tiling) -> Tiling:
         """The tiling, with reuse for every input that would be loaded more than once."""
@@ -215,7 +228,8 @@ class TileSearch:
         plan = self._plan(tiling)
         while True:
             for moves in (self._resized, self._rearranged, self._rebalanced):
-                better = min(map(self._plan, moves(plan)), key=lambda p: p.score, default=plan)
+                tried = [self._plan(each) for each in moves(plan) if self._may_beat(each, plan)]
+                better = min(tried, key=lambda p: p.score, default=plan)
                 if better.score < plan.score:
                     plan = better
                     break
