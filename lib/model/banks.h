@@ -20,8 +20,8 @@ class Port {
  public:
   struct Kind {
     u32 rows, taps;
-    u32 accesses;  // It holds so many that are unfinished.
-    u32 depth;     // A row holds so many beats. A writer has 0.
+    u32 accesses;        // It holds so many that are unfinished.
+    u32 depth;           // A row holds so many beats. A writer has 0.
     bool lanes = false;  // The rows are a shuffler's, which run in step and share any word.
   };
 
@@ -32,7 +32,8 @@ class Port {
   Banks wanted = 0, ahead = 0, granted = 0;
 
   Port(Machine &m, Kind kind)
-      : kind_(kind), banks_(m.sizes.banks),
+      : kind_(kind),
+        banks_(m.sizes.banks),
         taps_(kind.rows > 1 ? least(kind.taps, banks_) : banks_),
         rows_(m.make<Row>(kind.rows)) {
     for (u32 bank = 0; bank < banks_; bank += taps_) repeat_ |= Banks(1) << bank;
@@ -85,12 +86,13 @@ class Port {
   // These banks hold the very words that `other` is reading.
   Banks shared_with(const Port &other) const {
     Banks same = 0;
-    EACH(r, kind_.rows) EACH(s, other.kind_.rows) {
-      Row &row = rows_[r], &theirs = other.rows_[s];
-      if (!row.served || !theirs.served) continue;
-      same |= common(row.access(), theirs.access(), banks_) & row.served * repeat_ &
-              theirs.served * other.repeat_;
-    }
+    EACH(r, kind_.rows)
+      EACH(s, other.kind_.rows) {
+        Row &row = rows_[r], &theirs = other.rows_[s];
+        if (!row.served || !theirs.served) continue;
+        same |= common(row.access(), theirs.access(), banks_) & row.served * repeat_ &
+                theirs.served * other.repeat_;
+      }
     return same & other.granted;
   }
 
@@ -144,7 +146,8 @@ class Port {
   void share_all() {
     EACH(r, kind_.rows) {
       Row &row = rows_[r];
-      if (row.active && row.served != row.access().left) EACH(s, kind_.rows) share(row, rows_[s]);
+      if (row.active && row.served != row.access().left)
+        EACH(s, kind_.rows) share(row, rows_[s]);
     }
   }
 

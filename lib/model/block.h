@@ -34,7 +34,9 @@ INLINE void accumulate(Sum *__restrict sums, const Step &step) {
 #pragma clang loop unroll(disable)
     for (int j = 0; j < N; j++) {
       if constexpr (Reorders) sums[j] = reduce(sums[j], tree<0, K>(step, i, j), step.scalars);
-      else for (int k = 0; k < step.depth; k++) sums[j] = reduce(sums[j], element(step, i, j, k), step.scalars);
+      else
+        for (int k = 0; k < step.depth; k++)
+          sums[j] = reduce(sums[j], element(step, i, j, k), step.scalars);
     }
   }
 }

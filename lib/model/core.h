@@ -33,14 +33,22 @@ class Core {
   }
 
  private:
-  enum Cause { kFetchFault = 1, kBadInstruction, kBreak, kLoadFault = 5, kStoreFault = 7, kCall = 11 };
+  enum Cause {
+    kFetchFault = 1,
+    kBadInstruction,
+    kBreak,
+    kLoadFault = 5,
+    kStoreFault = 7,
+    kCall = 11
+  };
   static constexpr u32 kDivideCycles = 37, kCycleCsr = 0xb00, kRetiredCsr = 0xb02, kHighHalf = 0x80;
 
   static bool reads(u32 word, u32 number) {
     u32 code = word & 0x7f;
     bool second = code == kRegister || code == kStore || code == kBranch;
     bool first = code != kLui && code != kAuipc && code != kJal;
-    return number && ((first && (word >> 15 & 31) == number) || (second && (word >> 20 & 31) == number));
+    return number &&
+           ((first && (word >> 15 & 31) == number) || (second && (word >> 20 & 31) == number));
   }
 
   void trap(u32 cause, u32 value, u32 at = 0) {
@@ -112,7 +120,10 @@ class Core {
   // Every other CSR reads as 0, and ignores what is written.
   u32 counter(u32 csr) const {
     u32 low = csr & ~kHighHalf;
-    return (low == kCycleCsr ? m_.now : low == kRetiredCsr ? retired_ : 0) >> (csr & kHighHalf ? 32 : 0);
+    return (low == kCycleCsr     ? m_.now
+            : low == kRetiredCsr ? retired_
+                                 : 0) >>
+           (csr & kHighHalf ? 32 : 0);
   }
 
   // The target takes a cycle to fetch, or two if it lies in two words.
@@ -135,7 +146,8 @@ class Core {
       strobes_ = ((1u << size) - 1) << first, access_.writes = writes;
       return request(0);
     }
-    if (writes && address - TEST_BENCH <= TEST_BENCH_WRONG_NPU) return tell_bench(address - TEST_BENCH, value);
+    if (writes && address - TEST_BENCH <= TEST_BENCH_WRONG_NPU)
+      return tell_bench(address - TEST_BENCH, value);
     trap(writes ? kStoreFault : kLoadFault, address);
   }
 

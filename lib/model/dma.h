@@ -22,11 +22,14 @@ class Dma {
   bool store(u32 offset, u32 data, const Flags &flags) {
     if (busy_) return false;
     u32 level = offset / 4 % 4;
-    if (hits(offset, NPU_DMA_COPY, kDmaLevels + 1)) return start(Transfer::kCopy, level, data, flags);
-    if (hits(offset, NPU_DMA_FILL, kDmaLevels + 1)) return start(Transfer::kFill, level, data, flags);
+    if (hits(offset, NPU_DMA_COPY, kDmaLevels + 1))
+      return start(Transfer::kCopy, level, data, flags);
+    if (hits(offset, NPU_DMA_FILL, kDmaLevels + 1))
+      return start(Transfer::kFill, level, data, flags);
     if (offset >= NPU_DMA_SHUFFLE) {
-      return m_.sizes.generation < 2 || (offset < NPU_DMA_GATHER ? store_shuffle(offset, data, flags)
-                                                                 : store_gather(offset, data, flags));
+      return m_.sizes.generation < 2 ||
+             (offset < NPU_DMA_GATHER ? store_shuffle(offset, data, flags)
+                                      : store_gather(offset, data, flags));
     }
     if (hits(offset, NPU_DMA_COUNT, kDmaLevels)) m_.fault_if(!m_.fits_bound(data), NPU_FAULT_RANGE);
     at(offset) = data;
@@ -59,7 +62,8 @@ class Dma {
   }
 
   bool store_gather(u32 offset, u32 data, const Flags &flags) {
-    if (!m_.sizes.dma_gathers) return m_.fault_if(offset == NPU_DMA_GATHER, NPU_FAULT_DISABLED), true;
+    if (!m_.sizes.dma_gathers)
+      return m_.fault_if(offset == NPU_DMA_GATHER, NPU_FAULT_DISABLED), true;
     if (offset > NPU_DMA_ROW_STRIDE) return true;
     if (in.gathering()) return false;
     if (offset == NPU_DMA_GATHER) return start(Transfer::kGather, 1, data, flags);
@@ -72,11 +76,14 @@ class Dma {
   }
 
   bool start(Transfer::Kind kind, u32 levels, u32 size, const Flags &flags) {
-    auto outside = [&](u32 address) { return address - m_.sizes.base >= REGISTERS_OFFSET + REGISTER_BYTES; };
+    auto outside = [&](u32 address) {
+      return address - m_.sizes.base >= REGISTERS_OFFSET + REGISTER_BYTES;
+    };
     u32 to = at(NPU_DMA_DESTINATION), from = at(NPU_DMA_SOURCE);
     bool inward = m_.in_scratchpad(to), fill = kind == Transfer::kFill;
-    bool ends = inward ? fill || (kind != Transfer::kShuffle && outside(from))
-                       : !fill && kind != Transfer::kGather && outside(to) && m_.in_scratchpad(from);
+    bool ends = inward
+                    ? fill || (kind != Transfer::kShuffle && outside(from))
+                    : !fill && kind != Transfer::kGather && outside(to) && m_.in_scratchpad(from);
     m_.fault_if(!ends, NPU_FAULT_DMA_ENDS);
     m_.fault_if(size - 1 >= m_.sizes.scratchpad_bytes, NPU_FAULT_RANGE);
     if (m_.report.faults) return true;
@@ -91,8 +98,10 @@ class Dma {
     EACH(l, levels) {
       if (at(NPU_DMA_COUNT, l) < 2) continue;
       made.counts[made.levels] = at(NPU_DMA_COUNT, l);
-      made.main_strides[made.levels] = at(inward ? NPU_DMA_SOURCE_STRIDE : NPU_DMA_DESTINATION_STRIDE, l);
-      made.scratch_strides[made.levels++] = at(inward ? NPU_DMA_DESTINATION_STRIDE : NPU_DMA_SOURCE_STRIDE, l);
+      made.main_strides[made.levels] =
+          at(inward ? NPU_DMA_SOURCE_STRIDE : NPU_DMA_DESTINATION_STRIDE, l);
+      made.scratch_strides[made.levels++] =
+          at(inward ? NPU_DMA_DESTINATION_STRIDE : NPU_DMA_SOURCE_STRIDE, l);
     }
     direction.push(made, flags);
     latest_ = &direction, unsent_ = made.levels, at(NPU_DMA_URGENT) = 0;

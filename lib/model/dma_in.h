@@ -66,7 +66,8 @@ class DmaIn : public Direction {
     m_.fault_if(index >= job_->rows, NPU_FAULT_INDEX);
     if (index >= job_->rows) index = 0;
     main_ += index * job_->row_stride;
-    asked_at_ = (run_ ? asked_at_ : starts_at_ + kPickCycles) + (71 - __builtin_clzll(index | 1)) / 8;
+    asked_at_ =
+        (run_ ? asked_at_ : starts_at_ + kPickCycles) + (71 - __builtin_clzll(index | 1)) / 8;
     if (run_ >= kRowsInFlight) asked_at_ = most(asked_at_, began_at_[run_ % kRowsInFlight] + 1);
     picked_rows_++;
   }

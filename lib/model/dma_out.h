@@ -13,7 +13,8 @@ class DmaOut : public Direction {
   Port port;
 
   explicit DmaOut(Machine &m)
-      : Direction(m), port(m, {most(lanes(), 1u), lanes(), lanes() ? 3u : 2u, kDepth, lanes() != 0}),
+      : Direction(m),
+        port(m, {most(lanes(), 1u), lanes(), lanes() ? 3u : 2u, kDepth, lanes() != 0}),
         beats_(m, m.sizes.latency + 2 * kBurstBeats + kLabels) {
     EACH(n, beats_.places()) beats_[n].data = m.make<u8>(bus_);
   }
@@ -67,7 +68,8 @@ class DmaOut : public Direction {
     u32 size = pattern.element, passed = job_->size - left_, number = (passed + filled_) / size;
     m_.fault_if((main_ | bytes) % size, NPU_FAULT_RANGE);
     u32 group = scratch_ - passed + number / pattern.group * pattern.step;
-    for (u32 k = number % pattern.group; k < pattern.group && filled_ < bytes; k++, filled_ += size) {
+    for (u32 k = number % pattern.group; k < pattern.group && filled_ < bytes;
+         k++, filled_ += size) {
       u32 at = m_.placed(group + pattern.offsets[k], size);
       __builtin_memcpy(data + filled_, m_.scratchpad + at, size);
       port.set((main_ % bus_ + filled_) / size % lanes(), at, size);

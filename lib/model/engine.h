@@ -18,7 +18,10 @@ class Engine {
   u32 *const switches;
 
   Engine(Machine &m, u32 unit, const EngineSizes &sizes)
-      : switches(m.make<u32>(sizes.switch_words)), m_(m), unit_(unit), sizes_(sizes),
+      : switches(m.make<u32>(sizes.switch_words)),
+        m_(m),
+        unit_(unit),
+        sizes_(sizes),
         scalars_(m.make<u32>(2 * sizes.scalars)) {
     for (Job &job : jobs_) job.scalars = m.make<u64>(sizes.scalars);
   }
@@ -147,7 +150,8 @@ class Engine {
     const Sizes &npu = m_.sizes;
     Shape shape = shape_;
     shape.blocks = unit_ == NPU_UNIT_MATRIX;
-    EACH(s, streamer_count_) shape.blocks |= streamers_[s]->sizes.depth && streamers_[s]->staged.handover;
+    EACH(s, streamer_count_)
+      shape.blocks |= streamers_[s]->sizes.depth && streamers_[s]->staged.handover;
     EACH(l, shape.levels) shape.empty |= !shape.bounds[l];
     if (shape.empty) shape.levels = 0, shape.blocks = unit_ == NPU_UNIT_MATRIX;
     bool reduces_lanes = (npu.lane_rows > 1 && shape.spread[kRow] < shape.reduction_levels) ||

@@ -6,12 +6,19 @@
 class Matrix : public Engine {
  public:
   Matrix(Machine &m, Arbiter &arbiter)
-      : Engine(m, NPU_UNIT_MATRIX, m.sizes.matrix), npu_(m.sizes), arbiter_(arbiter),
-        cell_(npu_.initial.cell), line_(npu_.columns * cell_), bytes_(npu_.rows * line_),
-        accumulators_(m.make<u8>(npu_.slots * bytes_)), usable_at_(m.make<Cycle>(npu_.slots)),
+      : Engine(m, NPU_UNIT_MATRIX, m.sizes.matrix),
+        npu_(m.sizes),
+        arbiter_(arbiter),
+        cell_(npu_.initial.cell),
+        line_(npu_.columns * cell_),
+        bytes_(npu_.rows * line_),
+        accumulators_(m.make<u8>(npu_.slots * bytes_)),
+        usable_at_(m.make<Cycle>(npu_.slots)),
         loaded_(buffers<u8>(m, npu_.initial_entries + 1, bytes_)),
-        fetched_at_(m, npu_.initial_entries + 1), retires_at_(m, kEngineJobs),
-        blocks_(m, npu_.result_entries + 1), groups_(m, kGroups),
+        fetched_at_(m, npu_.initial_entries + 1),
+        retires_at_(m, kEngineJobs),
+        blocks_(m, npu_.result_entries + 1),
+        groups_(m, kGroups),
         piece_(m.make<u64>(npu_.lane_rows * npu_.lane_columns)) {
     if (!sizes_.present) return;
     a_ = attach<Reader>(npu_.a, Streamer::kA), b_ = attach<Reader>(npu_.b, Streamer::kB);
@@ -29,9 +36,10 @@ class Matrix : public Engine {
   u64 *take_piece() {
     u32 width = npu_.handover_columns;
     Group &group = groups_.front();
-    EACH(r, npu_.lane_rows) EACH(c, width) {
-      piece_[r * npu_.lane_columns + c] = group.cells[r * npu_.columns + place_ + c];
-    }
+    EACH(r, npu_.lane_rows)
+      EACH(c, width) {
+        piece_[r * npu_.lane_columns + c] = group.cells[r * npu_.columns + place_ + c];
+      }
     if ((place_ += width) >= group.columns) leave();
     return piece_;
   }
@@ -101,7 +109,8 @@ class Matrix : public Engine {
       __builtin_memset(cells, 0, bytes_);
     }
     reinterpret_cast<Datapath>(current.datapath)(cells, a_->data(issued_), b_->data(issued_),
-                                                 current.scalars, nest_.count(kDepth), current.window);
+                                                 current.scalars, nest_.count(kDepth),
+                                                 current.window);
     a_->take(issued_), b_->take(issued_);
     usable_at_[nest_.slot] = m_.now + sizes_.latency, queue.moving = true;
     if (last) {
@@ -140,13 +149,15 @@ class Matrix : public Engine {
   void add_initial(u64 *cells, u32 rows) {
     convert(wide(addends_), {initial_->data(drained_), cell_, cell_}, npu_.columns);
     u64 mask = ~u64(0) >> (64 - npu_.accumulator_bits);
-    EACH(r, rows) EACH(c, npu_.columns) *cells = (*cells + addends_[c]) & mask, cells++;
+    EACH(r, rows)
+      EACH(c, npu_.columns) *cells = (*cells + addends_[c]) & mask, cells++;
   }
 
   void write() {
     if (!groups_.size() || has_piece() || left_at_ == m_.now) return;
     Group &group = groups_.front();
-    if (result_->put(passed_, group.cells + place_ * npu_.columns) && ++place_ >= group.rows) leave();
+    if (result_->put(passed_, group.cells + place_ * npu_.columns) && ++place_ >= group.rows)
+      leave();
   }
 
   void leave() {

@@ -6,9 +6,11 @@ struct Platform {
   Npu *npu;
   Core core;
 
-  Platform(const Sizes &sizes, const StreamerSizes *streamers, Report &report, u8 *memory, u8 *arena)
+  Platform(const Sizes &sizes, const StreamerSizes *streamers, Report &report, u8 *memory,
+           u8 *arena)
       : m{sizes, report, memory, arena},
-        npu(sizes.banks ? new (m.make<Npu>(1)) Npu(m, streamers) : nullptr), core(m, npu) {}
+        npu(sizes.banks ? new (m.make<Npu>(1)) Npu(m, streamers) : nullptr),
+        core(m, npu) {}
 };
 
 extern "C" {
@@ -16,7 +18,8 @@ extern "C" {
 // Everything lives in `arena`, so there is nothing to free.
 Platform *model_create(const Sizes *sizes, const StreamerSizes *streamers, Report *report,
                        u8 *memory, u8 *arena) {
-  return new (arena) Platform(*sizes, streamers, *report, memory, arena + (sizeof(Platform) + 63) / 64 * 64);
+  return new (arena)
+      Platform(*sizes, streamers, *report, memory, arena + (sizeof(Platform) + 63) / 64 * 64);
 }
 
 // Runs until the cycle `until`, a stop, a job that needs a new datapath, or a full list of spans.

@@ -34,7 +34,8 @@ class Nest {
     reduced_ = (1u << shape.reduction_levels) - 1;
     EACH(l, kLevels) {
       bool rows = shape.spread[kRow] == l, columns = shape.spread[kColumn] == l;
-      if (!shape.blocks) widths_[l] = (rows ? sizes.lane_rows : 1) * (columns ? sizes.lane_columns : 1);
+      if (!shape.blocks)
+        widths_[l] = (rows ? sizes.lane_rows : 1) * (columns ? sizes.lane_columns : 1);
       else if (rows || columns) widths_[l] = rows ? sizes.rows : sizes.columns;
       else widths_[l] = shape.spread[kDepth] == l ? sizes.depth : 1;
       if (l >= shape.levels) shape.bounds[l] = 1;
@@ -61,7 +62,8 @@ class Nest {
     }
     u32 level = __builtin_ctz(~ended_), restarts = begun_ & ((1u << level) - 1);
     u32 moves = 1u << level | restarts | (slot ? 1u << interleaved : 0);
-    if (slot && interleaved > level) move(interleaved, index[interleaved] - slot * widths_[interleaved]);
+    if (slot && interleaved > level)
+      move(interleaved, index[interleaved] - slot * widths_[interleaved]);
     for (; restarts; restarts &= restarts - 1) move(__builtin_ctz(restarts), 0);
     slot = 0, advance(level);
     return moves;

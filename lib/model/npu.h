@@ -13,13 +13,18 @@ struct Access {
 class Npu {
  public:
   Npu(Machine &m, const StreamerSizes *streamers)
-      : m_(m), matrix_(m, arbiter_), vector_(m, arbiter_, matrix_, streamers), dma_(m),
+      : m_(m),
+        matrix_(m, arbiter_),
+        vector_(m, arbiter_, matrix_, streamers),
+        dma_(m),
         loads_(m, {1, 0, 1, 2}) {
     arbiter_.add(dma_.in.port, Arbiter::kOther), arbiter_.add(dma_.out.port, Arbiter::kOther);
     arbiter_.add(loads_, Arbiter::kOther);
   }
 
-  Engine &engine(u32 unit) { return unit == NPU_UNIT_VECTOR ? static_cast<Engine &>(vector_) : matrix_; }
+  Engine &engine(u32 unit) {
+    return unit == NPU_UNIT_VECTOR ? static_cast<Engine &>(vector_) : matrix_;
+  }
 
   // Takes an access in one cycle. From the next on, `step` says when it has been answered.
   void request(Access &access) {
@@ -30,8 +35,12 @@ class Npu {
   }
 
   bool idle() const { return quiet_ > kQuietCycles; }
-  u32 pending() const { return mask([](const Queue &queue) { return queue.unfinished(); }); }
-  u32 running() const { return mask([](const Queue &queue) { return queue.running(); }); }
+  u32 pending() const {
+    return mask([](const Queue &queue) { return queue.unfinished(); });
+  }
+  u32 running() const {
+    return mask([](const Queue &queue) { return queue.running(); });
+  }
 
   bool step() {
     arbiter_.step();
@@ -85,12 +94,14 @@ class Npu {
   }
 
   void open(Queue &queue) {
-    if (queue.opened == queue.pushed || !are_set(queue.awaited[queue.opened % kDeepestQueue])) return;
+    if (queue.opened == queue.pushed || !are_set(queue.awaited[queue.opened % kDeepestQueue]))
+      return;
     queue.opened_at[queue.opened++ % kDeepestQueue] = m_.now;
   }
 
   bool are_set(const Flags &flags) const {
-    EACH(unit, kUnits) if (queues_[unit]->finished < flags.jobs[unit]) return false;
+    EACH(unit, kUnits)
+      if (queues_[unit]->finished < flags.jobs[unit]) return false;
     return true;
   }
 
@@ -123,10 +134,12 @@ class Npu {
   bool use_scratchpad(Access &access, u8 *word) {
     if (access.writes) {
       if (!dma_.in.poke(word - m_.scratchpad)) return false;
-      EACH(n, 4) if (access.strobes >> n & 1) word[n] = access.data >> 8 * n;
+      EACH(n, 4)
+        if (access.strobes >> n & 1) word[n] = access.data >> 8 * n;
       return true;
     }
-    if (!asked_ && (asked_ = dma_.in.port.finished[0] == dma_.in.port.pushed || !dma_.in.poking())) ask();
+    if (!asked_ && (asked_ = dma_.in.port.finished[0] == dma_.in.port.pushed || !dma_.in.poking()))
+      ask();
     if (loads_.beats[1] == loads_.popped) return false;
     loads_.popped++, __builtin_memcpy(&access.data, word, 4);
     return true;
@@ -160,7 +173,8 @@ class Npu {
       if (vector_.stalls_stream(mover, at) || matrix_.stalls_stream(mover, at)) return false;
       vector_.store_stream(mover, at, data), matrix_.store_stream(mover, at, data);
     } else if (u32 at = offset - NPU_ENGINE_BASE; is_engine(at / NPU_ENGINE_SPACING)) {
-      return engine(at / NPU_ENGINE_SPACING).store(at % NPU_ENGINE_SPACING, data, enabled_, flags_of(after_));
+      return engine(at / NPU_ENGINE_SPACING)
+          .store(at % NPU_ENGINE_SPACING, data, enabled_, flags_of(after_));
     } else if (u32 at = offset - NPU_SETTINGS_BASE; is_engine(at / NPU_SETTINGS_SPACING)) {
       return engine(at / NPU_SETTINGS_SPACING).store_settings(at % NPU_SETTINGS_SPACING, data);
     } else if (offset >= NPU_DMA_BASE && offset < NPU_ENGINE_BASE) {

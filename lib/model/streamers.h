@@ -25,8 +25,12 @@ class Streamer {
   u32 job = 0;  // The address generator has passed so many jobs.
 
   Streamer(Machine &m, const Queue &queue, const StreamerSizes &given, Role role)
-      : sizes(given), port(m, {sizes.rows, sizes.taps, sizes.accesses, sizes.depth}), m_(m),
-        queue_(queue), role_(role), addresses_(m.make<u32>(sizes.rows)),
+      : sizes(given),
+        port(m, {sizes.rows, sizes.taps, sizes.accesses, sizes.depth}),
+        m_(m),
+        queue_(queue),
+        role_(role),
+        addresses_(m.make<u32>(sizes.rows)),
         counts_(m.make<u32>(sizes.rows)) {}
 
   const Stream &stream_of(u32 number) const { return streams_[number % kEngineJobs]; }
@@ -35,7 +39,8 @@ class Streamer {
   bool stream_waits() const {
     bool behind = job + 1 < queue_.pushed;
     if (!m_.sizes.registered) return behind;
-    return behind ? stream_of(queue_.pushed - 1).memory : job < queue_.pushed && copies_at_ >= m_.now;
+    return behind ? stream_of(queue_.pushed - 1).memory
+                  : job < queue_.pushed && copies_at_ >= m_.now;
   }
 
   void store(u32 offset, u32 data, bool named) {
@@ -48,13 +53,15 @@ class Streamer {
       staged.strides[level] = data;
     } else if (hits(offset, NPU_STREAM_POINTER, kLevels)) {
       fits = level < npu.levels, m_.fault_if(fits && !m_.in_scratchpad(data), NPU_FAULT_POINTER);
-      staged.pointer = data, staged.levels = level + 1, staged.memory = true, staged.handover = false;
+      staged.pointer = data, staged.levels = level + 1, staged.memory = true,
+      staged.handover = false;
     } else if (offset == NPU_STREAM_ELEMENT) {
       staged.nibbles = sizes.nibbles && data == NPU_ELEMENT_NIBBLES;
       fits = !named || staged.nibbles || data <= sizes.bytes;
       staged.size = data & 8 ? 8 : data & 4 ? 4 : data & 2 ? 2 : 1;
     } else if (offset == NPU_STREAM_REPEAT) {
-      fits = named && role_ != kVectorReader ? data == 1 : m_.fits_bound(data), staged.repeat = data;
+      fits = named && role_ != kVectorReader ? data == 1 : m_.fits_bound(data),
+      staged.repeat = data;
     } else if (offset == NPU_STREAM_FOLD_COUNT) {
       fits = !(data >> npu.bound_bits), staged.fold_count = data;
     } else if (offset == NPU_STREAM_FOLD_SKIP) {
@@ -146,7 +153,9 @@ class Streamer {
   bool transposed_, broadcast_, uniform_, whole_;
 
  private:
-  bool serial() const { return role_ <= kVectorWriter ? m_.sizes.handover_columns : role_ >= kResult; }
+  bool serial() const {
+    return role_ <= kVectorWriter ? m_.sizes.handover_columns : role_ >= kResult;
+  }
 
   // This follows npu_stream_layout.sv.
   void begin() {
@@ -159,7 +168,8 @@ class Streamer {
     u32 rows = stride(shape.spread[row_axis_]), columns = stride(shape.spread[column_axis_]);
     u32 size = stream_->size;
     bool folds = stream_->fold_count;
-    transposed_ = sizes.transposes && !folds && (rows == size || !rows) && columns != size && columns;
+    transposed_ =
+        sizes.transposes && !folds && (rows == size || !rows) && columns != size && columns;
     broadcast_ = sizes.depth && sizes.columns > 1 && !(transposed_ ? rows : columns);
     uniform_ = role_ == kInitial && !folds && !rows;
     whole_ = sizes.columns == 1 || transposed_ || broadcast_ || columns == size;
@@ -175,7 +185,8 @@ class Streamer {
   }
 
   void locate() {
-    pieces_.rows = uniform_ ? 1 : nest_.count(row_axis_), pieces_.columns = nest_.count(column_axis_);
+    pieces_.rows = uniform_ ? 1 : nest_.count(row_axis_),
+    pieces_.columns = nest_.count(column_axis_);
     u32 at = stream_->pointer + pieces_.row * row_stride_ + pieces_.column * column_stride_;
     EACH(l, kLevels) at += nest_.index[l] * stream_->strides[l];
     u32 fold = stream_->fold_count, until_skip = 0;
@@ -201,7 +212,8 @@ class Streamer {
 class Reader : public Streamer {
  public:
   Reader(Machine &m, const Queue &queue, const StreamerSizes &given, Role role)
-      : Streamer(m, queue, given, role), tokens_(m, kTokens),
+      : Streamer(m, queue, given, role),
+        tokens_(m, kTokens),
         beats_(buffers<u8>(m, kTokens, elements() * sizes.cell)),
         constant_(m.make<u8>(elements() * sizes.cell)) {}
 
@@ -214,7 +226,9 @@ class Reader : public Streamer {
   }
 
   // These serve the job that the engine is on.
-  bool valid(u32 number) { return !stream_of(number).memory || (tokens_.size() && port.has_beat()); }
+  bool valid(u32 number) {
+    return !stream_of(number).memory || (tokens_.size() && port.has_beat());
+  }
   bool uniform(u32 number) { return !stream_of(number).memory || tokens_.front().uniform; }
 
   u8 *data(u32 number) {
@@ -246,7 +260,8 @@ class Reader : public Streamer {
     const bool plain = cell == size && column_stride_ == size && !transposed_;
     if (!counts_[sizes.rows - 1]) __builtin_memset(beat, 0, elements() * cell);
     for (u32 r = 0; r < sizes.rows && counts_[r]; r++) {
-      Cells to = transposed_ ? Cells{beat + r * cell, cell, line} : Cells{beat + r * line, cell, cell};
+      Cells to =
+          transposed_ ? Cells{beat + r * cell, cell, line} : Cells{beat + r * line, cell, cell};
       if (!whole_) {
         EACH(c, counts_[r]) {
           u8 *from = m_.scratchpad + m_.placed(addresses_[r] + c * column_stride_, size);

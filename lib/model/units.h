@@ -47,14 +47,16 @@ struct Float {
 
   static constexpr int kBias = (1 << (Exponent - 1)) - 1;
   static constexpr Bits kSign = Bits(1) << (Exponent + Fraction), kUnit = Bits(1) << Fraction;
-  static constexpr Bits kInfinity = kSign - kUnit, kNan = kInfinity | kUnit / 2, kOne = kBias * kUnit;
+  static constexpr Bits kInfinity = kSign - kUnit, kNan = kInfinity | kUnit / 2,
+                        kOne = kBias * kUnit;
 
   INLINE double power(int n) { return __builtin_bit_cast(double, Bits(n + 1023) << 52); }
   INLINE bool is_nan(Bits a) { return (a & ~kSign) > kInfinity; }
 
   INLINE double value(Bits a) {
     if constexpr (Fraction == 52) return __builtin_bit_cast(double, a);
-    else if constexpr (Exponent == 8) return __builtin_bit_cast(float, uint32_t(a << (23 - Fraction)));
+    else if constexpr (Exponent == 8)
+      return __builtin_bit_cast(float, uint32_t(a << (23 - Fraction)));
     else {
       int field = (a & ~kSign) >> Fraction;
       double size = is_nan(a)                   ? __builtin_nan("")
@@ -80,8 +82,12 @@ struct Float {
   }
 
   // With a neutral operand, a unit passes on every bit of the other, also of a NaN.
-  INLINE Bits add(Bits a, Bits b) { return b == kSign ? a : a == kSign ? b : rounded(value(a) + value(b)); }
-  INLINE Bits mul(Bits a, Bits b) { return b == kOne ? a : a == kOne ? b : rounded(value(a) * value(b)); }
+  INLINE Bits add(Bits a, Bits b) {
+    return b == kSign ? a : a == kSign ? b : rounded(value(a) + value(b));
+  }
+  INLINE Bits mul(Bits a, Bits b) {
+    return b == kOne ? a : a == kOne ? b : rounded(value(a) * value(b));
+  }
   INLINE Bits div(Bits a, Bits b) { return b == kOne ? a : rounded(value(a) / value(b)); }
   INLINE Bits sqrt(Bits a) { return rounded(__builtin_sqrt(value(a))); }
 

@@ -8,11 +8,15 @@ class Vector : public Engine {
   u8 *const table;
 
   Vector(Machine &m, Arbiter &arbiter, Matrix &matrix, const StreamerSizes *streamers)
-      : Engine(m, NPU_UNIT_VECTOR, m.sizes.vector), table(m.make<u8>(4 * m.sizes.table_words)),
-        npu_(m.sizes), matrix_(matrix), lanes_(npu_.lane_rows * npu_.lane_columns),
+      : Engine(m, NPU_UNIT_VECTOR, m.sizes.vector),
+        table(m.make<u8>(4 * m.sizes.table_words)),
+        npu_(m.sizes),
+        matrix_(matrix),
+        lanes_(npu_.lane_rows * npu_.lane_columns),
         capacity_(sizes_.interleave > npu_.stages ? sizes_.interleave - npu_.stages + 1 : 2),
         results_(buffers<u64>(m, npu_.stages + capacity_ + 2, npu_.writers * lanes_)),
-        stages_(m, npu_.stages + 1), returns_(m, capacity_) {
+        stages_(m, npu_.stages + 1),
+        returns_(m, capacity_) {
     EACH(s, npu_.readers) {
       readers_[s] = attach<Reader>(*streamers++, Streamer::kVectorReader);
       arbiter.add(readers_[s]->port, Arbiter::kVectorReader);
