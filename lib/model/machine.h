@@ -11,7 +11,7 @@ using u32 = uint32_t;
 using u64 = uint64_t;
 using Cycle = uint64_t;
 
-#define EACH(i, count) for (u32 i = 0; i < (count); i++)
+#define EACH(i, count) for (u32 i = 0, i##_end = (count); i < i##_end; i++)
 
 inline void *operator new(size_t, void *place) { return place; }
 

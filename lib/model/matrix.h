@@ -25,7 +25,8 @@ class Matrix : public Engine {
     result_ = attach<Writer>(npu_.result, Streamer::kResult);
     initial_ = attach<Reader>(npu_.initial, Streamer::kInitial);
     arbiter.add(a_->port, Arbiter::kOperand), arbiter.add(b_->port, Arbiter::kOperand);
-    arbiter.add(result_->port, Arbiter::kResult), arbiter.add(initial_->port, Arbiter::kResult);
+    Port *ports[] = {&initial_->port, &result_->port};  // The first generation has them reversed.
+    EACH(n, 2) arbiter.add(*ports[n ^ (npu_.generation == 1)], Arbiter::kResult);
     EACH(n, blocks_.places()) blocks_[n].cells = m.make<u8>(bytes_);
     EACH(n, groups_.places()) groups_[n].cells = m.make<u64>(npu_.lane_rows * npu_.columns);
   }

@@ -110,11 +110,17 @@ class Streamer {
  protected:
   // Queues the next access of the beat, and says whether it is the last.
   bool access() {
-    u32 size = stream_->size, offset = element_ * column_stride_;
-    EACH(r, sizes.rows) {
-      u32 bytes = size * (whole_ && !broadcast_ ? counts_[r] : counts_[r] > element_);
-      port.set(r, bytes ? m_.placed(addresses_[r] + offset, bytes) : 0, bytes);
-    }
+    const u32 size = stream_->size, element = element_, offset = element * column_stride_;
+    const u32 mask = m_.sizes.address_mask;
+    const bool all = whole_ && !broadcast_;
+    u32 reach = 0;
+    port.set_rows([&](u32 r) {
+      u32 at = (addresses_[r] + offset) & mask,
+          bytes = size * (all ? counts_[r] : counts_[r] > element);
+      reach = most(reach, bytes ? at + bytes : 0);
+      return Port::Bytes{at, bytes};
+    });
+    m_.fault_if(reach > m_.sizes.scratchpad_bytes, NPU_FAULT_POINTER);
     bool ends = whole_ || ++element_ == counts_[0];
     port.push(ends);
     if (ends) element_ = 0;
@@ -221,6 +227,7 @@ class Reader : public Streamer {
     if (!has_access() || tokens_.size() == kTokens || !(same_ || port.room)) return;
     if (!same_ && !access()) return;
     if (!same_ || stream_->nibbles) read(beats_.push());
+    if (stream_->nibbles) keep_halves(beats_[beats_.tail - 1]);
     Token &token = tokens_.push() = {beats_[beats_.tail - 1], uniform_, false};
     same_ = next_beat(), token.last_use = !same_;
   }
@@ -258,6 +265,13 @@ class Reader : public Streamer {
   void read(u8 *beat) {
     const u32 cell = sizes.cell, size = stream_->size, line = sizes.columns * cell;
     const bool plain = cell == size && column_stride_ == size && !transposed_;
+    if (plain && line <= kSlack && counts_[sizes.rows - 1] && !m_.report.faults) {
+      const u8 *scratchpad = m_.scratchpad;
+      const u32 *addresses = addresses_, mask = m_.sizes.address_mask;
+      EACH(r, sizes.rows)
+        __builtin_memcpy(beat + r * line, scratchpad + (addresses[r] & mask), kSlack);
+      return;
+    }
     if (!counts_[sizes.rows - 1]) __builtin_memset(beat, 0, elements() * cell);
     for (u32 r = 0; r < sizes.rows && counts_[r]; r++) {
       Cells to =
@@ -271,12 +285,13 @@ class Reader : public Streamer {
       }
       u32 count = broadcast_ ? sizes.columns : counts_[r];
       u8 *from = m_.scratchpad + m_.placed(addresses_[r], broadcast_ ? size : count * size);
-      if (plain && line <= kSlack && counts_[sizes.rows - 1]) __builtin_memcpy(to.at, from, kSlack);
-      else convert(to, {from, size, broadcast_ ? 0 : size}, count);
+      convert(to, {from, size, broadcast_ ? 0 : size}, count);
     }
-    if (stream_->nibbles) {
-      EACH(n, elements()) beat[n * cell] = beat[n * cell] >> nest_.index[0] % 2 * 4 & 15;
-    }
+  }
+
+  void keep_halves(u8 *beat) {
+    u32 shift = nest_.index[0] % 2 * 4;
+    EACH(n, elements()) beat[n * sizes.cell] = beat[n * sizes.cell] >> shift & 15;
   }
 
   Ring<Token> tokens_;

@@ -20,8 +20,8 @@ from npu_compile.toolchain.libraries import CORE
 SOURCES = LIB / "model"
 MOST_SPANS = 1024
 
-_FLAGS = ("-std=c++17", "-fPIC", "-fno-exceptions", "-fno-rtti", "-fno-strict-aliasing", "-w")
-_HOST = (f"--target={platform.machine()}-linux-musl",)
+_FLAGS = ("-std=c++17", "-fPIC", "-fno-exceptions", "-fno-rtti", "-w")
+_X86_64_V3 = {"avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"}
 _REGISTER_BYTES = 1 << 20
 _C_TYPES: dict[type, str] = {
     ctypes.c_uint32: "uint32_t",
@@ -63,16 +63,24 @@ def native(source: str) -> ctypes.c_void_p:
     return ctypes.cast(library.datapath, ctypes.c_void_p)
 
 
+@cache
+def _host() -> tuple[str, ...]:
+    """The flags are part of a build's key, so machines of either kind can share a cache."""
+    described = Path("/proc/cpuinfo")
+    wide = described.is_file() and _X86_64_V3.issubset(described.read_text().split())
+    return f"--target={platform.machine()}-linux-musl", *["-march=x86-64-v3"] * wide
+
+
 def _built(kind: str, texts: dict[str, str], files: list[Path], doing: str) -> ctypes.CDLL:
     def build(folder: Path) -> None:
         for name, text in texts.items():
             (folder / name).write_text(text)
         includes = ("-I.", f"-I{SOURCES}", f"-I{CORE}")
-        zig.clang("-c", "main.cpp", *_FLAGS, *includes, cwd=folder, target=_HOST)
+        zig.clang("-c", "main.cpp", *_FLAGS, *includes, cwd=folder, target=_host())
         zig.link("-shared", "-Bsymbolic", "main.o", "-o", "native.so", cwd=folder)
         keep_only(folder, "native.so")
 
-    key = [zig.version(), *_HOST, *_FLAGS, *texts.values(), *files]
+    key = [zig.version(), *_host(), *_FLAGS, *texts.values(), *files]
     return ctypes.CDLL(str(cached(kind, key, build, doing) / "native.so"))
 
 
