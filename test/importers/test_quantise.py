@@ -1,14 +1,20 @@
 """Float ONNX models become int8. test_pytorch_quantised.py has PyTorch's."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from onnx_models import cnn, floats, run, save
 
+import npu_compile
 from helpers.importing import Imported
 from npu_compile import CompileError
+from npu_compile.cli.compile import main
 
 pytestmark = pytest.mark.usefixtures("mlir")
 IMAGES = floats(6, 1, 3, 9, 9)
+SHAPES = Path(__file__).parents[2] / "examples/models/shapes.tflite"
 
 
 def error(got, want):
@@ -85,3 +91,34 @@ def test_what_cannot_be_quantised(tmp_path, nodes, count, message):
 def test_other_formats_are_refused(tmp_path, name):
     with pytest.raises(CompileError, match="only ONNX and PyTorch models"):
         Imported(tmp_path / name, calibration=[IMAGES])
+
+
+def test_the_command_reports_errors_and_runs_on_an_npu_made_from_tflite(tmp_path, capsys):
+    samples, folder, npu = tmp_path / "my samples.npy", tmp_path / "out", tmp_path / "npu"
+    np.save(samples, IMAGES)
+    assert main(["--ops", str(SHAPES), "--matrix", "2x2x2", "--lanes", "1", "-o", str(npu)]) == 0
+    flags = "--quantize", "int8", "--calibration", samples, "--npu", npu, "-o", folder
+    assert main(list(map(str, (cnn(tmp_path), *flags)))) == 0
+    report = npu_compile.load(folder).report
+    assert {op["unit"] for op in report["ops"] if op["layer"] == "stem"} <= {
+        "dma",
+        "matrix",
+        "vector",
+    }
+    last = report["quantisation"]["layers"][-1]
+    assert re.search(rf"^dense +{last['error']:.2%}$", capsys.readouterr().out, re.M)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"quantize": "int4"}, "it must be 'int8'"),
+        ({"calibration": IMAGES}, "calibration needs quantize"),
+        ({"quantize": "int8", "calibration": [[1.0]]}, "cannot calibrate on a list"),
+        ({"quantize": "int8", "calibration": IMAGES[..., 1:]}, r"calibration\[0\].*the shape"),
+        ({"quantize": "int8", "calibration": __file__}, "not a .npy file"),
+    ],
+)
+def test_bad_keywords(tmp_path, options, message):
+    with pytest.raises(CompileError, match=message):
+        npu_compile.compile(cnn(tmp_path), **options)
