@@ -78,7 +78,7 @@ def test_targets_without_an_npu(target, label, tmp_path):
     run = made_up_run([], 1234, has_npu=False, modelled=target == "snitch", counters=counters)
     update_page(tmp_path, run, [])
     page = Page(tmp_path)
-    assert page.sections == ["operations"]
+    assert page.sections == ["estimate"] * (target == "cpu") + ["operations"]
     assert f"cycles, {label}1,234" in page.text
 
 
