@@ -80,7 +80,7 @@ def _built(kind: str, texts: dict[str, str], files: list[Path], doing: str) -> c
         zig.link("-shared", "-Bsymbolic", "main.o", "-o", "native.so", cwd=folder)
         keep_only(folder, "native.so")
 
-    key = [zig.version(), *_host(), *_FLAGS, *texts.values(), *files]
+    key: list[str | Path] = [zig.version(), *_host(), *_FLAGS, *texts.values(), *files]
     return ctypes.CDLL(str(cached(kind, key, build, doing) / "native.so"))
 
 
