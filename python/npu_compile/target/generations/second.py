@@ -31,4 +31,5 @@ REGISTERS = replace(
     faults={**first.REGISTERS.faults, "index": "a gather's index was not a row of its table"},
 )
 
-TIMING = replace(first.TIMING)
+# Addresses are pipelined and writes are posted, so work starts and ends a little later.
+TIMING = replace(first.TIMING, engine_latency=11, transfer_latency=6, read_to_write=5)
