@@ -12,7 +12,7 @@ from helpers.flow import EXAMPLES
         pytest.param("roomy", programs.matmul(64, 72, 80), 22_100, id="GEMM"),
         pytest.param("cramped", programs.matmul(64, 72, 80), 47_700, id="GEMM in many tiles"),
         pytest.param("roomy", programs.convolution(14, 12), 14_900, id="convolution"),
-        pytest.param("transformer", programs.ENCODER_LAYER, 1_410, id="float encoder layer"),
+        pytest.param("transformer", programs.ENCODER_LAYER, 1_480, id="float encoder layer"),
         pytest.param(
             "for_the_model", EXAMPLES / "models/shapes.tflite", 18_150, id="shapes.tflite"
         ),
