@@ -1,5 +1,7 @@
 """Specimens of the layers of float networks."""
 
+from collections.abc import Callable
+
 import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg
@@ -61,7 +63,8 @@ def _contractions() -> Specimens:
     yield "conv_add_relu", onnx("Relu", onnx("Add", conv(), given(F32, IMAGE)))
     yield "depthwise", conv(group=8)
     # Narrow weights are converted in the array, or beforehand if their scale changes along the sum.
-    for name, narrow in (("int8", lambda: given(np.int8)), ("int4", nibbles)):
+    kinds: dict[str, Callable[[], Tensor]] = {"int8": lambda: given(np.int8), "int4": nibbles}
+    for name, narrow in kinds.items():
         yield f"product_{name}", product(_x(), narrow(), F32)
         yield f"scaled_{name}", elementwise(lambda w, scale: scale.like(w) * scale, narrow(), _x())
         operands = narrow(), _x(), Tensor.constant(3, np.int8)

@@ -43,7 +43,8 @@ def _activations(shape: tuple[int, ...] = ROWS, scale: float = 0.07, dtype: Any 
 
 def _contractions() -> Specimens:
     """A rescale has three forms: for each channel, and by less or more than a half for all."""
-    scales = {"": np.geomspace(0.001, 0.03, CHANNELS), "_one_scale": 0.003, "_large_scale": 1.1}
+    scales: dict[str, Any] = {"": np.geomspace(0.001, 0.03, CHANNELS)}
+    scales |= {"_one_scale": 0.003, "_large_scale": 1.1}
     bias = weights(np.int32, [CHANNELS])
     for (form, scale), (name, activation) in product(scales.items(), ACTIVATIONS.items()):
         filters = declared(weights(np.int8, (CHANNELS, 3, 3, CHANNELS)), scale)
