@@ -10,6 +10,8 @@ from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, q
 
 import npu_compile
 from helpers.importing import Imported
+from npu_compile.driver import flow
+from npu_compile.importers.read import Numbers
 
 pytestmark = pytest.mark.usefixtures("mlir")
 IMAGE = floats(1, 3, 9, 9, seed=9)
@@ -184,3 +186,12 @@ def test_a_model_runs_wholly_on_the_npu(tmp_path):
     on_the_array = {op["layer"] for op in model.report["ops"] if op["unit"] == "matrix"}
     assert on_the_array >= {"stem", "dense"}
     assert {"onnx", "onnxruntime"} <= model.report["tools"].keys()
+
+
+def test_lanes_that_rescale_in_floats_keep_the_model(tmp_path, monkeypatch):
+    """The first release made such lanes for these models."""
+    path = quantised(tmp_path, "QDQ", "QInt8", "QInt8", True)
+    with monkeypatch.context() as released:
+        released.setattr(flow, "numbers_for", lambda *_: Numbers(float_rescales=True))
+        old = npu_compile.compile(path, strict=True, lanes=1, matrix="2x2x2")
+    assert npu_compile.compile(path, strict=True, npu=old).report["ops"] == old.report["ops"]
