@@ -170,7 +170,9 @@ class Planner:
     def _handed_over(self, tasks: list[Task]) -> list[Task]:
         def allowed(task: Task, user: Task) -> bool:
             free = self.chained.isdisjoint((task, user))
-            return free and self.schedule.of(task.name).handover is not False
+            asked = self.schedule.of(task.name).handover
+            # An epilogue has its contraction's loops on the lanes, and could not follow `array`.
+            return free and (self.schedule.of(user.name).array is None if asked is None else asked)
 
         return hand_over(tasks, allowed) if self.npu.matrix and self.npu.matrix.handover else tasks
 
