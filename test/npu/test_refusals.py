@@ -177,10 +177,13 @@ REASONS = {
         "%p = arith.muli %o0, %a : i32; %q = arith.muli %p, %o0 : i32;"
         "%r = arith.muli %q, %p : i32; %y0 = arith.xori %r, %a : i32",
     ),
-    "an index map divides its loop unevenly": generic("i mod 5; i -> i", [(5,), (64,)], (64,)),
+    # Such loops are cut where the NPU can run the body, so these two bodies divide.
+    "an index map divides its loop unevenly": generic(
+        "i mod 5; i -> i", [(5,), (64,)], (64,), "%y0 = arith.divui %a, %b : i32"
+    ),
     "an index map divides an outer reduction loop": generic(
         "j floordiv 2; j, k -> ", [(4,), (8, 8)], (),
-        "%s = arith.addi %a, %b : i32; %y0 = arith.subi %s, %o0 : i32",
+        "%s = arith.divui %a, %b : i32; %y0 = arith.subi %s, %o0 : i32",
     ),
     "different iterations write the same element": generic("i, j -> i + j", [(8, 8)], (15,), SUM),
     "it reaches outside an operand": generic("i - j + 3; i, j -> i, j", [(8,), (8, 4)], (8, 4)),
