@@ -26,7 +26,7 @@ from npu_compile.npu.plan.emit_views import Globals
 from npu_compile.npu.spread import Spread
 from npu_compile.pe.datapath import Argument, Feed
 from npu_compile.target.description import MatrixEngine, Npu, Streamer, VectorEngine
-from npu_compile.target.registers import NIBBLES, Queue
+from npu_compile.target.registers import Queue
 
 SNITCH_LEVELS = 4
 STREAMS = ("stream.strided_read", "stream.strided_write", "stream.channel")
@@ -285,7 +285,8 @@ class EngineJob:
                 call("npu_ssr_fold", mover, own[inner], skip)
         # A narrower port takes an element's low bytes, which come first.
         packed = any(self.inputs[number] == value for number in self.spread.nibbles)
-        call("npu_ssr_element", mover, NIBBLES if packed else min(item, streamer.bytes))
+        size = self.npu.registers.nibbles if packed else min(item, streamer.bytes)
+        call("npu_ssr_element", mover, size)
         pointer = self.runtime.pointer(memory, walked.attributes["offset"].value)
         call(start, mover, len(bounds) - 1, pointer)
 

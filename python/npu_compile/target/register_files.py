@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from npu_compile.support import memory_map
 from npu_compile.support.resources import LIB
 from npu_compile.target.description import Npu
-from npu_compile.target.registers import ACTIVITIES, COUNTER_NAMES, NIBBLES, Queue, RegisterMap
+from npu_compile.target.registers import ACTIVITIES, COUNTER_NAMES, Queue, RegisterMap
 
 
 def constants(npu: Npu) -> dict[str, int]:
@@ -22,7 +22,7 @@ def map_constants(registers: RegisterMap) -> dict[str, int]:
         "no_level": registers.no_level,
         "counters": len(COUNTER_NAMES),
         "activities": len(ACTIVITIES),
-        "element_nibbles": NIBBLES,
+        **({"element_nibbles": registers.nibbles} if registers.nibbles else {}),
         "faults": len(registers.faults),
         "interrupts": len(registers.interrupts),
     }

@@ -47,7 +47,6 @@ ACTIVITIES = {
     "blocked": "its results had nowhere to go",
     "starved": "its operands had not arrived",
 }
-NIBBLES = 16  # As an element's size, this selects the 4-bit halves of bytes.
 COUNTER_NAMES = (
     "jobs",
     "dma_bytes",
@@ -68,6 +67,7 @@ class RegisterMap:
     all_movers: int  # A write to this mover reaches every streamer, so no streamer has it.
     no_level: int  # A shape field holds this where no loop is spread along its axis.
     dma_levels: int
+    nibbles: int = 0  # If not 0, this size of an element selects the 4-bit halves of bytes.
 
     @property
     def blocks(self) -> tuple[Block, ...]:

@@ -28,6 +28,7 @@ REGISTERS = replace(
     ),
     engine=replace(first.REGISTERS.engine, registers=(*first.REGISTERS.engine.registers, _WINDOW)),
     dma=replace(first.REGISTERS.dma, registers=first.REGISTERS.dma.registers + _MOVES),
+    nibbles=16,
     faults={**first.REGISTERS.faults, "index": "a gather's index was not a row of its table"},
 )
 
