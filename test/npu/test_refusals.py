@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from helpers import flow_programs as programs
@@ -177,13 +178,8 @@ REASONS = {
         "%p = arith.muli %o0, %a : i32; %q = arith.muli %p, %o0 : i32;"
         "%r = arith.muli %q, %p : i32; %y0 = arith.xori %r, %a : i32",
     ),
-    # Such loops are cut where the NPU can run the body, so these two bodies divide.
     "an index map divides its loop unevenly": generic(
-        "i mod 5; i -> i", [(5,), (64,)], (64,), "%y0 = arith.divui %a, %b : i32"
-    ),
-    "an index map divides an outer reduction loop": generic(
-        "j floordiv 2; j, k -> ", [(4,), (8, 8)], (),
-        "%s = arith.divui %a, %b : i32; %y0 = arith.subi %s, %o0 : i32",
+        "(i + j) floordiv 37; i, j -> i, j", [(6,), (100, 100)], (100, 100)
     ),
     "different iterations write the same element": generic("i, j -> i + j", [(8, 8)], (15,), SUM),
     "it reaches outside an operand": generic("i - j + 3; i, j -> i, j", [(8,), (8, 4)], (8, 4)),
@@ -205,6 +201,15 @@ def test_the_core_runs_it_with_a_reason_unless_strict(compiler, npu, reason):
     with pytest.raises(CompileError, match=rf"kernel.mlir:\d+:\d+: .*{re.escape(reason)}") as error:
         compiler.to("plan", REASONS[reason], npu)
     assert "leave out --strict" in error.value.remedy
+
+
+def test_a_map_that_divides_an_outer_reduction_keeps_the_order_on_the_npu(compiler, npu):
+    body = "%s = arith.addi %a, %b : i32; %y0 = arith.subi %s, %o0 : i32"
+    run = compiler(generic("j floordiv 2; j, k -> ", [(4,), (8, 7)], (), body), npu).check()
+    a, b, want = (x.astype(np.int64) for x in run.inputs)
+    for term in (a.repeat(2)[:, None] + b).flat:
+        want = term - want
+    assert run.outputs[0] == want.astype(np.int32)
 
 
 def test_an_ops_file_counts_as_written_and_warns_of_what_no_pe_can_do(compiler, tmp_path, caplog):
