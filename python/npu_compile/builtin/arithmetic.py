@@ -7,9 +7,10 @@ import numpy as np
 
 from npu_compile.builtin.specimens import Specimens, given, place_of_extreme
 from npu_compile.importers.lower.reductions import largest, reduced, smallest
+from npu_compile.importers.lower.rescale import left, right
 from npu_compile.importers.lower.scalars import Scalar
 from npu_compile.importers.lower.tensors import Body, Tensor, elementwise
-from npu_compile.importers.tflite.operators.fixed_point import left, magnitude, right
+from npu_compile.importers.tflite.operators.fixed_point import magnitude
 
 SIGNED = tuple(map(np.dtype, ("int8", "int16", "int32")))
 UNSIGNED = tuple(map(np.dtype, ("uint8", "uint16", "uint32")))

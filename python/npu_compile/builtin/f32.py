@@ -92,8 +92,7 @@ def _reductions() -> Specimens:
     yield "layer_norm", onnx("LayerNormalization", _x(), _row(), _row())
     yield "rms_norm", onnx("RMSNormalization", _x(), _row())
     for operator in ("MaxPool", "AveragePool"):
-        window = {"kernel_shape": [3, 3], "pads": [1] * 4}
-        yield operator.lower(), onnx(operator, given(F32, IMAGE), **window)
+        yield operator.lower(), onnx(operator, given(F32, IMAGE), kernel_shape=[3, 3], pads=[1] * 4)
     yield "largest", largest(_x(), [1])
     yield "smallest", smallest(_x(), [1])
     yield "arg_max", place_of_extreme("ARG_MAX", F32)

@@ -48,10 +48,10 @@ def _contractions() -> Specimens:
     bias = weights(np.int32, [CHANNELS])
     for (form, scale), (name, activation) in product(scales.items(), ACTIVATIONS.items()):
         filters = declared(weights(np.int8, (CHANNELS, 3, 3, CHANNELS)), scale)
-        options = RESULT | WINDOW | {"FusedActivationFunction": activation}
+        options: dict[str, Any] = RESULT | WINDOW | {"FusedActivationFunction": activation}
         yield f"conv{form}{name}", tflite("CONV_2D", _activations(IMAGE), filters, bias, **options)
     filters = declared(weights(np.int8, (1, 5, 5, CHANNELS)), scales[""])
-    options = RESULT | {"StrideH": 2, "StrideW": 2}
+    options: dict[str, Any] = RESULT | {"StrideH": 2, "StrideW": 2}
     yield "depthwise", tflite("DEPTHWISE_CONV_2D", _activations(IMAGE), filters, bias, **options)
 
 
@@ -71,10 +71,10 @@ def _elementwise() -> Specimens:
 
 
 def _reductions() -> Specimens:
-    window = WINDOW | {"FilterHeight": 3, "FilterWidth": 3}
+    window: dict[str, Any] = WINDOW | {"FilterHeight": 3, "FilterWidth": 3}
     yield "max_pool", tflite("MAX_POOL_2D", _activations(IMAGE), **RESULT, **window)
     for name, padding in (("padded_average_pool", 0), ("average_pool", 1)):
-        options = RESULT | window | {"Padding": padding}
+        options: dict[str, Any] = RESULT | window | {"Padding": padding}
         yield name, tflite("AVERAGE_POOL_2D", _activations(IMAGE), **options)
     yield "mean", tflite("MEAN", _activations(IMAGE), Tensor.constant([1, 2]), **RESULT)
     yield "softmax", tflite("SOFTMAX", _activations(), scale=1 / 256, zero=-128, Beta=1.0)
@@ -88,7 +88,7 @@ def _recurrent() -> Specimens:
     state = _activations(), _activations(scale=2**-11, dtype=np.int16)
     x, none = _activations((batch, 1, units)), [None]
     operands = x, *matrices, *none * 3, *biases, *none * 2, *state
-    options = RESULT | {"FusedActivationFunction": 4, "CellClip": 10.0}
+    options: dict[str, Any] = RESULT | {"FusedActivationFunction": 4, "CellClip": 10.0}
     yield "lstm", tflite("UNIDIRECTIONAL_SEQUENCE_LSTM", *operands, **options)
     filters = declared(weights(np.int16, (units, 8)), 0.001)
     # With one row, the sums over time stay in the lanes, and the array needs no wider operands.

@@ -87,7 +87,7 @@ def tflite(
     values = [x if x is None or isinstance(x, Value) else declared(x) for x in operands]
     assert values[0] is not None
     result = _operand(dtype or values[0].dtype, scale, zero)
-    inputs = tuple(x and x.operand for x in values)
+    inputs = tuple(None if x is None else x.operand for x in values)
     op = Operator(operator, False, inputs, (result,), defaultdict(int, options), (0, 0))
     return Value.declared(lower_operator(op, values)[0], result)
 

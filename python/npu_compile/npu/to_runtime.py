@@ -182,7 +182,7 @@ class EngineJob:
         npu: Npu,
         runtime: RuntimeCalls,
     ) -> None:
-        self.no_level = npu.registers.no_level
+        self.no_level, self.nibbles = npu.registers.no_level, npu.registers.nibbles
         self.op, self.queue, self.engine, self.runtime = op, queue, engine, runtime
         self.inputs, self.outputs = list(op.opview.inputs), list(op.opview.outputs)
         self.settings = Settings.read(op.attributes[marks.SETTINGS])
@@ -285,8 +285,7 @@ class EngineJob:
                 call("npu_ssr_fold", mover, own[inner], skip)
         # A narrower port takes an element's low bytes, which come first.
         packed = any(self.inputs[number] == value for number in self.spread.nibbles)
-        size = self.npu.registers.nibbles if packed else min(item, streamer.bytes)
-        call("npu_ssr_element", mover, size)
+        call("npu_ssr_element", mover, self.nibbles if packed else min(item, streamer.bytes))
         pointer = self.runtime.pointer(memory, walked.attributes["offset"].value)
         call(start, mover, len(bounds) - 1, pointer)
 

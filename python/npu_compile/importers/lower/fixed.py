@@ -19,7 +19,8 @@ from npu_compile.importers.lower.tensors import Body, Tensor, compute
 from npu_compile.importers.lower.windows import slides, with_borders
 from npu_compile.importers.network import Kind
 
-Scales, Zeros = Sequence[float], Sequence[int]
+Scales = Sequence[float]
+Zeros = Sequence[int]
 
 
 def fixed_point(x: Scalar, top: int) -> Scalar:
