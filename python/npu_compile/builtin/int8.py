@@ -51,7 +51,7 @@ def _contractions() -> Specimens:
         options: dict[str, Any] = RESULT | WINDOW | {"FusedActivationFunction": activation}
         yield f"conv{form}{name}", tflite("CONV_2D", _activations(IMAGE), filters, bias, **options)
     filters = declared(weights(np.int8, (1, 5, 5, CHANNELS)), scales[""])
-    options: dict[str, Any] = RESULT | {"StrideH": 2, "StrideW": 2}
+    options = RESULT | {"StrideH": 2, "StrideW": 2}
     yield "depthwise", tflite("DEPTHWISE_CONV_2D", _activations(IMAGE), filters, bias, **options)
 
 
