@@ -186,7 +186,7 @@ def test_a_run_keeps_its_folder_from_a_second_compile(tmp_path, monkeypatch):
         options = [str(tmp_path / f"{name}.mlir"), "--target=cpu", "--run", "-o", str(out)]
         return compile_command._compile(compile_command._parser().parse_args(options))
 
-    def run(folder, real=run_command.run_and_print):
+    def run(folder, simulator, real=run_command.run_and_print):
         if not ran:
             ran.append(None)
             second = pool.submit(command, "second")
@@ -194,7 +194,7 @@ def test_a_run_keeps_its_folder_from_a_second_compile(tmp_path, monkeypatch):
             waiting.wait()
             ran[0] = second
         ran.append([file.stem for file in folder.glob("sw/*.elf")])
-        return real(folder)
+        return real(folder, simulator)
 
     def acquire(lock, *arguments, real=FileLock.acquire, **options):
         if ran and Path(lock.lock_file).parent == out:
