@@ -16,7 +16,7 @@ RECORDS = {"Npu": SCHEMA} | SCHEMA["$defs"]
 # The heading of npu-json.md under which each record's fields stand, if it is not the first table's.
 SECTIONS = {
     "VectorEngine": "The vector engine",
-    "MatrixEngine": "The matrix engine",
+    **dict.fromkeys(["MatrixEngine", "Window"], "The matrix engine"),
     "Streamer": "A streamer",
     **dict.fromkeys(["Datapath", "ArithmeticUnit", "Supported"], "A datapath"),
     **dict.fromkeys(["Mapping", "Argument", "Literal"], "A mapping"),
