@@ -115,10 +115,14 @@ def together(*tasks: Callable[[], T]) -> list[T]:
 def outcome_of(task: Callable[[], object]) -> bytes:
     """Pickles what `task` returns or raises in a child process, for `replay` in its parent."""
     try:
-        return pickle.dumps((task(), None))
+        return _pickled((task(), None))
     except Exception as error:
-        _ErrorPickler(stream := io.BytesIO()).dump((None, error))
-        return stream.getvalue()
+        return _pickled((None, error))
+
+
+def _pickled(outcome: object) -> bytes:
+    _ErrorPickler(stream := io.BytesIO()).dump(outcome)
+    return stream.getvalue()
 
 
 class _ErrorPickler(pickle.Pickler):
