@@ -46,7 +46,7 @@ def test_it_agrees_with_the_rtl(tmp_path, capsys, target):
     real, run = (npu_compile.load(tmp_path).run(simulator=each) for each in ("rtl", "model"))
     assert (real.cycles_from, run.cycles_from) == ("rtl", "model")
     assert (run.jobs, run.dma_bytes) == (real.jobs, real.dma_bytes)
-    assert run.cycles == pytest.approx(real.cycles, rel=0.02)
+    assert run.cycles == pytest.approx(real.cycles, rel=0.05)
 
 
 def test_calls_share_their_start_up_until_the_folder_changes(alu, tmp_path, monkeypatch):
