@@ -50,7 +50,7 @@ def error(model, module, inputs):
 
 
 def test_a_float_module_becomes_int8(tmp_path):
-    module, images = Residual().eval(), torch.randn(4, 1, 3, 8, 8)
+    module, images = Residual().eval(), torch.randn(24, 1, 3, 8, 8)
     model = Imported(exported(tmp_path, module, images[0]), calibration=[images.numpy()])
     assert model.contractions == ["i8 i8 i32"] * 3
     assert not model.float_arithmetic
