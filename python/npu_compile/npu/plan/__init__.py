@@ -14,7 +14,7 @@ An engine reaches only the scratchpad, so large operands pass through it a tile 
    A slot holds a `TileBox` (tile_box.py), the block of the operand that one tile touches.
 6. A `Job` (jobs.py) is one tile on an engine. job_cost.py and stage_cost.py estimate the cycles.
 7. `TileSearch` (tile_search.py) tries the tilings that a schedule's `Pins` (pins.py) leave open,
-   and returns the best as a `StagePlan`.
+   and returns the best as a `StagePlan`. rough_cost.py spares it those that cannot win.
 8. memory.py gives residents and rings their `Addresses`, and emit.py builds the IR.
 
 Take `z = x + y` on 100 elements of i32, with a schedule that pins tiles of 32 and two buffers for

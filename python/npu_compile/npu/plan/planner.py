@@ -24,6 +24,7 @@ from npu_compile.lowering.memrefs import PASSIVE
 from npu_compile.lowering.streams import as_generics
 from npu_compile.npu.occupancy import Occupancy
 from npu_compile.npu.operands import reserved_bytes
+from npu_compile.npu.plan.array_cost import fastest_of
 from npu_compile.npu.plan.chains import chains
 from npu_compile.npu.plan.combine import fill_only_borders, forward_first_values, hand_over
 from npu_compile.npu.plan.emit import StageWriter
@@ -51,7 +52,7 @@ from npu_compile.npu.plan.read_tasks import TaskReader
 from npu_compile.npu.plan.rewrites import in_partial_results, on_a_diagonal
 from npu_compile.npu.plan.stages import Stage, with_producer
 from npu_compile.npu.plan.tasks import Buffer, Task
-from npu_compile.npu.plan.tile_search import TOO_LARGE, Pins, StagePlan, TileSearch, array_cycles
+from npu_compile.npu.plan.tile_search import TOO_LARGE, Pins, StagePlan, TileSearch
 from npu_compile.npu.plan.trials import Notebook
 from npu_compile.npu.schedule import Choices, Schedule, read_schedule, schedule_text
 from npu_compile.support.errors import CompileError, did_you_mean, in_units
@@ -209,9 +210,8 @@ class Planner:
     def _stage(self, task: Task) -> Stage:
         """The task alone, with its fastest choice of loops on the array."""
         options = allowed_arrays(self.schedule, task, self.npu)
-        if len(options) > 1:
-            options.sort(key=lambda array: array_cycles(task, array, self.npu))
-        return Stage((task,), (options[0],))
+        best = fastest_of([(task, a) for a in options], self.npu)[0] if len(options) > 1 else 0
+        return Stage((task,), (options[best],))
 
     def _stages_and_residents(self, alone: Sequence[Stage]) -> tuple[list[Stage], Residents]:
         """A result avoids main memory by being resident, or by being made inside its consumer."""

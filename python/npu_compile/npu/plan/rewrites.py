@@ -16,19 +16,17 @@ from npu_compile.nest.contraction import channel_loop, cut, dependents, separate
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.tables import Bits, gather
 from npu_compile.npu.pe_settings import vector_settings
+from npu_compile.npu.plan.array_cost import fastest_of
 from npu_compile.npu.plan.jobs import arrays, sides
 from npu_compile.npu.plan.tasks import Buffer, Source, Task
-from npu_compile.npu.plan.tile_search import array_cycles
 from npu_compile.pe.datapath import Literal
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 
 def fastest(task: Task, npu: Npu) -> float:
-    return (
-        min(array_cycles(task, array, npu) for array in arrays(task, npu))
-        + npu.timing.dependent_job
-    )
+    cycles = fastest_of([(task, array) for array in arrays(task, npu)], npu)[1]
+    return cycles + npu.timing.dependent_job
 
 
 def on_a_diagonal(task: Task, npu: Npu, named_loops: int = 0) -> Task:
@@ -53,7 +51,8 @@ def on_a_diagonal(task: Task, npu: Npu, named_loops: int = 0) -> Task:
     groups = [n for n in range(2, widest + 1) if nest.bounds[channel] % n == 0]
     options = [task.with_nest(_diagonal(nest, channel, n, data, weights)) for n in groups]
     plain = [] if options and named_loops > len(nest.bounds) else [task]
-    return min([*plain, *options], key=lambda option: fastest(option, npu))
+    ways = [(option, array) for option in (*plain, *options) for array in arrays(option, npu)]
+    return ways[fastest_of(ways, npu)[0]][0]
 
 
 def _is_constant(operand: Operand[Source]) -> bool:

@@ -12,14 +12,11 @@ from math import prod
 
 from npu_compile.fusion.lookups import CORE_PER_WORD
 from npu_compile.nest.access import Level
-from npu_compile.npu.plan.job_cost import ceil_div, levels_in_hardware
-from npu_compile.npu.plan.jobs import widths
+from npu_compile.npu.plan.job_cost import levels_in_hardware
 from npu_compile.npu.plan.layout import Layout, TileRing
-from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Task
 from npu_compile.npu.plan.tile_work import best_job, ring_transfer, task_transfer
 from npu_compile.support.units import Unit
-from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
 
 DIRECTIONS = ("in", "out")
@@ -196,18 +193,6 @@ class StageModel:
             # Tasks that take turns overwrite each other's shapes.
             self.busy[Unit.CORE] += times * (queueing + (shaping if len(stage.tasks) > 1 else 0))
             self.jobs += times
-
-
-def least_cost(stage: Stage, tile: Sequence[int], npu: Npu) -> tuple[float, float]:
-    """Cycles and queueing that no layout with this tile can beat. They are the root's alone."""
-    root, timing = stage.root, npu.timing
-    tiles = prod(map(ceil_div, root.bounds, tile))
-    if root.unit == Unit.DMA:
-        return (tiles * timing.core_per_transfer,) * 2
-    queueing = tiles * timing.core_per_stream * (len(root.uses) + len(root.parts))
-    waits = len(stage.tasks) > 1 or any(tile[loop] < root.bounds[loop] for loop in root.reduced)
-    gaps = tiles * (timing.engine_latency if waits else timing.job_gap)
-    return max(queueing, prod(root.bounds) / prod(widths(root, npu).values()) + gaps), queueing
 
 
 def _core_cycles(levels: Sequence[Level], layout: Layout) -> int:

@@ -2,27 +2,27 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from itertools import permutations
 from math import prod
 from random import Random
 from typing import Any, NamedTuple
 
-from npu_compile.nest.access import Access
-from npu_compile.npu.plan.job_cost import JobModel, ceil_div
+import numpy as np
+
+from npu_compile.npu.plan.array_cost import array_cycles
+from npu_compile.npu.plan.job_cost import ceil_div
 from npu_compile.npu.plan.jobs import (
     AXES,
-    Array,
-    job_options,
     may_reorder,
-    port_of,
     strip_rows,
     widths,
 )
-from npu_compile.npu.plan.layout import Buffering, Layout, Residents, TileRing, Tiling, packed_order
-from npu_compile.npu.plan.stage_cost import StageCost, StageModel, least_cost
+from npu_compile.npu.plan.layout import Buffering, Layout, Residents, TileRing, Tiling
+from npu_compile.npu.plan.rough_cost import RoughModel
+from npu_compile.npu.plan.stage_cost import StageCost, StageModel
 from npu_compile.npu.plan.stages import Stage
-from npu_compile.npu.plan.tasks import Label, Task, Use
-from npu_compile.npu.plan.tile_box import TileBox
+from npu_compile.npu.plan.tasks import Label
 from npu_compile.npu.plan.tile_work import TOO_DEEP
 from npu_compile.npu.plan.trials import Notebook, Trials
 from npu_compile.support.units import Unit
@@ -37,7 +37,8 @@ GOOD_ENOUGH = 1.03  # The search stops within this factor of the engines' own cy
 CYCLES_PER_SAMPLE = 40  # A stage gets a search in proportion to its length.
 MOST_SAMPLES = 800
 RESTARTS = 3  # The search starts again from so many samples.
-PACKED_B = 0.95  # Weights are better on `b`, where packing keeps them in step with the DMA.
+DOUBT = 0.95  # Rough estimates that have proved too high are corrected, and lowered by this too.
+PATIENCE = 40  # The search gives up on a list of tilings after so many that brought nothing.
 
 
 @dataclass(frozen=True)
@@ -66,39 +67,6 @@ class _Scored(NamedTuple):
     score: float
 
 
-def array_cycles(task: Task, array: Array, npu: Npu) -> float:
-    """The cycles of the whole task as one job, with constants packed and no bank conflicts."""
-    strides = [_packed(task, use, array, npu).strides for use in task.uses]
-    ports = [port_of(task, use, array, npu) for use in task.uses]
-
-    def fastest(sizes: Sequence[int]) -> float:
-        jobs = job_options(task, sizes, strides, array, npu)
-        return min(JobModel(job, task, ports, npu, conflicts=False).cycles() for job in jobs)
-
-    cycles = fastest(task.bounds)
-    if (most := strip_rows(task, array, npu)) and (loop := array.rows) is not None:
-        # A job's strips are all alike, so it may pay to leave the last few rows to a second tile.
-        whole, rest = divmod(task.bounds[loop], most)
-        if whole and rest:
-            tiles = (
-                (*task.bounds[:loop], n, *task.bounds[loop + 1 :]) for n in (whole * most, rest)
-            )
-            cycles = min(cycles, sum(map(fastest, tiles)) + npu.timing.helper_job)
-    on_b = (use for use, port in zip(task.uses, ports, strict=True) if port.row_axis == "depth")
-    return cycles * (PACKED_B if any(use.buffer.data is not None for use in on_b) else 1)
-
-
-def _packed(task: Task, use: Use, array: Array, npu: Npu) -> Access:
-    if use.buffer.data is None:
-        return use.access
-    box = TileBox.of(use.access.strides, task.bounds, [0])
-    counts = box.bounds(task.bounds)[1]
-    pitches, size = [0] * len(counts), 1
-    for dim in packed_order(task, use, array, box, npu):
-        pitches[dim], size = size, size * counts[dim]
-    return box.access(0, Access(0, tuple(pitches)))
-
-
 def _score(size: int, cost: StageCost | None) -> float:
     """A tiling that does not fit has no cost, and is worse than any that does."""
     if cost is None:
@@ -112,7 +80,8 @@ class TileSearch:
 
     It starts from the largest tile. Unless that ends near the engines' peak, it starts again from
     the best three of a sample of tilings. A tiling that is too large scores by its bytes, so the
-    search also finds its way from there to one that fits.
+    search also finds its way from there to one that fits. Only tilings whose rough estimate could
+    win are laid out and costed.
     """
 
     def __init__(
@@ -127,7 +96,7 @@ class TileSearch:
     ) -> None:
         self.stage, self.npu, self.pins = stage, npu, pins
         self.room, self.head_start = room, head_start
-        self.trials, self.winners = Trials(stage, residents, npu, notebook), notebook.winners
+        self.trials = Trials(stage, residents, npu, notebook)
         self.scored: dict[Tiling, _Scored] = {}
         root = stage.root
         self.in_order = [] if may_reorder(root) else sorted(root.reduced)
@@ -141,18 +110,18 @@ class TileSearch:
         if self.strips is not None and most:
             self.granules[self.strips] = most
         self.free = [n for n, bound in enumerate(root.bounds) if bound > 1 and n not in pins.tile]
+        self.sizes = {loop: self._sizes(loop) for loop in self.free}
 
     def best(self, quick: bool = False) -> StagePlan:
         """A `quick` search takes no samples."""
         asked = repr(self.pins), self.room, self.head_start, quick
-        if (key := (self.stage.tasks, self.trials.shape, asked)) not in self.winners:
-            self.winners[key] = self._search(quick)
-        layout = self.trials.layout(self.winners[key])
+        layout = self.trials.layout(self.trials.winner(asked, lambda: self._search(quick)))
         fits = layout.bytes <= self.room
         cost = StageModel(layout, self.head_start).cost() if fits else None
         return StagePlan(layout, cost or StageCost(), _score(layout.bytes, cost))
 
-    def _search(self, quick: bool) -> Tiling:
+    @cached_property
+    def _start(self) -> Tiling:
         root = self.stage.root
         written = root.parts[-1].nest.outputs[0].access.strides
         order = sorted(root.main.nest.parallel, key=lambda loop: -abs(written[loop]))
@@ -161,8 +130,15 @@ class TileSearch:
             (label, Buffering(**fields)) for label, fields in self.pins.buffering.items()
         )
         whole = tuple(self.pins.tile.get(loop, bound) for loop, bound in enumerate(root.bounds))
-        start = Tiling(whole, tuple(order), 2, asked, self.pins.compute_at)
-        found = self._downhill(start)
+        return Tiling(whole, tuple(order), 2, asked, self.pins.compute_at)
+
+    @cached_property
+    def _rough(self) -> RoughModel:
+        return RoughModel(self.trials.layout(self._start))
+
+    def _search(self, quick: bool) -> Tiling:
+        start = self._start
+        found = self._downhill(self._plan(start))
         cost, works = self._cost(found.tiling) or StageCost(), found.score < TOO_LARGE
         pairs = zip(self.stage.tasks, self.stage.arrays, strict=True)
         least = sum(
@@ -171,10 +147,10 @@ class TileSearch:
         if works and cost.cycles < GOOD_ENOUGH * least:
             return found.tiling
         count = min(MOST_SAMPLES, int(cost.cycles / CYCLES_PER_SAMPLE))
-        samples = () if quick else self._samples(start, count if works else MOST_SAMPLES)
-        smallest = [1 if n in self.free else size for n, size in enumerate(whole)]
-        starts = [plan.tiling for plan in self._best_of(samples)]
-        starts += [] if works else [self._with_tile(start, smallest)]
+        samples = [] if quick else [*self._samples(start, count if works else MOST_SAMPLES)]
+        smallest = [1 if n in self.free else size for n, size in enumerate(start.tile)]
+        starts = self._best_of([*samples, *self._reusing(samples)], [], RESTARTS)
+        starts += [] if works else [self._plan(self._with_tile(start, smallest))]
         return min([found, *map(self._downhill, starts)], key=lambda plan: plan.score).tiling
 
     def _samples(self, start: Tiling, count: int) -> Iterator[Tiling]:
@@ -194,25 +170,39 @@ class TileSearch:
             order = (*first, *(loop for loop in start.order if loop not in first))
             yield replace(tiling, order=order, buffers=draw.choice((2, 3)))
 
-    def _best_of(self, samples: Iterable[Tiling]) -> list[_Scored]:
-        """Each sample is tried as it is, and with reuse."""
-        best: list[_Scored] = []
-        for tiling in samples:
-            if len(best) < RESTARTS or self._may_beat(tiling, best[-1]):
-                best += self._plan(tiling), self._plan(self._reusing(tiling))
-                best = sorted(best, key=lambda plan: plan.score)[:RESTARTS]
+    def _best_of(self, tilings: Iterable[Tiling], best: list[_Scored], count: int) -> list[_Scored]:
+        """Keeps the `count` best. It tries the most promising first, and stops when none is."""
+        failures = 0
+        for tiling, hope in self._hopes(list(dict.fromkeys(tilings))):
+            if len(best) == count and (hope >= best[-1].score or failures == PATIENCE):
+                break
+            if (plan := self._plan(tiling)) not in best:
+                best = sorted([*best, plan], key=lambda each: each.score)[:count]
+                failures += plan not in best and plan.score < TOO_LARGE
         return best
 
-    def _may_beat(self, tiling: Tiling, plan: _Scored) -> bool:
-        """Rules out tiles that are far too small, without laying them out."""
-        cycles, queueing = least_cost(self.stage, tiling.tile, self.npu)
-        return cycles + QUEUEING_WEIGHT * queueing <= plan.score
+    def _hopes(self, tilings: list[Tiling]) -> list[tuple[Tiling, float]]:
+        """The scores that the tilings might reach, the lowest first."""
+        if not tilings:
+            return []
+        size, cycles, beats, queueing = self._rough.costs(tilings, self.head_start)
+        scores = cycles + TRAFFIC_WEIGHT * beats + QUEUEING_WEIGHT * queueing + BYTE_WEIGHT * size
+        hopes = list(zip(tilings, np.where(size <= self.room, scores, TOO_DEEP**2 * size).tolist()))
+        # If the first is known to beat its estimate, the others may do so too.
+        known = self.scored.get(tilings[0])
+        trust = DOUBT * known.score / hopes[0][1] if known and known.score < hopes[0][1] else 1
+        return sorted(((tiling, trust * hope) for tiling, hope in hopes), key=lambda both: both[1])
 
-    def _reusing(self, tiling: Tiling) -> Tiling:
-        """The tiling, with reuse for every input that would be loaded more than once."""
-        for label in self.trials.reloaded(tiling):
-            tiling = self._toggled(tiling, label, "reuse")
-        return tiling
+    def _reusing(self, tilings: Sequence[Tiling]) -> Iterator[Tiling]:
+        """The tilings, with reuse for every input that would be loaded more than once."""
+
+        @cache
+        def reusing(labels: tuple[Label, ...]) -> Tiling:
+            return self._toggled(reusing(labels[1:]), labels[0], "reuse") if labels else self._start
+
+        for tiling, labels in zip(tilings, self._rough.reloaded(tilings) if tilings else ()):
+            if labels:
+                yield replace(tiling, buffering=reusing(labels).buffering)
 
     def _cost(self, tiling: Tiling) -> StageCost | None:
         fits = self.trials.bytes(tiling) <= self.room
@@ -224,12 +214,10 @@ class TileSearch:
             plan = self.scored[tiling] = _Scored(tiling, score)
         return plan
 
-    def _downhill(self, tiling: Tiling) -> _Scored:
-        plan = self._plan(tiling)
+    def _downhill(self, plan: _Scored) -> _Scored:
         while True:
             for moves in (self._resized, self._rearranged, self._rebalanced):
-                tried = [self._plan(each) for each in moves(plan) if self._may_beat(each, plan)]
-                better = min(tried, key=lambda p: p.score, default=plan)
+                (better,) = self._best_of([plan.tiling, *moves(plan)], [plan], 1)
                 if better.score < plan.score:
                     plan = better
                     break
@@ -247,7 +235,7 @@ class TileSearch:
 
     def _neighbours(self, loop: int, size: int) -> tuple[int, int]:
         """About half and about twice `size`."""
-        sizes = self._sizes(loop)
+        sizes = self.sizes[loop]
         smaller = max(
             (n for n in sizes if 2 * n <= size + self.granules[loop] and n < size), default=size
         )
@@ -267,7 +255,7 @@ class TileSearch:
         """The moves that change the tile along one loop."""
         tiling = plan.tiling
         for loop in self.free:
-            sizes = self._sizes(loop)
+            sizes = self.sizes[loop]
             place = sum(size < tiling.tile[loop] for size in sizes)
             near = {*sizes[max(0, place - 2) : place + 3], sizes[-1], sizes[place // 2]}
             for size in sorted(near):

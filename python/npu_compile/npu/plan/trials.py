@@ -4,8 +4,8 @@ The planner searches a stage anew whenever its room changes, and a network repea
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from npu_compile.npu.plan.jobs import sides
@@ -20,7 +20,6 @@ from npu_compile.target.description import Npu
 @dataclass(slots=True)
 class _Trial:
     bytes: int
-    reloaded: tuple[int, ...]  # These operands have tiles that are loaded more than once.
     useful_start: float = 0  # A longer head start gains nothing.
     costs: dict[float, StageCost] = field(default_factory=dict)  # A key is a head start.
 
@@ -30,7 +29,7 @@ class Notebook:
 
     def __init__(self) -> None:
         self.trials: defaultdict[Hashable, dict[Hashable, _Trial]] = defaultdict(dict)
-        self.winners: dict[Hashable, Tiling] = {}
+        self.winners: dict[Hashable, tuple[Tiling, list[Label]]] = {}
 
 
 class Trials:
@@ -40,13 +39,17 @@ class Trials:
         self.layout = cache(partial(Layout, stage, residents=residents, npu=npu))
         self.labels = [stage.tasks[number].label(use) for number, use in stage.uses]
         self.shape = (*map(self.labels.index, self.labels), *_shape(stage, residents))
-        self.known = notebook.trials[self.shape]
+        self.known, self.winners = notebook.trials[self.shape], notebook.winners
 
     def bytes(self, tiling: Tiling) -> int:
         return self._trial(tiling).bytes
 
-    def reloaded(self, tiling: Tiling) -> list[Label]:
-        return [self.labels[place] for place in self._trial(tiling).reloaded]
+    def winner(self, asked: Hashable, search: Callable[[], Tiling]) -> Tiling:
+        """What `search` finds, or found for a stage of this shape that was `asked` the same."""
+        if (found := self.winners.get((self.shape, asked))) is None:
+            found = self.winners[self.shape, asked] = search(), self.labels
+        tiling, ours = found[0], dict(zip(found[1], self.labels, strict=True))
+        return replace(tiling, buffering=frozenset((ours[at], how) for at, how in tiling.buffering))
 
     def cost(self, tiling: Tiling, head_start: float) -> StageCost:
         trial = self._trial(tiling)
@@ -60,13 +63,7 @@ class Trials:
         asked = frozenset((self.labels.index(label), each) for label, each in tiling.buffering)
         key = (tiling.tile, tiling.order, tiling.buffers, asked, tiling.compute_at)
         if (trial := self.known.get(key)) is None:
-            layout = self.layout(tiling)
-            reloaded = tuple(
-                self.labels.index(ring.label)
-                for ring in layout.rings
-                if ring.role == "in" and any(not ring.origin.strides[n] for n in ring.counted)
-            )
-            trial = self.known[key] = _Trial(layout.bytes, reloaded)
+            trial = self.known[key] = _Trial(self.layout(tiling).bytes)
         return trial
 
 
