@@ -36,7 +36,7 @@ def waits(module):
     return [
         (op, key, unit)
         for op in walk(module)
-        for key in (marks.AFTER, marks.WAIT)
+        for key in (marks.AFTER, marks.AFTER_AT_START, marks.WAIT)
         if key in op.attributes
         for unit, lag in enumerate(op.attributes[key])
         if lag

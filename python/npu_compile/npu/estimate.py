@@ -12,7 +12,7 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import element_bytes, entry_function, walk
 from npu_compile.fusion.lookups import CORE_PER_WORD
 from npu_compile.npu.core_cost import CoreModel
-from npu_compile.npu.execution import Site, Unknown, executed, read_block
+from npu_compile.npu.execution import Site, Steps, Unknown, executed, read_block
 from npu_compile.npu.pe_settings import table_of
 from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
@@ -79,13 +79,14 @@ class _Replay:
     def follow(self, blocks: Sequence[ir.Block]) -> None:
         self.in_order &= len(blocks) == 1
         for block in blocks:
-            for item in executed(read_block(block), {}):
+            steps: Steps = {}
+            for item in executed(read_block(block), steps):
                 if isinstance(item, Unknown):
                     self._once_through(item)
                 elif item.queue is None:
                     self._compute(item)
                 else:
-                    self._queue(item, item.queue)
+                    self._queue(item, item.queue, steps)
 
     def finish(self) -> RunEstimate:
         if stores := self.queues[Queue.DMA_OUT].ends:  # The last store has the banks to itself.
@@ -131,7 +132,7 @@ class _Replay:
         self.on_core[name] += min(cycles, max(0, self.core - self.end))
         self._lasts_until(name, self.core)
 
-    def _queue(self, site: Site, which: Queue) -> None:
+    def _queue(self, site: Site, which: Queue, steps: Steps) -> None:
         npu, queues, queue = self.npu, self.queues, self.queues[which]
         first = site not in self.jobs
         job = self.jobs[site] = _facts(site, npu) if first else self.jobs[site]
@@ -141,7 +142,10 @@ class _Replay:
         self.core += job.core + (job.setting_up if first else 0)
         if len(queue.ends) >= npu.queue_depths[which]:  # The core waits at a full queue.
             self.core = max(self.core, queue.ends[-npu.queue_depths[which]])
-        start = max(self.core, queue.free, *self._flags(job.lags))
+        lags = job.lags
+        if job.starting and site.starting(steps) >= job.starting:
+            lags = _lags(site.op, marks.AFTER_AT_START)
+        start = max(self.core, queue.free, *self._flags(lags))
         engines_busy = max(queues[Queue.VECTOR].free, queues[Queue.MATRIX].free) > start
         self.retries = job.retries if engines_busy or which == Queue.DMA_OUT else 0
         queue.free = start + job.cycles + self.retries
@@ -170,6 +174,7 @@ class _JobFacts:
     core: int  # The core takes this long to queue it.
     setting_up: int  # The core takes this much longer the first time.
     lags: list[int]  # It waits for the job this far back in each queue, or with 0 for none.
+    starting: int  # In the first step of so many loops, it has other lags.
     amount: int  # These are a transfer's bytes, or a job's iterations.
     retries: int = 0  # A transfer takes this much longer beside a busy engine.
     table: tuple[int, ...] = ()  # The lanes look values up in this.
@@ -178,18 +183,18 @@ class _JobFacts:
 def _facts(site: Site, npu: Npu) -> _JobFacts:
     op, streams = site.op, len(site.touches)
     name, cycles = marks.text(op, marks.NAME) or "", marks.number(op, marks.CYCLES) or 0
-    lags = _lags(op, marks.AFTER)
+    waits = _lags(op, marks.AFTER), marks.number(op, marks.STARTING) or 0
     if op.name != "stream.generic":
         kind, fills = op.operands[1].type, op.name == "linalg.fill"
         size = 0 if fills else prod(kind.shape) * element_bytes(kind.element_type)
         latency = npu.timing.transfer_latency + (0 if fills else npu.memory.latency)
         retries = marks.number(op, marks.RETRIES) or 0
         return _JobFacts(
-            name, cycles, latency, npu.timing.core_per_transfer, 0, lags, size, retries
+            name, cycles, latency, npu.timing.core_per_transfer, 0, *waits, size, retries
         )
     engine = npu.matrix if site.queue == Queue.MATRIX else npu.vector
     bounds = list(op.attributes["bounds"])
     latency = npu.timing.engine_latency + (engine.stages if engine else 0)
     shape = npu.timing.core_per_level * len(bounds) * (streams + 1)
     core = npu.timing.core_per_stream * (streams + 1)
-    return _JobFacts(name, cycles, latency, core, shape, lags, prod(bounds), table=table_of(op))
+    return _JobFacts(name, cycles, latency, core, shape, *waits, prod(bounds), table=table_of(op))

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 from math import prod
 
 from torch_mlir import ir
+from torch_mlir.dialects import scf
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, element_bytes, walk
@@ -45,6 +48,19 @@ class Site:
     queue: Queue | None
     touches: tuple[Touch, ...]
     takes_handover: bool = False
+
+    def starting(self, steps: Steps) -> int:
+        """Counts the loops around it, from the innermost, that are all in their first step."""
+        for count, (variable, first) in enumerate(self._loops):
+            if steps.get(variable) != first:
+                return count
+        return len(self._loops)
+
+    @cached_property
+    def _loops(self) -> list[tuple[ir.Value, int]]:
+        known = ((loop, constant_steps(loop.operation)) for loop in loops_around(self.op))
+        counted = takewhile(lambda both: both[1], known)
+        return [(loop.induction_variable, steps.start) for loop, steps in counted if steps]
 
 
 @dataclass(frozen=True)
@@ -100,6 +116,13 @@ def executed(items: list[Item], steps: Steps) -> Iterator[Site | Unknown]:
                 yield from executed(item.body, steps)
         else:
             yield item
+
+
+def loops_around(op: ir.Operation) -> Iterator[scf.ForOp]:
+    """The innermost comes first."""
+    while op := op.parent:
+        if op.name == "scf.for":
+            yield op.opview
 
 
 def constant_steps(op: ir.Operation) -> range | None:

@@ -33,7 +33,8 @@ class Bytes(NamedTuple):
 class PlaceFlags(Pass):
     """
     Follows the program job by job. One instruction serves every step of a loop, so it waits for
-    the latest flag that any step needs.
+    the latest flag that any step needs. But the first step often waits for what came just before
+    the loop, and in later steps that wait would undo all overlap. It then gets flags of its own.
     """
 
     name: ClassVar[str] = "place-flags"
@@ -48,29 +49,44 @@ class PlaceFlags(Pass):
     def _place(self, block: ir.Block) -> None:
         """Every queue is empty when a block starts and when it ends."""
         queues = Queues(self.npu.queue_depths)
-        waits: dict[ir.Operation, Lags] = {}
+        waits: dict[ir.Operation, dict[int, Lags]] = {}  # The number is `Site.starting`.
         unknown: dict[ir.Operation, Unknown] = {}
         steps: Steps = {}
 
-        def note(op: ir.Operation, lags: Lags) -> None:
+        def note(op: ir.Operation, lags: Lags, starting: int = 0) -> None:
             known = waits.setdefault(op, {})
-            known |= {queue: min(lag, known.get(queue, lag)) for queue, lag in lags.items()}
+            known[starting] = _strictest(known.get(starting, {}), lags)
 
         for item in executed(read_block(block), steps):
             if isinstance(item, Unknown):
                 unknown[item.op] = item
                 note(item.op, queues.drain())
             else:
-                note(item.op, queues.add(item, steps))
+                starting = 0 if item.queue is None else item.starting(steps)
+                note(item.op, queues.add(item, steps), starting)
         note(block.operations[len(block.operations) - 1].operation, queues.drain())
-        for op, lags in waits.items():
-            if lags:
-                key = marks.AFTER if marks.QUEUE in op.attributes else marks.WAIT
-                op.attributes[key] = ir.DenseI64ArrayAttr.get(
-                    [lags.get(queue, 0) for queue in Queue]
-                )
+        for op, needs in waits.items():
+            _mark(op, needs)
         for inner in (inner for item in unknown.values() for inner in item.blocks):
             self._place(inner)
+
+
+def _mark(op: ir.Operation, needs: dict[int, Lags]) -> None:
+    def put(key: str, lags: Lags) -> None:
+        marks.put(op, key, ir.DenseI64ArrayAttr.get([lags.get(queue, 0) for queue in Queue]))
+
+    if usual := needs[min(needs)]:
+        put(marks.AFTER if marks.QUEUE in op.attributes else marks.WAIT, usual)
+    if stricter := [n for n, lags in needs.items() if _strictest(usual, lags) != usual]:
+        marks.put(op, marks.STARTING, min(stricter))
+        put(marks.AFTER_AT_START, _strictest(*(needs[n] for n in needs if n >= min(stricter))))
+
+
+def _strictest(*waits: Lags) -> Lags:
+    found: Lags = {}
+    for lags in waits:
+        found |= {queue: min(lag, found.get(queue, lag)) for queue, lag in lags.items()}
+    return found
 
 
 @dataclass(frozen=True)

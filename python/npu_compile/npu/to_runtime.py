@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
 from math import prod
 from typing import ClassVar
 
 import numpy as np
 from torch_mlir import ir
+from torch_mlir.dialects import arith
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import (
@@ -20,6 +23,7 @@ from npu_compile.dialects.base import (
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.lowering.runtime_calls import RuntimeCalls
 from npu_compile.nest.access import Level
+from npu_compile.npu.execution import loops_around
 from npu_compile.npu.patterns import Pattern
 from npu_compile.npu.pe_settings import Settings, table_of
 from npu_compile.npu.plan.emit_views import Globals
@@ -107,8 +111,18 @@ def _flags(lags: ir.Attribute) -> int:
 
 
 def _write_waits(op: ir.Operation, runtime: RuntimeCalls) -> None:
-    if marks.AFTER in op.attributes:
-        runtime.call("npu_after", _flags(op.attributes[marks.AFTER]))
+    usual = _flags(op.attributes[marks.AFTER]) if marks.AFTER in op.attributes else 0
+    if starting := marks.number(op, marks.STARTING):
+        first = [
+            arith.cmpi(arith.CmpIPredicate.eq, loop.induction_variable, loop.lowerBound)
+            for loop in islice(loops_around(op), starting)
+        ]
+        if len(first) < starting or marks.AFTER_AT_START not in op.attributes:
+            raise error_at(op, "this job lacks the loops or the flags of its first step")
+        flags = map(runtime.number, (_flags(op.attributes[marks.AFTER_AT_START]), usual))
+        runtime.call("npu_after", arith.select(reduce(arith.andi, first), *flags))
+    elif usual:
+        runtime.call("npu_after", usual)
 
 
 def _write_transfer(op: ir.Operation, runtime: RuntimeCalls) -> None:

@@ -48,3 +48,25 @@ func.func @queues_are_empty_around_unknown_steps(%x: !V, %p: !V, %n: index) {
   }
   return
 }
+
+// -----
+
+!V = memref<8xi32>
+// CHECK-LABEL: func.func @only_the_first_step_waits_for_what_came_before
+// CHECK:       scf.for
+// CHECK-NEXT:    scf.for
+// CHECK-NEXT:      {npu.after_at_start = array<i64: 0, 1, 0, 0>, npu.queue = 0 : i64, npu.starting = 2 : i64}
+// CHECK-NEXT:      {npu.queue = 1 : i64}
+func.func @only_the_first_step_waits_for_what_came_before(%x: !V, %y: !V, %p: !V, %q: !V, %r: !V) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  memref.copy %p, %x {npu.queue = 1} : !V to !V
+  scf.for %i = %c0 to %c3 step %c1 {
+    scf.for %j = %c1 to %c3 step %c1 {
+      memref.copy %x, %q {npu.queue = 0} : !V to !V
+      memref.copy %r, %y {npu.queue = 1} : !V to !V
+    }
+  }
+  return
+}
