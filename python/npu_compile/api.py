@@ -168,6 +168,7 @@ def compile(
     shapes: Mapping[int | str, Sequence[int]] | None = None,
     quantize: Literal["int8"] | None = None,
     calibration: Any = None,
+    weights: Literal["int8", "int4"] | None = None,
     schedule: StrPath | None = None,
     operands: Literal["main", "scratchpad"] = "main",
     fuse: bool = True,
@@ -193,6 +194,9 @@ def compile(
         _check_choice("quantize", quantize, ("int8",))
     elif calibration is not None:
         raise CompileError("calibration needs quantize", remedy="add quantize='int8'")
+    if weights is not None:
+        _check_choice("weights", weights, ("int8", "int4"))
+        _refuse("quantises the weights too", quantize=quantize)
     if npu is not None:
         why = "would change the hardware, but npu names an NPU that exists already"
         _refuse(why, ops=files, also=others, **hardware)
@@ -223,6 +227,7 @@ def compile(
             shapes={key: tuple(map(int, sizes)) for key, sizes in (shapes or {}).items()},
             quantize=quantize,
             calibration=_samples(calibration),
+            weights=weights,
             schedule=_path(schedule),
             operands=operands,
             fuse=fuse,

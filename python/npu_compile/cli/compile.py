@@ -95,6 +95,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="X.npy",
         help="for --quantize: samples of an input, along the first axis (one for each input)",
     )
+    add("--weights", choices=("int8", "int4"), help="quantise only such a model's weights")
     add("--no-fuse", action="store_true", help="keep every linalg operation a body of its own")
     add("--schedule", type=Path, metavar="FILE", help="use these choices, not the planner's")
     add(
@@ -109,7 +110,7 @@ def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -
     if options.source is None:
         if not options.ops:
             parser.error("give a SOURCE to compile, or --ops FILE to make only hardware")
-        if needing := _given(options, "run", "entry", "shape", "schedule", "quantize"):
+        if needing := _given(options, "run", "entry", "shape", "schedule", "quantize", "weights"):
             parser.error(f"{needing} needs a SOURCE; with --ops alone, only hardware is made")
     if options.compile_to is not None and (flag := _given(options, "run", *_AREA_FLAGS)):
         parser.error(f"{flag} needs the whole flow, so it cannot go with --compile-to")
@@ -117,6 +118,8 @@ def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -
         parser.error("--simulator needs --run; npu-run takes it too")
     if options.quantize and not options.calibration:
         parser.error("--quantize needs --calibration X.npy, with samples of each input")
+    if options.quantize and options.weights:
+        parser.error("--quantize quantises the weights too, so it cannot go with --weights")
     if options.calibration and not options.quantize:
         parser.error("--calibration needs --quantize int8")
     check_shapes(parser, options)
@@ -182,6 +185,7 @@ def _compile(options: argparse.Namespace) -> int:
         shapes=dict(options.shape or ()),
         quantize=options.quantize,
         calibration=tuple(options.calibration or ()),
+        weights=options.weights,
         fast_math=options.fast_math,
         prove=options.prove or options.strict_proof,
         strict_proof=options.strict_proof,

@@ -30,6 +30,7 @@ class Request:
     shapes: Mapping[int | str, tuple[int, ...]] = field(default_factory=dict)
     quantize: Literal["int8"] | None = None
     calibration: tuple[Path | Array, ...] = ()  # Each of the source's inputs has its samples.
+    weights: Literal["int8", "int4"] | None = None  # Only the weights are quantised.
     fast_math: bool = False
     prove: bool = False
     strict_proof: bool = False

@@ -21,7 +21,11 @@ from npu_compile.importers.accuracy import QUANTISATION
 from npu_compile.importers.check.compare import check
 from npu_compile.importers.lower.function import lower
 from npu_compile.importers.network import REPLACE, Network, first_line
+from npu_compile.importers.numbers import Numbers
 from npu_compile.importers.rewrite import rewrite
+from npu_compile.importers.weights import packed
+from npu_compile.importers.weights.quantise import quantise_weights
+from npu_compile.importers.weights.rules import keep_narrow
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain import process, tools
 
@@ -34,15 +38,13 @@ class _Outcome:
     tools: dict[str, str] = field(default_factory=dict)
 
 
-def import_network(read: Callable[[], Network], filename: str, float_rescales: bool) -> ir.Module:
+def import_network(read: Callable[[], Network], filename: str, numbers: Numbers) -> ir.Module:
     """Only the child calls `read`, so only it loads the framework."""
     with NamedTemporaryFile(prefix="npu-compile-") as file:
         doing = Path(file.name)  # The child names each layer here, in case it crashes on one.
         doing.write_text("the model", "utf-8")
         try:
-            outcome = process.call_isolated(
-                lambda: _in_child(read, filename, doing, float_rescales)
-            )
+            outcome = process.call_isolated(lambda: _in_child(read, filename, doing, numbers))
         except process.Crash as crash:
             message = f"cannot import {doing.read_text('utf-8')}: the importer {crash}"
             raise CompileError(message, Location(filename), REPLACE) from None
@@ -58,7 +60,7 @@ def import_network(read: Callable[[], Network], filename: str, float_rescales: b
 
 
 def _in_child(
-    read: Callable[[], Network], filename: str, doing: Path, float_rescales: bool
+    read: Callable[[], Network], filename: str, doing: Path, numbers: Numbers
 ) -> _Outcome:
     def announce(what: object) -> None:
         doing.write_text(str(what), "utf-8")
@@ -68,8 +70,11 @@ def _in_child(
         with tools.recording() as outcome.tools, np.errstate(all="ignore"):
             torch_dialect.register_dialect(ir.Context.current)
             network = read()
-            rewrite(network, [*integers.RULES, *fold.RULES])
-            if not float_rescales:
+            if numbers.weight_bits:
+                quantise_weights(network, numbers.weight_bits)
+            rewrite(network, [*packed.RULES, *integers.RULES, *fold.RULES])
+            keep_narrow(network, numbers.products)
+            if not numbers.float_rescales:
                 requantise.in_integers(network)
             lowered = lower(network, announce)
             if network.quantisation:

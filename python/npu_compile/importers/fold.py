@@ -9,6 +9,7 @@ from npu_compile.importers.lower.reductions import EPSILON, batch_norm_terms
 from npu_compile.importers.lower.tensors import Tensor
 from npu_compile.importers.network import Layer
 from npu_compile.importers.rewrite import Rewriter, Rule
+from npu_compile.importers.weights.tracing import grid_of
 
 
 def _split_as_slices(graph: Rewriter, layer: Layer) -> list[Layer] | None:
@@ -41,6 +42,8 @@ def _batch_norm_into_weights(graph: Rewriter, norm: Layer) -> list[Layer] | None
         return None
     before = graph.sole_maker(norm.inputs[0], "Conv", "ConvTranspose", "Gemm", "MatMul")
     if not before or not all(name in graph.constants for name in before.inputs[1:] if name):
+        return None
+    if grid_of(graph, before.inputs[1]):  # Small weights would no longer be small.
         return None
     weights, attributes = graph.constants[before.inputs[1]], dict(before.attributes)
     is_dense = len(graph.kinds[norm.inputs[0]].shape) == weights.ndim == 2

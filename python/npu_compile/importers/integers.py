@@ -116,6 +116,8 @@ def _contract_in_integers(graph: Rewriter, layer: Layer) -> list[Layer] | None:
         is_known = _has_positive_scales(graph, source)
         usable = (is_known or source.operator == _DYNAMIC) and not _holds_floats(graph, source)
         if not usable or _channel_axis(graph, source) not in (None, free) or beta != 1:
+            if b.attributes.get("block_size") and b.outputs[0] in graph.constants:
+                return None  # The rules in weights/ sum each block in integers.
             logging.getLogger(__name__).warning(
                 "%s: the layer '%s' computes in floats, as its scales cannot move behind its sums",
                 graph.network.filename,

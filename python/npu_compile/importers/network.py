@@ -74,6 +74,8 @@ class Network:
     constants: dict[str, Array]  # They include all that follows from weights and shapes.
     samples: list[Sample]
     quantisation: Quantisation | None = None  # It is set if the importer quantised the model.
+    # The framework computes these inputs' samples again, with other values for some constants.
+    rerun: Callable[[list[Sample], Sample], list[Sample]] | None = None
     kinds: dict[str, Kind] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -89,6 +91,21 @@ class Network:
         if not isinstance(what, Kind):
             self.constants[name] = what
         return name
+
+    def is_the_model_s(self, name: str) -> bool:
+        return not name.startswith("\0")
+
+    def replace_constants(self, values: Sample) -> None:
+        """Gives constants other values, and the samples what the framework then computes."""
+        assert self.rerun is not None
+        given = [{name: each[name] for name in self.inputs} for each in self.samples]
+        # What the model computes from the old values is a constant too, and stays as it is.
+        read = {name for layer in self.needed() for name in layer.inputs}
+        made = {name for layer in self.layers for name in layer.outputs}
+        kept = {name: self.constants[name] for name in read & made & self.constants.keys()}
+        pairs = zip(self.samples, self.rerun(given, kept | values), strict=True)
+        self.samples = [{name: new[name] for name in old} for old, new in pairs]
+        self.constants |= values
 
     def needed(self) -> list[Layer]:
         """The layers that must run, without the outputs that nothing reads."""

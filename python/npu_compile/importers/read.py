@@ -1,6 +1,6 @@
 """From a user's file of any kind to linalg. Call these inside `dialects.base.context`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,19 +11,11 @@ from npu_compile.frontend.entry import select_entry
 from npu_compile.frontend.oversize import check_limits
 from npu_compile.frontend.read import read_program
 from npu_compile.frontend.shapes import Shapes
-from npu_compile.importers.calibration import Calibration
 from npu_compile.importers.network import Network
+from npu_compile.importers.numbers import Numbers
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.files import display_name, read_bytes
-
-
-@dataclass(frozen=True)
-class Numbers:
-    """How an ONNX or PyTorch model is to compute."""
-
-    calibration: Sequence[Calibration] | None = None  # With it, a float model becomes int8.
-    float_rescales: bool = False  # Quantised layers change scales in floats, not as TFLite does.
 
 
 @dataclass(frozen=True)
@@ -42,7 +34,8 @@ def read_source(
 ) -> ir.Module:
     """A program to compile: its entry is marked, and its shapes are static."""
     numbers = numbers or Numbers()
-    if numbers.calibration is not None and Path(path).suffix.lower() not in (".onnx", ".pt2"):
+    quantises = numbers.calibration is not None or numbers.weight_bits
+    if quantises and Path(path).suffix.lower() not in (".onnx", ".pt2"):
         remedy = "for TFLite, let its converter quantise the model; MLIR is compiled as it is"
         message = "only ONNX and PyTorch models can be quantised"
         raise CompileError(message, Location(display_name(path)), remedy)
@@ -105,7 +98,7 @@ def _imported(
 ) -> ir.Module:
     from npu_compile.importers.child import import_network
 
-    module = import_network(read, display_name(path), numbers.float_rescales)
+    module = import_network(read, display_name(path), numbers)
     select_entry(module, entry)
     return module
 

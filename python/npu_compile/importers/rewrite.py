@@ -15,6 +15,13 @@ class Rewriter:
         self.makers: dict[str, Layer] = {}
         self._readers = Counter([*network.outputs, *(n for x in network.layers for n in x.inputs)])
 
+    @staticmethod
+    def of_all(network: Network) -> "Rewriter":
+        """One that has seen every layer."""
+        graph = Rewriter(network)
+        graph.makers = {name: layer for layer in network.layers for name in layer.outputs}
+        return graph
+
     def maker(self, name: str, *meanings: str) -> Layer | None:
         layer = self.makers.get(name)
         return layer if name and layer and layer.meaning in meanings else None

@@ -11,10 +11,12 @@ from torch_mlir.dialects import arith, func, tensor
 from npu_compile.dialects import marks
 from npu_compile.importers.inputs import port_element
 from npu_compile.importers.lower import (
+    attention,
     contractions,
     fixed,
     indexing,
     moves,
+    narrow,
     pointwise,
     quantised,
     ranking,
@@ -32,12 +34,13 @@ from npu_compile.nest.access import Access
 from npu_compile.nest.write import build_generic
 
 _FAMILIES = (
-    *(contractions, fixed, indexing, moves, pointwise, quantised, ranking),
+    *(attention, contractions, fixed, indexing, moves, narrow, pointwise, quantised, ranking),
     *(recurrent, reductions, resize, sampling, windows),
 )
 OPERATORS = {name: each for family in _FAMILIES for name, each in family.OPERATORS.items()}
 # These give all of their results, and are told the kind of whichever is the first to be used.
 _SEVERAL_RESULTS = (*ranking.OPERATORS, *recurrent.OPERATORS)
+_EVERY_KIND = ("Attention",)  # These are told the kinds of all their results.
 
 
 @dataclass(frozen=True)
@@ -108,20 +111,21 @@ def _check_types(network: Network, layer: Layer) -> None:
 
 def _ours(
     layer: Layer, operands: Sequence[Tensor | None], kinds: Sequence[Kind | None]
-) -> tuple[Tensor, ...]:
+) -> tuple[Tensor | None, ...]:
     lowering = OPERATORS.get(layer.meaning)
     first = next(filter(None, kinds)) if layer.meaning in _SEVERAL_RESULTS else kinds[0]
-    if lowering is None or first is None:
+    told = kinds if layer.meaning in _EVERY_KIND else first
+    if lowering is None or told is None:
         raise UnsupportedError("it is not supported")
     try:
-        call = inspect.signature(lowering).bind(first, *operands, **layer.attributes)
+        call = inspect.signature(lowering).bind(told, *operands, **layer.attributes)
     except TypeError as mismatch:
         raise UnsupportedError(f"it {mismatch}") from None
     made = lowering(*call.args, **call.kwargs)
     results = made if isinstance(made, tuple) else (made,)
     if any(kinds[len(results) :]):
         raise UnsupportedError("only its first result is supported")
-    if any(kind and kind != Kind(x.shape, x.dtype) for x, kind in zip(results, kinds)):
+    if any(kind and kind != (x and Kind(x.shape, x.dtype)) for x, kind in zip(results, kinds)):
         raise UnsupportedError("its result has an unexpected shape or type")
     return results
 

@@ -13,7 +13,7 @@ from npu_compile.importers.lower.tables import each
 from npu_compile.importers.lower.tensors import Body, Tensor
 from npu_compile.importers.network import Kind, is_float
 
-Lowering = Callable[..., Tensor | tuple[Tensor, ...]]
+Lowering = Callable[..., Tensor | tuple[Tensor | None, ...]]
 _FUNCTIONS = ("Sqrt", "Rsqrt", "Exp", "Expm1", "Log", "Log1p", "Tanh", "Erf", "Floor", "Ceil")
 
 

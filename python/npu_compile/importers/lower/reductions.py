@@ -143,7 +143,7 @@ def _softmax_axes(x: Tensor, axis: int, flattens: bool) -> Axes:
     return range(axis % x.rank, x.rank) if flattens else [axis % x.rank]
 
 
-def _softmax(
+def softmax(
     result: Kind, x: Tensor, *, axis: int = -1, flattens: bool = False, safe: bool = False
 ) -> Tensor:
     """With `safe`, as in PyTorch's attention, a row that is all masked gives zeros."""
@@ -261,7 +261,7 @@ OPERATORS: dict[str, Lowering] = {
     "CumSum": _running(Scalar.__add__, 0),
     "CumProd": _running(Scalar.__mul__, 1),
     "LogCumSumExp": _running(_log_add_exp, -np.inf),
-    "Softmax": _softmax,
+    "Softmax": softmax,
     "LogSoftmax": _log_softmax,
     "LayerNormalization": _last_axes_norm(centre=True),
     "RMSNormalization": _last_axes_norm(centre=False),

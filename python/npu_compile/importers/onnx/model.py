@@ -13,7 +13,15 @@ from npu_compile.importers.network import Layer, first_line, refusal
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.files import display_name
 
-_MICROSOFT = (*QLINEAR, "QGemm", "QuantizeLinear", "DequantizeLinear", "Gelu")
+_MICROSOFT = (
+    *QLINEAR,
+    "QGemm",
+    "QuantizeLinear",
+    "DequantizeLinear",
+    "Gelu",
+    "MatMulNBits",
+    "GatherBlockQuantized",
+)
 CONTROL_FLOW = ("If", "Scan")
 _RANDOM = ("Bernoulli", "Multinomial")
 

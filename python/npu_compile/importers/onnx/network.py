@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from npu_compile.importers.onnx.bodies import expand_functions, resolve_control_
 from npu_compile.importers.onnx.model import CONTROL_FLOW, check_operators, layer_of, load, opset
 from npu_compile.importers.onnx.opsets import OLDEST, upgraded
 from npu_compile.importers.onnx.qonnx import without_quantisers
-from npu_compile.importers.onnx.runtime import samples_of
+from npu_compile.importers.onnx.runtime import rerun, samples_of
 from npu_compile.importers.onnx.upstream import type_of, upstream
 from npu_compile.support.files import display_name
 from npu_compile.toolchain import tools
@@ -57,6 +58,7 @@ def read_network(
     network = Network(
         filename, framework, list(inputs), outputs, [], constants, samples, quantisation
     )
+    network.rerun = partial(rerun, model)
     network.layers = [_layer(network, model, node) for node in model.graph.node]
     for node in model.graph.node:
         if _may_vary_in_shape(network, node) and not _has_static_results(network, model, node):

@@ -45,6 +45,24 @@ def samples_of(model: onnx.ModelProto, inputs: Mapping[str, Kind]) -> tuple[str,
     raise RejectedError(complaints[0])
 
 
+def rerun(model: onnx.ModelProto, inputs: list[Sample], constants: Sample) -> list[Sample]:
+    """Every tensor for each input, once `constants` have these values. It changes the model."""
+    graph = model.graph
+    for listed in (graph.initializer, graph.input):
+        for number in reversed(range(len(listed))):
+            if listed[number].name in constants:
+                del listed[number]
+    for node in graph.node:
+        node.output[:] = [f"{name}/replaced" if name in constants else name for name in node.output]
+    graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in constants.items())
+    names = [name for node in graph.node for name in node.output if name]
+    try:
+        session = session_of(model, names)
+    except Exception:  # `samples_of` went the same way.
+        session = _reference(model, names)
+    return [x | dict(zip(names, map(np.asarray, session.run(names, x)))) for x in inputs]
+
+
 def complaint(failure: Exception) -> str:
     """Without ONNX Runtime's codes, and the places in its source."""
     noise = r"\[ONNXRuntimeError\] : \d+ : \w+ : |/\S+\.(cc|h):\d+ .*?\)( const)?( \[.*?\])? "
@@ -77,6 +95,8 @@ def session_of(original: onnx.ModelProto, names: list[str]) -> onnxruntime.Infer
         if node.op_type == "TopK":  # Unsorted results may have any order, and ours are sorted.
             for flag in (each for each in node.attribute if each.name == "sorted"):
                 flag.i = 1
+        for flag in (each for each in node.attribute if each.name == "accuracy_level"):
+            flag.i = 0  # Any other level allows MatMulNBits to round its activations.
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4

@@ -25,6 +25,7 @@ from npu_compile.toolchain import tools
 
 _EVALUATE = "if it is in training mode, call eval() on the module before it is exported"
 _DEQUANTIZES = "quantized_decomposed.dequantize_per_"
+_WIDENS = ("_to_copy", "view", "_unsafe_view", "clone", "alias", "permute", "sub", "mul")
 _OF_SHAPES = ("aten.sym_size", "aten.sym_numel", "aten.sym_stride", "aten.full_like")
 
 
@@ -48,9 +49,9 @@ def read_network(
         if outline(node).operator == "aten.topk":  # Unsorted results may have our order too.
             node.args, node.kwargs = node.args[:4], {**node.kwargs, "sorted": True}
 
-    def evaluate(sample: Sample) -> dict[fx.Node, Any]:
-        values = bound | {node: to_tensor(sample[node.name]) for node in given}
-        for node in nodes:
+    def evaluate(sample: Sample, known: dict[fx.Node, Any] = bound) -> dict[fx.Node, Any]:
+        values = known | {node: to_tensor(sample[node.name]) for node in given}
+        for node in (node for node in nodes if node not in known):
             arguments, keywords = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
             try:
                 values[node] = node.target(*arguments, **keywords)
@@ -72,12 +73,34 @@ def read_network(
     network = Network(
         filename, "PyTorch", list(inputs), outputs, [], constants, samples, quantisation
     )
+
+    def rerun(inputs: list[Sample], new: Sample) -> list[Sample]:
+        known = {n: to_tensor(new[n.name]) if n.name in new else values[n] for n in fixed}
+        return [_arrays(evaluate(each, known)) for each in inputs]
+
+    network.rerun, widening = rerun, _widening(fixed, nodes, values)
     for node in nodes:
         # A contraction must see the integers behind its weights.
-        is_layer = node not in fixed or outline(node).operator.startswith(_DEQUANTIZES)
+        is_layer = node not in fixed or node in widening
         if is_layer and node.users and node.target is not operator.getitem:
             network.layers += layers_of(network, node, values)
     return network
+
+
+def _widening(
+    fixed: set[fx.Node], nodes: list[fx.Node], values: dict[fx.Node, Any]
+) -> set[fx.Node]:
+    """The nodes that make floats of weights that are bytes."""
+    small = {n for n in fixed if getattr(values[n], "dtype", None) in (torch.int8, torch.uint8)}
+    found: set[fx.Node] = set()
+    for node in (node for node in nodes if node in fixed):
+        kind, sources = outline(node).operator, node.all_input_nodes
+        follows = kind.removeprefix("aten.") in _WIDENS and any(
+            n in small or n in found for n in sources
+        )
+        if follows or kind.startswith(_DEQUANTIZES):
+            found.add(node)
+    return found
 
 
 def _quantised(
