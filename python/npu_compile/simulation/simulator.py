@@ -1,6 +1,7 @@
 """Builds the simulator. The core and the bench are built once, and each NPU is linked to them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -29,6 +30,13 @@ _IBEX_INCLUDES = (
     "ip/prim/rtl/prim_flop_macros.sv",
     "dv/sv/dv_utils/dv_fcov_macros.svh",
 )
+
+_REPEATED = (
+    "_accumulator", "_address_generator", "_matrix_pe", "_read_row", "_sram",
+    "_stream_registers", "_vector_pe",
+)  # fmt: skip
+# A copy of the clock would be a clock of its own, and the other two are too wide to copy.
+_COMMON_INPUTS = {"clk_i", "table_i", "words_i"}
 
 
 def simulator(
@@ -60,14 +68,29 @@ def simulator(
 def _build_npu(
     folder: Path, top: str, rtl: Sequence[Path], waves: bool, probed: Sequence[str]
 ) -> None:
-    options = ["-DNPU_SIMULATION", "--assert", *["--trace"] * waves]
-    if probed:
-        lines = (f'public_flat_rd -module "*" -var "{name}"\n' for name in probed)
-        (folder / "probed.vlt").write_text("".join(["`verilator_config\n", *lines]))
-        options.append("probed.vlt")
+    settings = ["`verilator_config", *_sharing(rtl)]
+    settings += [f'public_flat_rd -module "*" -var "{name}"' for name in probed]
+    (folder / "npu.vlt").write_text("".join(f"{line}\n" for line in settings))
+    options = ["-DNPU_SIMULATION", "--assert", "-fno-dfg", "npu.vlt", *["--trace"] * waves]
     verilator.verilate(folder, "Vnpu", top, rtl, options)
-    flags = [verilator.QUICK, f"-DVM_TRACE={waves:d}", f"-DNPU_PROBE={bool(probed):d}"]
+    flags = ["-O1", "-include", str(SIM / "assertions.h")]
+    flags += [f"-DVM_TRACE={waves:d}", f"-DNPU_PROBE={bool(probed):d}"]
     together(*verilator.model_tasks(folder, "Vnpu", [SIM / "npu.cpp"], flags))
+
+
+def _sharing(rtl: Sequence[Path]) -> Iterator[str]:
+    """Settings that give all instances of a repeated module one copy of its code.
+
+    That halves the time to build and to run. Verilator shares code only if each instance reads
+    its inputs from variables of its own, which it keeps if they are public, and if its data-flow
+    pass does not look across instances.
+    """
+    for file in rtl:
+        if file.stem.endswith(_REPEATED):
+            yield f'no_inline -module "{file.stem}"'
+            inputs = set(re.findall(r"\b\w+_i\b", file.read_text(errors="replace")))
+            for name in sorted(inputs - _COMMON_INPUTS):
+                yield f'public_flat_rd -module "{file.stem}" -var "{name}"'
 
 
 def _bench(waves: bool, base: int) -> Path:

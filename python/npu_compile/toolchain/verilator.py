@@ -23,7 +23,7 @@ CXX = Tool(
     oldest=(8,),
 )
 
-# On an NPU's code, -Og compiles in two thirds of the time of -O1, and runs as fast.
+# For a test bench's short run, -Og is best: it compiles in two thirds of the time of -O1.
 QUICK = "-Og"
 UNIT_BYTES = 1 << 20  # the least C++ that is worth a compiler of its own
 
