@@ -35,7 +35,8 @@ class Imported:
     def float_arithmetic(self):
         """The operations that only a float unit could do."""
         scalar = (name for name in self.operations if name.startswith(("arith.", "math.")))
-        return {name for name in scalar if name.endswith("f") or "fp" in name or "math" in name}
+        found = {name for name in scalar if name.endswith("f") or "fp" in name or "math" in name}
+        return found - {"math.absi", "math.ctlz"}
 
     @property
     def sums_unsigned(self):

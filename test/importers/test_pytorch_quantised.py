@@ -98,3 +98,24 @@ def test_torchao_s_tensors_in_a_process_that_has_not_imported_it(tmp_path):
     load = "import sys; from npu_compile.importers.pytorch.program import load\n"
     load += "load(open(sys.argv[1], 'rb').read(), 'model')"
     subprocess.run([sys.executable, "-c", load, path], check=True)
+
+
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.qkv, self.out = nn.Embedding(30, 16), nn.Linear(16, 48), nn.Linear(16, 16)
+        self.first, self.last = nn.LayerNorm(16), nn.LayerNorm(16, elementwise_affine=False)
+
+    def forward(self, tokens):
+        x = self.first(self.words(tokens))
+        heads = (each.view(1, 12, 2, 8).transpose(1, 2) for each in self.qkv(x).split(16, -1))
+        shown = (tokens > 3)[:, None, None].expand(1, 1, 12, 12)
+        mixed = nn.functional.scaled_dot_product_attention(*heads, shown)
+        return self.last(x + self.out(mixed.transpose(1, 2).reshape(1, 12, 16)))
+
+
+def test_an_encoder_becomes_int8_from_end_to_end(tmp_path):
+    module, tokens = Encoder().eval(), torch.randint(30, (3, 1, 12))
+    model = Imported(exported(tmp_path, module, tokens[0]), calibration=[tokens.numpy()])
+    assert not model.float_arithmetic and model.contractions == ["i8 i8 i32"] * 4
+    assert error(model, module, tokens) < 0.03

@@ -42,7 +42,7 @@ def test_batch_norm_is_folded_first_in_an_old_opset(tmp_path):
     assert error(model(IMAGES[0]), run(path, IMAGES[0])) < 0.03
 
 
-def test_a_mask_stays_in_floats(tmp_path):
+def test_a_mask_is_not_rounded_to_bytes(tmp_path):
     text = """(float[8,8] x, int64[8] hidden) => (float[8,8] y) {
         [scores] a = MatMul(x, w) h = Cast <to=1> (hidden) mask = Mul(h, huge)
         b = Add(a, mask) c = Softmax(b) [values] y = MatMul(c, x)

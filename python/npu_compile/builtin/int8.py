@@ -16,6 +16,7 @@ from npu_compile.builtin.specimens import (
     tflite,
     weights,
 )
+from npu_compile.importers.lower.rescale import rescaled
 from npu_compile.importers.lower.tensors import Tensor
 from npu_compile.importers.network import Kind
 from npu_compile.importers.tflite.operators.values import Value
@@ -33,6 +34,7 @@ def specimens() -> Specimens:
     yield from _reductions()
     yield from _recurrent()
     yield from _quantised_from_floats()
+    yield from _transformers()
     yield from moves(np.int8, np.int32)
     yield from arithmetic.specimens()
 
@@ -108,3 +110,21 @@ def _quantised_from_floats() -> Specimens:
     )
     terms, scales = (given(np.int8), given(np.int32)), (0.07, 0.0001, 0.11)
     yield "add_to_sums", onnx("QLinearAdd", *terms, scales=scales, zeros=(5, 0, -9))
+
+
+def _transformers() -> Specimens:
+    """Both end in bytes, and start from a product's sums that were never rounded."""
+    bytes_, words = (Kind(ROWS, np.dtype(dtype)) for dtype in (np.int8, np.int32))
+    row = (1, ROWS[1])
+
+    def sums(ratios: Any) -> Tensor:
+        return rescaled(given(np.int32), ratios, words.dtype)
+
+    residual = onnx("QLinearWiden", given(np.int8), result=words, ratio=2.0**11, zero=5)
+    x = onnx("Add", sums(np.geomspace(0.01, 3, ROWS[1])), residual)
+    parameters = (Tensor.constant(np.geomspace(9, 90, ROWS[1]) * n) for n in (1, -1))
+    options: dict[str, Any] = {"axis": 1, "epsilon": 77.0, "centre": True}
+    yield "layer_norm", onnx("QLinearNormOfSums", x, *parameters, result=bytes_, **options)
+    options = {"axis": 1, "safe": False, "scale": 0.003, "zero": -128}
+    x = onnx("Add", sums(0.3), given(np.int32, row))
+    yield "attention", onnx("QLinearSoftmaxOfSums", x, result=bytes_, **options)

@@ -1,5 +1,6 @@
 """What the quantisers of both frameworks share: the user's samples, and the choice of layers."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -69,6 +70,9 @@ class Role(Enum):
     ARITHMETIC = auto()  # a sum or a product, element by element
     FUNCTION = auto()  # an activation, a mean or a concatenation
     MOVE = auto()  # Its result has its operand's scale.
+    LOOK_UP = auto()  # It picks rows of a constant table, as an embedding does.
+    NORM = auto()
+    SOFTMAX = auto()
     FLOAT = auto()
 
 
@@ -77,24 +81,98 @@ class Step:
     role: Role
     inputs: tuple[str, ...]  # Constants are left out.
     outputs: tuple[str, ...]
+    is_linear: bool = False  # It only adds, multiplies by a number, reshapes or transposes.
 
 
-def worth_quantising(steps: Sequence[Step]) -> set[Step]:
-    """Every product, and the layers between them that have bytes for all their operands.
+@dataclass(frozen=True)
+class Choice:
+    """What a quantiser is to do."""
 
-    Arithmetic whose result a float layer reads stays in floats. So do an attention's mask and the
-    sum in front of a layer norm, whose ranges are too wide for 8 bits.
+    steps: set[Step]  # Their operands and results become bytes,
+    sums: set[str]  # except these results of products, which stay sums of 32 bits.
+    others: set[str]  # These become bytes too. They are the terms and the results of a norm.
+    centred: set[str]  # These get a zero point of 0.
+
+
+def worth_quantising(steps: Sequence[Step]) -> Choice:
+    """Every product, look-up and norm, and the layers between them that have bytes for operands.
+
+    What is only added up for a norm, or for an attention's softmax, is not rounded to bytes on its
+    way: a mask and a residual sum are too wide for 8 bits. Neither is arithmetic whose result a
+    float layer reads.
     """
-    chosen = {step for step in steps if step.role != Role.FLOAT}
+    readers: defaultdict[str, list[Step]] = defaultdict(list)
+    for step in steps:
+        for name in step.inputs:
+            readers[name].append(step)
+    summing, normed = _summing(steps, readers)
+    made = {name for step in summing for name in step.outputs}
+    sums = {
+        name
+        for step in steps
+        for name in step.outputs
+        if step.role == Role.PRODUCT and readers[name] and summing.issuperset(readers[name])
+    }
+    norms = {name for step in steps if step.role == Role.NORM for name in step.outputs[:1]}
+    others = norms | ({name for step in normed for name in step.inputs} - made - sums)
+    floats = (Role.NORM, Role.SOFTMAX, Role.FLOAT)
+    chosen = {step for step in steps if step.role not in floats} - summing
     while True:
         in_bytes = {name for step in chosen if step.role == Role.PRODUCT for name in step.inputs}
-        as_floats = {name for step in steps if step not in chosen for name in step.inputs}
+        in_bytes |= others
+        as_floats = {name for step in set(steps) - chosen - normed for name in step.inputs}
         kept = set()
         for step in filter(chosen.__contains__, steps):
             is_wasted = step.role == Role.ARITHMETIC and not as_floats.isdisjoint(step.outputs)
-            if step.role == Role.PRODUCT or (in_bytes.issuperset(step.inputs) and not is_wasted):
+            is_first = step.role in (Role.PRODUCT, Role.LOOK_UP)
+            if is_first or (in_bytes.issuperset(step.inputs) and not is_wasted):
                 kept.add(step)
                 in_bytes.update(step.outputs)
         if kept == chosen:
-            return kept
+            break
         chosen = kept
+    if not any(step.role == Role.PRODUCT for step in chosen):
+        return Choice(set(), set(), set(), set())
+    others -= {name for step in chosen for name in step.outputs}
+    return Choice(chosen, sums, others, _centred(steps, chosen))
+
+
+def _summing(
+    steps: Sequence[Step], readers: Mapping[str, list[Step]]
+) -> tuple[set[Step], set[Step]]:
+    """The norms, the attentions' softmaxes and the linear steps that feed only those.
+
+    The second set has those that are a norm or lead to one.
+    """
+    summing: set[Step] = set()
+    normed: set[Step] = set()
+    multiplied: set[Step] = set()  # These are products, or move a tensor to one.
+    for step in reversed(steps):
+        after = {reader for name in step.outputs for reader in readers[name]}
+        if step.role == Role.PRODUCT or (step.role == Role.MOVE and after & multiplied):
+            multiplied.add(step)
+        leads = step.is_linear and after and after <= summing
+        if leads or step.role == Role.NORM or (step.role == Role.SOFTMAX and after & multiplied):
+            summing.add(step)
+        if step.role == Role.NORM or (leads and after & normed):
+            normed.add(step)
+    return summing, normed
+
+
+def _centred(steps: Sequence[Step], chosen: set[Step]) -> set[str]:
+    """The factors of a product of two activations, if products made them, and all in between.
+
+    A zero point on both sides would take the lanes one more pass over the result.
+    """
+    makers = {name: step for step in chosen for name in step.outputs}
+    found: set[str] = set()
+    for step in (each for each in steps if each.role == Role.PRODUCT and len(each.inputs) > 1):
+        for name in step.inputs:
+            path = [name]
+            while (maker := makers.get(path[-1])) and (
+                maker.role == Role.MOVE or (maker.is_linear and len(maker.inputs) == 1)
+            ):
+                path.append(maker.inputs[0])
+            if maker and maker.role == Role.PRODUCT:
+                found.update(path)
+    return found

@@ -27,6 +27,7 @@ ON_INTEGERS = {
     "Gemm": "QLinearMatMul",
 }
 _DEQUANTIZE, _QUANTIZE = "DequantizeLinear", "QuantizeLinear"
+_MOVES = (*RESHAPES, "Transpose", "MaxPool", "Gather")
 _DYNAMIC = "quantized_decomposed.dequantize_per_tensor"  # Its scale may be computed at run time.
 
 
@@ -69,7 +70,7 @@ def _qlinear_as_qdq(graph: Rewriter, layer: Layer) -> list[Layer] | None:
 
 
 def _move_before_dequantizing(graph: Rewriter, layer: Layer) -> list[Layer] | None:
-    if layer.meaning not in (*RESHAPES, "Transpose", "MaxPool") or not graph.has_one_result(layer):
+    if layer.meaning not in _MOVES or not graph.has_one_result(layer):
         return None
     source = graph.maker(layer.inputs[0], _DEQUANTIZE)
     if not source or not _has_positive_scales(graph, source):
@@ -82,10 +83,10 @@ def _move_before_dequantizing(graph: Rewriter, layer: Layer) -> list[Layer] | No
         permutation = layer.attributes.get("perm") or range(len(shape))[::-1]
         attributes["axis"] = permutation.index(axis)
     moved = graph.new(Kind(shape, graph.kinds[source.inputs[0]].dtype))
+    by_data = layer.meaning == "Gather" and layer.inputs[1] not in graph.constants
+    meaning = "GatherRows" if by_data else layer.meaning
     return [
-        layer.becomes(
-            layer.meaning, [source.inputs[0], *layer.inputs[1:]], moved, **layer.attributes
-        ),
+        layer.becomes(meaning, [source.inputs[0], *layer.inputs[1:]], moved, **layer.attributes),
         source.becomes(_DEQUANTIZE, [moved, *source.inputs[1:]], layer.outputs[0], **attributes),
     ]
 
@@ -127,6 +128,21 @@ def _contract_in_integers(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     operands = [each.input(n) for each in (a, b) for n in range(3)]
     inputs = [*operands, "", "", _bias(graph, layer, a, b)]
     return [layer.becomes(ON_INTEGERS[layer.meaning], inputs, layer.outputs[0], **attributes)]
+
+
+def _bias_into_contraction(graph: Rewriter, layer: Layer) -> list[Layer] | None:
+    """Exporters write a dense layer on a stack of matrices as MatMul and Add."""
+    if layer.meaning != "Add" or layer.attributes:
+        return None
+    total, bias = sorted(layer.inputs, key=lambda name: name in graph.constants)
+    product = graph.sole_maker(total, "QLinearMatMul")
+    if not product or product.input(6) or product.input(8) or bias not in graph.constants:
+        return None
+    shape, are_matrices = graph.kinds[total].shape, len(graph.kinds[product.inputs[3]].shape) > 1
+    if not (shape and are_matrices) or graph.kinds[bias].shape != shape[-1:]:
+        return None
+    inputs = [*map(product.input, range(8)), bias]
+    return [product.becomes(product.meaning, inputs, layer.outputs[0], **product.attributes)]
 
 
 def requantise_in_contraction(graph: Rewriter, layer: Layer) -> list[Layer] | None:
@@ -217,5 +233,6 @@ RULES: list[Rule] = [
     _move_before_dequantizing,
     cancel_round_trip,
     _contract_in_integers,
+    _bias_into_contraction,
     requantise_in_contraction,
 ]

@@ -28,7 +28,10 @@ class Rewriter:
 
     def sole_maker(self, name: str, *meanings: str) -> Layer | None:
         """The layer that makes a tensor which has only one reader."""
-        return self.maker(name, *meanings) if self._readers[name] <= 1 else None
+        return None if self.is_shared(name) else self.maker(name, *meanings)
+
+    def is_shared(self, name: str) -> bool:
+        return self._readers[name] > 1
 
     def has_one_result(self, layer: Layer) -> bool:
         return not any(name and self._readers[name] for name in layer.outputs[1:])

@@ -66,8 +66,9 @@ def take_samples(
     takers = [partial(_sample, inputs, run, style, rng) for style in _STYLES]
     if any(is_float(kind.dtype) for kind in inputs.values()):
         takers.append(partial(_sample, inputs, run, _INFINITE, rng))
-    if example:  # It comes second, since it is often all zeros.
-        takers.insert(1, partial(lambda given: given | run(given), example))
+    if example:  # A large model gets only one sample, which must not be all zeros or ones.
+        varies = any((x != x.flat[0]).any() for x in example.values() if x.size)
+        takers.insert(0 if varies else 1, partial(lambda given: given | run(given), example))
     samples: list[Sample] = []
     rejections = []
     for take in takers:

@@ -7,6 +7,7 @@ import numpy as np
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.check.taps import Tap
 from npu_compile.importers.lower import moves, pointwise, recurrent
+from npu_compile.importers.lower.fixed_rows import LARGEST_MASK
 from npu_compile.importers.network import Layer, Sample, float_limits, is_float
 
 
@@ -16,6 +17,10 @@ def undefined(tap: Tap, sample: Sample, got: Array) -> Array:
     operands = {n: sample[name] for n, name in enumerate(layer.inputs) if name in sample}
     floats = {n: x for n, x in operands.items() if is_float(x.dtype)}
     mask = _after_nan(layer, floats, want) | _after_infinity(layer, floats, got, want)
+    if (scores := sample.get(layer.attributes.get("scores", ""))) is not None:
+        # Where a mask hides a whole row, its softmax comes only of how floats round.
+        tops = scores.max(layer.attributes["axis"], keepdims=True)
+        mask = mask | ~(abs(tops) < LARGEST_MASK / 2)
     if want.dtype.kind in "iu":
         mask = mask | _open_integers(layer, operands, got, want)
     return np.broadcast_to(mask, want.shape)

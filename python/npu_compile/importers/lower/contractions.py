@@ -22,9 +22,16 @@ class Factor:
     zero: int = 0
 
 
-def matrix_product(a: Factor, b: Factor, start: Tensor) -> Tensor:
-    """The operands are stacks of matrices, which broadcast. The sums have the type of `start`."""
-    x, y = a.tensor.laid_out(), b.tensor.laid_out()
+def matrix_product(a: Factor, b: Factor, start: Tensor, order: Sequence[int] = ()) -> Tensor:
+    """The operands are stacks of matrices, which broadcast. The sums have the type of `start`.
+
+    With an `order` for the result, the operands are read as they lie. An array of bytes does that
+    at full rate, whichever axis of a matrix is contiguous.
+    """
+    x, y = (
+        each if order and each.order[-1] >= each.rank - 2 else each.laid_out()
+        for each in (a.tensor, b.tensor)
+    )
     shape = (*np.broadcast_shapes(x.shape[:-2], y.shape[:-2]), x.shape[-2], y.shape[-1])
     m, n, k = range(len(shape) - 2, len(shape) + 1)
 
@@ -32,7 +39,7 @@ def matrix_product(a: Factor, b: Factor, start: Tensor) -> Tensor:
         return [{loop: 1} for loop in (*range(len(shape) - operand.rank, m), *last)]
 
     reads = [(x, indices(x, m, k)), (y, indices(y, k, n))]
-    return compute(shape, reads, _multiply_add(a, b), None, x.shape[-1:], start)
+    return compute(shape, reads, _multiply_add(a, b), order or None, x.shape[-1:], start)
 
 
 def convolution(

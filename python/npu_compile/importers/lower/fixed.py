@@ -45,6 +45,14 @@ def _rescale(result: Kind, x: Tensor, *, scales: Scales, zeros: Zeros) -> Tensor
     return rescaled(widened(x, zeros[0]), scales[0] / scales[1], result.dtype, zeros[1])
 
 
+def _widen(result: Kind, x: Tensor, *, ratio: float, zero: int) -> Tensor:
+    """Gives 32 bits without a zero point. From a byte, a power of two takes only a shift."""
+    if x.dtype == I32:
+        return rescaled(x, ratio, I32)
+    bits = max(math.ceil(math.log2(ratio)), 0)
+    return widened(x, zero, bits, ratio / 2**bits)
+
+
 def _sum(body: Body, result: Kind, a: Tensor, b: Tensor, *, scales: Scales, zeros: Zeros) -> Tensor:
     """A term of 32 bits has no zero point, and the other is brought to its scale."""
     terms = list(zip((a, b), scales, zeros))
@@ -95,6 +103,7 @@ def _average_pool(
 OPERATORS: dict[str, Lowering] = {
     "QLinearFromFloat": _from_float,
     "QLinearRescale": _rescale,
+    "QLinearWiden": _widen,
     "QLinearAdd": partial(_sum, Scalar.__add__),
     "QLinearSub": partial(_sum, Scalar.__sub__),
     "QLinearMul": _product,

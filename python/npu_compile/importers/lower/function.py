@@ -14,6 +14,7 @@ from npu_compile.importers.lower import (
     attention,
     contractions,
     fixed,
+    fixed_rows,
     indexing,
     moves,
     narrow,
@@ -34,8 +35,8 @@ from npu_compile.nest.access import Access
 from npu_compile.nest.write import build_generic
 
 _FAMILIES = (
-    *(attention, contractions, fixed, indexing, moves, narrow, pointwise, quantised, ranking),
-    *(recurrent, reductions, resize, sampling, windows),
+    *(attention, contractions, fixed, fixed_rows, indexing, moves, narrow, pointwise, quantised),
+    *(ranking, recurrent, reductions, resize, sampling, windows),
 )
 OPERATORS = {name: each for family in _FAMILIES for name, each in family.OPERATORS.items()}
 # These give all of their results, and are told the kind of whichever is the first to be used.

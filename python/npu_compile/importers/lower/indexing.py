@@ -8,10 +8,12 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, cf, tensor
 
+from npu_compile.importers.lower import tables
 from npu_compile.importers.lower.loops import looped, row, with_row
 from npu_compile.importers.lower.moves import expanded, sliced
 from npu_compile.importers.lower.pointwise import Lowering
-from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, working_type
+from npu_compile.importers.lower.rescale import I32
+from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type, working_type
 from npu_compile.importers.lower.tensors import Body, Tensor, elementwise, folded, iota
 from npu_compile.importers.network import Kind, is_float
 
@@ -105,6 +107,21 @@ def _columns(tuples: Tensor, more_axes: int = 0) -> list[Tensor]:
     return [
         sliced(tuples, {last: range(n, n + 1)}).reshaped(shape) for n in range(tuples.shape[-1])
     ]
+
+
+def _gather_rows(result: Kind, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    """The indices are checked beforehand, which leaves a look-up that the DMA can do."""
+    axis %= x.rank
+
+    def checked(index: Scalar) -> Scalar:
+        place = _place(index, x.shape[axis])
+        return Scalar(arith.index_cast(element_type(I32), place), I32)
+
+    rows = elementwise(checked, indices).reshaped([indices.size]).along(axis, x.rank)
+    table = x.stored()
+    places = _own_places(x.shape, axis, rows)
+    found = elementwise(lambda *at: tables.element(table, x.dtype, *at), *places)
+    return found.reshaped(result.shape)
 
 
 def _gather_elements(result: Kind, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
@@ -209,6 +226,7 @@ def _max_unpool(result: Kind, x: Tensor, indices: Tensor, *_: Tensor, **__: Any)
 
 OPERATORS: dict[str, Lowering] = {
     "GatherElements": _gather_elements,
+    "GatherRows": _gather_rows,
     "GatherND": _gather_nd,
     "ReverseSequence": _reverse_sequence,
     "OneHot": _one_hot,

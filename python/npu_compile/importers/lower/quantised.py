@@ -185,11 +185,18 @@ def _quantised_matmul(
     transA: int = 0,
     transB: int = 0,
     fixed_point: bool = False,
+    columns_first: bool = False,
 ) -> Tensor:
-    """It also takes Gemm's bias and attributes."""
+    """It also takes Gemm's bias and attributes. `columns_first` stores the result transposed."""
     a, b = as_matrices(a, b, transA, transB)
     factors = _factor(a, a_zero, -2), _factor(b, b_zero, -1)
-    sums = matrix_product(*factors, _first_values(*factors, a.shape[-1], bias))
+    rank = max(a.rank, b.rank)
+    order: tuple[int, ...] = ()
+    if fixed_point and not (a.is_constant or b.is_constant):
+        # An attention's heads then come out side by side, as those of its values lie.
+        order = b.order if b.rank == rank and b.order[-1] == rank - 1 else tuple(range(rank))
+    order = (rank - 1, *range(rank - 1)) if columns_first else order
+    sums = matrix_product(*factors, _first_values(*factors, a.shape[-1], bias), order)
     scales = folded(lambda scale: scale * alpha, _spread(a_scale, a, -2)), _spread(b_scale, b, -1)
     return _scaled(result, sums, scales, bias, y_scale, y_zero, fixed_point).reshaped(result.shape)
 

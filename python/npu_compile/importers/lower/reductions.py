@@ -29,12 +29,13 @@ def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     return (False, True) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
-def reduced(x: Tensor, axes: Axes, start: Tensor, body: Body) -> Tensor:
-    """The axes stay, with size 1. `body` takes an element and the accumulator."""
+def reduced(x: Tensor, axes: Axes, start: Tensor, body: Body, *others: Tensor) -> Tensor:
+    """The axes stay, with size 1. `body` takes an element, the `others` and the accumulator."""
     inner = [axis for axis in x.order if axis in axes]
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     indices = [{x.rank + inner.index(a) if a in axes else a: 1} for a in range(x.rank)]
-    return compute(shape, [(x, indices)], body, x.order, [x.shape[a] for a in inner], start)
+    reads = [(each, indices) for each in (x, *others)]
+    return compute(shape, reads, body, x.order, [x.shape[a] for a in inner], start)
 
 
 def total(x: Tensor, axes: Axes, term: Body = lambda x: x, start: float = 0) -> Tensor:

@@ -40,15 +40,17 @@ def read_network(
     filename, model = display_name(path), load(data, path)
     inputs = _pin_inputs(model.graph, shapes, filename)
     model, quantisation = upgraded(without_quantisers(model, filename), OLDEST, filename), None
+    example = None
     if calibration is not None:
         from npu_compile.importers.onnx.quantiser import quantised
 
-        model, quantisation = quantised(model, calls(calibration, inputs, filename), filename)
+        typical = calls(calibration, inputs, filename)
+        (model, quantisation), example = quantised(model, typical, filename), typical[0]
     while True:  # Only samples show which branch an If takes, and how many steps a Scan has.
         expand_functions(model)
         check_operators(model.graph, filename)
         try:
-            framework, samples = samples_of(model, inputs)
+            framework, samples = samples_of(model, inputs, example)
         except RejectedError as rejection:
             raise rejection.refusal(filename, "ONNX Runtime") from None
         constants = _constants(model.graph, samples[0])

@@ -1,5 +1,6 @@
 """Makes a float ONNX model int8, with ONNX Runtime's quantiser."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,31 +13,16 @@ from onnx import helper
 from onnxruntime.quantization import quantize_static
 
 from npu_compile.importers.accuracy import MEASURED, Quantisation, measured
-from npu_compile.importers.calibration import (
-    Role,
-    Step,
-    already_quantised,
-    nothing_to_quantise,
-    worth_quantising,
-)
+from npu_compile.importers.calibration import Role, already_quantised, nothing_to_quantise
 from npu_compile.importers.network import Sample
-from npu_compile.importers.onnx.model import check_operators, layer_of, replace_nodes
+from npu_compile.importers.onnx.model import check_operators, layer_of, opset, replace_nodes
 from npu_compile.importers.onnx.opsets import upgraded
+from npu_compile.importers.onnx.plan import ROLES, Plan
 from npu_compile.importers.onnx.runtime import complaint, session_of
 from npu_compile.support.errors import CompileError, Location
 
 _OPSET = 13  # It has a scale for each channel.
-_ROLES = {
-    name: role
-    for role, names in (
-        (Role.PRODUCT, "Conv ConvTranspose Gemm MatMul"),
-        (Role.ARITHMETIC, "Add Sub Mul"),
-        (Role.FUNCTION, "Relu Clip LeakyRelu Elu Sigmoid Tanh HardSigmoid HardSwish Gelu Mish"),
-        (Role.FUNCTION, "AveragePool GlobalAveragePool ReduceMean Concat"),
-        (Role.MOVE, "Reshape Flatten Squeeze Unsqueeze Transpose MaxPool Slice Split Pad Resize"),
-    )
-    for name in names.split()
-}
+_FUSING = 20  # It has LayerNormalization and Gelu, which ONNX Runtime makes of their formulas.
 _QUANTISED = ("Quantize", "Dequantize", "QLinear", "QGemm", "Integer")
 
 
@@ -50,19 +36,27 @@ def quantised(
     try:
         with TemporaryDirectory(prefix="npu-compile-") as folder:
             source, result = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-            model = _simplified(upgraded(model, _OPSET, filename), source)
-            if not (nodes := _chosen(model.graph)):
+            model = _simplified(_in_a_new_opset(model, source, filename), source)
+            plan = Plan(model.graph)
+            if not plan.nodes:
                 raise nothing_to_quantise(filename)
+            model.graph.node.extend(plan.probes)
+            onnx.save(model, source)
             waiting = iter(samples)
             quantize_static(
                 source,
                 result,
                 SimpleNamespace(get_next=lambda: next(waiting, None)),
-                op_types_to_quantize=sorted(_ROLES),
-                nodes_to_quantize=nodes,
+                op_types_to_quantize=sorted(ROLES),
+                nodes_to_quantize=plan.nodes,
                 per_channel=True,
+                extra_options={
+                    "TensorQuantOverrides": {name: [{"symmetric": True}] for name in plan.centred},
+                    "OpTypesToExcludeOutputQuantization": ["Identity"],
+                },
             )
             made = onnx.load(result)
+        plan.finish(made.graph)
         if not any(node.op_type == "QuantizeLinear" for node in made.graph.node):
             raise nothing_to_quantise(filename)
         return made, _errors(model, made, samples)
@@ -74,8 +68,16 @@ def quantised(
         raise CompileError(message, Location(filename), remedy) from None
 
 
+def _in_a_new_opset(model: onnx.ModelProto, path: Path, filename: str) -> onnx.ModelProto:
+    operators = {node.op_type for node in model.graph.node}
+    if "Softmax" in operators and opset(model) < _OPSET:
+        model = _simplified(model, path)  # Without its rank, the converter flattens the operand.
+    model = upgraded(model, _OPSET, filename)
+    return upgraded(model, _FUSING, filename) if operators & {"Erf", "Sqrt"} else model
+
+
 def _simplified(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
-    """Folds constants and BatchNorm, and leaves the result at `path` too."""
+    """Folds constants and BatchNorm, by way of a file at `path`."""
     graph = model.graph
     weights = {each.name for each in graph.initializer}
     for each in [each for each in graph.input if each.name in weights]:
@@ -84,6 +86,7 @@ def _simplified(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     del graph.value_info[:]  # They may still hold the sizes of another batch.
     for each in graph.output:
         each.type.tensor_type.ClearField("shape")
+    names = {name: layer_of(node).name for node in graph.node for name in node.output}
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath = str(path)
@@ -93,10 +96,13 @@ def _simplified(model: onnx.ModelProto, path: Path) -> onnx.ModelProto:
     domains = {"", *(node.domain for node in model.graph.node)}
     for each in [each for each in model.opset_import if each.domain not in domains]:
         model.opset_import.remove(each)
-    for node in model.graph.node:
-        node.name = layer_of(node).name
+    taken: set[str] = set()
+    for node in model.graph.node:  # A fused node takes the name of one that it replaces.
+        own = layer_of(node).name
+        wanted = names.get(node.output[0]) or re.sub(r"/\w+Fusion\W*$", "", own)
+        node.name = f"{own}/{len(taken)}" if wanted in taken else wanted
+        taken.add(node.name)
     replace_nodes(model.graph, partial(_without_addend, {x.name for x in model.graph.initializer}))
-    onnx.save(model, path)
     return model
 
 
@@ -114,21 +120,6 @@ def _without_addend(constants: set[str], node: onnx.NodeProto) -> list[onnx.Node
     ]
 
 
-def _chosen(graph: onnx.GraphProto) -> list[str]:
-    """The nodes to quantise. ONNX Runtime itself passes over those that compute on integers."""
-    constants = {"", *(each.name for each in graph.initializer)}
-    steps = {
-        node.name: Step(
-            _ROLES.get(node.op_type, Role.FLOAT),
-            tuple(name for name in node.input if name not in constants),
-            tuple(node.output),
-        )
-        for node in graph.node
-    }
-    chosen = worth_quantising(list(steps.values()))
-    return [name for name, step in steps.items() if step in chosen]
-
-
 def _errors(
     model: onnx.ModelProto, made: onnx.ModelProto, samples: Sequence[Sample]
 ) -> Quantisation:
@@ -138,7 +129,7 @@ def _errors(
     layers, theirs, ours = [], [], []
     for node in nodes:
         maker = makers.get(node.input[0]) if node.op_type == "QuantizeLinear" else None
-        if maker and _ROLES.get(maker.op_type) != Role.MOVE:
+        if maker and ROLES.get(maker.op_type) != Role.MOVE:
             layers.append(maker.name)
             theirs.append(node.input[0].removesuffix("_QuantizeLinear_Input"))
             ours.append(reals[node.output[0]])

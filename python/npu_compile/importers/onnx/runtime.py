@@ -24,7 +24,9 @@ _WEIGHTS = {
 Evaluate = Callable[[list[str], Sample], list[Any]]
 
 
-def samples_of(model: onnx.ModelProto, inputs: Mapping[str, Kind]) -> tuple[str, list[Sample]]:
+def samples_of(
+    model: onnx.ModelProto, inputs: Mapping[str, Kind], example: Sample | None = None
+) -> tuple[str, list[Sample]]:
     """Gives the framework's name and its samples. onnx.reference is slow, but knows more."""
     names = [name for node in model.graph.node for name in node.output if name]
 
@@ -39,7 +41,7 @@ def samples_of(model: onnx.ModelProto, inputs: Mapping[str, Kind]) -> tuple[str,
     complaints = []
     for name, start in (("ONNX Runtime", session_of), ("onnx.reference", _reference)):
         try:
-            return name, take_samples(inputs, partial(run, start(model, names).run))
+            return name, take_samples(inputs, partial(run, start(model, names).run), example)
         except Exception as failure:
             complaints.append(complaint(failure))
     raise RejectedError(complaints[0])

@@ -109,9 +109,9 @@ def _quantised(
     if is_quantised(program):
         raise already_quantised(filename)
     require_torchao(filename)
-    from npu_compile.importers.pytorch.quantiser import CONVOLUTIONS, quantised
+    from npu_compile.importers.pytorch.quantiser import KEPT, quantised
 
-    program = decomposed(program, filename, CONVOLUTIONS)
+    program = decomposed(program, filename, KEPT)
     _check_pure(program, filename)
     bound, given = _bind(program)
     samples = calls(calibration, _pin_inputs(program, given, shapes, filename), filename)

@@ -30,6 +30,8 @@ from npu_compile.support.errors import CompileError, Location
 
 # torchao folds BatchNorm only into these forms.
 CONVOLUTIONS = tuple(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))
+KEPT = (*CONVOLUTIONS, "layer_norm")  # Decomposed, a norm would have three results.
+_RESHAPES = ("view", "_unsafe_view", "squeeze", "unsqueeze", "clone", "alias", "permute", "expand")
 _CLAMPS = ("relu", "hardtanh", "clamp")
 _ROLES = {
     name: role
@@ -38,14 +40,18 @@ _ROLES = {
         (Role.ARITHMETIC, "add sub mul"),
         (Role.FUNCTION, " ".join([*_CLAMPS, "leaky_relu elu sigmoid tanh silu gelu mish"])),
         (Role.FUNCTION, "hardsigmoid hardswish mean avg_pool2d _adaptive_avg_pool2d cat"),
-        (Role.MOVE, "view _unsafe_view squeeze unsqueeze clone alias permute expand slice getitem"),
+        (Role.MOVE, " ".join([*_RESHAPES, "slice select getitem"])),
         (Role.MOVE, "split_with_sizes max_pool2d_with_indices constant_pad_nd upsample_nearest2d"),
+        (Role.LOOK_UP, "embedding"),
+        (Role.NORM, "layer_norm"),
+        (Role.SOFTMAX, "_softmax _safe_softmax"),
     )
     for name in names.split()
 }
 _ACTIVATION = QuantizationSpec(
     torch.int8, MinMaxObserver, -128, 127, qscheme=torch.per_tensor_affine
 )
+_CENTRED = replace(_ACTIVATION, qscheme=torch.per_tensor_symmetric)
 _WEIGHTS = QuantizationSpec(
     torch.int8, PerChannelMinMaxObserver, -127, 127, qscheme=torch.per_channel_symmetric, ch_axis=0
 )
@@ -97,21 +103,33 @@ class _Quantiser(Quantizer):  # type: ignore[misc]
 
     def annotate(self, model: fx.GraphModule) -> fx.GraphModule:
         steps = _steps(model.graph)
-        worth = worth_quantising(list(steps.values()))
-        roles = {node: step.role for node, step in steps.items() if step in worth}
-        for node in (node for node, role in roles.items() if role != Role.MOVE):
+        choice = worth_quantising(list(steps.values()))
+        roles = {node: step.role for node, step in steps.items() if step in choice.steps}
+        for node in steps:
+            role = roles.get(node, Role.MOVE)
+            if node.name in choice.others:
+                self._observe(node, node, _ACTIVATION)
+            if role == Role.LOOK_UP:
+                annotate_input_qspec_map(node, node.args[0], _ACTIVATION)
+                self._observe(node, node, SharedQuantizationSpec((node.args[0], node)))
+            if role in (Role.MOVE, Role.LOOK_UP):
+                continue
             if _kind(node) in _CLAMPS and _clamp_after(node.args[0], roles):
                 continue
-            operands = node.args[:2] if roles[node] == Role.PRODUCT else node.all_input_nodes
+            operands = node.args[:2] if role == Role.PRODUCT else node.all_input_nodes
             for operand in filter(_is_f32, operands):
                 spec = (
                     self._shared(operand, roles) if operand in steps else _constant(node, operand)
                 )
                 annotate_input_qspec_map(node, operand, spec)
-            last = _clamp_after(node, roles) or node
-            annotate_output_qspec(last, _ACTIVATION)
-            self.layers[last.name] = outline(node).name
+            if node.name not in choice.sums:
+                last = _clamp_after(node, roles) or node
+                self._observe(last, node, _CENTRED if last.name in choice.centred else _ACTIVATION)
         return model
+
+    def _observe(self, last: fx.Node, first: fx.Node, spec: Any) -> None:
+        annotate_output_qspec(last, spec)
+        self.layers[last.name] = outline(first).name if first.op == "call_function" else first.name
 
     def validate(self, model: fx.GraphModule) -> None:
         """Whatever was annotated can be imported."""
@@ -131,8 +149,18 @@ def _steps(graph: fx.Graph) -> dict[fx.Node, Step]:
         is_tensor = isinstance(node.meta.get("val"), torch.Tensor | tuple | list)
         if node.op == "placeholder" or (inputs and is_tensor and node.op == "call_function"):
             role = _ROLES.get(_kind(node), Role.FLOAT) if _is_f32(node) else Role.FLOAT
-            steps[node] = Step(role, inputs, (node.name,))
+            if role == Role.LOOK_UP and node.args[0] in steps:
+                role = Role.FLOAT
+            if role == Role.NORM and inputs != (node.args[0].name,):
+                role = Role.FLOAT
+            steps[node] = Step(role, inputs, (node.name,), _is_f32(node) and _is_linear(node))
     return steps
+
+
+def _is_linear(node: fx.Node) -> bool:
+    if _kind(node) in ("mul", "div"):
+        return isinstance(node.args[1], int | float) and not node.kwargs
+    return _kind(node) in ("add", "sub", *_RESHAPES)
 
 
 def _clamp_after(node: fx.Node, roles: dict[fx.Node, Role]) -> fx.Node | None:

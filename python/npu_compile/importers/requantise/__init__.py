@@ -6,7 +6,7 @@ DequantizeLinear and QuantizeLinear. A layer that no rule covers stays in floats
 
 from npu_compile.importers import integers
 from npu_compile.importers.network import Network
-from npu_compile.importers.requantise import arithmetic, contractions, edges, moves
+from npu_compile.importers.requantise import arithmetic, contractions, edges, moves, rows
 from npu_compile.importers.requantise.signs import make_signed
 from npu_compile.importers.rewrite import rewrite
 
@@ -21,5 +21,5 @@ def in_integers(network: Network) -> None:
     make_signed(network)
     network.layers[:0] = weights
     shared = integers.cancel_round_trip, integers.requantise_in_contraction
-    rewrite(network, [*shared, *contractions.RULES, *moves.RULES, *arithmetic.RULES])
+    rewrite(network, [*shared, *contractions.RULES, *moves.RULES, *arithmetic.RULES, *rows.RULES])
     rewrite(network, edges.RULES)  # Until now, rules had to see which layers dequantise.

@@ -10,6 +10,7 @@ from npu_compile.importers.lower.rescale import I32
 from npu_compile.importers.network import Kind, Layer
 from npu_compile.importers.requantise.contractions import in_fixed_point
 from npu_compile.importers.requantise.grids import F32, Grid, behind, written
+from npu_compile.importers.requantise.sums import scaling
 from npu_compile.importers.rewrite import Rewriter, Rule
 
 _APART = 2**14  # With scales no further apart, nothing overflows before it saturates.
@@ -37,6 +38,17 @@ def _on_grids(
 def _rescale(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     result, x = written(graph, layer), behind(graph, layer.input(0))
     return _on_grids(layer, "QLinearRescale", [x], result) if result and x else None
+
+
+def _same_steps(graph: Rewriter, layer: Layer) -> list[Layer] | None:
+    """A factor changes no integer if the new scale has it too, as an attention's does."""
+    result, scaled = written(graph, layer), scaling(graph, layer.input(0))
+    x = scaled and behind(graph, scaled[0])
+    if not result or not scaled or not x or graph.kinds[x.tensor] != graph.kinds[result.tensor]:
+        return None
+    if x.zero != result.zero or abs(x.scale * scaled[1] / result.scale - 1) > 2**-10:
+        return None
+    return [layer.becomes("Identity", [x.tensor], result.tensor)]
 
 
 def _of_two(graph: Rewriter, layer: Layer) -> list[Layer] | None:
@@ -120,4 +132,4 @@ def _tabulate(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     return [*steps, steps[-1].becomes("QLinearTable", [x, reals, *layer.inputs[1:]], result.tensor)]
 
 
-RULES: list[Rule] = [_rescale, _of_two, _mean, _tabulate]
+RULES: list[Rule] = [_rescale, _same_steps, _of_two, _mean, _tabulate]

@@ -1,6 +1,7 @@
 """Lets a contraction scale its sums by an integer multiplier and a shift."""
 
 from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,10 +21,31 @@ def _rescale_in_integers(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     return [made] if made else None
 
 
+class _Sums(NamedTuple):
+    inputs: list[str]  # These operands have a bias in integers.
+    reach: float  # No input gives a real result of a greater magnitude.
+
+
 def in_fixed_point(
-    graph: Rewriter, layer: Layer, result: str, scale: float, zero: int
+    graph: Rewriter, layer: Layer, result: str, scale: float, zero: int, **attributes: Any
 ) -> Layer | None:
     """The contraction with that result, unless one of its integers could overflow."""
+    sums = _sums(graph, layer)
+    if not sums or not sums.reach / scale < _ROOM:
+        return None
+    inputs = sums.inputs
+    inputs[6:8] = graph.new(np.array(scale)), graph.new(np.array(zero))
+    attributes |= {**layer.attributes, "fixed_point": True}
+    return layer.becomes(layer.meaning, inputs, result, **attributes)
+
+
+def reach_of(graph: Rewriter, layer: Layer) -> float | None:
+    """The greatest magnitude of the contraction's real result, if it has a form in integers."""
+    sums = _sums(graph, layer)
+    return sums.reach if sums else None
+
+
+def _sums(graph: Rewriter, layer: Layer) -> _Sums | None:
     inputs = [layer.input(n) for n in range(9)]
     x, w, bias = grid(graph, *inputs[:3]), graph.kinds[inputs[3]], graph.constants.get(inputs[8])
     if not x or w.dtype.itemsize > 1 or len(w.shape) < 2:
@@ -35,8 +57,10 @@ def in_fixed_point(
     along = [-1 if n == axis else 1 for n in range(len(w.shape))]
     scales = graph.constants[inputs[4]].astype(float).reshape(-1)
     w_zero = graph.constants.get(inputs[5], np.zeros(1)).astype(np.int16).reshape(along)
-    weights = graph.constants.get(inputs[3])
-    products = terms * 255 * (255 if weights is None else int(abs(weights - w_zero).max(initial=0)))
+    weights, products = graph.constants.get(inputs[3]), terms * 255 * 255
+    if weights is not None:
+        others = tuple(n for n in range(weights.ndim) if n != axis)
+        products = 255 * int(abs(weights - w_zero).sum(others, np.int64).max(initial=0))
     units = x.scale * scales * layer.attributes.get("alpha", 1)
     if products >= _ROOM or not (units > 0).all():
         return None
@@ -52,10 +76,7 @@ def in_fixed_point(
             inputs[3:5] = graph.new(rounded.astype(w.dtype)), graph.new(scales * coarser)
             starts, units = starts / coarser, units * coarser
         inputs[8] = graph.new(np.rint(starts).astype(np.int32))
-    if not ((products + abs(starts)) * units / scale < _ROOM).all():
-        return None
-    inputs[6:8] = graph.new(np.array(scale)), graph.new(np.array(zero))
-    return layer.becomes(layer.meaning, inputs, result, **layer.attributes, fixed_point=True)
+    return _Sums(inputs, float(((products + abs(starts)) * units).max(initial=0)))
 
 
 def _channel_axis(layer: Layer, shape: tuple[int, ...]) -> tuple[int, int]:

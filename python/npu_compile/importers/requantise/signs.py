@@ -10,7 +10,7 @@ from npu_compile.importers.lower.moves import RESHAPES
 from npu_compile.importers.network import Kind, Layer, Network
 from npu_compile.importers.requantise.grids import DEQUANTIZE, QUANTIZE
 
-_MOVES = (*RESHAPES, "Transpose", "MaxPool")
+_MOVES = (*RESHAPES, "Transpose", "MaxPool", "Gather", "GatherRows")
 
 
 def make_signed(network: Network) -> None:
@@ -62,6 +62,7 @@ def _free_to_change(network: Network) -> set[str]:
         zeros = [(name, layer.input(place)) for name, place in _zero_points(layer)]
         free -= {*layer.inputs, *layer.outputs} - {name for name, _ in zeros}
         free -= {name for name, zero in zeros if zero and zero not in network.constants}
+    free -= {name for layer in moves for name in layer.inputs[1:]}
     pairs = [{layer.inputs[0], layer.outputs[0]} for layer in moves]
     while torn := [pair for pair in pairs if pair & free and pair - free]:
         free.difference_update(*torn)
