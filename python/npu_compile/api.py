@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from npu_compile import driver, simulation
+from npu_compile.importers import python_file
 from npu_compile.lowering.signature import Port
 from npu_compile.report.layers import layers
 from npu_compile.report.page import update_page
@@ -152,7 +153,7 @@ def load(folder: StrPath, *, simulator: simulation.Simulator = "rtl") -> Model:
 
 
 def compile(
-    source: "StrPath | torch.nn.Module",
+    source: "StrPath | python_file.Program | torch.nn.Module",
     output: StrPath | None = None,
     *,
     inputs: Any = None,
@@ -249,8 +250,14 @@ def _as_file(source: object, inputs: Any) -> Iterator[Path]:
             raise CompileError("inputs is for a torch.nn.Module", remedy="for a file, use shapes")
         yield Path(source)
         return
+    if python_file.is_program(source):
+        if inputs is not None:
+            raise CompileError("a kernel needs no inputs", remedy="its arguments have their types")
+        with tempfile.TemporaryDirectory(prefix="npu-kernel-") as folder:
+            yield python_file.export(source, Path(folder))
+        return
     if not ((torch := _loaded_torch()) and isinstance(source, torch.nn.Module)):
-        remedy = "give a file's path, or a torch.nn.Module"
+        remedy = "give a file's path, a kernel, its schedule, or a torch.nn.Module"
         raise CompileError(f"cannot compile a {type(source).__name__}", remedy=remedy)
     if inputs is None:
         remedy = "pass the arguments of one call, as in inputs=(x,)"

@@ -35,7 +35,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.usage = "%(prog)s [SOURCE] [-o DIR] [options]"
     add = parser.add_argument
-    add("source", nargs="?", type=Path, metavar="SOURCE", help=".mlir, .tflite, .onnx, .pt2 or -")
+    add(
+        "source",
+        nargs="?",
+        type=Path,
+        metavar="SOURCE",
+        help=".mlir, .py, .tflite, .onnx, .pt2 or -",
+    )
     add("-o", "--output", type=Path, metavar="DIR", help="the folder (default: build/<stem>)")
     add("--run", action="store_true", help="simulate the result and compare it with the host's")
     add("--simulator", choices=("rtl", "model"), help="what --run simulates on (default: rtl)")

@@ -17,12 +17,14 @@ SCRATCH_BYTES = "npu.scratch_bytes"  # A Snitch library takes a scratch buffer o
 # On a function or its arguments:
 ENTRY = "npu.entry"  # Firmware calls this function.
 AS_WRITTEN = "npu.as_written"  # Its operations keep their loops and operands, for a schedule.
+GIVEN = "npu.given"  # A schedule in Python recorded these keys, as JSON.
 NAMES = "npu.names"  # --shape may name the argument by these strings.
 SCRATCHPAD_OFFSET = "npu.scratchpad_offset"  # The argument starts at this byte of the scratchpad.
 
 # On a linalg operation:
 NAME = "npu.name"  # Reports and schedules call the operation this.
 FUSED = "npu.fused"  # The operations with these names are fused into it.
+APART = "npu.apart"  # It is not fused into its readers, because a schedule names it.
 UNIT = "npu.unit"  # This `Unit` runs it.
 REASON = "npu.reason"  # It says why it runs there.
 WORK = "npu.work"  # It has so many iterations in the source, without the planner's padding.

@@ -16,6 +16,7 @@ from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import Pass, run_passes
 from npu_compile.dialects.syntax import parse, to_text
 from npu_compile.driver.folders import output_folder
+from npu_compile.driver.given import with_hardware_of_schedule
 from npu_compile.driver.numbers import numbers_for, take_quantisation
 from npu_compile.driver.phases import PHASE_NAMES, Given, phases_of
 from npu_compile.driver.request import Request
@@ -106,7 +107,7 @@ def forecast(request: Request) -> Forecast:
     with TemporaryDirectory() as folder, context():
         flow = _Flow(request, Path(folder), None)
         module, _ = flow.read(request.source, request.architecture.memory)
-        npu, pe_depth = outline(flow.merged_pes(module), request.architecture)
+        npu, pe_depth = outline(flow.merged_pes(module), flow.request.architecture)
         flow.plan_quickly(module, npu)
         expected = flow.report.estimate
         assert expected is not None and expected.cycles is not None
@@ -165,6 +166,7 @@ class _Flow:
         refuse_as_source(source)
         module = read_source(source, request.entry, request.shapes, numbers_for(request, npu))
         self.report.quantisation = take_quantisation(module)
+        self.request = request = with_hardware_of_schedule(request, module, npu)
         phases = phases_of("source", Given(request, as_written=self.as_written))
         self._phase("import", module, *phases.pop("import"))
         signature = read_signature(module, source.stem)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,9 +16,10 @@ from npu_compile.explore.results import Results, results_of
 from npu_compile.explore.runner import Runner
 from npu_compile.explore.search import FrontSearch, to_measure
 from npu_compile.explore.sources import Source, read_source
-from npu_compile.explore.space import Pes, designs, summary
+from npu_compile.explore.space import Pes, designs, fixed_by, summary
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError, Location, counted
+from npu_compile.target.given import with_settings
 
 _LOG = logging.getLogger(__name__)
 
@@ -32,6 +33,9 @@ def explore(request: ExploreRequest) -> Results:
     with output_folder(request.output, inputs) as folder:
         timer = evaluation.timer() if request.timing else ""
         sources = tuple(_read(request, path) for path in request.sources)
+        settings = tuple(setting for source in sources for setting in source.settings)
+        base, axes = with_settings(request.base, settings), fixed_by(settings, request.axes)
+        request = replace(request, base=base, axes=axes)
         workload = evaluation.Workload(
             sources,
             request.base,

@@ -14,6 +14,7 @@ from npu_compile.lowering.signature import read_signature
 from npu_compile.simulation.program import SOURCE, save_program
 from npu_compile.support.files import display_name
 from npu_compile.target.architecture import Memory
+from npu_compile.target.given import Setting, given_settings
 from npu_compile.toolchain.cache import digest
 
 
@@ -23,6 +24,7 @@ class Source:
     data_bytes: int  # All its tensors together have this size.
     digest: str  # This stands for the bytecode in the cache's keys.
     bytecode: bytes = field(repr=False)
+    settings: tuple[Setting, ...] = ()  # Its schedule needs these keys of the architecture.
 
     def written_to(self, folder: Path) -> Path:
         folder.mkdir()
@@ -38,7 +40,8 @@ def read_source(
         module = read.read_source(path, entry, shapes)
         save_program(module, read_signature(module, path.stem), Path(folder), memory)
         bytecode = Path(folder, SOURCE).read_bytes()
-        return Source(display_name(path), _data_bytes(module), digest([bytecode]), bytecode)
+        name, settings = display_name(path), given_settings(module)
+        return Source(name, _data_bytes(module), digest([bytecode]), bytecode, settings)
 
 
 def _data_bytes(module: ir.Module) -> int:

@@ -1,7 +1,7 @@
 """The designs to choose from: the user's values on each axis, or ones that suit the sources."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Any
@@ -12,6 +12,7 @@ from npu_compile.hardware.sizing import DEFAULT_SHAPES
 from npu_compile.support.errors import CompileError
 from npu_compile.target.architecture import Architecture
 from npu_compile.target.architecture_file import load_architecture
+from npu_compile.target.given import Setting, with_settings
 
 LANES = (1, 2, 4, 8, 16, 32)
 BUSES = (32, 64, 128, 256, 512)
@@ -69,6 +70,18 @@ def read_axes(base: Architecture, listed: Mapping[str, Sequence[str]], fuse: boo
         buses=searched("memory.bus_bits", Axes.buses),
         depths=searched("pipeline.depth", Axes.depths),
     )
+
+
+def fixed_by(settings: tuple[Setting, ...], axes: Axes) -> Axes:
+    """Leaves one value on each axis that a source's schedule sets."""
+    own = read_axes(with_settings(Architecture(), settings), {}, None)
+    names = {"vector.lanes": "lanes", "matrix.shape": "shapes", "matrix.dataflow": "dataflows"}
+    for setting in settings:
+        if name := names.get(setting.key):
+            if getattr(axes, name) not in ((), getattr(own, name)):
+                raise setting.refusal("other values are to be searched", "drop one of the two")
+            axes = replace(axes, **{name: getattr(own, name)})
+    return axes
 
 
 def designs(axes: Axes, merged: Mapping[bool, Pes], data_bytes: int) -> list[Candidate]:

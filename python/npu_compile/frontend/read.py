@@ -52,7 +52,9 @@ def read_module(path: Path | str) -> ir.Module:
 def _read_mlir(path: Path | str) -> ir.Module:
     name, data, suffix = display_name(path), read_bytes(path), Path(path).suffix.lower()
     if suffix not in _MLIR_SUFFIXES:
-        remedy = "give linalg or TOSA in a .mlir file, or a .tflite, .onnx or .pt2 model"
+        remedy = (
+            "give linalg or TOSA in a .mlir file, a .py kernel, or a .tflite, .onnx or .pt2 model"
+        )
         raise CompileError(f"cannot read '{suffix}' files", Location(name), remedy)
     if data[4:8] == b"TFL3":
         remedy = "give it as a file whose name ends in .tflite"

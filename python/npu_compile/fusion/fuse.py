@@ -7,6 +7,7 @@ from functools import partial
 
 from torch_mlir import ir
 
+from npu_compile.dialects import marks
 from npu_compile.dialects.base import element_bytes
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent
@@ -96,6 +97,8 @@ def _absorbed(
 ) -> list[NestNode] | None:
     """Returns the users, each computing the producer's results itself, if that can be and pays."""
     if producer.nest.reduced or not producer.is_pure or producer.nest.is_copy:
+        return None
+    if marks.APART in producer.op.attributes:
         return None
     if any(op.name == "memref.load" for op in producer.nest.kernel.operations):
         return None  # By the time that a user runs, a store may have changed what it loads.

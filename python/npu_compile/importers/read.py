@@ -10,7 +10,7 @@ from torch_mlir import ir
 from npu_compile.frontend.entry import select_entry
 from npu_compile.frontend.oversize import check_limits
 from npu_compile.frontend.read import read_program
-from npu_compile.frontend.shapes import Shapes
+from npu_compile.frontend.shapes import Shapes, pin_shapes
 from npu_compile.importers.network import Network
 from npu_compile.importers.numbers import Numbers
 from npu_compile.support import progress
@@ -93,6 +93,16 @@ def _read_pytorch(
     return _imported(read, path, entry, numbers)
 
 
+def _read_python(
+    data: bytes, path: Path, entry: str | None, shapes: Shapes, _: Numbers
+) -> ir.Module:
+    from npu_compile.importers.python_file import import_python
+
+    module = import_python(data, path, entry)
+    pin_shapes(module, shapes)
+    return module
+
+
 def _imported(
     read: Callable[[], Network], path: Path, entry: str | None, numbers: Numbers
 ) -> ir.Module:
@@ -104,6 +114,7 @@ def _imported(
 
 
 _FORMATS = {
+    ".py": _Format(_read_python, "", ()),
     ".tflite": _Format(_read_tflite, "tflite", ("tflite",)),
     ".onnx": _Format(_read_onnx, "onnx", ("onnx", "onnxruntime")),
     ".pt2": _Format(_read_pytorch, "torch", ("torch",), "scripts/in-env --extra torch true"),

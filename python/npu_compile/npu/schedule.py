@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -19,6 +19,7 @@ from npu_compile.support.errors import CompileError, Location, did_you_mean
 from npu_compile.support.files import display_name, read_text
 from npu_compile.support.toml import key_locations, read_toml
 from npu_compile.support.units import Unit
+from npu_compile.target.given import given_keys
 
 Loop = Annotated[str, Field(pattern=r"^d\d{1,3}$")]
 Count = Annotated[int, Field(ge=1)]
@@ -67,12 +68,29 @@ class Choices(Table):
 class Schedule:
     ops: Mapping[str, Choices] = field(default_factory=dict)
     places: Mapping[str, Location] = field(default_factory=dict)
+    loops: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Python's names for d0...
 
     def of(self, name: str) -> Choices:
         return self.ops.get(name) or Choices()
 
     def refusal(self, name: str, message: str, remedy: str = "") -> CompileError:
+        names = {f"d{number}": each for number, each in enumerate(self.loops.get(name, ()))}
+        message, remedy = (
+            re.sub(r"\bd\d+\b", lambda loop: names.get(loop[0], loop[0]), text)
+            for text in (message, remedy)
+        )
         return ScheduleError(f"the schedule of '{name}' {message}", self.places.get(name), remedy)
+
+
+def schedule_of(module: ir.Module, path: Path | None) -> Schedule:
+    """A file's tables take the place of those that a schedule in Python gave."""
+    file = read_schedule(path)
+    given = {name: each for name, each in given_keys(module, "op").items() if name not in file.ops}
+    places = {name: Location(*each["place"]) for name, each in given.items()}
+    loops = {name: each["loops"] for name, each in given.items()}
+    own = Schedule({}, {**places, **file.places}, loops)
+    ops = {name: _choices(own, name, each["keys"]) for name, each in given.items()}
+    return replace(own, ops={**ops, **file.ops})
 
 
 def read_schedule(path: Path | None) -> Schedule:
@@ -150,7 +168,7 @@ class ChooseUnits(Pass):
     def apply(self, module: ir.Module) -> None:
         if self.as_written:
             marks.put(entry_function(module), marks.AS_WRITTEN, ir.UnitAttr.get())
-        schedule = read_schedule(self.schedule)
+        schedule = schedule_of(module, self.schedule)
         for op in walk(module, "linalg.generic"):
             if unit := schedule.of(marks.text(op, marks.NAME) or "").unit:
                 marks.put(op, marks.UNIT, unit)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from npu_compile.npu.plan.job_cost import ceil_div
-from npu_compile.npu.plan.jobs import AXES, Array, arrays, may_reorder
+from npu_compile.npu.plan.jobs import AXES, Array, arrays, may_reorder, widths
 from npu_compile.npu.plan.layout import Layout
 from npu_compile.npu.plan.memory import can_be_padded
 from npu_compile.npu.plan.stages import Stage
@@ -21,7 +21,11 @@ def allowed_arrays(schedule: Schedule, task: Task, npu: Npu) -> list[Array]:
     found = [array for array in arrays(task, npu) if asked.swap in (None, array.swapped)]
     if asked.array is not None:
         loops = {axis: _loop(schedule, task, name) for axis, name in asked.array.items()}
-        found = [a for a in found if all(a.loop(axis) == loops.get(axis) for axis in AXES)]
+        # An axis that is one PE wide need not be named.
+        named = [axis for axis, width in widths(task, npu).items() if axis in loops or width > 1]
+        exact = [a for a in found if all(a.loop(axis) == loops.get(axis) for axis in AXES)]
+        alike = [a for a in found if all(a.loop(axis) == loops.get(axis) for axis in named)]
+        found = exact or alike
     if not found:
         options = list(dict.fromkeys(str(_array_words(array)) for array in arrays(task, npu)))
         raise schedule.refusal(

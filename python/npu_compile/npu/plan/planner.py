@@ -54,7 +54,7 @@ from npu_compile.npu.plan.stages import Stage, with_producer
 from npu_compile.npu.plan.tasks import Buffer, Task
 from npu_compile.npu.plan.tile_search import TOO_LARGE, Pins, StagePlan, TileSearch
 from npu_compile.npu.plan.trials import Notebook
-from npu_compile.npu.schedule import Choices, Schedule, read_schedule, schedule_text
+from npu_compile.npu.schedule import Choices, Schedule, schedule_of, schedule_text
 from npu_compile.support.errors import CompileError, did_you_mean, in_units
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
@@ -79,7 +79,7 @@ class PlanTiles(Pass):
 
     def apply(self, module: ir.Module) -> None:
         function = entry_function(module)
-        schedule = read_schedule(self.schedule)
+        schedule = schedule_of(module, self.schedule)
         as_generics(module, function)
         reader = TaskReader(module, function, self.strict)
         on_core = _left_to_the_core(module, reader, self.strict)

@@ -1,0 +1,208 @@
+"""Builds a kernel's module. Call this inside `dialects.base.context`."""
+
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import reduce
+
+from torch_mlir import ir
+from torch_mlir.dialects import arith, func, scf, tensor
+
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import layer_name, walk
+from npu_compile.dialects.passes import run_upstream
+from npu_compile.lang.kernel import Kernel
+from npu_compile.lang.loops.affine import Affine, Loop, implies, is_empty, projected
+from npu_compile.lang.loops.assignments import Assignment, Program
+from npu_compile.lang.loops.expressions import Argument, Buffer
+from npu_compile.lang.loops.order import Sequence, Step, as_written, assignments_in, ordered
+from npu_compile.lang.read.program import read_program
+from npu_compile.lang.write.generics import GenericWriter, location_of
+from npu_compile.lang.write.scalars import element_type, index, retyped
+from npu_compile.lang.write.tensors import Tensors
+
+_LOG = logging.getLogger(__name__)
+
+
+def write_module(kernel: Kernel) -> ir.Module:
+    program = read_program(kernel)
+    return write_program(program, ordered(program))
+
+
+def write_scalar_module(kernel: Kernel) -> ir.Module:
+    """The loops as they are written, with no linalg. The benchmarks run this on the core."""
+    program = read_program(kernel)
+    return write_program(program, as_written(program.assignments), on_core=True)
+
+
+def write_program(
+    program: Program,
+    steps: list[Step],
+    schedule: str | None = None,
+    apart: Collection[str] = (),
+    on_core: bool = False,
+) -> ir.Module:
+    at = program.location
+    with ir.Location.file(at.file, at.line, at.column):
+        module = ir.Module.create()
+        kinds = [list(map(_type_of, each)) for each in (program.arguments, program.results)]
+        with ir.InsertionPoint(module.body):
+            function = func.FuncOp(program.name, tuple(kinds))
+        marks.put(function.operation, marks.ENTRY, ir.UnitAttr.get())
+        with ir.InsertionPoint(block := function.add_entry_block()):
+            tensors = Tensors()
+            for argument, value in zip(program.arguments, block.arguments, strict=True):
+                if isinstance(argument, Buffer):
+                    tensors.values[argument] = value
+                else:
+                    tensors.arguments[argument.name] = value
+            _Writer(tensors, on_core).block(steps, program.results)
+            func.ReturnOp([tensors[buffer] for buffer in program.results])
+    run_upstream(module, "cse")
+    if schedule:
+        marks.put(function.operation, marks.GIVEN, schedule)
+    for op in walk(module, "linalg.generic"):
+        if layer_name(op.location) in apart:
+            marks.put(op, marks.APART, ir.UnitAttr.get())
+    return module
+
+
+def _type_of(port: Buffer | Argument) -> ir.Type:
+    if isinstance(port, Argument):
+        return element_type(port.type)
+    return ir.RankedTensorType.get(list(port.shape), element_type(port.element))
+
+
+def _buffers(steps: list[Step]) -> list[Buffer]:
+    places = (place for each in assignments_in(steps) for place in (each.target, *each.reads))
+    return list(dict.fromkeys(place.buffer for place in places if place.buffer.data is None))
+
+
+class _Writer:
+    def __init__(self, tensors: Tensors, on_core: bool) -> None:
+        self.tensors, self.on_core = tensors, on_core
+
+    def block(self, steps: list[Step], results: Iterable[Buffer] = ()) -> None:
+        """A buffer is made in the innermost loop that has all its uses, and makes it anew."""
+        uses = [(step, _buffers([step])) for step in steps]
+        for buffer in dict.fromkeys([*(b for _, used in uses for b in used), *results]):
+            users = [step for step, used in uses if buffer in used]
+            only = users[0] if len(users) == 1 else None
+            is_inner = isinstance(only, Sequence) and only.loop in buffer.scope
+            if buffer not in self.tensors.values and buffer.data is None and not is_inner:
+                self.tensors.create(buffer)
+        for step in steps:
+            if isinstance(step, Sequence):
+                self._loop(step)
+            else:
+                with location_of(step):
+                    self._assignment(step)
+
+    def _loop(self, sequence: Sequence) -> None:
+        tensors, loop = self.tensors, sequence.loop
+        inside = list(assignments_in(sequence.body))
+        rows = [
+            row
+            for row in projected(inside[0].domain, [*tensors.steps, loop])
+            if abs(row.factor(loop)) == 1 and all(implies(each.domain, row) for each in inside)
+        ]
+        rows = self._unknown(rows)
+        was_on_core = self.on_core
+        if not was_on_core and _is_scalar(sequence, set(tensors.steps)):
+            self.on_core = True
+            message = "%s: this runs on the core, because each step depends on the one before it"
+            _LOG.warning(message, inside[0].location)
+        carried = self._written(inside)
+        with location_of(inside[0]):
+            start, stop = self._bounds(loop, rows)
+            made = scf.ForOp(start, stop, index(1), [tensors[buffer] for buffer in carried])
+            with self._region(made.body, carried, rows):
+                tensors.values.update(zip(carried, made.inner_iter_args, strict=True))
+                tensors.steps[loop] = made.induction_variable
+                self.block(sequence.body)
+                del tensors.steps[loop]
+        tensors.values.update(zip(carried, made.results, strict=True))
+        self.on_core = was_on_core
+
+    def _bounds(self, loop: Loop, rows: list[Affine]) -> tuple[ir.Value, ir.Value]:
+        step, scalars = Affine.of(loop), self.tensors.scalars()
+
+        def end(
+            candidates: list[Affine], own: Affine, side: int, pick: Callable[..., ir.Value]
+        ) -> ir.Value:
+            passed = any(
+                implies(self.tensors.facts, n.plus(own, -1).times(side)) for n in candidates
+            )
+            return reduce(pick, map(scalars.subscript, candidates + [own] * (not passed)))
+
+        starts = [step.plus(row, -1) for row in rows if row.factor(loop) > 0]
+        stops = [step.plus(row).shifted(1) for row in rows if row.factor(loop) < 0]
+        return end(starts, Affine(), 1, arith.maxsi), end(
+            stops, Affine((), loop.size), -1, arith.minsi
+        )
+
+    def _assignment(self, assignment: Assignment) -> None:
+        tensors = self.tensors
+        if is_empty([*assignment.domain, *tensors.facts]):
+            return
+        rows = self._unknown(projected(assignment.domain, tensors.steps))
+        scalars = tensors.scalars()
+        with self._when([scalars.test(row) for row in rows], assignment, rows):
+            if not (self.on_core or assignment.target.computed):
+                GenericWriter(assignment, tensors).write()
+                return
+            tests = [scalars[assignment.condition]] if assignment.condition else []
+            with self._when(tests, assignment):
+                target = assignment.target
+                value = retyped(scalars[assignment.value], element_type(target.buffer.element))
+                indices = [scalars.subscript(each) for each in tensors.indices(target)]
+                tensors.values[target.buffer] = tensor.insert(
+                    value, tensors[target.buffer], indices
+                )
+
+    def _unknown(self, rows: list[Affine]) -> list[Affine]:
+        """Drops the rows that follow from the others, and from what is known here."""
+        kept = list(rows)
+        for row in rows:
+            if implies([*self.tensors.facts, *(each for each in kept if each != row)], row):
+                kept.remove(row)
+        return kept
+
+    def _written(self, assignments: list[Assignment]) -> list[Buffer]:
+        targets = dict.fromkeys(each.target.buffer for each in assignments)
+        return [buffer for buffer in targets if buffer in self.tensors.values]
+
+    @contextmanager
+    def _when(
+        self, tests: list[ir.Value], assignment: Assignment, rows: Iterable[Affine] = ()
+    ) -> Iterator[None]:
+        if not tests:
+            yield
+            return
+        buffer = assignment.target.buffer
+        old = self.tensors[buffer]
+        branch = scf.IfOp(reduce(arith.andi, tests), [old.type], has_else=True)
+        with self._region(branch.then_block, [buffer], rows):
+            yield
+        with ir.InsertionPoint(branch.else_block):
+            scf.YieldOp([old])
+        self.tensors.values[buffer] = branch.result
+
+    @contextmanager
+    def _region(
+        self, block: ir.Block, carried: list[Buffer], rows: Iterable[Affine]
+    ) -> Iterator[None]:
+        tensors = self.tensors
+        values, facts = dict(tensors.values), tensors.facts
+        tensors.facts += tuple(rows)
+        with ir.InsertionPoint(block):
+            yield
+            scf.YieldOp([tensors[buffer] for buffer in carried])
+        tensors.values, tensors.facts = values, facts
+
+
+def _is_scalar(step: Step, running: set[Loop]) -> bool:
+    """Whether no loop is left for a generic."""
+    if isinstance(step, Sequence):
+        return all(_is_scalar(each, running | {step.loop}) for each in step.body)
+    return running.issuperset(step.loops)
