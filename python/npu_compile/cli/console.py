@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from rich.status import Status
 
 _CONTEXT = 80  # So many characters are quoted around the column, as a line may have millions.
-_OBJECTS_PER_COLLECTION = 50_000  # A compile makes millions of small objects, and few cycles.
+_COLLECTION_THRESHOLDS = 50_000, 100  # A compile makes millions of objects, and few cycles.
 _BOLD, _RED, _GREEN, _MAGENTA = "1", "1;31", "1;32", "1;35"
 
 
@@ -54,7 +54,7 @@ def run_command(body: Callable[[], int]) -> int:
     """Runs `body` and turns whatever goes wrong into a message and an exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name need not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
     try:
         with _showing_logs(), unwinding_on_signals():
             status = body()

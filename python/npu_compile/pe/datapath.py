@@ -1,6 +1,6 @@
 """A programmable PE as plain data, and the settings that make it compute one kernel."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
@@ -150,9 +150,8 @@ class Datapath:
             live.update(self.outputs[k][picks.get((OUTPUTS, k), 0)][:stored])
         widest = 0
         for number, unit in reversed(list(enumerate(self.units))):
-            if read := [
-                index_of(bit) for bit in live if source_of(bit) == self.first_unit + number
-            ]:
+            source = self.first_unit + number
+            if read := [index_of(bit) for bit in live if source_of(bit) == source]:
                 widest = max(widest, max(read) + 1 if unit.kind == "table" else 0)
                 for k, port in enumerate(unit.operands):
                     live.update(port[picks.get((number, k), 0)])
@@ -162,6 +161,11 @@ class Datapath:
     def first_unit(self) -> int:
         """The source number of unit 0."""
         return len(self.streams) + len(self.registers)
+
+    @cached_property
+    def tried(self) -> dict[Hashable, Mapping | None]:
+        """What the mapper found for each kernel and graph, since a network's layers are alike."""
+        return {}
 
     @cached_property
     def widths(self) -> tuple[int, ...]:

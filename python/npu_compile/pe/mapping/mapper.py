@@ -14,11 +14,22 @@ from npu_compile.pe.unit_graph import UnitGraph
 
 
 def map_kernel(datapath: Datapath, kernel: Kernel) -> Mapping | None:
+    if kernel not in datapath.tried:
+        datapath.tried[kernel] = _map(datapath, kernel)
+    return datapath.tried[kernel]
+
+
+def _map(datapath: Datapath, kernel: Kernel) -> Mapping | None:
     if not has_units(kernel) or len(kernel.results) > len(datapath.outputs):
         return None
     if found := _look_up(datapath, kernel):
         return found
-    return next(filter(None, (search(datapath, g) for g in _graphs(datapath, kernel))), None)
+    for graph in _graphs(datapath, kernel):
+        if graph not in datapath.tried:
+            datapath.tried[graph] = search(datapath, graph)
+        if found := datapath.tried[graph]:
+            return found
+    return None
 
 
 def _look_up(datapath: Datapath, kernel: Kernel) -> Mapping | None:
