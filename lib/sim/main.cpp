@@ -1,41 +1,21 @@
 // Runs firmware on the platform and prints what happened as one JSON object.
 //
-//   simulator MEMORY_BYTES BUS_BYTES LATENCY SEED MAX_CYCLES WAVES [+stress] < commands
+//   simulator MEMORY_BYTES BUS_BYTES LATENCY SEED MAX_CYCLES WAVES [+stress] < addresses
 //
-// Before the run:  load ADDRESS SIZE    takes the next bytes of memory.in
-// After it:        dump ADDRESS SIZE    adds them to memory.out
-//                  read ADDRESS 4       adds an NPU register, or null, to "registers"
+// Main memory is the file `main`. After the run, "registers" gets the NPU's register at each of the
+// addresses, or null.
 #include <cinttypes>
 #include <cstdio>
 
 #include "platform.h"
 
-struct Command {
-  char verb[8];
-  uint32_t address, size;
-};
-
-static std::vector<Command> read_commands() {
-  std::vector<Command> commands;
-  for (Command c; std::scanf("%7s %" SCNu32 " %" SCNu32, c.verb, &c.address, &c.size) == 3;) {
-    commands.push_back(c);
-  }
-  return commands;
+static std::vector<uint32_t> read_addresses() {
+  std::vector<uint32_t> addresses;
+  for (uint32_t address; std::scanf("%" SCNu32, &address) == 1;) addresses.push_back(address);
+  return addresses;
 }
 
-static void transfer(const std::vector<Command> &commands, Memory &memory, bool load) {
-  FILE *file = load ? std::fopen("memory.in", "rb") : std::fopen("memory.out", "wb");
-  bool fine = file;
-  for (const Command &c : commands) {
-    if (!fine || std::strcmp(c.verb, load ? "load" : "dump")) continue;
-    uint8_t *at = memory.at(c.address, c.size);
-    if (!at) throw Stop{"host", 0, "the firmware does not fit in main memory"};
-    fine = (load ? std::fread(at, 1, c.size, file) : std::fwrite(at, 1, c.size, file)) == c.size;
-  }
-  if (!fine || std::fclose(file)) throw Stop{"host", 0, "its temporary files cannot be written"};
-}
-
-static void report(const Stop &stop, Platform &p, const std::vector<Command> &commands) {
+static void report(const Stop &stop, Platform &p, const std::vector<uint32_t> &addresses) {
   std::printf("{\"stop\": \"%s\", \"value\": %u, ", stop.kind, stop.value);
   std::printf("\"detail\": \"%s\", ", stop.detail);
   std::printf("\"pc\": %u, \"trap_value\": %u, ", p.trap_pc ? p.trap_pc : p.pc(), p.trap_value);
@@ -57,10 +37,9 @@ static void report(const Stop &stop, Platform &p, const std::vector<Command> &co
   }
   comma = "";
   std::printf("], \"registers\": [");
-  for (const Command &c : commands) {
-    if (std::strcmp(c.verb, "read")) continue;
+  for (uint32_t address : addresses) {
     uint32_t value = 0;
-    bool known = p.read_register(c.address, value);
+    bool known = p.read_register(address, value);
     std::printf(known ? "%s%u" : "%snull", comma, value);
     comma = ", ";
   }
@@ -78,15 +57,13 @@ int main(int argc, char **argv) {
   context.randReset(settings.stress ? 2 : 0);
   context.randSeed(settings.seed % 0x7fffffff + 1);  // A seed of 0 would mean the clock.
   context.traceEverOn(VM_TRACE);
-  std::vector<Command> commands = read_commands();
+  std::vector<uint32_t> addresses = read_addresses();
   try {
     Platform platform(settings);
-    transfer(commands, platform.memory, true);
     try {
       platform.run();
     } catch (const Stop &stop) {
-      transfer(commands, platform.memory, false);
-      report(stop, platform, commands);
+      report(stop, platform, addresses);
     }
   } catch (const Stop &stop) {
     return std::fprintf(stderr, "%s\n", stop.detail), 1;

@@ -1,6 +1,9 @@
 // Main memory: the bytes, and an AXI4 slave in front of them.
 #pragma once
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <cstring>
 #include <deque>
@@ -43,12 +46,12 @@ class Chance {
 
 class Memory {
  public:
-  explicit Memory(uint32_t size) : size_(size), bytes_((uint8_t *)std::calloc(size, 1)) {
-    if (!bytes_) throw Stop{"host", 0, "there is no room for the simulated main memory"};
-  }
-
-  void scramble(Chance chance) {
-    for (uint32_t at = 0; at < size_; at += 8) *(uint64_t *)(bytes_ + at) = chance.next();
+  // With a file, the bytes are those of the file, so they last from run to run.
+  explicit Memory(uint32_t size, const char *file = nullptr) : size_(size) {
+    int flags = file ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS;
+    void *at = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file ? open(file, O_RDWR) : -1, 0);
+    if (at == MAP_FAILED) throw Stop{"host", 0, "there is no room for the simulated main memory"};
+    bytes_ = (uint8_t *)at;
   }
 
   // The result is null unless all of the range is in memory.

@@ -50,10 +50,10 @@ class Platform {
   uint32_t trap_pc = 0, trap_value = 0;
 
   explicit Platform(const Settings &settings)
-      : memory(settings.memory_bytes), settings_(settings), chance_(settings.stress, settings.seed),
+      : memory(settings.memory_bytes, "main"), settings_(settings),
+        chance_(settings.stress, settings.seed),
         axi_(memory, settings.bus_bytes, settings.latency, chance_.fork()),
         fetches_(chance_.fork()), data_(chance_.fork()), fetch_gate_(chance_.fork()) {
-    if (settings.stress) memory.scramble(chance_.fork());
 #if VM_TRACE
     waves_ = new VerilatedVcdC;
 #endif

@@ -22,6 +22,7 @@ from npu_compile.report.layers import layers
 from npu_compile.report.page import update_page
 from npu_compile.report.timeline import read_report
 from npu_compile.simulation.program import load_program
+from npu_compile.simulation.running import version_of
 from npu_compile.support.errors import AGAIN, CompileError, Location, counted
 from npu_compile.support.files import read_text
 from npu_compile.target.architecture_file import load_architecture
@@ -51,13 +52,17 @@ class Run:
 
 
 class Model:
-    """A compiled program and its NPU. `compile` and `load` make one."""
+    """A compiled program and its NPU. `compile` and `load` make one.
+
+    Its state lasts from call to call, on whichever simulator each runs, until `reset`.
+    """
 
     def __init__(self, folder: StrPath, simulator: simulation.Simulator = "rtl") -> None:
         _check_choice("simulator", simulator, _SIMULATORS)
         self._simulator = simulator
-        self._signature = load_program(Path(folder)).signature
+        self._program = load_program(Path(folder))
         self._folder = Path(folder).absolute()
+        self._session: tuple[object, simulation.Session] | None = None
 
     @property
     def folder(self) -> Path:
@@ -73,20 +78,31 @@ class Model:
         except (TypeError, ValueError):
             raise CompileError("this file is damaged", Location(str(file)), AGAIN) from None
 
-    def __call__(self, *arguments: ArrayLike, simulator: simulation.Simulator | None = None) -> Any:
+    def __call__(
+        self,
+        *arguments: ArrayLike,
+        entry: str | None = None,
+        simulator: simulation.Simulator | None = None,
+    ) -> Any:
         """Simulates one call. Returns the one output, or a tuple of them."""
-        self._check_count(arguments)
+        inputs = self._inputs(arguments, entry)
         if (simulator or self._simulator) == "model":  # Many calls need not each redraw the page.
-            run = simulation.run(self.folder, self._inputs(arguments), simulator="model")
+            run = self._call(inputs, entry=entry, simulator="model")
             self._check_match(run)
             outputs = tuple(run.outputs)
         else:
-            outputs = self.run(*arguments, energy=False, simulator=simulator).outputs
+            outputs = self.run(*arguments, entry=entry, energy=False, simulator=simulator).outputs
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def reset(self) -> None:
+        """Gives the state its first values again."""
+        if self._session:
+            self._session[1].reset()
 
     def run(
         self,
         *arguments: ArrayLike,
+        entry: str | None = None,
         seed: int = 0,
         stress: bool = False,
         max_cycles: int | None = None,
@@ -97,12 +113,12 @@ class Model:
         """Simulates a call, on random inputs if none is given. A mismatch is a `CompileError`."""
         simulator = simulator or self._simulator
         _check_choice("simulator", simulator, _SIMULATORS)
-        inputs = self._inputs(arguments) if arguments else None
+        inputs = self._inputs(arguments, entry) if arguments else None
         if max_cycles is not None and max_cycles < 1:
             raise CompileError(f"max_cycles cannot be {max_cycles}", remedy="it must be positive")
-        run = simulation.run(
-            self.folder,
+        run = self._call(
             inputs,
+            entry=entry,
             seed=seed,
             stress=stress,
             max_cycles=max_cycles,
@@ -110,7 +126,7 @@ class Model:
             energy=energy,
             simulator=simulator,
         )
-        by_layer = layers(self.folder, read_report(self.folder), run)
+        by_layer = layers(self.folder, read_report(self.folder).of(run.entry), run)
         update_page(self.folder, run, by_layer, stress)
         self._check_match(run)
         return Run(
@@ -126,25 +142,32 @@ class Model:
         )
 
     def __repr__(self) -> str:
-        arguments = ", ".join(map(str, self._signature.arguments))
-        return f"<Model {self._signature.name}({arguments}) in '{self.folder}'>"
+        entries = (
+            f"{s.name}({', '.join(map(str, s.arguments))})" for s in self._program.signatures
+        )
+        return f"<Model {', '.join(entries)} in '{self.folder}'>"
 
-    def _inputs(self, arguments: Sequence[ArrayLike]) -> list[NDArray[Any]]:
-        self._check_count(arguments)
-        return list(map(_array, arguments, self._signature.arguments))
+    def _call(self, inputs: Sequence[NDArray[Any]] | None, **options: Any) -> simulation.Run:
+        if not self._program.stateful:
+            return simulation.run(self.folder, inputs, **options)
+        version = version_of(self.folder)
+        if self._session is None or self._session[0] != version:
+            self._session = version, simulation.Session(self.folder)
+        return self._session[1].call(inputs, **options)
+
+    def _inputs(self, given: Sequence[ArrayLike], entry: str | None) -> list[NDArray[Any]]:
+        signature = self._program.signatures[self._program.number_of(entry)]
+        if len(given) != len(ports := signature.arguments):
+            raise CompileError(
+                f"{signature.name} takes {counted(len(ports), 'argument')}"
+                f" ({', '.join(map(str, ports))}), but got {len(given)}",
+                remedy="pass one array for each, in order",
+            )
+        return list(map(_array, given, ports))
 
     def _check_match(self, run: simulation.Run) -> None:
         if run.mismatches:
             raise CompileError("\n".join(map(str, run.mismatches)), Location(str(self.folder)))
-
-    def _check_count(self, given: Sequence[object]) -> None:
-        ports = self._signature.arguments
-        if len(given) != len(ports):
-            raise CompileError(
-                f"{self._signature.name} takes {counted(len(ports), 'argument')}"
-                f" ({', '.join(map(str, ports))}), but got {len(given)}",
-                remedy="pass one array for each, in order",
-            )
 
 
 def load(folder: StrPath, *, simulator: simulation.Simulator = "rtl") -> Model:
@@ -165,7 +188,8 @@ def compile(
     settings: Mapping[str, object] | None = None,
     lanes: int | None = None,
     matrix: str | None = None,
-    entry: str | None = None,
+    entry: str | Sequence[str] | None = None,
+    state: Mapping[int | str, int | str] | None = None,
     shapes: Mapping[int | str, Sequence[int]] | None = None,
     quantize: Literal["int8"] | None = None,
     calibration: Any = None,
@@ -184,7 +208,8 @@ def compile(
     """Does what `npu-compile` does. With no `output`, the folder lasts as long as the model.
 
     A PyTorch module needs `inputs`: the arguments of an example call. `calibration` has an array or
-    a .npy file for each input, whose first axis counts the samples.
+    a .npy file for each input, whose first axis counts the samples. With a list of entry points,
+    `inputs` maps each to its arguments. `state` maps results to the next call's arguments.
     """
     files, others = _paths(ops), _paths(also)
     hardware = {"arch": arch, "settings": settings, "lanes": lanes, "matrix": matrix}
@@ -212,7 +237,10 @@ def compile(
     keys = dict(settings or {})
     keys |= {k: v for k, v in (("vector.lanes", lanes), ("matrix.shape", matrix)) if v is not None}
     texts = [f"{key}={json.dumps(value, default=_plain)}" for key, value in keys.items()]
-    with ExitStack() as undo, _as_file(source, inputs) as file:
+    entries = () if entry is None else (entry,) if isinstance(entry, str) else tuple(entry)
+    if state is not None and not isinstance(state, Mapping):
+        raise CompileError("state must be a dictionary", remedy="write it as {result: argument}")
+    with ExitStack() as undo, _as_files(source, inputs, entry) as (file, own_files):
         folder = Path(tempfile.mkdtemp(prefix="npu-model-") if output is None else output)
         if output is None:
             undo.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -224,7 +252,9 @@ def compile(
             ops=files,
             also=others,
             architecture=load_architecture(_path(arch), texts),
-            entry=entry,
+            entries=() if len(own_files) == 1 else entries,
+            sources=own_files,
+            state=tuple((state or {}).items()),
             shapes={key: tuple(map(int, sizes)) for key, sizes in (shapes or {}).items()},
             quantize=quantize,
             calibration=_samples(calibration),
@@ -241,6 +271,31 @@ def compile(
         model = Model(folder, simulator)
         weakref.finalize(model, undo.pop_all().close)
     return model
+
+
+@contextmanager
+def _as_files(
+    source: object, inputs: Any, entry: str | Sequence[str] | None
+) -> Iterator[tuple[Path, dict[str, Path]]]:
+    """Gives the source as a file. Each entry point of a PyTorch module has one of its own."""
+    torch = _loaded_torch()
+    if not (entry and inputs is not None and torch and isinstance(source, torch.nn.Module)):
+        with _as_file(source, inputs) as file:
+            yield file, {}
+        return
+    from npu_compile.importers.pytorch.program import export_entries
+
+    if isinstance(entry, str):
+        if entry != "main" and not hasattr(source, entry):
+            raise CompileError(f"the module has no method '{entry}'", remedy="leave entry out")
+        inputs, entry = {entry: inputs}, [entry]
+    if not isinstance(inputs, Mapping) or set(inputs) != set(entry):
+        example = ", ".join(f"{name!r}: (...)" for name in entry)
+        remedy = f"pass inputs={{{example}}}"
+        raise CompileError("each entry point needs example inputs of its own", remedy=remedy)
+    with tempfile.TemporaryDirectory(prefix="npu-module-") as folder:
+        files = export_entries(source, {name: inputs[name] for name in entry}, Path(folder))
+        yield files[entry[0]], files
 
 
 @contextmanager

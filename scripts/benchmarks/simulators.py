@@ -41,8 +41,9 @@ def _time_one(folder: Path, simulator: str) -> dict[str, object]:
 
     import numpy as np
 
-    from npu_compile.simulation.machine import Conditions, simulate
+    from npu_compile.simulation.machine import simulate
     from npu_compile.simulation.model.machine import ModelledMachine
+    from npu_compile.simulation.platform import Conditions
     from npu_compile.simulation.program import load_program
 
     def seconds() -> float:

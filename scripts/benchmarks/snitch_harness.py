@@ -12,7 +12,7 @@ from benchmarks.measure import BenchError
 from benchmarks.snitch_kernels import Kernel
 from npu_compile import driver
 from npu_compile.simulation import snitch
-from npu_compile.simulation.machine import Conditions
+from npu_compile.simulation.platform import Conditions
 from npu_compile.snitch.scratchpad import SCRATCHPAD_BYTES
 from npu_compile.support import memory_map
 from npu_compile.target.architecture import Extensions

@@ -13,7 +13,7 @@ from helpers.npu_program import Program, Shape, Stream, build_c, run_on_model
 from npu_compile import simulation
 from npu_compile.cli import compile as compile_command
 from npu_compile.cli.run import main
-from npu_compile.simulation import running
+from npu_compile.simulation import session
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain.tools import Tool
 
@@ -52,9 +52,9 @@ def test_it_agrees_with_the_rtl(tmp_path, capsys, target):
 def test_calls_share_their_start_up_until_the_folder_changes(alu, tmp_path, monkeypatch):
     model = npu_compile.load(shutil.copytree(alu.folder, tmp_path / "copy"), simulator="model")
     runs = [alu.run(seed=seed) for seed in range(3)]
-    loads, load = [], running.load_program
+    loads, load = [], session.load_program
     monkeypatch.setattr(
-        running, "load_program", lambda folder: loads.append(folder) or load(folder)
+        session, "load_program", lambda folder: loads.append(folder) or load(folder)
     )
     for run in runs:
         np.testing.assert_array_equal(model(*run.inputs), run.outputs[0])

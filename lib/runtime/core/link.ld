@@ -9,7 +9,10 @@ SECTIONS {
 
   .text : { KEEP(*(.vectors)) *(.text .text.*) }
   .rodata : { *(.rodata .rodata.* .srodata .srodata.*) }
-  .data : { *(.data .data.* .sdata .sdata.*) }
+  .data : { __state_start = .; *(.data .data.* .sdata .sdata.*) }
+
+  /* The start-up code leaves the state alone, so that it lasts from run to run. */
+  .state (NOLOAD) : { *(.bss.npu_state) __state_end = .; }
 
   /* Arguments, results and the arena need no zeros. */
   .buffers (NOLOAD) : { KEEP(*(.bss.npu_buffers)) }

@@ -14,7 +14,10 @@ SECTIONS {
   . = __memory;
   .text : { KEEP(*(.vectors)) *(.text .text.*) }
   .rodata : { *(.rodata .rodata.* .srodata .srodata.*) }
-  .data : { *(.data .data.* .sdata .sdata.*) }
+  .data : { __state_start = .; *(.data .data.* .sdata .sdata.*) }
+
+  /* The start-up code leaves the state alone, so that it lasts from run to run. */
+  .state (NOLOAD) : { *(.bss.npu_state) __state_end = .; }
 
   .bss (NOLOAD) : ALIGN(4) {
     __bss_start = .;

@@ -116,7 +116,8 @@ def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -
     if options.source is None:
         if not options.ops:
             parser.error("give a SOURCE to compile, or --ops FILE to make only hardware")
-        if needing := _given(options, "run", "entry", "shape", "schedule", "quantize", "weights"):
+        of_a_source = ("run", "entry", "state", "shape", "schedule", "quantize", "weights")
+        if needing := _given(options, *of_a_source):
             parser.error(f"{needing} needs a SOURCE; with --ops alone, only hardware is made")
     if options.compile_to is not None and (flag := _given(options, "run", *_AREA_FLAGS)):
         parser.error(f"{flag} needs the whole flow, so it cannot go with --compile-to")
@@ -187,7 +188,8 @@ def _compile(options: argparse.Namespace) -> int:
         strict=options.strict,
         operands=options.operands,
         extensions=options.extensions or "frep",
-        entry=options.entry,
+        entries=tuple(options.entry or ()),
+        state=tuple(options.state or ()),
         shapes=dict(options.shape or ()),
         quantize=options.quantize,
         calibration=tuple(options.calibration or ()),
@@ -210,8 +212,9 @@ def _compile(options: argparse.Namespace) -> int:
     with ExitStack() as hold:  # The run must find its own program in the folder.
         report = driver.compile(request, hold)
         print(f"wrote {output}: {_contents(options)}", file=sys.stderr)
-        if report.estimate:
-            print(estimate_line(report.estimate), file=sys.stderr)
+        for entry in list(report.entries) or [""]:
+            if expected := report.of(entry).estimate:
+                print(f"{entry}: " * bool(entry) + estimate_line(expected), file=sys.stderr)
         if report.quantisation:
             print(error_table(report.quantisation), end="\n\n")
         if report.area:
@@ -221,7 +224,7 @@ def _compile(options: argparse.Namespace) -> int:
         if options.run:
             from npu_compile.cli.run import run_and_print
 
-            return run_and_print(output, options.simulator or "rtl")
+            return run_and_print(output, options.simulator or "rtl", list(report.entries))
     return 0
 
 

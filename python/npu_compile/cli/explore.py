@@ -28,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_intermixed_args(argv)
     check_shapes(parser, options)
+    if len(options.entry or ()) > 1:
+        parser.error("a search weighs one entry point; give --entry once")
     if Path("-") in options.sources:
         parser.error("each SOURCE must be a file, since the commands that rebuild a design name it")
     return console.run_command(lambda: _explore(options))
@@ -77,7 +79,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-j", "--jobs", type=positive, metavar="N", help="designs at once (default: one a core)")
     add("--dask", metavar="ADDRESS", help="run on the Dask cluster that has this scheduler")
 
-    note = "As for npu-compile. --entry and --shape are for the first SOURCE."
+    note = "As for npu-compile. --entry, --state and --shape are for the first SOURCE."
     add_program_flags(parser.add_argument_group("software", note))
     return parser
 
@@ -119,7 +121,8 @@ def _explore(options: argparse.Namespace) -> int:
         timing=options.timing,
         jobs=options.jobs or len(os.sched_getaffinity(0)),
         dask=options.dask,
-        entry=options.entry,
+        entry=options.entry[0] if options.entry else None,
+        state=tuple(options.state or ()),
         shapes=dict(options.shape or ()),
         strict=options.strict,
         fast_math=options.fast_math,

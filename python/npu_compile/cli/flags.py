@@ -31,7 +31,20 @@ def architecture_from(options: argparse.Namespace) -> "Architecture":
 
 def add_program_flags(group: "argparse._ActionsContainer") -> None:
     add = group.add_argument
-    add("--entry", metavar="NAME", help="the function to compile (default: the only public one)")
+    add(
+        "--entry",
+        action="append",
+        metavar="NAME",
+        help="the function to compile (default: the only public one); "
+        "repeat it for several that share weights, state and the NPU",
+    )
+    add(
+        "--state",
+        action="append",
+        type=_state,
+        metavar="RESULT=ARGUMENT",
+        help="keep this result, by index or name, as that argument of the next call (repeatable)",
+    )
     add(
         "--shape",
         action="append",
@@ -54,8 +67,19 @@ def check_shapes(parser: argparse.ArgumentParser, options: argparse.Namespace) -
         parser.error("--shape gives one argument two different shapes")
 
 
+def _state(text: str) -> tuple[int | str, int | str]:
+    result, _, argument = (part.strip() for part in text.partition("="))
+    if not result or not argument:
+        raise argparse.ArgumentTypeError(f"'{text}' is not RESULT=ARGUMENT, as in present=past")
+    return _key(result), _key(argument)
+
+
+def _key(text: str) -> int | str:
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else text
+
+
 def _shape(text: str) -> tuple[int | str, tuple[int, ...]]:
     key, _, dims = (part.strip() for part in text.rpartition("="))
     if not key or not re.fullmatch(r"[0-9]{1,10}(\s*[xX,]\s*[0-9]{1,10})*", dims):
         raise argparse.ArgumentTypeError(f"'{text}' is not ARG=DIMS, as in 0=1x96x96x3")
-    return int(key) if key.isdecimal() else key, tuple(map(int, re.findall("[0-9]+", dims)))
+    return _key(key), tuple(map(int, re.findall("[0-9]+", dims)))

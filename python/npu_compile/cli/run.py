@@ -4,7 +4,8 @@ import argparse
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 from npu_compile.cli.console import parser, positive, print_error, run_command
 from npu_compile.cli.energy_table import energy_table, estimate_rows
 from npu_compile.cli.layer_table import layer_table
-from npu_compile.support.errors import CompileError, Location, counted
+from npu_compile.support.errors import CompileError, Location
 
 if TYPE_CHECKING:
     from npu_compile.report.layers import Layer
@@ -23,13 +24,16 @@ _LOG = logging.getLogger("npu_compile.run")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(argv)
+    options = (made := _parser()).parse_args(argv)
+    if options.calls and len(options.calls) != len(options.entry or [None]):
+        made.error("give --calls once, or with several --entry once for each")
     return run_command(lambda: _run(options))
 
 
-def run_and_print(folder: Path, simulator: str = "rtl") -> int:
+def run_and_print(folder: Path, simulator: str = "rtl", entries: Sequence[str] = ()) -> int:
     """Runs a folder with the default flags, for `npu-compile --run`."""
-    return _run(_parser().parse_args(["--simulator", simulator, "--", str(folder)]))
+    flags = ["--simulator", simulator, *(f"--entry={entry}" for entry in entries)]
+    return _run(_parser().parse_args([*flags, "--", str(folder)]))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -57,6 +61,20 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="the results in order, then each memref argument that the function writes",
     )
+    add(
+        "--calls",
+        metavar="N",
+        type=positive,
+        action="append",
+        help="call N times, keeping state; each --input and --output has a first axis of N",
+    )
+    add(
+        "--entry",
+        metavar="NAME",
+        action="append",
+        help="the entry point to call (default: the first); several are called in turn, "
+        "each with its own --calls, --input and --output",
+    )
     add("--seed", metavar="N", type=int, default=0, help="of random inputs and stalls (default: 0)")
     add("--stress", action="store_true", help="stall at random; memories start as random bytes")
     add("--json", action="store_true", help="print the figures as one JSON object")
@@ -79,42 +97,58 @@ def _run(options: argparse.Namespace) -> int:
     from npu_compile.report.page import update_page
     from npu_compile.report.timeline import read_report
     from npu_compile.report.trace import trace
-    from npu_compile.simulation import arrays, run
-    from npu_compile.simulation.program import load_program
+    from npu_compile.simulation import Session
+    from npu_compile.simulation.results import total
+    from npu_compile.simulation.series import plan_series
 
-    signature = load_program(options.folder).signature
-    inputs = arrays.read_inputs(options.input, signature) if options.input else None
-    if len(options.output) > len(signature.outputs):
-        raise CompileError(
-            f"{signature.name} has {counted(len(signature.outputs), 'output')},"
-            f" but --output is given {len(options.output)} times",
-            remedy="give at most one for each result, then for each memref argument that it writes",
-        )
+    session = Session(options.folder, options.simulator)
+    series = plan_series(
+        session.program, options.entry, options.calls, options.input, options.output
+    )
     _check_destinations([*options.output, options.trace, options.waves])
     if options.waves and options.waves.suffix == ".fst":
         raise CompileError(
             "waves are written as VCD, not FST",
             remedy="name a .vcd file; GTKWave's vcd2fst converts it",
         )
-    result = run(
-        options.folder,
-        inputs,
-        seed=options.seed,
-        stress=options.stress,
-        max_cycles=options.max_cycles,
-        waves=options.waves,
-        period_ns=options.period,
-        energy=not options.no_energy,
-        simulator=options.simulator,
-    )
-    for path, values in zip(options.output, result.outputs, strict=False):
-        arrays.write_output(path, values)
-    report = read_report(options.folder)
+    runs: list[Run] = []
+    count = sum(each.count for each in series)
+    with session:
+        for each in series:
+            for step in range(each.count):
+                with _naming_the_call(len(runs), count):
+                    run = session.call(
+                        each.inputs_of(step),
+                        each.entry,
+                        seed=options.seed + len(runs),
+                        stress=options.stress,
+                        max_cycles=options.max_cycles,
+                        waves=options.waves if len(runs) == count - 1 else None,
+                        period_ns=options.period,
+                        energy=not options.no_energy,
+                    )
+                runs.append(run)
+            each.write_outputs(runs[-each.count :])
+    last = runs[-1]  # The timeline and the table by layer show this call.
+    report = read_report(options.folder).of(last.entry)
     if options.trace:
-        options.trace.write_text(json.dumps(trace(report, result)))
-    by_layer = layers(options.folder, report, result)
-    update_page(options.folder, result, by_layer, options.stress)
-    return _show(result, report, by_layer, options.json)
+        options.trace.write_text(json.dumps(trace(report, last)))
+    by_layer = layers(options.folder, report, last)
+    update_page(options.folder, last, by_layer, options.stress)
+    calls = runs if options.calls or count > 1 else []
+    return _show(total(runs) if count > 1 else last, calls, report, by_layer, options.json)
+
+
+@contextmanager
+def _naming_the_call(number: int, count: int) -> Iterator[None]:
+    try:
+        yield
+    except CompileError as error:
+        if count == 1:
+            raise
+        raise CompileError(
+            f"in call {number}, {error.message}", error.location, error.remedy
+        ) from None
 
 
 def _check_destinations(paths: Sequence[Path | None]) -> None:
@@ -133,14 +167,22 @@ def _check_destinations(paths: Sequence[Path | None]) -> None:
         seen.add(path.resolve())
 
 
-def _show(result: "Run", report: "Report", layers: Sequence["Layer"], as_json: bool) -> int:
+def _show(
+    result: "Run",
+    calls: Sequence["Run"],
+    report: "Report",
+    layers: Sequence["Layer"],
+    as_json: bool,
+) -> int:
     if result.undefined:
         _LOG.warning(result.notes[-1])
     if as_json:
-        text = json.dumps(_figures(result) | {"layers": list(map(asdict, layers))})
+        figures = _figures(result) | {"layers": list(map(asdict, layers))}
+        text = json.dumps(figures | ({"calls": list(map(_of_a_call, calls))} if calls else {}))
     else:
-        text = _table(result)
+        text = _table(result, calls)
         if result.has_npu and len(report.ops) > 1:
+            text += "\n\nthe layers are those of the last call" * (len(calls) > 1 and bool(layers))
             text += "\n\nthe cycles by layer are modelled too" * (result.modelled and bool(layers))
             text += f"\n\n{layer_table(layers)}"
         if result.estimates and result.estimates.energy:
@@ -160,7 +202,12 @@ def _figures(result: "Run") -> dict[str, object]:
     return figures | {"mismatches": [asdict(mismatch) for mismatch in result.mismatches]}
 
 
-def _table(result: "Run") -> str:
+def _of_a_call(run: "Run") -> dict[str, object]:
+    names = ("entry",) * bool(run.entry) + ("cycles", "jobs", "dma_bytes")
+    return {name: getattr(run, name) for name in names}
+
+
+def _table(result: "Run", calls: Sequence["Run"] = ()) -> str:
     snitch = "fpu_operations" in result.counters
     parts = "Snitch" if snitch else f"Ibex{' and the NPU' * result.has_npu}"
     where = f"a model of {parts} (not RTL)" if result.modelled else f"{parts} (RTL, Verilator)"
@@ -169,6 +216,9 @@ def _table(result: "Run") -> str:
         ("match", f"yes, with the host {result.agreement}" if result.match else "NO"),
         ("cycles", f"{result.cycles:,}{' (modelled)' * result.modelled}"),
     ]
+    if len(calls) > 1:
+        ends = f"{calls[0].cycles:,} cycles in the first and {calls[-1].cycles:,} in the last"
+        rows.insert(1, ("calls", f"{len(calls):,}, with {ends}"))
     if result.has_npu:
         rows += [("jobs", f"{result.jobs:,}"), ("DMA bytes", f"{result.dma_bytes:,}")]
     rows += estimate_rows(result.estimates) if result.estimates else ()

@@ -3,6 +3,7 @@
 import ctypes
 import io
 from contextlib import suppress
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,11 @@ def constant_array(attribute: ir.Attribute) -> Array:
     if not is_resource(attribute):
         raise CompileError("this constant is not dense", remedy="write it as dense<...>")
     return _resource_array(attribute, element).reshape(shape)
+
+
+def content_of(values: Array) -> str:
+    """A digest of the bytes, which tells equal constants whatever their shapes."""
+    return sha256(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data).hexdigest()
 
 
 def is_sparse(attribute: ir.Attribute) -> bool:

@@ -13,8 +13,11 @@ SPLITTING = "npu.splitting"  # It says which bodies were left in several jobs, a
 MOVES = "npu.moves"  # An NPU with these PEs needs these keys of `dma` and `loops`, as words.
 GENERAL = "npu.general"  # Its operations stand for their kinds, in lanes of so many multipliers.
 SCRATCH_BYTES = "npu.scratch_bytes"  # A Snitch library takes a scratch buffer of this size.
+STATE = "npu.state"  # The globals with these names last from call to call.
+SHARES_CONSTANTS = "npu.shares_constants"  # Other entry points read its constants too.
 
 # On a function or its arguments:
+RESULT_NAMES = "npu.result_names"  # --state may name the results by these strings.
 ENTRY = "npu.entry"  # Firmware calls this function.
 AS_WRITTEN = "npu.as_written"  # Its operations keep their loops and operands, for a schedule.
 GIVEN = "npu.given"  # A schedule in Python recorded these keys, as JSON.
@@ -42,6 +45,7 @@ URGENT = "npu.urgent"  # The transfer gets the banks before the engines.
 SHUFFLED = "npu.shuffled"  # So many of the copy's last dimensions are read by a pattern.
 
 # On other operations:
+CHECKS_POSITION = "npu.checks_position"  # The cf.assert compares a position with a limit.
 HANDOVER = "npu.handover"  # The memref.alloca is really the queue between the engines.
 WAIT = "npu.wait"  # The core waits for these flags before it runs the operation.
 

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -15,6 +16,7 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import Pass, run_passes
 from npu_compile.dialects.syntax import parse, to_text
+from npu_compile.driver.entries import read_library
 from npu_compile.driver.folders import output_folder
 from npu_compile.driver.given import with_hardware_of_schedule
 from npu_compile.driver.numbers import numbers_for, take_quantisation
@@ -31,15 +33,15 @@ from npu_compile.hardware.silicon import stored
 from npu_compile.hardware.splitting import Splitting
 from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.importers.read import is_model, read_source
-from npu_compile.lowering.codegen.firmware import build_firmware
-from npu_compile.lowering.signature import Signature, read_signature
+from npu_compile.lowering.codegen.firmware import build_entries
+from npu_compile.lowering.entries import Library
 from npu_compile.npu.estimate import estimate, estimate_without_npu
 from npu_compile.npu.schedule import ScheduleError
 from npu_compile.npu.straighten.rewrite import Straighten
 from npu_compile.report.collect import core_summary, occupancy, operations, prediction
-from npu_compile.report.model import Proof, Report
+from npu_compile.report.model import EntryReport, Proof, Report
 from npu_compile.report.page import write_page
-from npu_compile.simulation.program import save_program
+from npu_compile.simulation.program import save_library
 from npu_compile.snitch.build import build_library
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError, counted, did_you_mean
@@ -63,8 +65,9 @@ def compile(request: Request, hold: ExitStack | None = None) -> Report:
         (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
         write_page(folder)
     accelerated = request.target != "cpu" and request.extensions != "none"
-    if accelerated and (summary := core_summary(report)):
-        _LOG.warning(summary)
+    for entry in list(report.entries) or [""]:
+        if accelerated and (summary := core_summary(report.of(entry))):
+            _LOG.warning("%s%s", entry and f"in '{entry}', ", summary)
     return report
 
 
@@ -106,8 +109,8 @@ def forecast(request: Request) -> Forecast:
     assert request.source is not None
     with TemporaryDirectory() as folder, context():
         flow = _Flow(request, Path(folder), None)
-        module, _ = flow.read(request.source, request.architecture.memory)
-        npu, pe_depth = outline(flow.merged_pes(module), flow.request.architecture)
+        module = flow.read(request.source, request.architecture.memory).entries[0].module
+        npu, pe_depth = outline(flow.merged_pes([module]), flow.request.architecture)
         flow.plan_quickly(module, npu)
         expected = flow.report.estimate
         assert expected is not None and expected.cycles is not None
@@ -136,15 +139,15 @@ class _Flow:
             tools.record("torch-mlir", version("torch-mlir"))
             if request.timing:
                 silicon.check_tools(request.timing)
-            module, npu = None, existing.description if existing else None
+            library, npu = None, existing.description if existing else None
             if request.source:
-                module, signature = self.read(request.source, memory, npu)
+                library = self.read(request.source, memory, npu)
             if existing:
                 shutil.copytree(existing.hw, self.folder / "hw", copy_function=shutil.copyfile)
             elif request.target == "npu":
-                npu = self._hardware(module)
-            if module is not None:
-                self._software(module, signature, memory, npu)
+                npu = self._hardware(library.modules if library else [])
+            if library:
+                self._software(library, memory, npu)
             if npu and self.last_phase is None:
                 self._synthesise(self.folder / "hw")
         self.report.tools = dict(sorted(used.items()))
@@ -159,29 +162,32 @@ class _Flow:
         if self.request.area:
             self.report.area = measure(hw, self.request.area)
 
-    def read(
-        self, source: Path, memory: Memory, npu: Npu | None = None
-    ) -> tuple[ir.Module, Signature]:
+    def read(self, source: Path, memory: Memory, npu: Npu | None = None) -> Library:
         request = self.request
         refuse_as_source(source)
-        module = read_source(source, request.entry, request.shapes, numbers_for(request, npu))
-        self.report.quantisation = take_quantisation(module)
-        self.request = request = with_hardware_of_schedule(request, module, npu)
+        library = read_library(request, source, numbers_for(request, npu))
+        self.report.quantisation = take_quantisation(library.modules[0])
+        self.request = request = with_hardware_of_schedule(request, library.modules[0], npu)
         phases = phases_of("source", Given(request, as_written=self.as_written))
-        self._phase("import", module, *phases.pop("import"))
-        signature = read_signature(module, source.stem)
-        save_program(module, signature, self.folder, memory, request.fast_math, request.target)
+        self._phase_of_each("import", library.modules, phases.pop("import"))
+        save_library(library, self.folder, memory, request.fast_math, request.target)
         for name, passes in phases.items():
-            self._phase(name, module, *passes)
-        return module, signature
+            self._phase_of_each(name, library.modules, passes)
+        return library
 
     def _phase(self, name: str, module: ir.Module, *passes: Pass) -> None:
-        with progress.step(f"running {name}"):
-            run_passes(module, passes)
-        if name == self.last_phase:
-            raise _Stop(to_text(module))
+        self._phase_of_each(name, [module], passes)
 
-    def merged_pes(self, source: ir.Module | None) -> ir.Module:
+    def _phase_of_each(
+        self, name: str, modules: Sequence[ir.Module], passes: Sequence[Pass]
+    ) -> None:
+        with progress.step(f"running {name}"):
+            for module in modules:
+                run_passes(module, passes)
+        if name == self.last_phase:
+            raise _Stop("// -----\n".join(map(to_text, modules)))
+
+    def merged_pes(self, sources: Sequence[ir.Module]) -> ir.Module:
         """One module with the PEs of all programs, merged for each engine."""
         request = self.request
         if request.pes is not None:
@@ -189,11 +195,11 @@ class _Flow:
         pes = ir.Module.create()
         symbols = ir.SymbolTable(pes.operation)
         programs = [self._read_operations(path, is_model(path)) for path in request.ops]
-        if source is not None and not programs:
+        for source in () if request.ops else sources:
             copy = ir.Module.create()
             for op in source.body.operations:
                 op.clone(ir.InsertionPoint(copy.body))
-            programs = [(copy, self._hardware_passes("linalg-to-phs"))]
+            programs.append((copy, self._hardware_passes("linalg-to-phs")))
         programs += [self._read_operations(path, as_source=True) for path in request.also]
         for made, to_phs in programs:
             run_passes(made, to_phs)
@@ -211,9 +217,9 @@ class _Flow:
     def _hardware_passes(self, phase: str) -> list[Pass]:
         return phases_of("hardware", Given(self.request))[phase]
 
-    def _hardware(self, source: ir.Module | None) -> Npu:
+    def _hardware(self, sources: Sequence[ir.Module]) -> Npu:
         request, architecture = self.request, self.request.architecture
-        pes = self.merged_pes(source)
+        pes = self.merged_pes(sources)
         if self.last_phase == "phs-to-hw":  # Otherwise `generate` builds the circuit itself.
             self._phase("phs-to-hw", pes, *self._hardware_passes("phs-to-hw"))
         with progress.step("generating the hardware"):
@@ -247,43 +253,49 @@ class _Flow:
                     raise CompileError(message, remedy="use --prove, which only warns of this")
                 _LOG.warning("%s; they are not proved", message)
 
-    def _software(
-        self, module: ir.Module, signature: Signature, memory: Memory, npu: Npu | None
-    ) -> None:
-        target, sw = self.request.target, self.folder / "sw"
+    def _software(self, library: Library, memory: Memory, npu: Npu | None) -> None:
+        target, sw, first = self.request.target, self.folder / "sw", library.entries[0]
         phases = phases_of(target, Given(self.request, npu))
         codegen = phases.pop("codegen")  # The build runs it, once it has taken the data out.
-        if target == "cpu":
-            self.report.ops = operations(module, on_core="the target has no NPU")
+        reports = {entry: EntryReport() for entry in library.entries}
+        for entry in library.entries if target == "cpu" else ():
+            reports[entry].ops = operations(entry.module, on_core="the target has no NPU")
         for name, passes in phases.items():
-            self._phase(name, module, *passes)
-            self._record(name, module, npu)
+            self._phase_of_each(name, library.modules, passes)
+            for entry, report in reports.items():
+                _record(name, entry.module, npu, report)
+                if name == "plan":
+                    text = marks.text(entry.module.operation, marks.SCHEDULE) or ""
+                    suffix = "" if entry is first else f"-{entry.signature.name}"
+                    (self.folder / f"schedule{suffix}.toml").write_text(text, "utf-8")
+        self.report = self.report.model_copy(update=dict(reports[first]))
+        if len(reports) > 1:
+            self.report.entries = {entry.name: report for entry, report in reports.items()}
         if self.last_phase == "codegen":
-            self._phase("codegen", module, *codegen)
+            self._phase_of_each("codegen", library.modules, codegen)
         if target == "snitch":
             with progress.step("building the library"):
-                build_library(module, signature, sw, codegen)
+                build_library(first.module, first.signature, sw, codegen)
         else:
             with progress.step("building the firmware"):
-                build_firmware(module, signature, sw, codegen, memory, npu)
+                build_entries(library, sw, codegen, memory, npu)
 
     def plan_quickly(self, module: ir.Module, npu: Npu) -> None:
         """Runs the NPU's phases as far as the estimate."""
         for name, passes in phases_of("npu", Given(self.request, npu, quick=True)).items():
             self._phase(name, module, *passes)
-            self._record(name, module, npu)
+            _record(name, module, npu, self.report)
             if name == "linalg-to-stream":
                 return
 
-    def _record(self, phase: str, module: ir.Module, npu: Npu | None) -> None:
-        """Puts into the report what later phases would erase."""
-        if phase == "plan":
-            self.report.ops, self.report.scratchpad = operations(module), occupancy(module)
-            text = marks.text(module.operation, marks.SCHEDULE) or ""
-            (self.folder / "schedule.toml").write_text(text, "utf-8")
-        elif phase == "linalg-to-stream" and npu:
-            self.report.estimate = prediction(estimate(module, npu), self.report.ops)
-        elif phase == "bufferize":
-            self.report.estimate = prediction(estimate_without_npu(module), self.report.ops)
-        elif phase == "linalg-to-stream":
-            self.report.ops = operations(module)
+
+def _record(phase: str, module: ir.Module, npu: Npu | None, report: EntryReport) -> None:
+    """Puts into the report what later phases would erase."""
+    if phase == "plan":
+        report.ops, report.scratchpad = operations(module), occupancy(module)
+    elif phase == "linalg-to-stream" and npu:
+        report.estimate = prediction(estimate(module, npu), report.ops)
+    elif phase == "bufferize":
+        report.estimate = prediction(estimate_without_npu(module), report.ops)
+    elif phase == "linalg-to-stream":
+        report.ops = operations(module)

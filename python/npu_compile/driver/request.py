@@ -27,6 +27,9 @@ class Request:
     strict: bool = False
     operands: Literal["main", "scratchpad"] = "main"
     entry: str | None = None
+    entries: tuple[str, ...] = ()  # Several entry points are named here, in place of `entry`.
+    sources: Mapping[str, Path] = field(default_factory=dict)  # These have files of their own.
+    state: tuple[tuple[int | str, int | str], ...] = ()  # Each is a result and an argument.
     shapes: Mapping[int | str, tuple[int, ...]] = field(default_factory=dict)
     quantize: Literal["int8"] | None = None
     calibration: tuple[Path | Array, ...] = ()  # Each of the source's inputs has its samples.

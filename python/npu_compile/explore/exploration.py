@@ -61,7 +61,7 @@ def _check_not_compiled(output: Path) -> None:
 def _read(request: ExploreRequest, path: Path) -> Source:
     refuse_as_source(path)
     if path == request.sources[0]:
-        return read_source(path, request.base.memory, request.entry, request.shapes)
+        return read_source(path, request.base.memory, request.entry, request.shapes, request.state)
     try:
         return read_source(path, request.base.memory, None, {})
     except CompileError as error:

@@ -26,7 +26,8 @@ class ExploreRequest:
     timing: bool = False  # Each measured design is timed in the open library.
     jobs: int = 1
     dask: str | None = None
-    entry: str | None = None  # This and `shapes` apply to the first source.
+    entry: str | None = None  # This, `state` and `shapes` apply to the first source.
+    state: tuple[tuple[int | str, int | str], ...] = ()
     shapes: Mapping[int | str, tuple[int, ...]] = field(default_factory=dict)
     strict: bool = False
     fast_math: bool = False
@@ -45,6 +46,7 @@ class ExploreRequest:
         flag, named = ("--ops", self.ops) if self.ops else ("--also", others)
         own = [word for each in named for word in (flag, each)]
         own += [f"--entry={self.entry}"] if self.entry else []
+        own += [f"--state={result}={argument}" for result, argument in self.state]
         own += [f"--shape={arg}={'x'.join(map(str, dims))}" for arg, dims in self.shapes.items()]
         lines = [[first, *own, "--arch", f"{npu}.toml", *shared, "-o", npu]]
         for number, other in enumerate(others, 2):

@@ -1,6 +1,6 @@
 """The user's programs, imported once and kept as bytecode, which can travel."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
@@ -9,6 +9,8 @@ from tempfile import TemporaryDirectory
 from torch_mlir import ir
 
 from npu_compile.dialects.base import context, element_bytes, entry_function, walk
+from npu_compile.driver.entries import bind_state
+from npu_compile.frontend.state import Pair
 from npu_compile.importers import read
 from npu_compile.lowering.signature import read_signature
 from npu_compile.simulation.program import SOURCE, save_program
@@ -34,10 +36,15 @@ class Source:
 
 
 def read_source(
-    path: Path, memory: Memory, entry: str | None, shapes: Mapping[int | str, tuple[int, ...]]
+    path: Path,
+    memory: Memory,
+    entry: str | None,
+    shapes: Mapping[int | str, tuple[int, ...]],
+    state: Sequence[Pair] = (),
 ) -> Source:
     with context(), TemporaryDirectory() as folder:
         module = read.read_source(path, entry, shapes)
+        bind_state({"": module}, state)
         save_program(module, read_signature(module, path.stem), Path(folder), memory)
         bytecode = Path(folder, SOURCE).read_bytes()
         name, settings = display_name(path), given_settings(module)

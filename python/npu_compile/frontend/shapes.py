@@ -59,7 +59,7 @@ def argument_shapes(
     return pinned
 
 
-def _argument_names(argument: ir.BlockArgument) -> list[str]:
+def argument_names(argument: ir.BlockArgument) -> list[str]:
     """What a user may call the argument: its name in the model, or in the text without the %."""
     names = [layer_name(argument.location) or ""]
     function = argument.owner.owner
@@ -79,7 +79,7 @@ def requested_shapes(entry: ir.Operation, shapes: Shapes) -> dict[int, tuple[int
     """The shapes that --shape gives, keyed by the argument's index."""
     arguments = list(entry.regions[0].blocks[0].arguments)
     named = any(isinstance(key, str) for key in shapes)
-    names = [_argument_names(argument) if named else [] for argument in arguments]
+    names = [argument_names(argument) if named else [] for argument in arguments]
     pinned: dict[int, tuple[int, ...]] = {}
     for key, shape in shapes.items():
         wanted = key.removeprefix("%") if isinstance(key, str) else key

@@ -16,6 +16,7 @@ from torch_mlir.dialects import torch as torch_dialect
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.passes import run_upstream
+from npu_compile.frontend.state import State, bind
 from npu_compile.importers import fold, integers, requantise
 from npu_compile.importers.accuracy import QUANTISATION
 from npu_compile.importers.check.compare import check
@@ -36,6 +37,7 @@ class _Outcome:
     failure: Exception | None = None
     warnings: list[str] = field(default_factory=list)
     tools: dict[str, str] = field(default_factory=dict)
+    state: list[State] = field(default_factory=list)
 
 
 def import_network(read: Callable[[], Network], filename: str, numbers: Numbers) -> ir.Module:
@@ -55,6 +57,7 @@ def import_network(read: Callable[[], Network], filename: str, numbers: Numbers)
     if outcome.failure:
         raise outcome.failure
     module = ir.Module.parse(outcome.bytecode)
+    bind(module, outcome.state)
     run_upstream(module, "cse")
     return module
 
@@ -84,7 +87,7 @@ def _in_child(
             stream = io.BytesIO()
             lowered.module.operation.write_bytecode(stream)
             check(network, lowered)
-            outcome.bytecode = stream.getvalue()
+            outcome.bytecode, outcome.state = stream.getvalue(), network.state
     except (CompileError, OSError) as error:
         outcome.failure = error
     except MemoryError:

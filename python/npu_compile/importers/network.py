@@ -9,6 +9,7 @@ import numpy as np
 from torch_mlir import ir
 
 from npu_compile.dialects.elements import Array
+from npu_compile.frontend.state import State
 from npu_compile.importers.accuracy import Quantisation
 from npu_compile.support.errors import CompileError, Location
 
@@ -76,6 +77,7 @@ class Network:
     quantisation: Quantisation | None = None  # It is set if the importer quantised the model.
     # The framework computes these inputs' samples again, with other values for some constants.
     rerun: Callable[[list[Sample], Sample], list[Sample]] | None = None
+    state: list[State] = field(default_factory=list)  # The framework keeps these between calls.
     kinds: dict[str, Kind] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -53,6 +53,11 @@ def is_model(path: Path | str) -> bool:
     return Path(path).suffix.lower() in _FORMATS
 
 
+def has_one_function(path: Path | str) -> bool:
+    """Each of several entry points is then the whole model, at shapes of its own."""
+    return Path(path).suffix.lower() in (".onnx", ".pt2")
+
+
 def _require(known: _Format, path: Path) -> None:
     if not all(map(find_spec, known.packages)):
         raise CompileError(

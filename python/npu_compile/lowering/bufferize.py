@@ -17,6 +17,7 @@ from npu_compile.lowering.loop_buffers import (
 )
 from npu_compile.lowering.memrefs import buffer_bytes
 from npu_compile.lowering.out_parameters import results_to_parameters
+from npu_compile.lowering.state import state_as_arguments, state_as_globals
 
 MOST_INSERTIONS = 32  # Upstream's analysis of a chain of them takes cubic time.
 
@@ -36,6 +37,7 @@ class Bufferize(Pass):
         _isolate_entry(module)
         run_upstream(module, "inline{default-pipeline=}", "symbol-dce")
         run_upstream(module, "convert-elementwise-to-linalg")
+        state = state_as_arguments(module, entry_function(module))
         long = _long_concatenations(module)
         for op in walk(module, "tensor.pad", "tensor.concat"):
             if op not in long:
@@ -51,6 +53,7 @@ class Bufferize(Pass):
         run_upstream(module, "cse", "canonicalize")
         give_loops_their_own_buffers(module)
         run_upstream(module, "canonicalize")
+        state_as_globals(entry_function(module), state)
         results_to_parameters(entry_function(module))
         for copy in walk(module, "memref.copy"):
             source = copy.operands[0].type

@@ -11,7 +11,7 @@ from torch_mlir.dialects import memref
 from npu_compile.dialects.base import defining_op, replace_op, walk
 from npu_compile.lowering.memrefs import is_buffer, is_row_major
 
-_RESHAPES = ("memref.expand_shape", "memref.collapse_shape", "memref.cast")
+RESHAPES = ("memref.expand_shape", "memref.collapse_shape", "memref.cast")
 
 
 def results_to_parameters(function: ir.Operation) -> None:
@@ -27,7 +27,7 @@ def results_to_parameters(function: ir.Operation) -> None:
             with end.location, ir.InsertionPoint(end):
                 if not is_buffer(value):
                     memref.store(value, parameter, [])
-                elif not (len(returns) == 1 and _replace_alloc(value, parameter)):
+                elif not (len(returns) == 1 and replace_alloc(value, parameter, body)):
                     memref.copy(value, parameter)
         ir.Operation.create("func.return", loc=end.location, ip=ir.InsertionPoint(end))
         end.erase()
@@ -42,13 +42,13 @@ def _parameter_type(result: ir.Type) -> ir.Type:
     return result if isinstance(result, ir.MemRefType) else ir.MemRefType.get([], result)
 
 
-def _replace_alloc(value: ir.Value, parameter: ir.Value) -> bool:
+def replace_alloc(value: ir.Value, parameter: ir.Value, body: ir.Block) -> bool:
     """Puts `parameter` in the place of the allocation that `value` is a reshape of, if it is."""
     reshapes = []
-    while (maker := defining_op(value)) is not None and maker.name in _RESHAPES:
+    while (maker := defining_op(value)) is not None and maker.name in RESHAPES:
         reshapes.append(maker)
         value = maker.operands[0]
-    if maker is None or maker.name != "memref.alloc" or maker.block != parameter.owner:
+    if maker is None or maker.name != "memref.alloc" or maker.block != body:
         return False
     if not all(is_row_major(op.result.type) for op in [maker, *reshapes]):
         return False

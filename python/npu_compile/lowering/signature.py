@@ -70,10 +70,10 @@ class Signature:
         return {name: port for name, port in ordered if port.written}
 
 
-def read_signature(module: ir.Module, stem: str = "model") -> Signature:
+def read_signature(module: ir.Module, stem: str = "model", name: str = "") -> Signature:
     """`stem`, the source file's name, stands in where the entry has no telling name."""
     entry = entry_function(module)
-    name = entry.attributes["sym_name"].value
+    name = name or entry.attributes["sym_name"].value
     arguments = [
         _port(entry, value.type, isinstance(value.type, ir.MemRefType) and may_be_written(value))
         for value in entry.regions[0].blocks[0].arguments

@@ -58,16 +58,28 @@ class Prediction(BaseModel):
     queues: dict[str, list[tuple[str, int]]]
 
 
-class Report(BaseModel):
+class EntryReport(BaseModel):
+    """What belongs to one entry point."""
+
+    ops: list[ReportedOp] = []
+    scratchpad: Occupancy | None = None
+    estimate: Prediction | None = None
+
+
+class Report(EntryReport):
+    """With several entry points, the fields that it inherits are those of the first."""
+
     format: Literal[1] = 1
     target: Target = "npu"
     source: str | None = None
-    ops: list[ReportedOp] = []
-    scratchpad: Occupancy | None = None
+    entries: dict[str, EntryReport] = {}  # It is empty unless there are several.
     tools: dict[str, str] = {}
     proofs: list[Proof] = []
     splits: list[Splitting] = []  # Each program whose bodies were cut by cost has one.
-    estimate: Prediction | None = None
     quantisation: Quantisation | None = None  # Only --quantize gives it.
     area: Area | None = None
     timing: Clock | None = None
+
+    def of(self, entry: str | None) -> "Report":
+        """The report as if that entry point were the first."""
+        return self.model_copy(update=dict(self.entries[entry])) if entry in self.entries else self

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from npu_compile.report.model import Report, ReportedOp
-from npu_compile.simulation.machine import Span
+from npu_compile.simulation.platform import Span
 from npu_compile.support.errors import CompileError
 from npu_compile.support.files import read_text
 from npu_compile.support.units import Unit

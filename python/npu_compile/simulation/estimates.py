@@ -1,9 +1,9 @@
 """A run's time and energy, given a clock period."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,10 +25,11 @@ class Estimates:
     microseconds: float
     library: str | None = None  # The energy is that of this library's cells.
     energy: tuple[BlockEnergy, ...] = ()
+    calls: int = 1  # The time and the energy are those of so many.
 
     @property
     def inferences_per_second(self) -> float:
-        return 1e6 / self.microseconds
+        return self.calls * 1e6 / self.microseconds
 
     @property
     def microjoules(self) -> float | None:
@@ -40,6 +41,15 @@ class Estimates:
             "microjoules": self.microjoules,
             "energy": [asdict(block) | {"microjoules": block.microjoules} for block in self.energy],
         }
+
+
+def summed(calls: Sequence[Estimates]) -> Estimates:
+    blocks = (
+        BlockEnergy(same[0].name, *map(sum, zip(*(astuple(block)[1:] for block in same))))
+        for same in zip(*(call.energy for call in calls))
+    )
+    time = sum(call.microseconds for call in calls)
+    return replace(calls[0], microseconds=time, energy=tuple(blocks), calls=len(calls))
 
 
 @dataclass(frozen=True)

@@ -1,58 +1,61 @@
-"""Runs an executable on the simulated platform."""
+"""Runs an executable on the RTL of the core and the NPU, under Verilator."""
 
 import json
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from npu_compile.hardware.silicon.energy import Activity
+from npu_compile.simulation.platform import (
+    NO_LIMIT,
+    Conditions,
+    MappedMachine,
+    Simulated,
+    Span,
+)
 from npu_compile.simulation.simulator import simulator
 from npu_compile.simulation.stops import Ending, check_platform, explain
-from npu_compile.support import progress
+from npu_compile.support import memory_map, progress
 from npu_compile.support.errors import CompileError
 from npu_compile.target import registers
 from npu_compile.target.architecture import Memory
 from npu_compile.target.existing import ExistingNpu, load_npu
 from npu_compile.target.registers import Queue
-from npu_compile.toolchain import elf, process
+from npu_compile.toolchain import process
 
 FAILED_ASSERTION = re.compile(
     r"(?P<line>\w+\.sv:\d+): Assertion failed in npu\.\w+\.(?P<block>\S+)\.(?P<label>\w+):"
 )
-NO_LIMIT = 2**63
 
 
-@dataclass(frozen=True)
-class Span:
-    """One job or transfer, in cycles since the call."""
+class RtlMachine(MappedMachine):
+    def __init__(self, executable: Path, hw: Path | None, memory: Memory) -> None:
+        super().__init__(executable)
+        self._npu, self._memory = load_npu(hw) if hw else None, memory
 
-    queue: Queue
-    start: int
-    end: int
-    moving: int  # Data moved for it in so many cycles.
+    def memories(self) -> dict[str, tuple[int, int]]:
+        return {"main": (memory_map.MAIN_MEMORY, self._memory.mib << 20)}
 
-
-@dataclass(frozen=True)
-class Conditions:
-    seed: int = 0
-    stress: bool = False
-    max_cycles: int | None = None
-    waves: Path | None = None
-    probes: Mapping[str, int] = field(default_factory=dict)  # Each variable has so many bytes.
-
-
-@dataclass(frozen=True)
-class Simulated:
-    cycles: int
-    counters: dict[str, int]
-    spans: tuple[Span, ...]
-    dumps: dict[str, bytes]
-    activity: Activity | None = None  # These are the samples of the probes.
+    def run(self, conditions: Conditions) -> Simulated:
+        npu, memory = self._npu, self._memory
+        offsets = npu.description.registers.readings if npu else {}
+        addresses = [str(memory.registers_base + offset) for offset in offsets.values()]
+        program = _simulator(npu, memory, conditions)
+        with progress.step("simulating"):
+            if npu and conditions.probes:
+                (self.folder / "probes.in").write_text(_listed(npu, conditions.probes))
+            said = _start(program, memory, conditions, addresses, self.folder)
+            activity = _activity(self.folder / "probes.out", conditions.probes)
+        values = dict(zip(offsets, said.pop("registers"), strict=True))
+        spans = tuple(Span(Queue(queue), *times) for queue, *times in said.pop("spans"))
+        if said["stop"] != "exit" or said["value"]:
+            faults = npu.description.registers.describe_faults(values["fault"] or 0) if npu else []
+            raise explain(Ending(**said), faults, [span.queue for span in spans])
+        counters = {name: values.get(name, 0) for name in registers.COUNTER_NAMES}
+        return Simulated(said["cycles"], counters, spans, activity=activity)
 
 
 def simulate(
@@ -63,36 +66,9 @@ def simulate(
     dumps: Mapping[str, int],
     conditions: Conditions,
 ) -> Simulated:
-    """Fills the symbols in `loads`, runs, and returns so many bytes of each symbol in `dumps`."""
-    addresses = elf.symbols(executable)
-    if not {*loads, *dumps} <= addresses.keys():
-        raise elf.damaged(executable)
-    parts = elf.segments(executable)
-    parts += [(addresses[name] or 0, data) for name, data in loads.items()]
-    npu = load_npu(hw) if hw else None
-    offsets = npu.description.registers.readings if npu else {}
-    commands = [
-        *(f"load {address} {len(data)}" for address, data in parts),
-        *(f"dump {addresses[name]} {size}" for name, size in dumps.items()),
-        *(f"read {memory.registers_base + offset} 4" for offset in offsets.values()),
-    ]
-    program = _simulator(npu, memory, conditions)
-    with tempfile.TemporaryDirectory() as scratch, progress.step("simulating"):
-        with Path(scratch, "memory.in").open("wb") as stream:
-            stream.writelines(data for _, data in parts)
-        if npu and conditions.probes:
-            Path(scratch, "probes.in").write_text(_listed(npu, conditions.probes))
-        said = _start(program, memory, conditions, commands, Path(scratch))
-        activity = _activity(Path(scratch, "probes.out"), conditions.probes)
-        with Path(scratch, "memory.out").open("rb") as stream:
-            contents = {name: stream.read(size) for name, size in dumps.items()}
-    values = dict(zip(offsets, said.pop("registers"), strict=True))
-    spans = tuple(Span(Queue(queue), *times) for queue, *times in said.pop("spans"))
-    if said["stop"] != "exit" or said["value"]:
-        faults = npu.description.registers.describe_faults(values["fault"] or 0) if npu else []
-        raise explain(Ending(**said), faults, [span.queue for span in spans])
-    counters = {name: values.get(name, 0) for name in registers.COUNTER_NAMES}
-    return Simulated(said["cycles"], counters, spans, contents, activity)
+    """One run on a machine of its own."""
+    with RtlMachine(executable, hw, memory) as machine:
+        return machine.simulate(loads, dumps, conditions)
 
 
 def _simulator(npu: ExistingNpu | None, memory: Memory, conditions: Conditions) -> Path:
@@ -118,7 +94,7 @@ def _activity(file: Path, probes: Mapping[str, int]) -> Activity | None:
 
 
 def _start(
-    program: Path, memory: Memory, conditions: Conditions, commands: Sequence[str], cwd: Path
+    program: Path, memory: Memory, conditions: Conditions, addresses: Sequence[str], cwd: Path
 ) -> dict[str, Any]:
     limit = min(conditions.max_cycles or NO_LIMIT, NO_LIMIT)
     numbers = [
@@ -130,7 +106,7 @@ def _start(
     ]
     waves = conditions.waves.absolute() if conditions.waves else ""
     command = [program, *map(str, numbers), waves, *["+stress"] * conditions.stress]
-    done = process.run(command, cwd=cwd, stdin="\n".join(commands), check=False)
+    done = process.run(command, cwd=cwd, stdin="\n".join(addresses), check=False)
     if failed := FAILED_ASSERTION.search(done.stdout + done.stderr):
         block = re.sub(r"\.unnamedblk\w+", "", failed["block"])
         raise CompileError(

@@ -1,6 +1,5 @@
 """DIR/run/: what npu-run needs to know of a compiled program, and its source for the reference."""
 
-import io
 import json
 from pathlib import Path
 from typing import Literal
@@ -11,9 +10,10 @@ from torch_mlir import ir
 from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.constants import constant_array, constant_attribute, is_resource
 from npu_compile.lowering.allocate import check_fits
-from npu_compile.lowering.signature import Signature
+from npu_compile.lowering.entries import EntryPoint, Library
+from npu_compile.lowering.signature import Signature, c_name
 from npu_compile.reference.host import Reference
-from npu_compile.support.errors import AGAIN, CompileError, Location
+from npu_compile.support.errors import AGAIN, CompileError, Location, did_you_mean
 from npu_compile.target.architecture import Memory, Target
 from npu_compile.toolchain.cache import digest
 
@@ -31,14 +31,32 @@ class Program(BaseModel):
     fast_math: bool = False
     # The first release stored this in place of `fast_math`, which is taken as given if it is not 0.
     tolerance: float = Field(default=0, exclude=True)
-    seal: str  # This hashes the signature and the source, which the host trusts.
+    seal: str  # This hashes the signatures and the sources, which the host trusts.
+    stateful: bool = False
+    # Only a program with several entry points has these. `signature` is that of the first.
+    entries: dict[str, Signature] = {}
+    library: str | None = None  # The files in sw/ have this name.
 
-    def reference(self, folder: Path) -> Reference:
+    @property
+    def signatures(self) -> list[Signature]:
+        return list(self.entries.values()) or [self.signature]
+
+    def number_of(self, entry: str | None) -> int:
+        """The first entry point is the default."""
+        if entry is None or (not self.entries and c_name(entry) == self.signature.name):
+            return 0
+        if entry not in self.entries:
+            names = list(self.entries) or [self.signature.name]
+            remedy = did_you_mean(entry, names) or f"the program has {', '.join(names)}"
+            raise CompileError(f"there is no entry point '{entry}'", remedy=remedy)
+        return list(self.entries).index(entry)
+
+    def reference(self, folder: Path, number: int = 0) -> Reference:
         fast_math = self.fast_math or self.tolerance > 0
-        return Reference(folder / SOURCE, self.signature, fast_math=fast_math)
+        return Reference(folder / _source(number), self.signatures[number], fast_math=fast_math)
 
     def executable(self, folder: Path) -> Path:
-        return folder / "sw" / f"{self.signature.name}.elf"
+        return folder / "sw" / f"{self.library or self.signature.name}.elf"
 
 
 def save_program(
@@ -50,22 +68,45 @@ def save_program(
     target: Target = "npu",
 ) -> None:
     """Takes the module as it was read. `reordered` says that --fast-math was given."""
-    check_fits(module, memory.mib)
-    _inline_resources(module)
-    module.operation.write_bytecode(source := io.BytesIO())
-    program = Program(
-        target=target, signature=signature, memory=memory, fast_math=reordered, seal=""
-    )
-    seal = _seal(program.model_dump_json().encode(), source.getvalue())
-    program = program.model_copy(update={"seal": seal})
+    library = Library(signature.name, (EntryPoint(signature.name, module, signature),))
+    save_library(library, folder, memory, reordered, target)
+
+
+def save_library(
+    library: Library, folder: Path, memory: Memory, reordered: bool, target: Target
+) -> None:
     (folder / RECORD).parent.mkdir(parents=True, exist_ok=True)
+    for number, entry in enumerate(library.entries):
+        check_fits(entry.module, memory.mib)
+        _inline_resources(entry.module)
+        with (folder / _source(number)).open("wb") as stream:
+            entry.module.operation.write_bytecode(stream)
+    several = len(library.entries) > 1
+    program = Program(
+        target=target,
+        signature=library.entries[0].signature,
+        memory=memory,
+        fast_math=reordered,
+        seal="",
+        stateful=library.stateful,
+        entries={entry.name: entry.signature for entry in library.entries if several},
+        library=library.name if several else None,
+    )
+    seal = _seal(program.model_dump_json().encode(), folder)
+    program = program.model_copy(update={"seal": seal})
     (folder / RECORD).write_text(program.model_dump_json(indent=1) + "\n")
-    (folder / SOURCE).write_bytes(source.getvalue())
 
 
-def _seal(record: bytes, source: bytes) -> str:
+def _source(number: int) -> str:
+    return SOURCE.replace(".", f"{number}.") if number else SOURCE
+
+
+def _seal(record: bytes, folder: Path) -> str:
     """Hashes the record as it is stored, so that a later release computes the same."""
-    return digest([json.dumps(json.loads(record)["signature"]), source])
+    stored = json.loads(record)
+    signatures = [stored["signature"], *list(stored.get("entries", {}).values())[1:]]
+    sources = (_existing(folder / _source(n)).read_bytes() for n in range(len(signatures)))
+    return digest([*map(json.dumps, signatures), *sources])
 
 
 def _inline_resources(module: ir.Module) -> None:
@@ -89,7 +130,7 @@ def load_program(folder: Path) -> Program:
     except ValidationError:
         message = "this file is damaged, or from another version of npu-compile"
         raise CompileError(message, Location(str(folder / RECORD)), AGAIN) from None
-    if program.seal != _seal(record, _existing(folder / SOURCE).read_bytes()):
+    if program.seal != _seal(record, folder):
         message = f"this file is damaged, or {RECORD} is"
         raise CompileError(message, Location(str(folder / SOURCE)), AGAIN)
     _existing(program.executable(folder))

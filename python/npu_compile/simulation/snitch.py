@@ -1,15 +1,13 @@
 """Runs an executable on the model of a Snitch core in lib/snitch-model. No RTL is involved."""
 
 import json
-import tempfile
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from npu_compile.simulation.machine import NO_LIMIT, Conditions, Simulated
+from npu_compile.dialects.elements import Array
+from npu_compile.simulation.platform import NO_LIMIT, Conditions, MappedMachine, Simulated
 from npu_compile.snitch.scratchpad import SCRATCHPAD_BYTES
 from npu_compile.support import memory_map, progress
 from npu_compile.support.errors import CompileError
@@ -43,6 +41,40 @@ class Delays:
     call: int = 3
 
 
+class SnitchMachine(MappedMachine):
+    def __init__(self, executable: Path, delays: Delays | None = None) -> None:
+        super().__init__(executable)
+        if "_start" not in self.symbols:
+            raise elf.damaged(executable)
+        self._delays = delays or Delays()
+
+    def memories(self) -> dict[str, tuple[int, int]]:
+        main_bytes = max(self.end - memory_map.MAIN_MEMORY, 0) + 4096
+        return {
+            "main": (memory_map.MAIN_MEMORY, main_bytes),
+            "scratchpad": (memory_map.SCRATCHPAD, SCRATCHPAD_BYTES),
+        }
+
+    def at(self, address: int, size: int | None = None) -> Array:
+        try:
+            return super().at(address, size)
+        except CompileError:
+            raise elf.damaged(self.executable) from None
+
+    def run(self, conditions: Conditions) -> Simulated:
+        if conditions.waves:
+            raise CompileError(
+                "there are no waves of a Snitch run, which uses a model and not RTL",
+                remedy="drop --waves",
+            )
+        with progress.step("running the Snitch model"):
+            said = _start(self.symbols["_start"], conditions, self._delays, self.folder)
+        if said["stop"] != "exit" or said["value"]:
+            raise _explain(said, self)
+        counters = {name: said[name] for name in ("instructions", "fpu_operations")}
+        return Simulated(said["cycles"], {"jobs": 0, "dma_bytes": 0, **counters}, ())
+
+
 def simulate(
     executable: Path,
     loads: Mapping[str, bytes],
@@ -50,54 +82,9 @@ def simulate(
     conditions: Conditions,
     delays: Delays | None = None,
 ) -> Simulated:
-    """Fills the symbols in `loads`, runs, and returns so many bytes of each symbol in `dumps`."""
-    if conditions.waves:
-        raise CompileError(
-            "there are no waves of a Snitch run, which uses a model and not RTL",
-            remedy="drop --waves",
-        )
-    symbols = elf.symbols(executable)
-    if not {*loads, *dumps, "_start"} <= symbols.keys():
-        raise elf.damaged(executable)
-    address = {name: at or 0 for name, at in symbols.items()}
-    parts = elf.segments(executable)
-    parts += [(address[name], data) for name, data in loads.items()]
-    ends = [*address.values(), *(at + len(data) for at, data in parts)]
-    with tempfile.TemporaryDirectory() as scratch, progress.step("running the Snitch model"):
-        memories = _Memories(executable, Path(scratch), max(ends), conditions)
-        for at, data in parts:
-            memories.at(at, len(data))[:] = np.frombuffer(data, np.uint8)
-        said = _start(address["_start"], conditions, delays or Delays(), Path(scratch))
-        if said["stop"] != "exit" or said["value"]:
-            raise _explain(said, memories)
-        contents = {name: memories.at(address[name], n).tobytes() for name, n in dumps.items()}
-    counters = {name: said[name] for name in ("instructions", "fpu_operations")}
-    return Simulated(said["cycles"], {"jobs": 0, "dma_bytes": 0, **counters}, (), contents)
-
-
-class _Memories:
-    """Main memory and the scratchpad, as files that the model's process maps too."""
-
-    def __init__(self, executable: Path, folder: Path, end: int, conditions: Conditions) -> None:
-        self.executable = executable
-        main_bytes = max(end - memory_map.MAIN_MEMORY, 0) + 4096
-        self.regions = {
-            base: np.memmap(folder / name, np.uint8, "w+", shape=size)
-            for name, base, size in (
-                ("main", memory_map.MAIN_MEMORY, main_bytes),
-                ("scratchpad", memory_map.SCRATCHPAD, SCRATCHPAD_BYTES),
-            )
-        }
-        if conditions.stress:
-            random = np.random.default_rng(conditions.seed % 2**64)
-            for region in self.regions.values():
-                region[:] = random.integers(256, size=region.size, dtype=np.uint8)
-
-    def at(self, address: int, size: int | None = None) -> np.ndarray:
-        for base, region in self.regions.items():
-            if base <= address <= base + region.size - (size or 0):
-                return region[address - base :][:size]
-        raise elf.damaged(self.executable)
+    """One run on a machine of its own."""
+    with SnitchMachine(executable, delays) as machine:
+        return machine.simulate(loads, dumps, conditions)
 
 
 def _start(entry: int, conditions: Conditions, delays: Delays, cwd: Path) -> dict[str, Any]:
@@ -106,13 +93,13 @@ def _start(entry: int, conditions: Conditions, delays: Delays, cwd: Path) -> dic
     return dict(json.loads(process.run([_model(), *map(str, numbers)], cwd=cwd).stdout))
 
 
-def _explain(said: Mapping[str, Any], memories: _Memories) -> CompileError:
+def _explain(said: Mapping[str, Any], machine: SnitchMachine) -> CompileError:
     if said["stop"] == "limit":
         return CompileError(
             "the run reached --max-cycles", remedy="raise the limit, or leave it out"
         )
     if said["stop"] == "assert":
-        text = memories.at(said["value"]).tobytes().partition(b"\0")[0].decode(errors="replace")
+        text = machine.at(said["value"]).tobytes().partition(b"\0")[0].decode(errors="replace")
         return CompileError(f"an assertion failed on the core: {text}")
     if said["stop"] == "exit":
         return CompileError(f"the firmware's main function returned {said['value']}")

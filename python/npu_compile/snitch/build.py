@@ -47,7 +47,8 @@ def build_library(
     data = take_data(module, name)
     run_passes(module, to_llvm)
     define_macros(module)
-    header, ports = partial(_header, signature, scratch_bytes, bool(loader)), signature.ports
+    reset, ports = c_interface.resetting(data), signature.ports
+    header = partial(_header, signature, scratch_bytes, bool(loader), reset)
     if scratch_bytes:
         ports |= {"scratch": Port((scratch_bytes,), Element("i8"))}
     with tempfile.TemporaryDirectory() as folder:
@@ -55,7 +56,7 @@ def build_library(
         (work / "sw").mkdir()
         (work / f"sw/{name}.ll").write_text(llvm_text(module, data))
         (work / f"sw/{name}.h").write_text(header(None))
-        (work / "main.c").write_text(_test_main(signature, ports, bool(loader)))
+        (work / "main.c").write_text(_test_main(signature, ports, bool(loader), bool(reset)))
         write_data(data, {}, work)
         _compile(name, work)
         _link(name, work, STACK_BYTES)
@@ -90,10 +91,13 @@ def _larger_stack(name: str, needed: int | None, ports: Mapping[str, Port]) -> i
     return 1 << log2
 
 
-def _header(signature: Signature, scratch_bytes: int, has_loader: bool, stack: int | None) -> str:
+def _header(
+    signature: Signature, scratch_bytes: int, has_loader: bool, reset: list[str], stack: int | None
+) -> str:
     name = signature.name
     scratch = {"scratch": "void *scratch"} if scratch_bytes else {}
-    lines = [f"#define {name}_scratch_bytes {scratch_bytes}u", ""]
+    lines = c_interface.port_macros(signature, {})
+    lines += [f"#define {name}_scratch_bytes {scratch_bytes}u", ""]
     if stack is not None:
         lines += [
             f"// A call takes at most this much stack. Its callers get {CALLERS_BYTES} bytes more.",
@@ -111,6 +115,15 @@ def _header(signature: Signature, scratch_bytes: int, has_loader: bool, stack: i
             f"void {name}_load(void *scratch);",
             "",
         ]
+    if reset:
+        lines += [
+            "// State lasts from call to call. After this, a call is a first call again.",
+            f"static inline void {name}_reset({'void *scratch' if has_loader else 'void'}) {{",
+            *reset,
+            *[f"  {name}_load(scratch);"] * has_loader,
+            "}",
+            "",
+        ]
     lines += [
         f"// Every buffer lies in the scratchpad, row-major and aligned to {WORD} bytes.",
         "// One that is written must overlap no other. No stream may be running at the call.",
@@ -124,18 +137,20 @@ def _header(signature: Signature, scratch_bytes: int, has_loader: bool, stack: i
         '  __asm__ volatile("fence" : : : "memory");',
         "}",
     ]
-    return c_interface.header(signature, {}, "which is for a Snitch core", lines)
+    return c_interface.header(name, "which is for a Snitch core", lines)
 
 
-def _test_main(signature: Signature, ports: Mapping[str, Port], has_loader: bool) -> str:
+def _test_main(
+    signature: Signature, ports: Mapping[str, Port], has_loader: bool, stateful: bool
+) -> str:
     name = signature.name
-    load = [f"{name}_load(scratch);"] if has_loader else []
+    load = [f"{name}_load(scratch);"] if has_loader and not stateful else []
+    reset = f"{name}_reset({'scratch' * has_loader});" if stateful else None
     # The pointers are in registers before the clock starts, and the return misses no cache.
     last = [f'__asm__ volatile("" : "+r"({key}_value));' for key in ports if not ports[key].scalar]
     last.append(f'__asm__ volatile(".balign {CACHE_LINE}");')
-    return c_interface.test_main(
-        name, ports, {}, signature.symbol, ".bss.scratchpad", WORD, first=load, last=last
-    )
+    call = c_interface.TimedCall(name, signature.symbol, ports, {}, last)
+    return c_interface.test_main(name, [call], ".bss.scratchpad", WORD, first=load, reset=reset)
 
 
 def _compile(name: str, work: Path) -> None:
@@ -156,4 +171,4 @@ def _compile(name: str, work: Path) -> None:
 
 def _link(name: str, work: Path, stack: int) -> None:
     places = {"scratchpad": memory_map.SCRATCHPAD, "stack_bytes": stack}
-    libraries.link(name, [f"sw/{name}.o"], work, libraries.SNITCH, **places)
+    libraries.link(name, [f"sw/{name}.o"], work, libraries.SNITCH, 1, **places)

@@ -47,14 +47,20 @@ SNITCH = Processor(
 
 
 def link(
-    name: str, objects: Sequence[str], work: Path, core: Processor = IBEX, **symbols: int
+    name: str,
+    objects: Sequence[str],
+    work: Path,
+    core: Processor = IBEX,
+    programs: int = 1,
+    **symbols: int,
 ) -> None:
-    """Archives `objects`, and what the first of them calls, as sw/libNAME.a.
+    """Archives `objects`, and what the first `programs` of them call, as sw/libNAME.a.
 
     Then links that and main.o as sw/NAME.elf. `symbols` are defined for the linker script.
     """
     library = f"sw/lib{name}.a"
-    zig.archive(library, [*objects, *_support_for(work / objects[0], core)], work)
+    support = _support_for([work / each for each in objects[:programs]], core)
+    zig.archive(library, [*objects, *support], work)
     zig.link(
         *(f"--defsym=__{key}={at:#x}" for key, at in {"memory": MAIN_MEMORY, **symbols}.items()),
         *("--gc-sections", "--nmagic", "--discard-locals", "-T", core.script),
@@ -73,10 +79,10 @@ def basics(core: Processor = IBEX) -> Path:
     return cached("basics", _key(core), build, "building the start-up code")
 
 
-def _support_for(program: Path, core: Processor) -> list[Path]:
-    """The objects that `program` needs. Most integer programs need no builtins."""
+def _support_for(programs: Sequence[Path], core: Processor) -> list[Path]:
+    """The objects that `programs` need. Most integer programs need no builtins."""
     objects = [basics(core) / "basics.o"]
-    missing = elf.undefined(program) - elf.symbols(objects[0]).keys()
+    missing = set[str]().union(*map(elf.undefined, programs)) - elf.symbols(objects[0]).keys()
     missing = {name for name in missing if "." not in name}  # Dotted names are the model's data.
     if any(name.startswith("npu_math_") for name in missing):
         objects += together(partial(_builtins, core), partial(_libm, core))

@@ -58,7 +58,10 @@ def lower(network: Network, announce: Callable[[Layer], None]) -> Lowered:
         types = [[_port(network, n) for n in names] for names in (network.inputs, network.outputs)]
         function = func.FuncOp("main", tuple(types))
         function.attributes[marks.ENTRY] = ir.UnitAttr.get()
-        block = function.add_entry_block([_location(network, name) for name in network.inputs])
+        names = list(map(ir.StringAttr.get, network.outputs))
+        function.attributes[marks.RESULT_NAMES] = ir.ArrayAttr.get(names)
+        known_as = dict(enumerate(network.inputs)) | {s.argument: s.name for s in network.state}
+        block = function.add_entry_block([_location(network, name) for name in known_as.values()])
     tensors = {name: Tensor.constant(array) for name, array in network.constants.items()}
     with ir.InsertionPoint(block):
         for name, argument in zip(network.inputs, block.arguments):

@@ -9,21 +9,13 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, cf, tensor
 
 from npu_compile.importers.lower import tables
-from npu_compile.importers.lower.loops import looped, row, with_row
 from npu_compile.importers.lower.moves import expanded, sliced
 from npu_compile.importers.lower.pointwise import Lowering
 from npu_compile.importers.lower.rescale import I32
-from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type, working_type
-from npu_compile.importers.lower.tensors import Body, Tensor, elementwise, folded, iota
-from npu_compile.importers.network import Kind, is_float
-
-_COMBINE: dict[str, Body] = {
-    "none": lambda old, new: new,
-    "add": lambda old, new: old | new if old.dtype.kind == "b" else old + new,
-    "mul": Scalar.__mul__,
-    "max": Scalar.max,
-    "min": Scalar.min,
-}
+from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type
+from npu_compile.importers.lower.scatter import OUT_OF_RANGE, in_windows, scattered
+from npu_compile.importers.lower.tensors import Tensor, elementwise, folded, iota
+from npu_compile.importers.network import Kind
 
 
 def looked_up(x: Tensor, indices: Sequence[Tensor]) -> Tensor:
@@ -37,62 +29,12 @@ def looked_up(x: Tensor, indices: Sequence[Tensor]) -> Tensor:
     return elementwise(body, *indices)
 
 
-def scattered(x: Tensor, indices: dict[int, Tensor], updates: Tensor, reduction: str) -> Tensor:
-    """Writes updates into `x`, in order, at the indices that are given for some of its axes.
-
-    The indices broadcast against each other. The axes of `updates` are theirs, and then those of
-    `x` that have no indices.
-    """
-    if reduction == "mean":
-        return _scattered_mean(x, indices, updates)
-    axes = [*indices, *(axis for axis in range(x.rank) if axis not in indices)]
-    x = x.transposed(axes)
-    shape = np.broadcast_shapes(*(each.shape for each in indices.values()))
-    count, indexed, rest = prod(shape), x.shape[: len(indices)], x.shape[len(indices) :]
-    lists = [expanded(each, shape).reshaped([count]) for each in indices.values()]
-    news = expanded(updates, [*shape, *rest]).reshaped([count, prod(rest)]).laid_out()
-
-    def element(source: Tensor, *places: ir.Value) -> Scalar:
-        return Scalar(tensor.extract(source.stored(), places), source.dtype)
-
-    def step(n: ir.Value, x: Tensor) -> list[Tensor]:
-        places = [_place(element(each, n), size) for each, size in zip(lists, indexed)]
-        if prod(rest) > 1:
-            new = row(news, n)
-            if reduction != "none":
-                new = elementwise(_COMBINE[reduction], row(x, *places), new)
-            return [with_row(x, new, *places)]
-        zero = arith.constant(ir.IndexType.get(), 0)
-        value = _COMBINE[reduction](element(x, *places, zero), element(news, n, zero)).value
-        return [Tensor.of(tensor.insert(value, x.data, [*places, zero]), x.dtype)]
-
-    if news.size:
-        x = looped(count, [x.reshaped([*indexed, prod(rest)])], step)[0].reshaped(x.shape)
-    return x.transposed(np.argsort(axes).tolist())
-
-
-def _scattered_mean(x: Tensor, indices: dict[int, Tensor], updates: Tensor) -> Tensor:
-    """The old element counts as one term. An integer mean is rounded down."""
-    wide = working_type(x.dtype) if is_float(x.dtype) else np.dtype(f"{x.dtype.kind}8")
-    one = Tensor.constant(1, np.int32)
-    sums = scattered(x.to(wide), indices, updates.to(wide), "add")
-    counts = scattered(expanded(one, x.shape), indices, one, "add")
-
-    def body(sum: Scalar, count: Scalar) -> Scalar:
-        mean = sum / count
-        if wide.kind == "i":
-            mean = (mean * count).compare("gt", sum).select(mean - 1, mean)
-        return mean.to(x.dtype)
-
-    return elementwise(body, sums, counts)
-
-
 def _place(index: Scalar, size: int) -> ir.Value:
     """A negative index counts from the end. One that is out of range stops the program."""
     index = index if index.dtype.itemsize >= 4 else index.to(np.int32)
     index = index.compare("lt", 0).select(index + size, index)
     inside = index.to(f"u{index.dtype.itemsize}").compare("lt", size)
-    cf.assert_(inside.value, "an index is out of range")
+    cf.assert_(inside.value, OUT_OF_RANGE)
     return arith.index_cast(ir.IndexType.get(), index.value)
 
 
@@ -190,6 +132,10 @@ def _tensor_scatter(
     """Each batch writes its update from its own start, as into a cache of keys."""
     axis %= cache.rank
     shape = cache.shape[0], update.shape[axis]
+    if mode == "linear" and update.size:
+        windows = update.reshaped([shape[0], 1, *update.shape[1:]])
+        batches = {0: iota(shape, 0)} if shape[0] > 1 else {}
+        return in_windows(cache, windows, batches | ({axis: starts} if starts else {}), {})
     places = iota(shape, 1)
     if starts:
         places = folded(lambda start, step: start + step, starts.along(0, 2), places)
@@ -218,6 +164,16 @@ def _index_put(
     return scattered(x, indices, values, reduction)
 
 
+def _slice_scatter(
+    _: Kind, x: Tensor, new: Tensor, first: Tensor | None = None, *, axis: int, kept: range
+) -> Tensor:
+    """This is PyTorch's `x[..., kept] = new`. If `first` is given, the range starts there."""
+    shape = [len(kept) if n == axis else size for n, size in enumerate(x.shape)]
+    if not prod(shape):
+        return x
+    return in_windows(x, new.reshaped([1, *shape]), {axis: first} if first else {}, {axis: kept})
+
+
 def _max_unpool(result: Kind, x: Tensor, indices: Tensor, *_: Tensor, **__: Any) -> Tensor:
     """The indices count through the whole result, whose shape is all that the rest decides."""
     zeros = expanded(Tensor.constant(0, x.dtype), [prod(result.shape)])
@@ -235,5 +191,6 @@ OPERATORS: dict[str, Lowering] = {
     "ScatterND": _scatter_nd,
     "TensorScatter": _tensor_scatter,
     "IndexPut": _index_put,
+    "SliceScatter": _slice_scatter,
     "MaxUnpool": _max_unpool,
 }

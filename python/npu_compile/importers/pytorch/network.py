@@ -1,7 +1,7 @@
 """From a .pt2 file to a network with samples."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
 from npu_compile.frontend.shapes import Shapes
+from npu_compile.frontend.state import State
 from npu_compile.importers.accuracy import Quantisation
 from npu_compile.importers.calibration import Calibration, already_quantised, calls
 from npu_compile.importers.check.samples import RejectedError, take_samples
@@ -18,7 +19,7 @@ from npu_compile.importers.inputs import Declared, input_shapes, port_element
 from npu_compile.importers.network import Kind, Network, Sample, first_line, refusal
 from npu_compile.importers.pytorch.arrays import to_array, to_dtype, to_tensor
 from npu_compile.importers.pytorch.layers import layers_of, name_of, outline, tensors_of
-from npu_compile.importers.pytorch.program import decomposed, load
+from npu_compile.importers.pytorch.program import decomposed, load, written_buffers
 from npu_compile.importers.pytorch.quantised import is_quantised, require_torchao
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain import tools
@@ -35,7 +36,7 @@ def read_network(
     torch.set_num_threads(1)  # Threads do not survive a fork.
     torch.set_grad_enabled(False)
     tools.record("torch", str(torch.__version__))
-    program, filename = load(data, filename)
+    program, filename, shared = load(data, filename)
     quantisation = None
     if calibration is not None:
         program, quantisation = _quantised(program, shapes, calibration, filename)
@@ -43,6 +44,11 @@ def read_network(
     _check_pure(program, filename)
     bound, given = _bind(program)
     inputs = _pin_inputs(program, given, shapes, filename)
+    example = _example(program, inputs)
+    buffers = _buffers(program, {*shared, *written_buffers(program)})
+    firsts = {node.name: to_array(bound.pop(node)) for node in buffers.values()}
+    inputs |= {name: Kind.of(first) for name, first in firsts.items()}
+    given += buffers.values()
     nodes = [node for node in program.graph.nodes if node.op == "call_function"]
 
     for node in nodes:
@@ -60,7 +66,7 @@ def read_network(
         return values
 
     try:
-        example = _example(program, inputs)
+        example = None if example is None else example | firsts
         samples = take_samples(inputs, lambda sample: _arrays(evaluate(sample)), example)
     except RejectedError as rejection:
         raise rejection.refusal(filename, "PyTorch") from None
@@ -69,9 +75,24 @@ def read_network(
         if outline(node).operator in _OF_SHAPES or fixed.issuperset(node.all_input_nodes):
             fixed.add(node)
     constants = _arrays({node: value for node, value in values.items() if node in fixed})
-    outputs = _outputs(program, filename)
+    outputs, state = _outputs(program), []
+    updates = written_buffers(program)
+    for name, node in buffers.items():
+        result = len(outputs) if name in updates else None
+        outputs += [name_of(updates[name])] if name in updates else []
+        state.append(State(name, list(inputs).index(node.name), result, firsts[node.name]))
+    if not outputs:
+        raise CompileError("the model returns no tensor", Location(filename), "return one")
     network = Network(
-        filename, "PyTorch", list(inputs), outputs, [], constants, samples, quantisation
+        filename,
+        "PyTorch",
+        list(inputs),
+        outputs,
+        [],
+        constants,
+        samples,
+        quantisation,
+        state=state,
     )
 
     def rerun(inputs: list[Sample], new: Sample) -> list[Sample]:
@@ -113,6 +134,9 @@ def _quantised(
 
     program = decomposed(program, filename, KEPT)
     _check_pure(program, filename)
+    if written := list(written_buffers(program)):
+        message = f"cannot calibrate a model that changes its state, as in '{written[0]}'"
+        raise CompileError(message, Location(filename), "quantise it in PyTorch, or leave it float")
     bound, given = _bind(program)
     samples = calls(calibration, _pin_inputs(program, given, shapes, filename), filename)
     specs = zip(program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs)
@@ -128,7 +152,7 @@ def _arrays(values: dict[fx.Node, Any]) -> Sample:
 
 def _check_pure(program: ExportedProgram, filename: str) -> None:
     for spec in program.graph_signature.output_specs:
-        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION):
+        if str(spec.target).endswith("num_batches_tracked"):
             message = f"cannot import a model that changes its state, as in '{spec.target}'"
             raise CompileError(message, Location(filename), _EVALUATE)
     for node in program.graph.nodes:
@@ -184,10 +208,13 @@ def _example(program: ExportedProgram, inputs: dict[str, Kind]) -> Sample | None
     return dict(zip(inputs, arrays)) if list(map(Kind.of, arrays)) == [*inputs.values()] else None
 
 
-def _outputs(program: ExportedProgram, filename: str) -> list[str]:
+def _buffers(program: ExportedProgram, names: Collection[str]) -> dict[str, fx.Node]:
+    """The placeholders of the buffers that have these names in the module."""
+    specs = zip(program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs)
+    return {spec.target: node for node, spec in specs if spec.target in names}
+
+
+def _outputs(program: ExportedProgram) -> list[str]:
     pairs = zip(program.graph.output_node().args[0], program.graph_signature.output_specs)
     results = [node for node, spec in pairs if spec.kind == OutputKind.USER_OUTPUT]
-    names = [name_of(node) for node in results if isinstance(node, fx.Node)]
-    if not names:
-        raise CompileError("the model returns no tensor", Location(filename), "return one")
-    return names
+    return [name_of(node) for node in results if isinstance(node, fx.Node)]

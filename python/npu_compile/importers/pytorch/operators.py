@@ -11,7 +11,7 @@ _LINEAR = ("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d")
 
 # We have better forms for these than their decompositions.
 KEPT_WHOLE = (
-    *("linear", "matmul", "_safe_softmax"),
+    *("linear", "matmul", "_safe_softmax", "slice_scatter", "select_scatter", "copy"),
     *("hardsigmoid", "hardswish", "mish", "silu", "softplus", "_prelu_kernel"),
     *("upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d", *_LINEAR),
     *("reflection_pad1d", "reflection_pad2d", "replication_pad1d", "replication_pad2d"),
@@ -183,6 +183,13 @@ def _index_put(a: Arguments) -> Meaning:
     )
 
 
+def _slice_scatter(a: Arguments) -> Meaning:
+    size, axis = a.self.shape[a.dim], a.dim % a.self.dim()
+    is_one = hasattr(a, "index")
+    kept = range(size)[a.index :][:1] if is_one else range(size)[a.start : a.end : a.step]
+    return Meaning("SliceScatter", [a.self, a.src], {"axis": axis, "kept": kept}, a.result.dtype)
+
+
 def _grid_sample(a: Arguments) -> Meaning:
     return _is(
         "GridSample",
@@ -285,6 +292,8 @@ OPERATORS: dict[str, Translation] = {
     **dict.fromkeys(("scatter", "scatter_reduce"), _scatter),
     "scatter_add": lambda a: _scatter(SimpleNamespace(**vars(a), reduce="sum")),
     "index_put": _index_put,
+    **dict.fromkeys(("slice_scatter", "select_scatter"), _slice_scatter),
+    "copy": lambda a: Meaning("Expand", [a.src], {}, a.result.dtype),
     # Reductions
     "topk": lambda a: _is("TopK", a.self, axis=a.dim, largest=a.largest),
     "sort": lambda a: _is("TopK", a.self, axis=a.dim, largest=a.descending),

@@ -1,12 +1,19 @@
 """Saves a module as an exported program, loads one, and brings it to PyTorch's core operators."""
 
+import copy
+import inspect
 import io
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
+from types import MethodType
 from typing import Any
 
 import numpy as np
 import torch
+from torch.export.graph_signature import OutputKind
 from torch.utils import _pytree as pytree
 
 from npu_compile.importers.network import first_line
@@ -16,30 +23,80 @@ from npu_compile.importers.pytorch.quantised import decompositions, register_ope
 from npu_compile.support.errors import CompileError, Location
 
 _SHOWN_AS = "npu-compile-name"  # The archive keeps the module's name here, for messages.
+_STATE = "npu-compile-state"  # It lists the buffers that any of the entry points writes.
 
 
 def export(module: torch.nn.Module, inputs: Any, folder: Path) -> Path:
     """`inputs` are the arguments of one call: one, a sequence, or a mapping by keyword."""
-    name = type(module).__name__
+    return export_entries(module, {"forward": inputs}, folder)["forward"]
+
+
+def export_entries(
+    module: torch.nn.Module, inputs: Mapping[str, Any], folder: Path
+) -> dict[str, Path]:
+    """Each entry point is the module's method of that name, or else its `forward`."""
+    name, paths = type(module).__name__, {}
+    with _explained(name):
+        programs = {entry: _exported(module, entry, given) for entry, given in inputs.items()}
+        # A buffer that one entry point writes is no constant for the others either.
+        functional = (each.run_decompositions({}) for each in programs.values())
+        state = [n for each in functional for n in written_buffers(each)] if len(inputs) > 1 else []
+        for number, (entry, program) in enumerate(programs.items()):
+            paths[entry] = folder / (f"{number}" if number else "") / f"{name}.pt2"
+            paths[entry].parent.mkdir(exist_ok=True)
+            extra = {_SHOWN_AS: name, _STATE: json.dumps(state)}
+            torch.export.save(program, paths[entry], extra_files=extra)
+    return paths
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as failure:
+        message = f"torch.export cannot export the module: {first_line(failure)}"
+        remedy = "check that it runs on the example inputs, and that no branch depends on the data"
+        raise CompileError(message, Location(name), remedy) from failure
+
+
+def _exported(module: torch.nn.Module, entry: str, inputs: Any) -> torch.export.ExportedProgram:
     inputs = pytree.tree_map_only(np.ndarray, to_tensor, inputs)
     keywords = dict(inputs) if isinstance(inputs, Mapping) else {}
     positional = inputs if isinstance(inputs, tuple | list) else () if keywords else (inputs,)
     # export takes two arguments that are the same tensor for one.
     arguments = pytree.tree_map_only(torch.Tensor, _copy, (tuple(positional), keywords))
-    path = folder / f"{name}.pt2"
-    try:
-        program = torch.export.export(module, *arguments)
-        torch.export.save(program, path, extra_files={_SHOWN_AS: name})
-    except Exception as failure:
-        message = f"torch.export cannot export the module: {first_line(failure)}"
-        remedy = "check that it runs on the example inputs, and that no branch depends on the data"
-        raise CompileError(message, Location(name), remedy) from failure
-    return path
+    method = getattr(module, entry, None)
+    if not inspect.ismethod(method) or hasattr(torch.nn.Module, entry):
+        return torch.export.export(module, *arguments)
+    twin = copy.copy(module)  # It shares the module's tensors, under the same names.
+    twin.forward = MethodType(_calling(method.__func__), twin)
+    return torch.export.export(twin, *arguments)
 
 
-def load(data: bytes, filename: str) -> tuple[torch.export.ExportedProgram, str]:
-    """The program, and what messages should call it."""
-    extra = {_SHOWN_AS: ""}
+def _calling(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The method may call the module itself, which must then find its own `forward`."""
+
+    @wraps(function)
+    def forward(self: torch.nn.Module, *arguments: Any, **keywords: Any) -> Any:
+        own = vars(self).pop("forward")
+        try:
+            return function(self, *arguments, **keywords)
+        finally:
+            self.forward = own
+
+    return forward
+
+
+def written_buffers(program: torch.export.ExportedProgram) -> dict[str, torch.fx.Node]:
+    """The node that gives the new value of each, by its name in the module."""
+    pairs = zip(program.graph.output_node().args[0], program.graph_signature.output_specs)
+    kinds = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
+    return {spec.target: node for node, spec in pairs if spec.kind in kinds}
+
+
+def load(data: bytes, filename: str) -> tuple[torch.export.ExportedProgram, str, list[str]]:
+    """The program, what messages should call it, and the buffers that its module writes."""
+    extra = {_SHOWN_AS: "", _STATE: ""}
     register_operators(data, filename)
     try:
         program = torch.export.load(io.BytesIO(data), extra_files=extra)
@@ -50,7 +107,7 @@ def load(data: bytes, filename: str) -> tuple[torch.export.ExportedProgram, str]
             " and without custom operators"
         )
         raise CompileError(message, Location(filename), remedy) from None
-    return program, extra.get(_SHOWN_AS) or filename
+    return program, extra.get(_SHOWN_AS) or filename, json.loads(extra.get(_STATE) or "[]")
 
 
 def decomposed(

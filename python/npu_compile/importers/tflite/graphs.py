@@ -9,6 +9,7 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import scf, tensor
 
+from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.scalars import UnsupportedError
 from npu_compile.importers.lower.tensors import Tensor
 from npu_compile.importers.network import first_line
@@ -16,6 +17,7 @@ from npu_compile.importers.tflite.function import Named, location
 from npu_compile.importers.tflite.model import ModelFile, Operand, Operator, Subgraph
 from npu_compile.importers.tflite.operators import lower_operator
 from npu_compile.importers.tflite.operators.values import Value
+from npu_compile.importers.tflite.variables import Globals, Shapes, Variable
 from npu_compile.support import limits
 from npu_compile.support.errors import CompileError, Location
 
@@ -33,20 +35,27 @@ class Call:
 
 
 class Walk:
-    """`variables` holds the current value of all state. It starts as before a first call."""
+    """`variables` holds the current value of the state that this call has written."""
 
-    def __init__(self, model: ModelFile, filename: str, resized: bool) -> None:
-        self.model, self.filename = model, filename
+    def __init__(
+        self, model: ModelFile, filename: str, resized: bool, shapes: Shapes | None = None
+    ) -> None:
+        """`shapes` are those of the variable tensors. Without them, each is read as a constant."""
+        self.model, self.filename, self._shapes = model, filename, shapes
         self.resized = resized  # The shapes that the file gives its layers no longer hold.
         self.calls: list[Call] = []
-        self.variables: dict[Operand | int, Tensor] = {}
-        self._handles: dict[tuple[bytes, bytes], int] = {}
+        self.variables: dict[Variable, Tensor] = {}
+        self._resources: list[str] = []  # A handle is a place in this list.
         self._running: list[Subgraph] = []
 
     def results(self, graph: Subgraph, arguments: Sequence[Tensor]) -> list[Named]:
         names = {x: op.name for op in graph.operators for x in op.outputs}
+        number = next(n for n, each in enumerate(self.model.graphs) if each is graph)
+        self._globals = Globals(f"graph{number}", self._shapes or {})
         try:
             results = self._graph(graph, arguments)
+            if self._shapes is not None:
+                self._globals.store(self.variables)
         except UnsupportedError as why:
             raise CompileError(f"cannot import the model: {why}", Location(self.filename)) from None
         return [(names.get(x, x.name), result) for x, result in zip(graph.outputs, results)]
@@ -87,7 +96,7 @@ class Walk:
         if operand in known:
             return known[operand]
         if operand.is_variable:
-            return self.variables.get(operand) or _cleared(operand)
+            return self._value(operand, operand)
         return known.setdefault(operand, Tensor.constant(operand.values()))
 
     def _operator(self, op: Operator, operands: list[Value | None]) -> Sequence[Tensor]:
@@ -97,7 +106,14 @@ class Walk:
         states = [x for x in op.inputs if x and x.is_variable]
         self.variables.update(zip(states, made[len(op.outputs) :]))
         results = [self._as_declared(x, declared) for x, declared in zip(made, op.outputs)]
-        self.calls.append(Call(op, operands, results))
+        # The check runs each layer as in a first call.
+        first = [
+            Value.declared(Tensor.constant(_cleared(x.operand)), x.operand)
+            if x and x.operand.is_variable
+            else x
+            for x in operands
+        ]
+        self.calls.append(Call(op, first, results))
         return results
 
     def _as_declared(self, x: Tensor, declared: Operand) -> Tensor:
@@ -113,18 +129,30 @@ class Walk:
             raise UnsupportedError(f"it gives the shape {shapes}")
         return x.reshaped(declared.shape)
 
+    def _value(self, variable: Variable, declared: Operand) -> Tensor:
+        first = Tensor.constant(_cleared(declared))
+        if self._shapes is None and isinstance(variable, Operand):
+            return self.variables.get(variable) or first
+        return self.variables.get(variable) or self._globals.load(variable, first)
+
     def _call_once(self, op: Operator) -> Sequence[Tensor]:
-        return self._graph(self.model.graphs[op.options["InitSubgraphIndex"]], [])
+        """What its graph assigns is what the variables hold before the first call."""
+        before, self.variables = self.variables, {}
+        self._graph(self.model.graphs[op.options["InitSubgraphIndex"]], [])
+        self.variables = {v: self._globals.load(v, x) for v, x in self.variables.items()} | before
+        return []
 
     def _handle(self, op: Operator) -> Sequence[Tensor]:
-        key = op.options["Container"] or b"", op.options["SharedName"] or b""
-        return [Tensor.constant(self._handles.setdefault(key, len(self._handles)), np.int32)]
+        names = (op.options[key] or b"" for key in ("Container", "SharedName"))
+        name = "/".join(each.decode(errors="backslashreplace") for each in names)
+        self._resources += [name] * (name not in self._resources)
+        return [Tensor.constant(self._resources.index(name), np.int32)]
 
     def _read_variable(self, op: Operator, handle: Value) -> Sequence[Tensor]:
-        return [self.variables.get(handle.array.item()) or _cleared(op.output)]
+        return [self._value(self._resources[handle.array.item()], op.output)]
 
     def _assign_variable(self, _: Operator, handle: Value, x: Value) -> Sequence[Tensor]:
-        self.variables[handle.array.item()] = x
+        self.variables[self._resources[handle.array.item()]] = x
         return []
 
     def _if(self, op: Operator, condition: Value, *arguments: Value) -> Sequence[Tensor]:
@@ -196,10 +224,10 @@ _SPECIAL: dict[str, Callable[..., Sequence[Tensor]]] = {
 }
 
 
-def _cleared(variable: Operand) -> Tensor:
+def _cleared(variable: Operand) -> Array:
     """Only an int8 variable tensor starts at its zero point."""
     first = variable.zero if variable.is_variable and variable.type == "int8" else 0
-    return Tensor.constant(np.full(variable.default_shape, first, variable.dtype))
+    return np.full(variable.default_shape, first, variable.dtype)
 
 
 def _truth(condition: Tensor) -> ir.Value:

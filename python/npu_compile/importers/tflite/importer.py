@@ -1,8 +1,11 @@
 """From a .tflite file to checked linalg, or to a message that names what is in the way."""
 
+from functools import partial
+
 from torch_mlir import ir
 
-from npu_compile.dialects.base import walk
+from npu_compile.dialects import marks
+from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.passes import run_upstream
 from npu_compile.dialects.verify import verify
 from npu_compile.frontend.shapes import Shapes
@@ -26,9 +29,20 @@ def import_tflite(data: bytes, filename: str, entry: str | None, shapes: Shapes)
         for x in graph.inputs
     ]
     sizes = input_shapes(declared, shapes, filename)
-    graphs = Walk(model, filename, resized=sizes != [x.default_shape for x in graph.inputs])
+    resized = sizes != [x.default_shape for x in graph.inputs]
     inputs = [(x.name, Kind(shape, x.dtype)) for x, shape in zip(graph.inputs, sizes)]
-    module = build_function(name, filename, inputs, lambda given: graphs.results(graph, given))
+    trial = Walk(model, filename, resized)
+    if resized and any(x and x.is_variable for op in graph.operators for x in op.inputs):
+        # Only the layers know how large their variables are for another batch.
+        build_function(name, filename, inputs, partial(trial.results, graph))
+    graphs = Walk(model, filename, resized, {v: x.shape for v, x in trial.variables.items()})
+    module = build_function(name, filename, inputs, partial(graphs.results, graph))
+    names = [chosen.aliases.get(x) or x.name for x in graph.outputs]
+    marks.put(
+        entry_function(module),
+        marks.RESULT_NAMES,
+        ir.ArrayAttr.get(list(map(ir.StringAttr.get, names))),
+    )
     try:
         verify(module)
     except CompileError as error:

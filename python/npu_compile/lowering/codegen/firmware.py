@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,11 +16,12 @@ from npu_compile.lowering.codegen import c_interface
 from npu_compile.lowering.codegen.c_interface import Addresses, prototype, text_of
 from npu_compile.lowering.codegen.llvm_text import llvm_text
 from npu_compile.lowering.codegen.symbols import (
+    Pool,
     name_functions,
     name_scratchpad,
-    take_data,
     write_data,
 )
+from npu_compile.lowering.entries import EntryPoint, Library
 from npu_compile.lowering.signature import Signature
 from npu_compile.support import memory_map
 from npu_compile.support.errors import CompileError, in_units
@@ -43,21 +44,36 @@ def build_firmware(
     npu: Npu | None = None,
 ) -> None:
     """Writes NAME.ll, NAME.s, NAME.h, libNAME.a and NAME.elf. The module is used up."""
-    name, addresses = signature.name, _scratchpad_addresses(module, signature, memory.npu_base)
-    name_functions(module, _entry(signature, npu))
-    scratchpad = name_scratchpad(module, name)
-    data = take_data(module, name)
-    run_passes(module, to_llvm)
+    library = Library(signature.name, (EntryPoint(signature.name, module, signature),))
+    build_entries(library, sw, to_llvm, memory, npu)
+
+
+def build_entries(
+    library: Library, sw: Path, to_llvm: Sequence[Pass], memory: Memory, npu: Npu | None
+) -> None:
+    """Each entry point has its own .ll and .s. They share the other files."""
+    name, stateful = library.name, library.stateful
+    pool, places = Pool(name, several=len(library.entries) > 1), dict[Signature, Addresses]()
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         (work / "sw").mkdir()
-        (work / f"sw/{name}.ll").write_text(llvm_text(module, data))
-        (work / f"sw/{name}.h").write_text(_header(signature, addresses, npu))
-        (work / "main.c").write_text(_test_main(signature, addresses, npu))
-        (work / "checks.c").write_text(_checks(signature, npu) if npu else "")
-        write_data(data, {scratchpad: memory.npu_base}, work)
-        _compile(name, npu, work)
-        libraries.link(name, ["code.o", "checks.o", "data.o"], work)
+        for entry in library.entries:
+            module, signature = entry.module, entry.signature
+            places[signature] = _scratchpad_addresses(module, signature, memory.npu_base)
+            name_functions(module, _entry(signature, npu))
+            scratchpad = name_scratchpad(module, name)
+            data = pool.take(module)
+            run_passes(module, to_llvm)
+            (work / f"sw/{signature.name}.ll").write_text(llvm_text(module, data))
+        interface = [f'#include "sw/{name}.h"', *(_checks(name, places, npu) if npu else ())]
+        if stateful:
+            interface += [f"void {name}_reset(void) {{", *c_interface.resetting(pool.data), "}"]
+        (work / f"sw/{name}.h").write_text(_header(name, places, npu, stateful))
+        (work / "main.c").write_text(_test_main(name, places, npu, stateful))
+        (work / "checks.c").write_text(text_of(interface))
+        write_data(pool.data, {scratchpad: memory.npu_base}, work)
+        code = _compile([signature.name for signature in places], npu, work)
+        libraries.link(name, [*code, "checks.o", "data.o"], work, programs=len(code))
         _check_size(work / f"sw/{name}.elf", memory)
         shutil.copytree(work / "sw", sw, dirs_exist_ok=True)
 
@@ -76,69 +92,92 @@ def _entry(signature: Signature, npu: Npu | None) -> str:
     return f"{signature.symbol}_unchecked" if npu else signature.symbol
 
 
-def _header(signature: Signature, addresses: Addresses, npu: Npu | None) -> str:
-    lines = [
+def _header(
+    name: str, entries: Mapping[Signature, Addresses], npu: Npu | None, stateful: bool
+) -> str:
+    lines = [line for each in entries.items() for line in c_interface.port_macros(*each)]
+    lines += [
         "",
         f"// Buffers are row-major and aligned to {ALIGNMENT} bytes.",
         "// One that is written must overlap no other.",
-        *c_interface.port_comments(signature),
-        f"{prototype(signature.symbol, signature)};",
     ]
+    for signature in entries:
+        lines += [
+            *c_interface.port_comments(signature),
+            f"{prototype(signature.symbol, signature)};",
+        ]
+    if stateful:
+        lines += [
+            "",
+            "// State lasts from call to call. After this, a call is a first call again.",
+            f"void {name}_reset(void);",
+        ]
     if npu:
+        symbols = " or ".join(signature.symbol for signature in entries)
         lines += [
             "",
             f"// Whether the NPU at {npu.memory.npu_base:#x} is the one that this was made for.",
-            f"// Ask at start-up, or the first {signature.symbol} does.",
-            f"int {signature.name}_fits_npu(void);",
+            f"// Ask at start-up, or the first {symbols} does.",
+            f"int {name}_fits_npu(void);",
             "",
-            f"// {signature.symbol} calls this on another NPU, and after a fault.",
+            f"// {symbols} calls this on another NPU, and after a fault.",
             "// The default traps; yours must not return either.",
             "void npu_assert_failed(const char *message);",
             "",
-            f"// {signature.symbol} without those two checks.",
-            f"{prototype(_entry(signature, npu), signature)};",
+            f"// {symbols} without those two checks.",
+            *(f"{prototype(_entry(signature, npu), signature)};" for signature in entries),
         ]
-    remark = "which uses static memory only and is not reentrant"
-    return c_interface.header(signature, addresses, remark, lines)
+    return c_interface.header(name, "which uses static memory only and is not reentrant", lines)
 
 
-def _checks(signature: Signature, npu: Npu) -> str:
+def _checks(name: str, signatures: Iterable[Signature], npu: Npu) -> list[str]:
     """Defines NAME_run, which starts on no other NPU and returns no results after a fault."""
-    name, base = signature.name, npu.memory.registers_base
-    fault = npu.registers.control.offset("fault")
+    base, fault = npu.memory.registers_base, npu.registers.control.offset("fault")
     other = f"{name} was compiled for another NPU than the one at {npu.memory.npu_base:#x}"
+    faulted = f"the NPU has faulted: {name} has no result"
     lines = [
-        f'#include "sw/{name}.h"',
         f"#define REGISTER(offset) (*(const volatile uint32_t *)({base:#x}u + (offset)))",
         "static int fits;",
         f"int {name}_fits_npu(void) {{ return fits = REGISTER({registers.ID}) == {npu.id:#x}u; }}",
-        f"{prototype(signature.symbol, signature)} {{",
-        f'  if (!fits && !{name}_fits_npu()) npu_assert_failed("{other}");',
-        f"  {_entry(signature, npu)}({', '.join(signature.ports)});",
-        f'  if (REGISTER({fault})) npu_assert_failed("the NPU has faulted: {name} has no result");',
-        "}",
     ]
-    return text_of(lines)
+    for signature in signatures:
+        lines += [
+            f"{prototype(signature.symbol, signature)} {{",
+            f'  if (!fits && !{name}_fits_npu()) npu_assert_failed("{other}");',
+            f"  {_entry(signature, npu)}({', '.join(signature.ports)});",
+            f'  if (REGISTER({fault})) npu_assert_failed("{faulted}");',
+            "}",
+        ]
+    return lines
 
 
-def _test_main(signature: Signature, addresses: Addresses, npu: Npu | None) -> str:
-    name, entry = signature.name, _entry(signature, npu)
+def _test_main(
+    name: str, entries: Mapping[Signature, Addresses], npu: Npu | None, stateful: bool
+) -> str:
     check = [f"if (!{name}_fits_npu()) TEST_BENCH_WRITE(TEST_BENCH_WRONG_NPU, 0);"] if npu else []
+    calls = [
+        c_interface.TimedCall(signature.name, _entry(signature, npu), signature.ports, addresses)
+        for signature, addresses in entries.items()
+    ]
+    reset = f"{name}_reset();" if stateful else None
     return c_interface.test_main(
-        name, signature.ports, addresses, entry, ".bss.npu_buffers", ALIGNMENT, first=check
+        name, calls, ".bss.npu_buffers", ALIGNMENT, first=check, reset=reset
     )
 
 
-def _compile(name: str, npu: Npu | None, work: Path) -> None:
-    clang, source = partial(zig.clang, "-c", cwd=work), f"sw/{name}.ll"
+def _compile(names: Sequence[str], npu: Npu | None, work: Path) -> list[str]:
+    """Returns the object file of each entry point."""
+    clang = partial(zig.clang, "-c", cwd=work)
     # Clang takes what the program calls from this file, and makes it internal.
     link = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang")
     inlined = [*link, _runtime_bitcode(npu)] if npu else []
+    objects = {name: f"code{number or ''}.o" for number, name in enumerate(names)}
     together(
-        partial(clang, *inlined, source, "-o", "code.o"),
-        partial(write_assembly, find_llc(), source, f"sw/{name}.s", work),
+        *(partial(clang, *inlined, f"sw/{name}.ll", "-o", objects[name]) for name in names),
+        *(partial(write_assembly, find_llc(), f"sw/{n}.ll", f"sw/{n}.s", work) for n in names),
         partial(clang, *libraries.TEST_BENCH_FLAGS, "main.c", "checks.c", "data.s"),
     )
+    return list(objects.values())
 
 
 def _runtime_bitcode(npu: Npu) -> Path:

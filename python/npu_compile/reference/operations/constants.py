@@ -72,7 +72,7 @@ def _empty(interpreter: Interpreter, op: ir.Operation) -> Run:
 
 
 def _global(interpreter: Interpreter, op: ir.Operation, name: str) -> Callable[[], Buffer]:
-    """Each run starts from the initial value."""
+    """It has the initial value, unless an earlier call has left another."""
     attributes = interpreter.symbols[name].attributes
     initial = next(
         (attributes[key] for key in ("initial_value", "value") if key in attributes), None

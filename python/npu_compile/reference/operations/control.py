@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from torch_mlir import ir
 
+from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, error_at
 from npu_compile.reference.interpreter import Interpreter, Run, under
 from npu_compile.reference.operations.table import means
@@ -38,7 +39,17 @@ def _call_indirect(_: Interpreter, __: ir.Operation) -> Run:
 @means("cf.assert")
 def _assert(interpreter: Interpreter, op: ir.Operation) -> Run:
     what = f"an assertion fails: {op.attributes['msg'].value}"
-    return lambda holds: interpreter.forbid(holds.data == 0, op, what)
+    test = defining_op(op.operands[0])
+    if marks.CHECKS_POSITION not in op.attributes or test is None or not len(test.operands):
+        return lambda holds: interpreter.forbid(holds.data == 0, op, what)
+    position, bits = interpreter.slot(test.operands[0]), Integers.of(test.operands[0].type)
+
+    def run(holds: Value) -> None:
+        if some(failed := holds.data == 0):
+            wrong = np.broadcast_to(bits.signed(interpreter.frame[position].data), failed.shape)
+            interpreter.forbid(failed, op, f"{what}; it is {wrong[failed].flat[0]}")
+
+    return run
 
 
 @means("scf.execute_region", "memref.alloca_scope")

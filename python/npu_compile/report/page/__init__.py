@@ -40,7 +40,7 @@ def write_page(folder: Path) -> None:
 
 def update_page(folder: Path, run: Run, layers: Sequence[Layer], stress: bool = False) -> None:
     """Adds a run. The page is replaced whole or not at all, and the run stands either way."""
-    report = read_report(folder)
+    report = read_report(folder).of(run.entry)
     if report.source is None:  # report.json is missing or damaged.
         return
     draft = folder / f".{PAGE}.{os.urandom(6).hex()}"

@@ -1,23 +1,21 @@
 """Runs an executable on the model in lib/model, inside this process."""
 
 import ctypes
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from npu_compile.dialects.elements import Array
-from npu_compile.simulation.machine import NO_LIMIT, Conditions, Simulated, Span
 from npu_compile.simulation.model.datapaths import source_of
 from npu_compile.simulation.model.library import Report, model_library, native
 from npu_compile.simulation.model.sizes import StreamerSizes, sizes_of, vector_streamers
+from npu_compile.simulation.platform import NO_LIMIT, ArrayMachine, Conditions, Simulated, Span
 from npu_compile.simulation.stops import Ending, check_platform, explain
 from npu_compile.support import memory_map, progress
 from npu_compile.support.errors import CompileError
 from npu_compile.target.architecture import Memory
 from npu_compile.target.existing import find_description, read_description
 from npu_compile.target.registers import COUNTER_NAMES, Queue
-from npu_compile.toolchain import elf
 
 _SLICE = 1 << 18  # Python sees a signal after at most so many cycles.
 _START_UP_CYCLES = 1 << 26
@@ -25,12 +23,10 @@ _ARENA_BYTES = 1 << 28  # The largest NPU needs less, and a page costs nothing u
 _MESSAGE_BYTES = 1 << 16
 
 
-class ModelledMachine:
-    """Holds what every run of one executable shares. Each run starts from reset."""
-
+class ModelledMachine(ArrayMachine):
     def __init__(self, executable: Path, hw: Path | None, memory: Memory) -> None:
-        self._executable, self._memory = executable, memory
-        self._symbols, self._segments = elf.symbols(executable), elf.segments(executable)
+        super().__init__(executable)
+        self._memory = memory
         self._npu = read_description(find_description(hw)) if hw else None
         if self._npu:
             check_platform(memory)
@@ -39,27 +35,20 @@ class ModelledMachine:
         self._library = model_library(max(64, self._sizes.banks))
         self._datapaths: dict[tuple[int, bytes], ctypes.c_void_p] = {}
 
-    def simulate(
-        self, loads: Mapping[str, bytes], dumps: Mapping[str, int], conditions: Conditions
-    ) -> Simulated:
-        """Fills the symbols in `loads`, runs, and returns so many bytes of each in `dumps`."""
+    def clear(self, conditions: Conditions) -> None:
+        self.regions = {memory_map.MAIN_MEMORY: np.zeros(self._memory.mib << 20, np.uint8)}
+
+    def run(self, conditions: Conditions) -> Simulated:
         for flag in ("stress", "waves"):
             if getattr(conditions, flag):
                 remedy = f"drop --{flag}, or use --simulator rtl"
                 raise CompileError(f"--{flag} needs the RTL, not the model", remedy=remedy)
-        if not {*loads, *dumps} <= self._symbols.keys():
-            raise elf.damaged(self._executable)
-        memory = np.zeros(self._memory.mib << 20, np.uint8)
-        for at, data in [*self._segments, *((self._symbols[n], loads[n]) for n in loads)]:
-            _part(memory, at, len(data))[:] = np.frombuffer(data, np.uint8)
+        memory = self.regions[memory_map.MAIN_MEMORY]
         report, spans = self._run(memory, conditions.max_cycles or NO_LIMIT)
         if report.stop != b"exit" or report.value:
             raise self._explain(report, memory, spans)
-        contents = {
-            name: _part(memory, self._symbols[name], n).tobytes() for name, n in dumps.items()
-        }
         counters = dict(zip(COUNTER_NAMES, report.counters, strict=True))
-        return Simulated(_cycles(report), counters, tuple(spans), contents)
+        return Simulated(_cycles(report), counters, tuple(spans))
 
     def _run(self, memory: Array, limit: int) -> tuple[Report, list[Span]]:
         report, spans, arena = Report(), list[Span](), np.zeros(_ARENA_BYTES, np.uint8)
@@ -107,13 +96,6 @@ class ModelledMachine:
         )
         faults = self._npu.registers.describe_faults(report.faults) if self._npu else []
         return explain(ending, faults, [span.queue for span in spans])
-
-
-def _part(memory: Array, address: int | None, size: int) -> Array:
-    start = (address or 0) - memory_map.MAIN_MEMORY
-    if size and not 0 <= start <= memory.size - size:
-        raise CompileError("the firmware does not fit in main memory", remedy="raise memory.mib")
-    return memory[start : start + size]
 
 
 def _cycles(report: Report) -> int:

@@ -1,0 +1,31 @@
+"""A program's entry points. Each is a module of its own, until their code is linked."""
+
+from dataclasses import dataclass
+
+from torch_mlir import ir
+
+from npu_compile.lowering.signature import Signature
+from npu_compile.lowering.state import state_names
+
+
+@dataclass(frozen=True, eq=False)
+class EntryPoint:
+    name: str  # --entry calls it this.
+    module: ir.Module
+    signature: Signature
+
+
+@dataclass(frozen=True)
+class Library:
+    """Entry points that share equal constants, and the state that has the same name."""
+
+    name: str  # It is safe in C and in a file's name.
+    entries: tuple[EntryPoint, ...]
+
+    @property
+    def modules(self) -> list[ir.Module]:
+        return [entry.module for entry in self.entries]
+
+    @property
+    def stateful(self) -> bool:
+        return any(map(state_names, self.modules))
