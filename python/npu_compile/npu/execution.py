@@ -7,7 +7,7 @@ from itertools import takewhile
 from math import prod
 
 from torch_mlir import ir
-from torch_mlir.dialects import scf
+from torch_mlir.dialects import arith, scf
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, element_bytes, walk
@@ -231,10 +231,11 @@ def _known(value: ir.Value, open_loops: frozenset[ir.Value]) -> Known | None:
         return None
     if op.name == "affine.apply":
         return _expression(op.attributes["map"].value.results[0], operands)
-    equality = op.attributes["predicate"].value == 0
-    return (lambda steps: operands[0](steps) == operands[1](steps)) if equality else None
+    holds = _RELATIONS.get(op.attributes["predicate"].value)
+    return (lambda steps: holds(operands[0](steps), operands[1](steps))) if holds else None
 
 
+_RELATIONS = {int(arith.CmpIPredicate.eq): int.__eq__, int(arith.CmpIPredicate.sge): int.__ge__}
 _ARITHMETIC: dict[type, Callable[[int, int], int]] = {
     ir.AffineAddExpr: int.__add__,
     ir.AffineMulExpr: int.__mul__,

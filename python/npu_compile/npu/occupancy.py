@@ -56,7 +56,7 @@ def _occupants(plans: Sequence[StagePlan], addresses: Addresses, start: int) -> 
         for ring in plan.layout.rings:
             yield Occupant(
                 name=" ".join(ring.label),
-                kind="constants" if ring.buffer.data is not None else ring.role,
+                kind="constants" if ring.buffer.is_constant else ring.role,
                 address=addresses[ring],
                 bytes=ring.bytes,
                 tiles=ring.slots,

@@ -2,6 +2,7 @@
 
 A hand-over hides only the first of those jobs, and keeps the vector engine from the others. If
 they all share a stage instead, the lanes finish one tile while the array computes the next.
+The same goes for one job that sums a contraction's results with scales, which no hand-over can feed.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,9 @@ def chains(
 
     They pass over fills, such as that of a padded result, which then have to go first.
     """
+    if len(tasks) > 1 and tasks[-1].weighs_terms and tasks[-2].unit == Unit.MATRIX:
+        pair = with_producer(alone(tasks[-1]), alone(tasks[-2]), users)
+        yield from [pair] if pair else []
     last_two = list(islice((task for task in reversed(tasks) if not is_fill(task)), 2))
     if [task.unit for task in last_two] != [Unit.VECTOR] * 2 or last_two[0] is not tasks[-1]:
         return

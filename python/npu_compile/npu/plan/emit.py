@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise, product
-from math import prod
+from math import ceil, prod
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -22,6 +22,7 @@ from npu_compile.npu.plan.emit_views import Globals, Step, Sum, build_sum, index
 from npu_compile.npu.plan.job_cost import levels_in_hardware
 from npu_compile.npu.plan.layout import TileRing
 from npu_compile.npu.plan.memory import Addresses, padded_bytes
+from npu_compile.npu.plan.prefetch import EarlyLoad
 from npu_compile.npu.plan.tasks import Buffer, TaskPart
 from npu_compile.npu.plan.tile_box import dot
 from npu_compile.npu.plan.tile_search import StagePlan
@@ -29,6 +30,7 @@ from npu_compile.npu.plan.tile_work import best_job, ring_transfer, task_transfe
 from npu_compile.support.units import Unit
 from npu_compile.target.registers import Queue
 
+WIDEST_BUS = 128  # A run is cut at multiples of so many elements, which are whole beats.
 End = tuple[ir.Value, list[Sum]]  # An end of a transfer is a base and the terms of its offset.
 
 
@@ -45,28 +47,55 @@ class Tile:
 class StageWriter:
     def __init__(self, plan: StagePlan, addresses: Addresses, symbols: Globals) -> None:
         self.layout, self.stage = plan.layout, plan.layout.stage
-        self.cost, self.symbols = plan.cost, symbols
+        self.cost, self.symbols, self.addresses = plan.cost, symbols, addresses
+        self.stored: dict[Buffer | TileRing, str] = {}  # These globals hold its constants.
+        self.is_early = True  # Until the stage starts, its loads must not take banks from others.
+        self.loaded: dict[TileRing, int] = {}  # So many first tiles have been queued early.
         self.bases: dict[Buffer | TileRing, tuple[ir.Value, Step]] = {}
         self.packed: dict[TileRing, ir.Value] = {}
-        for ring in self.layout.rings:
+
+    def write(self) -> None:
+        direct = [p.where for p in self.layout.placed.values() if isinstance(p.where, Buffer)]
+        self._open(self.layout.rings, direct)
+        self.is_early = False
+        self._write_level(0, Tile(self.layout.tiling.tile))
+
+    def write_early(self, load: EarlyLoad) -> None:
+        """Writes a part of a load ahead of the stage, which then leaves that load out."""
+        layout, ring = self.layout, load.ring
+        self._open([ring], [])
+        self.loaded[ring] = load.tile + 1
+        places = np.unravel_index(load.tile, [layout.trips[loop] for loop in ring.counted])
+        steps, sizes = dict(zip(ring.counted, map(int, places))), list(layout.tiling.tile)
+        for loop, step in steps.items():
+            sizes[loop] = min(sizes[loop], layout.bounds[loop] - step * sizes[loop])
+        self._move(ring, Tile(tuple(sizes), dict(steps)), load.part)
+
+    def _open(self, rings: Sequence[TileRing], direct: list[Buffer]) -> None:
+        """Builds the memrefs of these rings, of what they carry, and of the `direct` buffers."""
+        symbols, addresses = self.symbols, self.addresses
+        for ring in rings:
             size, element = ring.slots * ring.size, ring.buffer.element
             self.bases[ring] = symbols.scratchpad(addresses[ring], size, element), 0
             if ring.buffer.data is not None:
-                self.packed[ring] = symbols.constant(self._packed(ring, ring.buffer.data), element)
-        direct = [p.where for p in self.layout.placed.values() if isinstance(p.where, Buffer)]
-        moved = [r.buffer for r in self.layout.rings if r.role != "local" and r not in self.packed]
+                if ring not in self.stored:
+                    self.stored[ring] = symbols.store(self._packed(ring, ring.buffer.data), element)
+                self.packed[ring] = symbols.get(self.stored[ring])
+        moved = [r.buffer for r in rings if r.role != "local" and r not in self.packed]
         for buffer in dict.fromkeys(direct + moved):
             if buffer in self.layout.residents:
                 size = padded_bytes(buffer, self.layout.residents[buffer]) // buffer.item
                 self.bases[buffer] = symbols.scratchpad(addresses[buffer], size, buffer.element), 0
                 continue
+            if buffer.shared is not None:
+                if buffer not in self.stored:
+                    self.stored[buffer] = symbols.store(buffer.shared, buffer.element)
+                self.bases[buffer] = symbols.get(self.stored[buffer]), 0
+                continue
             if buffer.value is None:
                 kind = ir.MemRefType.get([buffer.size], ir.Type.parse(buffer.element))
                 buffer.value = memref.AllocOp(kind, [], []).result
             self.bases[buffer] = start_of(buffer.value)
-
-    def write(self) -> None:
-        self._write_level(0, Tile(self.layout.tiling.tile))
 
     def _write_level(self, level: int, tile: Tile, early: bool | None = None) -> None:
         """With `early`, it writes only the tasks that are a tile ahead, or only the others."""
@@ -77,7 +106,7 @@ class StageWriter:
             here = [ring for ring in here if (ring in layout.rings_of(layout.ahead)) == early]
             tasks = [number for number in tasks if (number in layout.ahead) == early]
         # Constants depend on nothing, so they must not queue behind a load that waits.
-        for ring in sorted(here, key=lambda ring: ring not in self.packed):
+        for ring in sorted(here, key=lambda ring: not ring.buffer.is_constant):
             if ring.role == "in":
                 self._load(ring, tile)
         for number in tasks:
@@ -133,16 +162,14 @@ class StageWriter:
     def _load(self, ring: TileRing, tile: Tile) -> None:
         """A reused tile is loaded only in the first step of the loops that do not move it."""
         still = [(1, step) for loop, step in tile.steps.items() if loop not in ring.counted]
-        later = build_sum(Sum(0, still))
-        if isinstance(later, ir.Value):
-            is_first = arith.CmpIOp(arith.CmpIPredicate.eq, later, index(0)).result
-            with ir.InsertionPoint(scf.IfOp(is_first).then_block):
-                self._move(ring, tile)
-                scf.YieldOp([])
-        elif later == 0:
-            self._move(ring, tile)
+        move = partial(self._move, ring, tile)
+        if early := self.loaded.get(ring):
+            if early == prod(self.layout.trips[loop] for loop in ring.counted):
+                return
+            move = partial(_only_if, build_sum(self._count(ring.counted, tile)), "sge", early, move)
+        _only_if(build_sum(Sum(0, still)), "eq", 0, move)
 
-    def _move(self, ring: TileRing, tile: Tile) -> None:
+    def _move(self, ring: TileRing, tile: Tile, share: tuple[float, float] = (0, 1)) -> None:
         levels, cycles = ring_transfer(self.layout, ring, tile.sizes)
         in_slot, in_buffer, _ = self.layout.corners(ring, tile.sizes)
         near = self._end(ring, Access.fixed(in_slot, len(tile.sizes)), tile)
@@ -154,7 +181,14 @@ class StageWriter:
         # The transfer has the operation's name, but its marks belong to the operation alone.
         part = replace(self.stage.tasks[ring.task].main, marks={})
         if ring.role == "in":
-            self._transfer((near, far), levels, part, "in", cycles)
+            *inner, outer = levels
+            unit = 1 if inner else WIDEST_BUS
+            start, stop = (min(outer.bound, ceil(n * outer.bound / unit) * unit) for n in share)
+            for (_, offset), stride in zip((near, far), outer.strides, strict=True):
+                offset += [Sum(start * stride)] if start else []
+            levels = levels if share == (0, 1) else [*inner, replace(outer, bound=stop - start)]
+            if start < stop:
+                self._transfer((near, far), levels, part, "in", cycles * (share[1] - share[0]))
         else:
             self._transfer((far, near), levels, part, "out", cycles)
 
@@ -217,7 +251,7 @@ class StageWriter:
             op = build_transfer(starts, levels, part.picks, filler)
         mark(op, part, Queue.DMA_IN if direction == "in" else Queue.DMA_OUT, cycles)
         marks.put(op, marks.RETRIES, round(cycles * (self.cost.dma_slowdowns[direction] - 1)))
-        if direction in self.cost.urgent:
+        if direction in self.cost.urgent and not self.is_early:
             marks.put(op, marks.URGENT, ir.UnitAttr.get())
 
     def _end(self, where: Buffer | TileRing, origin: Access, tile: Tile) -> End:
@@ -257,6 +291,16 @@ class StageWriter:
             source = as_strided(data[far:], counts, [n * item for n in ring.box.strides])
             as_strided(slot[near:], counts, [n * item for n in ring.layout.strides])[...] = source
         return image
+
+
+def _only_if(step: Step, relation: str, number: int, body: Callable[[], None]) -> None:
+    if isinstance(step, ir.Value):
+        holds = arith.CmpIOp(arith.CmpIPredicate[relation], step, index(number)).result
+        with ir.InsertionPoint(scf.IfOp(holds).then_block):
+            body()
+            scf.YieldOp([])
+    elif step == number or (relation == "sge" and step > number):
+        body()
 
 
 def _repeat(steps: range, body: Callable[[Step], None]) -> None:

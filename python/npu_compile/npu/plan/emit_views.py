@@ -2,17 +2,26 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import TypeAlias
 
+import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import affine, arith, memref
 
+from npu_compile.dialects.base import element_bytes
 from npu_compile.dialects.constants import constant_attribute
 from npu_compile.lowering.memrefs import DYNAMIC
-from npu_compile.nest.tables import Bits
+from npu_compile.nest.tables import Bits, fits_a_word, read_bits
 from npu_compile.support.memory_map import SCRATCHPAD_SYMBOL
 
 Step: TypeAlias = ir.Value | int  # The step of a tile loop is a number where the loop is peeled.
+Content = tuple[int, bytes]  # A constant has so many bytes, with this digest.
+LARGE_CONSTANT = 1 << 14  # A constant of so many bytes is worth storing only once.
+
+
+def content_of(data: Bits) -> Content:
+    return data.nbytes, sha256(np.ascontiguousarray(data).data).digest()
 
 
 def index(value: int) -> ir.Value:
@@ -74,6 +83,18 @@ class Globals:
         self.symbols = ir.SymbolTable(module.operation)
         self.bytes = ir.MemRefType.get([scratchpad_bytes], ir.IntegerType.get_signless(8))
         self.packed = 0
+        self.contents: dict[str, Content] = {}  # These are the large constants, by their names.
+        self.named: dict[tuple[Content, str], str] = {}  # The second key is the element.
+        for op in module.body.operations:
+            if isinstance(op, memref.GlobalOp) and op.constant and op.initial_value is not None:
+                kind, name = op.type_.value, op.sym_name.value
+                element = kind.element_type
+                if (
+                    fits_a_word(element)
+                    and np.prod(kind.shape) * element_bytes(element) >= LARGE_CONSTANT
+                ):
+                    self.contents[name] = content_of(read_bits(op.initial_value, str(element)))
+                    self.named.setdefault((self.contents[name], str(element)), name)
 
     def scratchpad(self, address: int, size: int, element: str) -> ir.Value:
         if SCRATCHPAD_SYMBOL not in self.symbols:
@@ -83,13 +104,23 @@ class Globals:
         return memref.ViewOp(kind, whole, index(address), []).result
 
     def constant(self, data: Bits, element: str) -> ir.Value:
+        return self.get(self.store(data, element))
+
+    def get(self, name: str) -> ir.Value:
+        return memref.GetGlobalOp(self.symbols[name].type_.value, name).result
+
+    def store(self, data: Bits, element: str) -> str:
+        """Gives the name of a global with these elements, in whatever shape."""
+        key = (content_of(data), element) if data.nbytes >= LARGE_CONSTANT else None
+        if key in self.named:
+            return self.named[key]
         self.packed += 1
         kind = ir.MemRefType.get([data.size], ir.Type.parse(element))
         value = constant_attribute(data.reshape(-1), kind.element_type)
         name = self._declare(
             f"npu.packed{self.packed}", kind, {"initial_value": value, "constant": True}
         )
-        return memref.GetGlobalOp(kind, name).result
+        return self.named.setdefault(key, name) if key else name
 
     def _declare(self, name: str, kind: ir.Type, fields: Mapping[str, object]) -> str:
         with ir.InsertionPoint.at_block_begin(self.module.body):

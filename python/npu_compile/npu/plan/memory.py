@@ -118,11 +118,14 @@ def without_copies_on_chip(stages: Sequence[Stage], residents: Residents, npu: N
     return found
 
 
-def choose_addresses(layouts: Sequence[Layout], room: int) -> Addresses | None:
+def choose_addresses(
+    layouts: Sequence[Layout], room: int, starts: Mapping[TileRing, int]
+) -> Addresses | None:
     """Offsets from the start of the free part of the scratchpad; None if they do not fit.
 
     Spare room buys speed: longer lives let the DMA run ahead, and slack lets streams start in
-    different banks. Each attempt spends less on that, and the last one nothing.
+    different banks. Each attempt spends less on that, and the last one nothing. A ring in `starts`
+    lives from that stage on in any case.
     """
     stages, residents, npu = [each.stage for each in layouts], layouts[0].residents, layouts[0].npu
     blocks: dict[Buffer | TileRing, Block] = {
@@ -143,11 +146,15 @@ def choose_addresses(layouts: Sequence[Layout], room: int) -> Addresses | None:
         elif all(task.unit == Unit.VECTOR for task in stages[block.first].tasks):
             steps[key] = bus // word
     wider = {k: replace(b, size=b.size + SLACK * word * (k in steps)) for k, b in blocks.items()}
+    for ring, first in starts.items():
+        wider[ring] = replace(wider[ring], first=first)
     for share in (1.0, 0.85, 0.7, 0.5, 0.0):
         early = _started_early(wider, stages, int(room * share))
         packing = pack(list(early.values()), bus)
         if packing.size <= room:
             return _staggered(dict(zip(early, packing.offsets, strict=True)), blocks, steps, npu)
+    if starts:  # The planner rather loads less ahead.
+        return None
     packing = pack(list(blocks.values()), word)
     return dict(zip(blocks, packing.offsets, strict=True)) if packing.size <= room else None
 

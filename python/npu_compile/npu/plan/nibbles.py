@@ -81,5 +81,6 @@ def _packed(nest: Nest[Source], inputs: tuple[int, ...]) -> Nest[Source]:
         pairs = gather(cast(Bits, cast(Buffer, table.source).data), table.access, nest.bounds)
         data = (pairs[..., :1] & 15 | pairs[..., 1:] << 4).astype(pairs.dtype)
         access = Access.row_major(data.shape).within(data.shape)
-        nest = nest.with_input(number, Operand(Buffer("i8", data.size, data=data.ravel()), access))
+        packed = Buffer("i8", data.size, root=cast(Buffer, table.source).root, data=data.ravel())
+        nest = nest.with_input(number, Operand(packed, access))
     return nest.with_accesses(lambda access: access.within(nest.bounds))

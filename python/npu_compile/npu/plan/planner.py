@@ -1,9 +1,9 @@
 """The pass that turns generics on whole buffers into tile loops, transfers and jobs."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
@@ -48,12 +48,21 @@ from npu_compile.npu.plan.pins import (
     pinned_residents,
     pins_of,
 )
+from npu_compile.npu.plan.prefetch import (
+    EarlyLoad,
+    early_loads,
+    is_bound_by_weights,
+    rooms_for_rings,
+    weight_bytes,
+    widened,
+)
 from npu_compile.npu.plan.read_tasks import TaskReader
 from npu_compile.npu.plan.rewrites import in_partial_results, on_a_diagonal
+from npu_compile.npu.plan.shared import SharedConstants
 from npu_compile.npu.plan.stages import Stage, with_producer
 from npu_compile.npu.plan.tasks import Buffer, Task
 from npu_compile.npu.plan.tile_search import TOO_LARGE, Pins, StagePlan, TileSearch
-from npu_compile.npu.plan.trials import Notebook
+from npu_compile.npu.plan.trials import Notebook, Trials
 from npu_compile.npu.schedule import Choices, Schedule, schedule_of, schedule_text
 from npu_compile.support.errors import CompileError, did_you_mean, in_units
 from npu_compile.support.units import Unit
@@ -62,9 +71,11 @@ from npu_compile.target.description import Npu
 MOST_TASKS = 12  # A stage has no more, since the core sets each up again for every tile.
 SHRINK = 0.8  # The rings' share of the free room falls by this factor when packing fails.
 LEAST_SHARE = 0.3  # Below this share, something else has to give.
+FILLS = (0.95, 0.85, 0.7)  # Loads that come early fill so much of the room, if that can be packed.
 
 # Says whether a joined stage is better than its producer and its consumer apart.
 Pays = Callable[[Stage, Stage, Stage], bool]
+Planned = tuple[list[StagePlan], Addresses, list[EarlyLoad]]
 
 
 @dataclass(frozen=True)
@@ -85,18 +96,25 @@ class PlanTiles(Pass):
         on_core = _left_to_the_core(module, reader, self.strict)
         start = reserved_bytes(function)
         symbols = Globals(module, self.npu.scratchpad.bytes)
+        shared = SharedConstants(module, symbols)
         choices: dict[str, Choices] = {}
         notes: dict[str, str] = {}
         occupancy = Occupancy()
         for tasks in reader.sequences:
             planner = Planner(self.npu, schedule, self.npu.scratchpad.bytes - start, self.quick)
-            plans, offsets = planner.plan(tasks)
+            plans, offsets, loads = planner.plan(tasks, shared)
             addresses = {key: start + offset for key, offset in offsets.items()}
             occupancy.add(plans, addresses)
-            for plan in plans:
+            writers, waiting = (
+                [StageWriter(plan, addresses, symbols) for plan in plans],
+                deque(loads),
+            )
+            for number, plan in enumerate(plans):
                 root = plan.layout.stage.root
                 with root.main.location, ir.InsertionPoint(root.anchor):
-                    StageWriter(plan, addresses, symbols).write()
+                    while waiting and waiting[0].before == number:
+                        writers[waiting[0].owner].write_early(waiting.popleft())
+                    writers[number].write()
                 choices |= dict(choices_of(plan.layout))
                 notes |= {t.name: f"loops: {describe_loops(t)}" for t in plan.layout.stage.tasks}
         _check_names(schedule, choices, on_core)
@@ -120,14 +138,14 @@ class Planner:
         self.apart: set[Task] = set()  # These did not fit inside their consumers.
         self.notebook = Notebook()
 
-    def plan(self, tasks: list[Task]) -> tuple[list[StagePlan], Addresses]:
+    def plan(self, tasks: list[Task], shared: SharedConstants) -> Planned:
         """Plans for speed, and gives up one thing at a time until everything fits.
 
         The loop ends because each round that fails uses up something finite: it shrinks `share`
         towards LEAST_SHARE, or `_make_room` adds a buffer to `evicted` or a task to `apart`.
         When nothing is left to give up, `_make_room` refuses the program.
         """
-        tasks = self._rewritten(tasks)
+        tasks = self._rewritten(tasks, shared)
         self.users = _users(tasks)
         alone = [self._stage(task) for task in tasks]
         share = 1.0
@@ -137,21 +155,49 @@ class Planner:
             layouts = [plan.layout for plan in plans]
             if not plans[-1].works:
                 self._make_room(layouts[-1], stages)
-            elif (addresses := choose_addresses(layouts, self.room)) is not None:
-                return plans, addresses
+            elif (addresses := choose_addresses(layouts, self.room, {})) is not None:
+                return self._prefetching(plans) or (plans, addresses, [])
             elif share > LEAST_SHARE:  # Each stage fits, but packing them all leaves gaps.
                 share *= SHRINK
             else:
                 self._make_room(max(reversed(layouts), key=lambda layout: layout.bytes), stages)
 
-    def _rewritten(self, tasks: list[Task]) -> list[Task]:
+    def _prefetching(self, plans: list[StagePlan]) -> Planned | None:
+        """The plan with weights that arrive ahead of their stages, if they bound its time."""
+        if not is_bound_by_weights(plans, self.room):
+            return None
+        rooms = rooms_for_rings([plan.layout for plan in plans], self.room)
+        plans = list(map(self._with_wide_tiles, plans, rooms))
+        layouts = [plan.layout for plan in plans]
+        for fill in FILLS:
+            loads, starts = early_loads(layouts, int(fill * self.room))
+            if (addresses := choose_addresses(layouts, self.room, starts)) is not None:
+                return plans, addresses, loads
+        return None
+
+    def _with_wide_tiles(self, plan: StagePlan, room: int) -> StagePlan:
+        stage, residents = plan.layout.stage, plan.layout.residents
+        if not weight_bytes(plan.layout) or not (plan.layout.loops or plan.layout.bytes > room):
+            return plan
+        if plan.layout.bytes > room:
+            smaller = self._search(stage, residents, room, 0)
+            plan = smaller if smaller.score < 1.1 * plan.score else plan
+        pins, trials = (
+            pins_of(self.schedule, stage),
+            Trials(stage, residents, self.npu, self.notebook),
+        )
+        asked = repr(pins), room, plan.layout.tiling.tile, plan.layout.tiling.order
+        tiling = trials.winner(asked, partial(widened, plan.layout, pins, room))
+        return replace(plan, layout=trials.layout(tiling), cost=trials.cost(tiling, math.inf))
+
+    def _rewritten(self, tasks: list[Task], shared: SharedConstants) -> list[Task]:
         def asked(task: Task) -> Choices:
             return self.schedule.of(task.name)
 
         tasks = forward_first_values(tasks)
         tasks = [on_a_diagonal(task, self.npu, asked(task).named_loops) for task in tasks]
         tasks = [
-            in_nibbles(made, self.npu)
+            shared.where_they_lie(in_nibbles(made, self.npu))
             for task in tasks
             for made in in_partial_results(task, self.npu, lambda t: asked(t).partial_results)
         ]

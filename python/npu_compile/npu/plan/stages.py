@@ -60,14 +60,17 @@ class Stage:
 
     @cached_property
     def leading(self) -> tuple[int, ...]:
-        """The contractions that can be a tile ahead of the rest, which is elementwise."""
+        """The contractions that can be a tile ahead of the rest, which the lanes run."""
         found = tuple(n for n, task in enumerate(self.tasks) if task.unit == Unit.MATRIX)
         waits = any(
             len(self.tasks[n].parts) > 1
             or any(u.buffer in self.makers for u in self.tasks[n].reads)
             for n in found
         )
-        return () if waits or self.root.unit != Unit.VECTOR or self.root.reduced else found
+        follows = self.root.weighs_terms or (
+            self.root.unit == Unit.VECTOR and not self.root.reduced
+        )
+        return found if follows and not waits else ()
 
     @cached_property
     def tables(self) -> set[tuple[int, ...]]:

@@ -32,10 +32,17 @@ class Buffer:
     given_on_chip: bool = False  # It is an argument that the caller put in the scratchpad.
     row: int = 1  # Its innermost dimension has this many elements.
     repeats: bool = False  # It is a table of indices, whose first tile serves all tiles.
+    shared: Bits | None = (
+        None  # A constant has this in place of `data` if it is read where it lies.
+    )
     item: int = field(init=False)  # An element has this many bytes.
 
     def __post_init__(self) -> None:
         self.item = element_bytes(ir.Type.parse(self.element))
+
+    @property
+    def is_constant(self) -> bool:
+        return self.data is not None or self.shared is not None
 
     def may_overlap(self, other: "Buffer") -> bool:
         return self is other or bool(self.memories & other.memories)
@@ -153,6 +160,13 @@ class Task:
     @property
     def writes(self) -> list[Use]:
         return [use for use in self.uses if use.role == "out"]
+
+    @property
+    def weighs_terms(self) -> bool:
+        """Whether the lanes reduce with a constant for each term, as with the scales of blocks."""
+        constants = (use.access for use in self.reads if use.buffer.is_constant)
+        weighs = any(access.strides[loop] for access in constants for loop in self.reduced)
+        return self.unit == Unit.VECTOR and weighs
 
     def label(self, use: Use) -> Label:
         part = self.parts[use.part]
