@@ -14,9 +14,9 @@ from npu_compile.reference.host import Reference
 class Imported:
     """Make it inside an MLIR context."""
 
-    def __init__(self, path, shapes=None, *, calibration=None, float_rescales=False):
+    def __init__(self, path, shapes=None, *, calibration=None, float_rescales=False, **more):
         given = calibration and [Calibration(f"file {n}", x) for n, x in enumerate(calibration)]
-        numbers = Numbers(given, float_rescales)
+        numbers = Numbers(given, float_rescales, **more)
         self.path, self.module = path, read_source(path, shapes=shapes, numbers=numbers)
         self.signature = read_signature(self.module)
 

@@ -12,7 +12,6 @@ OCCUPANCY = "npu.occupancy"  # It has the scratchpad's buffers, as JSON for the 
 SPLITTING = "npu.splitting"  # It says which bodies were left in several jobs, as JSON.
 MOVES = "npu.moves"  # An NPU with these PEs needs these keys of `dma` and `loops`, as words.
 GENERAL = "npu.general"  # Its operations stand for their kinds, in lanes of so many multipliers.
-SHARES_CONSTANTS = "npu.shares_constants"  # Other modules read its constants too.
 SCRATCH_BYTES = "npu.scratch_bytes"  # A Snitch library takes a scratch buffer of this size.
 STATE = "npu.state"  # The globals with these names last from call to call.
 SHARES_CONSTANTS = "npu.shares_constants"  # Other entry points read its constants too.

@@ -17,7 +17,7 @@ from torch_mlir.dialects import torch as torch_dialect
 from npu_compile.dialects import marks
 from npu_compile.dialects.passes import run_upstream
 from npu_compile.frontend.state import State, bind
-from npu_compile.importers import fold, integers, requantise
+from npu_compile.importers import decoders, fold, integers, requantise
 from npu_compile.importers.accuracy import QUANTISATION
 from npu_compile.importers.check.compare import check
 from npu_compile.importers.lower.function import lower
@@ -75,7 +75,7 @@ def _in_child(
             network = read()
             if numbers.weight_bits:
                 quantise_weights(network, numbers.weight_bits)
-            rewrite(network, [*packed.RULES, *integers.RULES, *fold.RULES])
+            rewrite(network, [*packed.RULES, *integers.RULES, *fold.RULES, *decoders.RULES])
             keep_narrow(network, numbers.products)
             if not numbers.float_rescales:
                 requantise.in_integers(network)

@@ -23,7 +23,16 @@ def undefined(tap: Tap, sample: Sample, got: Array) -> Array:
         mask = mask | ~(abs(tops) < LARGEST_MASK / 2)
     if want.dtype.kind in "iu":
         mask = mask | _open_integers(layer, operands, got, want)
+    if layer.meaning.endswith("GroupQueryAttention") and 5 in operands:
+        mask = mask | _past_the_end(operands[5], want)
     return np.broadcast_to(mask, want.shape)
+
+
+def _past_the_end(lasts: Array, want: Array) -> Array:
+    """ONNX Runtime clears a cache past the last token, unless it updates that cache in place."""
+    axis = 2 if want.ndim == 4 else 1  # The result has no rows for a prompt's padding either.
+    places = np.arange(want.shape[axis]).reshape(-1, 1)
+    return np.asarray(places > lasts.reshape(-1, *[1] * (want.ndim - 1)))
 
 
 def _after_nan(layer: Layer, floats: dict[int, Array], want: Array) -> Array:
@@ -47,6 +56,9 @@ def _after_infinity(layer: Layer, floats: dict[int, Array], got: Array, want: Ar
     # For these, ONNX Runtime takes the largest float where it means no limit.
     if layer.meaning in ("Clip", "MaxPool") and is_float(want.dtype):
         return np.asarray(np.isinf(got) & (want == np.sign(got) * float_limits(want.dtype).max))
+    # These take a zero point's share off the sum, which is inf - inf.
+    if layer.meaning in ("NarrowMatMul", "NarrowConv"):
+        return np.asarray(np.isnan(got))
     # These can meet inf - inf on their way, and then drop that NaN.
     if layer.meaning in ("LogSoftmax", *recurrent.OPERATORS):
         return np.asarray(np.isnan(got) & any(np.isposinf(x).any() for x in floats.values()))

@@ -36,7 +36,7 @@ def rotated(
     A pair (a, b) becomes a * (cos, sin) + b * (-sin, cos). Both factors are windows on the three
     numbers (-sin, cos, sin), so one row of one table serves a position.
     """
-    (batch, heads, length, channels), half, real = x.shape, width // 2, working_type(x.dtype)
+    (batch, heads, length, channels), half = x.shape, width // 2
     within = -1 if interleaved else -2  # This axis steps from a pair's one channel to its other.
     cos, sin = (sliced(t, {t.rank - 1: range(half)}) for t in (cos, sin))
     shape = [*cos.shape[:-1], *([half, 1] if interleaved else [1, half])]
@@ -48,17 +48,36 @@ def rotated(
     pair: Index = {3: 2} if interleaved else inner
     reads: list[Read] = []
     for place, window in enumerate((range(1, 3), range(2))):
-        taken = range(place, width - 1 + place) if interleaved else range(width)[place * half :]
+        start, length_read = (place, width - 1) if interleaved else (place * half, half)
+        taken = range(start, start + length_read)
         reads.append((sliced(x, {3: taken}), [b, h, s, pair]))
         reads.append((sliced(table, {within % 4: window}), [b, s, outer, inner]))
 
-    def body(a: Scalar, first: Scalar, b: Scalar, second: Scalar) -> Scalar:
-        return (a.to(real) * first + b.to(real) * second).to(x.dtype)
-
     order = [*(axis for axis in x.order if axis < 3), 3, 4]
     pairs = [half, 2] if interleaved else [2, half]
-    y = _merged(compute([batch, heads, length, *pairs], reads, body, order), 3)
+    y = _merged(compute([batch, heads, length, *pairs], reads, _turned, order), 3)
     return joined([y, sliced(x, {3: range(width, channels)})], 3) if width < channels else y
+
+
+def _turned(a: Scalar, first: Scalar, b: Scalar, second: Scalar) -> Scalar:
+    real = working_type(a.dtype)
+    return (a.to(real) * first + b.to(real) * second).to(a.dtype)
+
+
+def _rotate_halves(_: Kind, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """As `rotated`, but each channel has a cosine and a sine. All layers share the two factors."""
+    last, half = x.rank - 1, x.shape[-1] // 2
+    sides = range(half), range(half, 2 * half)
+    (cos_a, cos_b), (sin_a, sin_b) = (
+        [sliced(t, {t.rank - 1: side}) for side in sides] for t in (cos, sin)
+    )
+    reads: list[Read] = []
+    for side, parts in zip(sides, ([cos_a, sin_b], [each(Scalar.__neg__, sin_a), cos_b])):
+        outer: list[Index] = [{axis: 1} for axis in range(last)]
+        reads.append((sliced(x, {last: side}), [*outer, {last + 1: 1}]))
+        reads.append((joined(parts, -1), [*outer[x.rank - cos.rank :], {last: half, last + 1: 1}]))
+    order = [*(axis for axis in x.order if axis < last), last, last + 1]
+    return _merged(compute([*x.shape[:-1], 2, half], reads, _turned, order), last)
 
 
 def _rows(table: Tensor, indices: Tensor) -> Tensor:
@@ -192,4 +211,8 @@ def _attention(
     return mixed(results[0], weights, v) if results[0] else None, k, v, shown
 
 
-OPERATORS: dict[str, Lowering] = {"RotaryEmbedding": _rotary_embedding, "Attention": _attention}
+OPERATORS: dict[str, Lowering] = {
+    "RotaryEmbedding": _rotary_embedding,
+    "RotateHalves": _rotate_halves,
+    "Attention": _attention,
+}

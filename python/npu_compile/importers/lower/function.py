@@ -16,6 +16,7 @@ from npu_compile.importers.lower import (
     fixed,
     fixed_rows,
     indexing,
+    microsoft,
     moves,
     narrow,
     pointwise,
@@ -35,13 +36,25 @@ from npu_compile.nest.access import Access
 from npu_compile.nest.write import build_generic
 
 _FAMILIES = (
-    *(attention, contractions, fixed, fixed_rows, indexing, moves, narrow, pointwise, quantised),
+    *(
+        attention,
+        contractions,
+        fixed,
+        fixed_rows,
+        indexing,
+        microsoft,
+        moves,
+        narrow,
+        pointwise,
+        quantised,
+    ),
     *(ranking, recurrent, reductions, resize, sampling, windows),
 )
 OPERATORS = {name: each for family in _FAMILIES for name, each in family.OPERATORS.items()}
 # These give all of their results, and are told the kind of whichever is the first to be used.
 _SEVERAL_RESULTS = (*ranking.OPERATORS, *recurrent.OPERATORS)
-_EVERY_KIND = ("Attention",)  # These are told the kinds of all their results.
+# These are told the kinds of all their results.
+_EVERY_KIND = ("Attention", *microsoft.WITH_EVERY_KIND)
 
 
 @dataclass(frozen=True)

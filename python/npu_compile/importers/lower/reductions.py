@@ -1,7 +1,7 @@
 """Reductions, softmax and the normalisations. None computes in more than 32 bits unless asked."""
 
 from collections.abc import Callable, Sequence
-from math import prod
+from math import isqrt, prod
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ from npu_compile.importers.network import Kind, float_limits, is_float
 
 Axes = Sequence[int]
 EPSILON = 1e-5
+_FEW_ROWS = 2  # More rows hide each other's waits.
+_SHORTEST_PART = 12
 
 
 def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
@@ -38,6 +40,16 @@ def reduced(x: Tensor, axes: Axes, start: Tensor, body: Body, *others: Tensor) -
     return compute(shape, reads, body, x.order, [x.shape[a] for a in inner], start)
 
 
+def _in_parts(x: Tensor, axes: Axes, term: Body) -> Tensor:
+    """Each addition waits for the last, so a few long rows are first summed to short ones."""
+    length = x.shape[-1]
+    width = max(n for n in range(1, isqrt(2 * length) + 1) if length % n == 0)
+    if list(axes) != [x.rank - 1] or x.size > _FEW_ROWS * length or width < _SHORTEST_PART:
+        return total(x, axes, term)
+    parts = total(x.reshaped([x.size // length, length // width, width]), [1], term)
+    return total(parts, [2]).reshaped([*x.shape[:-1], 1])
+
+
 def total(x: Tensor, axes: Axes, term: Body = lambda x: x, start: float = 0) -> Tensor:
     first = Tensor.constant(start, working_type(x.dtype))
     return reduced(x, axes, first, lambda x, sum: sum + term(sum.like(x)))
@@ -53,10 +65,10 @@ def smallest(x: Tensor, axes: Axes, start: Any = None) -> Tensor:
     return reduced(x, axes, first, lambda x, best: best.min(x))
 
 
-def _mean(x: Tensor, axes: Axes, term: Body = lambda x: x) -> Tensor:
+def _mean(x: Tensor, axes: Axes, term: Body = lambda x: x, in_parts: bool = False) -> Tensor:
     count = prod(x.shape[axis] for axis in axes)
     share: Body = (lambda n: n * (1 / count)) if is_float(x.dtype) else (lambda n: n / count)
-    return elementwise(share, total(x, axes, term))
+    return elementwise(share, (_in_parts if in_parts else total)(x, axes, term))
 
 
 def _variance(result: Kind, x: Tensor, *, axes: Axes | None, correction: float) -> Tensor:
@@ -66,8 +78,8 @@ def _variance(result: Kind, x: Tensor, *, axes: Axes | None, correction: float) 
     return elementwise(lambda n: (n * share).to(result.dtype), squares).reshaped(result.shape)
 
 
-def _centred(x: Tensor, axes: Axes) -> Tensor:
-    return elementwise(lambda x, mean: mean.like(x) - mean, x, _mean(x, axes))
+def _centred(x: Tensor, axes: Axes, in_parts: bool = False) -> Tensor:
+    return elementwise(lambda x, mean: mean.like(x) - mean, x, _mean(x, axes, in_parts=in_parts))
 
 
 def _product(x: Tensor, axes: Axes) -> Tensor:
@@ -92,7 +104,7 @@ def _log_sum_exp(x: Tensor, axes: Axes) -> Tensor:
     return elementwise(body, total(_apply("exp", shifted), axes), top)
 
 
-def _reduction(compute: Callable[[Tensor, Axes], Tensor]) -> Lowering:
+def _reduction(compute: Callable[..., Tensor]) -> Lowering:
     def lower(
         result: Kind,
         x: Tensor,
@@ -100,10 +112,11 @@ def _reduction(compute: Callable[[Tensor, Axes], Tensor]) -> Lowering:
         *,
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
+        **more: bool,
     ) -> Tensor:
         chosen = [axis % x.rank for axis in integers(axes or [])]
         everything = [] if noop_with_empty_axes else list(range(x.rank))
-        return compute(x, chosen or everything).to(result.dtype).reshaped(result.shape)
+        return compute(x, chosen or everything, **more).to(result.dtype).reshaped(result.shape)
 
     return lower
 
@@ -170,10 +183,12 @@ def _unit_length(result: Kind, x: Tensor, *, axis: int = -1, p: int = 2) -> Tens
     return elementwise(lambda x, length: (length.like(x) / length).to(result.dtype), x, lengths)
 
 
-def _unit_variance(x: Tensor, axes: Axes, epsilon: float, centre: bool = True) -> Tensor:
-    x = _centred(x, axes) if centre else x
+def _unit_variance(
+    x: Tensor, axes: Axes, epsilon: float, centre: bool = True, in_parts: bool = False
+) -> Tensor:
+    x = _centred(x, axes, in_parts) if centre else x
     inverse = elementwise(
-        lambda mean: (mean + epsilon).math("rsqrt"), _mean(x, axes, Scalar.square)
+        lambda mean: (mean + epsilon).math("rsqrt"), _mean(x, axes, Scalar.square, in_parts)
     )
     return elementwise(lambda x, inverse: inverse.like(x) * inverse, x, inverse)
 
@@ -193,8 +208,9 @@ def _last_axes_norm(centre: bool) -> Lowering:
         axis: int = -1,
         epsilon: float = EPSILON,
         stash_type: int = 1,
+        in_parts: bool = False,
     ) -> Tensor:
-        unit = _unit_variance(x, range(axis % x.rank, x.rank), epsilon, centre)
+        unit = _unit_variance(x, range(axis % x.rank, x.rank), epsilon, centre, in_parts)
         return _affine(result, unit, scale, bias)
 
     return lower

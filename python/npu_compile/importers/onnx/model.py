@@ -9,6 +9,7 @@ import onnx
 from onnx import external_data_helper, helper, inliner, numpy_helper, shape_inference
 
 from npu_compile.importers.integers import QLINEAR
+from npu_compile.importers.lower import microsoft
 from npu_compile.importers.network import Layer, first_line, refusal
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.files import display_name
@@ -22,6 +23,7 @@ _MICROSOFT = (
     "MatMulNBits",
     "GatherBlockQuantized",
 )
+_RMS_NORM = "SimplifiedLayerNormalization"  # ONNX Runtime has it in ONNX's own domain.
 CONTROL_FLOW = ("If", "Scan")
 _RANDOM = ("Bernoulli", "Multinomial")
 
@@ -78,7 +80,10 @@ def layer_of(node: onnx.NodeProto) -> Layer:
     name = node.name or next(filter(None, node.output), node.op_type)
     operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
     attributes = {each.name: _plain(helper.get_attribute_value(each)) for each in node.attribute}
-    return Layer(name, operator, node.op_type, tuple(node.input), tuple(node.output), attributes)
+    meaning = "RMSNormalization" if node.op_type == _RMS_NORM else node.op_type
+    if node.domain and microsoft.PREFIX + meaning in microsoft.OPERATORS:
+        meaning = microsoft.PREFIX + meaning
+    return Layer(name, operator, meaning, tuple(node.input), tuple(node.output), attributes)
 
 
 def check_operators(graph: onnx.GraphProto, filename: str) -> None:
@@ -111,8 +116,11 @@ def _plain(value: Any) -> Any:
 
 
 def _why_not(node: onnx.NodeProto) -> str:
+    if node.op_type == _RMS_NORM:
+        return ""
     if node.domain:
-        known = node.domain == "com.microsoft" and node.op_type in _MICROSOFT
+        known = node.op_type in _MICROSOFT or microsoft.PREFIX + node.op_type in microsoft.OPERATORS
+        known &= node.domain == "com.microsoft"
         if onnx.defs.has(node.op_type, node.domain):
             return f"the operators of {node.domain} are not supported"
         return "" if known else "it is not one of ONNX's own"

@@ -16,6 +16,7 @@ from npu_compile.importers.check.samples import RejectedError
 from npu_compile.importers.inputs import Declared, input_shapes, port_element
 from npu_compile.importers.network import Kind, Layer, Network, Sample, refusal
 from npu_compile.importers.onnx.bodies import expand_functions, resolve_control_flow
+from npu_compile.importers.onnx.caches import pin_total_lengths
 from npu_compile.importers.onnx.model import CONTROL_FLOW, check_operators, layer_of, load, opset
 from npu_compile.importers.onnx.opsets import OLDEST, upgraded
 from npu_compile.importers.onnx.qonnx import without_quantisers
@@ -41,6 +42,7 @@ def read_network(
     inputs = _pin_inputs(model.graph, shapes, filename)
     model, quantisation = upgraded(without_quantisers(model, filename), OLDEST, filename), None
     example = None
+    pin_total_lengths(model.graph)
     if calibration is not None:
         from npu_compile.importers.onnx.quantiser import quantised
 
@@ -121,7 +123,8 @@ def _may_vary_in_shape(network: Network, node: onnx.NodeProto) -> bool:
     names = [name for name in node.input if name]
     sizing = names if node.op_type in _SIZED_BY_DATA else names[1:]
     are_tensors = all(name in network.kinds for name in names)
-    return are_tensors and not node.domain and any(n not in network.constants for n in sizing)
+    is_standard = not node.domain and onnx.defs.has(node.op_type)
+    return are_tensors and is_standard and any(n not in network.constants for n in sizing)
 
 
 def _has_static_results(network: Network, model: onnx.ModelProto, node: onnx.NodeProto) -> bool:

@@ -99,6 +99,10 @@ def session_of(original: onnx.ModelProto, names: list[str]) -> onnxruntime.Infer
                 flag.i = 1
         for flag in (each for each in node.attribute if each.name == "accuracy_level"):
             flag.i = 0  # Any other level allows MatMulNBits to round its activations.
+    for node in [each for each in graph.node if each.op_type == "GatherBlockQuantized"]:
+        # It takes any index, so a plain Gather from its scales must reject those out of range.
+        axis, checked = layer_of(node).attributes.get("gather_axis", 0), f"{node.output[0]}/checked"
+        graph.node.append(helper.make_node("Gather", node.input[2:0:-1], [checked], axis=axis))
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4

@@ -19,7 +19,12 @@ from npu_compile.importers.inputs import Declared, input_shapes, port_element
 from npu_compile.importers.network import Kind, Network, Sample, first_line, refusal
 from npu_compile.importers.pytorch.arrays import to_array, to_dtype, to_tensor
 from npu_compile.importers.pytorch.layers import layers_of, name_of, outline, tensors_of
-from npu_compile.importers.pytorch.program import decomposed, load, written_buffers
+from npu_compile.importers.pytorch.program import (
+    attention_over_a_cache,
+    decomposed,
+    load,
+    written_buffers,
+)
 from npu_compile.importers.pytorch.quantised import is_quantised, require_torchao
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.toolchain import tools
@@ -40,7 +45,7 @@ def read_network(
     quantisation = None
     if calibration is not None:
         program, quantisation = _quantised(program, shapes, calibration, filename)
-    program = decomposed(program, filename)
+    program = decomposed(program, filename, attention_over_a_cache(program))
     _check_pure(program, filename)
     bound, given = _bind(program)
     inputs = _pin_inputs(program, given, shapes, filename)
@@ -158,7 +163,8 @@ def _check_pure(program: ExportedProgram, filename: str) -> None:
     for node in program.graph.nodes:
         if isinstance(node.target, torch._ops.HigherOrderOperator):
             raise refusal(filename, outline(node), "control flow is not supported")
-        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+        may_drop = outline(node).operator == "aten.scaled_dot_product_attention"  # It does not.
+        if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) and not may_drop:
             raise refusal(filename, outline(node), "its results are random", _EVALUATE)
 
 

@@ -201,6 +201,11 @@ def _grid_sample(a: Arguments) -> Meaning:
     )
 
 
+def _attention(a: Arguments) -> Meaning:
+    operands = a.query, a.key, a.value, a.attn_mask
+    return _is("Attention", *operands, scale=a.scale, is_causal=a.is_causal)
+
+
 def _elu(a: Arguments) -> Meaning | None:
     return _is("Elu", a.self, alpha=a.alpha) if a.scale == a.input_scale == 1 else None
 
@@ -323,6 +328,7 @@ OPERATORS: dict[str, Translation] = {
     "linear": lambda a: _is("Gemm", a.input, a.weight, a.bias, transB=1),
     "addmm": lambda a: _is("Gemm", a.mat1, a.mat2, a.self, alpha=a.alpha, beta=a.beta),
     "convolution": _convolution,
+    "scaled_dot_product_attention": _attention,
     # Quantised models
     "_int_mm": lambda a: _is("MatMulInteger", a.self, a.mat2),
     **{f"quantized_decomposed.quantize_per_{each}": _quantize for each in ("tensor", "channel")},

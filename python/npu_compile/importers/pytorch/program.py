@@ -110,6 +110,23 @@ def load(data: bytes, filename: str) -> tuple[torch.export.ExportedProgram, str,
     return program, extra.get(_SHOWN_AS) or filename, json.loads(extra.get(_STATE) or "[]")
 
 
+def attention_over_a_cache(program: torch.export.ExportedProgram) -> list[str]:
+    """The operator to keep whole, if decomposing it would copy and scale a whole cache."""
+    operator = torch.ops.aten.scaled_dot_product_attention.default
+    nodes = program.graph.find_nodes(op="call_function", target=operator)
+    pays, is_plain = False, True
+    for node in nodes:
+        given = dict(zip(("q", "k", "v", "attn_mask", "dropout_p"), node.args)) | node.kwargs
+        q, k, v = (given[key].meta["val"].shape for key in "qkv")
+        mask = given["attn_mask"].meta["val"].shape if given.get("attn_mask") else k[2:3]
+        if not all(isinstance(size, int) for size in (*q, *k, *v, *mask)):
+            return []
+        is_plain &= len(q) == len(k) == 4 and q[0] == k[0] and k[:3] == v[:3] and q[1] >= k[1]
+        is_plain &= mask[-1:] == k[2:3] and not given.get("dropout_p")
+        pays |= is_plain and (q[1] > k[1] or q[2] < k[2])
+    return ["scaled_dot_product_attention"] if pays and is_plain else []
+
+
 def decomposed(
     program: torch.export.ExportedProgram, filename: str, kept: Collection[str] = ()
 ) -> torch.export.ExportedProgram:

@@ -103,6 +103,12 @@ def _tied_floats(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     return [product] if tied else None
 
 
+def _in_parts(layer: Layer) -> Layer:
+    """Beside products that take so little time, a norm's one long sum would show."""
+    is_norm = layer.meaning in ("RMSNormalization", "LayerNormalization", "ReduceMean")
+    return replace(layer, attributes={**layer.attributes, "in_parts": True}) if is_norm else layer
+
+
 def _warn(network: Network, layers: list[Layer], wider: str) -> None:
     if layers:
         logging.getLogger(__name__).warning(
@@ -132,6 +138,8 @@ def keep_narrow(network: Network, products: Collection[Product]) -> None:
         return [replace(made, attributes={**made.attributes, "weights": weights})]
 
     rewrite(network, [where_possible, _tied_floats])
+    if any(layer.meaning == "NarrowMatMul" for layer in network.layers):
+        network.layers = list(map(_in_parts, network.layers))
     graph = Rewriter.of_all(network)
     weighted = [layer for layer in network.needed() if layer.meaning in WEIGHTED]
     _warn(network, in_bytes, "bytes")

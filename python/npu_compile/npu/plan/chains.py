@@ -2,7 +2,7 @@
 
 A hand-over hides only the first of those jobs, and keeps the vector engine from the others. If
 they all share a stage instead, the lanes finish one tile while the array computes the next.
-The same goes for one job that sums a contraction's results with scales, which no hand-over can feed.
+The same goes for one job that sums the results with scales, which no hand-over can feed.
 """
 
 from collections.abc import Callable, Iterator, Sequence
