@@ -17,7 +17,7 @@ from npu_compile.builtin.specimens import (
     weights,
 )
 from npu_compile.importers.lower.rescale import rescaled
-from npu_compile.importers.lower.tensors import Tensor
+from npu_compile.importers.lower.tensors import Tensor, compute
 from npu_compile.importers.network import Kind
 from npu_compile.importers.tflite.operators.values import Value
 
@@ -75,11 +75,21 @@ def _elementwise() -> Specimens:
 def _reductions() -> Specimens:
     window: dict[str, Any] = WINDOW | {"FilterHeight": 3, "FilterWidth": 3}
     yield "max_pool", tflite("MAX_POOL_2D", _activations(IMAGE), **RESULT, **window)
+    yield "max_of_a_line", _largest_of_three()
     for name, padding in (("padded_average_pool", 0), ("average_pool", 1)):
         options: dict[str, Any] = RESULT | window | {"Padding": padding}
         yield name, tflite("AVERAGE_POOL_2D", _activations(IMAGE), **options)
     yield "mean", tflite("MEAN", _activations(IMAGE), Tensor.constant([1, 2]), **RESULT)
     yield "softmax", tflite("SOFTMAX", _activations(), scale=1 / 256, zero=-128, Beta=1.0)
+
+
+def _largest_of_three() -> Tensor:
+    """With this body, a max pool takes a line of its window in one step."""
+    reads = [(given(np.int8), [{0: 1}, {1: 1}]) for _ in range(3)]
+    lowest = Tensor.constant(-128, np.int8)
+    return compute(
+        ROWS[:1], reads, lambda a, b, c, best: best.max(a).max(b).max(c), None, ROWS[1:], lowest
+    )
 
 
 def _recurrent() -> Specimens:

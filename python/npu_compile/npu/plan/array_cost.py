@@ -1,5 +1,6 @@
 """Estimates a whole task as one job, before it has tiles."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from math import inf, prod
 
@@ -7,11 +8,13 @@ from npu_compile.nest.access import Access
 from npu_compile.npu.plan.job_cost import JobModel
 from npu_compile.npu.plan.jobs import AXES, Array, job_options, port_of, strip_rows, widths
 from npu_compile.npu.plan.layout import packed_order
+from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Task, Use
 from npu_compile.npu.plan.tile_box import TileBox
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
+SHORTEST_SHUFFLE = 1024  # Fewer results are written one by one sooner than they go out and back.
 PACKED_B = 0.95  # Weights are better on `b`, where packing keeps them in step with the DMA.
 
 
@@ -29,7 +32,31 @@ def array_cycles(task: Task, array: Array, npu: Npu) -> float:
     """The cycles with constants packed and no bank conflicts, less a bonus for weights on `b`."""
     constants = [use for use in task.uses if use.buffer.data is not None]
     on_b = any(port_of(task, use, array, npu).row_axis == "depth" for use in constants)
-    return _cycles(task, array, constants, npu) * (PACKED_B if on_b else 1)
+    packed = constants + shuffled_results(task, array, npu)
+    return _cycles(task, array, packed, npu) * (PACKED_B if on_b else 1)
+
+
+def shuffled_results(task: Task, array: Array, npu: Npu) -> list[Use]:
+    """The lanes would write these an element a cycle, so they leave the order to the DMA."""
+    if task.unit != Unit.VECTOR or array.columns is None or not npu.dma.lanes:
+        return []
+    return [
+        use
+        for use in task.writes
+        if abs(use.access.strides[array.columns]) > 1
+        and 1 in use.access.strides
+        and use.access.elements(task.bounds) >= SHORTEST_SHUFFLE
+        and not use.buffer.given_on_chip
+    ]
+
+
+def engine_cycles(stage: Stage, npu: Npu) -> float:
+    """The cycles of the busier engine, which no tiling of the stage undercuts by much."""
+    busy: defaultdict[Unit, float] = defaultdict(float)
+    for task, array in zip(stage.tasks, stage.arrays, strict=True):
+        for part in task.parts if task.unit != Unit.DMA else ():
+            busy[part.unit] += array_cycles(task, array, npu)
+    return max(busy.values(), default=0)
 
 
 def least_cycles(task: Task, array: Array, npu: Npu) -> float:

@@ -28,7 +28,7 @@ class JobModel:
     def __init__(
         self, job: Job, task: Task, ports: Sequence[StreamerPort], npu: Npu, conflicts: bool = True
     ) -> None:
-        """Without `conflicts`, the rows of a streamer are taken never to meet in a bank."""
+        """Without `conflicts`, the streamers and their rows are taken never to meet in a bank."""
         self.job, self.task, self.ports, self.npu, self.conflicts = job, task, ports, npu, conflicts
         self.width = widths(task, npu)
         self.unrolled = {axis: job.array.loop(axis) for axis in AXES}
@@ -78,7 +78,7 @@ class JobModel:
 
     def _operand_cycles(self) -> float:
         """The scratchpad's arbiter serves `a` first, so `b` loses a share of its requests."""
-        if self._leaves_banks_free:
+        if self._leaves_banks_free or not self.conflicts:
             return self.beats
         a, b = self._a_and_b
         rows = min(self.extent["rows"], self.width["rows"])
@@ -136,8 +136,7 @@ class JobModel:
         port, word = self.ports[stream], self.npu.scratchpad.word_bytes
         pitch, step = self._stride(stream, port.row_axis), self._stride(stream, port.column_axis)
         rows, columns = self._beat_shape(port)
-        if self.job.stride and port.each_step and port.row_axis == "rows":  # It reads a strip.
-            rows = (rows - 1) * self.job.stride + self.extent["depth"]
+        if self._reads_strips(port):
             pitch //= self.job.stride
         skip = self._skip(stream) if port.row_axis == "rows" else 0
         if port.transposes and pitch == 1 and step not in (0, 1) and not skip:
@@ -172,7 +171,12 @@ class JobModel:
 
     def _beat_shape(self, port: StreamerPort) -> tuple[int, int]:
         rows = min(port.rows, self.extent[port.row_axis]) if port.row_axis else 1
+        if self._reads_strips(port):
+            rows = (rows - 1) * self.job.stride + self.extent["depth"]
         return rows, min(port.columns, self.extent[port.column_axis])
+
+    def _reads_strips(self, port: StreamerPort) -> bool:
+        return bool(self.job.stride) and port.each_step and port.row_axis == "rows"
 
     def _pieces(self, axis: Axis | None, at_once: int) -> float:
         """The cycles that an average block takes along an axis, at `at_once` elements a cycle."""

@@ -141,9 +141,7 @@ def job_options(
     task: Task, sizes: Sequence[int], strides: Sequence[Sequence[int]], array: Array, npu: Npu
 ) -> list[Job]:
     """Lists the ways to run a tile whose streams have `strides`."""
-    written = task.parts[-1].nest.outputs[0].access.strides
-    loops = sorted(task.reduced, reverse=True)
-    loops += sorted(task.main.nest.parallel, key=lambda loop: abs(written[loop]))
+    loops = [*sorted(task.reduced, reverse=True), *_parallel_loops(task)]
     limit = 1 << npu.loops.bound_bits
     levels = [Level(sizes[n], tuple(s[n] for s in strides), (n,), n in task.reduced) for n in loops]
     levels = coalesce(levels, limit, in_order=True)
@@ -158,7 +156,12 @@ def job_options(
     if array.window and npu.matrix and columns is not None:
         fed = (0, "in", sides(task, array.swapped)[0])
         a = [(use.part, str(use.role), use.number) for use in task.uses].index(fed)
-        cut = in_strips(levels, (plain.array.rows, columns, depth), a, npu.matrix)
+        rows = plain.array.rows
+        if array.rows is not None and sizes[array.rows] == 1 and depth is not None:
+            # A strip with one result still takes a line of taps in one step.
+            steps = [levels[depth].strides[a] * (n == a) for n in range(len(strides))]
+            rows, levels = len(levels), [*levels, Level(1, tuple(steps), (array.rows,))]
+        cut = in_strips(levels, (rows, columns, depth), a, npu.matrix)
         spread = Array(cut.rows, cut.columns, cut.depth, array.swapped, window=True)
         plain, levels = Job(cut.levels, spread, stride=cut.stride), list(cut.levels)
     jobs = [plain, *_folded(plain, task, npu)]
@@ -171,6 +174,20 @@ def job_options(
         for n, level in enumerate(levels)
         if not level.reduced and n != job.fold
     ]
+
+
+def _parallel_loops(task: Task) -> list[int]:
+    """The innermost comes first. Results are written in order, unless they are handed over.
+
+    Then the loops over channels go last: a bias or a scale that stands still takes no bank.
+    """
+    written = task.parts[-1].nest.outputs[0].access.strides
+    once_a_block = [u for u in task.reads if u.part or u.role == "init"] if task.parts[1:] else []
+
+    def moving(loop: int) -> int:
+        return sum(use.access.strides[loop] != 0 for use in once_a_block)
+
+    return sorted(task.main.nest.parallel, key=lambda loop: (moving(loop), abs(written[loop])))
 
 
 def fits_the_loops(job: Job, npu: Npu) -> bool:

@@ -13,7 +13,7 @@ from npu_compile.nest.access import Access
 from npu_compile.nest.moves import is_shuffle
 from npu_compile.nest.nest import Operand
 from npu_compile.npu.plan.banks import best_padding, rows_of
-from npu_compile.npu.plan.jobs import Array
+from npu_compile.npu.plan.jobs import Array, sides
 from npu_compile.npu.plan.layout import Layout, Residents, TileRing, is_on_chip, padded_access
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Buffer, Source
@@ -145,18 +145,40 @@ def choose_addresses(
             steps[key] = 1
         elif all(task.unit == Unit.VECTOR for task in stages[block.first].tasks):
             steps[key] = bus // word
-    wider = {k: replace(b, size=b.size + SLACK * word * (k in steps)) for k, b in blocks.items()}
+    shifts = {ring: word * n for layout in layouts for ring, n in _shifts(layout).items()}
+    wider = {
+        key: replace(block, size=block.size + (SLACK * word * (key in steps) or shifts.get(key, 0)))
+        for key, block in blocks.items()
+    }
     for ring, first in starts.items():
         wider[ring] = replace(wider[ring], first=first)
     for share in (1.0, 0.85, 0.7, 0.5, 0.0):
         early = _started_early(wider, stages, int(room * share))
         packing = pack(list(early.values()), bus)
         if packing.size <= room:
-            return _staggered(dict(zip(early, packing.offsets, strict=True)), blocks, steps, npu)
+            offsets = dict(zip(early, packing.offsets, strict=True))
+            offsets |= {ring: offsets[ring] + n for ring, n in shifts.items() if ring not in steps}
+            return _staggered(offsets, blocks, steps, npu)
     if starts:  # The planner rather loads less ahead.
         return None
     packing = pack(list(blocks.values()), word)
     return dict(zip(blocks, packing.offsets, strict=True)) if packing.size <= room else None
+
+
+def _shifts(layout: Layout) -> Addresses:
+    """The words by which the weights and the results of a depthwise layer start later.
+
+    Its three streams are on the same channels at once. With 32 channels, each takes every fourth
+    bank, so they either meet all the time or never.
+    """
+    found: dict[Buffer | TileRing, int] = {}
+    for number, (task, array) in enumerate(zip(layout.stage.tasks, layout.stage.arrays)):
+        for use in task.uses if array.window else ():
+            where = layout.placed[number, use].where
+            weights = (use.part, use.role, use.number) == (0, "in", sides(task, array.swapped)[1])
+            if isinstance(where, TileRing) and (weights or use.role == "out"):
+                found[where] = 3 if weights else 1
+    return found
 
 
 def _staggered(

@@ -24,7 +24,7 @@ from npu_compile.lowering.memrefs import PASSIVE
 from npu_compile.lowering.streams import as_generics
 from npu_compile.npu.occupancy import Occupancy
 from npu_compile.npu.operands import reserved_bytes
-from npu_compile.npu.plan.array_cost import fastest_of
+from npu_compile.npu.plan.array_cost import engine_cycles, fastest_of, shuffled_results
 from npu_compile.npu.plan.chains import chains
 from npu_compile.npu.plan.combine import fill_only_borders, forward_first_values, hand_over
 from npu_compile.npu.plan.emit import StageWriter
@@ -63,6 +63,7 @@ from npu_compile.npu.plan.stages import Stage, with_producer
 from npu_compile.npu.plan.tasks import Buffer, Task
 from npu_compile.npu.plan.tile_search import TOO_LARGE, Pins, StagePlan, TileSearch
 from npu_compile.npu.plan.trials import Notebook, Trials
+from npu_compile.npu.plan.unrolling import unrolled
 from npu_compile.npu.schedule import Choices, Schedule, schedule_of, schedule_text
 from npu_compile.support.errors import CompileError, did_you_mean, in_units
 from npu_compile.support.units import Unit
@@ -70,6 +71,7 @@ from npu_compile.target.description import Npu
 
 MOST_TASKS = 12  # A stage has no more, since the core sets each up again for every tile.
 SHRINK = 0.8  # The rings' share of the free room falls by this factor when packing fails.
+PREFETCH = 2  # Fetching a first tile early takes the room of its whole ring, of so many tiles.
 LEAST_SHARE = 0.3  # Below this share, something else has to give.
 FILLS = (0.95, 0.85, 0.7)  # Loads that come early fill so much of the room, if that can be packed.
 
@@ -155,6 +157,8 @@ class Planner:
             layouts = [plan.layout for plan in plans]
             if not plans[-1].works:
                 self._make_room(layouts[-1], stages)
+            elif not self.quick and (in_the_way := self._in_the_way(plans)):
+                self.evicted |= in_the_way
             elif (addresses := choose_addresses(layouts, self.room, {})) is not None:
                 return self._prefetching(plans) or (plans, addresses, [])
             elif share > LEAST_SHARE:  # Each stage fits, but packing them all leaves gaps.
@@ -197,7 +201,7 @@ class Planner:
         tasks = forward_first_values(tasks)
         tasks = [on_a_diagonal(task, self.npu, asked(task).named_loops) for task in tasks]
         tasks = [
-            shared.where_they_lie(in_nibbles(made, self.npu))
+            shared.where_they_lie(in_nibbles(unrolled(made, self.npu), self.npu))
             for task in tasks
             for made in in_partial_results(task, self.npu, lambda t: asked(t).partial_results)
         ]
@@ -248,7 +252,9 @@ class Planner:
         self.users = _users([*apart, *(task for task in tasks if task not in chain.tasks)])
         stages = self._joined([self._stage(task) for task in apart], _always_pays)
         together, *others = (
-            TileSearch(s, {}, self.npu, Pins(), self.room // 2, 0, self.notebook).best(True).score
+            TileSearch(s, {}, self.npu, Pins(), self.room * 3 // 4, 0, self.notebook)
+            .best(True)
+            .score
             for s in (chain, *stages)
         )
         return sum(others) - together if together < TOO_LARGE else 0
@@ -268,6 +274,8 @@ class Planner:
 
     def _residents(self, stages: Sequence[Stage]) -> Residents:
         pinned, barred = pinned_residents(self.schedule, stages)
+        for stage in stages:
+            barred |= {u.buffer for u in shuffled_results(stage.root, stage.arrays[-1], self.npu)}
         return choose_residents(stages, self.room, pinned, barred | self.evicted, self.npu)
 
     def _joined(self, stages: Sequence[Stage], pays: Pays) -> list[Stage]:
@@ -327,7 +335,8 @@ class Planner:
         """
         plans: list[StagePlan] = []
         head_start = 0.0  # DMA in is idle for so long before a stage, and can fetch its constants.
-        for stage, taken in zip(stages, resident_bytes(stages, residents), strict=True):
+        live, bus = resident_bytes(stages, residents), self.npu.memory.bus_bits // 8
+        for number, (stage, taken) in enumerate(zip(stages, live, strict=True)):
             if plans and plans[-1].layout.stage.root.segment != stage.root.segment:
                 head_start = 0
             plan = self._search(stage, residents, int((self.room - taken) * share), head_start)
@@ -341,7 +350,35 @@ class Planner:
                 head_start = max(0, head_start - cost.loading)
             else:
                 head_start = cost.cycles - cost.loading * cost.dma_slowdowns["in"]
+                spare = self.room - plan.layout.bytes - max(live[number : number + 2])
+                head_start = min(head_start, max(0, spare) / PREFETCH / bus)
         return plans
+
+    def _in_the_way(self, plans: Sequence[StagePlan]) -> set[Buffer]:
+        """Residents that cost a stage more, by cramping its tiles, than their trips would take."""
+        stages, residents = [plan.layout.stage for plan in plans], plans[0].layout.residents
+        pinned, lives = pinned_residents(self.schedule, stages)[0], lifetimes(stages)
+        found: set[Buffer] = set()
+        for number, taken in enumerate(resident_bytes(stages, residents)):
+            stage, cycles = stages[number], plans[number].cost.cycles
+            # A contraction reads its operands many times, so their tiles would take the room back.
+            kept = {
+                u.buffer
+                for n, u in stage.uses
+                if stage.tasks[n].unit == Unit.MATRIX and (u.part, u.role) == (0, "in")
+            }
+            live = [b for b in residents if number in lives[b] and b not in {*pinned, *kept}]
+            if not kept or not live or found.intersection(live):
+                continue
+            largest = max(live, key=lambda buffer: buffer.size * buffer.item)
+            size = padded_bytes(largest, residents[largest])
+            trips = 2 * (size / (self.npu.memory.bus_bits // 8) + self.npu.timing.dependent_job)
+            if cycles - engine_cycles(stage, self.npu) > 2 * trips:
+                others = {b: padding for b, padding in residents.items() if b is not largest}
+                roomy = self._search(stage, others, self.room - taken + size, 0)
+                if roomy.works and cycles - roomy.cost.cycles > trips:
+                    found.add(largest)
+        return found
 
     def _make_room(self, layout: Layout, stages: Sequence[Stage]) -> None:
         """Evicts the largest resident that lives during a stage, or else cuts the stage in two."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npu_compile.npu.plan.array_cost import array_cycles
+from npu_compile.npu.plan.array_cost import engine_cycles
 from npu_compile.npu.plan.job_cost import ceil_div
 from npu_compile.npu.plan.jobs import (
     AXES,
@@ -106,6 +106,9 @@ class TileSearch:
             if (loop := stage.arrays[-1].loop(axis)) is not None:
                 self.granules[loop] = width[axis]
         array = stage.arrays[-1]
+        if stage.leading and npu.matrix and array.columns is not None:
+            # Lanes that are half full cost less than weights that do not fit.
+            self.granules[array.columns] = min(width["columns"], npu.matrix.shape[1])
         self.strips = array.rows if (most := strip_rows(root, array, npu)) else None
         if self.strips is not None and most:
             self.granules[self.strips] = most
@@ -140,11 +143,7 @@ class TileSearch:
         start = self._start
         found = self._downhill(self._plan(start))
         cost, works = self._cost(found.tiling) or StageCost(), found.score < TOO_LARGE
-        pairs = zip(self.stage.tasks, self.stage.arrays, strict=True)
-        least = sum(
-            array_cycles(task, array, self.npu) for task, array in pairs if task.unit != Unit.DMA
-        )
-        if works and cost.cycles < GOOD_ENOUGH * least:
+        if works and cost.cycles < GOOD_ENOUGH * engine_cycles(self.stage, self.npu):
             return found.tiling
         count = min(MOST_SAMPLES, int(cost.cycles / CYCLES_PER_SAMPLE))
         samples = [] if quick else [*self._samples(start, count if works else MOST_SAMPLES)]
