@@ -59,7 +59,7 @@ def _occupants(plans: Sequence[StagePlan], addresses: Addresses, start: int) -> 
                 kind="constants" if ring.buffer.is_constant else ring.role,
                 address=addresses[ring],
                 bytes=ring.bytes,
-                tiles=ring.slots,
+                tiles=ring.held,
                 first=number,
                 last=number,
             )

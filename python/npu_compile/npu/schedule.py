@@ -23,7 +23,9 @@ from npu_compile.target.given import given_keys
 
 Loop = Annotated[str, Field(pattern=r"^d\d{1,3}$")]
 Count = Annotated[int, Field(ge=1)]
-OPERAND = re.compile(r"(in|init|out)\d+")
+BY_SOURCE = re.compile(r"arg\d+|from .+")  # Such a key names inputs by where they come from.
+OPERAND = re.compile(rf"(in|init|out)\d+|{BY_SOURCE.pattern}")
+MOST_BUFFERS = 64
 HEADING = "# The planner's choices. Edit any, delete the rest, and give the file to --schedule.\n"
 
 
@@ -37,8 +39,10 @@ class Table(BaseModel):
 
 class OperandChoices(Table):
     memory: Literal["main", "scratchpad"] | None = None
-    buffers: Annotated[int, Field(ge=1, le=64)] | None = None
+    buffers: Annotated[int, Field(ge=1, le=MOST_BUFFERS)] | None = None
     reuse: bool | None = None
+    reuse_at: Loop | None = None
+    buffer_at: Loop | None = None
     transpose: bool | None = None
     padding: Annotated[int, Field(ge=0)] | None = None
 

@@ -21,6 +21,7 @@ from npu_compile.npu.plan.emit_transfer import build_transfer
 from npu_compile.npu.plan.emit_views import Globals, Step, Sum, build_sum, index, start_of, view
 from npu_compile.npu.plan.job_cost import levels_in_hardware
 from npu_compile.npu.plan.layout import TileRing
+from npu_compile.npu.plan.lines import Line, Part
 from npu_compile.npu.plan.memory import Addresses, padded_bytes
 from npu_compile.npu.plan.prefetch import EarlyLoad
 from npu_compile.npu.plan.tasks import Buffer, TaskPart
@@ -117,7 +118,7 @@ class StageWriter:
             for steps, inner in self._uniform_steps(layout.loops[level], tile):
                 _repeat(steps, partial(self._write_step, level, inner))
         for ring in here:
-            if ring.role == "out":
+            if ring.role == "out" and tile.last:
                 self._move(ring, tile)
 
     def _write_skewed(self, level: int, tile: Tile) -> None:
@@ -150,7 +151,8 @@ class StageWriter:
         cuts = {0, trips}
         if reduced and tile.first:
             cuts.add(1)
-        if rest or (reduced and tile.last and len(root.parts) > 1):
+        ends_apart = len(root.parts) > 1 or self.layout.unfinished
+        if rest or (reduced and tile.last and ends_apart):
             cuts.add(trips - 1)
         for start, stop in pairwise(sorted(cuts)):
             sizes = list(tile.sizes)
@@ -162,16 +164,27 @@ class StageWriter:
     def _load(self, ring: TileRing, tile: Tile) -> None:
         """A reused tile is loaded only in the first step of the loops that do not move it."""
         still = [(1, step) for loop, step in tile.steps.items() if loop not in ring.counted]
-        move = partial(self._move, ring, tile)
+        if ring.line:
+            starts = build_sum(Sum(0, still), self._in_line(ring.line, tile))
+            _only_if(starts, "eq", 0, partial(self._move, ring, tile, moved="halo"))
+        move = partial(self._move, ring, tile, moved="new" if ring.line else "whole")
         if early := self.loaded.get(ring):
             if early == prod(self.layout.trips[loop] for loop in ring.counted):
                 return
             move = partial(_only_if, build_sum(self._count(ring.counted, tile)), "sge", early, move)
         _only_if(build_sum(Sum(0, still)), "eq", 0, move)
 
-    def _move(self, ring: TileRing, tile: Tile, share: tuple[float, float] = (0, 1)) -> None:
-        levels, cycles = ring_transfer(self.layout, ring, tile.sizes)
-        in_slot, in_buffer, _ = self.layout.corners(ring, tile.sizes)
+    def _in_line(self, line: Line, tile: Tile) -> Sum:
+        """How many tiles lie before this one in its line buffer."""
+        loop = line.slide.loop
+        wraps = line.tiles < self.layout.trips[loop]
+        return Sum(0, [(1, tile.steps[loop])], line.tiles if wraps else None)
+
+    def _move(
+        self, ring: TileRing, tile: Tile, share: tuple[float, float] = (0, 1), moved: Part = "whole"
+    ) -> None:
+        levels, cycles = ring_transfer(self.layout, ring, tile.sizes, moved)
+        in_slot, in_buffer, _ = self.layout.corners(ring, tile.sizes, moved)
         near = self._end(ring, Access.fixed(in_slot, len(tile.sizes)), tile)
         if ring in self.packed:
             number = self._count(self._moving(ring), tile)
@@ -257,7 +270,11 @@ class StageWriter:
     def _end(self, where: Buffer | TileRing, origin: Access, tile: Tile) -> End:
         base, start = self.bases[where]
         offset = [Sum(origin.offset, [(1, start), *self._terms(origin, tile)])]
-        if isinstance(where, TileRing):
+        if isinstance(where, TileRing) and (line := where.line):
+            advance = line.slide.advance * where.layout.strides[line.slide.dim]
+            offset.append(replace(self._in_line(line, tile), scale=advance))
+            offset.append(replace(self._count(line.turns, tile), scale=where.size))
+        elif isinstance(where, TileRing):
             turn = self._count(where.counted, tile)
             wraps = where.slots < prod(self.layout.trips[loop] for loop in where.counted)
             offset.append(replace(turn, modulus=where.slots if wraps else None, scale=where.size))

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import dropwhile
 from math import prod
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
 
@@ -11,9 +13,11 @@ from npu_compile.nest.access import Access, coordinates
 from npu_compile.npu.plan.banks import Rows, best_padding, rows_of
 from npu_compile.npu.plan.job_cost import ceil_div
 from npu_compile.npu.plan.jobs import Array, port_of
+from npu_compile.npu.plan.lines import Line, Part, Slide
 from npu_compile.npu.plan.stages import LoopRange, Stage, StageUse
 from npu_compile.npu.plan.tasks import Buffer, Label, Task, Use
 from npu_compile.npu.plan.tile_box import TileBox, dot
+from npu_compile.npu.schedule import MOST_BUFFERS
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
@@ -21,6 +25,7 @@ from npu_compile.target.description import Npu
 Residents = Mapping[Buffer, int]
 # The DMA loads the tiles of an "in" ring, stores those of an "out", and leaves a "local" alone.
 RingRole = Literal["in", "out", "local"]
+LINE_TILES = 4  # A line buffer starts out so many times as long as a tile and its halo.
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -33,6 +38,8 @@ class Buffering:
     reuse: bool = False  # Tiles are kept across the outer loops that the operand does not move in.
     transpose: bool = False  # The DMA makes a tile contiguous along the array's columns.
     padding: int | None = None  # These bytes lie between the rows that a streamer moves together.
+    reuse_at: int | None = None  # A line buffer slides along this loop, and holds `buffers` tiles.
+    buffer_at: int | None = None  # Tiles are kept across the loops inside this one.
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,16 @@ class TileRing:
     slots: int
     buffering: Buffering
     known: dict[object, Any]  # Rings that have the same slots share this cache.
+    line: Line | None = None  # With one, each slot is a line buffer.
+
+    @property
+    def depth(self) -> int:
+        """So many of its tiles can be on their way at once."""
+        return self.line.depth * self.slots if self.line else self.buffering.buffers or 1
+
+    @property
+    def held(self) -> int:
+        return self.slots * (self.line.tiles if self.line else 1)
 
     @property
     def bytes(self) -> int:
@@ -113,6 +130,7 @@ class Layout:
         self.ranges = ranges = self._ranges(whole)
         # This many tile loops surround each task.
         self.levels = [self._level([r.start for r in ranges[n]]) for n in range(len(ranges))]
+        self.asked = dict(tiling.buffering)
         self.rings: list[TileRing] = []
         self.placed: dict[StageUse, Stream] = {}
         self.partials: dict[Buffer, Stream] = {}
@@ -138,6 +156,13 @@ class Layout:
         shared = self.rings_of(early) & self.rings_of(late)
         return early if inner and all(r.slots > 1 for r in shared if r.level == inner) else ()
 
+    @property
+    def unfinished(self) -> tuple[int, ...]:
+        """The parallel tile loops inside a reduced one. All their tiles hold sums at once."""
+        reduced = self.stage.root.reduced
+        inner = dropwhile(lambda loop: loop not in reduced, self.loops)
+        return tuple(loop for loop in inner if loop not in reduced)
+
     def rings_of(self, tasks: Sequence[int]) -> set[TileRing]:
         places = (stream.where for (n, _), stream in self.placed.items() if n in tasks)
         return {where for where in places if isinstance(where, TileRing)}
@@ -155,11 +180,37 @@ class Layout:
         """One for each use of `variant`, which is task `number` or one of its variants."""
         return [self.partials.get(use.buffer) or self.placed[number, use] for use in variant.uses]
 
-    def corners(self, ring: TileRing, tile: Sequence[int]) -> tuple[int, int, list[int]]:
+    def corners(
+        self, ring: TileRing, tile: Sequence[int], part: Part = "whole"
+    ) -> tuple[int, int, list[int]]:
         """A box's start in its slot, its start in the buffer (in tile 0), and its extents."""
         lows, extents = ring.box.bounds(self.sizes(ring.task, tile))
+        if ring.line:
+            ring.line.slide.cut(lows, extents, part)
         in_slot = ring.layout.offset + dot(ring.layout.strides, lows)
         return in_slot, ring.origin.offset + dot(ring.box.strides, lows), extents
+
+    def slides(self, ring: TileRing) -> list[Slide]:
+        """The tile loops along which the ring's tiles overlap."""
+        use = next(use for (_, use), stream in self.placed.items() if stream.where is ring)
+        offsets, found = [dot(ring.box.strides, shift) for shift in ring.box.shifts], []
+        for loop in (loop for loop in self.loops if ring.origin.strides[loop] > 0):
+            box = TileBox.of(use.access.strides, self._shaping_sizes(ring.task, loop), offsets)
+            found.append(self._slide(ring.task, box, ring.origin, loop))
+        return list(filter(None, found))
+
+    def _slide(self, number: int, box: TileBox, origin: Access, loop: int) -> Slide | None:
+        sizes = partial(self.sizes, number)
+        return Slide.of(box, sizes, self.tiling.tile, loop, origin.strides[loop])
+
+    def _asked(self, number: int, use: Use) -> Buffering:
+        return self.asked.get(self.stage.tasks[number].label(use)) or Buffering()
+
+    def _shaping_sizes(self, number: int, loop: int | None) -> tuple[int, ...]:
+        """A box that slides along `loop` has a dimension for that, even in a tile of one step."""
+        if loop is None:
+            return self.sizes(number)
+        return self.sizes(number, [max(n, 1 + (k == loop)) for k, n in enumerate(self.tiling.tile)])
 
     def _level(self, starts: Sequence[Access]) -> int:
         """How many tile loops there are down to the innermost that moves any of `starts`."""
@@ -229,7 +280,8 @@ class Layout:
     def _can_share_a_box(self, number: int, use: Use, offsets: list[int]) -> bool:
         """One box must be smaller than separate ones, and its corners must lie in the buffer."""
         sizes = self.sizes(number)
-        box = TileBox.of(use.access.strides, sizes, offsets)
+        shaping = self._shaping_sizes(number, self._asked(number, use).reuse_at)
+        box = TileBox.of(use.access.strides, shaping, offsets)
         alone = TileBox.of(use.access.strides, sizes, offsets[:1]).volume(sizes)
         lows, extents = box.bounds(self.sizes(number, self.bounds))
         low, high = Access(offsets[0] + dot(box.strides, lows), box.strides).span(extents)
@@ -259,11 +311,12 @@ class Layout:
         """A reduction's tiles accumulate in its result, or in a ring if that is handed over."""
         root, last = self.stage.root, len(self.stage.tasks) - 1
         if len(root.parts) == 1:
-            for partial, use in zip(root.partials, root.writes, strict=True):
-                self.partials[partial] = self.placed[last, use]
+            for sums, use in zip(root.partials, root.writes, strict=True):
+                self.partials[sums] = self.placed[last, use]
         else:
             (use,) = root.variants[True, False].writes
-            self.partials[use.buffer] = self._add_ring((last, use), "local", 0).stream()
+            level = len(self.loops) if self.unfinished else 0
+            self.partials[use.buffer] = self._add_ring((last, use), "local", level).stream()
 
     def _add_ring(
         self,
@@ -276,20 +329,29 @@ class Layout:
         """The rows are padded to suit the streamer of `reader`, by default the owner's own."""
         number, use = owner
         label, origin = self.stage.tasks[number].label(use), self._first(number, use)
-        asked = dict(self.tiling.buffering).get(label) or Buffering()
+        asked, outer = self._asked(number, use), tuple(self.loops[:level])
         sizes = tuple(n if step else 1 for n, step in zip(self.sizes(number), use.access.strides))
-        box, layout, size, padding, known = self._slot(
-            owner, reader or owner, sizes, tuple(offsets), asked.transpose, asked.padding
-        )
-        outer = tuple(self.loops[:level])
-        counted, kept = outer, 1
-        if asked.reuse and role == "in":
-            counted, kept = self._reused(outer, origin)
+        slot = partial(self._slot, owner, reader or owner, sizes, tuple(offsets))
+        slides = asked.reuse_at is not None and role == "in" and not use.buffer.is_constant
+        shaping = self._shaping_sizes(number, asked.reuse_at) if slides else sizes
+        box, layout, size, padding, known = slot(asked.transpose, asked.padding, shaping)
+        counted, kept = self._kept(owner, role, asked, outer, origin)
+        slide = self._slide(number, box, origin, asked.reuse_at or 0) if slides else None
         # One engine runs its jobs in order, so a second buffer between them would gain nothing.
         units = (self.stage.tasks[n].unit for n, u in self.stage.uses if u.buffer is use.buffer)
         one_engine = role == "local" and len(set(units)) == 1
         wanted = asked.buffers or (1 if one_engine else self.tiling.buffers)
         buffers = min(wanted, prod(self.trips[loop] for loop in counted) // kept)
+        slots, line, reuse = buffers * kept, None, asked.reuse and counted != outer
+        if slide and slide.loop in outer:
+            tiles = asked.buffers or min(MOST_BUFFERS, LINE_TILES * (slide.shared + 1))
+            buffers, inside = min(tiles, self.trips[slide.loop]), outer.index(slide.loop) + 1
+            turns = tuple(loop for loop in outer[inside:] if origin.strides[loop])
+            longer = slide.dim, (buffers - 1) * slide.advance
+            _, layout, size, padding, known = slot(asked.transpose, asked.padding, shaping, longer)
+            line = Line(slide, buffers, turns, layout.strides[slide.dim] == max(layout.strides))
+            counted, slots = (*outer[:inside], *turns), prod(self.trips[loop] for loop in turns)
+        at = slide.loop if slide else None, asked.buffer_at
         ring = TileRing(
             label=label,
             role=role,
@@ -301,9 +363,10 @@ class Layout:
             size=size,
             level=level,
             counted=counted,
-            slots=buffers * kept,
-            buffering=Buffering(buffers, counted != outer, asked.transpose, padding),
+            slots=slots,
+            buffering=Buffering(buffers, reuse, asked.transpose, padding, *at),
             known=known,
+            line=line,
         )
         self.rings.append(ring)
         return ring
@@ -313,6 +376,30 @@ class Layout:
         task, use = self.stage.tasks[owner[0]], owner[1]
         shuffled = task.unit == Unit.DMA and task.main.nest.is_copy and use.buffer.data is None
         return self.npu.dma.lanes // use.buffer.item if shuffled else 0
+
+    def _kept(
+        self,
+        owner: StageUse,
+        role: RingRole,
+        asked: Buffering,
+        outer: tuple[int, ...],
+        origin: Access,
+    ) -> tuple[tuple[int, ...], int]:
+        """The loops that move a ring on, and how many tiles each of its buffers holds."""
+        root, order = self.stage.root, self.tiling.order
+        if role == "in":
+            if asked.reuse or asked.buffer_at is None:
+                return self._reused(outer, origin) if asked.reuse else (outer, 1)
+            around = sum(order.index(loop) <= order.index(asked.buffer_at) for loop in outer)
+            moving, kept = self._reused(outer[around:], origin)
+            return outer[:around] + moving, kept
+        if self.stage.tasks[owner[0]] is not root or not (inner := self.unfinished):
+            return outer, 1
+        sums = prod(self.trips[loop] for loop in inner)
+        if role == "local":
+            return inner, sums
+        parallel = tuple(loop for loop in outer if loop not in root.reduced)
+        return parallel, sums if len(root.parts) == 1 else 1
 
     def _reused(self, outer: tuple[int, ...], origin: Access) -> tuple[tuple[int, ...], int]:
         """The loops that bring new tiles, and how many tiles must be kept to load each only once.
@@ -333,16 +420,23 @@ class Layout:
         offsets: tuple[int, ...],
         transpose: bool,
         asked_padding: int | None,
+        shaping: tuple[int, ...],
+        longer: tuple[int, int] | None = None,
     ) -> tuple[TileBox, Access, int, int, dict[object, Any]]:
-        """A box, its layout in a slot, the slot's elements, the bytes that pad a row, a cache."""
+        """A box, its layout in a slot, the slot's elements, the bytes that pad a row, a cache.
+
+        A line buffer is `longer` than the box: along a dimension, by so many positions.
+        """
         number, use = owner
         task, array, item = self.stage.tasks[number], self.stage.arrays[number], use.buffer.item
-        box = TileBox.of(use.access.strides, sizes, offsets, self._gaps(owner))
+        box = TileBox.of(use.access.strides, shaping, offsets, self._gaps(owner))
         finest_first = list(range(len(box.strides)))
         if use.buffer.data is not None or transpose:
             finest_first = packed_order(task, use, array, box, self.npu)
         row_dim, streamers = self._row_dimension(owner, reader, box)
         lows, extents = box.bounds(sizes)
+        if longer:
+            extents[longer[0]] += longer[1]
         pitches, size, padding = [0] * len(extents), 1, asked_padding or 0
         for dim in finest_first:
             if dim == row_dim and size > 1:  # The finer dimensions make up one row.

@@ -15,6 +15,9 @@ from npu_compile.npu.schedule import Choices, OperandChoices, Schedule
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
+_AT_LOOPS = ("reuse_at", "buffer_at")  # These keys of an operand name a loop.
+_FREE = OperandChoices()
+
 
 def allowed_arrays(schedule: Schedule, task: Task, npu: Npu) -> list[Array]:
     asked = schedule.of(task.name)
@@ -71,6 +74,7 @@ def pins_of(schedule: Schedule, stage: Stage) -> Pins:
     for number, use in stage.uses:
         fields = operand_choices(schedule, stage.tasks[number], use).model_dump(exclude_none=True)
         fields.pop("memory", None)
+        fields |= {key: _loop(schedule, root, fields[key]) for key in _AT_LOOPS if key in fields}
         if fields:
             buffering[stage.tasks[number].label(use)] = fields
     return Pins(tile, _order(schedule, root), tuple(compute_at), buffering)
@@ -78,7 +82,7 @@ def pins_of(schedule: Schedule, stage: Stage) -> Pins:
 
 def operand_choices(schedule: Schedule, task: Task, use: Use) -> OperandChoices:
     name, operand = task.label(use)
-    return schedule.of(name).operands.get(operand) or OperandChoices()
+    return schedule.of(name).operands.get(operand, _FREE)
 
 
 def pinned_residents(
@@ -91,7 +95,8 @@ def pinned_residents(
         for number, use in stage.uses:
             task, buffer = stage.tasks[number], use.buffer
             asked, (name, operand) = operand_choices(schedule, task, use), task.label(use)
-            if asked.memory == "main" and not buffer.given_on_chip:
+            needs_tiles = asked.memory is None and (asked.transpose or asked.padding)
+            if (asked.memory == "main" or needs_tiles) and not buffer.given_on_chip:
                 barred.add(buffer)
             elif asked.memory == "scratchpad" and not buffer.given_on_chip:
                 if not buffer.private:
@@ -129,21 +134,15 @@ def _order(schedule: Schedule, task: Task) -> tuple[int, ...] | None:
     if names is None:
         return None
     given = [_loop(schedule, task, name) for name in names]
-    parallel = [loop for loop in given if loop not in task.reduced]
-    reduced = [loop for loop in given if loop in task.reduced]
     if len(set(given)) < len(given):
         raise schedule.refusal(task.name, "names a loop twice in its order")
-    if given != parallel + reduced:
-        raise schedule.refusal(
-            task.name,
-            "puts a reduction outside a parallel loop",
-            "sums stay on chip until they are complete, so list the reduced loops last",
-        )
-    parallel += [loop for loop in task.main.nest.parallel if loop not in given]
-    reduced += [loop for loop in sorted(task.reduced) if loop not in given]
+    first = next((n for n, loop in enumerate(given) if loop in task.reduced), len(given))
+    given[first:first] = [loop for loop in task.main.nest.parallel if loop not in given]
+    given += [loop for loop in sorted(task.reduced) if loop not in given]
+    reduced = [loop for loop in given if loop in task.reduced and task.bounds[loop] > 1]
     if reduced != sorted(reduced) and not may_reorder(task):
         raise schedule.refusal(task.name, "reorders a reduction, which would change its result")
-    return (*parallel, *reduced)
+    return tuple(given)
 
 
 def _check_reduction_order(schedule: Schedule, task: Task, tile: dict[int, int]) -> None:
@@ -167,7 +166,7 @@ def _array_words(array: Array) -> dict[str, str]:
     return {axis: f"d{array.loop(axis)}" for axis in AXES if array.loop(axis) is not None}
 
 
-def choices_of(layout: Layout) -> Iterator[tuple[str, Choices]]:
+def choices_of(layout: Layout, schedule: Schedule) -> Iterator[tuple[str, Choices]]:
     """All that was chosen for a stage, so that feeding it back gives the same code."""
     stage, tiling = layout.stage, layout.tiling
     operands: dict[Label, dict[str, Any]] = {}
@@ -179,7 +178,11 @@ def choices_of(layout: Layout) -> Iterator[tuple[str, Choices]]:
                 operands[label] = {"memory": "scratchpad", "padding": padding * use.buffer.item}
     for ring in layout.rings:
         if ring.buffer not in stage.root.partials:
-            operands[ring.label] = operands.get(ring.label, {}) | asdict(ring.buffering)
+            chosen, (name, operand) = asdict(ring.buffering), ring.label
+            chosen |= {key: f"d{chosen[key]}" for key in _AT_LOOPS if chosen[key] is not None}
+            if schedule.of(name).operands.get(operand, _FREE).reuse:
+                chosen["reuse"] = True  # It holds even where these tiles leave nothing to keep.
+            operands[ring.label] = operands.get(ring.label, {}) | chosen
     for number, (task, array) in enumerate(zip(stage.tasks, stage.arrays, strict=True)):
         keys: dict[str, Any] = {}
         if task.unit != Unit.DMA:

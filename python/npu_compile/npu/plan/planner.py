@@ -29,6 +29,7 @@ from npu_compile.npu.plan.chains import chains
 from npu_compile.npu.plan.combine import fill_only_borders, forward_first_values, hand_over
 from npu_compile.npu.plan.emit import StageWriter
 from npu_compile.npu.plan.emit_views import Globals
+from npu_compile.npu.plan.honoured import check_honoured, with_operands_found
 from npu_compile.npu.plan.layout import Layout, Residents
 from npu_compile.npu.plan.memory import (
     Addresses,
@@ -95,6 +96,7 @@ class PlanTiles(Pass):
         schedule = schedule_of(module, self.schedule)
         as_generics(module, function)
         reader = TaskReader(module, function, self.strict)
+        schedule = with_operands_found(schedule, reader.sequences)
         on_core = _left_to_the_core(module, reader, self.strict)
         start = reserved_bytes(function)
         symbols = Globals(module, self.npu.scratchpad.bytes)
@@ -112,12 +114,13 @@ class PlanTiles(Pass):
                 deque(loads),
             )
             for number, plan in enumerate(plans):
+                check_honoured(schedule, plan.layout)
                 root = plan.layout.stage.root
                 with root.main.location, ir.InsertionPoint(root.anchor):
                     while waiting and waiting[0].before == number:
                         writers[waiting[0].owner].write_early(waiting.popleft())
                     writers[number].write()
-                choices |= dict(choices_of(plan.layout))
+                choices |= dict(choices_of(plan.layout, schedule))
                 notes |= {t.name: f"loops: {describe_loops(t)}" for t in plan.layout.stage.tasks}
         _check_names(schedule, choices, on_core)
         for op in reader.parts:

@@ -74,6 +74,11 @@ class RoughModel:
         apart = (row < longest) & ~self.packed
         per_element = np.maximum(self.items / bus, apart / row)
         beats = transfers * mean[:, rings].prod(2) * per_element
+        for at, loop in self._lines(tilings):  # It loads no halos, and may hold only one tile.
+            grows = self.growth[loop, rings][at[1]]
+            added, extents = grows * tiles[at[0], loop], full[at[0], rings][at[1]]
+            beats[at] *= np.where(grows > 0, np.minimum(1, added / extents), 1).prod()
+            size[at[0]] -= slot[at] * (min(buffers[at] * kept[at], transfers[at]) - 1)
         first = full[:, rings].prod(2) * per_element
         loading, storing, last_store = beats @ self.loaded, beats @ self.stored, first @ self.stored
         prefetched = np.minimum(head_start, first @ self.packed)
@@ -112,6 +117,15 @@ class RoughModel:
                     buffers[at], reuse[at] = asked.buffers or buffers[at], asked.reuse
         return buffers, reuse & self.loaded
 
+    def _lines(self, tilings: Sequence[Tiling]) -> list[tuple[tuple[int, int], int]]:
+        """Each tiling and ring with a line buffer, and the loop that it slides along."""
+        return [
+            ((number, self.places[label]), asked.reuse_at)
+            for number, tiling in enumerate(tilings)
+            for label, asked in tiling.buffering
+            if asked.reuse_at is not None and label in self.places
+        ]
+
     def _visits(self, tilings: Sequence[Tiling]) -> tuple[Numbers, ...]:
         """How often the tile loops move each box, to how many places, and how many to keep."""
         orders = np.array([tiling.order for tiling in tilings], np.int64)
@@ -129,7 +143,7 @@ class RoughModel:
             return np.zeros(len(jobs)), jobs[:, 0] * timing.core_per_transfer
         split = (trips[:, sorted(stage.root.reduced)] > 1).any(1, keepdims=True)
         follows = [len(stage.tasks) > 1 and n not in stage.leading for n in range(len(stage.tasks))]
-        gaps = np.where(split | follows, timing.engine_latency, timing.job_gap)
+        gaps = np.where(split | np.array(follows), timing.engine_latency, timing.job_gap)
         busy = jobs * (steps * self.rates + gaps)
         units = [[part.unit for part in task.parts] for task in stage.tasks]
         engines = [busy @ [unit in each for each in units] for unit in (Unit.MATRIX, Unit.VECTOR)]

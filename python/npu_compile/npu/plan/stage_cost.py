@@ -12,7 +12,7 @@ from math import prod
 
 from npu_compile.fusion.lookups import CORE_PER_WORD
 from npu_compile.nest.access import Level
-from npu_compile.npu.plan.job_cost import levels_in_hardware
+from npu_compile.npu.plan.job_cost import ceil_div, levels_in_hardware
 from npu_compile.npu.plan.layout import Layout, TileRing
 from npu_compile.npu.plan.tasks import Task
 from npu_compile.npu.plan.tile_work import best_job, ring_transfer, task_transfer
@@ -123,7 +123,7 @@ class StageModel:
         ring, transfer = traffic.ring, slowdown * traffic.beats / traffic.transfers
         waits = [0.0]
         # With a single buffer, a transfer cannot overlap the job that uses it.
-        if ring.buffering.buffers == 1 and ring.slots < traffic.transfers:
+        if ring.depth == 1 and ring.held < traffic.transfers:
             done = self.latency if self.busy[Unit.DMA] else self.timing.engine_latency
             waits.append(transfer + self.latency + done)
         if ring.role == "in" and computing:
@@ -137,8 +137,8 @@ class StageModel:
 
     def _ring_cycles(self, traffic: Traffic, slowdown: float, computing: float) -> float:
         """A slot is filled, used and only then free, so n buffers overlap at most n such turns."""
-        ring, buffers = traffic.ring, traffic.ring.buffering.buffers or 1
-        if ring.slots >= traffic.transfers or buffers == 1:
+        ring, buffers = traffic.ring, traffic.ring.depth
+        if ring.held >= traffic.transfers or buffers == 1:
             return 0
         beside = [t for t in self.traffic if (t.ring.role, t.ring.level) == (ring.role, ring.level)]
         moving = slowdown * sum(each.beats for each in beside)
@@ -150,9 +150,15 @@ class StageModel:
     def _traffic(self, ring: TileRing) -> Traffic:
         layout, beats, count = self.layout, 0.0, 0
         for times, sizes in _tiles(layout, ring.counted):
-            levels, cycles = ring_transfer(layout, ring, sizes)
+            levels, cycles = ring_transfer(layout, ring, sizes, "new" if ring.line else "whole")
             beats, count = beats + times * cycles, count + times
             self.busy[Unit.CORE] += times * _core_cycles(levels, layout)
+        if line := ring.line:
+            starts = ceil_div(layout.trips[line.slide.loop], line.tiles)
+            for times, sizes in _tiles(layout, [n for n in ring.counted if n != line.slide.loop]):
+                levels, cycles = ring_transfer(layout, ring, sizes, "halo")
+                beats += starts * times * cycles
+                self.busy[Unit.CORE] += starts * times * _core_cycles(levels, layout)
         self.busy[ring.role] += beats
         return Traffic(ring, count, beats, ring_transfer(layout, ring, layout.tiling.tile)[1])
 

@@ -25,6 +25,7 @@ from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Label
 from npu_compile.npu.plan.tile_work import TOO_DEEP
 from npu_compile.npu.plan.trials import Notebook, Trials
+from npu_compile.npu.schedule import MOST_BUFFERS
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
@@ -38,6 +39,7 @@ CYCLES_PER_SAMPLE = 40  # A stage gets a search in proportion to its length.
 MOST_SAMPLES = 800
 RESTARTS = 3  # The search starts again from so many samples.
 DOUBT = 0.95  # Rough estimates that have proved too high are corrected, and lowered by this too.
+LEAST_HALO = 1 / 8  # A line buffer is tried if the halo is this much of what a tile adds.
 PATIENCE = 40  # The search gives up on a list of tilings after so many that brought nothing.
 
 
@@ -119,9 +121,24 @@ class TileSearch:
         """A `quick` search takes no samples."""
         asked = repr(self.pins), self.room, self.head_start, quick
         layout = self.trials.layout(self.trials.winner(asked, lambda: self._search(quick)))
+        layout = self._with_long_lines(layout)
         fits = layout.bytes <= self.room
         cost = StageModel(layout, self.head_start).cost() if fits else None
         return StagePlan(layout, cost or StageCost(), _score(layout.bytes, cost))
+
+    def _with_long_lines(self, layout: Layout) -> Layout:
+        """A line buffer that the schedule asks for grows while that saves halos, and it fits."""
+        for label, pinned in self.pins.buffering.items():
+            while "reuse_at" in pinned and "buffers" not in pinned:
+                line = next((ring.line for ring in layout.rings if ring.label == label), None)
+                if not line or line.tiles >= min(MOST_BUFFERS, layout.trips[line.slide.loop]):
+                    break
+                tiles = min(MOST_BUFFERS, ceil_div(5 * line.tiles, 4))
+                longer = self.trials.layout(_changed(layout.tiling, label, buffers=tiles))
+                if longer.bytes > self.room:
+                    break
+                layout = longer
+        return layout
 
     @cached_property
     def _start(self) -> Tiling:
@@ -215,7 +232,7 @@ class TileSearch:
 
     def _downhill(self, plan: _Scored) -> _Scored:
         while True:
-            for moves in (self._resized, self._rearranged, self._rebalanced):
+            for moves in (self._resized, self._rearranged, self._rebalanced, self._with_lines):
                 (better,) = self._best_of([plan.tiling, *moves(plan)], [plan], 1)
                 if better.score < plan.score:
                     plan = better
@@ -262,6 +279,25 @@ class TileSearch:
         if plan.score >= TOO_LARGE:
             yield replace(tiling, buffers=1)
 
+    def _with_lines(self, plan: _Scored) -> Iterator[Tiling]:
+        """The moves that give an input a line buffer, or change its length."""
+        tiling = plan.tiling
+        layout = self.trials.layout(tiling)
+        for ring in layout.rings:
+            pinned = self.pins.buffering.get(ring.label, {})
+            if ring.role != "in" or ring.buffer.is_constant or "buffers" in pinned:
+                continue
+            if line := ring.line:
+                for tiles in (max(2, line.tiles // 2), min(MOST_BUFFERS, 2 * line.tiles)):
+                    yield _changed(tiling, ring.label, buffers=tiles)
+                if "reuse_at" not in pinned:
+                    yield _changed(tiling, ring.label, buffers=None, reuse_at=None)
+            elif not pinned.keys() & {"reuse", "reuse_at", "buffer_at"}:
+                for slide in layout.slides(ring):
+                    if slide.halo >= LEAST_HALO * slide.advance:
+                        lined = _changed(tiling, ring.label, reuse=False, reuse_at=slide.loop)
+                        yield from (lined, _changed(lined, ring.label, buffers=slide.shared + 2))
+
     def _rebalanced(self, plan: _Scored) -> Iterator[Tiling]:
         """The moves that halve the tile along one loop, and spend the room on something else."""
         tiling = plan.tiling
@@ -299,16 +335,21 @@ class TileSearch:
         """A shuffle may read a few words of each row at once, or wait for short rows to load."""
         shuffles = self.npu.dma.lanes and self.stage.root.unit == Unit.DMA
         if shuffles and "padding" not in self.pins.buffering.get(ring.label, {}):
-            asked, now = dict(tiling.buffering), ring.buffering.padding or 0
+            now = ring.buffering.padding or 0
             for padding in (0, *(now + n * self.npu.scratchpad.word_bytes for n in (1, 2, 4))):
-                changed = replace(asked.get(ring.label, Buffering()), padding=padding)
-                yield replace(tiling, buffering=frozenset((asked | {ring.label: changed}).items()))
+                yield _changed(tiling, ring.label, padding=padding)
 
     def _toggled(self, tiling: Tiling, label: Label, key: str) -> Tiling:
         pinned = self.pins.buffering.get(label, {})
         if key in pinned or (key == "reuse" and pinned.get("buffers", 1) > 1):
             return tiling
-        asked = dict(tiling.buffering)
-        now = asked.get(label, Buffering())
-        asked[label] = replace(now, **{key: not getattr(now, key)})
-        return replace(tiling, buffering=frozenset(asked.items()))
+        now = dict(tiling.buffering).get(label, Buffering())
+        if key == "reuse" and (now.reuse_at is not None or now.buffer_at is not None):
+            return tiling
+        return _changed(tiling, label, **{key: not getattr(now, key)})
+
+
+def _changed(tiling: Tiling, label: Label, **keys: Any) -> Tiling:
+    asked = dict(tiling.buffering)
+    asked[label] = replace(asked.get(label, Buffering()), **keys)
+    return replace(tiling, buffering=frozenset(asked.items()))

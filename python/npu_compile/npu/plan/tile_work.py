@@ -8,6 +8,7 @@ from npu_compile.nest.access import Access, Level
 from npu_compile.npu.plan.job_cost import JobModel, transfer_cycles, transfer_levels
 from npu_compile.npu.plan.jobs import fits_the_loops, job_options, port_of
 from npu_compile.npu.plan.layout import Layout, TileRing, is_on_chip
+from npu_compile.npu.plan.lines import Part
 from npu_compile.npu.plan.moves import gathering_transfer, outward_transfer
 from npu_compile.npu.plan.tasks import Buffer, Task
 from npu_compile.npu.plan.tile_box import dot
@@ -34,20 +35,22 @@ def best_job(
     return variant.best_jobs[key]
 
 
-def ring_transfer(layout: Layout, ring: TileRing, tile: Sequence[int]) -> tuple[list[Level], float]:
+def ring_transfer(
+    layout: Layout, ring: TileRing, tile: Sequence[int], part: Part = "whole"
+) -> tuple[list[Level], float]:
     """The levels, with strides (target, source), and the cycles."""
     sizes = (n for n, (_, step) in zip(layout.sizes(ring.task, tile), ring.box.steps) if step)
-    key = (*sizes, _alignment(layout, 0, ring.origin))
+    key = (*sizes, part, _alignment(layout, 0, ring.origin))
     if key not in ring.known:
-        ring.known[key] = _ring_transfer(layout, ring, tile)
+        ring.known[key] = _ring_transfer(layout, ring, tile, part)
     found: tuple[list[Level], float] = ring.known[key]
     return found
 
 
 def _ring_transfer(
-    layout: Layout, ring: TileRing, tile: Sequence[int]
+    layout: Layout, ring: TileRing, tile: Sequence[int], part: Part
 ) -> tuple[list[Level], float]:
-    _, start, extents = layout.corners(ring, tile)
+    _, start, extents = layout.corners(ring, tile, part)
     if ring.role == "out":
         levels = transfer_levels(extents, ring.layout.strides, ring.box.strides, layout.npu)
         turned = [replace(level, strides=level.strides[::-1]) for level in levels]
