@@ -82,12 +82,12 @@ def _elements(buffer: Buffer) -> int:
 
 
 def _wasted_copies(steps: list[Step], largest: int) -> Iterator[tuple[Buffer, Loop]]:
-    """Large buffers that have a copy for each step of a loop which runs in order anyway."""
+    """Arrays and large variables with a copy for each step of a loop that runs in order."""
     for step in steps:
         if isinstance(step, Sequence):
             for each in assignments_in(step.body):
                 for buffer in (place.buffer for place in (each.target, *each.reads)):
-                    if step.loop in buffer.spread and _elements(buffer) > largest:
+                    if step.loop in buffer.spread and (buffer.shape or _elements(buffer) > largest):
                         yield buffer, step.loop
             yield from _wasted_copies(step.body, largest)
 
