@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from npu_compile.support.errors import CompileError
 
 if TYPE_CHECKING:
-    from npu_compile.api import Model, Run, compile, load
+    from npu_compile.api import Launch, Model, Run, compile, load
 
-__all__ = ["CompileError", "Model", "Run", "compile", "load"]
+__all__ = ["CompileError", "Launch", "Model", "Run", "compile", "load"]
 __version__ = "0.1.0"
 
 

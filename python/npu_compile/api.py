@@ -17,6 +17,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from npu_compile import driver, simulation
 from npu_compile.importers import python_file
+from npu_compile.importers.triton.launch import Grid, is_kernel
+from npu_compile.importers.triton.launch import Launch as Launch
 from npu_compile.lowering.signature import Port
 from npu_compile.report.layers import layers
 from npu_compile.report.page import update_page
@@ -180,6 +182,7 @@ def compile(
     output: StrPath | None = None,
     *,
     inputs: Any = None,
+    grid: Grid | None = None,
     target: Literal["npu", "cpu", "snitch"] = "npu",
     npu: Model | StrPath | None = None,
     ops: StrPath | Iterable[StrPath] = (),
@@ -209,8 +212,11 @@ def compile(
 
     A PyTorch module needs `inputs`: the arguments of an example call. `calibration` has an array or
     a .npy file for each input, whose first axis counts the samples. With a list of entry points,
-    `inputs` maps each to its arguments. `state` maps results to the next call's arguments.
+    `inputs` maps each to its arguments. `state` maps results to the next call's arguments. A Triton
+    kernel needs a `grid`, and `inputs` with all of its arguments by name.
     """
+    if is_kernel(source) or grid is not None:
+        source, inputs = Launch(source, () if grid is None else grid, inputs), None
     files, others = _paths(ops), _paths(also)
     hardware = {"arch": arch, "settings": settings, "lanes": lanes, "matrix": matrix}
     _check_choice("target", target, ("npu", "cpu", "snitch"))

@@ -74,7 +74,7 @@ class Tensor:
             attribute = constant_attribute(self.array.transpose(order), element_type(self.dtype))
             return arith.ConstantOp(attribute.type, attribute).result
         if [a for a in order if self.shape[a] > 1] == [a for a in self.order if self.shape[a] > 1]:
-            return _reshaped(self.data, [self.shape[axis] for axis in order])
+            return reshaped(self.data, [self.shape[axis] for axis in order])
         return copied(self, self.shape, order).data
 
     def laid_out(self, order: Sequence[int] | None = None) -> "Tensor":
@@ -90,7 +90,7 @@ class Tensor:
             return self
         if self.is_constant:
             return Tensor.constant(self.array.reshape(shape))
-        return Tensor.of(_reshaped(self.stored(), shape), self.dtype)
+        return Tensor.of(reshaped(self.stored(), shape), self.dtype)
 
     def along(self, axis: int, rank: int) -> "Tensor":
         """A vector, shaped to broadcast along that axis of a tensor of that rank."""
@@ -210,7 +210,7 @@ def _first_values(
     return linalg.fill(Scalar.constant(start.array.item(), dtype).value, outs=[empty])
 
 
-def _reshaped(value: ir.Value, shape: Sequence[int]) -> ir.Value:
+def reshaped(value: ir.Value, shape: Sequence[int]) -> ir.Value:
     if list(shape) == value.type.shape:
         return value
     element, size = value.type.element_type, prod(shape)

@@ -51,13 +51,27 @@ class LoopRunner:
         self.read = set(self.body.yielded).union(*(step.reads for step in self.body.steps))
         self.has_lanes = has_lanes(interpreter, op)
 
-        loops, outputs = range(maps[0].n_dims), maps[self.inputs :]
-        self.spread = sorted(set(loops).intersection(*map(loops_told_apart, outputs)))
-        self.ordered = [n for n in loops if n not in self.spread]
-        # Otherwise an output moves with an ordered loop, as in `c[i + k] += ..`.
-        self.reduces = all(loops_in(e) <= set(self.spread) for m in outputs for e in m.results)
+        loops, outputs = set(range(maps[0].n_dims)), maps[self.inputs :]
+        self.moving = {n for m in outputs for e in m.results for n in loops_in(e)}
+        self.told_apart = loops.intersection(*map(loops_told_apart, outputs))
         self.early, self.late = self._split_body()
+        self._spread_over(self.told_apart)
+
+    def _spread_over(self, loops: set[int]) -> None:
+        self.spread = sorted(loops)
+        self.ordered = [n for n in range(self.maps[0].n_dims) if n not in loops]
+        # Otherwise an output moves with an ordered loop, as in `c[i + k] += ..`.
+        self.reduces = self.moving <= loops
         self.sums_products = self._sums_products()
+
+    def _lie_apart(self, outputs: Sequence[Buffer], bounds: Sequence[int]) -> bool:
+        """Whether all moving steps write different elements, as `8 * i + j` does for j below 8."""
+        sizes = [bound if n in self.moving else 1 for n, bound in enumerate(bounds)]
+        if not 0 < prod(sizes) <= min(prod(each.shape) for each in outputs):
+            return False
+        point = np.ix_(*map(np.arange, sizes))
+        places = (b.places(at(point)) for b, at in zip(outputs, self.indices[self.inputs :]))
+        return all(len(np.unique(each)) == prod(sizes) for each in places)
 
     def _split_body(self) -> tuple[list[Step], list[Step]]:
         """The steps that do not depend on the outputs' old values, and those that do."""
@@ -87,6 +101,9 @@ class LoopRunner:
             each if isinstance(each, Buffer) else Buffer.viewing(each) for each in inputs
         ] + [each if isinstance(each, Buffer) else Buffer.holding(each) for each in outputs]
         bounds = self._bounds(buffers)
+        if self.has_lanes and not self.moving <= self.told_apart:
+            apart = self._lie_apart(buffers[self.inputs :], bounds)
+            self._spread_over(self.moving if apart else self.told_apart)
         if self.has_lanes and not self._overlaps(buffers):
             for tile in self._tiles(bounds):
                 self._run_tile(buffers, tile)

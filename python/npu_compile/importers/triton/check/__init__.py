@@ -1,0 +1,1 @@
+"""Compares an imported kernel with Triton's interpreter."""

@@ -1,0 +1,1 @@
+"""Builds linalg for a list of effects. `function.py` is the way in."""
