@@ -1,5 +1,6 @@
 // The look-up table that all lanes of the vector engine share. It belongs to no job, so firmware
-// stores to it only while that engine has none.
+// stores to it only while that engine has none. With `TableInRam`, the lanes keep copies of their
+// own, and this only passes the stores on.
 module npu_table
   import npu_params_pkg::*, npu_pkg::*;
 (
@@ -11,19 +12,25 @@ module npu_table
   output logic [TableBits-1:0] table_o
 );
 
-  localparam int unsigned Words = (TableBits + 31) / 32;
+  localparam int unsigned Words = TableWords;
   localparam int unsigned IndexBits = Words > 1 ? $clog2(Words) : 1;
 
-  logic [Words-1:0][31:0] words_q;
   logic stores;
 
-  assign stores  = store_i.valid && hits(store_i.offset, ControlBase + ControlTable, Words);
-  assign table_o = TableBits'(words_q);
+  assign stores = store_i.valid && hits(store_i.offset, ControlBase + ControlTable, Words);
 
-  always_ff @(posedge clk_i) begin
-    if (stores) begin
-      for (int w = 0; w < Words; w++) begin
-        if (store_i.offset[2+:IndexBits] == IndexBits'(w)) words_q[w] <= store_i.data;
+  if (TableInRam != 0) begin : gen_stores
+    always_ff @(posedge clk_i) table_o <= {stores, store_i.offset[2+:IndexBits], store_i.data};
+  end else begin : gen_words
+    logic [Words-1:0][31:0] words_q;
+
+    assign table_o = TableBits'(words_q);
+
+    always_ff @(posedge clk_i) begin
+      if (stores) begin
+        for (int w = 0; w < Words; w++) begin
+          if (store_i.offset[2+:IndexBits] == IndexBits'(w)) words_q[w] <= store_i.data;
+        end
       end
     end
   end

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -25,6 +25,8 @@ from npu_compile.report.page import update_page
 from npu_compile.report.timeline import read_report
 from npu_compile.simulation.program import load_program
 from npu_compile.simulation.running import version_of
+from npu_compile.simulation.session import ON_BOARD
+from npu_compile.soc.board import board_file
 from npu_compile.support.errors import AGAIN, CompileError, Location, counted
 from npu_compile.support.files import read_text
 from npu_compile.target.architecture_file import load_architecture
@@ -35,7 +37,7 @@ if TYPE_CHECKING:
 
 StrPath = str | PathLike[str]
 
-_SIMULATORS = ("rtl", "model")
+_SIMULATORS = ("rtl", "model", "soc")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +47,7 @@ class Run:
     inputs: tuple[NDArray[Any], ...]
     outputs: tuple[NDArray[Any], ...]  # Written memref arguments follow the results.
     cycles: int
-    cycles_from: Literal["rtl", "model"] = "rtl"
+    cycles_from: Literal["rtl", "model", "board"] = "rtl"
     jobs: int
     dma_bytes: int
     layers: tuple[dict[str, Any], ...]  # These are the rows of `npu-run --json`.
@@ -59,9 +61,12 @@ class Model:
     Its state lasts from call to call, on whichever simulator each runs, until `reset`.
     """
 
-    def __init__(self, folder: StrPath, simulator: simulation.Simulator = "rtl") -> None:
+    def __init__(
+        self, folder: StrPath, simulator: simulation.Simulator = "rtl", port: StrPath | None = None
+    ) -> None:
         _check_choice("simulator", simulator, _SIMULATORS)
-        self._simulator = simulator
+        self._port = None if port is None else fspath(port)
+        self._simulator = simulator if port is None else "board"
         self._program = load_program(Path(folder))
         self._folder = Path(folder).absolute()
         self._session: tuple[object, simulation.Session] | None = None
@@ -113,8 +118,8 @@ class Model:
         simulator: simulation.Simulator | None = None,
     ) -> Run:
         """Simulates a call, on random inputs if none is given. A mismatch is a `CompileError`."""
+        _check_choice("simulator", simulator or "rtl", _SIMULATORS)
         simulator = simulator or self._simulator
-        _check_choice("simulator", simulator, _SIMULATORS)
         inputs = self._inputs(arguments, entry) if arguments else None
         if max_cycles is not None and max_cycles < 1:
             raise CompileError(f"max_cycles cannot be {max_cycles}", remedy="it must be positive")
@@ -135,7 +140,7 @@ class Model:
             inputs=tuple(run.inputs),
             outputs=tuple(run.outputs),
             cycles=run.cycles,
-            cycles_from="model" if run.modelled else "rtl",
+            cycles_from=run.cycles_from,
             jobs=run.jobs,
             dma_bytes=run.dma_bytes,
             layers=tuple(map(asdict, by_layer)),
@@ -150,11 +155,13 @@ class Model:
         return f"<Model {', '.join(entries)} in '{self.folder}'>"
 
     def _call(self, inputs: Sequence[NDArray[Any]] | None, **options: Any) -> simulation.Run:
-        if not self._program.stateful:
+        if not self._program.stateful and options["simulator"] not in ON_BOARD:
             return simulation.run(self.folder, inputs, **options)
         version = version_of(self.folder)
         if self._session is None or self._session[0] != version:
-            self._session = version, simulation.Session(self.folder)
+            if self._session:  # It may hold the port.
+                self._session[1].close()
+            self._session = version, simulation.Session(self.folder, port=self._port)
         return self._session[1].call(inputs, **options)
 
     def _inputs(self, given: Sequence[ArrayLike], entry: str | None) -> list[NDArray[Any]]:
@@ -172,9 +179,11 @@ class Model:
             raise CompileError("\n".join(map(str, run.mismatches)), Location(str(self.folder)))
 
 
-def load(folder: StrPath, *, simulator: simulation.Simulator = "rtl") -> Model:
-    """Opens a folder that `compile` or `npu-compile` wrote."""
-    return Model(folder, simulator)
+def load(
+    folder: StrPath, *, simulator: simulation.Simulator = "rtl", port: StrPath | None = None
+) -> Model:
+    """Opens a folder that `compile` or `npu-compile` wrote. With a `port`, calls run on a board."""
+    return Model(folder, simulator, port)
 
 
 def compile(
@@ -206,6 +215,8 @@ def compile(
     timing: bool = False,
     liberty: StrPath | None = None,
     fpga: str | None = None,
+    board: StrPath | None = None,
+    bitstream: bool = True,
     simulator: simulation.Simulator = "rtl",
 ) -> Model:
     """Does what `npu-compile` does. With no `output`, the folder lasts as long as the model.
@@ -235,11 +246,11 @@ def compile(
     if target != "npu":
         why = f"needs an NPU, but the target {target} has none"
         _refuse(why, npu=npu, ops=files, also=others, schedule=schedule)
-        _refuse(why, area=area, timing=timing, liberty=liberty, fpga=fpga)
+        _refuse(why, area=area, timing=timing, liberty=liberty, fpga=fpga, board=board)
         _refuse(why, **({"strict": strict} if target == "cpu" else hardware))
     if fpga:
         _refuse("names another technology than fpga", liberty=liberty)
-    in_parts, timed_in = technologies.chosen(area, timing, _path(liberty), fpga)
+    in_parts, timed_in = technologies.chosen(area, timing, _path(liberty), fpga, board is not None)
     keys = dict(settings or {})
     keys |= {k: v for k, v in (("vector.lanes", lanes), ("matrix.shape", matrix)) if v is not None}
     texts = [f"{key}={json.dumps(value, default=_plain)}" for key, value in keys.items()]
@@ -272,6 +283,8 @@ def compile(
             fast_math=fast_math,
             area=in_parts,
             timing=timed_in,
+            board=None if board is None else board_file(Path(board)),
+            bitstream=bitstream,
         )
         driver.compile(request)
         model = Model(folder, simulator)

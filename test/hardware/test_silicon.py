@@ -264,7 +264,7 @@ def test_what_cannot_be_timed_is_refused_at_once(source, tmp_path, monkeypatch):
         with pytest.raises(CompileError, match=message):
             npu_compile.compile(source, timing=True, **options)
 
-    refused("an FPGA cannot be timed", fpga="ecp5")
+    refused("xc7 cannot be timed", fpga="xc7")
     refused("timing needs an NPU", target="cpu")
     (tmp_path / "empty.lib").write_text("library(empty) { }")
     refused("empty.lib: error: .* it has no inverter", liberty=tmp_path / "empty.lib")

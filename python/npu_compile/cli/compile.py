@@ -44,7 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("-o", "--output", type=Path, metavar="DIR", help="the folder (default: build/<stem>)")
     add("--run", action="store_true", help="simulate the result and compare it with the host's")
-    add("--simulator", choices=("rtl", "model"), help="what --run simulates on (default: rtl)")
+    add("--simulator", choices=("rtl", "model", "soc"), help="for --run (default: rtl)")
 
     group = parser.add_argument_group("hardware")
     add = group.add_argument
@@ -90,6 +90,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--liberty", type=Path, metavar="FILE", help="--area or --timing in this library's cells")
     add("--fpga", choices=FAMILIES, help="--area in this family's LUTs, DSPs and block RAMs")
 
+    add = parser.add_argument_group("boards").add_argument
+    add(
+        "--board",
+        metavar="NAME",
+        help="also make a whole system and its bitstream, for a board such as ulx3s-85f or a "
+        ".toml file; sizes that are left open are chosen to fit",
+    )
+    add("--no-bitstream", action="store_true", help="only write that system, which takes seconds")
+
     group = parser.add_argument_group("software")
     add_program_flags(group)
     add = group.add_argument
@@ -121,6 +130,8 @@ def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -
             parser.error(f"{needing} needs a SOURCE; with --ops alone, only hardware is made")
     if options.compile_to is not None and (flag := _given(options, "run", *_AREA_FLAGS)):
         parser.error(f"{flag} needs the whole flow, so it cannot go with --compile-to")
+    if options.no_bitstream and not options.board:
+        parser.error("--no-bitstream needs --board")
     if options.simulator and not options.run:
         parser.error("--simulator needs --run; npu-run takes it too")
     if options.quantize and not options.calibration:
@@ -144,7 +155,10 @@ def _check_hardware_flags(options: argparse.Namespace) -> None:
             remedy=f"give {proving} to the command that makes the NPU",
         )
     npu_only = ("npu", "ops", "also", "firtool", "prove", "strict_proof", "schedule", *_AREA_FLAGS)
-    refused = {"cpu": (*npu_only, "strict"), "snitch": (*npu_only, *_HARDWARE_FLAGS)}
+    refused = {
+        "cpu": (*npu_only, "board", "strict"),
+        "snitch": (*npu_only, "board", *_HARDWARE_FLAGS),
+    }
     if flag := _given(options, *refused.get(options.target, ())):
         message = f"{flag} needs an NPU, but --target {options.target} has none"
         raise CompileError(message, remedy="drop one")
@@ -162,15 +176,18 @@ def _given(options: argparse.Namespace, *names: str) -> str | None:
 def _compile(options: argparse.Namespace) -> int:
     _check_hardware_flags(options)
     architecture = architecture_from(options)
-    area, timing = chosen(options.area, options.timing, options.liberty, options.fpga)
+    on_board = options.board is not None
+    area, timing = chosen(options.area, options.timing, options.liberty, options.fpga, on_board)
 
     # These load MLIR, which --help and a mistyped flag need not wait for.
     from npu_compile import driver
     from npu_compile.cli.area_table import area_table
+    from npu_compile.cli.board_table import board_table
     from npu_compile.cli.error_table import error_table
     from npu_compile.cli.layer_table import estimate_line
     from npu_compile.cli.timing_table import timing_table
     from npu_compile.driver.folders import default_output, output_folder
+    from npu_compile.soc.board import board_file
 
     ops = tuple(options.ops or ())
     output = options.output or default_output(
@@ -201,6 +218,8 @@ def _compile(options: argparse.Namespace) -> int:
         schedule=options.schedule,
         area=area,
         timing=timing,
+        board=board_file(options.board) if on_board else None,
+        bitstream=not options.no_bitstream,
     )
     if options.compile_to is not None:
         text = driver.compile_to(request, options.compile_to)
@@ -211,7 +230,7 @@ def _compile(options: argparse.Namespace) -> int:
         return 0
     with ExitStack() as hold:  # The run must find its own program in the folder.
         report = driver.compile(request, hold)
-        print(f"wrote {output}: {_contents(options)}", file=sys.stderr)
+        print(f"wrote {output}: {_contents(options, bool(report.board))}", file=sys.stderr)
         for entry in list(report.entries) or [""]:
             if expected := report.of(entry).estimate:
                 print(f"{entry}: " * bool(entry) + estimate_line(expected), file=sys.stderr)
@@ -219,6 +238,8 @@ def _compile(options: argparse.Namespace) -> int:
             print(error_table(report.quantisation), end="\n\n")
         if report.area:
             print(area_table(report.area))
+        if report.board:
+            print(board_table(report.board, output), end="\n\n" if options.run else "\n")
         if report.timing:
             print(f"\n{timing_table(report.timing)}", end="\n\n" if options.run else "\n")
         if options.run:
@@ -228,7 +249,7 @@ def _compile(options: argparse.Namespace) -> int:
     return 0
 
 
-def _contents(options: argparse.Namespace) -> str:
+def _contents(options: argparse.Namespace, has_system: bool) -> str:
     hardware = ["the NPU in hw/"] if options.target == "npu" else []
     software = ["firmware in sw/"] if options.source else []
-    return ", ".join([*hardware, *software, "report.html"])
+    return ", ".join([*hardware, *software, *["a system in soc/"] * has_system, "report.html"])

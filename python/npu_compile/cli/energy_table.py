@@ -13,10 +13,12 @@ _PARTS = ("switching", "internal", "clock", "leakage", "accesses")
 
 
 def estimate_rows(found: "Estimates") -> Iterator[tuple[str, str]]:
-    origin = "from --timing" if found.period_from == "timing" else "as stated"
     rate = f"{figure(found.inferences_per_second)} inferences a second"
-    period = f"at a period of {found.period_ns:g} ns, {origin}"
-    yield "time", f"{figure(found.microseconds)} us, {rate} (estimated, {period})"
+    origin = "from --timing" if found.period_from == "timing" else "as stated"
+    how = f"estimated, at a period of {found.period_ns:g} ns, {origin}"
+    if found.period_from == "board":
+        how = f"at the bitstream's {1000 / found.period_ns:.1f} MHz, without the serial line"
+    yield "time", f"{figure(found.microseconds)} us, {rate} ({how})"
     if found.microjoules is not None:
         how = f"estimated in {printable(found.library or '')}, without the core"
         yield "energy", f"{figure(found.microjoules)} uJ ({how})"

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from npu_compile.simulation import Run
 
 _LOG = logging.getLogger("npu_compile.run")
+_SYSTEMS = {"soc": "the board's whole system (RTL, Verilator)", "board": "the board"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -40,12 +41,14 @@ def _parser() -> argparse.ArgumentParser:
     made = parser("npu-run", "Simulates a compiled program, and compares it with the host.")
     add = made.add_argument
     add("folder", metavar="DIR", type=Path, help="an output folder of npu-compile")
-    add(
+    where = made.add_mutually_exclusive_group().add_argument
+    where(
         "--simulator",
-        choices=("rtl", "model"),
-        default="rtl",
-        help="model is far faster and needs no Verilator; its cycles are modelled (default: rtl)",
+        choices=("rtl", "model", "soc"),
+        help="model is far faster and needs no Verilator, but its cycles are modelled; soc is a "
+        "board's whole system (default: rtl)",
     )
+    where("--port", metavar="DEVICE", help="run on a board, through this serial port")
     add(
         "--input",
         metavar="X.npy",
@@ -100,8 +103,9 @@ def _run(options: argparse.Namespace) -> int:
     from npu_compile.simulation import Session
     from npu_compile.simulation.results import total
     from npu_compile.simulation.series import plan_series
+    from npu_compile.simulation.session import ON_BOARD
 
-    session = Session(options.folder, options.simulator)
+    session = Session(options.folder, options.simulator or "rtl", options.port)
     series = plan_series(
         session.program, options.entry, options.calls, options.input, options.output
     )
@@ -111,6 +115,8 @@ def _run(options: argparse.Namespace) -> int:
             "waves are written as VCD, not FST",
             remedy="name a .vcd file; GTKWave's vcd2fst converts it",
         )
+    if options.trace and session.simulator in ON_BOARD:
+        raise CompileError("a board's system records no timeline", remedy="use --simulator rtl")
     runs: list[Run] = []
     count = sum(each.count for each in series)
     with session:
@@ -181,7 +187,7 @@ def _show(
         text = json.dumps(figures | ({"calls": list(map(_of_a_call, calls))} if calls else {}))
     else:
         text = _table(result, calls)
-        if result.has_npu and len(report.ops) > 1:
+        if result.has_npu and len(report.ops) > 1 and result.simulator not in _SYSTEMS:
             text += "\n\nthe layers are those of the last call" * (len(calls) > 1 and bool(layers))
             text += "\n\nthe cycles by layer are modelled too" * (result.modelled and bool(layers))
             text += f"\n\n{layer_table(layers)}"
@@ -197,7 +203,7 @@ def _figures(result: "Run") -> dict[str, object]:
     names: tuple[str, ...] = ("match", "cycles", "jobs", "dma_bytes", "counters", "notes")
     names += ("tolerance", "tolerances", "compared", "undefined")
     figures = {name: getattr(result, name) for name in names}
-    figures["cycles_from"] = "model" if result.modelled else "rtl"
+    figures["cycles_from"] = result.cycles_from
     figures["estimates"] = result.estimates.as_json() if result.estimates else None
     return figures | {"mismatches": [asdict(mismatch) for mismatch in result.mismatches]}
 
@@ -212,7 +218,7 @@ def _table(result: "Run", calls: Sequence["Run"] = ()) -> str:
     parts = "Snitch" if snitch else f"Ibex{' and the NPU' * result.has_npu}"
     where = f"a model of {parts} (not RTL)" if result.modelled else f"{parts} (RTL, Verilator)"
     rows = [
-        ("ran", f"{result.name} on {where}"),
+        ("ran", f"{result.name} on {_SYSTEMS.get(result.simulator, where)}"),
         ("match", f"yes, with the host {result.agreement}" if result.match else "NO"),
         ("cycles", f"{result.cycles:,}{' (modelled)' * result.modelled}"),
     ]

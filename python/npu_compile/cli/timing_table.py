@@ -13,6 +13,7 @@ def timing_table(clock: Clock) -> str:
     ]
     heading = (
         f"period {clock.period_ns:.2f} ns ({clock.megahertz:,.0f} MHz) in "
-        f"{printable(clock.library)}, without wires. This path sets it:"
+        f"{printable(clock.library)}, {'routed' if clock.routed else 'without wires'}. "
+        "This path sets it:"
     )
     return "\n".join([heading, *aligned(rows, ("block", "signal"))])

@@ -4,7 +4,7 @@ import logging
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,7 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import Pass, run_passes
 from npu_compile.dialects.syntax import parse, to_text
+from npu_compile.driver.boards import OnBoard
 from npu_compile.driver.entries import read_library
 from npu_compile.driver.folders import output_folder
 from npu_compile.driver.given import with_hardware_of_schedule
@@ -43,13 +44,15 @@ from npu_compile.report.model import EntryReport, Proof, Report
 from npu_compile.report.page import write_page
 from npu_compile.simulation.program import save_library
 from npu_compile.snitch.build import build_library
+from npu_compile.soc import fit, routed
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError, counted, did_you_mean
 from npu_compile.support.files import display_name
-from npu_compile.target.architecture import Memory
+from npu_compile.target.architecture import Architecture, Memory
 from npu_compile.target.description import Npu
 from npu_compile.target.existing import load_npu
 from npu_compile.toolchain import tools
+from npu_compile.toolchain.technologies import Fpga, Liberty
 
 _LOG = logging.getLogger(__name__)
 _UNPROVED = {
@@ -128,16 +131,18 @@ class _Flow:
     last_phase: str | None
     as_written: bool = False
     report: Report = field(default_factory=Report)
+    on_board: OnBoard | None = None
 
     def run(self) -> Report:
         request = self.request
         self.report.target = request.target
         self.report.source = display_name(request.source) if request.source else None
         existing = load_npu(request.npu) if request.npu else None
-        memory = existing.description.memory if existing else request.architecture.memory
         with context(), tools.recording() as used:
             tools.record("torch-mlir", version("torch-mlir"))
-            if request.timing:
+            self.on_board = OnBoard.of(request, existing)
+            memory = existing.description.memory if existing else self._architecture().memory
+            if isinstance(request.timing, Liberty):
                 silicon.check_tools(request.timing)
             library, npu = None, existing.description if existing else None
             if request.source:
@@ -153,8 +158,19 @@ class _Flow:
         self.report.tools = dict(sorted(used.items()))
         return self.report
 
+    def _architecture(self) -> Architecture:
+        asked = self.request.architecture
+        return fit.for_board(asked, self.on_board.board) if self.on_board else asked
+
     def _synthesise(self, hw: Path) -> None:
-        if self.request.timing:
+        if self.on_board:
+            self.report.board = self.on_board.finish(
+                self.folder, self.request, self.report.estimate
+            )
+        if isinstance(self.request.timing, Fpga):
+            built = self.report.board
+            self.report.timing = built.timing if built else routed.time_alone(hw)
+        elif self.request.timing:
             found = silicon.measure(hw, self.request.timing)
             self.report.timing, self.report.area = found.clock, found.area
             if self.request.source:
@@ -218,8 +234,12 @@ class _Flow:
         return phases_of("hardware", Given(self.request))[phase]
 
     def _hardware(self, sources: Sequence[ir.Module]) -> Npu:
-        request, architecture = self.request, self.request.architecture
+        self.request = replace(self.request, architecture=self._architecture())
         pes = self.merged_pes(sources)
+        if self.on_board:
+            chosen = self.on_board.fill(self.request.architecture, pes, sources, self._cycles)
+            self.request = replace(self.request, architecture=chosen)
+        request, architecture = self.request, self.request.architecture
         if self.last_phase == "phs-to-hw":  # Otherwise `generate` builds the circuit itself.
             self._phase("phs-to-hw", pes, *self._hardware_passes("phs-to-hw"))
         with progress.step("generating the hardware"):
@@ -234,6 +254,11 @@ class _Flow:
         ]
         self._check_proofs()
         return hardware.description
+
+    def _cycles(self, module: ir.Module, npu: Npu) -> int:
+        with TemporaryDirectory() as folder:
+            (trial := _Flow(self.request, Path(folder), None)).plan_quickly(module, npu)
+        return (trial.report.estimate and trial.report.estimate.cycles) or 0
 
     def _read_operations(self, path: Path, as_source: bool) -> tuple[ir.Module, list[Pass]]:
         """Unless `as_source` is set, every operation counts as written, even an unused one."""

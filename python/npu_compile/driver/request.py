@@ -7,7 +7,7 @@ from typing import Literal
 
 from npu_compile.dialects.elements import Array
 from npu_compile.target.architecture import Architecture, Extensions, Target
-from npu_compile.toolchain.technologies import Liberty, Technology
+from npu_compile.toolchain.technologies import Fpga, Liberty, Technology
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +40,11 @@ class Request:
     firtool: Path | None = None
     schedule: Path | None = None
     area: Technology | None = None  # If it is set, the NPU is synthesised in this technology.
-    timing: Liberty | None = None  # If it is set, the NPU is synthesised flat and timed in this.
+    timing: Liberty | Fpga | None = None  # If it is set, the NPU is timed in this, in one piece.
+    board: Path | None = None  # This is the file of a board, for which a whole system is made.
+    bitstream: bool = True  # Without it, that system is only written, and can be simulated.
 
     @property
     def inputs(self) -> list[Path]:
-        given = self.source, *self.ops, *self.also, self.npu, *self.calibration
+        given = self.source, *self.ops, *self.also, self.npu, self.board, *self.calibration
         return [path for path in given if isinstance(path, Path)]

@@ -109,14 +109,15 @@ def generate_from(
     prove: bool = False,
     window: Window | None = None,
 ) -> Hardware:
+    fpga = architecture.pipeline.technology == "fpga"
     with _design(datapaths, architecture, window) as design:
         proofs = _proofs(design) if prove else []
         generated, hw_dialect = export(design.top, firtool), str(design.top)
         npu = design.npu.model_copy(update={"id": npu_id(design.npu.model_dump(mode="json"))})
         package = f"{architecture.name}_{PARAMETERS}"
-        files = {f"{package}.sv": sv_package(package, npu, parameters(npu, design.grid))}
+        files = {f"{package}.sv": sv_package(package, npu, parameters(npu, design.grid, fpga))}
 
-    files |= library_files(architecture.name, npu) | generated
+    files |= library_files(architecture.name, npu, fpga) | generated
     wrapper = f"{architecture.name}_{WRAPPER}.sv"
     files[wrapper] = files.pop(wrapper)  # It goes last, since it holds the generated top.
     (hw / "rtl").mkdir(parents=True, exist_ok=True)
@@ -139,8 +140,9 @@ def _design(
         arrays, vector = {}, None
         if datapath := datapaths.get("vector"):
             stages, depth = architecture.vector.stages, architecture.pipeline.depth
-            vector = build_pe(datapath, f"{prefix}_vector_pe", stages, depth), datapath
-            arrays["vector"] = build_vector_array(f"{prefix}_vector_array", *vector, lanes)
+            fpga = architecture.pipeline.technology == "fpga"
+            vector = build_pe(datapath, f"{prefix}_vector_pe", stages, depth, fpga=fpga), datapath
+            arrays["vector"] = build_vector_array(f"{prefix}_vector_array", *vector, lanes, fpga)
         pes = [vector] if vector else []
         grid = _grid(datapaths, architecture, window)
         npu = describe(architecture, vector, grid)

@@ -3,6 +3,7 @@
 from npu_compile.hardware.arrays.matrix_array import Grid
 from npu_compile.hardware.arrays.settings import scalar_count, settings_words, used_settings
 from npu_compile.hardware.arrays.vector_array import port_lows, table_bits
+from npu_compile.hardware.pe.table_unit import in_ram
 from npu_compile.hardware.sizing import WORD_BYTES, pair_words, read_depths
 from npu_compile.target.description import Npu, Streamer
 from npu_compile.target.registers import Queue
@@ -14,9 +15,9 @@ def slot_bits(npu: Npu) -> int:
     return (max((engine.interleave for engine in npu.engines), default=2) - 1).bit_length()
 
 
-def parameters(npu: Npu, grid: Grid | None) -> Parameters:
+def parameters(npu: Npu, grid: Grid | None, fpga: bool = False) -> Parameters:
     """An absent engine has the smallest legal sizes."""
-    return _common(npu) | _vector(npu) | _matrix(npu, grid)
+    return _common(npu) | _vector(npu, fpga) | _matrix(npu, grid)
 
 
 def _taps(npu: Npu, streamer: Streamer) -> int:
@@ -61,10 +62,10 @@ def _common(npu: Npu) -> Parameters:
     }
 
 
-def _vector(npu: Npu) -> Parameters:
+def _vector(npu: Npu, fpga: bool) -> Parameters:
     engine = npu.vector
     datapaths = [engine.datapath] if engine else []
-    lanes = engine.lanes if engine else 1
+    lanes, table = (engine.lanes, engine.datapath.table) if engine else (1, None)
     streamers = (*engine.writers, *engine.readers) if engine else ()
     streams, results = (engine.datapath.streams, engine.datapath.results) if engine else ((), ())
     rows = streamers[0].rows if engine else 1
@@ -90,7 +91,9 @@ def _vector(npu: Npu) -> Parameters:
         "vector_scalars": scalar_count(datapaths),
         "vector_settings_words": settings_words(datapaths),
         "vector_settings_used": used_settings(datapaths),
-        "table_bits": table_bits(engine.datapath) if engine else 1,
+        "table_bits": table_bits(engine.datapath, fpga) if engine else 1,
+        "table_words": table.words if table else 1,
+        "table_in_ram": int(in_ram(table, fpga)),
         "feedback_bits": max(1, len(results).bit_length()),
     }
 

@@ -9,6 +9,7 @@ from npu_compile.hardware.silicon.clock import Clock
 from npu_compile.hardware.splitting import Splitting
 from npu_compile.importers.accuracy import Quantisation
 from npu_compile.npu.occupancy import Occupancy
+from npu_compile.soc.system import Built
 from npu_compile.support.units import Unit
 from npu_compile.target.architecture import Target
 
@@ -79,6 +80,7 @@ class Report(EntryReport):
     quantisation: Quantisation | None = None  # Only --quantize gives it.
     area: Area | None = None
     timing: Clock | None = None
+    board: Built | None = None
 
     def of(self, entry: str | None) -> "Report":
         """The report as if that entry point were the first."""

@@ -13,7 +13,7 @@ from npu_compile.hardware.silicon.measure import energy_in_open_library
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
 
-Origin = Literal["timing", "user"]
+Origin = Literal["timing", "user", "board"]
 
 _LOG = logging.getLogger(__name__)
 

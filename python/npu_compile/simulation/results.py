@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from npu_compile.dialects.elements import Array
 from npu_compile.reference.compare import Mismatch
@@ -27,6 +28,11 @@ class Run:
     spans: tuple[Span, ...]
     estimates: Estimates | None = None  # They need a clock period.
     entry: str | None = None  # Only a program with several entry points names it.
+    simulator: str = "rtl"
+
+    @property
+    def cycles_from(self) -> Literal["rtl", "model", "board"]:
+        return "model" if self.modelled else "board" if self.simulator == "board" else "rtl"
 
     @property
     def match(self) -> bool:

@@ -13,7 +13,8 @@ from npu_compile.reference.compare import compare
 from npu_compile.reference.host import Expected, HostState, Reference
 from npu_compile.reference.random_inputs import draw_inputs
 from npu_compile.simulation import arrays
-from npu_compile.simulation.estimates import basis
+from npu_compile.simulation.board.machine import BoardMachine
+from npu_compile.simulation.estimates import Basis, basis
 from npu_compile.simulation.machine import RtlMachine
 from npu_compile.simulation.model.machine import ModelledMachine
 from npu_compile.simulation.platform import ArrayMachine, Conditions, Machine, Simulated
@@ -23,11 +24,16 @@ from npu_compile.simulation.snitch import SnitchMachine
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
 
-Simulator = Literal["rtl", "model"]
+Simulator = Literal["rtl", "model", "soc", "board"]  # The last is a real one, and needs a port.
+ON_BOARD = ("soc", "board")
 
 
-def open_machine(folder: Path, program: Program, simulator: Simulator) -> Machine:
+def open_machine(
+    folder: Path, program: Program, simulator: Simulator, port: str | None = None
+) -> Machine:
     executable, hw = program.executable(folder), _hardware(folder)
+    if simulator in ON_BOARD:
+        return BoardMachine(executable, folder, port if simulator == "board" else None)
     if program.target == "snitch":
         return SnitchMachine(executable)
     if simulator == "model":
@@ -38,8 +44,9 @@ def open_machine(folder: Path, program: Program, simulator: Simulator) -> Machin
 class Session:
     """Any call may name another simulator, and the state then moves to that."""
 
-    def __init__(self, folder: Path, simulator: Simulator = "rtl") -> None:
-        self.folder, self.simulator = folder, simulator
+    def __init__(self, folder: Path, simulator: Simulator = "rtl", port: str | None = None) -> None:
+        self.folder, self.port = folder, port
+        self.simulator = simulator if port is None else "board"
         self.program = load_program(folder)
         self._references: dict[int, Reference] = {}
         self._machines: dict[Simulator, Machine] = {}
@@ -69,7 +76,8 @@ class Session:
         The host goes first, so inputs on which the source is undefined leave the state as it was.
         """
         folder, program = self.folder, self.program
-        simulator = "model" if program.target == "snitch" else simulator or self.simulator
+        simulator = simulator or self.simulator
+        simulator = "model" if program.target == "snitch" and simulator == "rtl" else simulator
         number, notes = program.number_of(entry), list[str]()
         signature = program.signatures[number]
         if inputs is not None:
@@ -86,9 +94,12 @@ class Session:
 
         # Energy follows the RTL's signals, and the netlist has no random stalls.
         known = basis(folder, period_ns, energy and not stress and simulator == "rtl")
+        if isinstance(machine := self._machine(simulator), BoardMachine) and period_ns is None:
+            built = machine.system.built
+            known = Basis(1000 / built.clock_mhz, "board", None) if built.used else None
         probes = dict(zip(model.variables, model.sizes)) if known and (model := known.model) else {}
         conditions = Conditions(seed, stress, max_cycles, waves, probes)
-        done, outputs = self._on_machine(self._machine(simulator), number, inputs, conditions)
+        done, outputs = self._on_machine(machine, number, inputs, conditions)
         if program.stateful:
             self._on_host = expected.state
         moved = done.counters.get("dma_bytes", 0)
@@ -96,6 +107,7 @@ class Session:
             name=signature.name,
             has_npu=_hardware(folder) is not None,
             modelled=simulator == "model",
+            simulator=simulator,
             inputs=list(inputs),
             outputs=outputs,
             expected=expected.outputs,
@@ -130,7 +142,9 @@ class Session:
 
     def _machine(self, simulator: Simulator) -> Machine:
         if simulator not in self._machines:
-            self._machines[simulator] = open_machine(self.folder, self.program, simulator)
+            self._machines[simulator] = open_machine(
+                self.folder, self.program, simulator, self.port
+            )
         return self._machines[simulator]
 
     def _on_machine(

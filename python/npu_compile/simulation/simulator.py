@@ -3,33 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from importlib import metadata
 from pathlib import Path
-
-import pythondata_cpu_ibex
 
 from npu_compile.support import memory_map
 from npu_compile.support.resources import LIB
-from npu_compile.toolchain import verilator
+from npu_compile.toolchain import ibex, verilator
 from npu_compile.toolchain.cache import cached, keep_only
 from npu_compile.toolchain.libraries import CORE, TEST_BENCH_FLAGS
 from npu_compile.toolchain.process import together
 
 SIM = LIB / "sim"
-BOOT_ADDRESS = memory_map.MAIN_MEMORY + 0x10000  # link.ld puts the stack below it.
-
-_IBEX = Path(pythondata_cpu_ibex.data_location)
-_IBEX_MODULES = """
-    pkg alu compressed_decoder controller counter cs_registers csr decoder ex_block fetch_fifo
-    id_stage if_stage load_store_unit multdiv_fast prefetch_buffer wb_stage register_file_ff core
-"""
-_IBEX_INCLUDES = (
-    "ip/prim/rtl/prim_assert.sv",
-    "ip/prim/rtl/prim_assert_dummy_macros.svh",
-    "ip/prim/rtl/prim_assert_sec_cm.svh",
-    "ip/prim/rtl/prim_flop_macros.sv",
-    "dv/sv/dv_utils/dv_fcov_macros.svh",
-)
+BOOT_ADDRESS = memory_map.BOOT_ADDRESS
 
 _REPEATED = (
     "_accumulator", "_address_generator", "_matrix_pe", "_read_row", "_sram",
@@ -68,7 +52,7 @@ def simulator(
 def _build_npu(
     folder: Path, top: str, rtl: Sequence[Path], waves: bool, probed: Sequence[str]
 ) -> None:
-    settings = ["`verilator_config", *_sharing(rtl)]
+    settings = ["`verilator_config", *sharing(rtl)]
     settings += [f'public_flat_rd -module "*" -var "{name}"' for name in probed]
     (folder / "npu.vlt").write_text("".join(f"{line}\n" for line in settings))
     options = ["-DNPU_SIMULATION", "--assert", "-fno-dfg", "npu.vlt", *["--trace"] * waves]
@@ -78,7 +62,7 @@ def _build_npu(
     together(*verilator.model_tasks(folder, "Vnpu", [SIM / "npu.cpp"], flags))
 
 
-def _sharing(rtl: Sequence[Path]) -> Iterator[str]:
+def sharing(rtl: Sequence[Path]) -> Iterator[str]:
     """Settings that give all instances of a repeated module one copy of its code.
 
     That halves the time to build and to run. Verilator shares code only if each instance reads
@@ -95,8 +79,7 @@ def _sharing(rtl: Sequence[Path]) -> Iterator[str]:
 
 def _bench(waves: bool, base: int) -> Path:
     def build(folder: Path) -> None:
-        files = [_IBEX / "vendor/lowrisc_ip" / name for name in _IBEX_INCLUDES]
-        files += [_IBEX / "rtl" / f"ibex_{name}.sv" for name in _IBEX_MODULES.split()]
+        files = ibex.sources()
         addresses = {
             "BootAddress": BOOT_ADDRESS,
             "NpuFirst": base,
@@ -125,4 +108,4 @@ def _key(waves: bool) -> list[str | Path]:
         CORE / "test_bench.h",
         *sorted(SIM.iterdir()),
     ]
-    return [*verilator.identity(), metadata.version("pythondata-cpu-ibex"), str(waves), *ours]
+    return [*verilator.identity(), ibex.version(), str(waves), *ours]

@@ -61,8 +61,8 @@ def check_platform(memory: Memory) -> None:
         )
 
 
-def explain(end: Ending, faults: Sequence[str], finished: Sequence[Queue]) -> CompileError:
-    """`finished` has the queue of each job that ended."""
+def explain(end: Ending, faults: Sequence[str], finished: Sequence[Queue] | None) -> CompileError:
+    """`finished` has the queue of each job that ended, if the platform knows."""
     when, remedy = f"after {end.cycles:,} cycles", _LOOK
     if end.stop == "wrong_npu":
         return CompileError(
@@ -90,9 +90,7 @@ def explain(end: Ending, faults: Sequence[str], finished: Sequence[Queue]) -> Co
             "axi": f"the DMA broke a rule of AXI4 {when}: {end.detail}"
             + (f" ({end.value:#010x})" if end.value else ""),
         }[end.stop]
-    queues = [
-        _state(queue, end, finished.count(queue)) for queue in Queue if end.pending >> queue & 1
-    ]
+    queues = [_state(queue, end, finished) for queue in Queue if end.pending >> queue & 1]
     if end.stop == "hang":
         queues.append(f"core: near {end.pc:#010x}")
     return CompileError("\n  ".join([what, *queues]), remedy=remedy)
@@ -104,8 +102,8 @@ def _trap(end: Ending) -> str:
     return _TRAPS.get(end.value, f"exception {end.value}").format(value=end.trap_value)
 
 
-def _state(queue: Queue, end: Ending, finished: int) -> str:
-    job = f"{QUEUE_NAMES[queue]}, job {finished + 1}"
+def _state(queue: Queue, end: Ending, finished: Sequence[Queue] | None) -> str:
+    job = QUEUE_NAMES[queue] + ("" if finished is None else f", job {finished.count(queue) + 1}")
     if not end.running >> queue & 1:
         return f"{job}: waiting for another unit's flag"
     return f"{job}: waiting {_STALLS[queue]}" if end.stop == "hang" else f"{job}: running"

@@ -11,5 +11,6 @@ WINDOW_BYTES = 1 << WINDOW_BITS
 # The rest of the simulated platform.
 SIMULATOR = 0x2000_0000  # the test bench's own registers
 MAIN_MEMORY = 0x8000_0000
+BOOT_ADDRESS = MAIN_MEMORY + 0x10000  # link.ld puts the stack below it.
 
 SCRATCHPAD_SYMBOL = "npu_scratchpad"  # the linker puts it at the NPU's base

@@ -20,6 +20,7 @@ def _whole(default: int | None, least: int, most: int) -> Any:
 
 class Pipeline(Section):
     depth: int = _whole(48, 1, 1_000_000)
+    technology: Literal["asic", "fpga"] = "asic"
 
 
 class Vector(Section):

@@ -67,6 +67,24 @@ def follow(
 
 
 @contextmanager
+def conversation(command: Command) -> Iterator[Callable[[str], str]]:
+    """Keeps a program running. Gives a function that tells it a line, and returns its next."""
+    words = [str(word) for word in command]
+
+    def ask(line: str) -> str:
+        assert child.stdin and child.stdout and child.stderr
+        with suppress(BrokenPipeError):
+            print(line, file=child.stdin, flush=True)
+        if answer := child.stdout.readline():
+            return answer.removesuffix("\n")
+        said = child.stderr.read().strip().splitlines()[:QUOTED_LINES]
+        raise CompileError("\n  ".join([f"{Path(words[0]).name} {ending(child.wait())}", *said]))
+
+    with _started(words, None, None, subprocess.PIPE) as child:
+        yield ask
+
+
+@contextmanager
 def _started(
     words: Sequence[str], cwd: Path | None, env: Mapping[str, str] | None, stderr: int
 ) -> Iterator["subprocess.Popen[str]"]:

@@ -162,7 +162,7 @@ class Liberty:
 
 @dataclass(frozen=True)
 class _Family:
-    command: str
+    commands: tuple[str, ...]  # They map the module whose name is put in for {top}.
     luts: Mapping[str, int]  # A cell whose type matches a pattern takes so many LUTs.
     flip_flops: str
     resources: Mapping[str, Mapping[str, int]]
@@ -171,7 +171,7 @@ class _Family:
 
 def _xilinx(family: str) -> _Family:
     return _Family(
-        f"synth_xilinx -family {family} -flatten -noiopad -noclkbuf",
+        (f"synth_xilinx -family {family} -flatten -noiopad -noclkbuf -top {{top}}",),
         {r"LUT\d|INV|SRLC?\d+E|RAM(32|64)X1S": 1, r"RAM(32|64)X1D|RAM128X1S": 2}
         | {r"RAM(32|64)M|RAM128X1D|RAM256X1S": 4}
         | {r"RAM32M16|RAM64M8|RAM32X16DR8|RAM64X8SW|RAM256X1D|RAM512X1S": 8},
@@ -181,18 +181,29 @@ def _xilinx(family: str) -> _Family:
     )
 
 
+# Left to itself, synth_ecp5 takes twice as many LUTs. It spends them on wide multiplexers, on trees
+# of full adders where carry chains would do, and on LUT RAM for memories of two words.
+_ECP5 = (
+    "synth_ecp5 -top {top} -run :coarse",
+    "proc; flatten; opt -nodffe -nosdff; wreduce; opt_clean",
+    "opt_balance_tree -arith; wreduce; techmap -max_iter 1 t:$add t:$sub",
+    "synth_ecp5 -cmp2softlogic -run coarse:map_ram",
+    "memory_map t:$mem_v2 r:SIZE<=2 %i",
+    "synth_ecp5 -nowidelut -run map_ram:check",
+)
+
 FAMILIES = {
     "xc7": _xilinx("xc7"),
     "xcup": _xilinx("xcup"),
     "ecp5": _Family(
-        "synth_ecp5",
+        _ECP5,
         {"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
         "TRELLIS_FF",
         {"DSPs": {"MULT18X18D": 1}, "block RAMs": {"P?DPW?16KD": 1}},
         "t:LUT4 t:CCU2C t:PFUMX t:L6MUX21",
     ),
     "ice40": _Family(
-        "synth_ice40 -dsp",
+        ("synth_ice40 -dsp -top {top}",),
         {"SB_LUT4": 1},
         r"SB_DFF\w*",
         {"DSPs": {"SB_MAC16": 1}, "block RAMs": {r"SB_RAM40\w+": 1}},
@@ -215,8 +226,10 @@ class Fpga:
 
     @property
     def script(self) -> str:
-        family = FAMILIES[self.name]
-        return f"{family.command} -top {TOP}; {_COUNT}; ltp {family.on_paths} w:*"
+        return f"{self.mapping(TOP)}; {_COUNT}; ltp {FAMILIES[self.name].on_paths} w:*"
+
+    def mapping(self, top: str) -> str:
+        return "; ".join(FAMILIES[self.name].commands).format(top=top)
 
     def figures(self, outcome: Outcome) -> PartSize:
         family = FAMILIES[self.name]
@@ -232,16 +245,18 @@ Technology = Gates | Liberty | Fpga
 
 
 def chosen(
-    area: bool, timing: bool, liberty: Path | None, fpga: str | None
-) -> tuple[Technology | None, Liberty | None]:
+    area: bool, timing: bool, liberty: Path | None, fpga: str | None, board: bool = False
+) -> tuple[Technology | None, Liberty | Fpga | None]:
     """What these flags ask for: a technology to synthesise in parts, and a library to time in."""
-    if fpga and timing:
+    if fpga and timing and Fpga(fpga).name != "ecp5":
         raise CompileError(
-            "an FPGA cannot be timed: its period depends on placing and routing",
+            f"{fpga} cannot be timed: that takes placing and routing, which we have for ecp5 only",
             remedy="time a cell library instead, or give hw/ and its SDC file to the FPGA's tools",
         )
     if fpga:
-        return Fpga(fpga), None
+        return Fpga(fpga), Fpga(fpga) if timing else None
+    if timing and board and not liberty:
+        return Gates() if area else None, Fpga("ecp5")
     library = Liberty(liberty) if liberty else None
     in_parts = library or Gates()
     if timing:

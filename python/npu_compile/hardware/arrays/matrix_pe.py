@@ -82,16 +82,20 @@ def build_matrix_pe(
     budget = Budget.of(target, around, arithmetic)
     merges = arithmetic.adds and stages is None
     factors = sums.narrow_factors(arithmetic.combine, bits) if merges else None
-    if factors and not budget.fits([sums.product((), factors, budget.arrival)], bits):
+    fpga = architecture.pipeline.technology == "fpga"
+    product = sums.whole_product if fpga else sums.product
+    if factors and not budget.fits([product((), factors, budget.arrival)], bits):
         factors = None
     shares = (None, None) if stages is None else (stages - stages // 2, stages // 2)
     combine = reduce = None
     if not factors:
         margins = Margins(before=budget.arrival)
-        combine = build_pe(arithmetic.combine, f"{prefix}_combine", shares[0], target, margins)
+        combine = build_pe(
+            arithmetic.combine, f"{prefix}_combine", shares[0], target, margins, fpga
+        )
     if not merges:
         margins = Margins(before=budget.fetch, after=budget.store)
-        reduce = build_pe(arithmetic.reduce, f"{prefix}_reduce", shares[1], target, margins)
+        reduce = build_pe(arithmetic.reduce, f"{prefix}_reduce", shares[1], target, margins, fpga)
 
     inputs = {"clk_i": 1, "settings_i": 32 * settings_words(arithmetic.parts)}
     inputs["accumulator_i"] = bits
@@ -104,7 +108,7 @@ def build_matrix_pe(
         if reduce:
             total = Reducer(body, reduce, stages is None).total(depth, link)
         else:
-            total = Summer(body, factors).total(depth, link)
+            total = Summer(body, factors, product).total(depth, link)
         module.outputs({"sum_o": total.value})
     cycles = body.cycles | {"sum_o": total.cycle}
     stages = total.cycle if stages is None else stages
@@ -202,8 +206,10 @@ class Summer:
     The accumulator joins in the last adder, so it can be used again in the next cycle.
     """
 
-    def __init__(self, body: Body, factors: tuple[Integer, Integer] | None) -> None:
-        self.body, self.budget, self.factors = body, body.budget, factors
+    def __init__(
+        self, body: Body, factors: tuple[Integer, Integer] | None, product: sums.Product
+    ) -> None:
+        self.body, self.budget, self.factors, self.product = body, body.budget, factors, product
 
     def total(self, depth: int, link: int) -> Timed:
         cycle, bits = self.body.combine_stages, self.body.bits
@@ -245,7 +251,7 @@ class Summer:
         """It builds nothing until its rows are asked for."""
         body = self.body
         if self.factors:  # The engine gives zeros past the bound.
-            return sums.product(body.operands(k, cycle), self.factors, self.budget.arrival)
+            return self.product(body.operands(k, cycle), self.factors, self.budget.arrival)
         kind = sums.type_of(body.arithmetic.combine, body.bits)
 
         def rows(width: int) -> list[ir.Value]:

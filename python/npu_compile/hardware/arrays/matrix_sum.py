@@ -6,7 +6,8 @@ rows that extend a sign. With `s` for a byte's sign bit and `m` for its other se
 
     a * b = ma * mb + 2^7 * ~(sb * ma) + 2^7 * ~(sa * mb) + 2^14 * sa * sb - 2 * 2^7 * 127
 
-That leaves one `*`, which is one instruction to a simulator and one DSP block on an FPGA.
+That leaves one `*`, which is one instruction to a simulator. An FPGA's DSP block takes the signs
+too, so for one of those the product stays whole.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,6 +22,7 @@ from npu_compile.hardware.pe.netlist import padded
 from npu_compile.kernel.bits import ZERO, ones, signed_width, trimmed, wire
 from npu_compile.pe.datapath import Datapath
 
+DSP_ROWS = 4  # A whole product has an adder of its own, which is as slow as so many rows.
 WIDEST_FACTOR = 9  # A PE's own tree is smaller for wider operands, and can be pipelined.
 PRODUCT_STEP = 2.35  # Beside its adders, a product takes so many levels for each doubling of bits.
 
@@ -48,6 +50,9 @@ class Addend:
     levels: float  # So much logic lies behind it since the last register.
     count: int = 1
     constant: int = 0
+
+
+Product = Callable[[Sequence[ir.Value], Sequence[Integer], float], Addend]
 
 
 def only_adds(reduce: Datapath) -> bool:
@@ -127,6 +132,16 @@ def product(values: Sequence[ir.Value], factors: Sequence[Integer], levels: floa
     count = min(factor.bits for factor in factors) + bool(negated)
     levels += PRODUCT_STEP * log2(kind.bits)
     return Addend(rows, kind.low, kind.high, levels, count, constant)
+
+
+def whole_product(values: Sequence[ir.Value], factors: Sequence[Integer], levels: float) -> Addend:
+    kind = Integer(sum(factor.bits for factor in factors), any(factor.signed for factor in factors))
+
+    def rows(width: int) -> list[ir.Value]:
+        wide = [number(v, f.signed, 0).rows(kind.bits)[0] for v, f in zip(values, factors)]
+        return number(comb.MulOp(wide).result, kind.signed, 0).rows(width)
+
+    return Addend(rows, kind.low, kind.high, levels + PRODUCT_STEP * log2(kind.bits), DSP_ROWS)
 
 
 def sum_type(addends: Sequence[Addend], most_bits: int) -> Integer:

@@ -4,6 +4,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from npu_compile.hardware.export.tokens import tokens
+from npu_compile.hardware.pe.table_unit import in_ram
 from npu_compile.support.resources import LIB
 from npu_compile.target.description import Npu
 
@@ -13,7 +14,7 @@ REPLACEABLE = "sram", "clock_gate"  # Users put their own technology's cells in 
 OWN_PREFIX = "npu_"  # Every module and package has it, and no other name does.
 
 
-def library_files(prefix: str, npu: Npu) -> dict[str, str]:
+def library_files(prefix: str, npu: Npu, fpga: bool = False) -> dict[str, str]:
     """The names and texts of the files that this NPU needs, each after those that it uses."""
     paths = {path.stem.removeprefix(OWN_PREFIX): path for path in (LIB / "rtl").rglob("*.sv")}
     absent = {"vector_engine", "matrix_engine"} - {f"{each.kind}_engine" for each in npu.engines}
@@ -22,6 +23,7 @@ def library_files(prefix: str, npu: Npu) -> dict[str, str]:
     texts: dict[str, str] = {}
     uses: dict[str, list[str]] = {}
     waiting = [WRAPPER, "fabric", *["accumulator"] * (npu.matrix is not None)]
+    waiting += ["table_ram"] * in_ram(npu.vector.datapath.table if npu.vector else None, fpga)
     while waiting:
         if (name := waiting.pop()) not in uses:
             texts[name], named = _renamed(paths[name], prefix)

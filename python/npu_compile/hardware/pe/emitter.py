@@ -5,7 +5,7 @@ from itertools import groupby
 
 from npu_compile.hardware import circt
 from npu_compile.hardware.circt import comb, ir
-from npu_compile.hardware.pe.netlist import TABLE, Cell
+from npu_compile.hardware.pe.netlist import RAM, TABLE, Cell
 from npu_compile.hardware.pe.stages import Staging
 from npu_compile.kernel.bits import CONSTANT, ONE, ZERO, Bits, Run, runs, source_of, wire
 
@@ -15,8 +15,15 @@ PREDICATES = {"eq": 0, "slt": 2}  # `comb.icmp` numbers them so.
 class CellEmitter:
     """Builds the cells stage by stage. A register holds only the bits that are read later."""
 
-    def __init__(self, module: circt.Module, cells: Sequence[Cell], staging: Staging) -> None:
+    def __init__(
+        self,
+        module: circt.Module,
+        cells: Sequence[Cell],
+        staging: Staging,
+        ram: ir.OpView | None = None,
+    ) -> None:
         self.module, self.cells, self.staging = module, cells, staging
+        self.ram = ram  # This declares the module of the cells that are `RAM`.
         self.places: dict[int, tuple[ir.Value, int]] = {}  # The current stage has these bits.
         self.built: dict[int, ir.Value] = {}  # These are the values in each cell's own stage.
         self.made: dict[Bits, ir.Value] = {}
@@ -54,6 +61,11 @@ class CellEmitter:
         if cell.operation == TABLE:
             return circt.named(self._table(cell.operands[0], cell.operands[1:]), cell.name)
         operands = [self._vector(bits) for bits in cell.operands]
+        if cell.operation == RAM:
+            ports = {"clk_i": self.module["clk_i"], "index_i": operands[0], "store_i": operands[1]}
+            sizes = {"Entries": 1 << len(cell.operands[0])}
+            name = f"u_{cell.name}_{len(self.built)}"
+            return circt.instance(self.ram, name, ports, sizes)["byte_o"]
         if cell.operation in PREDICATES:
             predicate = ir.IntegerAttr.get(circt.integer(64), PREDICATES[cell.operation])
             op = comb.ICmpOp(predicate, *operands)

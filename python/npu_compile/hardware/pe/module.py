@@ -12,7 +12,15 @@ from npu_compile.hardware.pe.delays import DELAYS, SHORTEST, VECTOR_MARGINS, Mar
 from npu_compile.hardware.pe.emitter import CellEmitter
 from npu_compile.hardware.pe.float_units import float_unit
 from npu_compile.hardware.pe.multiplier import add_to_product
-from npu_compile.hardware.pe.netlist import REGISTER, STREAM, SWITCHES, Division, Netlist, Product
+from npu_compile.hardware.pe.netlist import (
+    RAM,
+    REGISTER,
+    STREAM,
+    SWITCHES,
+    Division,
+    Netlist,
+    Product,
+)
 from npu_compile.hardware.pe.stages import cut_into_stages, whole_delay
 from npu_compile.hardware.pe.table_unit import look_up, table_inputs
 from npu_compile.hardware.pe.timing import Timing
@@ -39,14 +47,15 @@ def build_pe(
     stages: int | None = None,
     depth: int = 48,
     margins: Margins | None = None,
+    fpga: bool = False,
 ) -> Pe:
     """Builds a PE. If `stages` is None, it takes the fewest that meet the delay target `depth`."""
     enabled = not datapath.fixed_streams
     margins = margins or (VECTOR_MARGINS if enabled else Margins())
-    gates = GateBuilder(datapath, math.inf if stages == 0 else logic_levels(depth, enabled))
+    gates = GateBuilder(datapath, math.inf if stages == 0 else logic_levels(depth, enabled), fpga)
     if stages and any(unit.kind in FLOAT_KINDS for unit in datapath.units):
         share = whole_delay(Timing(gates.net, gates.results, margins)) / (stages + 1)
-        gates = GateBuilder(datapath, max(share, logic_levels(SHORTEST, enabled)))
+        gates = GateBuilder(datapath, max(share, logic_levels(SHORTEST, enabled)), fpga)
     return pipelined(gates.net, gates.results, name, stages, depth, margins)
 
 
@@ -66,8 +75,14 @@ def pipelined(
     staging = cut_into_stages(Timing(net, results, margins), stages, limit)
     ports = {"clk_i": 1, "enable_i": staging.registers} if staging.registers else {}
     ports |= {cell.name: cell.width for cell in net.cells if not cell.operands}
+    ram = None
+    if cell := next((cell for cell in net.cells if cell.operation == RAM), None):
+        ports, (index, store) = {"clk_i": 1} | ports, map(len, cell.operands)
+        inputs = {"clk_i": 1, "store_i": store, "index_i": index}
+        prefix = name.removesuffix("_vector_pe")
+        ram = circt.extern(f"{prefix}_table_ram", inputs, {"byte_o": 8}, ["Entries"])
     with circt.module(name, ports) as module:
-        emitter = CellEmitter(module, net.cells, staging)
+        emitter = CellEmitter(module, net.cells, staging, ram)
         module.outputs({f"result_{k}_o": value for k, value in enumerate(emitter.emit(results))})
     period = math.ceil(staging.longest + DELAYS.overhead(enabled))
     hints = tuple(net.landmarks)
@@ -79,15 +94,17 @@ def pipelined(
 class GateBuilder:
     """Builds the netlist of a datapath."""
 
-    def __init__(self, datapath: Datapath, grain: float) -> None:
+    def __init__(self, datapath: Datapath, grain: float, fpga: bool = False) -> None:
         self.datapath = datapath
-        self.net = net = Netlist(datapath.fixed_streams, grain)
+        self.net = net = Netlist(datapath.fixed_streams, grain, fpga)
         self.values = [
             net.input(kind, f"{kind}_{k}_i", width)
             for kind, widths in ((STREAM, datapath.streams), (REGISTER, datapath.registers))
             for k, width in enumerate(widths)
         ]
-        units = UNITS | {"table": partial(look_up, table_inputs(net, datapath.table))}
+        units = UNITS | {
+            "table": partial(look_up, datapath.table, table_inputs(net, datapath.table))
+        }
         bits = net.input(SWITCHES, "switches_i", datapath.switch_bits) if datapath.choices else ()
         ends = zip(datapath.choices, datapath.switches, accumulate(datapath.switches), strict=True)
         self.switches = {choice: bits[end - width : end] for choice, width, end in ends}

@@ -20,6 +20,7 @@ from npu_compile.pe.units import Shape
 
 NARROW = 9  # An operand of so many bits holds a byte of either sign.
 MOST_SLICES = 4
+CHEAP_ROWS = 3  # A product of so few rows is not worth a DSP block.
 
 
 def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
@@ -27,9 +28,17 @@ def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
     if net.in_array and max(len(a), len(b)) <= NARROW and _fits(net, len(a), len(b)):
         # There are hundreds of these, and `*` is one instruction to a simulator.
         return net.cell("mul", (resized(a, width), resized(b, width)), width)
+    if net.fpga and min(map(_rows, (a, b))) > CHEAP_ROWS:
+        exact = min(width, len(a) + len(b))
+        return resized(net.cell("mul", (resized(a, exact), resized(b, exact)), exact), width)
     product = net.sum(_tree(net, a, b, width), width)
     net.landmarks.append(Product(a, b, product))
     return product
+
+
+def _rows(factor: Bits) -> int:
+    value = value_of(factor)
+    return sum(map(bool, factor)) if value is None else len(list(signed_digits(value)))
 
 
 def add_to_product(net: Netlist, product: Bits, addend: Bits, width: int) -> Bits:
@@ -52,6 +61,8 @@ def multiply_significands(net: Netlist, a: Bits, b: Bits) -> Bits:
         return (ZERO, *multiply_significands(net, *((a, b[1:]) if a[0] else (a[1:], b))))
     width = len(a) + len(b)
     if value_of(a) is None and value_of(b) is None:
+        if net.fpga:
+            return _times(net, a, b)
         for size in (-(-len(b) // slices) for slices in range(1, MOST_SLICES + 1)):
             if _fits(net, len(a), size):
                 rows = [

@@ -13,6 +13,7 @@ from npu_compile.pe.unit_graph import fold_bit
 STREAM, REGISTER, SWITCHES = "stream", "register", "switches"
 SHIFTS, BITWISE = ("shl", "shru"), ("and", "or", "xor", "mux")
 TABLE = "table"  # Its operands are an index and the constant entries.
+RAM = "ram"  # Its operands are an index and the stores to a plane of the lanes' table.
 SMALLEST_ADDER = 4
 
 
@@ -55,9 +56,10 @@ class Division(NamedTuple):
 class Netlist:
     """Cells in order of definition. Equal cells are one, and constant bits take no gate."""
 
-    def __init__(self, in_array: bool = False, grain: float = math.inf) -> None:
+    def __init__(self, in_array: bool = False, grain: float = math.inf, fpga: bool = False) -> None:
         self.grain = grain  # A stage has so many levels of logic, and slower cells are split.
         self.in_array = in_array  # The PE is in the matrix array.
+        self.fpga = fpga  # Products stay whole for DSP blocks, and tables lie in LUT RAM.
         self.cells: list[Cell] = []
         self.landmarks: list[Product | Division] = []  # A proof looks for lemmas here.
         self.scope = ""  # New cells take this name.

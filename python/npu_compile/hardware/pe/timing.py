@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from math import log2
 
 from npu_compile.hardware.pe.delays import DELAYS, Delays, Margins
-from npu_compile.hardware.pe.netlist import BITWISE, SHIFTS, STREAM, TABLE, Cell, Netlist
+from npu_compile.hardware.pe.netlist import BITWISE, RAM, SHIFTS, STREAM, TABLE, Cell, Netlist
 from npu_compile.kernel.bits import ONE, ZERO, Bits, source_of, sources, trimmed, wire
 
 OUTPUT = -1  # This stands for the result ports, as one more cell.
@@ -125,7 +125,7 @@ def _delay(cell: Cell, width: int, delays: Delays) -> float:
         return delays.multiplier(min(map(_digits, operands)), width)
     if operation in SHIFTS:
         return delays.shifter(sum(bit > ONE for bit in operands[1]))
-    if operation == TABLE:
+    if operation in (TABLE, RAM):
         return delays.table_step * len(operands[0])
     if operation == "slt":
         return delays.gate + delays.compare_step * log2(len(operands[0]))

@@ -10,6 +10,7 @@ from npu_compile.hardware.circt import ir
 from npu_compile.hardware.pe.emitter import PREDICATES
 from npu_compile.hardware.pe.module import Pe
 from npu_compile.hardware.pe.netlist import STREAM, Netlist
+from npu_compile.hardware.pe.table_unit import picked
 from npu_compile.kernel.bits import Bits, literal, rewired, sources
 from npu_compile.support.errors import CompileError
 
@@ -136,7 +137,17 @@ class PeReader(ModuleReader):
     def _read(self, op: ir.Operation) -> Signal:
         if op.name == "seq.compreg.ce" and len(op.operands) == 3:
             return self._register(*(self.signals[value] for value in op.operands))
+        if op.name == "hw.instance" and op.attributes["moduleName"].value.endswith("_table_ram"):
+            return self._looked_up(*(self.signals[value] for value in op.operands))
         return super()._read(op)
+
+    def _looked_up(self, clock: Signal, stores: Signal, index: Signal) -> Signal:
+        """A copy in RAM is taken to hold the plane whose stores it gets."""
+        port = next((name for name, bits in self.ports.items() if bits == stores.bits), None)
+        if port is None or clock.bits != self.ports["clk_i"]:
+            return Signal(self._unknown(8), None)
+        plane = self.net.input("port", port, 8 << len(index.bits))
+        return Signal(picked(self.net, plane, index.bits), index.age)
 
     def _register(self, data: Signal, clock: Signal, enable: Signal) -> Signal:
         enables = self.ports["enable_i"]

@@ -27,6 +27,7 @@ class Clock(BaseModel):
     input_delay_ns: float
     setup_ns: float
     path: list[Step]  # It starts and ends at a register or a port.
+    routed: bool = False  # It is that of a routed FPGA, whose part is the `library`.
 
     @property
     def megahertz(self) -> float:

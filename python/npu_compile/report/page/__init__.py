@@ -118,8 +118,10 @@ def _of_the_compile(report: Report, npu: Npu | None, found: list[pes.Card]) -> I
         yield operations.section(report, pes.anchors(found))
     if npu and report.scratchpad and report.scratchpad.buffers:
         yield scratchpad.section(report.scratchpad, npu.scratchpad.bytes, report.ops)
-    if report.timing:
-        yield evidence.timing(report.timing)
+    if npu and report.board:
+        yield evidence.board(report.board, npu)
+    if clock := report.timing or (report.board and report.board.timing):
+        yield evidence.timing(clock)
     if report.area:
         yield evidence.area(report.area)
     if report.proofs:

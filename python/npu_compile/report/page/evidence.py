@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 from npu_compile.hardware.area.model import Area, Block, Memory
 from npu_compile.hardware.silicon.clock import Clock
+from npu_compile.report.board import facts, resources
 from npu_compile.report.model import Proof
 from npu_compile.report.page.markup import Content, tag
 from npu_compile.report.page.parts import Section, bar, legend, name, note, share, table
+from npu_compile.soc.system import Built
 from npu_compile.support.errors import in_units
+from npu_compile.target.description import Npu
 
 _KINDS = {
     "engine": "matrix",
@@ -29,12 +32,24 @@ def timing(clock: Clock) -> Section:
         f"and no wires. Inputs and the SRAM's data arrive at {clock.input_delay_ns:.2f} ns, and "
         f"the path's end needs {clock.setup_ns:.2f} ns of set-up."
     )
+    if clock.routed:
+        how = f"Synthesised by Yosys, and routed and timed by nextpnr for the {clock.library}."
     rows: list[list[Content]] = [
         [f"{step.ns:.2f}", str(step.gates or ""), step.block, tag("code", step.signal)]
         for step in clock.path
     ]
     path = table("The longest path", [">Time, ns", ">Gates", "Block", "Signal"], rows)
     return Section("timing", "Timing", [tag("p.verdict", said), note(how), path])
+
+
+def board(built: Built, npu: Npu) -> Section:
+    (first, *others), *rows = resources(built)
+    columns = [first.capitalize(), *(f">{each.capitalize()}" for each in others)]
+    said = [
+        tag("p", tag("b", f"{label[0].upper()}{label[1:]}: "), text)
+        for label, text in facts(built, npu)
+    ]
+    return Section("board", "Board", [said, table("Use of the FPGA", columns, rows)])
 
 
 def area(found: Area) -> Section:

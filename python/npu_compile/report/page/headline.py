@@ -33,6 +33,9 @@ def headline(report: Report, npu: Npu | None, run: Run | None, stress: bool) -> 
 
 def _run(run: Run, stress: bool) -> Iterator[Markup]:
     how = "modelled, not from RTL" if run.modelled else "measured on RTL"
+    how = {"soc": "on the RTL of the board's system", "board": "on the board"}.get(
+        run.simulator, how
+    )
     yield tile(f"{run.cycles:,}", f"cycles, {how}{', with random stalls' * stress}")
     if found := run.estimates:
         rate = f"{figure(found.inferences_per_second)} inferences a second"
@@ -71,5 +74,8 @@ def _compile(report: Report, npu: Npu | None) -> Iterator[Markup]:
         yield tile(counted(npu.vector.lanes, "lane"), "vector engine")
     if npu:
         yield tile(in_units(npu.scratchpad.bytes), "scratchpad")
+    if (board := report.board) and board.used:
+        yield tile(f"{board.clock_mhz:.1f} MHz", f"on the {board.name}")
     if clock := report.timing:
-        yield tile(f"{clock.period_ns:.2f} ns", f"period ({clock.megahertz:,.0f} MHz), no wires")
+        wires = "routed" if clock.routed else "no wires"
+        yield tile(f"{clock.period_ns:.2f} ns", f"period ({clock.megahertz:,.0f} MHz), {wires}")

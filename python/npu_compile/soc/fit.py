@@ -1,0 +1,211 @@
+"""Chooses the sizes that the user left open so that they fill the part, or refuses a design."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+from npu_compile.hardware.arrays.dataflow import read_dataflow
+from npu_compile.soc.board import Board
+from npu_compile.soc.estimate import costs, estimate
+from npu_compile.soc.parts import BLOCK_RAM_BYTES, TITLES, Use
+from npu_compile.support import memory_map, progress
+from npu_compile.support.errors import CompileError
+from npu_compile.target.architecture import Architecture, Memory
+from npu_compile.target.description import Npu
+
+BUS_BITS = 32
+LATENCY = 6  # The DMA's first word comes from block RAM after so many cycles.
+ROUTABLE = 0.95  # No design is routed that takes more of the LUTs than this.
+BLOCK_RAM_FILL = 0.88  # The rest is left free, so that the scratchpad can lie near the NPU.
+RAM_STEP, LEAST_RAM = 16 << 10, 32 << 10
+AS_FAST = 1.02  # A smaller design is preferred if its cycles are within this factor.
+
+SHAPES = (
+    *((1, 1, 1), (2, 2, 1), (2, 2, 2), (2, 4, 2), (4, 4, 1), (4, 4, 2), (4, 4, 4), (8, 8, 1)),
+    *((4, 4, 8), (4, 8, 4), (8, 8, 4), (8, 8, 8)),
+)
+LANES = (1, 2, 4, 8, 16, 32)
+BANKS = (2, 4, 8, 16, 32, 64)
+ARRAYS_TRIED = 3
+
+
+@dataclass(frozen=True)
+class Design:
+    architecture: Architecture
+    npu: Npu
+    use: Use
+
+
+def for_board(architecture: Architecture, board: Board) -> Architecture:
+    """Sets the keys that follow from the board."""
+    quarter = board.fpga.holds.block_rams * BLOCK_RAM_BYTES // 4 // 1024
+    usual = {
+        "memory.bus_bits": BUS_BITS,
+        "memory.latency": LATENCY,
+        "pipeline.technology": "fpga",
+        "scratchpad.kib": 1 << quarter.bit_length() - 1,
+    }
+    architecture = _with(architecture, {k: v for k, v in usual.items() if _open(architecture, k)})
+    check_platform(architecture.name, architecture.memory)
+    return architecture
+
+
+def check_platform(name: str, memory: Memory) -> None:
+    if memory.bus_bits != BUS_BITS:
+        raise CompileError(
+            f"a board's bus has {BUS_BITS} bits, but memory.bus_bits is {memory.bus_bits}",
+            remedy="make the NPU with --board, and leave that key out",
+        )
+    if (
+        memory.npu_base == memory_map.SIMULATOR
+        or 0 <= memory.npu_base - memory_map.MAIN_MEMORY < 1 << 26
+    ):
+        raise CompileError(
+            f"memory.npu_base is {memory.npu_base:#x}, where a board has its memory or registers",
+            remedy="make the NPU with another base, or leave that key out",
+        )
+    if name in ("soc", "ibex"):
+        message = f"an NPU named '{name}' would share its modules' names with the system"
+        raise CompileError(message, remedy="give it another name")
+
+
+def choose(
+    architecture: Architecture,
+    board: Board,
+    outline: Callable[[Architecture], Npu],
+    cycles: Callable[[Npu], int] | None,
+) -> Architecture:
+    """Finds the designs to which nothing can be added, and takes the one that is fastest by
+    `cycles`, or else the largest. If none is within the board's `fill`, it takes the smallest."""
+    search = _Search(architecture, board, outline)
+    with progress.step("choosing sizes for the board"):
+        smallest = search.smallest()
+        check_fits(smallest.npu, board, search.fpga, architecture)
+        full = list(search.full(smallest)) or [smallest]
+        if cycles is None or len(full) == 1:
+            return max(full, key=lambda each: (each.use.dsps, each.use.luts)).architecture
+        timed = list(_timed(full, cycles)) or [(0, smallest)]
+    least = min(count for count, _ in timed)
+    fast = [design for count, design in timed if count <= AS_FAST * least]
+    return min(fast, key=lambda each: each.use.luts).architecture
+
+
+def ram_bytes(npu: Npu, board: Board) -> int:
+    """Main memory takes the block RAM that the NPU leaves."""
+    left = BLOCK_RAM_FILL * board.fpga.holds.block_rams - estimate(npu, board.fpga).block_rams
+    return max(LEAST_RAM, int(left * BLOCK_RAM_BYTES) // RAM_STEP * RAM_STEP)
+
+
+def expected_use(npu: Npu, board: Board, fpga: bool) -> Use:
+    memory = Use(block_rams=ram_bytes(npu, board) // BLOCK_RAM_BYTES)
+    return estimate(npu, board.fpga, fpga) + memory
+
+
+def check_fits(npu: Npu, board: Board, fpga: bool, asked: Architecture | None = None) -> None:
+    """With `asked`, the keys that it leaves open are known to be at their least already."""
+    use, holds, parts = expected_use(npu, board, fpga), board.fpga.holds, costs(npu, fpga)
+    if not (over := _over(use, holds, ROUTABLE)):
+        return
+    shares = [
+        (count / getattr(use, what), key) for (what, key), count in parts.items() if what in over
+    ]
+    keys = [key for _, key in sorted(shares, reverse=True) if key]
+    keys = [key for key in dict.fromkeys(keys) if not (asked and _open(asked, key))]
+    figures = (f"{getattr(use, n):,} {TITLES[n]}, of {getattr(holds, n):,}" for n in over)
+    routable = f" (only {ROUTABLE:.0%} of the LUTs can be routed)" * (use.luts <= holds.luts)
+    raise CompileError(
+        f"the system does not fit the {board.part}: by estimate it needs {'; and '.join(figures)}"
+        + routable * ("luts" in over),
+        remedy=f"lower {' or '.join(keys)}, or leave {'them' if keys[1:] else 'it'} open"
+        if keys
+        else "even the smallest NPU for these operations is too large: use a larger part",
+    )
+
+
+def _over(use: Use, holds: Use, lut_share: float) -> list[str]:
+    return [n for n, count in use if count > getattr(holds, n) * (lut_share if n == "luts" else 1)]
+
+
+def _timed(designs: Sequence[Design], cycles: Callable[[Npu], int]) -> Iterator[tuple[int, Design]]:
+    for design in designs:
+        with suppress(CompileError):  # If no design suits the program, its compile will say why.
+            yield cycles(design.npu), design
+
+
+class _Search:
+    def __init__(
+        self, architecture: Architecture, board: Board, outline: Callable[[Architecture], Npu]
+    ) -> None:
+        self.architecture, self.board, self.outline = architecture, board, outline
+        self.fpga = architecture.pipeline.technology == "fpga"
+        dataflow = read_dataflow(architecture.matrix.dataflow)
+        flat = [[n if dataflow.in_space(axis) else 1 for axis, n in enumerate(s)] for s in SHAPES]
+        shapes = dict.fromkeys("x".join(map(str, each)) for each in sorted(flat, key=prod))
+        self.shapes = self._values("matrix.shape", list(shapes))
+        self.lanes = self._values("vector.lanes", LANES)
+
+    def smallest(self) -> Design:
+        """The user's own keys may rule out the smallest arrays."""
+        for shape in self.shapes[:-1]:
+            with suppress(CompileError):
+                return next(self._by_banks(shape, self.lanes[0]))
+        return next(self._by_banks(self.shapes[-1], self.lanes[0]))
+
+    def full(self, smallest: Design) -> Iterator[Design]:
+        shapes = self.shapes if smallest.npu.matrix else self.shapes[:1]
+        lanes = self.lanes if smallest.npu.vector else self.lanes[:1]
+        tried = 0
+        for shape in reversed(shapes):
+            fitting: list[Design] = []  # They have ever more lanes, and ever fewer banks.
+            for count in lanes:
+                if not (design := self._most_banks(shape, count)):
+                    break
+                banks = design.npu.scratchpad.banks
+                fitting = [*(d for d in fitting if d.npu.scratchpad.banks > banks), design]
+            yield from fitting
+            if (tried := tried + bool(fitting)) == ARRAYS_TRIED:
+                return
+
+    def _most_banks(self, shape: str, lanes: int) -> Design | None:
+        best = None
+        with suppress(CompileError):
+            for design in self._by_banks(shape, lanes):
+                if _over(design.use, self.board.fpga.holds, self.board.fill / 100):
+                    break
+                best = design
+        return best
+
+    def _by_banks(self, shape: str, lanes: int) -> Iterator[Design]:
+        """Goes from the fewest banks that the ports allow to as many as they can use."""
+        keys: dict[str, Any] = {"matrix.shape": shape, "vector.lanes": lanes}
+        roomy = self._design(keys)
+        for banks in BANKS if _open(self.architecture, "scratchpad.banks") else ():
+            if banks < roomy.npu.scratchpad.banks:
+                with suppress(CompileError):
+                    yield self._design(keys | {"scratchpad.banks": banks})
+        yield roomy
+
+    def _design(self, keys: dict[str, Any]) -> Design:
+        npu = self.outline(architecture := _with(self.architecture, keys))
+        return Design(architecture, npu, expected_use(npu, self.board, self.fpga))
+
+    def _values(self, key: str, usual: Sequence[Any]) -> Sequence[Any]:
+        section, name = key.split(".")
+        fixed = getattr(getattr(self.architecture, section), name)
+        return usual if _open(self.architecture, key) else [fixed]
+
+
+def _open(architecture: Architecture, key: str) -> bool:
+    section, name = key.split(".")
+    part = getattr(architecture, section)
+    return name not in part.model_fields_set or getattr(part, name) is None
+
+
+def _with(architecture: Architecture, keys: dict[str, Any]) -> Architecture:
+    for key, value in keys.items():
+        section, name = key.split(".")
+        part = getattr(architecture, section).model_copy(update={name: value})
+        architecture = architecture.model_copy(update={section: part})
+    return architecture

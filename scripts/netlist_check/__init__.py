@@ -1,0 +1,1 @@
+"""Runs a program on the synthesised netlist of a board's system."""
