@@ -187,7 +187,10 @@ REASONS = {
     "different iterations write the same element": generic("i, j -> i + j", [(8, 8)], (15,), SUM),
     "it reaches outside an operand": generic("i - j + 3; i, j -> i, j", [(8,), (8, 4)], (8, 4)),
     "its body has control flow or side effects": with_body("memref.store %a, %y[%n] : !T"),
-    "its size is known only at run time": on_a_view("[%n] [1]", "memref<?xi32, strided<[1]>>"),
+    "its size is known only at run time": on_memrefs("""
+      %v = memref.reinterpret_cast %x to offset: [0], sizes: [%n], strides: [1]
+        : !T to memref<?xi32>
+      linalg.add ins(%v, %v : memref<?xi32>, memref<?xi32>) outs(%v : memref<?xi32>)"""),
     "an operand's strides are known only at run time": on_a_view(
         "[8] [%n]", "memref<8xi32, strided<[?]>>"
     ),

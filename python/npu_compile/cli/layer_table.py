@@ -25,6 +25,7 @@ def estimate_line(expected: "Prediction") -> str:
     line = f"estimate: {expected.cycles:,} cycles"
     if expected.core_cycles:
         line += f", of which the core computes for about {expected.core_cycles:,}"
+    line += "; sizes that the data decide count as their maxima" * expected.at_most
     return line + "; each loop and branch that the data steer counts once" * expected.guessed
 
 

@@ -8,12 +8,13 @@ from typing import TypeVar
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import entry_function, error_at
+from npu_compile.dialects.base import entry_function, error_at, walk
 from npu_compile.driver.request import Request
 from npu_compile.frontend import state
 from npu_compile.frontend.checks import check_first
+from npu_compile.importers.masks import stop_at_masks
 from npu_compile.importers.numbers import Numbers
-from npu_compile.importers.read import has_one_function, read_source
+from npu_compile.importers.read import has_one_function, is_model, read_source
 from npu_compile.lowering.entries import EntryPoint, Library
 from npu_compile.lowering.signature import c_name, read_signature
 from npu_compile.lowering.state import mark_state, written_globals
@@ -33,6 +34,9 @@ def read_library(request: Request, source: Path, numbers: Numbers) -> Library:
         shapes = dict(_meant_for(name, names, request.shapes.items()))
         modules[name] = read_source(path, chosen, shapes, numbers)
     bind_state(modules, request.state)
+    for module in modules.values() if is_model(source) else ():
+        if walk(module, "ml_program.global"):
+            stop_at_masks(entry_function(module))
     _share(modules)
     if len(names) <= 1:
         (module,) = modules.values()

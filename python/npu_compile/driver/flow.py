@@ -39,6 +39,7 @@ from npu_compile.lowering.entries import Library
 from npu_compile.npu.estimate import estimate, estimate_without_npu
 from npu_compile.npu.schedule import ScheduleError
 from npu_compile.npu.straighten.rewrite import Straighten
+from npu_compile.npu.turned_state import turn_state
 from npu_compile.report.collect import core_summary, occupancy, operations, prediction
 from npu_compile.report.model import EntryReport, Proof, Report
 from npu_compile.report.page import write_page
@@ -117,7 +118,7 @@ def forecast(request: Request) -> Forecast:
         flow.plan_quickly(module, npu)
         expected = flow.report.estimate
         assert expected is not None and expected.cycles is not None
-        return Forecast(npu, pe_depth, expected.cycles, not expected.guessed)
+        return Forecast(npu, pe_depth, expected.cycles, not (expected.guessed or expected.at_most))
 
 
 class _Stop(Exception):
@@ -282,6 +283,8 @@ class _Flow:
         target, sw, first = self.request.target, self.folder / "sw", library.entries[0]
         phases = phases_of(target, Given(self.request, npu))
         codegen = phases.pop("codegen")  # The build runs it, once it has taken the data out.
+        if npu:
+            turn_state(library.modules, npu)
         reports = {entry: EntryReport() for entry in library.entries}
         for entry in library.entries if target == "cpu" else ():
             reports[entry].ops = operations(entry.module, on_core="the target has no NPU")
@@ -307,6 +310,7 @@ class _Flow:
 
     def plan_quickly(self, module: ir.Module, npu: Npu) -> None:
         """Runs the NPU's phases as far as the estimate."""
+        turn_state([module], npu)
         for name, passes in phases_of("npu", Given(self.request, npu, quick=True)).items():
             self._phase(name, module, *passes)
             _record(name, module, npu, self.report)

@@ -1,7 +1,7 @@
 """Moves the checks of positions to the start of the entry, before anything is written.
 
-A call that fails one then leaves the state as it was. And the core has every position at hand
-before the first job, so it need not wait for the NPU between the jobs.
+A call that fails one then leaves the state as it was. And the core has every position and size
+at hand before the first job, so it need not wait for the NPU between the jobs.
 """
 
 from torch_mlir import ir
@@ -22,6 +22,8 @@ def check_first(entry: ir.Operation) -> None:
     block = entry.regions[0].blocks[0]
     operations = [each.operation for each in block.operations]
     checks = [op for op in operations if not len(op.results) and walk(op, "cf.assert")]
+    slices = [op for op in operations if op.name == "tensor.extract_slice"]
+    sizes = filter(None, (defining_op(size) for op in slices for size in op.opview.sizes))
     places = {op: number for number, op in enumerate(operations)}
     stores = walk(entry, "ml_program.global_store", "func.call")
     first_store = min(
@@ -29,7 +31,10 @@ def check_first(entry: ir.Operation) -> None:
     )
     early: dict[ir.Operation, None] = {}
     # A position says more than an index that follows from it, so positions are checked first.
-    for check in sorted(checks, key=lambda op: not _checks_a_position(op)):
+    for check in (
+        *sorted(checks, key=lambda op: not _checks_a_position(op)),
+        *dict.fromkeys(sizes),
+    ):
         cone = _cone(check, block)
         if all(_is_pure(op) or (_is_load(op) and places[op] < first_store) for op in cone):
             early |= dict.fromkeys(sorted(cone, key=places.__getitem__))

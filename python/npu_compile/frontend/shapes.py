@@ -8,6 +8,7 @@ from torch_mlir import ir
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, error_at, layer_name, source_location, walk
 from npu_compile.frontend.propagate import is_dynamic, propagate, refine, static_source, with_shape
+from npu_compile.nest.sizes import NEW, most_of
 from npu_compile.support.errors import CompileError, counted
 from npu_compile.support.files import split_line
 
@@ -124,10 +125,16 @@ def _check_static(module: ir.Module) -> None:
         if op.name == "func.return" and op.parent == entry:
             values += op.operands
         for value in values:
-            if is_dynamic(value.type) and static_source(value) is None:
+            if is_dynamic(value.type) and static_source(value) is None and not _has_a_maximum(op):
                 raise error_at(
                     op,
                     f"the shape {value.type} is not known until the program runs",
                     "every size must follow from constants and from the arguments' shapes, "
                     "which --shape pins",
                 )
+
+
+def _has_a_maximum(op: ir.Operation) -> bool:
+    """Such a buffer gets the memory of its largest size."""
+    dims = range(op.result.type.rank) if op.name in NEW else ()
+    return bool(dims) and all(most_of(op.result, dim) is not None for dim in dims)

@@ -68,7 +68,7 @@ class NestNode:
 class NestGraph:
     def __init__(self, function: ir.Operation, move_biases: bool, any_size: bool = False) -> None:
         """With `any_size`, dynamic shapes are read too: only the bodies will matter."""
-        self.move_biases, self.any_size = move_biases, any_size
+        self.function, self.move_biases, self.any_size = function, move_biases, any_size
         self.nodes: dict[ir.Operation, NestNode] = {}
         self.unreadable: dict[ir.Operation, str] = {}
         self.tables: dict[ir.Value, Table] = {}
@@ -111,6 +111,9 @@ class NestGraph:
         if op.parent.name.startswith("linalg."):
             raise UnreadableError("it is inside another operation's body")
         self._drop_proved_assertions(op)
+        if self.any_size and not has_static_shapes(op):
+            self.nodes[op] = NestNode(op, in_plain_form(read_nest(op, any_size=True)))
+            return
         node = NestNode(op, self._read(op))
         if node.is_pure and (results := computed(node.nest)):
             self.nodes[op] = self._folded(node, results)
@@ -156,7 +159,7 @@ class NestGraph:
         """Reads input `number` from where its data really is."""
         if nest.kernel.inputs[number].uniform:
             return nest
-        operand = _behind_views(nest.inputs[number], nest.bounds)
+        operand = behind_views(nest.inputs[number], nest.bounds)
         if isinstance(operand.source, ir.Value) and (table := self._table(operand.source)):
             operand = replace(operand, source=table)
         nest = nest.with_input(number, operand)
@@ -200,6 +203,12 @@ class NestGraph:
         return replace(node, nest=copy)
 
 
+def in_plain_form(nest: Nest[Tensor]) -> Nest[Tensor]:
+    """This is all that happens to a nest of a dynamic size, which keeps its loops and operands."""
+    nest = nest.simplified(_uniform_constants(nest))
+    return replace(nest, kernel=with_plain_rescales(plain_form(nest.kernel))).simplified()
+
+
 def _erased_if_empty(op: ir.Operation) -> bool:
     """An operation with no iterations leaves its destinations as they are."""
     generic = op.opview
@@ -218,7 +227,7 @@ def _inside(operand: Operand[Tensor], nest: Nest[Tensor]) -> bool:
     return coordinates(operand.access, nest.bounds, Access.row_major(shape), shape) is not None
 
 
-def _behind_views(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Operand[Tensor]:
+def behind_views(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Operand[Tensor]:
     """Follows an operand back through static slices and reshapes, while its access stays affine."""
     while isinstance(operand.source, ir.Value):
         view = defining_op(operand.source)

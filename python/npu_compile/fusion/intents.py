@@ -45,7 +45,7 @@ def intents(graph: NestGraph, strict: bool) -> dict[ir.Operation, Intent]:
             and readers[p.op.results[0]] == 1
             for p in producers
         )
-        intent = _intent(node, tiny=work_for_the_core(node.nest) <= limit and not behind_matrix)
+        intent = intent_of(node, tiny=work_for_the_core(node.nest) <= limit and not behind_matrix)
         if (unit := marks.unit(op)) and unit != intent.unit:
             intent = Intent(unit, "the schedule puts it there")
         found[op] = replace(intent, behind_matrix=behind_matrix, in_epilogue=in_epilogue)
@@ -57,7 +57,7 @@ def work_for_the_core(nest: Nest[Tensor]) -> int:
     return nest.size * (SOFT_FLOAT if uses_floats(nest.kernel) else 1)
 
 
-def _intent(node: NestNode, tiny: bool) -> Intent:
+def intent_of(node: NestNode, tiny: bool) -> Intent:
     nest = node.nest
     for value in node.op.operands:
         if is_shaped(value) and not fits_a_word(element := value.type.element_type):

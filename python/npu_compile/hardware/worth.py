@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import zip_longest
@@ -12,11 +13,14 @@ from torch_mlir import ir
 from npu_compile.dialects.elements import storage_bits
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent, work_for_the_core
+from npu_compile.fusion.narrowing import needless_steps
 from npu_compile.fusion.weights import weights_of
 from npu_compile.hardware.sizing import DEFAULT_SHAPES
 from npu_compile.kernel.canonical import template
 from npu_compile.kernel.kernel import Kernel
 from npu_compile.kernel.operations import bit_width
+from npu_compile.nest.limits import read_limited
+from npu_compile.nest.read import ANY_SIZE, UnreadableError, has_static_shapes
 from npu_compile.pe.lower import lower
 from npu_compile.pe.merge.draft import RESULT, Slot, demands_of
 from npu_compile.pe.unit_graph import REGISTER, STREAM
@@ -89,6 +93,22 @@ class Scales:
         return min(handed_over, longer + shorter / tiles + JOB_LATENCY * len(group))
 
     def _alone(self, node: NestNode) -> float:
+        return self._at_its_largest(node) * self._usual_shares.get(node.op, 1)
+
+    @cached_property
+    def _usual_shares(self) -> dict[ir.Operation, float]:
+        """A size that only the run knows counts as ANY_SIZE, however long a cache may grow."""
+        shares: dict[ir.Operation, float] = {}
+        for op, node in self.graph.originals.items():
+            if not has_static_shapes(op):
+                with suppress(UnreadableError):
+                    bounds = (node.nest.bounds[loop] for loop in read_limited(op)[1])
+                    shares[op] = prod(min(1, ANY_SIZE / bound) for bound in bounds)
+        for op, (_, need) in needless_steps(self.graph.function).items() if shares else ():
+            shares[op] = min(1, ANY_SIZE / need.axis.extent)
+        return shares
+
+    def _at_its_largest(self, node: NestNode) -> float:
         nest, unit = node.nest, self._unit(node)
         if unit == Unit.CORE:
             return work_for_the_core(nest) * (len(nest.kernel.operations) + len(nest.inputs))

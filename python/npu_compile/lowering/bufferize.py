@@ -11,6 +11,7 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, entry_function, error_at, replace_op, users, walk
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.lowering.copies import add_missing_copies
+from npu_compile.lowering.largest import allocate_the_largest
 from npu_compile.lowering.loop_buffers import (
     give_loops_their_own_buffers,
     mark_carried_memrefs,
@@ -18,6 +19,7 @@ from npu_compile.lowering.loop_buffers import (
 from npu_compile.lowering.memrefs import buffer_bytes
 from npu_compile.lowering.out_parameters import results_to_parameters
 from npu_compile.lowering.state import state_as_arguments, state_as_globals
+from npu_compile.nest.limits import as_first_part
 
 MOST_INSERTIONS = 32  # Upstream's analysis of a chain of them takes cubic time.
 
@@ -51,6 +53,7 @@ class Bufferize(Pass):
         run_upstream(module, "eliminate-empty-tensors")
         _one_shot(module)
         run_upstream(module, "cse", "canonicalize")
+        allocate_the_largest(module)
         give_loops_their_own_buffers(module)
         run_upstream(module, "canonicalize")
         state_as_globals(entry_function(module), state)
@@ -186,9 +189,17 @@ def _earliest_place(pad: ir.Operation, value: ir.Value) -> ir.Operation:
     return place
 
 
+def _is_filled_in_part(whole: ir.Value) -> bool:
+    """Says whether a first part of it is taken, written, and put back, which needs no copy."""
+    takers = sorted(users(whole), key=lambda user: user.name)
+    names = [user.name for user in takers]
+    paired = names == ["tensor.extract_slice", "tensor.insert_slice"]
+    return paired and bool(as_first_part(takers[0].result)[1])
+
+
 def _clone_for_each_writer(op: ir.Operation) -> None:
     """Filling again is cheaper than the copy that sharing one destination would cost."""
-    if not len(op.results):
+    if not len(op.results) or _is_filled_in_part(op.result):
         return
     for use in list(op.result.uses):
         user = use.owner.operation

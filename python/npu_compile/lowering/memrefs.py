@@ -15,7 +15,7 @@ from torch_mlir.dialects import linalg
 from npu_compile.dialects.base import ancestors, behind, defining_op, element_bytes, walk
 from npu_compile.nest.access import Access, coordinates
 from npu_compile.nest.nest import Operand
-from npu_compile.nest.read import UnreadableError, is_shaped
+from npu_compile.nest.read import UnreadableError, is_shaped, shape_of
 
 VIEWS = (
     "memref.subview", "memref.collapse_shape", "memref.expand_shape", "memref.reinterpret_cast",
@@ -37,7 +37,7 @@ PASSIVE = (
 
 def in_memory(value: ir.Value, access: Access, bounds: Sequence[int]) -> Access:
     """Applies a memref's strides to an access. The memref's offset is not added."""
-    shape, strides = list(value.type.shape), value.type.get_strides_and_offset()[0]
+    shape, strides = shape_of(value), value.type.get_strides_and_offset()[0]
     indices = coordinates(access, bounds, Access.row_major(shape), shape)
     if indices is None or DYNAMIC in strides:
         raise UnreadableError("an operand's strides are known only at run time")

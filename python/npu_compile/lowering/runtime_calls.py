@@ -5,6 +5,7 @@ from torch_mlir.dialects import arith, builtin, func, llvm, memref
 
 from npu_compile.dialects.base import defining_op, element_bytes
 from npu_compile.lowering.memrefs import DYNAMIC
+from npu_compile.nest.limits import as_first_part
 
 RETURN_AN_ID = ("snrt_dma_start_1d", "snrt_dma_start_2d")
 
@@ -27,8 +28,15 @@ class RuntimeCalls:
     def number(self, value: int) -> ir.Value:
         return arith.ConstantOp(self.word, (value + 2**31) % 2**32 - 2**31).result
 
+    def count(self, value: int | ir.Value, factor: int = 1) -> int | ir.Value:
+        """The product of an index and a factor, as an argument of a call."""
+        if isinstance(value, int):
+            return value * factor
+        return arith.muli(arith.index_cast(self.word, value), self.number(factor))
+
     def pointer(self, value: ir.Value, offset: int = 0) -> ir.Value:
         """Builds a pointer to the element that lies `offset` elements after a memref's first."""
+        value, _ = as_first_part(value)
         item = element_bytes(value.type.element_type)
         start = value.type.get_strides_and_offset()[1]
         maker = defining_op(value)

@@ -16,8 +16,9 @@ from npu_compile.kernel.kernel import Input, Kernel
 from npu_compile.lowering.memrefs import PASSIVE, copy_with_linalg, operand_in_memory
 from npu_compile.nest.access import Access
 from npu_compile.nest.inline import with_first_value
+from npu_compile.nest.limits import as_first_part, read_limited
 from npu_compile.nest.nest import Nest, Operand, copy_nest
-from npu_compile.nest.read import UnreadableError, is_shaped, read_nest, shape_of
+from npu_compile.nest.read import UnreadableError, is_shaped, shape_of
 from npu_compile.nest.tables import Index, Tensor
 from npu_compile.support.units import Unit
 
@@ -39,10 +40,10 @@ class LinalgToStream(Pass):
             if marks.unit(op) not in (Unit.CORE, Unit.DMA):
                 try:
                     with op.location, ir.InsertionPoint(op):
-                        _convert(op, read_nest(op), channels)
+                        _convert(op, read_limited(op)[0], channels)
                 except UnreadableError as reason:
                     raise error_at(op, f"this operation cannot stream: {reason}") from None
-        erase_unused(walk(module, "memref.alloca"))
+        erase_unused(walk(module, "memref.alloca", "memref.subview"))
 
 
 def _convert(op: ir.Operation, nest: Nest[Tensor], channels: dict[ir.Value, ir.Operation]) -> None:
@@ -58,8 +59,8 @@ def _convert(op: ir.Operation, nest: Nest[Tensor], channels: dict[ir.Value, ir.O
             start.erase()
 
     def placed(operand: Operand[Tensor], end: int) -> Operand[ir.Value]:
-        if operand.source in channels:
-            return replace(operand, source=channels[operand.source].results[end])
+        if (queue := channels.get(as_first_part(operand.source)[0])) is not None:
+            return replace(operand, source=queue.results[end])
         return operand_in_memory(operand, nest.bounds)
 
     job = replace(

@@ -1,6 +1,6 @@
 """Affine accesses in one form: which element of a flat buffer each iteration touches."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
 from math import prod
@@ -120,18 +120,23 @@ class Level:
     reduced: bool = False
 
 
-def coalesce(levels: Sequence[Level], limit: int, in_order: bool = False) -> list[Level]:
+def coalesce(
+    levels: Sequence[Level], limit: int, in_order: bool = False, apart: Collection[int] = ()
+) -> list[Level]:
     """
     Merges levels that continue each other in every stream, up to a bound of `limit`.
 
     For example, 4 steps of stride 2 inside 3 steps of stride 8 are 12 steps of stride 2. With
     `in_order`, a reduced level merges only with the next one, so that its steps keep their order.
+    The loops that are `apart` merge with none.
     """
     merged = [level for level in levels if level.bound > 1]
     while True:
         for i, o in permutations(range(len(merged)), 2):
             inner, outer = merged[i], merged[o]
             if inner.reduced != outer.reduced or (in_order and inner.reduced and o != i + 1):
+                continue
+            if apart and any(loop in apart for loop in (*inner.loops, *outer.loops)):
                 continue
             pairs = zip(inner.strides, outer.strides, strict=True)
             bound = inner.bound * outer.bound

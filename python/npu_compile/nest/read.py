@@ -10,6 +10,7 @@ from npu_compile.kernel.kernel import Input, Kernel, KernelBuilder, Operation, r
 from npu_compile.nest.access import Access
 from npu_compile.nest.affine_maps import NotLinearError, read_expression
 from npu_compile.nest.nest import Nest, Operand
+from npu_compile.nest.sizes import most_of
 from npu_compile.nest.tables import Index, Tensor
 
 # This stands in for an unknown extent where only the body matters, as in --ops files.
@@ -21,9 +22,11 @@ class UnreadableError(Exception):
 
 
 def shape_of(value: ir.Value) -> list[int]:
+    """A size that only the run knows counts as its maximum."""
     if not isinstance(value.type, ir.ShapedType) or isinstance(value.type, ir.VectorType):
         return []
-    return [ANY_SIZE if ir.ShapedType.is_dynamic_size(n) else n for n in value.type.shape]
+    shape = enumerate(value.type.shape)
+    return [n if n >= 0 else most_of(value, dim) or ANY_SIZE for dim, n in shape]
 
 
 def is_shaped(value: ir.Value) -> bool:
@@ -72,11 +75,12 @@ def _read_accesses(
     with 4 and 2 steps.
     """
     count = maps[0].n_dims
-    bounds = [ANY_SIZE] * count
+    extents: dict[int, int] = {}
     for affine_map, shape in zip(maps, shapes, strict=True):
         for expr, extent in zip(affine_map.results, shape, strict=True):
             if isinstance(expr, ir.AffineDimExpr):
-                bounds[expr.position] = extent
+                extents[expr.position] = min(extent, extents.get(expr.position, extent))
+    bounds = [extents.get(loop, ANY_SIZE) for loop in range(count)]
     dims = [Access.index(loop, count) for loop in range(count)]
     while True:
         try:

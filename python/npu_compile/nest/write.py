@@ -158,7 +158,7 @@ def _indexed(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Indexed:
         shape, found = [int(np.prod(shape))], (operand.access,)
         flat = ir.RankedTensorType.get(shape, value.type.element_type)
         value = tensor.CollapseShapeOp(flat, value, [list(range(value.type.rank))]).result
-    loops = [_plain_loop(index) for index in found]
+    loops = _bounding_loops(value, found)
     sizes = [n if loop is None else bounds[loop] for n, loop in zip(shape, loops, strict=True)]
     if sizes != shape and 1 in bounds:
         still = Access.index(bounds.index(1), len(bounds))
@@ -177,8 +177,14 @@ def _is_too_long(operand: Operand[Tensor], bounds: tuple[int, ...]) -> bool:
     """Says whether one loop alone indexes a dimension, and stops short of its end."""
     shape = shape_of(operand.source) if isinstance(operand.source, ir.Value) else []
     found = coordinates(operand.access, bounds, Access.row_major(shape), shape) or ()
-    loops = zip(map(_plain_loop, found), shape, strict=False)
+    loops = zip(_bounding_loops(operand.source, found), shape, strict=False)
     return any(loop is not None and bounds[loop] != extent for loop, extent in loops)
+
+
+def _bounding_loops(value: Tensor, indices: Sequence[Access]) -> list[int | None]:
+    """The loop to which each dimension gives a static bound, if it does."""
+    static = value.type.shape if isinstance(value, ir.Value) and is_shaped(value) else []
+    return [_plain_loop(index) if extent >= 0 else None for index, extent in zip(indices, static)]
 
 
 def _plain_loop(index: Access) -> int | None:

@@ -6,19 +6,29 @@ from typing import ClassVar
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import entry_function, erase_unused, error_at, walk
+from npu_compile.dialects.base import (
+    defining_op,
+    entry_function,
+    erase_unused,
+    error_at,
+    replace_op,
+    walk,
+)
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass
 from npu_compile.fusion.allowance import fused_within, needs
 from npu_compile.fusion.fuse import fuse
-from npu_compile.fusion.graph import NestGraph, NestNode
-from npu_compile.fusion.intents import Intent, intents, work_for_the_core
+from npu_compile.fusion.graph import NestGraph, NestNode, in_plain_form
+from npu_compile.fusion.intents import Intent, intent_of, intents, work_for_the_core
 from npu_compile.fusion.lookups import adopt, cycles_saved, looking_up
+from npu_compile.fusion.narrowing import narrow
 from npu_compile.fusion.write_back import write_back
 from npu_compile.lowering.memrefs import has_effects
 from npu_compile.lowering.overlap import OUT_OF_STEP, is_out_of_step
 from npu_compile.nest.contraction import as_contraction
+from npu_compile.nest.limits import limit_loop, read_limited
 from npu_compile.nest.nest import Nest
+from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
 from npu_compile.npu.gathers import gather_for, write_gather
@@ -57,8 +67,32 @@ class Dispatch(Pass):
         for op, reason in graph.unreadable.items():
             marks.assign(op, Unit.CORE, reason)
         write_back(graph, lambda node: self._write(node, meant[node.op], rewrites))
-        _erase_unused_tensors(function, keep={op for op in graph.unreadable if has_effects(op)})
+        left = [op for op in graph.unreadable if not self._write_limited(op)]
+        _erase_unused_tensors(function, keep={op for op in left if has_effects(op)})
+        narrow(function)
         keep_math_unfolded(module)
+
+    def _write_limited(self, op: ir.Operation) -> bool:
+        """Replaces an operation whose size only the run knows by jobs that keep its loops."""
+        if has_static_shapes(op) or op.parent.name.startswith("linalg."):
+            return False
+        _fill_just_before(op)
+        try:
+            nest, limits = read_limited(op)
+        except UnreadableError as reason:
+            marks.assign(op, Unit.CORE, str(reason))
+            return False
+        del op.attributes[marks.UNIT]
+        node, before = NestNode(op, in_plain_form(nest)), set(op.block.operations)
+        with op.location, ir.InsertionPoint(op):
+            results = self._write(node, intent_of(node, tiny=False), rewrites=False)
+        made = [each.operation for each in op.block.operations if each not in before]
+        replace_op(op, *results)
+        # Their temporaries and tables have the largest size.
+        for each in (each for each in made if each.name == "linalg.generic"):
+            for loop, size in limits.items():
+                limit_loop(each, loop, size)
+        return True
 
     def _fuse(self, graph: NestGraph, meant: dict[ir.Operation, Intent], rewrites: bool) -> None:
         """It starts from the jobs that a PE is made for if its bodies were cut by cost."""
@@ -86,7 +120,8 @@ class Dispatch(Pass):
             and (product := sum_on_the_array(nest, self.npu, node.name, bool(pinned)))
         ):
             return write_assigned(*product, *names)
-        if intent.unit == Unit.MATRIX and (values := self._without_zero_points(node)):
+        static = has_static_shapes(node.op)
+        if intent.unit == Unit.MATRIX and static and (values := self._without_zero_points(node)):
             return values
         if assignment := self._one_job(node, intent):
             engine = self.npu.vector
@@ -154,6 +189,15 @@ class Dispatch(Pass):
                 reason = intent.reason if unit == intent.unit else f"the {unit} PE has its body"
                 return Assignment(unit, reason, settings)
         return None
+
+
+def _fill_just_before(op: ir.Operation) -> None:
+    """Gives each destination a fill of its own, which the planner can make a first value."""
+    for number in range(len(op.operands) - len(op.results), len(op.operands)):
+        fill = defining_op(op.operands[number])
+        moves = fill and fill.name == "linalg.generic" and marks.unit(fill) == Unit.DMA
+        if fill and moves and not any(map(is_shaped, fill.opview.inputs)):
+            op.operands[number] = fill.clone(ir.InsertionPoint(op)).result
 
 
 def _worth_a_job(nest: Nest[Tensor], npu: Npu) -> bool:

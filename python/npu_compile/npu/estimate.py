@@ -11,8 +11,10 @@ from torch_mlir import ir
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import element_bytes, entry_function, walk
 from npu_compile.fusion.lookups import CORE_PER_WORD
+from npu_compile.nest.limits import as_first_part
+from npu_compile.nest.read import shape_of
 from npu_compile.npu.core_cost import CoreModel
-from npu_compile.npu.execution import Site, Steps, Unknown, executed, read_block
+from npu_compile.npu.execution import Border, Site, Steps, Unknown, executed, read_block
 from npu_compile.npu.pe_settings import table_of
 from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
@@ -28,6 +30,7 @@ class RunEstimate:
     work: dict[str, int]  # Each operation has this many iterations on an engine.
     spent: dict[str, float]  # Each operation makes the run so much longer. "" is no operation.
     on_core: dict[str, float]  # So much of that passes while the core computes.
+    at_most: bool = False  # Sizes that the data decide count as their maxima.
 
 
 @dataclass
@@ -40,6 +43,7 @@ class _QueueState:
 def estimate(module: ir.Module, npu: Npu) -> RunEstimate:
     """The module must have its flags."""
     replay = _Replay(npu)
+    replay.at_most = any(as_first_part(op.result)[1] for op in walk(module, "memref.subview"))
     replay.follow(entry_function(module).regions[0].blocks)
     return replay.finish()
 
@@ -66,6 +70,7 @@ class _Replay:
         self.last = ""  # This operation ends then.
         self.retries = 0  # The latest store takes so much longer beside a busy engine.
         self.in_order = True
+        self.at_most = False
         self.model = CoreModel()
         self.table: tuple[int, ...] = ()
         self.jobs: dict[Site, _JobFacts] = {}
@@ -81,7 +86,9 @@ class _Replay:
         for block in blocks:
             steps: Steps = {}
             for item in executed(read_block(block), steps):
-                if isinstance(item, Unknown):
+                if isinstance(item, Border):
+                    self.at_most = True
+                elif isinstance(item, Unknown):
                     self._once_through(item)
                 elif item.queue is None:
                     self._compute(item)
@@ -101,7 +108,14 @@ class _Replay:
         }
         guessed = self.model.guessed or not self.in_order
         return RunEstimate(
-            round(end), guessed, order, self.moved, self.work, self.spent, self.on_core
+            round(end),
+            guessed,
+            order,
+            self.moved,
+            self.work,
+            self.spent,
+            self.on_core,
+            self.at_most,
         )
 
     def _once_through(self, item: Unknown) -> None:
@@ -186,7 +200,7 @@ def _facts(site: Site, npu: Npu) -> _JobFacts:
     waits = _lags(op, marks.AFTER), marks.number(op, marks.STARTING) or 0
     if op.name != "stream.generic":
         kind, fills = op.operands[1].type, op.name == "linalg.fill"
-        size = 0 if fills else prod(kind.shape) * element_bytes(kind.element_type)
+        size = 0 if fills else prod(shape_of(op.operands[1])) * element_bytes(kind.element_type)
         latency = npu.timing.transfer_latency + (0 if fills else npu.memory.latency)
         retries = marks.number(op, marks.RETRIES) or 0
         return _JobFacts(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from math import prod
+from math import inf, prod
 
 from torch_mlir import ir
 from torch_mlir.dialects import arith, scf
@@ -20,6 +20,8 @@ from npu_compile.lowering.memrefs import (
     window_of,
 )
 from npu_compile.nest.access import Access
+from npu_compile.nest.limits import as_first_part
+from npu_compile.nest.sizes import interval_of
 from npu_compile.target.registers import Queue
 
 MOST_STEPS = 1 << 20  # A loop with more is treated like one whose bounds are unknown.
@@ -58,7 +60,7 @@ class Site:
 
     @cached_property
     def _loops(self) -> list[tuple[ir.Value, int]]:
-        known = ((loop, constant_steps(loop.operation)) for loop in loops_around(self.op))
+        known = ((loop, most_steps(loop.operation)) for loop in loops_around(self.op))
         counted = takewhile(lambda both: both[1], known)
         return [(loop.induction_variable, steps.start) for loop, steps in counted if steps]
 
@@ -68,6 +70,14 @@ class Loop:
     variable: ir.Value
     steps: range
     body: list["Item"]
+    may_end_early: bool = False  # The run takes only the first of its steps, or none.
+
+
+@dataclass(frozen=True)
+class Border:
+    """The start or the end of a loop that may end early."""
+
+    is_start: bool
 
 
 @dataclass(frozen=True)
@@ -104,13 +114,15 @@ def read_block(block: ir.Block, open_loops: frozenset[ir.Value] = frozenset()) -
     return items
 
 
-def executed(items: list[Item], steps: Steps) -> Iterator[Site | Unknown]:
+def executed(items: list[Item], steps: Steps) -> Iterator[Site | Unknown | Border]:
     """Yields the sites in the order of the run, and keeps `steps` up to date for each."""
     for item in items:
         if isinstance(item, Loop):
+            yield from [Border(is_start=True)] * item.may_end_early
             for step in item.steps:
                 steps[item.variable] = step
                 yield from executed(item.body, steps)
+            yield from [Border(is_start=False)] * item.may_end_early
         elif isinstance(item, Guard):
             if item.condition(steps):
                 yield from executed(item.body, steps)
@@ -133,6 +145,17 @@ def constant_steps(op: ir.Operation) -> range | None:
     return range(*bounds) if len(bounds) == 3 and bounds[2] > 0 else None
 
 
+def most_steps(op: ir.Operation) -> range | None:
+    """Returns the steps of an `scf.for` whose end has a static maximum, if it runs to that."""
+    if (steps := constant_steps(op)) is not None or op.name != "scf.for":
+        return steps
+    (start, last), (_, end), (step, largest) = map(interval_of, list(op.operands)[:3])
+    known = (
+        start == last and 0 < step == largest and end < inf and "unsignedCmp" not in op.attributes
+    )
+    return range(int(start), int(end), int(step)) if known else None
+
+
 def _length(items: list[Item]) -> int:
     return sum(
         len(getattr(item, "steps", [0])) * _length(item.body)
@@ -146,9 +169,10 @@ def _control_flow(op: ir.Operation, open_loops: frozenset[ir.Value]) -> Item:
     blocks = [block for region in op.regions for block in region.blocks]
     if op.name == "scf.if" and len(blocks) == 1 and (test := _known(op.operands[0], open_loops)):
         return Guard(test, read_block(blocks[0], open_loops))
-    if (steps := constant_steps(op)) is not None:
+    if (steps := most_steps(op)) is not None:
         variable = blocks[0].arguments[0]
-        loop = Loop(variable, steps, read_block(blocks[0], open_loops | {variable}))
+        body = read_block(blocks[0], open_loops | {variable})
+        loop = Loop(variable, steps, body, may_end_early=constant_steps(op) is None)
         if _length([loop]) <= MOST_STEPS:
             return loop
     return Unknown(op, blocks)
@@ -186,6 +210,7 @@ def _core_touches(op: ir.Operation, open_loops: frozenset[ir.Value]) -> list[Tou
 
 
 def _touch(value: ir.Value, writes: bool, open_loops: frozenset[ir.Value]) -> Touch:
+    value, _ = as_first_part(value)
     root, window, offset = root_of(value), window_of(value), _offset(value, open_loops)
     memory = None if root is None else memory_of(root)
     if window is None:

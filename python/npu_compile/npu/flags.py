@@ -1,7 +1,7 @@
 """The pass that makes each job wait for the jobs that it depends on, and for no others."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 from torch_mlir import ir
@@ -9,7 +9,7 @@ from torch_mlir import ir
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, walk
 from npu_compile.dialects.passes import Pass
-from npu_compile.npu.execution import Site, Steps, Unknown, executed, read_block
+from npu_compile.npu.execution import Border, Site, Steps, Unknown, executed, read_block
 from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
 
@@ -58,7 +58,9 @@ class PlaceFlags(Pass):
             known[starting] = _strictest(known.get(starting, {}), lags)
 
         for item in executed(read_block(block), steps):
-            if isinstance(item, Unknown):
+            if isinstance(item, Border):
+                (queues.enter_loop if item.is_start else queues.leave_loop)()
+            elif isinstance(item, Unknown):
                 unknown[item.op] = item
                 note(item.op, queues.drain())
             else:
@@ -96,6 +98,16 @@ class Queued:
     done: Clock  # All this has finished once the job has.
 
 
+@dataclass(frozen=True)
+class _OpenLoop:
+    """The queues as they were before a loop, and what its jobs have touched so far."""
+
+    jobs: list[deque[Queued]]
+    core: Clock
+    started: list[Clock]
+    touched: dict[Queue, dict[Bytes, None]] = field(default_factory=dict)
+
+
 class Queues:
     """
     Simulates which jobs may still be unfinished. A full queue stalls the core, so they are few.
@@ -111,6 +123,7 @@ class Queues:
         self.counts = [0] * len(Queue)
         self.core: Clock = (0,) * len(Queue)
         self.started = [self.core] * len(Queue)  # This had finished when the latest job started.
+        self.open: list[_OpenLoop] = []
 
     def add(self, site: Site, steps: Steps) -> Lags:
         """Queues the site, and returns the flags that it must wait for."""
@@ -138,7 +151,26 @@ class Queues:
         if site.takes_handover:
             done = _latest(done, self.jobs[Queue.MATRIX][-1].done)
         self.jobs[queue].append(Queued(self.counts[queue], touched, done))
+        for loop in self.open:
+            loop.touched.setdefault(queue, {}).update(dict.fromkeys(touched))
         return lags
+
+    def enter_loop(self) -> None:
+        """Starts a loop that may end after any of its steps, or take none."""
+        self.open.append(_OpenLoop([deque(jobs) for jobs in self.jobs], self.core, [*self.started]))
+
+    def leave_loop(self) -> None:
+        """Nothing that the loop's waits showed is sure, nor how many jobs it added to a queue.
+
+        So all jobs of such a queue count as one, the latest, whose flag follows all of theirs.
+        """
+        loop = self.open.pop()
+        self.jobs, self.core, self.started = loop.jobs, loop.core, loop.started
+        for queue, touched in loop.touched.items():
+            unfinished = (job for job in self.jobs[queue] if job.number > self.core[queue])
+            every = [*touched, *(each for job in unfinished for each in job.touched)]
+            done = tuple(self.counts[u] if u == queue else n for u, n in enumerate(self.core))
+            self.jobs[queue] = deque([Queued(self.counts[queue], every, done)])
 
     def drain(self) -> Lags:
         """Returns the flags that the core must wait for until every queue is empty."""

@@ -23,6 +23,7 @@ from npu_compile.dialects.base import (
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.lowering.runtime_calls import RuntimeCalls
 from npu_compile.nest.access import Level
+from npu_compile.nest.limits import as_first_part
 from npu_compile.npu.execution import loops_around
 from npu_compile.npu.patterns import Pattern
 from npu_compile.npu.pe_settings import Settings, table_of
@@ -130,9 +131,14 @@ def _write_transfer(op: ir.Operation, runtime: RuntimeCalls) -> None:
     source, target = op.operands
     item, fills = element_bytes(target.type.element_type), op.name == "linalg.fill"
     in_run = marks.number(op, marks.SHUFFLED) or 1
-    dimensions = _dimensions(target, target if fills else source)
-    levels = [(n.bound, *(item * stride for stride in n.strides)) for n in dimensions[in_run:]]
-    size, pointer = item * prod(n.bound for n in dimensions[:in_run]), runtime.pointer(target)
+    dimensions, short = _dimensions(target, target if fills else source), as_first_part(target)[1]
+    run, *counts = (short.get(len(dimensions) - 1 - n, d.bound) for n, d in enumerate(dimensions))
+    levels = [
+        (runtime.count(count), *(item * stride for stride in level.strides))
+        for count, level in zip(counts[in_run - 1 :], dimensions[in_run:], strict=True)
+    ]
+    size = runtime.count(run, item * prod(n.bound for n in dimensions[1:in_run]))
+    pointer = runtime.pointer(target)
     general = fills or len(levels) > 1 or marks.SHUFFLED in op.attributes
     for number, level in enumerate(levels if general else ()):
         runtime.call("npu_dma_level", number, *level)
@@ -202,6 +208,9 @@ class EngineJob:
         self.settings = Settings.read(op.attributes[marks.SETTINGS])
         self.spread = Spread.read(op.attributes[marks.ARRAY])
         self.bounds = list(op.attributes["bounds"])
+        self.sizes: dict[int, ir.Value] = {}  # A stream on a part of a memref has its sizes.
+        for value in (value for value in op.operands if _made_by(value, "stream.strided")):
+            self.sizes |= as_first_part(value.owner.operands[0])[1]
         # Of two loops along the rows, the outer is folded into the level of the inner.
         self.folded = self.spread.rows[0] if len(self.spread.rows) == 2 else None
         # Each level of the hardware counts one of these loops, the innermost first.
@@ -242,12 +251,13 @@ class EngineJob:
             return 0
         return int((self.bounds[spread.rows[0]] - 1) * spread.window + self.bounds[spread.depth[0]])
 
-    def _level_bounds(self, bounds: Sequence[int]) -> list[int]:
+    def _level_bounds(self, bounds: Sequence[int]) -> list[int | ir.Value]:
         """A stream that has only the outer loops takes one step on the others."""
         found = [bounds[loop] if loop < len(bounds) else 1 for loop in self.loops]
         if self.folded is not None:
             found[self.loops.index(self.spread.rows[1])] *= bounds[self.folded]
-        return found or [1]
+        short = {n: self.runtime.count(size) for n, size in self.sizes.items() if n < len(bounds)}
+        return [short.get(loop, bound) for loop, bound in zip(self.loops, found)] or [1]
 
     def _write_loops(self) -> None:
         def level(loops: Sequence[int]) -> int:

@@ -7,6 +7,7 @@ from torch_mlir import ir
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op, element_bytes, layer_name, source_location, walk
+from npu_compile.nest.limits import as_first_part
 from npu_compile.npu import estimate
 from npu_compile.npu.occupancy import Occupancy
 from npu_compile.npu.pe_settings import Settings
@@ -43,7 +44,7 @@ def operations(module: ir.Module, on_core: str | None = None) -> list[ReportedOp
 
 
 def _takes_handover(op: ir.Operation) -> bool:
-    makers = filter(None, map(defining_op, op.operands))
+    makers = filter(None, (defining_op(as_first_part(value)[0]) for value in op.operands))
     handed = any(marks.HANDOVER in maker.attributes for maker in makers)
     return handed and marks.unit(op) == Unit.VECTOR
 
@@ -66,6 +67,7 @@ def prediction(expected: estimate.RunEstimate, ops: Sequence[ReportedOp]) -> Pre
         cycles=expected.cycles,
         core_cycles=sum(layer.core_cycles for layer in layers),
         guessed=expected.guessed,
+        at_most=expected.at_most,
         layers=layers,
         iterations=expected.work,
         dma_bytes=expected.moved,

@@ -52,6 +52,7 @@ class Prediction(BaseModel):
     cycles: int | None  # Only an older compiler leaves it out, where the core computes too.
     core_cycles: int = 0  # The core computes in so many of them, while the NPU is idle.
     guessed: bool = False  # The data steer loops or branches, and each of those counts once.
+    at_most: bool = False  # Sizes that the data decide count as their maxima.
     layers: list[PredictedLayer] = []
     iterations: dict[str, int]  # Each operation does so many on an engine.
     dma_bytes: dict[str, int]  # Each operation moves so many.

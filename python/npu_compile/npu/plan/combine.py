@@ -8,6 +8,7 @@ from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access, Level, coalesce, coordinates
 from npu_compile.nest.inline import with_first_value
 from npu_compile.nest.nest import Operand
+from npu_compile.npu.plan.limited import may_hand_over, may_start
 from npu_compile.npu.plan.tasks import Buffer, Handover, Source, Task, overlap
 from npu_compile.pe.datapath import Literal
 from npu_compile.support.units import Unit
@@ -29,7 +30,7 @@ def forward_first_values(tasks: list[Task]) -> list[Task]:
 
 def _started_by(task: Task, copy: Task) -> Task | None:
     nest = task.main.nest
-    for number in nest.accumulators if copy.unit == Unit.DMA else ():
+    for number in nest.accumulators if copy.unit == Unit.DMA and may_start(task, copy) else ():
         if number is not None and (
             started := with_first_value(nest, number, copy.main.nest, _share_memory, _literal)
         ):
@@ -78,7 +79,7 @@ def _joined(task: Task, user: Task, between: Buffer) -> Task | None:
     if not as_many or not read.access.is_injective(epilogue.bounds):
         return None
     indices = coordinates(written, nest.bounds, read.access, epilogue.bounds)
-    if indices is None:
+    if indices is None or not may_hand_over(task, user, indices):
         return None
     loops = len(nest.bounds)
     queue = Operand[Source](Handover(), written)
@@ -107,6 +108,8 @@ def _borders(fill: Task, writer: Task) -> list[Task] | None:
     These are the run before the writer's first element, the gaps between the steps of each of its
     loops, and the run after its last element. A box is a list of (stride, bound), innermost first.
     """
+    if fill.limits or writer.limits:
+        return None
     (whole,), nest = fill.writes, fill.main.nest
     first, last = whole.access.span(fill.bounds)
     uses = [use for use in writer.uses if use.buffer.may_overlap(whole.buffer)]

@@ -20,6 +20,7 @@ from npu_compile.npu.plan.emit_job import JobWriter, mark
 from npu_compile.npu.plan.emit_transfer import build_transfer
 from npu_compile.npu.plan.emit_views import Globals, Step, Sum, build_sum, index, start_of, view
 from npu_compile.npu.plan.job_cost import levels_in_hardware
+from npu_compile.npu.plan.jobs import Job
 from npu_compile.npu.plan.layout import TileRing
 from npu_compile.npu.plan.lines import Line, Part
 from npu_compile.npu.plan.memory import Addresses, padded_bytes
@@ -115,11 +116,24 @@ class StageWriter:
         if level == len(layout.loops) - 1 and layout.ahead:
             self._write_skewed(level, tile)
         elif level < len(layout.loops):
-            for steps, inner in self._uniform_steps(layout.loops[level], tile):
-                _repeat(steps, partial(self._write_step, level, inner))
+            self._write_loop(level, tile)
         for ring in here:
             if ring.role == "out" and tile.last:
                 self._move(ring, tile)
+
+    def _write_loop(self, level: int, tile: Tile) -> None:
+        for steps, inner in self._uniform_steps(self.layout.loops[level], tile):
+            _repeat(steps, partial(self._write_step, level, inner))
+
+    # These three give a tile's work as it was planned. emit_limited.py shortens it.
+    def _fitted(self, job: Job, tile: Tile) -> Job:
+        return job
+
+    def _ring_levels(self, ring: TileRing, tile: Tile, levels: list[Level]) -> list[Level]:
+        return levels
+
+    def _task_levels(self, tile: Tile, levels: list[Level]) -> list[Level]:
+        return levels
 
     def _write_skewed(self, level: int, tile: Tile) -> None:
         """Queues each tile's contractions before the last tile's other jobs, at whose full queue
@@ -184,6 +198,7 @@ class StageWriter:
         self, ring: TileRing, tile: Tile, share: tuple[float, float] = (0, 1), moved: Part = "whole"
     ) -> None:
         levels, cycles = ring_transfer(self.layout, ring, tile.sizes, moved)
+        levels = self._ring_levels(ring, tile, levels)
         in_slot, in_buffer, _ = self.layout.corners(ring, tile.sizes, moved)
         near = self._end(ring, Access.fixed(in_slot, len(tile.sizes)), tile)
         if ring in self.packed:
@@ -221,12 +236,13 @@ class StageWriter:
         def start(access: Access) -> Step:
             return build_sum(Sum(0, self._terms(self.layout.origin(number, access), tile)))
 
-        writer = JobWriter(variant, model.job, viewer, start, self.symbols)
+        writer = JobWriter(variant, self._fitted(model.job, tile), viewer, start, self.symbols)
         writer.write(cycles * self.cost.job_slowdown)
 
     def _run_transfer(self, tile: Tile) -> None:
         task, nest = self.stage.root, self.stage.root.main.nest
         levels, cycles, outward = task_transfer(self.layout, tile.sizes)
+        levels = self._task_levels(tile, levels)
         *sources, target = (
             self._end(s.where, s.origin, tile) for s in self.layout.streams(0, task)
         )

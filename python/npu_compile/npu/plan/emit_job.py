@@ -13,7 +13,7 @@ from npu_compile.kernel.bodies import build_body, build_constant
 from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access
 from npu_compile.nest.write import Indexed, build_generic
-from npu_compile.npu.plan.emit_views import Globals, Step, index, view
+from npu_compile.npu.plan.emit_views import Globals, Step, index, shortened, view
 from npu_compile.npu.plan.jobs import Job
 from npu_compile.npu.plan.tasks import Handover, Source, Task, TaskPart, TileStart, Unused
 from npu_compile.npu.spread import Spread
@@ -121,6 +121,7 @@ class JobWriter:
                 kind = ir.MemRefType.get(sizes, ir.Type.parse(element))
                 self.handover = memref.AllocaOp(kind, [], []).result
                 marks.put(self.handover.owner.operation, marks.HANDOVER, ir.UnitAttr.get())
+                self.handover = shortened(self.handover, sizes)
             return self.handover
         if isinstance(source, Literal):
             return build_constant(Constant(element, source.bits))

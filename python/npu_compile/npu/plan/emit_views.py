@@ -12,6 +12,7 @@ from torch_mlir.dialects import affine, arith, memref
 from npu_compile.dialects.base import element_bytes
 from npu_compile.dialects.constants import constant_attribute
 from npu_compile.lowering.memrefs import DYNAMIC
+from npu_compile.nest.limits import first_part
 from npu_compile.nest.tables import Bits, fits_a_word, read_bits
 from npu_compile.support.memory_map import SCRATCHPAD_SYMBOL
 
@@ -22,6 +23,23 @@ LARGE_CONSTANT = 1 << 14  # A constant of so many bytes is worth storing only on
 
 def content_of(data: Bits) -> Content:
     return data.nbytes, sha256(np.ascontiguousarray(data).data).digest()
+
+
+class Extent(int):
+    """The most steps of a level in a tile. The run takes only `size` of them."""
+
+    size: ir.Value
+
+    def __new__(cls, most: int, size: ir.Value) -> "Extent":
+        made = super().__new__(cls, most)
+        made.size = size
+        return made
+
+
+def shortened(whole: ir.Value, sizes: Sequence[int]) -> ir.Value:
+    """The part of a memref of these `sizes` that the run uses."""
+    short = {dim: each.size for dim, each in enumerate(sizes) if isinstance(each, Extent)}
+    return first_part(whole, short) if short else whole
 
 
 def index(value: int) -> ir.Value:
@@ -61,9 +79,10 @@ def view(base: ir.Value, offset: Step, sizes: Sequence[int], strides: Sequence[i
     layout = ir.StridedLayoutAttr.get(static, list(strides))
     kind = ir.MemRefType.get(list(sizes), base.type.element_type, layout)
     offsets = [] if isinstance(offset, int) else [offset]
-    return memref.ReinterpretCastOp(
+    whole = memref.ReinterpretCastOp(
         kind, base, offsets, [], [], [static], list(sizes), list(strides)
-    ).result
+    )
+    return shortened(whole.result, sizes)
 
 
 def start_of(value: ir.Value) -> tuple[ir.Value, Step]:

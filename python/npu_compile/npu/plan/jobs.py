@@ -98,7 +98,7 @@ def arrays(task: Task, npu: Npu) -> list[Array]:
         columns = [loop for loop in parallel if not a[loop]]
         choices = product([*rows, None], [*columns, None], depths or [None])
         found += [Array(m, n, k, swapped) for m, n, k in choices if m is None or m != n]
-        if npu.matrix and npu.matrix.window:
+        if npu.matrix and npu.matrix.window and not task.limits:
             channels = [loop for loop in parallel if a[loop] == 1 and b[loop]]
             choices = product(rows, channels, [*summed, None])
             found += [Array(m, n, k, swapped, window=True) for m, n, k in choices]
@@ -144,7 +144,7 @@ def job_options(
     loops = [*sorted(task.reduced, reverse=True), *_parallel_loops(task)]
     limit = 1 << npu.loops.bound_bits
     levels = [Level(sizes[n], tuple(s[n] for s in strides), (n,), n in task.reduced) for n in loops]
-    levels = coalesce(levels, limit, in_order=True)
+    levels = coalesce(levels, limit, in_order=True, apart=task.limits)
 
     def level_of(loop: int | None) -> int | None:
         return next((n for n, level in enumerate(levels) if loop in level.loops), None)
@@ -198,7 +198,7 @@ def fits_the_loops(job: Job, npu: Npu) -> bool:
 def _folded(job: Job, task: Task, npu: Npu) -> list[Job]:
     """Rows that do not fill the array can run on into another loop that `b` stands still on."""
     rows, limit = job.array.rows, 1 << npu.loops.bound_bits
-    if rows is None or job.levels[rows].bound % widths(task, npu)["rows"] == 0:
+    if task.limits or rows is None or job.levels[rows].bound % widths(task, npu)["rows"] == 0:
         return []
     if job.array.window and job.array.depth is not None:  # Taps slide along one line only.
         return []

@@ -333,6 +333,7 @@ class Layout:
         sizes = tuple(n if step else 1 for n, step in zip(self.sizes(number), use.access.strides))
         slot = partial(self._slot, owner, reader or owner, sizes, tuple(offsets))
         slides = asked.reuse_at is not None and role == "in" and not use.buffer.is_constant
+        slides = slides and not self.stage.root.limits
         shaping = self._shaping_sizes(number, asked.reuse_at) if slides else sizes
         box, layout, size, padding, known = slot(asked.transpose, asked.padding, shaping)
         counted, kept = self._kept(owner, role, asked, outer, origin)

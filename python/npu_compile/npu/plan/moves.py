@@ -94,6 +94,8 @@ def write_through(tasks: list[Task], npu: Npu) -> list[Task]:
 def _storing_as(task: Task, copy: Task) -> Task | None:
     if copy.unit != Unit.DMA or len(copy.reads) != 1 or len(task.writes) != 1:
         return None
+    if task.limits or copy.limits:
+        return None
     (written,), (read,), (target,) = task.writes, copy.reads, copy.writes
     if read.buffer is not written.buffer or not read.buffer.private or target.buffer.private:
         return None

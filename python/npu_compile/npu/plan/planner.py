@@ -27,10 +27,11 @@ from npu_compile.npu.operands import reserved_bytes
 from npu_compile.npu.plan.array_cost import engine_cycles, fastest_of, shuffled_results
 from npu_compile.npu.plan.chains import chains
 from npu_compile.npu.plan.combine import fill_only_borders, forward_first_values, hand_over
-from npu_compile.npu.plan.emit import StageWriter
+from npu_compile.npu.plan.emit_limited import writer_of
 from npu_compile.npu.plan.emit_views import Globals
 from npu_compile.npu.plan.honoured import check_honoured, with_operands_found
 from npu_compile.npu.plan.layout import Layout, Residents
+from npu_compile.npu.plan.limited import mostly_unused
 from npu_compile.npu.plan.memory import (
     Addresses,
     choose_addresses,
@@ -74,6 +75,7 @@ MOST_TASKS = 12  # A stage has no more, since the core sets each up again for ev
 SHRINK = 0.8  # The rings' share of the free room falls by this factor when packing fails.
 PREFETCH = 2  # Fetching a first tile early takes the room of its whole ring, of so many tiles.
 LEAST_SHARE = 0.3  # Below this share, something else has to give.
+FOR_SHORT_RUNS = 1.25  # The longest run of a limited task may be so much slower for their sake.
 FILLS = (0.95, 0.85, 0.7)  # Loads that come early fill so much of the room, if that can be packed.
 
 # Says whether a joined stage is better than its producer and its consumer apart.
@@ -109,10 +111,7 @@ class PlanTiles(Pass):
             plans, offsets, loads = planner.plan(tasks, shared)
             addresses = {key: start + offset for key, offset in offsets.items()}
             occupancy.add(plans, addresses)
-            writers, waiting = (
-                [StageWriter(plan, addresses, symbols) for plan in plans],
-                deque(loads),
-            )
+            writers, waiting = [writer_of(plan, addresses, symbols) for plan in plans], deque(loads)
             for number, plan in enumerate(plans):
                 check_honoured(schedule, plan.layout)
                 root = plan.layout.stage.root
@@ -279,6 +278,7 @@ class Planner:
         pinned, barred = pinned_residents(self.schedule, stages)
         for stage in stages:
             barred |= {u.buffer for u in shuffled_results(stage.root, stage.arrays[-1], self.npu)}
+            barred |= mostly_unused(stage.root, self.room)
         return choose_residents(stages, self.room, pinned, barred | self.evicted, self.npu)
 
     def _joined(self, stages: Sequence[Stage], pays: Pays) -> list[Stage]:
@@ -325,9 +325,18 @@ class Planner:
     def _search(
         self, stage: Stage, residents: Residents, room: int, head_start: float
     ) -> StagePlan:
-        pins = pins_of(self.schedule, stage)
-        search = TileSearch(stage, residents, self.npu, pins, room, head_start, self.notebook)
-        return search.best(self.quick)
+        def best(pins: Pins) -> StagePlan:
+            search = TileSearch(stage, residents, self.npu, pins, room, head_start, self.notebook)
+            return search.best(self.quick)
+
+        pins, root = pins_of(self.schedule, stage), stage.root
+        plan = best(pins)
+        if root.limits and not root.limits.keys() >= set(plan.layout.loops):
+            # A short run takes a single tile if only the limited loops are tiled.
+            whole = {n: bound for n, bound in enumerate(root.bounds) if n not in root.limits}
+            other = best(replace(pins, tile=whole | pins.tile))
+            return other if other.score <= FOR_SHORT_RUNS * plan.score else plan
+        return plan
 
     def _tiled(
         self, stages: Sequence[Stage], residents: Residents, share: float

@@ -26,11 +26,13 @@ from npu_compile.lowering.memrefs import (
 )
 from npu_compile.lowering.overlap import OUT_OF_STEP, is_out_of_step
 from npu_compile.nest.access import Access
+from npu_compile.nest.limits import read_limited
 from npu_compile.nest.nest import Nest, Operand, elementwise_nest
-from npu_compile.nest.read import UnreadableError, is_shaped, read_nest, shape_of
+from npu_compile.nest.read import UnreadableError, is_shaped, shape_of
 from npu_compile.nest.tables import Tensor, fits_a_word, read_bits
 from npu_compile.npu.pe_settings import Settings
 from npu_compile.npu.plan.counted import with_one_tile_of_indices
+from npu_compile.npu.plan.limited import with_limits
 from npu_compile.npu.plan.tasks import Buffer, Picks, Source, Task, TaskPart, unused
 from npu_compile.support.units import Unit
 
@@ -96,9 +98,9 @@ class TaskReader:
                 buffer.private = len(sequences) == 1 and None not in sequences and same_block
 
     def _part(self, op: ir.Operation) -> TaskPart:
-        nest = read_nest(op)
+        nest, limits = read_limited(op)
         settings = None
-        if marks.unit(op) == Unit.DMA and (gather := find_gather(nest)):
+        if marks.unit(op) == Unit.DMA and not limits and (gather := find_gather(nest)):
             return self._gather(op, gather)
         if marks.SETTINGS in op.attributes:
             settings = Settings.read(op.attributes[marks.SETTINGS])
@@ -120,14 +122,9 @@ class TaskReader:
             raise UnreadableError(OUT_OF_STEP)
         name, unit = marks.text(op, marks.NAME) or "", marks.unit(op)
         assert unit is not None
-        return TaskPart(
-            name,
-            unit,
-            with_one_tile_of_indices(placed) if unit == Unit.VECTOR else placed,
-            settings,
-            marks.all_of(op),
-            op.location,
-        )
+        placed = with_one_tile_of_indices(placed) if unit == Unit.VECTOR else placed
+        part = TaskPart(name, unit, placed, settings, marks.all_of(op), op.location)
+        return with_limits(part, limits) if limits else part
 
     def _gather(self, op: ir.Operation, gather: Gather) -> TaskPart:
         nest, indices = gather.nest, gather.stored_indices
@@ -177,7 +174,7 @@ class TaskReader:
 
     def _buffer(self, value: ir.Value, root: ir.Value | None) -> Buffer:
         if value not in self.buffers:
-            shape, element = list(value.type.shape), str(value.type.element_type)
+            shape, element = shape_of(value), str(value.type.element_type)
             row = next((extent for extent in reversed(shape) if extent > 1), 1)
             buffer = Buffer(element, prod(shape), value, root, memories_of(value), row=row)
             buffer.given_on_chip = argument_mark(root, SCRATCHPAD_OFFSET) is not None

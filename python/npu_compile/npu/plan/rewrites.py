@@ -18,6 +18,7 @@ from npu_compile.nest.tables import Bits, gather
 from npu_compile.npu.pe_settings import vector_settings
 from npu_compile.npu.plan.array_cost import fastest_of
 from npu_compile.npu.plan.jobs import arrays, sides
+from npu_compile.npu.plan.limited import loops_to_share, with_limited_shares
 from npu_compile.npu.plan.tasks import Buffer, Source, Task
 from npu_compile.pe.datapath import Literal
 from npu_compile.support.units import Unit
@@ -93,7 +94,7 @@ def in_partial_results(task: Task, npu: Npu, pinned: Callable[[Task], int | None
     """A reduction that may be reordered can give each lane a share, and then gather the shares."""
     if task.unit != Unit.VECTOR or npu.vector is None:
         return [task]
-    flat = task.with_nest(_with_reductions_merged(task.main.nest))
+    flat = task if task.limits else task.with_nest(_with_reductions_merged(task.main.nest))
     lanes, nest = npu.vector.lanes, flat.main.nest
     latency = npu.vector.latency
     counts = sorted({width * n for width in (1, lanes) for n in (1, 2, 3, 4, 6, 8, latency)})
@@ -102,12 +103,14 @@ def in_partial_results(task: Task, npu: Npu, pinned: Callable[[Task], int | None
     options = [
         split
         for count in counts
-        for loop in sorted(nest.reduced)
+        for loop in loops_to_share(flat)
         if 1 < count <= nest.bounds[loop] // 2 and (split := _split(flat, loop, count, npu))
     ]
     if asked is None or not options:
         options.insert(0, [task])
     *shares, last = min(options, key=lambda tasks: sum(fastest(task, npu) for task in tasks))
+    if shares and task.limits:
+        *shares, last = with_limited_shares(task, shares[0], last)
     return [*shares, *in_partial_results(last, npu, pinned)] if shares else [last]
 
 

@@ -118,6 +118,8 @@ def with_producer(stage: Stage, producer: Stage, users: dict[Buffer, list[Task]]
     on_engines = Unit.DMA not in (task.unit, stage.root.unit)
     if len(producer.tasks) > 1 or task.segment != stage.root.segment or not on_engines:
         return None
+    if task.limits or stage.root.limits:
+        return None
     relations = {(n + 1, use): indices for (n, use), indices in stage.relations.items()}
     for written in task.writes:
         inside = all(user is task or user in stage.tasks for user in users[written.buffer])

@@ -9,6 +9,7 @@ from torch_mlir import ir
 
 from npu_compile.dialects.base import element_bytes
 from npu_compile.nest.access import Access
+from npu_compile.nest.limits import Limits
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.tables import Bits
 from npu_compile.npu.pe_settings import Settings
@@ -87,6 +88,8 @@ class TaskPart:
     shares: int = 0  # Its reduction was split into this many partial results.
     nibbles: tuple[int, ...] = ()  # The last loop walks the two halves of these inputs' bytes.
     picks: Picks | None = None  # Only a gather has these. It reads the table, and then the indices.
+    limits: Limits = field(default_factory=dict)  # A rewrite must keep these loops as they are.
+    starts: Limits = field(default_factory=dict)  # Such a loop starts at this step.
 
     @property
     def ins(self) -> int:
@@ -138,6 +141,10 @@ class Task:
     @property
     def reduced(self) -> frozenset[int]:
         return self.main.nest.reduced
+
+    @property
+    def limits(self) -> Limits:
+        return self.main.limits
 
     @cached_property
     def uses(self) -> tuple[Use, ...]:

@@ -76,6 +76,7 @@ def _shape(stage: Stage, residents: Residents) -> Iterator[Hashable]:
         for part in task.parts:
             nest, table = part.nest, part.settings.table if part.settings else ()
             yield part.unit, nest.bounds, nest.reduced, tuple(nest.accumulators), part.picks
+            yield tuple(part.limits)
             yield len(table), tuple(nest.kernel.nodes[n].type for n in nest.kernel.results)
             yield tuple(operand.access for operand in (*nest.inputs, *nest.outputs))
         for use in task.uses:

@@ -24,7 +24,8 @@ def unrolled(task: Task, npu: Npu) -> Task:
     loops = [loop for loop in task.reduced if nest.bounds[loop] > 1]
     if task.unit != Unit.VECTOR or engine is None or not loops or len(nest.outputs) > 1:
         return task
-    loop = max(loops)
+    if (loop := max(loops)) in task.limits:
+        return task
     moving = [n for n in nest.streamed if nest.inputs[n].access.strides[loop]]
     sources = [nest.inputs[n].source for n in moving]
     plain = len(moving) == 1 and isinstance(sources[0], Buffer) and not sources[0].repeats

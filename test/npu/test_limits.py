@@ -1,0 +1,96 @@
+"""Sizes that only the run knows stay on the NPU, give exact answers, and set the cost."""
+
+import numpy as np
+import pytest
+
+from npu_compile import simulation
+
+MOST = 150
+SIZES = (0, 1, 2, 7, 16, 33, 64, 97, MOST - 1, MOST)
+ROWS, COLUMNS = f"tensor<{MOST}x6xi8>", f"tensor<6x{MOST}xi8>"
+
+# The first %n rows are a product's parallel loop, and then another's sum, as in attention.
+PRODUCTS = f"""
+func.func @f(%n: index, %q: tensor<3x6xi8>, %k: {COLUMNS}, %v: {ROWS}) -> tensor<3x6xi32> {{
+  %zero = arith.constant 0 : i32
+  %keys = tensor.extract_slice %k[0, 0] [6, %n] [1, 1] : {COLUMNS} to tensor<6x?xi8>
+  %values = tensor.extract_slice %v[0, 0] [%n, 6] [1, 1] : {ROWS} to tensor<?x6xi8>
+  %room = tensor.empty(%n) : tensor<3x?xi32>
+  %zeros = linalg.fill ins(%zero : i32) outs(%room : tensor<3x?xi32>) -> tensor<3x?xi32>
+  %s = linalg.matmul ins(%q, %keys : tensor<3x6xi8>, tensor<6x?xi8>)
+      outs(%zeros : tensor<3x?xi32>) -> tensor<3x?xi32>
+  %bytes = tensor.empty(%n) : tensor<3x?xi8>
+  %p = linalg.map ins(%s : tensor<3x?xi32>) outs(%bytes : tensor<3x?xi8>) (%x: i32, %o: i8) {{
+    %y = arith.trunci %x : i32 to i8
+    linalg.yield %y : i8
+  }}
+  %out = tensor.empty() : tensor<3x6xi32>
+  %start = linalg.fill ins(%zero : i32) outs(%out : tensor<3x6xi32>) -> tensor<3x6xi32>
+  %y = linalg.matmul ins(%p, %values : tensor<3x?xi8>, tensor<?x6xi8>)
+      outs(%start : tensor<3x6xi32>) -> tensor<3x6xi32>
+  return %y : tensor<3x6xi32>
+}}
+"""
+LONG = f"tensor<{4 * MOST}xi32>"
+# Only the first %n of the squares are needed, and the lanes share their sum.
+SUM = f"""
+func.func @f(%size: index, %x: {LONG}, %first: tensor<i32>) -> tensor<i32> {{
+  %four = arith.constant 4 : index
+  %n = arith.muli %size, %four : index
+  %squares = arith.muli %x, %x : {LONG}
+  %part = tensor.extract_slice %squares[0] [%n] [1] : {LONG} to tensor<?xi32>
+  %sum = linalg.reduce {{ arith.addi }} ins(%part : tensor<?xi32>) outs(%first : tensor<i32>)
+      dimensions = [0]
+  return %sum : tensor<i32>
+}}
+"""
+WHOLE, PART = f"memref<{MOST}x5xi32>", "memref<?x5xi32, strided<[5, 1], offset: ?>>"
+# The last %n rows are changed, through a temporary, and the others must stay.
+WINDOW = f"""
+func.func @f(%n: index, %x: {WHOLE}, %y: {WHOLE}) {{
+  %most = arith.constant {MOST} : index
+  %at = arith.subi %most, %n : index
+  %a = memref.subview %x[%at, 0] [%n, 5] [1, 1] : {WHOLE} to {PART}
+  %b = memref.subview %y[%at, 0] [%n, 5] [1, 1] : {WHOLE} to {PART}
+  %t = memref.alloc(%n) : memref<?x5xi32>
+  linalg.add ins(%a, %b : {PART}, {PART}) outs(%t : memref<?x5xi32>)
+  memref.copy %t, %b : memref<?x5xi32> to {PART}
+  return
+}}
+"""
+ROW = "memref<5xi32, strided<[1], offset: ?>>"
+# Each step needs the one before it, and what follows the loop needs the last.
+LOOP = f"""
+func.func @f(%n: index, %x: {WHOLE}, %sum: memref<5xi32>) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %most = arith.constant {MOST} : index
+  %end = arith.minsi %n, %most : index
+  linalg.add ins(%sum, %sum : memref<5xi32>, memref<5xi32>) outs(%sum : memref<5xi32>)
+  scf.for %i = %c0 to %end step %c1 {{
+    %row = memref.subview %x[%i, 0] [1, 5] [1, 1] : {WHOLE} to {ROW}
+    linalg.add ins(%row, %sum : {ROW}, memref<5xi32>) outs(%sum : memref<5xi32>)
+  }}
+  linalg.mul ins(%sum, %sum : memref<5xi32>, memref<5xi32>) outs(%sum : memref<5xi32>)
+  return
+}}
+"""
+PROGRAMS = {"products": PRODUCTS, "sum": SUM, "window": WINDOW, "loop": LOOP}
+
+
+@pytest.mark.parametrize("npu", ["cramped", "roomy"], indirect=True)
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_answers_and_cost_follow_the_size(compiler, npu, name):
+    built, rng, runs = compiler(PROGRAMS[name], npu), np.random.default_rng(0), []
+    with simulation.Session(built.folder, "model") as session:
+        ports = session.program.signature.arguments[1:]
+        arrays = [rng.integers(-99, 99, port.shape, port.element.dtype) for port in ports]
+        runs = [session.call([np.int32(size), *arrays]) for size in SIZES]
+    assert all(run.match and not run.undefined for run in runs)
+    moved = [run.dma_bytes for run in runs]
+    assert moved == sorted(set(moved))
+    assert runs[1].cycles < runs[-1].cycles / 2
+    assert built.report.estimate.at_most
+    if "cramped" in str(npu):
+        for seed, size in enumerate((2, 97)):
+            built.check([np.int32(size), *arrays], seed=seed)
