@@ -450,3 +450,33 @@ def durbin_flip(r: i32[N]):
             y[i] = z[i]
         y[n] = r[n]
     return y
+
+
+@case("i+j")
+def gauss_seidel(a: f32[12, 14]):
+    for i, j in grid(10, 12):
+        around = a[i, j + 2] + a[i + 1, j] + a[i + 1, j + 2] + a[i + 2, j] + a[i, j]
+        a[i + 1, j + 1] = (around * 0.2 + a[i + 1, j + 1] * 0.3 + a[i, j + 1] * 0.1) / 1.4
+
+
+@case()
+def guarded_window(image: f32[2, 5, 6], taps: f32[3, 2, 3, 3]):
+    out = zeros(f32[3, 5, 6])
+    for o, y, x, n, r, c in grid(3, 5, 6, 2, 3, 3):
+        inside = 0 <= y + r - 1 < 5 and 0 <= x + c - 1 < 6
+        out[o, y, x] += (image[n, y + r - 1, x + c - 1] if inside else 0.0) * taps[o, n, r, c]
+    return out
+
+
+@case()
+def circular(x: i16[8], h: i16[4]):
+    y, z = zeros(i32[8]), zeros(i32[8])
+    for i, k in grid(8, 4):
+        y[i] += h[k] * x[(i - k) % 8]
+        at = i + k - 1
+        if at < 0:
+            at = -at
+        elif at > 7:
+            at = 14 - at
+        z[i] += h[k] * x[at]
+    return y, z

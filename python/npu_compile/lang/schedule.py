@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from npu_compile.lang.kernel import Kernel
 from npu_compile.lang.loops.affine import Affine
 from npu_compile.lang.loops.assignments import Assignment
-from npu_compile.lang.loops.order import loops_in_order, ordered
+from npu_compile.lang.loops.order import assignments_in, loops_in_order, ordered
 from npu_compile.lang.read.program import read_program
 from npu_compile.support.errors import CompileError, Location, did_you_mean
 
@@ -49,12 +49,13 @@ class Schedule:
             raise _refusal(f"a schedule needs a @kernel, not a {type(kernel).__name__}")
         self._program = read_program(kernel)
         self._steps = ordered(self._program)
+        self._assignments = list(assignments_in(self._steps))
         self._stages: dict[str, Stage] = {}
         self._architecture: dict[str, tuple[object, Location]] = {}
         self._apart: set[str] = set()  # Fusion must leave these, since their keys need them.
 
     def __getitem__(self, name: str) -> "Stage":
-        computing = [each for each in self._program.assignments if not each.only_moves]
+        computing = [each for each in self._assignments if not each.only_moves]
         array, _, number = str(name).partition("#")
         found = [each for each in computing if each.target.buffer.name == array]
         if number:
@@ -235,7 +236,7 @@ class Stage:
         if name not in arrays:
             remedy = f"it reads {', '.join(arrays) or 'no array'}"
             raise _refusal(f"'{self.name}' does not touch {name!r}", remedy)
-        before = program.assignments[: program.assignments.index(assignment)]
+        before = self._schedule._assignments[: self._schedule._assignments.index(assignment)]
         writers = [each for each in before if each.target.buffer is arrays[name]]
         if computing := [each.name for each in writers if not each.only_moves]:
             self._schedule._apart.add(computing[-1])

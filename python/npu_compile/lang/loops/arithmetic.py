@@ -1,8 +1,9 @@
 """Builds expressions by the language's rules for types. A refusal here has no location yet."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 from npu_compile.lang.loops.affine import Affine
@@ -120,7 +121,7 @@ def _converted(expr: Expr, kind: Scalar, span: Span | None) -> Expr:
             return inner if inner.type == kind else Cast(kind, span, operands=(inner,))
     if narrows and isinstance(expr, Apply):
         for symbol in (*_MODULAR, "min", "max"):
-            exact = symbol in _MODULAR or all(_fits(each, kind) for each in expr.operands)
+            exact = symbol in _MODULAR or all(fits(each, kind) for each in expr.operands)
             if exact and expr.operation.removeprefix("arith.") in _OPERATIONS[symbol]:
                 return _applied(symbol, kind, span, *expr.operands)
     if old.kind == "f" and kind.kind != "f" and kind.bits < 64 and kind not in (i32, i64):
@@ -133,9 +134,12 @@ def _is_exact(cast: Cast) -> bool:
     return inner.kind in "iu" and cast.type.holds(*inner.range)
 
 
-def _fits(expr: Expr, kind: Scalar) -> bool:
+def fits(expr: Expr, kind: Scalar) -> bool:
     if isinstance(expr, Constant):
         return kind.holds(expr.value, expr.value)
+    sides = expr.operands[1:] if isinstance(expr, Select) else ()
+    if sides and all(not isinstance(side, Select) and fits(side, kind) for side in sides):
+        return True
     inner = expr.operands[0] if isinstance(expr, Cast) and _is_exact(expr) else expr
     return kind.holds(*(inner.span or inner.type.range))
 
@@ -240,8 +244,8 @@ def _applied(symbol: str, kind: Scalar, span: Span | None, *given: Expr, name: s
     name = name or str(_OPERATIONS[symbol]["iuf".index(kind.kind)])
     operands = tuple(convert(each, kind) for each in given)
     divisor = operands[-1]
-    partial = symbol in ("//", "%") and not (isinstance(divisor, Constant) and divisor.value > 0)
-    return Apply(kind, span, f"arith.{name}", partial, operands=operands)
+    may_fail = symbol in ("//", "%") and not (isinstance(divisor, Constant) and divisor.value > 0)
+    return Apply(kind, span, f"arith.{name}", may_fail, operands=operands)
 
 
 def _power(a: Expr, b: Expr, kind: Scalar) -> Expr:
@@ -300,7 +304,7 @@ def compare(relation: str, a: Expr, b: Expr) -> Expr:
     if a.span and b.span and (found := _on_counts(relation, a, b)):
         return found
     kinds = [each.type for each in (a, b) if not each.type.weak]
-    kind = next(k for k in (*kinds, i32, i64, _WIDEST) if _fits(a, k) and _fits(b, k))
+    kind = next(k for k in (*kinds, i32, i64, _WIDEST) if fits(a, k) and fits(b, k))
     sign = "" if relation in ("eq", "ne") else "s" if kind.kind == "i" else "u"
     operands = convert(a, kind), convert(b, kind)
     return Apply(boolean, (0, 1), f"arith.cmpi {sign}{relation}", operands=operands)
@@ -343,6 +347,10 @@ def denied(a: Expr) -> Expr:
     if isinstance(a := truth(a), Test):
         return test(a.value.negated)
     return select(a, constant(False), constant(True))
+
+
+def all_of(tests: Iterable[Expr]) -> Expr:
+    return reduce(partial(_logical, "&"), tests)
 
 
 def _logical(symbol: str, a: Expr, b: Expr) -> Expr:

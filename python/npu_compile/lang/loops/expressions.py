@@ -81,14 +81,34 @@ class Expr:
         return {}
 
     def rewritten(self, change: Callable[["Load"], "Expr"]) -> "Expr":
+        return self._mapped(lambda _, new: change(new) if isinstance(new, Load) else new)
+
+    def substituted(self, node: "Expr", other: "Expr") -> "Expr":
+        return self._mapped(lambda old, new: other if old is node else new)
+
+    def moved(self, change: Callable[[Affine], Affine]) -> "Expr":
+        """The same in other loops. `change` gives each linear function in terms of them."""
+
+        def move(_: Expr, node: Expr) -> Expr:
+            if isinstance(node, Count | Test):
+                return replace(node, value=change(node.value))
+            if not isinstance(node, Load):
+                return node
+            at = (change(s) if isinstance(s, Affine) else s for s in node.place.subscripts)
+            return replace(node, place=Place(node.place.buffer, tuple(at)))
+
+        return self._mapped(move)
+
+    def _mapped(self, change: Callable[["Expr", "Expr"], "Expr"]) -> "Expr":
+        """`change` takes each node as it was, and as it is with its new operands."""
         made: dict[Expr, Expr] = {}
         for node in self.nodes:
             operands = tuple(made[each] for each in node.operands)
             new = node if operands == node.operands else replace(node, operands=operands)
-            if isinstance(new, Load):
+            if isinstance(new, Load) and new is not node:
                 at = (made[s] if isinstance(s, Expr) else s for s in new.place.subscripts)
-                new = change(replace(new, place=Place(new.place.buffer, tuple(at))))
-            made[node] = new
+                new = replace(new, place=Place(new.place.buffer, tuple(at)))
+            made[node] = change(node, new)
         return made[self]
 
 

@@ -12,7 +12,7 @@ fewest jobs is taken. So in
 `j` moves outside, and each of its steps is one generic over `i`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cache
 from graphlib import TopologicalSorter
@@ -23,7 +23,9 @@ from npu_compile.lang.loops.affine import Affine, Loop
 from npu_compile.lang.loops.assignments import Assignment, Program
 from npu_compile.lang.loops.dependences import Pair, shared_loops
 from npu_compile.lang.loops.expressions import Buffer
+from npu_compile.lang.loops.wavefronts import skewed, work_on_the_core
 
+CYCLES_PER_JOB = 400  # A job that must wait for the one before it takes about so long.
 MOST_ELEMENTS = 1 << 21  # The copies of a buffer for many steps have no more.
 
 
@@ -48,6 +50,21 @@ def loops_in_order(steps: list[Step], assignment: Assignment) -> list[Loop]:
     return []
 
 
+def is_scalar(step: Step, running: Set[Loop]) -> bool:
+    """Whether no loop is left for a generic."""
+    if isinstance(step, Sequence):
+        return all(is_scalar(each, running | {step.loop}) for each in step.body)
+    return running >= set(step.loops)
+
+
+def scalar_sequences(steps: list[Step], running: Set[Loop] = frozenset()) -> Iterator[Sequence]:
+    for step in steps:
+        if isinstance(step, Sequence) and is_scalar(step, running):
+            yield step
+        elif isinstance(step, Sequence):
+            yield from scalar_sequences(step.body, running | {step.loop})
+
+
 def ordered(program: Program) -> list[Step]:
     """A loop's own variables first get a copy for each step, so that they tie no steps together."""
     buffers = {buffer for each in program.assignments for buffer in each.buffers}
@@ -58,7 +75,7 @@ def ordered(program: Program) -> list[Step]:
             buffer.spread = buffer.spread[1:]
     steps: list[Step] = []
     for _, group in groupby(program.assignments, lambda each: each.loops[:1] or each):
-        assignments = tuple(group)
+        assignments = _with_wavefronts(tuple(group))
         found = _Search().steps(assignments, frozenset())
         while wasted := next(_wasted_copies(found, largest), None):
             buffer, loop = wasted
@@ -66,6 +83,21 @@ def ordered(program: Program) -> list[Step]:
             found = _Search().steps(assignments, frozenset())
         steps += found
     return steps
+
+
+def _with_wavefronts(assignments: tuple[Assignment, ...]) -> tuple[Assignment, ...]:
+    """Where no loop of a nest is parallel, its diagonals may be, if they are long enough to pay."""
+    if max(len(each.loops) for each in assignments) < 2:
+        return assignments
+    for sequence in scalar_sequences(_Search().steps(assignments, frozenset())):
+        inside = list(assignments_in(sequence.body))
+        shared, work = shared_loops(*inside), sum(map(work_on_the_core, inside))
+        for slope in (1, 2) if len(shared) > 1 else ():
+            tried = skewed(assignments, shared[-2], shared[-1], slope)
+            steps = _Search().steps(tried, frozenset())
+            if not any(scalar_sequences(steps)) and CYCLES_PER_JOB * sum(map(_jobs, steps)) < work:
+                return tried
+    return assignments
 
 
 def as_written(assignments: tuple[Assignment, ...], depth: int = 0) -> list[Step]:

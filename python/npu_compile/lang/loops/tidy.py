@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
 
 from npu_compile.lang.loops import arithmetic
 from npu_compile.lang.loops.affine import Affine, Loop, implies
@@ -124,10 +123,8 @@ def guarded_value(assignment: Assignment, known: tuple[Affine, ...]) -> Expr:
     tests += filter(None, [assignment.condition])
     if not tests:
         return assignment.value
-    false = arithmetic.constant(False)
-    holds = reduce(lambda a, b: arithmetic.select(a, b, false), tests)
     old = Load(assignment.value.type, assignment.value.span, assignment.target)
-    return arithmetic.select(holds, assignment.value, old)
+    return arithmetic.select(arithmetic.all_of(tests), assignment.value, old)
 
 
 def _named(assignments: list[Assignment]) -> tuple[Assignment, ...]:

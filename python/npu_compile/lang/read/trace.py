@@ -62,10 +62,7 @@ class Trace:
                 self.read(test) if holds else arithmetic.denied(self.read(test))
                 for test, holds in self.conditions
             ]
-            false = arithmetic.constant(False)
-            condition = (
-                reduce(lambda a, b: arithmetic.select(a, b, false), tests) if tests else None
-            )
+            condition = arithmetic.all_of(tests) if tests else None
             value = arithmetic.convert(value, target.buffer.element)
             self.assignments.append(
                 Assignment(target, value, self.loops, self.cases.hull, condition, self.location)

@@ -9,13 +9,21 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, func, scf, tensor
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import layer_name, walk
+from npu_compile.dialects.base import entry_function, layer_name, walk
 from npu_compile.dialects.passes import run_upstream
 from npu_compile.lang.kernel import Kernel
 from npu_compile.lang.loops.affine import Affine, Loop, implies, is_empty, projected
 from npu_compile.lang.loops.assignments import Assignment, Program
 from npu_compile.lang.loops.expressions import Argument, Buffer
-from npu_compile.lang.loops.order import Sequence, Step, as_written, assignments_in, ordered
+from npu_compile.lang.loops.order import (
+    Sequence,
+    Step,
+    as_written,
+    assignments_in,
+    is_scalar,
+    ordered,
+    scalar_sequences,
+)
 from npu_compile.lang.read.program import read_program
 from npu_compile.lang.write.generics import GenericWriter, location_of
 from npu_compile.lang.write.scalars import element_type, index, retyped
@@ -32,15 +40,32 @@ def write_module(kernel: Kernel) -> ir.Module:
 def write_scalar_module(kernel: Kernel) -> ir.Module:
     """The loops as they are written, with no linalg. The benchmarks run this on the core."""
     program = read_program(kernel)
-    return write_program(program, as_written(program.assignments), on_core=True)
+    return _module(program, as_written(program.assignments), Tensors({}), on_core=True)
 
 
 def write_program(
-    program: Program,
-    steps: list[Step],
-    schedule: str | None = None,
-    apart: Collection[str] = (),
-    on_core: bool = False,
+    program: Program, steps: list[Step], schedule: str | None = None, apart: Collection[str] = ()
+) -> ir.Module:
+    """A first attempt shows which arrays need margins."""
+    module = _module(program, steps, tensors := Tensors({}))
+    places = (place for each in program.assignments for place in (each.target, *each.reads))
+    checked = {place.buffer for place in places if place.computed}  # A margin would hide a fault.
+    if margins := {b: each for b, each in tensors.lacking.items() if b not in checked}:
+        module = _module(program, steps, Tensors(margins))
+    for sequence in scalar_sequences(steps):
+        first = next(assignments_in(sequence.body))
+        why = "the data choose the element" if first.target.computed else "each step needs the last"
+        _LOG.warning("%s: this loop runs on the core, because %s", first.location, why)
+    if schedule:
+        marks.put(entry_function(module), marks.GIVEN, schedule)
+    for op in walk(module, "linalg.generic"):
+        if layer_name(op.location) in apart:
+            marks.put(op, marks.APART, ir.UnitAttr.get())
+    return module
+
+
+def _module(
+    program: Program, steps: list[Step], tensors: Tensors, on_core: bool = False
 ) -> ir.Module:
     at = program.location
     with ir.Location.file(at.file, at.line, at.column):
@@ -50,20 +75,14 @@ def write_program(
             function = func.FuncOp(program.name, tuple(kinds))
         marks.put(function.operation, marks.ENTRY, ir.UnitAttr.get())
         with ir.InsertionPoint(block := function.add_entry_block()):
-            tensors = Tensors()
             for argument, value in zip(program.arguments, block.arguments, strict=True):
                 if isinstance(argument, Buffer):
-                    tensors.values[argument] = value
+                    tensors.take(argument, value)
                 else:
                     tensors.arguments[argument.name] = value
             _Writer(tensors, on_core).block(steps, program.results)
-            func.ReturnOp([tensors[buffer] for buffer in program.results])
+            func.ReturnOp([tensors.result(buffer) for buffer in program.results])
     run_upstream(module, "cse")
-    if schedule:
-        marks.put(function.operation, marks.GIVEN, schedule)
-    for op in walk(module, "linalg.generic"):
-        if layer_name(op.location) in apart:
-            marks.put(op, marks.APART, ir.UnitAttr.get())
     return module
 
 
@@ -108,10 +127,7 @@ class _Writer:
         ]
         rows = self._unknown(rows)
         was_on_core = self.on_core
-        if not was_on_core and _is_scalar(sequence, set(tensors.steps)):
-            self.on_core = True
-            message = "%s: this runs on the core, because each step depends on the one before it"
-            _LOG.warning(message, inside[0].location)
+        self.on_core = was_on_core or is_scalar(sequence, set(tensors.steps))
         carried = self._written(inside)
         with location_of(inside[0]):
             start, stop = self._bounds(loop, rows)
@@ -199,10 +215,3 @@ class _Writer:
             yield
             scf.YieldOp([tensors[buffer] for buffer in carried])
         tensors.values, tensors.facts = values, facts
-
-
-def _is_scalar(step: Step, running: set[Loop]) -> bool:
-    """Whether no loop is left for a generic."""
-    if isinstance(step, Sequence):
-        return all(_is_scalar(each, running | {step.loop}) for each in step.body)
-    return running.issuperset(step.loops)

@@ -1,15 +1,16 @@
 """Builds an assignment as one generic, whose loops are those that no `scf.for` runs."""
 
-from dataclasses import replace
+from itertools import compress
 
 from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg, tensor
 
 from npu_compile.dialects.base import defining_op
-from npu_compile.lang.loops.affine import Affine, Loop, extent, implies
+from npu_compile.lang.loops.affine import Affine, Loop, extent
 from npu_compile.lang.loops.assignments import Assignment
-from npu_compile.lang.loops.expressions import Buffer, Expr, Load, Place
+from npu_compile.lang.loops.expressions import Expr, Place
 from npu_compile.lang.loops.tidy import guarded_value
+from npu_compile.lang.write.parts import Cutter
 from npu_compile.lang.write.scalars import Scalars, element_type, retyped
 from npu_compile.lang.write.tensors import Tensors
 from npu_compile.lang.write.windows import Window
@@ -43,51 +44,27 @@ class GenericWriter:
     def write(self) -> None:
         if not all(loop.size for loop in self.loops):
             return
-        if parts := self._with_the_mask_last():
-            for part in parts:
-                GenericWriter(part, self.tensors).write()
-            return
-        with location_of(self.assignment):
-            self._generic()
+        tensors, target = self.tensors, self.target
+        accesses = self._window(target, tensors[target.buffer]).accesses(self.loops)
+        plain = [Access.index(n, len(self.loops)) for n in range(len(self.loops))]
+        scatters = len(set(accesses)) < len(accesses) or not set(accesses) <= set(plain)
+        reduced = tuple(compress(self.moved, self.reduced))
+        parallel = tuple(loop for loop in self.moved if loop not in reduced)
+        parts = Cutter(self.assignment, tuple(self.box), parallel, reduced, scatters).parts()
+        for part in parts:
+            if part.target.buffer not in tensors.values:
+                tensors.create(part.target.buffer)
+            GenericWriter(part, tensors).write()
+        if not parts:
+            with location_of(self.assignment):
+                self._generic(accumulates=scatters or any(self.reduced))
 
-    def _with_the_mask_last(self) -> list[Assignment]:
-        """A triangle of sums is summed as a whole box, which the matrix engine can do."""
-        assignment, tensors = self.assignment, self.tensors
-        parallel = [loop for loop, reduced in zip(self.moved, self.reduced) if not reduced]
-        summed = set(self.moved).difference(parallel)
-        late = [row for row in assignment.domain if summed.isdisjoint(row.loops)]
-        masks = [row for row in assignment.domain if not implies(self.box, row)]
-        if not (summed and masks and set(masks) <= set(late)):
-            return []
-        if assignment.condition or assignment.value.may_fail:
-            return []
-        kind, target = assignment.value.type, assignment.target
-        steps = [extent(self.box, Affine.of(loop)) for loop in parallel]
-        sums = Place(
-            Buffer(assignment.name, kind, tuple(map(len, steps))),
-            tuple(Affine.of(loop).shifted(-each.start) for loop, each in zip(parallel, steps)),
-        )
-        tensors.create(sums.buffer)
-        box, span = tuple(self.box), assignment.value.span
-        value = assignment.value.rewritten(
-            lambda x: replace(x, place=sums) if x.place == target else x
-        )
-        outer = replace(assignment, loops=tuple(parallel), name=f"{assignment.name}/mask")
-        rows = tuple(row for row in box if summed.isdisjoint(row.loops))
-        return [
-            replace(outer, target=sums, value=Load(kind, span, target), domain=rows),
-            replace(assignment, target=sums, value=value, domain=box),
-            replace(outer, value=Load(kind, span, sums), domain=(*rows, *late)),
-        ]
-
-    def _generic(self) -> None:
+    def _generic(self, accumulates: bool) -> None:
         tensors, target, loops = self.tensors, self.target, self.loops
         whole, outer = tensors[target.buffer], tensors.scalars()
         window, value = self._window(target, whole), self._value(whole)
         accesses = window.accesses(loops)
         plain = [Access.index(n, len(loops)) for n in range(len(loops))]
-        writes_all = len(set(accesses)) == len(accesses) and all(a in plain for a in accesses)
-        accumulates = any(self.reduced) or not writes_all
         streamed = [p for p in value.reads if not p.computed and not (accumulates and p == target)]
         ins: list[Indexed] = []
         for place in streamed:
@@ -121,7 +98,9 @@ class GenericWriter:
     def _window(self, place: Place, whole: ir.Value) -> Window:
         tensors = self.tensors
         indices = [n.through(self.moved) for n in tensors.indices(place) if isinstance(n, Affine)]
-        return Window.of(indices, whole, self.loops, tensors.facts)
+        window = Window.of(indices, whole, self.loops, tensors.facts)
+        tensors.note_padding(place.buffer, [axis.padding for axis in window.axes])
+        return window
 
 
 class _Body(Scalars):
