@@ -1,7 +1,7 @@
 """PolyBench's 30 kernels, written from their mathematics. Compile one with --entry NAME.
 
-The loops are in the order in which a textbook gives them, and none has a schedule. The solvers
-expect matrices that suit them: scripts/benchmarks/polybench_inputs.py makes such inputs.
+None has a schedule, and the variable POLYBENCH_SIZE gives the side of their matrices. The solvers
+expect matrices that suit them: scripts/benchmarks/polybench.py makes such inputs.
 """
 
 import math
@@ -9,7 +9,7 @@ import os
 
 from npu_compile.lang import f32, grid, i32, kernel, sqrt, u8, zeros
 
-N = int(os.environ.get("POLYBENCH_SIZE", "48"))
+N = int(os.environ.get("POLYBENCH_SIZE", "32"))
 M, P = N + N // 4, N - N // 4  # The sides differ, so that no transposition goes unnoticed.
 CUBE, STEPS = max(4, N // 3), max(2, N // 12)
 

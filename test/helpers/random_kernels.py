@@ -3,6 +3,7 @@
 import random
 
 SIZE = 14  # Subscripts stay inside this, whatever the loops do.
+MOST_LINES = 16
 HEAD = f"""\
 from npu_compile.lang import *
 
@@ -16,7 +17,8 @@ def drawn(a: i32[{SIZE}, {SIZE}], b: i8[{SIZE}, {SIZE}], c: u16[{SIZE}], p: i16)
 class RandomKernel:
     def __init__(self, seed):
         self.rng = random.Random(seed)
-        body = [line for _ in range(self.rng.randint(1, 2)) for line in self.loop([], ["s", "t"])]
+        while len(body := self.loop([], ["s", "t"]) + self.loop([], ["s", "t"])) > MOST_LINES:
+            pass
         self.text = HEAD + "".join(f"    {line}\n" for line in [*body, "return a, b, c, d, s"])
 
     def loop(self, loops, names):

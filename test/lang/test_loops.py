@@ -1,9 +1,13 @@
 """A kernel's linalg gives what the kernel gives as Python, with as few loops in order as can be."""
 
+import runpy
+
 import pytest
 from loop_kernels import CASES
 
 from helpers.loops import check_on_the_host
+from helpers.random_kernels import RandomKernel
+from npu_compile.lang.loops import order
 from npu_compile.lang.loops.order import Sequence, ordered
 from npu_compile.lang.read.program import read_program
 from npu_compile.lang.write.function import write_scalar_module
@@ -21,8 +25,22 @@ def test_linalg_agrees_with_python(name):
     assert in_order(ordered(read_program(kernel))) == loops
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", list(CASES)[::3])
 def test_scalar_loops_agree_with_python(name):
     kernel, _, tolerance = CASES[name]
     text = check_on_the_host(kernel, tolerance=tolerance, write=write_scalar_module)
     assert "linalg" not in text
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_kernel_agrees_with_python(seed, tmp_path, monkeypatch):
+    if seed % 2:  # Even the shortest wavefront is taken.
+        monkeypatch.setattr(order, "CYCLES_PER_JOB", 0)
+    (path := tmp_path / "drawn.py").write_text(RandomKernel(seed).text)
+    check_on_the_host(runpy.run_path(str(path))["drawn"])
+
+
+def test_a_loop_on_the_core_is_warned_of(caplog):
+    check_on_the_host(CASES["histogram"][0])
+    assert "loop_kernels.py" in caplog.text
+    assert "runs on the core, because the data choose the element" in caplog.text

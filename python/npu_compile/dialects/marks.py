@@ -27,7 +27,7 @@ SCRATCHPAD_OFFSET = "npu.scratchpad_offset"  # The argument starts at this byte 
 # On a linalg operation:
 NAME = "npu.name"  # Reports and schedules call the operation this.
 FUSED = "npu.fused"  # The operations with these names are fused into it.
-APART = "npu.apart"  # It is not fused into its readers, because a schedule names it.
+APART = "npu.apart"  # It is not fused into its readers.
 UNIT = "npu.unit"  # This `Unit` runs it.
 REASON = "npu.reason"  # It says why it runs there.
 WORK = "npu.work"  # It has so many iterations in the source, without the planner's padding.

@@ -5,6 +5,7 @@ from itertools import compress
 from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg, tensor
 
+from npu_compile.dialects import marks
 from npu_compile.dialects.base import defining_op
 from npu_compile.lang.loops.affine import Affine, Loop, extent
 from npu_compile.lang.loops.assignments import Assignment
@@ -55,6 +56,9 @@ class GenericWriter:
             if part.target.buffer not in tensors.values:
                 tensors.create(part.target.buffer)
             GenericWriter(part, tensors).write()
+            if scatters and part is not parts[-1]:  # Fusion would undo the cut.
+                maker = defining_op(tensors[part.target.buffer])
+                marks.put(maker, marks.APART, ir.UnitAttr.get())
         if not parts:
             with location_of(self.assignment):
                 self._generic(accumulates=scatters or any(self.reduced))
