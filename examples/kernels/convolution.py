@@ -1,4 +1,4 @@
-"""A 3 x 3 convolution, a row at a time. A line buffer keeps the two rows that the next one needs."""
+"""A 3 x 3 convolution, a row at a time. A line buffer keeps the two rows that the next needs."""
 
 from npu_compile.lang import Schedule, grid, i32, kernel, zeros
 

@@ -43,4 +43,4 @@ def test_a_random_kernel_agrees_with_python(seed, tmp_path, monkeypatch):
 def test_a_loop_on_the_core_is_warned_of(caplog):
     check_on_the_host(CASES["histogram"][0])
     assert "loop_kernels.py" in caplog.text
-    assert "runs on the core, because the data choose the element" in caplog.text
+    assert "runs on the core: it writes an element whose subscript" in caplog.text

@@ -58,6 +58,12 @@ def layer(a: i8[10, 14], b: i8[14, 11], scale: i32[11]):
     return out
 
 
+@kernel
+def prefix_sums(x: i32[9]):
+    for i in range(1, 9):
+        x[i] += x[i - 1]
+
+
 @pytest.fixture
 def run(compiler, roomy, tmp_path):
     def compile_and_run(kernel, change):
@@ -137,3 +143,8 @@ def test_a_refusal_has_the_line_and_the_names_of_the_python(compiler, roomy, tmp
     schedule.out.tile(x=4).reuse_at("image", "x")
     with pytest.raises(CompileError, match=r"schedules.py:\d+:5: .* slide forwards along x with"):
         compiler.to("plan", export(schedule, tmp_path), roomy)
+
+
+def test_strict_refuses_a_loop_on_the_core(compiler, roomy, tmp_path):
+    with pytest.raises(CompileError, match=r"schedules.py:\d+:9: .*loop would run on the core"):
+        compiler.to("dispatch", export(prefix_sums, tmp_path), roomy)

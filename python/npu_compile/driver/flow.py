@@ -184,7 +184,8 @@ class _Flow:
         refuse_as_source(source)
         library = read_library(request, source, numbers_for(request, npu))
         self.report.quantisation = take_quantisation(library.modules[0])
-        self.request = request = with_hardware_of_schedule(request, library.modules[0], npu)
+        for module in library.modules:
+            self.request = request = with_hardware_of_schedule(request, module, npu)
         phases = phases_of("source", Given(request, as_written=self.as_written))
         self._phase_of_each("import", library.modules, phases.pop("import"))
         save_library(library, self.folder, memory, request.fast_math, request.target)

@@ -60,6 +60,10 @@ class Schedule:
         found = [each for each in computing if each.target.buffer.name == array]
         if number:
             found = [each for each in found if each.name == name.removesuffix("#1")]
+        copies = [each for each in self._assignments if each.target.buffer.name == name]
+        if not found and (sources := [p.buffer for each in copies for p in each.reads]):
+            # In `total += ...` and then `c[i] = total`, it is the sum that computes `c`.
+            found = [each for each in computing if each.target.buffer is sources[-1]]
         if not found:
             names = [each.name for each in computing]
             remedy = (
@@ -67,7 +71,9 @@ class Schedule:
             )
             raise _refusal(f"{self._program.name} has no assignment that computes '{name}'", remedy)
         chosen = max(found, key=lambda each: len(each.loops))
-        return self._stages.setdefault(chosen.name, Stage(self, chosen))
+        stage = self._stages.setdefault(chosen.name, Stage(self, chosen))
+        stage._results.add(array)
+        return stage
 
     def __getattr__(self, name: str) -> "Stage":
         if name.startswith("_"):
@@ -111,6 +117,7 @@ class Stage:
         # The parallel loops are listed as the target lies in memory, the finest last.
         self._parallel = [n.name for index in indices for n in index.loops if n in loops]
         self.name, self.loops = assignment.name, [loop.name for loop in loops]
+        self._results = {assignment.target.buffer.name}
         self.keys: dict[str, Any] = {}
         self.place: Location | None = None
 
@@ -231,7 +238,7 @@ class Stage:
         """Fusion renumbers an operation's inputs, so they are named by where they come from."""
         assignment, program = self._assignment, self._schedule._program
         arrays = {place.buffer.name: place.buffer for place in assignment.reads}
-        if name == assignment.target.buffer.name:
+        if name in self._results:
             return "out0"
         if name not in arrays:
             remedy = f"it reads {', '.join(arrays) or 'no array'}"

@@ -52,6 +52,10 @@ class Dispatch(Pass):
     strict: bool = False
 
     def apply(self, module: ir.Module) -> None:
+        for loop in walk(module, "scf.for") if self.strict else ():
+            if reason := marks.text(loop, marks.REASON):
+                message = f"this loop would run on the core: {reason}"
+                raise error_at(loop, message, "leave out --strict to run it there")
         straighten(module, self.npu)
         function = entry_function(module)
         graph = NestGraph(function, move_biases=self.fuse)

@@ -11,7 +11,7 @@ from npu_compile.lang.loops import arithmetic
 from npu_compile.lang.loops.affine import Affine, Loop, example, is_empty
 from npu_compile.lang.loops.assignments import Assignment
 from npu_compile.lang.loops.expressions import Buffer, Constant, Expr, Place, Span
-from npu_compile.lang.read.guards import Cases
+from npu_compile.lang.loops.guards import Cases
 from npu_compile.lang.types import FLOAT, INT, Scalar, boolean, common
 from npu_compile.support.errors import CompileError, Location
 

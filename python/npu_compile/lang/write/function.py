@@ -9,7 +9,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, func, scf, tensor
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import entry_function, layer_name, walk
+from npu_compile.dialects.base import entry_function, layer_name, source_location, walk
 from npu_compile.dialects.passes import run_upstream
 from npu_compile.lang.kernel import Kernel
 from npu_compile.lang.loops.affine import Affine, Loop, implies, is_empty, projected
@@ -22,7 +22,6 @@ from npu_compile.lang.loops.order import (
     assignments_in,
     is_scalar,
     ordered,
-    scalar_sequences,
 )
 from npu_compile.lang.read.program import read_program
 from npu_compile.lang.write.generics import GenericWriter, location_of
@@ -30,6 +29,8 @@ from npu_compile.lang.write.scalars import element_type, index, retyped
 from npu_compile.lang.write.tensors import Tensors
 
 _LOG = logging.getLogger(__name__)
+_SCATTERS = "it writes an element whose subscript is not linear in the loops"
+_IN_ORDER = "each of its steps needs the one before it"
 
 
 def write_module(kernel: Kernel) -> ir.Module:
@@ -52,10 +53,11 @@ def write_program(
     checked = {place.buffer for place in places if place.computed}  # A margin would hide a fault.
     if margins := {b: each for b, each in tensors.lacking.items() if b not in checked}:
         module = _module(program, steps, Tensors(margins))
-    for sequence in scalar_sequences(steps):
-        first = next(assignments_in(sequence.body))
-        why = "the data choose the element" if first.target.computed else "each step needs the last"
-        _LOG.warning("%s: this loop runs on the core, because %s", first.location, why)
+    for loop in walk(module, "scf.for"):
+        if reason := marks.text(loop, marks.REASON):
+            _LOG.warning(
+                "%s: this loop runs on the core: %s", source_location(loop.location), reason
+            )
     if schedule:
         marks.put(entry_function(module), marks.GIVEN, schedule)
     for op in walk(module, "linalg.generic"):
@@ -132,6 +134,9 @@ class _Writer:
         with location_of(inside[0]):
             start, stop = self._bounds(loop, rows)
             made = scf.ForOp(start, stop, index(1), [tensors[buffer] for buffer in carried])
+            if self.on_core and not was_on_core:
+                scatters = any(each.target.computed for each in inside)
+                marks.put(made.operation, marks.REASON, _SCATTERS if scatters else _IN_ORDER)
             with self._region(made.body, carried, rows):
                 tensors.values.update(zip(carried, made.inner_iter_args, strict=True))
                 tensors.steps[loop] = made.induction_variable

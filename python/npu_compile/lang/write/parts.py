@@ -12,6 +12,7 @@ from npu_compile.lang.loops.assignments import Assignment
 from npu_compile.lang.loops.expressions import (
     Apply,
     Buffer,
+    Constant,
     Count,
     Expr,
     Load,
@@ -19,6 +20,7 @@ from npu_compile.lang.loops.expressions import (
     Select,
     Test,
 )
+from npu_compile.lang.loops.guards import Cases
 from npu_compile.lang.loops.tidy import guarded_value
 
 
@@ -116,8 +118,9 @@ class Cutter:
         place = Place(table, tuple(form.shifted(-r.start) for form, r in zip(forms, ranges)))
         read = arithmetic.convert(Load(kind, node.span, place), node.type)
         whole = Place(table, tuple(map(Affine.of, loops)))
+        border = Assignment(whole, value, loops, (), None, assignment.location, name)
         return [
-            Assignment(whole, value, loops, (), None, assignment.location, name),
+            *_by_cases(border),
             replace(assignment, value=assignment.value.substituted(node, read)),
         ]
 
@@ -153,6 +156,18 @@ class Cutter:
             replace(assignment, target=dense, value=value, domain=early),
             replace(outer, value=new, domain=(*rows, *late)),
         ]
+
+
+def _by_cases(assignment: Assignment) -> list[Assignment]:
+    """`a[i - 1] if i > 0 else 0` is a fill and a copy, which the DMA can do."""
+    if isinstance(value := assignment.value, Select):
+        test, *sides = value.operands
+        for holds, inner, outer in ((True, *sides), (False, *sides[::-1])):
+            cases = Cases().where(test, holds)
+            if isinstance(outer, Constant) and cases.exact and len(cases.domains) == 1:
+                inside = replace(assignment, value=inner, domain=cases.hull)
+                return [replace(assignment, value=outer), inside]
+    return [assignment]
 
 
 def _is(expr: Expr, *operations: str) -> bool:

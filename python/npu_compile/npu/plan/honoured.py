@@ -10,11 +10,11 @@ from npu_compile.npu.plan.layout import Layout, TileRing
 from npu_compile.npu.plan.pins import operand_choices
 from npu_compile.npu.plan.tasks import Buffer, Task
 from npu_compile.npu.schedule import BY_SOURCE, OperandChoices, Schedule
-from npu_compile.support.units import Unit
 
 
 def with_operands_found(schedule: Schedule, sequences: Sequence[Sequence[Task]]) -> Schedule:
-    """Gives the keys of `arg0` or `from NAME` to each input that reads that, or a copy of it."""
+    """Gives the keys of `arg0` or `from NAME` to each input that reads that. Where none does, they
+    go to those that are made of it element by element, as a padded copy is."""
     sources: defaultdict[object, set[str]] = defaultdict(set)
 
     def names(buffer: Buffer) -> set[str]:
@@ -28,14 +28,18 @@ def with_operands_found(schedule: Schedule, sequences: Sequence[Sequence[Task]])
         operands = dict(schedule.of(task.name).operands)
         for key in [key for key in operands if BY_SOURCE.fullmatch(key)]:
             keys = operands.pop(key)
-            labels = [task.label(use)[1] for use in task.reads if key in names(use.buffer)]
+            uses = [use for use in task.reads if key in names(use.buffer)]
+            uses = uses or [use for use in task.reads if f"of {key}" in names(use.buffer)]
+            labels = [task.label(use)[1] for use in uses]
             if not labels:
                 raise schedule.refusal(task.name, f"has keys for '{key}', which it does not stream")
             operands = dict.fromkeys(labels, keys) | operands
             ops[task.name] = schedule.of(task.name).model_copy(update={"operands": operands})
-        copied = [names(use.buffer) for use in task.reads if task.unit == Unit.DMA]
+        read = {name for use in task.reads if not task.reduced for name in names(use.buffer)}
         for use in task.writes:
-            names(use.buffer).update([f"from {task.name}"], *copied)
+            names(use.buffer).update(
+                [f"from {task.name}"], (f"of {n.removeprefix('of ')}" for n in read)
+            )
     return replace(schedule, ops=ops)
 
 

@@ -47,6 +47,7 @@ from npu_compile.npu.plan.pins import (
     allowed_arrays,
     choices_of,
     describe_loops,
+    operand_choices,
     pinned_residents,
     pins_of,
 )
@@ -303,6 +304,10 @@ class Planner:
         return found[::-1]
 
     def _may_join(self, joined: Stage) -> bool:
+        for number, use in joined.relations:  # Only a tile that is loaded can keep these keys.
+            asked = operand_choices(self.schedule, joined.tasks[number], use)
+            if asked.reuse or asked.reuse_at or asked.transpose or asked.padding:
+                return False
         return not self._stays_apart(joined.tasks[0]) and len(joined.tasks) <= MOST_TASKS
 
     def _stays_apart(self, producer: Task) -> bool:
