@@ -93,6 +93,24 @@ def test_a_product_of_activations_with_zero_points_runs_on_the_array(compiler, i
     check_on_the_model(built)
 
 
+@pytest.mark.parametrize(
+    ("indices", "shapes"),
+    [
+        ("i, j; j, i -> i, j", [(96, 80), (80, 96), (96, 80)]),
+        ("i, 2 * j + 1; i, 79 - j -> i, j", [(96, 160), (96, 80), (96, 80)]),
+        ("i, k; i, k -> i", [(1920, 4), (1920, 4), (1920,)]),
+    ],
+)
+def test_the_dma_lays_out_what_the_lanes_would_read_one_by_one(compiler, int8, indices, shapes):
+    f = Function()
+    operands = [f.argument(shape, "i8") for shape in shapes]
+    reduces = "k" in indices
+    body = f"%y0 = arith.maxsi %a, {'%o0' if reduces else '%b'} : i8"
+    built = compiler(f.returning(f.generic(indices, operands[:2], operands[2:], body)), int8)
+    run = simulation.run(built.folder, simulator="model")
+    assert run.match and run.cycles < 0.55 * 96 * 80
+
+
 def test_the_float_set_runs_a_transformer(compiler, tmp_path):
     npu = general(tmp_path, [Path("builtin:f32")], {"matrix.shape": "2x2x1", "vector.lanes": 1})
     assert any(each.nibbles for each in load_npu(npu).description.matrix.streamers)

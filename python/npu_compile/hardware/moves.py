@@ -9,12 +9,15 @@ from npu_compile.dialects.base import element_bytes
 from npu_compile.fusion.gathers import find_gather
 from npu_compile.fusion.graph import NestGraph
 from npu_compile.fusion.intents import Intent
+from npu_compile.fusion.layouts import Rates
+from npu_compile.hardware.worth import Scales
 from npu_compile.nest.moves import is_shuffle
 from npu_compile.support.units import Unit
 from npu_compile.target.architecture import Architecture
 
 # A program's shuffle of fewer elements is not worth the lanes, since it can go an element a cycle.
 FEW_ELEMENTS = 2048
+USUAL_LATENCY = 4
 
 
 def note_moves(
@@ -28,6 +31,19 @@ def note_moves(
             add_moves(module, ["shuffles"] * is_shuffle(nest, item))
         elif meant[op].unit != Unit.CORE and find_gather(nest):
             add_moves(module, ["gathers"])
+
+
+def note_awkward_operands(module: ir.Module, scales: Scales) -> None:
+    """A program that is all in the lanes gets shuffles if they save it a quarter of its time."""
+    units = {op: scales.intents[op].unit for op in scales.graph.nodes}
+    if Unit.MATRIX in units.values():
+        return
+    sizes = scales.architecture
+    rates = Rates(sizes.vector.lanes, USUAL_LATENCY, sizes.memory.bus_bits // 8)
+    nests = (node.nest for op, node in scales.graph.nodes.items() if units[op] == Unit.VECTOR)
+    saved = sum(each.cycles_saved for each in map(rates.rearrangement, nests) if each)
+    if saved >= FEW_ELEMENTS and 3 * saved >= scales.cycles(scales.graph):
+        add_moves(module, ["shuffles"])
 
 
 def moves_of(module: ir.Module) -> list[str]:

@@ -20,7 +20,7 @@ from npu_compile.fusion.intents import intents
 from npu_compile.fusion.lookups import adopt, looking_up
 from npu_compile.fusion.weights import as_product_with_ones, weights_of
 from npu_compile.hardware.arrays.matrix_window import note_windows, windows_of
-from npu_compile.hardware.moves import add_moves, note_moves
+from npu_compile.hardware.moves import add_moves, note_awkward_operands, note_moves
 from npu_compile.hardware.splitting import FusionByCost
 from npu_compile.hardware.tables import earning_a_table
 from npu_compile.hardware.worth import Scales
@@ -87,6 +87,8 @@ class LinalgToPhs(Pass):
         note_moves(module, graph, meant, any_size=self.warn or bool(general))
         if self.warn:
             _warn_of_unsupported(graph)
+        elif rewrites:
+            note_awkward_operands(module, scales)
         nodes = list(graph.nodes.values())
         on_array = (node.nest for node in nodes if meant[node.op].unit == Unit.MATRIX)
         note_windows(module, chain.from_iterable(map(windows_of, on_array)))

@@ -9,6 +9,7 @@ from torch_mlir import ir
 
 from npu_compile.fusion.extremes import NOWHERE, Extreme, as_extreme
 from npu_compile.fusion.helpers import with_tile_starts
+from npu_compile.fusion.layouts import Copy, Rates
 from npu_compile.kernel.bodies import build_constant
 from npu_compile.kernel.kernel import Constant, Input, Kernel
 from npu_compile.nest.access import Access, Level, coalesce
@@ -21,6 +22,7 @@ from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu, VectorEngine
 
 MOST_ROWS = 64  # So many short rows may be joined into one.
+COPIES = {"row": "it repeats a short row", "in": "it lays an operand out for the lanes"}
 CORE_STEP = 12  # The core takes about so many cycles to gather one share.
 
 
@@ -42,6 +44,11 @@ class LaneWriter:
         # An epilogue keeps the loops of its contraction.
         if not is_epilogue and (rows := self._rows_to_join(nest)):
             return self._write_joined(nest, *rows)
+        rates = Rates(self.engine.lanes, self.engine.latency, self.npu.memory.bus_bits // 8)
+        if self.npu.dma.lanes and not is_epilogue and (better := rates.rearrangement(nest)):
+            for number, copy in better.copies.items():
+                nest = nest.with_input(number, self._copied(nest, number, copy, "in"))
+            return self._job(nest)
         return self._job(nest) if with_tile_starts(nest, None) else None
 
     def _job(self, nest: Nest[Tensor], suffix: str = "") -> list[ir.Value]:
@@ -207,11 +214,15 @@ class LaneWriter:
             data = np.broadcast_to(gather(operand.source.data, operand.access, bounds), bounds)
             order = [*loops, *(loop for loop in range(len(bounds)) if loop not in kept)]
             return Operand(laid_out(data.transpose(order), kind.type)[0], access)
-        room = temporary([bounds[n] for n in loops], ir.Type.parse(kind.type), like.source)
-        copy = copy_nest(bounds, kind, operand, Operand(room, access)).with_loops(loops)
-        moved = Assignment(Unit.DMA, "it repeats a short row")
-        values = write_assigned(copy, moved, f"{self.name}/row{number}")
-        return Operand(values[0] if values else room, access)
+        return self._copied(nest, number, Copy(loops, access), "row")
+
+    def _copied(self, nest: Nest[Tensor], number: int, copy: Copy, what: str) -> Operand[Tensor]:
+        kind, shape = nest.kernel.inputs[number], [nest.bounds[n] for n in copy.loops]
+        room = temporary(shape, ir.Type.parse(kind.type), nest.outputs[0].source)
+        moving = copy_nest(nest.bounds, kind, nest.inputs[number], Operand(room, copy.access))
+        moved = Assignment(Unit.DMA, COPIES[what])
+        values = write_assigned(moving.with_loops(copy.loops), moved, f"{self.name}/{what}{number}")
+        return Operand(values[0] if values else room, copy.access)
 
 
 def _streams(nest: Nest[Tensor]) -> list[Operand[Tensor]]:
