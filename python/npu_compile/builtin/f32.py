@@ -1,6 +1,7 @@
 """Specimens of the layers of float networks."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from torch_mlir import ir
@@ -97,6 +98,7 @@ def _reductions() -> Specimens:
     yield "smallest", smallest(_x(), [1])
     yield "arg_max", place_of_extreme("ARG_MAX", F32)
     yield "arg_max_int64", _argmax_as_upstream(given(F32, LONG_ROWS))
+    yield "arg_max_first_nan", _argmax_as_jax(given(F32, LONG_ROWS))
 
 
 def _integers() -> Specimens:
@@ -113,17 +115,40 @@ def _integers() -> Specimens:
     yield "not_bool", onnx("Not", given(bool))
 
 
+def _argmax_as_jax(x: Tensor) -> Tensor:
+    """The first NaN wins. Its body has this form once it is straightened."""
+    return _argmax(x, I32, _first_nan_wins)
+
+
+def _first_nan_wins(new: Scalar, best: Scalar) -> tuple[Scalar, Scalar]:
+    tests = ("UGT", new), ("ORD", best)
+    wins, is_number = (
+        Scalar(arith.cmpf(arith.CmpFPredicate[name], x.value, best.value), np.dtype(bool))
+        for name, x in tests
+    )
+    wins &= is_number
+    return wins.select(new, best), wins
+
+
 def _argmax_as_upstream(x: Tensor) -> Tensor:
     """ONNX's and PyTorch's comes from torch-mlir, with an index of 64 bits."""
+    return _argmax(x, I64, lambda new, best: (new.max(best), new.compare("gt", best)))
+
+
+def _argmax(
+    x: Tensor, index: np.dtype[Any], step: Callable[[Scalar, Scalar], tuple[Scalar, Scalar]]
+) -> Tensor:
+    """`step` gives the best value so far, and whether the new one has won."""
     loops = [Access.index(loop, 2) for loop in range(2)]
 
     def body(arguments: list[ir.Value]) -> list[ir.Value]:
-        new, best, place = map(Scalar, arguments, (F32, F32, I64))
-        here = Scalar(arith.index_cast(place.value.type, linalg.IndexOp(1).result), I64)
-        return [new.max(best).value, new.compare("gt", best).select(here, place).value]
+        new, best, place = map(Scalar, arguments, (F32, F32, index))
+        here = Scalar(arith.index_cast(place.value.type, linalg.IndexOp(1).result), index)
+        value, wins = step(new, best)
+        return [value.value, wins.select(here, place).value]
 
-    firsts = Scalar.constant(-np.inf, F32), Scalar.constant(0, I64)
+    firsts = Scalar.constant(-np.inf, F32), Scalar.constant(0, index)
     outs = [(filled(x.shape[:1], first.value), loops[:1]) for first in firsts]
     return Tensor.of(
-        build_generic([(x.stored(), loops)], outs, [False, True], body).results[1], I64
+        build_generic([(x.stored(), loops)], outs, [False, True], body).results[1], index
     )

@@ -116,7 +116,7 @@ def _with_value_at(nest: Nest[Tensor], loop: int, value: int) -> Extreme | None:
     test, *sides = choice.operands
     offered = [number for number in sides if number != place]
     terms = [number for number in fed_to_accumulators(nest) if number not in offered]
-    if len(offered) != 1 or len(terms) != 1 or (index := _rising(nest, offered[0], loop)) is None:
+    if len(offered) != 1 or len(terms) != 1 or (index := rising(nest, offered[0], loop)) is None:
         return None
     pair, wanted = [terms[0], best], [test, kernel.results[value]]
     others = [n for n in (offered[0], *range(len(kernel.inputs))) if n not in pair]
@@ -124,13 +124,13 @@ def _with_value_at(nest: Nest[Tensor], loop: int, value: int) -> Extreme | None:
     if any(2 <= number < len(body.inputs) for number in body.cone(body.results)):
         return None
     body = cut(body, [0, 1], body.results)
-    if body.nodes[0].type != body.nodes[1].type or not _only_compares(body):
+    if body.nodes[0].type != body.nodes[1].type or not only_compares(body):
         return None
     b = KernelBuilder()
     wins, kept = b.inline(body, [b.add(kind) for kind in body.inputs])
     if sides[0] == place:
         wins = b.add(spelled("arith.xori", (wins, b.add(Constant("i1", 1))), "i1"))
-    samples = _samples(body.nodes[0].type)
+    samples = samples_of(body.nodes[0].type)
     new, old = samples[:, None], samples[None, :]
     results = evaluate(b.finish([wins, kept]), [new, old])
     if results is None or not _is_an_order(beats := results[0].astype(bool)):
@@ -143,7 +143,7 @@ def _with_value_at(nest: Nest[Tensor], loop: int, value: int) -> Extreme | None:
     return Extreme(nest, loop, value, terms[0], index, b.finish([wins]), stops)
 
 
-def _rising(nest: Nest[Tensor], number: int, loop: int) -> int | None:
+def rising(nest: Nest[Tensor], number: int, loop: int) -> int | None:
     """Finds the index of which node `number` is a cast, if it grows along `loop` and fits."""
     node, bits = nest.kernel.nodes[number], bit_width(nest.kernel.nodes[number].type)
     if isinstance(node, Operation) and node.name.startswith("arith.index_cast"):
@@ -157,7 +157,7 @@ def _rising(nest: Nest[Tensor], number: int, loop: int) -> int | None:
     )
 
 
-def _only_compares(body: Kernel) -> bool:
+def only_compares(body: Kernel) -> bool:
     wide = body.nodes[0].type != "i1"
     return wide and all(
         node.type == "i1"
@@ -168,7 +168,7 @@ def _only_compares(body: Kernel) -> bool:
     )
 
 
-def _samples(kind: str) -> NDArray[np.uint64]:
+def samples_of(kind: str) -> NDArray[np.uint64]:
     """Four values of each sign, of which a float's start at zero. Floats end with a NaN."""
     bits = min(bit_width(kind), 64)
     step = FORMATS[kind].one // 4 if kind in FORMATS else 1
@@ -190,5 +190,5 @@ def _stopping(kept: Node, beats: NDArray[np.bool_]) -> str | None:
     names = {"arith.maximumf": np.greater, "arith.minimumf": np.less}
     if not isinstance(kept, Operation) or kept.name not in names or set(kept.operands) != {0, 1}:
         return None
-    ranks = np.array([0, 1, 2, 3, 0, -1, -2, -3, np.nan])  # `_samples` has this order.
+    ranks = np.array([0, 1, 2, 3, 0, -1, -2, -3, np.nan])  # `samples_of` has this order.
     return kept.name if (beats == names[kept.name](ranks[:, None], ranks[None, :])).all() else None

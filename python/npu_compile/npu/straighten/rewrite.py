@@ -20,6 +20,7 @@ from npu_compile.nest.write import with_index_tables
 from npu_compile.npu.pe_settings import vector_settings
 from npu_compile.npu.straighten.bodies import straighten_body
 from npu_compile.npu.straighten.peel import forall_as_loops, peel_loops
+from npu_compile.npu.straighten.places import without_tie_breaks
 from npu_compile.npu.straighten.rows import TensorRaiser
 from npu_compile.npu.straighten.rows_in_memory import MemrefRaiser
 from npu_compile.pe.split import fits_some_pe, split_kernel
@@ -55,6 +56,8 @@ def straighten(module: ir.Module, npu: Npu | None) -> None:
     for op in walk(module, "linalg.generic"):
         if not op.parent.name.startswith("linalg.") and walk(op, "linalg.generic") == [op]:
             straighten_body(op, fit.needs_no_core)
+    for op in walk(module, "linalg.generic"):
+        without_tie_breaks(op, fit.is_one_job)
     for loop in reversed(walk(module, "scf.for")):
         (TensorRaiser if len(loop.results) else MemrefRaiser).replace(loop, fit.is_one_job)
 
@@ -80,8 +83,9 @@ class Fit:
         if self.npu is None or not has_units(kernel):
             return fits_some_pe(kernel)
         vector, matrix = self.npu.vector, self.npu.matrix
-        bodies = [_work(each.kernel) for each in vector.datapath.kernels] if vector else []
-        if matrix:
+        known = (each.kernel for each in vector.datapath.kernels) if vector else ()
+        bodies = [_work(each) for each in known if len(each.results) >= len(kernel.results)]
+        if matrix and len(kernel.results) == 1:
             bodies += [
                 _work(combine.kernel) + _work(reduce.kernel)
                 for combine in matrix.combine.kernels

@@ -88,5 +88,5 @@ class MemrefRaiser(Raiser):
             return
         one = step.outputs[0]
         like = Operand[Tensor](one.source, Access(one.access.offset, (0, *one.access.strides)))
-        scan = Scan(replace(nest, outputs=(like,)), lambda made: self._write(made, op)[0])
-        scan.into(output.source, output.access)
+        scan = Scan(replace(nest, outputs=(like,)), lambda made: self._write(made, op))
+        scan.into([output])

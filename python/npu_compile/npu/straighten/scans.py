@@ -7,7 +7,7 @@ nest then goes on from all of those to the states 1, 11, 21 and so on, the next 
 all are there. That is twice the work in a fifth of the jobs, and `f` need not be associative.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -25,53 +25,58 @@ RADIX = 16  # Each round over the steps makes the known states at most so many t
 
 @dataclass(frozen=True)
 class Scan:
-    """`step` reduces its loop 0, which is the steps, into one state. `write` builds a nest."""
+    """`step` reduces its loop 0, which is the steps, into the states. `write` builds a nest."""
 
     step: Nest[Tensor]
-    write: Callable[[Nest[Tensor]], ir.Value]
+    write: Callable[[Nest[Tensor]], Sequence[ir.Value]]
 
-    def into(self, states: ir.Value, placed: Access) -> ir.Value:
-        """Writes all states. `placed` is their access, over the loops of `step`."""
-        steps = self.step.bounds[0]
+    def into(self, targets: Sequence[Operand[Tensor]]) -> list[ir.Value]:
+        """Writes each state of every step. A target's access is over the loops of `step`."""
+        steps, places = self.step.bounds[0], [target.access for target in targets]
         rounds = next(n for n in count(1) if RADIX**n >= steps)
         radix = next(n for n in count(2) if n**rounds >= steps)
-        first = self.step.inputs[self._accumulator]
-        made = self._advanced(replace(first, access=_grouped(first.access, 0, 0)), 0, 1, 1, 0)
-        states = self._stored(made, Operand(states, _grouped(placed, 0, 0)))
+        states = [target.source for target in targets]
+
+        def at(start: int, period: int) -> list[Operand[Tensor]]:
+            return [Operand(x, _grouped(to, start, period)) for x, to in zip(states, places)]
+
+        firsts = [self.step.inputs[number or 0] for number in self.step.accumulators]
+        known = [replace(first, access=_grouped(first.access, 0, 0)) for first in firsts]
+        states = list(map(self._stored, self._advanced(known, 0, 1, 1, 0), at(0, 0)))
         for stride in (radix**n for n in reversed(range(rounds))):
             period = radix * stride
-            known = Operand[Tensor](states, _grouped(placed, 0, period))
+            known = at(0, period)
             for last in range(stride, min(period, steps), stride):
                 groups = len(range(last, steps, period))
                 known = self._advanced(known, last - stride + 1, stride, groups, period)
-                states = self._stored(known, Operand(states, _grouped(placed, last, period)))
+                states = list(map(self._stored, known, at(last, period)))
         return states
 
-    @property
-    def _accumulator(self) -> int:
-        return self.step.accumulators[0] or 0
-
     def _advanced(
-        self, known: Operand[Tensor], start: int, steps: int, groups: int, period: int
-    ) -> Operand[Tensor]:
+        self, known: Sequence[Operand[Tensor]], start: int, steps: int, groups: int, period: int
+    ) -> list[Operand[Tensor]]:
         """Takes `steps` steps from `start` on, in each of some groups that lie `period` apart."""
-        (output,), bounds = self.step.outputs, (groups, steps, *self.step.bounds[1:])
-        like = output.source
-        room = temporary([groups, *shape_of(like)], like.type.element_type, like)
-        row = Access.row_major(shape_of(room)).strides[0]
-        dense = Access(output.access.offset, (row, *output.access.strides))
+        outputs = []
+        for output in self.step.outputs:
+            like = output.source
+            room = temporary([groups, *shape_of(like)], like.type.element_type, like)
+            row = Access.row_major(shape_of(room)).strides[0]
+            dense = Access(output.access.offset, (row, *output.access.strides))
+            outputs.append(Operand[Tensor](room, dense))
         nest = replace(
             self.step.with_accesses(lambda access: _grouped(access, start, period, moves=True)),
-            bounds=bounds,
+            bounds=(groups, steps, *self.step.bounds[1:]),
             reduced=frozenset(loop + 1 for loop in self.step.reduced),
-            outputs=(Operand(room, dense),),
+            outputs=tuple(outputs),
         )
-        return Operand(self.write(nest.with_input(self._accumulator, known)), dense)
+        for number, first in zip(nest.accumulators, known, strict=True):
+            nest = nest.with_input(number or 0, first)
+        return [replace(output, source=x) for output, x in zip(outputs, self.write(nest))]
 
     def _stored(self, made: Operand[Tensor], target: Operand[Tensor]) -> ir.Value:
         bounds = (shape_of(made.source)[0], *self.step.result_bounds)
         element = Input(str(made.source.type.element_type))
-        return self.write(copy_nest(bounds, element, made, target))
+        return self.write(copy_nest(bounds, element, made, target))[0]
 
 
 def _grouped(access: Access, start: int, period: int, moves: bool = False) -> Access:

@@ -5,7 +5,7 @@ Each step of such a loop would wait for its own trip to main memory.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache, partial
 from math import prod
@@ -103,7 +103,7 @@ class Raiser:
         ]
         return starts, list(view.static_sizes), list(view.static_strides)
 
-    def _with_steps(self, nest: Nest[Tensor], keep: int | None = None) -> Nest[Tensor]:
+    def _with_steps(self, nest: Nest[Tensor], keep: Collection[int] = ()) -> Nest[Tensor]:
         """Adds loop 0, and raises all inputs but `keep`. The outputs stay those of one step."""
         nest = replace(
             nest.with_accesses(lambda access: Access(access.offset, (0, *access.strides))),
@@ -113,7 +113,7 @@ class Raiser:
         varying = []
         for number, operand in enumerate(nest.inputs):
             source = operand.source
-            if isinstance(source, Index) or number == keep:
+            if isinstance(source, Index) or number in keep:
                 continue
             if not nest.kernel.inputs[number].uniform:
                 operand = self._operand(source, operand.access, nest.bounds)
