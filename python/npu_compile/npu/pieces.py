@@ -9,7 +9,7 @@ from torch_mlir import ir
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import ancestors, source_location
-from npu_compile.fusion.allowance import cut_at_large_units
+from npu_compile.fusion.allowance import cut_at_large_units, needs, one_of_each
 from npu_compile.kernel.kernel import Input, Kernel, Operation
 from npu_compile.kernel.queries import describe, has_units
 from npu_compile.nest.access import Access
@@ -27,6 +27,7 @@ from npu_compile.support.units import Unit
 from npu_compile.target.description import VectorEngine
 
 SEVERAL_JOBS = "its body takes several jobs"
+LONG_BODY = 12  # With more operations, each further form would take seconds to search.
 
 
 @dataclass(frozen=True)
@@ -72,12 +73,23 @@ def write_pieces(
 
 def _split(engine: VectorEngine | None, kernel: Kernel) -> Split:
     datapath = engine.datapath if engine else Datapath.empty()
-    splits = [split_kernel(datapath, form) for form in forms_of(kernel, datapath)]
+    splits = []
     if cut := cut_at_large_units(kernel):  # The PE may have been made for just these pieces.
         pieces = tuple(replace(p, mapping=mapped(datapath, p.kernel)) for p in cut.pieces)
         if all(piece.mapping for piece in pieces):
             splits.append(replace(cut, pieces=pieces))
-    return min(splits, key=lambda s: (sum(piece.on_core for piece in s.pieces), len(s.pieces)))
+    allowance = needs(each.kernel for each in datapath.kernels)
+    if splits and allowance == one_of_each(allowance):  # No job could hold more.
+        return splits[0]
+    searched = []
+    for form in forms_of(kernel, datapath):
+        searched.append(split_kernel(datapath, form))
+        if len(form.operations) > LONG_BODY and not any(p.on_core for p in searched[-1].pieces):
+            break
+    return min(
+        [*searched, *splits],
+        key=lambda s: (sum(piece.on_core for piece in s.pieces), len(s.pieces)),
+    )
 
 
 def _write_elementwise(

@@ -9,7 +9,15 @@ from torch_mlir import ir
 
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.reductions import largest, reduced, total
-from npu_compile.importers.lower.rescale import Ratio, left, right, round_away, saturated, widened
+from npu_compile.importers.lower.rescale import (
+    Ratio,
+    left,
+    right,
+    round_away,
+    rounded_once,
+    saturated,
+    widened,
+)
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError
 from npu_compile.importers.lower.tables import each, element
 from npu_compile.importers.lower.tensors import Tensor, elementwise
@@ -24,7 +32,7 @@ from npu_compile.importers.tflite.operators.fixed_point import (
     reciprocal,
     times,
 )
-from npu_compile.importers.tflite.operators.values import F32, I16, I32, I64, Lowering, Value
+from npu_compile.importers.tflite.operators.values import F32, I16, I32, Lowering, Value
 
 _ONE = 2**19  # The sum of a row's exponentials is a Q12.
 
@@ -126,19 +134,15 @@ def _on_16_bits(x: Value, beta: float) -> Tensor:
     ratio = Ratio.of(x.scale * beta / (10 / 65535))
     exp, inverse = _table(np.exp, 10, 32767), _table(lambda x: 1 / (1 + x), 1, -32768)
 
-    def power(n: Scalar, top: Scalar) -> Scalar:
-        return _interpolated(exp, ratio.apply(n.to(I32) - top) + 32767)
+    def share(power: Scalar, inverse: Scalar, shift: Scalar) -> Scalar:
+        return saturated(rounded_once(power, inverse, shift), I16)
 
-    def inverted(sum: Scalar) -> Scalar:
-        normal = right(left(sum.to(I64), leading_zeros(sum) - 1) + 2**13, 14).to(I32)
-        return _interpolated(inverse, normal - 3 * 2**15)
-
-    def share(power: Scalar, sum: Scalar, inverse: Scalar) -> Scalar:
-        return halved(power * inverse, -leading_zeros(sum) + 31).max(0).min(32767).to(I16)
-
-    powers = elementwise(power, x, largest(x, [x.rank - 1]))
+    gaps = each(lambda n, top: ratio.apply(n.to(I32) - top), x, largest(x, [x.rank - 1]))
+    powers = _interpolated(exp, gaps, 32767)
     sums = total(powers, [x.rank - 1])
-    return each(share, powers, sums, elementwise(inverted, sums))
+    normal = each(lambda sum: _rounded(left(sum, leading_zeros(sum) - 1), sum.like(14)), sums)
+    shifts = each(lambda sum: -leading_zeros(sum) + 31, sums)
+    return each(share, powers, _interpolated(inverse, normal, -3 * 2**15), shifts)
 
 
 def _table(function: Callable[[Array], Array], span: int, zero: int) -> ir.Value:
@@ -163,10 +167,17 @@ def _table(function: Callable[[Array], Array], span: int, zero: int) -> ir.Value
     return Tensor.constant(np.clip(table, -32768, 32767), I16).stored()
 
 
-def _interpolated(table: ir.Value, x: Scalar) -> Scalar:
-    x = x.max(-32768).min(32767)
-    low, high = (element(table, I16, right(x, 7) + n).to(I32) for n in (256, 257))
-    return low + right((high - low) * low_bits(x, 7) + 64, 7)
+def _interpolated(table: ir.Value, x: Tensor, offset: int) -> Tensor:
+    """The table's function at `x + offset`. Each step has one look-up or one product."""
+
+    def entry(further: int) -> Tensor:
+        return elementwise(lambda n: element(table, I16, right(n, 7) + further), places)
+
+    def between(n: Scalar, low: Scalar, high: Scalar) -> Scalar:
+        return right((high.to(I32) - low) * low_bits(n, 7) + 64, 7) + low
+
+    places = each(lambda x: saturated(x, I16, offset), x).to(I32)
+    return elementwise(between, places, entry(256), entry(257))
 
 
 OPERATORS: dict[str, Lowering] = {"SOFTMAX": _softmax, "LOG_SOFTMAX": _log_softmax}
