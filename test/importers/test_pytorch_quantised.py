@@ -111,7 +111,8 @@ class Encoder(nn.Module):
         heads = (each.view(1, 12, 2, 8).transpose(1, 2) for each in self.qkv(x).split(16, -1))
         shown = (tokens > 3)[:, None, None].expand(1, 1, 12, 12)
         mixed = nn.functional.scaled_dot_product_attention(*heads, shown)
-        return self.last(x + self.out(mixed.transpose(1, 2).reshape(1, 12, 16)))
+        mixed = mixed.transpose(1, 2).reshape(12, 16)
+        return self.last(x + torch.addmm(self.out.bias, mixed, self.out.weight))
 
 
 def test_an_encoder_becomes_int8_from_end_to_end(tmp_path):

@@ -109,3 +109,15 @@ def test_embeddings_and_a_residual_stream(tmp_path, opset, norm):
     assert not model.float_arithmetic and model.contractions.count("i8 i8 i32") == 2
     assert "tensor<40x16xi8>" in str(model.module)
     assert error(model, path, tokens[0]) < 0.03
+
+
+def test_a_formula_is_one_table_and_a_last_softmax_has_no_floats(tmp_path):
+    text = """(float[12,16] x) => (float[12,16] y) {
+        p = MatMul(x, w) c = Pow(p, three) d = Mul(c, small) e = Add(p, d) t = Tanh(e)
+        u = Add(t, one) g = Mul(p, u) q = MatMul(g, w) y = Softmax(q)
+    }"""
+    numbers = {"three": np.float32(3), "small": np.float32(0.04), "one": np.float32(1)}
+    path = save(tmp_path, text, w=floats(16, 16) / 4, **numbers)
+    model = Imported(path, calibration=[TOKENS[:, 0]])
+    assert not model.float_arithmetic and list(model.errors) == ["p", "g", "y"]
+    assert error(model, path, TOKENS[0, 0]) < 0.05

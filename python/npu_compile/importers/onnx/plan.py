@@ -6,7 +6,8 @@ from dataclasses import replace
 import onnx
 from onnx import helper
 
-from npu_compile.importers.calibration import Role, Step, worth_quantising
+from npu_compile.importers.choice import Role, Step, worth_quantising
+from npu_compile.importers.requantise.arithmetic import FUNCTIONS
 
 ROLES = {
     name: role
@@ -86,8 +87,8 @@ def _steps(graph: onnx.GraphProto) -> tuple[dict[str, Step], dict[str, str]]:
         if role == Role.NORM and inputs != (node.input[0],):
             role = Role.FLOAT
         scales = node.op_type in ("Mul", "Div") and [set(x.dims) <= {1} for x in given] == [True]
-        is_linear = node.op_type in _LINEAR or (
-            scales and (node.op_type == "Mul" or inputs == (node.input[0],))
-        )
-        steps[node.name] = Step(role, inputs, tuple(node.output), is_linear)
+        scales = scales and (node.op_type == "Mul" or inputs == (node.input[0],))
+        is_linear = node.op_type in _LINEAR or scales
+        is_formula = node.op_type in FUNCTIONS and all(set(x.dims) <= {1} for x in given)
+        steps[node.name] = Step(role, inputs, tuple(node.output), is_linear, is_formula)
     return steps, biased

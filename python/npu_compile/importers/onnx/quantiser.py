@@ -13,7 +13,8 @@ from onnx import helper
 from onnxruntime.quantization import quantize_static
 
 from npu_compile.importers.accuracy import MEASURED, Quantisation, measured
-from npu_compile.importers.calibration import Role, already_quantised, nothing_to_quantise
+from npu_compile.importers.calibration import already_quantised, nothing_to_quantise
+from npu_compile.importers.choice import Role
 from npu_compile.importers.network import Sample
 from npu_compile.importers.onnx.model import check_operators, layer_of, opset, replace_nodes
 from npu_compile.importers.onnx.opsets import upgraded

@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 from torchao.quantization.pt2e import MinMaxObserver, PerChannelMinMaxObserver
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 from torchao.quantization.pt2e.quantizer import (
+    FixedQParamsQuantizationSpec,
     QuantizationSpec,
     Quantizer,
     SharedQuantizationSpec,
@@ -22,7 +23,8 @@ from torchao.quantization.pt2e.quantizer import (
 
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.accuracy import MEASURED, Quantisation, measured
-from npu_compile.importers.calibration import Role, Step, nothing_to_quantise, worth_quantising
+from npu_compile.importers.calibration import nothing_to_quantise
+from npu_compile.importers.choice import Role, Step, worth_quantising
 from npu_compile.importers.network import first_line
 from npu_compile.importers.pytorch.arrays import to_array
 from npu_compile.importers.pytorch.layers import outline
@@ -33,12 +35,14 @@ CONVOLUTIONS = tuple(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (
 KEPT = (*CONVOLUTIONS, "layer_norm")  # Decomposed, a norm would have three results.
 _RESHAPES = ("view", "_unsafe_view", "squeeze", "unsqueeze", "clone", "alias", "permute", "expand")
 _CLAMPS = ("relu", "hardtanh", "clamp")
+_ACTIVATIONS = ("leaky_relu", "elu", "sigmoid", "tanh", "silu", "gelu", "mish", *_CLAMPS)
+_FORMULAS = ("add", "sub", "mul", "div", "neg", "abs", "pow", "erf", *_ACTIVATIONS)
 _ROLES = {
     name: role
     for role, names in (
-        (Role.PRODUCT, " ".join([*CONVOLUTIONS, "linear matmul mm bmm"])),
+        (Role.PRODUCT, " ".join([*CONVOLUTIONS, "linear matmul mm bmm addmm"])),
         (Role.ARITHMETIC, "add sub mul"),
-        (Role.FUNCTION, " ".join([*_CLAMPS, "leaky_relu elu sigmoid tanh silu gelu mish"])),
+        (Role.FUNCTION, " ".join(_ACTIVATIONS)),
         (Role.FUNCTION, "hardsigmoid hardswish mean avg_pool2d _adaptive_avg_pool2d cat"),
         (Role.MOVE, " ".join([*_RESHAPES, "slice select getitem"])),
         (Role.MOVE, "split_with_sizes max_pool2d_with_indices constant_pad_nd upsample_nearest2d"),
@@ -52,6 +56,10 @@ _ACTIVATION = QuantizationSpec(
     torch.int8, MinMaxObserver, -128, 127, qscheme=torch.per_tensor_affine
 )
 _CENTRED = replace(_ACTIVATION, qscheme=torch.per_tensor_symmetric)
+# Any input may give a probability of 1, whatever the samples do. ONNX Runtime has this range too.
+_SHARES = FixedQParamsQuantizationSpec(
+    torch.int8, 1 / 255, -128, -128, 127, torch.per_tensor_affine
+)
 _WEIGHTS = QuantizationSpec(
     torch.int8, PerChannelMinMaxObserver, -127, 127, qscheme=torch.per_channel_symmetric, ch_axis=0
 )
@@ -108,7 +116,9 @@ class _Quantiser(Quantizer):  # type: ignore[misc]
         for node in steps:
             role = roles.get(node, Role.MOVE)
             if node.name in choice.others:
-                self._observe(node, node, _ACTIVATION)
+                self._observe(
+                    node, node, _SHARES if steps[node].role == Role.SOFTMAX else _ACTIVATION
+                )
             if role == Role.LOOK_UP:
                 annotate_input_qspec_map(node, node.args[0], _ACTIVATION)
                 self._observe(node, node, SharedQuantizationSpec((node.args[0], node)))
@@ -116,7 +126,7 @@ class _Quantiser(Quantizer):  # type: ignore[misc]
                 continue
             if _kind(node) in _CLAMPS and _clamp_after(node.args[0], roles):
                 continue
-            operands = node.args[:2] if role == Role.PRODUCT else node.all_input_nodes
+            operands = _factors(node) if role == Role.PRODUCT else node.all_input_nodes
             for operand in filter(_is_f32, operands):
                 spec = (
                     self._shared(operand, roles) if operand in steps else _constant(node, operand)
@@ -153,7 +163,9 @@ def _steps(graph: fx.Graph) -> dict[fx.Node, Step]:
                 role = Role.FLOAT
             if role == Role.NORM and inputs != (node.args[0].name,):
                 role = Role.FLOAT
-            steps[node] = Step(role, inputs, (node.name,), _is_f32(node) and _is_linear(node))
+            is_formula = _kind(node) in _FORMULAS and len(inputs) == len(node.all_input_nodes)
+            kinds = (_is_f32(node) and each for each in (_is_linear(node), is_formula))
+            steps[node] = Step(role, inputs, (node.name,), *kinds)
     return steps
 
 
@@ -171,10 +183,14 @@ def _clamp_after(node: fx.Node, roles: dict[fx.Node, Role]) -> fx.Node | None:
     return users[0] if computes and is_alone else None
 
 
+def _factors(product: fx.Node) -> Sequence[Any]:
+    return tuple(product.args[1:3] if _kind(product) == "addmm" else product.args[:2])
+
+
 def _constant(node: fx.Node, operand: fx.Node) -> Any:
     """Weights get a scale for each channel of the result, where one axis runs along those."""
     kind, rank = _kind(node), operand.meta["val"].dim()
-    if _ROLES[kind] != Role.PRODUCT or operand is not node.args[1] or rank < 2:
+    if _ROLES[kind] != Role.PRODUCT or operand is not _factors(node)[1] or rank < 2:
         return _ACTIVATION
     if "transpose" in kind:
         groups = node.args[6] if len(node.args) > 6 else 1

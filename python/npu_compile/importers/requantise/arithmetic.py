@@ -16,11 +16,11 @@ from npu_compile.importers.rewrite import Rewriter, Rule
 _APART = 2**14  # With scales no further apart, nothing overflows before it saturates.
 _FINER = 256  # A contraction that goes straight into a sum keeps so many parts of a step.
 _MOST_TERMS = 2**22
-# None of these makes a NaN of a number, for which a table would have no right entry.
-_FUNCTIONS = (
+# A table would have no right entry for a NaN, which only Div and Pow could make of a number.
+FUNCTIONS = (
     *("Add", "Sub", "Mul", "Div", "Neg", "Abs", "Max", "Min", "Clip", "Relu", "LeakyRelu", "Elu"),
     *("Sigmoid", "Swish", "HardSigmoid", "HardSwish", "Softsign", "Softplus", "Mish", "Gelu"),
-    *("Tanh", "Erf"),
+    *("Tanh", "Erf", "Pow"),
 )
 
 
@@ -93,6 +93,13 @@ def _mean(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     return _on_grids(source, "QLinearMean", [x], result, axes=axes)
 
 
+def _is_always_defined(graph: Rewriter, step: Layer) -> bool:
+    second = graph.constants.get(step.input(1))
+    if step.meaning == "Pow":
+        return second is not None and bool(np.isin(second, (1, 2, 3, 4)).all())
+    return step.meaning != "Div" or bool(np.all(second))
+
+
 def _tabulate(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     """Layers that make a function of one 8-bit tensor are applied to its 256 values instead."""
     result = written(graph, layer)
@@ -113,8 +120,8 @@ def _tabulate(graph: Rewriter, layer: Layer) -> list[Layer] | None:
         if source := behind(graph, name):
             sources.add(source)
             return graph.new(source.reals())
-        step = graph.maker(name, *_FUNCTIONS)
-        if not step or (step.meaning == "Div" and not np.all(graph.constants.get(step.inputs[1]))):
+        step = graph.maker(name, *FUNCTIONS)
+        if not step or not _is_always_defined(graph, step):
             return None
         inputs = [each for each in map(table, step.inputs) if each is not None]
         if len(inputs) < len(step.inputs):
