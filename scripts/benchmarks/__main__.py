@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks import (
+    encoders,
     explore,
     floats,
     flow,
@@ -33,6 +34,7 @@ SECTIONS = {
     "scaling": scaling,
     "limits": limits,
     "models": models,
+    "encoders": encoders,
     "simulators": simulators,
     "snitch": snitch,
     "explore": explore,
