@@ -32,8 +32,12 @@ def array_cycles(task: Task, array: Array, npu: Npu) -> float:
     """The cycles with constants packed and no bank conflicts, less a bonus for weights on `b`."""
     constants = [use for use in task.uses if use.buffer.data is not None]
     on_b = any(port_of(task, use, array, npu).row_axis == "depth" for use in constants)
-    packed = constants + shuffled_results(task, array, npu)
-    return _cycles(task, array, packed, npu) * (PACKED_B if on_b else 1)
+    return _cycles(task, array, _packable(task, array, npu), npu) * (PACKED_B if on_b else 1)
+
+
+def _packable(task: Task, array: Array, npu: Npu) -> list[Use]:
+    constants = [use for use in task.uses if use.buffer.data is not None]
+    return constants + shuffled_results(task, array, npu)
 
 
 def shuffled_results(task: Task, array: Array, npu: Npu) -> list[Use]:
@@ -55,7 +59,7 @@ def engine_cycles(stage: Stage, npu: Npu) -> float:
     busy: defaultdict[Unit, float] = defaultdict(float)
     for task, array in zip(stage.tasks, stage.arrays, strict=True):
         for part in task.parts if task.unit != Unit.DMA else ():
-            busy[part.unit] += array_cycles(task, array, npu)
+            busy[part.unit] += _cycles(task, array, _packable(task, array, npu), npu)
     return max(busy.values(), default=0)
 
 

@@ -193,8 +193,8 @@ class Planner:
             pins_of(self.schedule, stage),
             Trials(stage, residents, self.npu, self.notebook),
         )
-        asked = repr(pins), room, plan.layout.tiling.tile, plan.layout.tiling.order
-        tiling = trials.winner(asked, partial(widened, plan.layout, pins, room))
+        asked = repr(pins), plan.layout.tiling.tile, plan.layout.tiling.order
+        tiling = trials.winner(asked, room, partial(widened, plan.layout, pins, room))
         return replace(plan, layout=trials.layout(tiling), cost=trials.cost(tiling, math.inf))
 
     def _rewritten(self, tasks: list[Task], shared: SharedConstants) -> list[Task]:
@@ -330,6 +330,9 @@ class Planner:
     def _search(
         self, stage: Stage, residents: Residents, room: int, head_start: float
     ) -> StagePlan:
+        if head_start >= 1:  # Rounded down, it lets repeated layers share one search.
+            head_start = 1 << int(head_start).bit_length() - 1
+
         def best(pins: Pins) -> StagePlan:
             search = TileSearch(stage, residents, self.npu, pins, room, head_start, self.notebook)
             return search.best(self.quick)
@@ -372,7 +375,7 @@ class Planner:
         return plans
 
     def _in_the_way(self, plans: Sequence[StagePlan]) -> set[Buffer]:
-        """Residents that cost a stage more, by cramping its tiles, than their trips would take."""
+        """Residents that cost a chain more, by cramping its tiles, than their trips would take."""
         stages, residents = [plan.layout.stage for plan in plans], plans[0].layout.residents
         pinned, lives = pinned_residents(self.schedule, stages)[0], lifetimes(stages)
         found: set[Buffer] = set()
@@ -385,7 +388,7 @@ class Planner:
                 if stage.tasks[n].unit == Unit.MATRIX and (u.part, u.role) == (0, "in")
             }
             live = [b for b in residents if number in lives[b] and b not in {*pinned, *kept}]
-            if not kept or not live or found.intersection(live):
+            if not stage.leading or not live or found.intersection(live):
                 continue
             largest = max(live, key=lambda buffer: buffer.size * buffer.item)
             size = padded_bytes(largest, residents[largest])

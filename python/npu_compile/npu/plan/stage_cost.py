@@ -20,6 +20,7 @@ from npu_compile.support.units import Unit
 from npu_compile.target.registers import Queue
 
 DIRECTIONS = ("in", "out")
+MOST_LOST = 0.6  # The lanes lose at most this share of their cycles to the array.
 LEAST_EXPOSED = 0.05  # An urgent transfer always costs the engines something.
 
 
@@ -51,25 +52,34 @@ class StageModel:
         self.latency = self.npu.memory.latency + self.timing.transfer_latency
         self.busy: defaultdict[str, float] = defaultdict(float)  # A key is a unit or a direction.
         self.jobs = 0
+        self.one_by_one = 0.0  # All jobs take this long, one after another.
         self.one_tile = 0.0  # The jobs of one tile take this long, one after another.
         self.ahead = layout.ahead
         self.one_tile_ahead = 0.0  # The tasks that are a tile ahead take this much of it.
         self.setting_up = 0.0  # The core takes this long to start the first job.
         self.words = self.exposed = 0.0  # These are the worst `bank_pressure` of any task.
+        self.array_words = 0.0  # The tasks that are a tile ahead take so many words a cycle.
         for number, task in enumerate(layout.stage.tasks):
             if task.unit == Unit.DMA:
                 self._add_transfers()
             else:
                 self._add_jobs(number, task)
         self.traffic = [self._traffic(ring) for ring in layout.rings if ring.role != "local"]
-        in_turns = layout.stage.leading and not self.ahead
-        engines = self.busy[Unit.VECTOR], self.busy[Unit.MATRIX]
-        self.computing = sum(engines) if in_turns else max(engines)
+        self.computing = self._engines()
         self.first: defaultdict[str, float] = defaultdict(float)  # The first tiles have such beats.
         for each in self.traffic:
             constant = each.ring.buffer.data is not None
             self.first["constant" if constant else each.ring.role] += each.first_beats
         self.useful_start = max(self.first["constant"], self.setting_up)
+
+    def _engines(self) -> float:
+        """The cycles of both engines, as far as they do not overlap."""
+        stage, lanes, array = self.layout.stage, self.busy[Unit.VECTOR], self.busy[Unit.MATRIX]
+        if self.ahead:  # The lanes come last at the banks, so they are slower while the array runs.
+            lost = min(MOST_LOST, 2 * self.array_words / self.npu.scratchpad.banks)
+            return max(array, lanes + lost * min(array, lanes / (1 - lost)))
+        in_turns = stage.leading or any(len(task.parts) > 1 for task in stage.tasks)
+        return self.one_by_one if in_turns else max(lanes, array)
 
     def cost(self) -> StageCost:
         """The cost with the best choice of urgent directions."""
@@ -192,8 +202,10 @@ class StageModel:
             self.setting_up = shaping + queueing + timing.core_per_transfer * len(layout.rings)
         words, exposed = model.bank_pressure(cycles)
         self.words, self.exposed = max(self.words, words), max(self.exposed, exposed)
+        self.array_words = max(self.array_words, words * (number in self.ahead))
         for times, tile in _tiles(layout, layout.loops[: layout.levels[number]]):
             cycles = best_job(layout, number, variant, tile)[1]
+            self.one_by_one += times * (cycles + gap)
             for part in task.parts:
                 self.busy[part.unit] += times * (cycles + gap)
             # Tasks that take turns overwrite each other's shapes.

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from npu_compile.npu.plan.array_cost import engine_cycles
+from npu_compile.npu.plan.chains import is_fill
 from npu_compile.npu.plan.job_cost import ceil_div
 from npu_compile.npu.plan.jobs import (
     AXES,
@@ -40,7 +41,7 @@ MOST_SAMPLES = 800
 RESTARTS = 3  # The search starts again from so many samples.
 DOUBT = 0.95  # Rough estimates that have proved too high are corrected, and lowered by this too.
 LEAST_HALO = 1 / 8  # A line buffer is tried if the halo is this much of what a tile adds.
-PATIENCE = 40  # The search gives up on a list of tilings after so many that brought nothing.
+PATIENCE = 16  # The search gives up on a list of tilings after so many that brought nothing.
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,9 @@ class TileSearch:
 
     def best(self, quick: bool = False) -> StagePlan:
         """A `quick` search takes no samples."""
-        asked = repr(self.pins), self.room, self.head_start, quick
-        layout = self.trials.layout(self.trials.winner(asked, lambda: self._search(quick)))
+        asked = repr(self.pins), self.head_start, quick
+        tiling = self.trials.winner(asked, self.room, lambda: self._search(quick))
+        layout = self.trials.layout(tiling)
         layout = self._with_long_lines(layout)
         fits = layout.bytes <= self.room
         cost = StageModel(layout, self.head_start).cost() if fits else None
@@ -160,7 +162,8 @@ class TileSearch:
         start = self._start
         found = self._downhill(self._plan(start))
         cost, works = self._cost(found.tiling) or StageCost(), found.score < TOO_LARGE
-        if works and cost.cycles < GOOD_ENOUGH * engine_cycles(self.stage, self.npu):
+        least = engine_cycles(self.stage, self.npu)
+        if works and (is_fill(self.stage.root) or cost.cycles < GOOD_ENOUGH * least):
             return found.tiling
         count = min(MOST_SAMPLES, int(cost.cycles / CYCLES_PER_SAMPLE))
         samples = [] if quick else [*self._samples(start, count if works else MOST_SAMPLES)]

@@ -24,12 +24,20 @@ class _Trial:
     costs: dict[float, StageCost] = field(default_factory=dict)  # A key is a head start.
 
 
+@dataclass(frozen=True)
+class _Winner:
+    tiling: Tiling
+    labels: list[Label]
+    bytes: int
+    room: int
+
+
 class Notebook:
     """What the searches for one NPU have found."""
 
     def __init__(self) -> None:
         self.trials: defaultdict[Hashable, dict[Hashable, _Trial]] = defaultdict(dict)
-        self.winners: dict[Hashable, tuple[Tiling, list[Label]]] = {}
+        self.winners: defaultdict[Hashable, list[_Winner]] = defaultdict(list)
 
 
 class Trials:
@@ -44,11 +52,17 @@ class Trials:
     def bytes(self, tiling: Tiling) -> int:
         return self._trial(tiling).bytes
 
-    def winner(self, asked: Hashable, search: Callable[[], Tiling]) -> Tiling:
-        """What `search` finds, or found for a stage of this shape that was `asked` the same."""
-        if (found := self.winners.get((self.shape, asked))) is None:
-            found = self.winners[self.shape, asked] = search(), self.labels
-        tiling, ours = found[0], dict(zip(found[1], self.labels, strict=True))
+    def winner(self, asked: Hashable, room: int, search: Callable[[], Tiling]) -> Tiling:
+        """What `search` finds, or found for a stage of this shape that was `asked` the same.
+
+        A winner in a larger room is one in this room too, if it fits.
+        """
+        known = self.winners[self.shape, asked]
+        found = next((w for w in known if room == w.room or w.bytes <= room < w.room), None)
+        if found is None:
+            tiling = search()
+            known.append(found := _Winner(tiling, self.labels, self.bytes(tiling), room))
+        tiling, ours = found.tiling, dict(zip(found.labels, self.labels, strict=True))
         return replace(tiling, buffering=frozenset((ours[at], how) for at, how in tiling.buffering))
 
     def cost(self, tiling: Tiling, head_start: float) -> StageCost:
