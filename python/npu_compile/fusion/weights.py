@@ -1,6 +1,7 @@
 """Moves the arithmetic on constant weights, zero points above all, to compile time."""
 
 from dataclasses import replace
+from math import prod
 from typing import cast
 
 import numpy as np
@@ -68,6 +69,24 @@ def without_zero_points(nest: Nest[Tensor]) -> Nest[Tensor] | None:
     product = builder.add(Operation("arith.muli", (left, right), element))
     total = builder.add(Operation("arith.addi", (inputs[accumulator], product), element))
     nest = nest.with_input(weights, Operand(*laid_out(narrow, stored)))
+    return replace(nest, kernel=builder.finish([total]))
+
+
+def without_offset(nest: Nest[Tensor]) -> Nest[Tensor] | None:
+    """`acc + (x - z)` over n terms is `acc + x` from a first value that is `n * z` lower."""
+    kernel, accumulator = nest.kernel, nest.accumulators[0]
+    terms = [n for n in operands_of(kernel, kernel.results[0], "arith.addi") if n != accumulator]
+    if accumulator is None or len(terms) != 1 or len(nest.outputs) != 1:
+        return None
+    (x, offset), element = minus_constant(kernel, terms[0]), kernel.nodes[terms[0]].type
+    known = isinstance(nest.inputs[accumulator].source, Table) and element in WORDS
+    if not offset or not known or accumulator in kernel.cone(terms):
+        return None
+    builder = KernelBuilder()
+    inputs = [builder.add(kind) for kind in kernel.inputs]
+    (term,) = builder.inline(cut(kernel, range(len(inputs)), [x]), inputs)
+    total = builder.add(Operation("arith.addi", (inputs[accumulator], term), element))
+    nest = _first_values_plus(nest, _bits(-offset * prod(nest.reduction_bounds), element))
     return replace(nest, kernel=builder.finish([total]))
 
 

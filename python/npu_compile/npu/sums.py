@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import prod
 
-from npu_compile.fusion.weights import as_product_with_ones
+from npu_compile.fusion.weights import as_product_with_ones, without_offset
 from npu_compile.kernel.operations import uses_floats
 from npu_compile.kernel.queries import reduction_identity
 from npu_compile.nest.contraction import Separated, as_contraction, separate
@@ -44,7 +44,7 @@ def sum_on_the_array(
 
 
 def _as_product(nest: Nest[Tensor], matrix: MatrixEngine) -> tuple[Nest[Tensor], Assignment] | None:
-    product = as_product_with_ones(nest)
+    product = as_product_with_ones(without_offset(nest) or nest)
     parts = as_contraction(product) if product else None
     if product is None or parts is None:
         return None

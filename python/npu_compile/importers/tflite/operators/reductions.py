@@ -37,13 +37,17 @@ def _reduction(compute: Callable[[Operator, Value, Axes], Tensor]) -> Lowering:
 
 
 def _sum(is_mean: bool, op: Operator, x: Value, axes: Axes) -> Tensor:
-    sums, count = widened(x, x.zero) if x.is_quantised else x, prod(x.shape[axis] for axis in axes)
-    for axis in axes:
-        sums = total(sums, [axis])
+    count = prod(x.shape[axis] for axis in axes)
     if not x.is_quantised:
+        sums: Tensor = x
+        for axis in axes:
+            sums = total(sums, [axis])
         if is_mean:
             sums = each(lambda n: n * (1 / count) if is_float(x.dtype) else n / count, sums)
         return sums.to(x.dtype)
+    zero = Tensor.constant(0, I32)
+    sums = reduced(x, axes, zero, lambda n, sum: sum + (n.to(I32) - x.zero))
+    sums = sums if axes else widened(x, x.zero)
     ratio = Ratio.of(x.scale / op.output.scale)
     if is_mean:  # The division goes into the multiplier, which is first shifted to keep its bits.
         bits = min(count.bit_length() - 1, 31 + ratio.exponent)
