@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 
 from helpers import flow_programs
@@ -13,6 +15,7 @@ from npu_compile import driver, simulation
 from npu_compile.pe.merge import merger
 from npu_compile.support.errors import CompileError
 from npu_compile.target.existing import load_npu
+from npu_compile.target.registers import Queue
 
 CLIFFS = sorted((Path(__file__).parents[1] / "npu" / "programs" / "cliffs").glob("*.mlir"))
 BINARY = ["addi", "subi", "muli", "andi", "ori", "xori", "shli"]
@@ -140,3 +143,61 @@ def test_a_wrong_name_or_place_is_refused(tmp_path, flags, message):
     with pytest.raises(CompileError, match=message):
         driver.compile(driver.Request(output=tmp_path / "out", **flags))
     assert not (tmp_path / "out").exists()
+
+
+def steps_of(built, queue):
+    """The cycles in which a unit moved data, in a run that matches the host."""
+    run = simulation.run(built.folder, simulator="model")
+    assert run.match, run.mismatches[0]
+    return sum(span.moving for span in run.spans if span.queue == queue)
+
+
+def test_a_max_pool_takes_a_line_of_taps_in_one_step(compiler, int8):
+    f = Function()
+    image, window = f.argument((13, 13, 8), "i8"), f.empty((3, 3), "i8")
+    indices, body = "2 * h + r, 2 * w + s, c; r, s -> h, w, c", "%y0 = arith.maxsi %o0, %a : i8"
+    pool = f.generic(indices, [image, window], [f.filled((6, 6, 8), "i8", -128)], body)
+    assert steps_of(compiler(f.returning(pool), int8), Queue.VECTOR) <= 3 * 6 * 6 * 8 / 4
+
+
+def test_the_dma_transposes_what_the_lanes_compute(compiler, int8):
+    f = Function()
+    planes, pixels = f.argument((3, 20, 36), "i32"), f.empty((20, 36, 3), "i8")
+    body = "%p = arith.muli %a, %a : i32; %y0 = arith.trunci %p : i32 to i8"
+    built = compiler(f.returning(f.generic("c, h, w -> h, w, c", [planes], [pixels], body)), int8)
+    assert steps_of(built, Queue.VECTOR) <= 3 * 20 * 36 / 4
+    assert any(keys.get("out0", {}).get("transpose") for keys in built.schedule.values())
+
+
+def test_the_last_pixel_of_a_depthwise_line_takes_one_strip(compiler, int8):
+    f = Function()
+    ins = [f.argument((9, 9, 32), "i8"), f.argument((3, 3, 32), "i8")]
+    indices, first = "h + r, w + s, c; r, s, c -> h, w, c", f.filled((7, 7, 32), "i32")
+    layer = f.generic(indices, ins, [first], flow_programs.MULTIPLY_ADD)
+    assert steps_of(compiler(f.returning(layer), int8), Queue.MATRIX) <= 7 * 2 * 3 * 32 / 8
+
+
+def test_a_sum_of_bytes_with_a_zero_point_runs_on_the_array(compiler, int8):
+    f = Function()
+    body = (
+        "%z = arith.constant -9 : i32; %x = arith.extsi %a : i8 to i32;"
+        "%t = arith.subi %x, %z : i32; %y0 = arith.addi %o0, %t : i32"
+    )
+    total = f.generic("n, c -> c", [f.argument((49, 24), "i8")], [f.filled((24,), "i32", 3)], body)
+    assert steps_of(compiler(f.returning(total), int8), Queue.MATRIX)
+
+
+def test_a_residual_sum_shares_a_job_with_its_convolutions_rescale(compiler, int8, tmp_path):
+    model, rng = tmp_path / "block.onnx", np.random.default_rng(0)
+    graph = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 19]>
+        block (float[1,8,6,6] x) => (float[1,8,6,6] y) {
+            [stem] a = Conv(x, w) [branch] b = Conv(a, w) [sum] c = Add(b, a) y = Relu(c)
+        }""")
+    weights = rng.standard_normal((8, 8, 1, 1), np.float32)
+    graph.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(graph, model)
+    samples = rng.standard_normal((4, 8, 6, 6), np.float32)
+    built = compiler(model, int8, quantize="int8", calibration=(samples,))
+    lanes = [op for op in built.report.ops if op.unit == "vector" and op.layer in ("branch", "sum")]
+    assert len(lanes) == 1
+    check_on_the_model(built)

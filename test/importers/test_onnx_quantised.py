@@ -195,3 +195,21 @@ def test_lanes_that_rescale_in_floats_keep_the_model(tmp_path, monkeypatch):
         released.setattr(flow, "numbers_for", lambda *_: Numbers(float_rescales=True))
         old = npu_compile.compile(path, strict=True, lanes=1, matrix="2x2x2")
     assert npu_compile.compile(path, strict=True, npu=old).report["ops"] == old.report["ops"]
+
+
+@pytest.mark.parametrize("total", ["Add(p, r)", "Sub(p, r)", "Sub(r, p)"])
+@pytest.mark.parametrize("scale", [0.003, 0.37, 400.0])
+def test_a_product_that_goes_unrounded_into_a_sum(tmp_path, total, scale):
+    text = f"""(int8[16,8] x, int8[16,8] skip) => (y) {{
+        a = DequantizeLinear(x, s, zero) b = DequantizeLinear(w, s) p = MatMul(a, b)
+        r = DequantizeLinear(skip, scale, zero) t = {total} y = QuantizeLinear(t, step, zero)
+    }}"""
+    rng = np.random.default_rng(0)
+    w, x, skip = (rng.integers(-128, 128, (rows, 8), np.int8) for rows in (8, 16, 16))
+    numbers = {"s": 0.03, "scale": scale, "step": 0.41}
+    numbers = {name: np.float32(value) for name, value in numbers.items()}
+    path = save(tmp_path, text, w=w, zero=np.int8(-7), **numbers)
+    model = Imported(path)
+    assert not model.float_arithmetic
+    errors = abs(np.int32(model(x, skip)[0]) - run(path, x, skip)[0])
+    assert errors.max() <= 1 and errors.mean() < 0.05

@@ -26,7 +26,7 @@ def test_a_cnn_and_its_errors(tmp_path):
     model = Imported(path, calibration=[IMAGES[:, 0]])  # A batch of 1 may be left out.
     assert model.contractions == ["i8 i8 i32"] * 3
     assert not model.float_arithmetic
-    assert list(model.errors) == ["stem", "depthwise", "residual", "mean", "dense"]
+    assert list(model.errors) == ["stem", "residual", "mean", "dense"]
     found = error([model(x) for x in IMAGES], [run(path, x) for x in IMAGES])
     assert found < 0.03
     assert model.errors["dense"] == pytest.approx(found, rel=0.2)
@@ -122,3 +122,9 @@ def test_the_command_reports_errors_and_runs_on_an_npu_made_from_tflite(tmp_path
 def test_bad_keywords(tmp_path, options, message):
     with pytest.raises(CompileError, match=message):
         npu_compile.compile(cnn(tmp_path), **options)
+
+
+def test_a_branch_that_is_also_a_result_is_rounded_before_its_sum(tmp_path):
+    text = "(float[4,4] x) => (float[4,4] p, float[4,4] y) { p = MatMul(x, w) y = Add(p, x) }"
+    model = Imported(save(tmp_path, text, w=floats(4, 4)), calibration=[floats(3, 4, 4)])
+    assert not model.float_arithmetic

@@ -16,6 +16,7 @@ from npu_compile.builtin.specimens import (
     tflite,
     weights,
 )
+from npu_compile.importers.lower.fixed import RESIDUAL_STEPS
 from npu_compile.importers.lower.rescale import rescaled
 from npu_compile.importers.lower.tensors import Tensor, compute
 from npu_compile.importers.network import Kind
@@ -120,6 +121,10 @@ def _quantised_from_floats() -> Specimens:
     )
     terms, scales = (given(np.int8), given(np.int32)), (0.07, 0.0001, 0.11)
     yield "add_to_sums", onnx("QLinearAdd", *terms, scales=scales, zeros=(5, 0, -9))
+    sums = rescaled(given(np.int32), np.geomspace(0.3, 30, ROWS[1]), np.dtype(np.int32))
+    scales = (0.11 / RESIDUAL_STEPS, 0.07, 0.11)
+    terms = sums, given(np.int8)
+    yield "residual", onnx("QLinearAdd", *terms, result=bytes_, scales=scales, zeros=(0, 5, -9))
 
 
 def _transformers() -> Specimens:

@@ -11,7 +11,7 @@ from npu_compile.fusion.fuse import fuse_pairs
 from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent
 from npu_compile.kernel.float_forms import cheapest_form
-from npu_compile.kernel.kernel import Kernel
+from npu_compile.kernel.kernel import Constant, Kernel, Operation
 from npu_compile.kernel.operations import DIVISIONS, FUNCTIONS, bit_width, scalar_of
 from npu_compile.nest.write import with_index_tables
 from npu_compile.pe.split import Split, fits_some_pe, split_kernel
@@ -42,8 +42,17 @@ def _needs(kernel: Kernel) -> Allowance:
     found = Counter(stream=sum(n in live and not i.uniform for n, i in enumerate(kernel.inputs)))
     for operation in kernel.operations:
         if (scalar := scalar_of(operation, kernel)) and scalar.mode in LARGE:
-            found[f"{operation.type} " * scalar.floats + LARGE[scalar.mode]] += 1
+            size = "byte " * (scalar.mode == "mul" and _scales_a_byte(operation, kernel))
+            found[f"{operation.type} " * scalar.floats + size + LARGE[scalar.mode]] += 1
     return found
+
+
+def _scales_a_byte(product: Operation, kernel: Kernel) -> bool:
+    """A signed byte times a constant takes a fraction of the area of a rescale's product."""
+    byte, factor = (kernel.nodes[n] for n in product.operands)
+    if not (isinstance(byte, Operation) and isinstance(factor, Constant)):
+        return False
+    return byte.name == "arith.extsi" and kernel.nodes[byte.operands[0]].type == "i8"
 
 
 def one_of_each(allowance: Allowance) -> Allowance:

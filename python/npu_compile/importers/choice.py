@@ -1,7 +1,7 @@
 """Chooses the tensors that a framework's quantiser is to round to bytes."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -36,7 +36,7 @@ class Choice:
     centred: set[str]  # These get a zero point of 0.
 
 
-def worth_quantising(steps: Sequence[Step]) -> Choice:
+def worth_quantising(steps: Sequence[Step], results: Collection[str]) -> Choice:
     """Every product, look-up, norm and softmax, and the layers between them that read only bytes.
 
     What is only added up for a norm or a softmax is not rounded to bytes on its way: a mask and a
@@ -78,7 +78,19 @@ def worth_quantising(steps: Sequence[Step]) -> Choice:
     others.update(name for step in chosen & formulas.keys() for name in step.inputs + step.outputs)
     chosen -= formulas.keys()
     others -= {name for step in chosen for name in step.outputs}
+    sums |= _branches(steps, chosen).difference(results)
     return Choice(chosen, sums, others, _centred(steps, chosen))
+
+
+def _branches(steps: Sequence[Step], chosen: set[Step]) -> set[str]:
+    """The last product that goes only into each residual sum. Unrounded, both are one job."""
+    products = (step for step in steps if step in chosen and step.role == Role.PRODUCT)
+    readers, last = _readers(steps), {}
+    for name in (name for step in products for name in step.outputs):
+        match readers[name]:
+            case [Step(Role.ARITHMETIC, [_, _], is_linear=True) as total] if total in chosen:
+                last[total] = name
+    return set(last.values())
 
 
 def _readers(steps: Sequence[Step]) -> Mapping[str, list[Step]]:

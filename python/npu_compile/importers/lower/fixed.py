@@ -12,7 +12,7 @@ import numpy as np
 
 from npu_compile.importers.lower.pointwise import Lowering
 from npu_compile.importers.lower.reductions import reduced
-from npu_compile.importers.lower.rescale import HEADROOM, I32, rescaled, right, widened
+from npu_compile.importers.lower.rescale import HEADROOM, I32, rescaled, right, saturated, widened
 from npu_compile.importers.lower.scalars import Scalar
 from npu_compile.importers.lower.tables import each
 from npu_compile.importers.lower.tensors import Body, Tensor, compute
@@ -21,6 +21,7 @@ from npu_compile.importers.network import Kind
 
 Scales = Sequence[float]
 Zeros = Sequence[int]
+RESIDUAL_STEPS = 2**12  # A contraction that is added to bytes keeps so many parts of a step.
 
 
 def fixed_point(x: Scalar, top: int) -> Scalar:
@@ -56,12 +57,35 @@ def _widen(result: Kind, x: Tensor, *, ratio: float, zero: int) -> Tensor:
 def _sum(body: Body, result: Kind, a: Tensor, b: Tensor, *, scales: Scales, zeros: Zeros) -> Tensor:
     """A term of 32 bits has no zero point, and the other is brought to its scale."""
     terms = list(zip((a, b), scales, zeros))
+    if [x.dtype for x in (a, b)].count(I32) == 1 and scales[a.dtype != I32] == scales[
+        2
+    ] / RESIDUAL_STEPS:
+        return _residual(body, result, a, b, scales=scales, zeros=zeros)
     common = next((s for x, s, _ in terms if x.dtype == I32), 2 * max(scales[:2]) / 2**HEADROOM)
     wide = [
         x if x.dtype == I32 else widened(x, zero, HEADROOM, scale / common / 2**HEADROOM)
         for x, scale, zero in terms
     ]
     return rescaled(each(body, *wide), common / scales[2], result.dtype, zeros[2])
+
+
+def _residual(
+    body: Body, result: Kind, a: Tensor, b: Tensor, *, scales: Scales, zeros: Zeros
+) -> Tensor:
+    """The wide term counts fractions of the result's steps, so a shift ends the sum.
+
+    The byte needs only a narrow multiplier, and so the sum fits in its contraction's epilogue.
+    """
+    place = int(a.dtype == I32)  # The byte is this term.
+    factor = round(scales[place] / scales[2] * RESIDUAL_STEPS)
+    sign = -1 if place and body is Scalar.__sub__ else 1
+    offset = zeros[2] * RESIDUAL_STEPS + RESIDUAL_STEPS // 2 - sign * zeros[place] * factor
+
+    def total(*terms: Scalar) -> Scalar:
+        wide = [x.to(I32) * factor if n == place else x for n, x in enumerate(terms)]
+        return saturated(right(body(*wide) + offset, RESIDUAL_STEPS.bit_length() - 1), result.dtype)
+
+    return each(total, a, b)
 
 
 def _product(result: Kind, a: Tensor, b: Tensor, *, scales: Scales, zeros: Zeros) -> Tensor:

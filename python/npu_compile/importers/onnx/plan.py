@@ -36,7 +36,7 @@ class Plan:
 
     def __init__(self, graph: onnx.GraphProto) -> None:
         steps, biased = _steps(graph)
-        choice = worth_quantising(list(steps.values()))
+        choice = worth_quantising(list(steps.values()), [each.name for each in graph.output])
         self.sums = choice.sums | biased.keys()
         rounded = choice.others | (set(biased.values()) - choice.sums)
         self.probes = [

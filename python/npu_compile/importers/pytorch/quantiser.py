@@ -111,7 +111,8 @@ class _Quantiser(Quantizer):  # type: ignore[misc]
 
     def annotate(self, model: fx.GraphModule) -> fx.GraphModule:
         steps = _steps(model.graph)
-        choice = worth_quantising(list(steps.values()))
+        results = [node.name for node in model.graph.output_node().all_input_nodes]
+        choice = worth_quantising(list(steps.values()), results)
         roles = {node: step.role for node, step in steps.items() if step in choice.steps}
         for node in steps:
             role = roles.get(node, Role.MOVE)
@@ -127,7 +128,7 @@ class _Quantiser(Quantizer):  # type: ignore[misc]
             if _kind(node) in _CLAMPS and _clamp_after(node.args[0], roles):
                 continue
             operands = _factors(node) if role == Role.PRODUCT else node.all_input_nodes
-            for operand in filter(_is_f32, operands):
+            for operand in (x for x in operands if _is_f32(x) and x.name not in choice.sums):
                 spec = (
                     self._shared(operand, roles) if operand in steps else _constant(node, operand)
                 )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from npu_compile.importers.integers import ON_INTEGERS
+from npu_compile.importers.lower.fixed import RESIDUAL_STEPS
 from npu_compile.importers.lower.rescale import I32
 from npu_compile.importers.network import Kind, Layer
 from npu_compile.importers.requantise.contractions import in_fixed_point
@@ -15,6 +16,7 @@ from npu_compile.importers.rewrite import Rewriter, Rule
 
 _APART = 2**14  # With scales no further apart, nothing overflows before it saturates.
 _FINER = 256  # A contraction that goes straight into a sum keeps so many parts of a step.
+_RESIDUAL_APART = 2**9  # Such a byte takes at most half of the range that RESIDUAL_STEPS leaves.
 _MOST_TERMS = 2**22
 # A table would have no right entry for a NaN, which only Div and Pow could make of a number.
 FUNCTIONS = (
@@ -56,13 +58,17 @@ def _of_two(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     if not result or not source or source.attributes:
         return None
     operands, before = [], []
+    bytes_ = [each for name in source.inputs if (each := behind(graph, name))]
+    is_residual = bytes_ and bytes_[0].scale < _RESIDUAL_APART * result.scale
     for name in source.inputs:
         operand, sums = behind(graph, name), graph.sole_maker(name, *ON_INTEGERS.values())
         if sums and source.meaning != "Mul" and graph.sole_maker(layer.input(0), source.meaning):
             wide = graph.new(Kind(graph.kinds[name].shape, I32))
-            if made := in_fixed_point(graph, sums, wide, result.scale / _FINER, 0):
-                operand = Grid(wide, I32, result.scale / _FINER, 0)
-                before.append(made)
+            for finer in (RESIDUAL_STEPS, _FINER) if is_residual else (_FINER,):
+                if made := in_fixed_point(graph, sums, wide, result.scale / finer, 0):
+                    operand = Grid(wide, I32, result.scale / finer, 0)
+                    before.append(made)
+                    break
         if not operand:
             return None
         operands.append(operand)
