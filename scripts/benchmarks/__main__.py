@@ -17,6 +17,7 @@ from benchmarks import (
     loops,
     machine,
     models,
+    networks,
     pe,
     scaling,
     silicon,
@@ -34,6 +35,7 @@ SECTIONS = {
     "scaling": scaling,
     "limits": limits,
     "models": models,
+    "networks": networks,
     "encoders": encoders,
     "simulators": simulators,
     "snitch": snitch,
@@ -49,7 +51,8 @@ def main() -> int:
         for name in dict.fromkeys(options.sections or SECTIONS):
             print(f"\n## {name}", flush=True)
             with tempfile.TemporaryDirectory(prefix="npu-bench-") as scratch:
-                bench = Bench(Path(scratch), options.models, options.design)
+                given = options.design, options.network, options.photos, options.rtl
+                bench = Bench(Path(scratch), options.models, *given)
                 for text in SECTIONS[name].measure(bench):
                     print(f"\n{text}", flush=True)
     except BenchError as failure:
@@ -77,7 +80,20 @@ def _options() -> argparse.Namespace:
         choices=silicon.DESIGNS,
         help="the design that the section silicon measures (repeatable; default: all)",
     )
+    add(
+        "--network",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="what the section networks measures: a .tflite file, or a Hugging Face model's name or"
+        f" folder (repeatable; default: {networks.TFLITE} in the folder of --models,"
+        f" {', '.join(networks.FROM_THE_HUB)})",
+    )
+    add("--photos", metavar="DIR", type=Path, help="photographs for the image classifiers")
+    add("--rtl", action="store_true", help="confirm the section networks on the RTL, slowly")
     options = parser.parse_args()
+    if options.photos and not options.photos.is_dir():
+        parser.error(f"there is no folder '{options.photos}'")
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f"there is no section '{unknown[0]}'; choose from {', '.join(SECTIONS)}")
     if options.models and {"models", "explore", "silicon"} & set(options.sections or SECTIONS):

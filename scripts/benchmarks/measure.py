@@ -59,12 +59,16 @@ class Build:
     folder: Path
     cost: Finished
 
-    def run(self) -> dict[str, Any]:
+    def run(self, *flags: str | Path) -> dict[str, Any]:
         """The figures of `npu-run`, which fails on a mismatch."""
-        figures = json.loads(execute("npu-run", self.folder, "--json").stdout)
+        return self.timed_run(*flags)[0]
+
+    def timed_run(self, *flags: str | Path) -> tuple[dict[str, Any], Finished]:
+        done = execute("npu-run", self.folder, "--json", *flags)
+        figures = json.loads(done.stdout)
         if figures["undefined"]:
             raise BenchError(f"some outputs were not compared: {figures['notes'][-1]}")
-        return dict(figures)
+        return figures, done
 
     @property
     def estimate(self) -> int | None:
@@ -78,6 +82,9 @@ class Bench:
     scratch: Path
     models: Path | None
     designs: Sequence[str] = ()  # The section `silicon` measures only these, if any are given.
+    networks: Sequence[str] = ()  # Likewise for the section `networks`.
+    photos: Path | None = None
+    rtl: bool = False  # That section confirms its modelled cycles on the RTL.
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))

@@ -36,11 +36,11 @@ def measure(bench: Bench) -> Iterator[str]:
 
 def _row(bench: Bench, name: str, model: Path, made_from: Sequence[Path]) -> Row:
     build = bench.compile(model, *ops(made_from), *NPU.split())
-    cycles, ethos, cost = build.run()["cycles"], _vela_cycles(model, bench.folder()), build.cost
+    cycles, ethos, cost = build.run()["cycles"], vela_cycles(model, bench.folder()), build.cost
     return name, cycles, ethos, f"{cycles / ethos:.2f}", f"{cost.cpu_seconds:.1f}", cost.peak_mib
 
 
-def _vela_cycles(model: Path, folder: Path) -> int:
+def vela_cycles(model: Path, folder: Path) -> int:
     execute("vela", model, *ETHOS.split(), "--output-dir", folder)
     (summary,) = folder.glob("*_summary_*.csv")
     (row,) = csv.DictReader(summary.read_text().splitlines())
