@@ -15,6 +15,7 @@ from npu_compile.kernel.operations import bit_width
 from npu_compile.kernel.queries import reduction_identity
 from npu_compile.nest.access import Access, Level, coalesce
 from npu_compile.nest.contraction import separate
+from npu_compile.nest.moves import SHORTEST_SHUFFLE
 from npu_compile.nest.nest import Nest
 from npu_compile.nest.tables import Index, Table, Tensor
 
@@ -55,6 +56,16 @@ class Rates:
             if copies and MARGIN * cycles < now and (not best or now - cycles > best.cycles_saved):
                 best = Rearrangement(copies, now - cycles)
         return best
+
+    def turns_its_result(self, nest: Nest[Tensor]) -> bool:
+        """The planner shuffles a result on its way out, which moves less if that is narrower."""
+        if nest.reduced or nest.size < SHORTEST_SHUFFLE or len(inputs := _in_memory(nest)) != 1:
+            return False
+        read, kernel = nest.inputs[inputs[0]].access, nest.kernel
+        written = sum(storage_bits(bit_width(kernel.nodes[n].type)) // 8 for n in kernel.results)
+        along = any(step == 1 and n >= self.lanes for step, n in zip(read.strides, nest.bounds))
+        once = read.elements(nest.bounds) == nest.size
+        return along and once and written < _bytes(nest, inputs[0])
 
     def _as_it_lies(self, nest: Nest[Tensor]) -> float:
         """The planner can share the terms of a long row among the lanes."""

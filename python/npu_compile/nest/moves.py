@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from npu_compile.nest.access import Level, coalesce
 from npu_compile.nest.nest import Nest, Source
 
+SHORTEST_SHUFFLE = 1024  # Fewer results are written one by one sooner than they go out and back.
 SHORT_RUN = 8  # A copy with runs of no more bytes wastes most of a bus.
 
 

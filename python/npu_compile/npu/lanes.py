@@ -45,7 +45,8 @@ class LaneWriter:
         if not is_epilogue and (rows := self._rows_to_join(nest)):
             return self._write_joined(nest, *rows)
         rates = Rates(self.engine.lanes, self.engine.latency, self.npu.memory.bus_bits // 8)
-        if self.npu.dma.lanes and not is_epilogue and (better := rates.rearrangement(nest)):
+        may_copy = self.npu.dma.lanes and not is_epilogue and not rates.turns_its_result(nest)
+        if may_copy and (better := rates.rearrangement(nest)):
             for number, copy in better.copies.items():
                 nest = nest.with_input(number, self._copied(nest, number, copy, "in"))
             return self._job(nest)

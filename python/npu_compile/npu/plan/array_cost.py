@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from math import inf, prod
 
 from npu_compile.nest.access import Access
+from npu_compile.nest.moves import SHORTEST_SHUFFLE
 from npu_compile.npu.plan.job_cost import JobModel
 from npu_compile.npu.plan.jobs import AXES, Array, job_options, port_of, strip_rows, widths
 from npu_compile.npu.plan.layout import packed_order
@@ -14,7 +15,6 @@ from npu_compile.npu.plan.tile_box import TileBox
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
-SHORTEST_SHUFFLE = 1024  # Fewer results are written one by one sooner than they go out and back.
 PACKED_B = 0.95  # Weights are better on `b`, where packing keeps them in step with the DMA.
 
 
