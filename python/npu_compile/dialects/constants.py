@@ -2,7 +2,6 @@
 
 import ctypes
 import io
-from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
@@ -25,11 +24,19 @@ _C_API = ctypes.CDLL(_mlir.__file__)
 _CAPSULE_NAME = b"torch_mlir.ir.Attribute._CAPIPtr"
 
 
+def _ask(function: str, attribute: ir.Attribute, result: Any = ctypes.c_void_p) -> Any:
+    """Calls a function of MLIR's C API that the bindings do not offer."""
+    call = ctypes.CFUNCTYPE(result, ctypes.c_void_p)((function, _C_API))
+    return call(_CAPSULE(attribute._CAPIPtr, _CAPSULE_NAME))
+
+
 def _as_dense(attribute: ir.Attribute) -> ir.Attribute:
     """Stands in for the bindings' own downcast, which fails on complex elements."""
-    for kind in (ir.DenseIntElementsAttr, ir.DenseFPElementsAttr):
-        with suppress(ValueError):
-            return kind(attribute)
+    # A cast that fails prints the whole constant into its message, so each is asked about first.
+    if _ask("mlirAttributeIsADenseIntElements", attribute, ctypes.c_bool):
+        return ir.DenseIntElementsAttr(attribute)
+    if _ask("mlirAttributeIsADenseFPElements", attribute, ctypes.c_bool):
+        return ir.DenseFPElementsAttr(attribute)
     return ir.DenseElementsAttr(attribute)
 
 
@@ -66,11 +73,7 @@ def is_sparse(attribute: ir.Attribute) -> bool:
 
 
 def is_resource(attribute: ir.Attribute) -> bool:
-    try:
-        ir.DenseResourceElementsAttr(attribute)
-    except ValueError:
-        return False
-    return True
+    return bool(_ask("mlirAttributeIsADenseResourceElements", attribute, ctypes.c_bool))
 
 
 def constant_attribute(values: Array, element_type: ir.Type) -> ir.Attribute:
@@ -82,12 +85,6 @@ def constant_attribute(values: Array, element_type: ir.Type) -> ir.Attribute:
         data = np.ascontiguousarray(data.reshape(-1, element.bytes)[:, : _raw_bytes(element)])
     kind = ir.RankedTensorType.get(values.shape, element_type)
     return ir.DenseElementsAttr.get(data.reshape(-1), type=kind)
-
-
-def _ask(function: str, attribute: ir.Attribute, result: Any = ctypes.c_void_p) -> Any:
-    """Calls a function of MLIR's C API that the bindings do not offer."""
-    call = ctypes.CFUNCTYPE(result, ctypes.c_void_p)((function, _C_API))
-    return call(_CAPSULE(attribute._CAPIPtr, _CAPSULE_NAME))
 
 
 def _raw_bytes(element: Element) -> int:

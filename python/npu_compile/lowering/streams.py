@@ -1,5 +1,6 @@
 """The pass that separates a generic on memrefs into streams and a repeated body."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import eq
@@ -9,7 +10,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import ub
 
 from npu_compile.dialects import marks, stream
-from npu_compile.dialects.base import erase_unused, error_at, linalg_operations, users, walk
+from npu_compile.dialects.base import erase_unused, error_at, linalg_operations, walk
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.kernel.bodies import build_body, build_constant
 from npu_compile.kernel.kernel import Input, Kernel
@@ -36,21 +37,26 @@ class LinalgToStream(Pass):
                 element = op.result.type.element_type
                 ends = (stream.stream_type(way, element) for way in ("writable", "readable"))
                 channels[op.result] = stream.ChannelOp(*ends, ip=ir.InsertionPoint(op)).operation
-        for op in walk(module, "linalg.generic"):
+        for op, starts in _with_starts(module):
             if marks.unit(op) not in (Unit.CORE, Unit.DMA):
                 try:
                     with op.location, ir.InsertionPoint(op):
-                        _convert(op, read_limited(op)[0], channels)
+                        _convert(op, read_limited(op)[0], channels, starts)
                 except UnreadableError as reason:
                     raise error_at(op, f"this operation cannot stream: {reason}") from None
         erase_unused(walk(module, "memref.alloca", "memref.subview"))
 
 
-def _convert(op: ir.Operation, nest: Nest[Tensor], channels: dict[ir.Value, ir.Operation]) -> None:
+def _convert(
+    op: ir.Operation,
+    nest: Nest[Tensor],
+    channels: dict[ir.Value, ir.Operation],
+    starts: Sequence[ir.Operation],
+) -> None:
     if len(op.results) or any(isinstance(operand.source, Index) for operand in nest.inputs):
         raise UnreadableError("it needs memrefs for operands, and no linalg.index")
     used = nest.kernel.cone(nest.kernel.results)
-    for start in _starting_operations(op):
+    for start in starts:
         number = list(op.operands).index(start.operands[1])
         if number in used and (
             started := with_first_value(nest, number, _as_copy(start), eq, build_constant)
@@ -112,22 +118,31 @@ def write_streams(
         generic.attributes[key] = attribute
 
 
-def _starting_operations(op: ir.Operation) -> list[ir.Operation]:
-    """Finds the fills and copies with which the planner gives `op` its first values."""
-    starts = [
-        user
-        for output in op.opview.outputs
-        for user in users(output)
-        if user.name in ("linalg.fill", "linalg.copy") and marks.QUEUE not in user.attributes
-        if user.operands[1] == output and _element(user.operands[0]) == _element(output)
-    ]
+def _with_starts(module: ir.Module) -> list[tuple[ir.Operation, list[ir.Operation]]]:
+    """Each generic, and the fills and copies with which the planner gives it its first values."""
+    found = []
+    latest: defaultdict[ir.Block, list[ir.Operation]] = defaultdict(list)
+    for op in walk(module):
+        if op.name in ("linalg.fill", "linalg.copy") and marks.QUEUE not in op.attributes:
+            latest[op.block].append(op)
+        elif op.name == "linalg.generic":
+            found.append((op, _starts_of(op, latest.pop(op.block, []))))
+        elif latest and op.name not in PASSIVE:
+            latest.pop(op.block, None)
+    return found
+
+
+def _starts_of(op: ir.Operation, before: list[ir.Operation]) -> list[ir.Operation]:
     found: dict[ir.Value, ir.Operation] = {}
-    block = [each.operation for each in op.block.operations] if starts else [op]
-    for before in reversed(block[: block.index(op)]):
-        if before in starts and before.operands[1] not in found:
-            found[before.operands[1]] = before
-        elif before.name not in PASSIVE:
+    for start in reversed(before):
+        source, target = start.operands
+        if (
+            target in found
+            or target not in op.opview.outputs
+            or _element(source) != _element(target)
+        ):
             break
+        found[target] = start
     return list(found.values())
 
 

@@ -34,6 +34,8 @@ from npu_compile.toolchain.cache import cached
 from npu_compile.toolchain.llvm import find_llc, write_assembly
 from npu_compile.toolchain.process import together
 
+_LONG_PROGRAM = 200_000  # A long program has more bytes of LLVM IR.
+
 
 def build_firmware(
     module: ir.Module,
@@ -173,11 +175,17 @@ def _compile(names: Sequence[str], npu: Npu | None, work: Path) -> list[str]:
     inlined = [*link, _runtime_bitcode(npu)] if npu else []
     objects = {name: f"code{number or ''}.o" for number, name in enumerate(names)}
     together(
-        *(partial(clang, *inlined, f"sw/{name}.ll", "-o", objects[name]) for name in names),
+        *(partial(clang, *inlined, *_source(f"sw/{n}.ll", work), "-o", objects[n]) for n in names),
         *(partial(write_assembly, find_llc(), f"sw/{n}.ll", f"sw/{n}.s", work) for n in names),
         partial(clang, *libraries.TEST_BENCH_FLAGS, "main.c", "checks.c", "data.s"),
     )
     return list(objects.values())
+
+
+def _source(file: str, work: Path) -> list[str]:
+    """LLVM's pairing of neighbouring stores gains the core nothing, and takes quadratic time."""
+    is_long = (work / file).stat().st_size > _LONG_PROGRAM
+    return [file, "-mllvm", "-misched-cluster=false"] if is_long else [file]
 
 
 def _runtime_bitcode(npu: Npu) -> Path:

@@ -102,9 +102,12 @@ class Globals:
         self.symbols = ir.SymbolTable(module.operation)
         self.bytes = ir.MemRefType.get([scratchpad_bytes], ir.IntegerType.get_signless(8))
         self.packed = 0
-        self.contents: dict[str, Content] = {}  # These are the large constants, by their names.
         self.named: dict[tuple[Content, str], str] = {}  # The second key is the element.
-        for op in module.body.operations:
+
+    def find_large_constants(self) -> dict[str, Content]:
+        """Gives them by their names. `store` then uses them where it can."""
+        contents = {}
+        for op in self.module.body.operations:
             if isinstance(op, memref.GlobalOp) and op.constant and op.initial_value is not None:
                 kind, name = op.type_.value, op.sym_name.value
                 element = kind.element_type
@@ -112,8 +115,9 @@ class Globals:
                     fits_a_word(element)
                     and np.prod(kind.shape) * element_bytes(element) >= LARGE_CONSTANT
                 ):
-                    self.contents[name] = content_of(read_bits(op.initial_value, str(element)))
-                    self.named.setdefault((self.contents[name], str(element)), name)
+                    contents[name] = content_of(read_bits(op.initial_value, str(element)))
+                    self.named.setdefault((contents[name], str(element)), name)
+        return contents
 
     def scratchpad(self, address: int, size: int, element: str) -> ir.Value:
         if SCRATCHPAD_SYMBOL not in self.symbols:

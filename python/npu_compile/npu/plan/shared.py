@@ -26,8 +26,9 @@ class SharedConstants:
         self.all = marks.SHARES_CONSTANTS in module.operation.attributes
         self.readers: Counter[Content] = Counter()
         self.contents: dict[ir.Value, Content] = {}
-        for op in walk(module, "memref.get_global"):
-            if content := symbols.contents.get(op.attributes["name"].value):
+        large = symbols.find_large_constants()
+        for op in walk(module, "memref.get_global") if large else ():
+            if content := large.get(op.attributes["name"].value):
                 self.contents[op.result] = content
                 self.readers[content] += len(users(op.result, VIEWS))
 
