@@ -116,6 +116,19 @@ def test_the_flag_says_where_it_does_nothing(tmp_path, caplog):
         npu_compile.compile(tmp_path / "kernel.mlir", weights="int8")
 
 
+def test_weights_past_the_memory_are_refused_with_a_remedy(tmp_path):
+    path = save(tmp_path, "(float[1,600] x) => (y) { y = MatMul(x, w) }", w=floats(600, 500))
+    with pytest.raises(CompileError, match=r"weights take .* but memory.mib is 1\n.*--weights"):
+        npu_compile.compile(path, settings={"memory.mib": 1})
+
+
+def test_a_module_past_the_limit_is_refused_before_it_is_traced():
+    torch = pytest.importorskip("torch")
+    module = torch.nn.Linear(20_000, 20_000, device="meta")
+    with pytest.raises(CompileError, match=r"bytes of weights in a model.* has 1,600,080,000"):
+        npu_compile.compile(module, inputs=torch.zeros(1, 20_000))
+
+
 @pytest.mark.parametrize(
     ("flow", "contraction"), [("int8", "f32 i8 f32"), ("int4", "f32 i4 f32"), ("8da4w", "i4 i32")]
 )

@@ -34,6 +34,7 @@ from npu_compile.hardware.silicon import stored
 from npu_compile.hardware.splitting import Splitting
 from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.importers.read import is_model, read_source
+from npu_compile.lowering.allocate import check_weights_fit
 from npu_compile.lowering.codegen.firmware import build_entries
 from npu_compile.lowering.entries import Library
 from npu_compile.npu.estimate import estimate, estimate_without_npu
@@ -183,6 +184,8 @@ class _Flow:
         request = self.request
         refuse_as_source(source)
         library = read_library(request, source, numbers_for(request, npu))
+        for module in library.modules if is_model(source) else ():
+            check_weights_fit(module, memory.mib)
         self.report.quantisation = take_quantisation(library.modules[0])
         for module in library.modules:
             self.request = request = with_hardware_of_schedule(request, module, npu)

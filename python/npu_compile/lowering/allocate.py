@@ -1,5 +1,6 @@
 """Makes every buffer a part of one static arena, and checks that the program fits in memory."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -82,6 +83,20 @@ def check_fits(module: ir.Module, memory_mib: int, arena: int = 0) -> None:
         if size > memory_mib * MIB and isinstance(value, ir.DenseElementsAttr) and value.is_splat:
             message = f"this constant takes {in_units(size)}, but memory.mib is {memory_mib}"
             raise error_at(op, message, more_memory(size))
+
+
+def check_weights_fit(module: ir.Module, memory_mib: int) -> None:
+    """Refuses an imported model before any hardware is made. It keeps all of its constants."""
+    kinds = [op.result.type for op in walk(module, "arith.constant") if _bytes(op.result.type)]
+    plain = Counter(_bytes(kind) for kind in kinds if str(kind.element_type) != "i4")
+    packed = Counter(_bytes(kind) // 2 for kind in kinds if str(kind.element_type) == "i4")
+    total = sum((plain | packed).elements())  # An embedding may share 4-bit weights, as bytes.
+    if total > memory_mib * MIB:
+        message = f"the model's weights take {in_units(total)}, but memory.mib is {memory_mib}"
+        remedy = more_memory(total).replace(
+            "use smaller tensors", "make them smaller with --weights"
+        )
+        raise error_at(entry_function(module), message, remedy)
 
 
 def more_memory(needed: int) -> str:

@@ -23,6 +23,7 @@ class Limit:
 
 
 _SPLIT = "compile the program in parts"
+_SMALLER = f"give it weights of 16 bits or fewer, or {_SPLIT}"
 
 FILE_BYTES = Limit(1 << 30, "bytes in a file", f"give MLIR as bytecode, or {_SPLIT}")
 TOML_BYTES = Limit(1 << 24, "bytes in a TOML file", "check that it is the right file")
@@ -36,6 +37,7 @@ RANK = Limit(16, "dimensions in a type", "merge some with tensor.collapse_shape"
 LOOPS = Limit(24, "loops in a linalg operation", "merge some, or make it several operations")
 ELEMENTS = Limit((1 << 31) - 1, "elements in a tensor or memref", "use smaller tensors")
 CONSTANT_BYTES = Limit(1 << 30, "bytes in a constant", "use smaller tensors")
+WEIGHT_BYTES = Limit(1 << 30, "bytes of weights in a model, as it stores them", _SMALLER)
 VECTOR_ELEMENTS = Limit(4_096, "elements in a vector", "use linalg on tensors")
 INTEGER_BITS = Limit(1_024, "bits in an integer", "compute with narrower ones")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from onnx import external_data_helper, helper, inliner, numpy_helper, shape_infe
 from npu_compile.importers.integers import QLINEAR
 from npu_compile.importers.lower import microsoft
 from npu_compile.importers.network import Layer, first_line, refusal
+from npu_compile.support import limits
 from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.files import display_name
 
@@ -37,6 +39,7 @@ def load(data: bytes, path: Path) -> onnx.ModelProto:
     if model is None or not _is_whole(model):
         remedy = "check that it is an ONNX model, and that it was copied whole"
         raise CompileError("this file is damaged, or not an ONNX model", where, remedy)
+    limits.WEIGHT_BYTES.check(sum(map(_external_bytes, model.graph.initializer)), where)
     try:
         external_data_helper.load_external_data_for_model(model, str(path.parent))
     except Exception as failure:
@@ -47,6 +50,14 @@ def load(data: bytes, path: Path) -> onnx.ModelProto:
     if model.functions:
         model = inliner.inline_local_functions(model)
     return model
+
+
+def _external_bytes(tensor: onnx.TensorProto) -> int:
+    is_external = external_data_helper.uses_external_data(tensor)
+    if not is_external or tensor.data_type not in helper.get_all_tensor_dtypes():
+        return 0
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+    return prod(tensor.dims) * dtype.itemsize // (2 if "int4" in dtype.name else 1)
 
 
 def replace_nodes(

@@ -20,6 +20,7 @@ from npu_compile.importers.network import first_line
 from npu_compile.importers.pytorch.arrays import to_tensor
 from npu_compile.importers.pytorch.operators import KEPT_WHOLE
 from npu_compile.importers.pytorch.quantised import decompositions, register_operators
+from npu_compile.support import limits
 from npu_compile.support.errors import CompileError, Location
 
 _SHOWN_AS = "npu-compile-name"  # The archive keeps the module's name here, for messages.
@@ -36,17 +37,44 @@ def export_entries(
 ) -> dict[str, Path]:
     """Each entry point is the module's method of that name, or else its `forward`."""
     name, paths = type(module).__name__, {}
+    tensors = (*module.parameters(), *module.buffers())
+    limits.WEIGHT_BYTES.check(sum(map(_stored_bytes, tensors)), Location(name))
     with _explained(name):
         programs = {entry: _exported(module, entry, given) for entry, given in inputs.items()}
         # A buffer that one entry point writes is no constant for the others either.
-        functional = (each.run_decompositions({}) for each in programs.values())
-        state = [n for each in functional for n in written_buffers(each)] if len(inputs) > 1 else []
+        state = [n for each in programs.values() for n in _written(each)] if len(inputs) > 1 else []
         for number, (entry, program) in enumerate(programs.items()):
             paths[entry] = folder / (f"{number}" if number else "") / f"{name}.pt2"
             paths[entry].parent.mkdir(exist_ok=True)
             extra = {_SHOWN_AS: name, _STATE: json.dumps(state)}
             torch.export.save(program, paths[entry], extra_files=extra)
     return paths
+
+
+def _stored_bytes(tensor: torch.Tensor) -> int:
+    """A tensor of torchao's poses as floats, but holds smaller tensors."""
+    if flatten := getattr(tensor, "__tensor_flatten__", None):
+        return sum(_stored_bytes(getattr(tensor, part)) for part in flatten()[0])
+    return tensor.numel() * tensor.element_size()
+
+
+def _written(program: torch.export.ExportedProgram) -> list[str]:
+    """The buffers that a program writes in place. Tracing it again would take as long as export."""
+    signature = program.graph_signature
+    names = dict(signature.inputs_to_buffers) | dict(signature.inputs_to_parameters)
+    found = []
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes:
+            schema = getattr(node.target, "_schema", None)
+            if schema is None or not schema.is_mutable:
+                continue
+            aliases = [each.alias_info for each in schema.arguments]
+            is_plain = not any(each and each.is_write for each in aliases[1:])
+            name = getattr(node.args[0], "name", "") if node.args and is_plain else ""
+            if name not in names or module is not program.graph_module:  # It may write a view.
+                return list(written_buffers(program.run_decompositions({})))
+            found.append(names[name])
+    return found
 
 
 @contextmanager
