@@ -116,8 +116,12 @@ class Model:
         period: float | None = None,
         energy: bool = True,
         simulator: simulation.Simulator | None = None,
+        report: bool = True,
     ) -> Run:
-        """Simulates a call, on random inputs if none is given. A mismatch is a `CompileError`."""
+        """Simulates a call, on random inputs if none is given. A mismatch is a `CompileError`.
+
+        Without `report`, the run has no `layers` and `report.html` stays as it is, which is faster.
+        """
         _check_choice("simulator", simulator or "rtl", _SIMULATORS)
         simulator = simulator or self._simulator
         inputs = self._inputs(arguments, entry) if arguments else None
@@ -133,8 +137,11 @@ class Model:
             energy=energy,
             simulator=simulator,
         )
-        by_layer = layers(self.folder, read_report(self.folder).of(run.entry), run)
-        update_page(self.folder, run, by_layer, stress)
+        by_layer = (
+            layers(self.folder, read_report(self.folder).of(run.entry), run) if report else []
+        )
+        if report:
+            update_page(self.folder, run, by_layer, stress)
         self._check_match(run)
         return Run(
             inputs=tuple(run.inputs),

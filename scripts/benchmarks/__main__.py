@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks import (
+    decode,
     encoders,
     explore,
     floats,
@@ -37,6 +38,7 @@ SECTIONS = {
     "models": models,
     "networks": networks,
     "encoders": encoders,
+    "decode": decode,
     "simulators": simulators,
     "snitch": snitch,
     "explore": explore,

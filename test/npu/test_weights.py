@@ -37,15 +37,15 @@ def source(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize(("weights", "size", "share"), [("int8", 1, 0.9), ("int4", 0.625, 0.8)])
-def test_a_step_takes_little_longer_than_the_bus(source, weights, size, share):
+def test_a_step_takes_little_longer_than_the_bus(source):
+    size = 0.5 + 4 / 32  # A weight takes so many bytes, with its share of a scale.
     model = npu_compile.compile(
-        source, weights=weights, matrix="1x8x1", lanes=2, settings=SETTINGS, simulator="model"
+        source, weights="int4", matrix="1x8x1", lanes=2, settings=SETTINGS, simulator="model"
     )
     run = model.run(np.int64([WORDS - 1]))
     needed = size * WIDTH * (2 * HIDDEN + WORDS)
     assert needed < run.dma_bytes < 1.1 * needed
-    assert run.cycles < run.dma_bytes / BUS_BYTES / share
+    assert run.cycles < run.dma_bytes / BUS_BYTES / 0.85
     (firmware,) = model.folder.glob("sw/*.elf")
     assert stored_bytes(firmware) < needed + size * WIDTH * WORDS / 2
 

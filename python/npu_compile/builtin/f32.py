@@ -21,9 +21,11 @@ from npu_compile.builtin.specimens import (
     tflite,
     weights,
 )
+from npu_compile.importers.lower.narrow import half_of
 from npu_compile.importers.lower.reductions import largest, smallest
 from npu_compile.importers.lower.scalars import Scalar
 from npu_compile.importers.lower.tensors import Tensor, elementwise
+from npu_compile.importers.narrow import Narrow
 from npu_compile.importers.network import Kind
 from npu_compile.importers.tflite.operators.values import F32, I32, I64
 from npu_compile.importers.tflite.operators.windows import filled
@@ -40,6 +42,7 @@ _OF_TWO = ("Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu")
 
 def specimens() -> Specimens:
     yield from _contractions()
+    yield from _small_weights()
     yield from _elementwise()
     yield from _reductions()
     yield from _integers()
@@ -70,6 +73,15 @@ def _contractions() -> Specimens:
         yield f"scaled_{name}", elementwise(lambda w, scale: scale.like(w) * scale, narrow(), _x())
         operands = narrow(), _x(), Tensor.constant(3, np.int8)
         yield f"dequantise_{name}", onnx("DequantizeLinear", *operands, result=Kind(ROWS, F32))
+
+
+def _small_weights() -> Specimens:
+    """The lanes scale the sums of blocks, and unpack an embedding."""
+    digits, scales = weights(np.int8, (ROWS[1], 8)).array, weights(F32, (2, 8)).array
+    for name, zeros in (("blocks", None), ("blocks_with_zeros", scales.astype(np.int8))):
+        narrow = Narrow(digits, ROWS[1] // 2, scales=scales, zeros=zeros)
+        yield name, onnx("NarrowMatMul", _x(), result=Kind((ROWS[0], 8), F32), weights=narrow)
+    yield "half_of_a_byte", elementwise(half_of, given(np.int8), given(np.int8))
 
 
 def _elementwise() -> Specimens:

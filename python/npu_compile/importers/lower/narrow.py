@@ -189,7 +189,7 @@ def _embedding(result: Kind, indices: Tensor, *, weights: Narrow) -> Tensor:
     )
     if weights.is_4_bit:
         halves = y.reshaped([*y.shape, 1]), Tensor.constant([4, 0], np.int8)
-        y = elementwise(_half, *halves).reshaped([count, blocks, block])
+        y = elementwise(half_of, *halves).reshaped([count, blocks, block])
     y = y.to(real) if zeros or scales else y
     y = elementwise(Scalar.__sub__, y, zeros) if zeros else y
     y = elementwise(Scalar.__mul__, y, scales) if scales else y
@@ -199,7 +199,8 @@ def _embedding(result: Kind, indices: Tensor, *, weights: Narrow) -> Tensor:
     return y.to(result.dtype).reshaped(result.shape)
 
 
-def _half(byte: Scalar, shift: Scalar) -> Scalar:
+def half_of(byte: Scalar, shift: Scalar) -> Scalar:
+    """A shift of 4 gives the low half, and one of 0 the high half."""
     return byte.apply(None, "arith.shli", None, shift).apply(None, "arith.shrsi", None, 4)
 
 

@@ -22,7 +22,7 @@ from npu_compile.importers.network import Kind, float_limits, is_float
 Axes = Sequence[int]
 EPSILON = 1e-5
 _FEW_ROWS = 2  # More rows hide each other's waits.
-_SHORTEST_PART = 12
+_SHORTEST_PART = 24
 
 
 def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
@@ -43,7 +43,7 @@ def reduced(x: Tensor, axes: Axes, start: Tensor, body: Body, *others: Tensor) -
 def _in_parts(x: Tensor, axes: Axes, term: Body) -> Tensor:
     """Each addition waits for the last, so a few long rows are first summed to short ones."""
     length = x.shape[-1]
-    width = max(n for n in range(1, isqrt(2 * length) + 1) if length % n == 0)
+    width = max(n for n in range(1, isqrt(8 * length) + 1) if length % n == 0)
     if list(axes) != [x.rank - 1] or x.size > _FEW_ROWS * length or width < _SHORTEST_PART:
         return total(x, axes, term)
     parts = total(x.reshaped([x.size // length, length // width, width]), [1], term)

@@ -17,7 +17,7 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, islice
 from math import prod
 
 import numpy as np
@@ -34,6 +34,8 @@ from npu_compile.target.registers import Queue
 SLOTS = 3  # The core is at most two jobs ahead of an engine, so it could not fill more.
 RINGS_SHARE = 0.42  # A stage's rings get so much of the free room, since two stages overlap.
 LONGEST_TILE = 1 / 64  # Nothing hides the last tile, so no tile has more of all the weights.
+CATCHING_UP = 1.25  # The engines should be so much faster than the bus, to make up for a pause.
+MOST_TRIED = 4  # So many sizes of a tile are compared along each loop.
 SHORTEST_PART = 256  # A part of a load lasts at least so many cycles.
 
 
@@ -92,21 +94,21 @@ def widened(layout: Layout, pins: Pins, room: int) -> Tiling:
 
     def busy(layout: Layout) -> float:
         model = StageModel(layout, math.inf)
-        return max(model.computing, model.busy["in"], model.busy["out"], model.busy[Unit.CORE])
+        others = (model.busy[each] for each in ("in", "out", Unit.CORE))
+        return max(CATCHING_UP * model.computing, *others)
 
-    def grown(best: Layout, loop: int, most: int) -> Layout:
-        sizes = _even_splits(root.bounds[loop], granules.get(loop, 1), best.tiling.tile[loop], most)
-        for size in () if loop in pins.tile else sizes:
-            tile = (*best.tiling.tile[:loop], size, *best.tiling.tile[loop + 1 :])
-            new = Layout(stage, replace(best.tiling, tile=tile, buffers=SLOTS), best.residents, npu)
-            if (
-                SLOTS * sum(ring.bytes // ring.slots for ring in new.rings) <= room
-                and busy(new) <= limit
-            ):
-                return new
-        return best
+    def fits(layout: Layout) -> bool:
+        return SLOTS * sum(ring.bytes // ring.slots for ring in layout.rings) <= room
 
-    limit = 1.01 * busy(layout)
+    def grown(old: Layout, loop: int, most: int) -> Layout:
+        tile = old.tiling.tile
+        sizes = _even_splits(root.bounds[loop], granules.get(loop, 1), tile[loop], most)
+        tiles = ((*tile[:loop], n, *tile[loop + 1 :]) for n in sizes if loop not in pins.tile)
+        tilings = (replace(old.tiling, tile=each, buffers=SLOTS) for each in tiles)
+        fitting = filter(fits, (Layout(stage, each, old.residents, npu) for each in tilings))
+        times = {each: busy(each) for each in (*islice(fitting, MOST_TRIED), old)}
+        return next(each for each, time in times.items() if time <= 1.02 * min(times.values()))
+
     layout = grown(layout, columns, width)
     for loop in reversed([loop for loop in layout.loops if loop != columns]):
         layout = grown(layout, loop, root.bounds[loop])
