@@ -146,6 +146,9 @@ def early_loads(
     ends = deque([-math.inf] * depth, depth)  # The latest loads end at these times.
     for number, model in enumerate(models):
         work = max(model.computing, model.one_tile, model.busy[Unit.DMA])
+        if any(task.limits for task in layouts[number].stage.tasks):
+            # It may be short. If it is long, its own loads keep the bus busy.
+            work, stay[number] = min(work, model.latency), 0
         has_own = unmoved[number + 1] > unmoved[number]
         until, bus = now + (-SHORTEST_PART if has_own else work), max(bus, free)
         while waiting and (waiting[0][0].owner == number or bus < until):
@@ -171,7 +174,7 @@ def early_loads(
                 waiting.popleft()
                 arrivals |= {} if load.tile else {load.owner: bus}
         free = max(now, arrivals.get(number, 0))
-        job = model.computing / max(1, model.jobs)
+        job = min(work, model.computing / max(1, model.jobs))
         if has_own:
             bus = max(bus, free + job * _streams_on(layouts[number])) + stay[number]
             work += model.latency
