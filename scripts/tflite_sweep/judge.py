@@ -18,14 +18,13 @@ FAILURES = ("WRONG", "REFUSED")
 
 
 def on_micro(data, samples, count=1):
-    """The results for each sample, or None if Micro refuses the model or aborts."""
+    """The results of one call after another, or None if Micro refuses the model or aborts."""
     with TemporaryDirectory() as folder:
         file = Path(folder, "results")
 
         def run():
-            results = []
+            results, interpreter = [], Interpreter.from_bytes(data, arena_size=1 << 22)
             for inputs in samples:
-                interpreter = Interpreter.from_bytes(data, arena_size=1 << 22)
                 for index, array in enumerate(inputs):
                     interpreter.set_input(array, index)
                 interpreter.invoke()
@@ -42,8 +41,11 @@ def on_host(data, samples, **options):
         module = read_source(model, **options)
         with source.open("wb") as stream:
             module.operation.write_bytecode(stream)
-        reference = Reference(source, read_signature(module))
-        return [reference.run(inputs) for inputs in samples]
+        reference, results = Reference(source, read_signature(module)), []
+        for inputs in samples:
+            results.append(reference.run(inputs))
+            reference.state = reference.evaluate(inputs).state
+        return results
 
 
 def difference(got, want):

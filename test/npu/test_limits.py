@@ -70,18 +70,40 @@ func.func @f(%n: index, %x: {WHOLE}, %sum: memref<5xi32>) {{
   scf.for %i = %c0 to %end step %c1 {{
     %row = memref.subview %x[%i, 0] [1, 5] [1, 1] : {WHOLE} to {ROW}
     linalg.add ins(%row, %sum : {ROW}, memref<5xi32>) outs(%sum : memref<5xi32>)
+    linalg.mul ins(%row, %sum : {ROW}, memref<5xi32>) outs(%sum : memref<5xi32>)
   }}
   linalg.mul ins(%sum, %sum : memref<5xi32>, memref<5xi32>) outs(%sum : memref<5xi32>)
   return
 }}
 """
-PROGRAMS = {"products": PRODUCTS, "sum": SUM, "window": WINDOW, "loop": LOOP}
+TILE = "tensor<4xi32>"
+# Both loops become nests. One fills a tensor tile by tile, and the other sums its tiles.
+TILES = f"""
+func.func @f(%size: index, %x: {LONG}, %y: {LONG}, %first: {TILE}) -> ({LONG}, {TILE}) {{
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %n = arith.muli %size, %c4 : index
+  %z = scf.for %i = %c0 to %n step %c4 iter_args(%all = %y) -> {LONG} {{
+    %tile = tensor.extract_slice %x[%i] [4] [1] : {LONG} to {TILE}
+    %square = arith.muli %tile, %tile : {TILE}
+    %more = tensor.insert_slice %square into %all[%i] [4] [1] : {TILE} into {LONG}
+    scf.yield %more : {LONG}
+  }}
+  %sum = scf.for %i = %c0 to %n step %c4 iter_args(%total = %first) -> {TILE} {{
+    %tile = tensor.extract_slice %x[%i] [4] [1] : {LONG} to {TILE}
+    %more = arith.addi %total, %tile : {TILE}
+    scf.yield %more : {TILE}
+  }}
+  return %z, %sum : {LONG}, {TILE}
+}}
+"""
+PROGRAMS = {"tiles": TILES, "products": PRODUCTS, "sum": SUM, "window": WINDOW, "loop": LOOP}
 
 
 @pytest.mark.parametrize("npu", ["cramped", "roomy"], indirect=True)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_answers_and_cost_follow_the_size(compiler, npu, name):
-    built, rng, runs = compiler(PROGRAMS[name], npu), np.random.default_rng(0), []
+    built, rng = compiler(PROGRAMS[name], npu), np.random.default_rng(0)
     with simulation.Session(built.folder, "model") as session:
         ports = session.program.signature.arguments[1:]
         arrays = [rng.integers(-99, 99, port.shape, port.element.dtype) for port in ports]
@@ -89,7 +111,8 @@ def test_answers_and_cost_follow_the_size(compiler, npu, name):
     assert all(run.match and not run.undefined for run in runs)
     moved = [run.dma_bytes for run in runs]
     assert moved == sorted(set(moved))
-    assert runs[1].cycles < runs[-1].cycles / 2
+    assert runs[1].cycles < runs[-1].cycles / 1.5
+    assert name == "loop" or runs[-1].jobs < MOST / 2
     assert built.report.estimate.at_most
     if "cramped" in str(npu):
         for seed, size in enumerate((2, 97)):

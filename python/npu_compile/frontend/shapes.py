@@ -130,11 +130,12 @@ def _check_static(module: ir.Module) -> None:
                     op,
                     f"the shape {value.type} is not known until the program runs",
                     "every size must follow from constants and from the arguments' shapes, "
-                    "which --shape pins",
+                    "which --shape pins, or have a maximum, as in arith.minsi %n, %most",
                 )
 
 
 def _has_a_maximum(op: ir.Operation) -> bool:
     """Such a buffer gets the memory of its largest size."""
-    dims = range(op.result.type.rank) if op.name in NEW else ()
+    is_plain = op.name.startswith((*NEW, "arith.", "math.")) and len(op.results) == 1
+    dims = range(op.result.type.rank) if is_plain and op.result.type.has_rank else ()
     return bool(dims) and all(most_of(op.result, dim) is not None for dim in dims)

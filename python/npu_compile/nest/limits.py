@@ -54,8 +54,9 @@ def _plain_dims(op: ir.Operation) -> Iterator[tuple[ir.Value, int, int]]:
                 yield value, dim, index.position
 
 
-def limit_loop(op: ir.Operation, loop: int, size: ir.Value) -> None:
-    """Makes a generic's loop stop at `size`. The rest of a result is as its destination was."""
+def limit_loop(op: ir.Operation, loop: int, size: ir.Value) -> list[ir.Value]:
+    """Makes a generic's loop stop at `size`. Returns its whole results, whose rest is unchanged."""
+    results = list(op.results)
     first_output = len(op.operands) - len(op.opview.outputs)
     for number, attribute in enumerate(op.opview.indexing_maps):
         whole, indices = op.operands[number], attribute.value.results
@@ -75,6 +76,8 @@ def limit_loop(op: ir.Operation, loop: int, size: ir.Value) -> None:
             with op.location, ir.InsertionPoint.after(op):
                 joined = tensor.insert_slice(result, whole, *_window(whole, sizes))
             result.replace_all_uses_except(joined, joined.owner.operation)
+            results[number - first_output] = joined
+    return results
 
 
 def first_part(whole: ir.Value, sizes: Mapping[int, ir.Value]) -> ir.Value:

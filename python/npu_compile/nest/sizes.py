@@ -10,6 +10,7 @@ from collections.abc import Callable
 from torch_mlir import ir
 
 from npu_compile.dialects.base import ancestors, defining_op
+from npu_compile.dialects.elements import INDEX_BITS
 
 SLICES = ("tensor.extract_slice", "memref.subview")
 NEW = ("tensor.empty", "memref.alloc", "memref.alloca")
@@ -70,6 +71,8 @@ def _origin(value: ir.Value, dim: int) -> tuple[ir.Value, int]:
             value = op.operands[_SAME_SHAPE[op.name]]
         elif op.name.startswith("linalg."):
             value = op.operands[ir.OpResult(value).result_number - len(op.results)]
+        elif op.name.startswith(("arith.", "math.")) and len(op.operands):
+            value = op.operands[len(op.operands) - 1]  # A select's condition may be a scalar.
         elif op.name.endswith(_RESHAPES) and (found := _before_reshape(op, dim)) is not None:
             value, dim = op.operands[0], found
         else:
@@ -101,14 +104,13 @@ def interval_of(number: ir.Value, steps: int = _MOST_STEPS) -> Interval:
     if op.name not in _RULES:
         return _ANY
     low, high = _RULES[op.name](*(interval_of(value, steps - 1) for value in op.operands))
-    wraps = op.name in _MAY_WRAP and not -(2**31) <= low <= high < 2**31
-    narrows = op.name == "arith.index_cast" and not _keeps_its_bits(op)
-    return _ANY if wraps or (narrows and not 0 <= low <= high < 2**31) else (low, high)
+    may_wrap = op.name == "arith.addi" or _bits(op.operands[0]) > _bits(number)
+    half = 1 << _bits(number) - 1
+    return _ANY if may_wrap and not -half <= low <= high < half else (low, high)
 
 
-def _keeps_its_bits(cast: ir.Operation) -> bool:
-    source = cast.operands[0].type
-    return isinstance(source, ir.IntegerType) and bool(source.width <= 32)
+def _bits(number: ir.Value) -> int:
+    return int(number.type.width) if isinstance(number.type, ir.IntegerType) else INDEX_BITS
 
 
 def _unsigned_minimum(a: Interval, b: Interval) -> Interval:
@@ -116,7 +118,6 @@ def _unsigned_minimum(a: Interval, b: Interval) -> Interval:
     return _ANY if most is None else (0, most)
 
 
-_MAY_WRAP = ("arith.addi",)
 _RULES: dict[str, Callable[..., Interval]] = {
     "arith.index_cast": lambda a: a,
     "arith.extsi": lambda a: a,

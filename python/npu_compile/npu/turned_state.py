@@ -83,7 +83,7 @@ class _Versions:
                 self.is_plain &= op.name == "scf.yield" and value in self.stored
 
     def gains(self) -> bool:
-        """Whether every reader is a product that sums along the last axis alone of the two."""
+        """Whether every reader sums along the last axis alone of the two, or transposes them."""
         closed = self.is_plain and set(self.stored) <= set(self.values)
         return closed and bool(self.readers) and all(_sums_rows(*each) for each in self.readers)
 
@@ -107,10 +107,10 @@ def _is_whole_rank(insertion: ir.Operation) -> bool:
 
 def _sums_rows(op: ir.Operation, number: int) -> bool:
     *_, rows, columns = op.opview.indexing_maps[number].value.results
-    if len(op.opview.inputs) != 2 or not all(
-        isinstance(e, ir.AffineDimExpr) for e in (rows, columns)
-    ):
+    if not all(isinstance(each, ir.AffineDimExpr) for each in (rows, columns)):
         return False
+    if len(op.opview.inputs) == 1:  # A product's operand may be transposed for it first.
+        return bool(list(op.opview.indexing_maps[1].value.results)[-2:] == [columns, rows])
     summed = ["reduction" in str(kind) for kind in op.opview.iterator_types]
     return summed[columns.position] and not summed[rows.position]
 

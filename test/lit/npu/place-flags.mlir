@@ -70,3 +70,24 @@ func.func @only_the_first_step_waits_for_what_came_before(%x: !V, %y: !V, %p: !V
   }
   return
 }
+
+// -----
+
+// The loop may take no step, so the last copy cannot count its jobs, and waits for the latest.
+!V = memref<8xi32>
+// CHECK-LABEL: func.func @a_loop_that_may_end_early
+// CHECK:       scf.for
+// CHECK-NEXT:    {npu.queue = 0 : i64}
+// CHECK:       {npu.after = array<i64: 1, 0, 0, 0>, npu.queue = 1 : i64}
+func.func @a_loop_that_may_end_early(%x: !V, %y: !V, %p: !V, %q: !V, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %end = arith.minsi %n, %c2 : index
+  memref.copy %x, %p {npu.queue = 0} : !V to !V
+  scf.for %i = %c0 to %end step %c1 {
+    memref.copy %x, %q {npu.queue = 0} : !V to !V
+  }
+  memref.copy %p, %y {npu.queue = 1} : !V to !V
+  return
+}

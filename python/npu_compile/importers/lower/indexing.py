@@ -9,12 +9,12 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, cf, tensor
 
 from npu_compile.importers.lower import tables
-from npu_compile.importers.lower.moves import expanded, sliced
+from npu_compile.importers.lower.moves import expanded, sliced, taken
 from npu_compile.importers.lower.pointwise import Lowering
 from npu_compile.importers.lower.rescale import I32
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError, element_type
-from npu_compile.importers.lower.scatter import OUT_OF_RANGE, in_windows, scattered
-from npu_compile.importers.lower.tensors import Tensor, elementwise, folded, iota
+from npu_compile.importers.lower.scatter import OUT_OF_RANGE, check_positions, in_windows, scattered
+from npu_compile.importers.lower.tensors import Tensor, elementwise, folded, integers, iota
 from npu_compile.importers.network import Kind
 
 
@@ -64,6 +64,35 @@ def _gather_rows(result: Kind, x: Tensor, indices: Tensor, *, axis: int = 0) -> 
     places = _own_places(x.shape, axis, rows)
     found = elementwise(lambda *at: tables.element(table, x.dtype, *at), *places)
     return found.reshaped(result.shape)
+
+
+def _index(result: Kind, x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+    """This is PyTorch's `x[:, indices]`. The DMA gathers, and faults on an index out of range."""
+    if indices.is_constant:
+        places = [index % x.shape[axis] for index in integers(indices)]
+        return taken(x, axis, places).reshaped(result.shape)
+    size, listed = x.shape[axis], indices.reshaped([indices.size])
+    rows = elementwise(lambda n: n.compare("lt", 0).select(n + size, n), listed).along(axis, x.rank)
+    if (diagonal := _diagonal_of_a_mask(x, axis)) is None:
+        table, places = x.stored(), _own_places(x.shape, axis, rows)
+        found = elementwise(lambda *at: tables.element(table, x.dtype, *at), *places)
+        return found.reshaped(result.shape)
+    check_positions(listed, size)
+    columns = Tensor.constant(np.arange(x.shape[-1]) - diagonal, indices.dtype).along(-1, x.rank)
+    seen = elementwise(lambda column, row: column.compare("le", row), columns, rows)
+    values = map(Tensor.constant, (x.array[..., -1, 0].flat[0], x.array[..., 0, -1].flat[0]))
+    return elementwise(Scalar.select, seen, *values).reshaped(result.shape)
+
+
+def _diagonal_of_a_mask(x: Tensor, axis: int) -> int | None:
+    """A causal mask has one value up to a diagonal, and another beyond. It needs no table."""
+    if not x.is_constant or axis != x.rank - 2 or x.size != prod(x.shape[-2:]):
+        return None
+    table = x.array.reshape(x.shape[-2:])
+    seen = table == table[-1, 0]
+    diagonal = int(seen[0].sum()) - 1
+    is_mask = not seen[0, -1] and (seen | (table == table[0, -1])).all()
+    return diagonal if is_mask and (seen == np.tri(*seen.shape, diagonal, bool)).all() else None
 
 
 def _gather_elements(result: Kind, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
@@ -183,6 +212,7 @@ def _max_unpool(result: Kind, x: Tensor, indices: Tensor, *_: Tensor, **__: Any)
 OPERATORS: dict[str, Lowering] = {
     "GatherElements": _gather_elements,
     "GatherRows": _gather_rows,
+    "Index": _index,
     "GatherND": _gather_nd,
     "ReverseSequence": _reverse_sequence,
     "OneHot": _one_hot,

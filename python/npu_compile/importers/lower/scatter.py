@@ -135,6 +135,17 @@ def in_windows(
     return Tensor.of(stored.data, x.dtype, x.order)
 
 
+def check_positions(positions: Tensor, size: int) -> None:
+    """The core stops the program unless each of a list of positions is an index into `size`."""
+    listed = positions.stored()
+
+    def check(n: ir.Value) -> list[Tensor]:
+        _start(Scalar(tensor.extract(listed, [n]), positions.dtype), 1, size, None)
+        return []
+
+    looped(positions.size, [], check)
+
+
 def _written(
     x: Tensor, new: Tensor, at: Sequence[ir.Value | None], kept: Sequence[range], reduction: str
 ) -> Tensor:
@@ -182,7 +193,8 @@ def _start(index: Scalar, length: int, size: int, name: str | None) -> ir.Value:
     def require(position: Scalar, relation: str, limit: int, where: str) -> None:
         what = f"{OUT_OF_RANGE}: a position is {where} '{name}', which has {size} places"
         op = cf.AssertOp(position.compare(relation, limit).value, what if name else OUT_OF_RANGE)
-        marks.put(op.operation, marks.CHECKS_POSITION, ir.UnitAttr.get())
+        if name:
+            marks.put(op.operation, marks.CHECKS_POSITION, ir.UnitAttr.get())
 
     require(index, "lt", size, "past the end of")
     require(index, "ge", -size if length == 1 else 0, "before the start of")

@@ -75,7 +75,8 @@ def layers_of(network: Network, node: fx.Node, values: Values) -> list[Layer]:
 def _check_static(filename: str, node: fx.Node, layer: Layer) -> None:
     if not isinstance(node.target, torch._ops.OpOverload):
         raise refusal(filename, layer, "it computes on values that are not tensors")
-    if free_unbacked_symbols(node.meta.get("val")):
+    results = pytree.tree_leaves(node.meta.get("val"))
+    if free_unbacked_symbols([x.shape if torch.is_tensor(x) else x for x in results]):
         raise refusal(filename, layer, "a shape or a Python number depends on the data")
 
 

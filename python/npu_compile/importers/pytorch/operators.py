@@ -183,6 +183,12 @@ def _index_put(a: Arguments) -> Meaning:
     )
 
 
+def _index(a: Arguments) -> Meaning | None:
+    (axis, indices), *others = ((n, each) for n, each in enumerate(a.indices) if each is not None)
+    is_plain = not others and indices.dtype in (torch.int32, torch.int64)
+    return _is("Index", a.self, indices, axis=axis) if is_plain else None
+
+
 def _slice_scatter(a: Arguments) -> Meaning:
     size, axis = a.self.shape[a.dim], a.dim % a.self.dim()
     is_one = hasattr(a, "index")
@@ -296,6 +302,7 @@ OPERATORS: dict[str, Translation] = {
     **{f"grid_sampler_{n}d": _grid_sample for n in (2, 3)},
     **dict.fromkeys(("scatter", "scatter_reduce"), _scatter),
     "scatter_add": lambda a: _scatter(SimpleNamespace(**vars(a), reduce="sum")),
+    "index": _index,
     "index_put": _index_put,
     **dict.fromkeys(("slice_scatter", "select_scatter"), _slice_scatter),
     "copy": lambda a: Meaning("Expand", [a.src], {}, a.result.dtype),

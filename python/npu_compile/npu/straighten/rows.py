@@ -223,6 +223,7 @@ class TensorRaiser(Raiser):
         scan = Scan(step, lambda nest: self._write(nest, op))
         seen = {n: each for n, each in self.collecting.items() if each.operands[0] in later}
         is_needed = any(state.new in later for state in others)
+        require(self.limit is None or not (seen or is_needed))  # A scan cannot stop early.
         is_all = [each.operands[0] for each in seen.values()] == [first.new]
         if is_needed or (seen and not (is_all and len(group) == 1 and self._is_dropped(first))):
             rooms = (self._room_for(state.new) for state in group)
@@ -252,6 +253,7 @@ class TensorRaiser(Raiser):
 
     def _kept(self, state: State, states: ir.Value) -> dict[int, ir.Value]:
         """Takes the state after every step, and gives the loop's result for it."""
+        require(self.limit is None)  # Only the run would know which state is the last.
         (bounds, dense), (room, size) = self._all_of(state.new), self._room_for(state.new)
         rows, first = stepped(dense, size), self._operand(state.old, dense, bounds)
         before = self._copied((1, *bounds[1:]), first, Operand(room, rows))

@@ -86,6 +86,7 @@ class MemrefRaiser(Raiser):
             require(not is_out_of_step(nest))
             self._write(nest, op)
             return
+        require(self.limit is None)  # A scan has no loop over the steps to limit.
         one = step.outputs[0]
         like = Operand[Tensor](one.source, Access(one.access.offset, (0, *one.access.strides)))
         scan = Scan(replace(nest, outputs=(like,)), lambda made: self._write(made, op))

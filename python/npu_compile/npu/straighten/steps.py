@@ -20,12 +20,14 @@ from npu_compile.kernel.bodies import constant_of, operation_of
 from npu_compile.kernel.kernel import Input, KernelBuilder
 from npu_compile.lowering.memrefs import DYNAMIC
 from npu_compile.nest.access import Access, coordinates
+from npu_compile.nest.limits import limit_loop
 from npu_compile.nest.nest import Nest, Operand, copy_nest
 from npu_compile.nest.read import UnreadableError, is_shaped, read_nest, shape_of
 from npu_compile.nest.tables import Index, Tensor
 from npu_compile.nest.write import temporary, write_nest
 from npu_compile.npu.straighten.boxes import Box, UndecidedError
 from npu_compile.npu.straighten.indices import Linear, element_at, lies_inside
+from npu_compile.npu.straighten.open_loops import most_steps_of, steps_taken
 from npu_compile.npu.straighten.peel import indices_in, steps_of
 
 LARGEST_STEP = 1 << 14  # With more elements in an operand, a step hides its own trip.
@@ -45,7 +47,7 @@ class Raiser:
     @classmethod
     def replace(cls, loop: ir.Operation, is_one_job: Test) -> None:
         """Leaves the loop as it is unless all of it can go."""
-        box = steps_of(loop)
+        box = steps_of(loop) or most_steps_of(loop)
         operations = [op.operation for op in loop.regions[0].blocks[0].operations][:-1]
         has_work = any(
             op.name.endswith((".generic", ".insert_slice", ".copy")) for op in operations
@@ -79,6 +81,7 @@ class Raiser:
     def __init__(self, loop: ir.Operation, box: Box, is_one_job: Test) -> None:
         self.loop, self.is_one_job, self.steps = loop, is_one_job, box.bounds[0]
         self.indices = indices_in(loop, box)
+        self.limit = None if steps_of(loop) else steps_taken(loop, box)
         self.nests = {op: _read(op) for op in walk(loop, "linalg.generic", "memref.copy")}
         for nest in self.nests.values():
             operands = (*nest.inputs, *nest.outputs)
@@ -101,6 +104,7 @@ class Raiser:
             self.indices[next(computed)] if offset == DYNAMIC else self.indices.fixed(offset)
             for offset in view.static_offsets
         ]
+        require(self.limit is None or not any(start.symbols for start in starts))
         return starts, list(view.static_sizes), list(view.static_strides)
 
     def _with_steps(self, nest: Nest[Tensor], keep: Collection[int] = ()) -> Nest[Tensor]:
@@ -213,7 +217,9 @@ class Raiser:
         self.names[name] += 1
         count = self.names[name]
         marks.put(made, marks.NAME, name if count == 1 else f"{name}/part{count}")
-        return list(made.results) or [output.source for output in nest.outputs]
+        is_limited = self.limit is not None and nest.bounds[0] == self.steps
+        results = limit_loop(made, 0, self.limit) if is_limited else list(made.results)
+        return results or [output.source for output in nest.outputs]
 
     def _copied(self, bounds: tuple[int, ...], a: Operand[Tensor], b: Operand[Tensor]) -> ir.Value:
         return self._write(copy_nest(bounds, Input(str(b.source.type.element_type)), a, b), None)[0]
