@@ -69,8 +69,8 @@ def _gather_rows(result: Kind, x: Tensor, indices: Tensor, *, axis: int = 0) -> 
 def _index(result: Kind, x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
     """This is PyTorch's `x[:, indices]`. The DMA gathers, and faults on an index out of range."""
     if indices.is_constant:
-        places = [index % x.shape[axis] for index in integers(indices)]
-        return taken(x, axis, places).reshaped(result.shape)
+        kept = [index % x.shape[axis] for index in integers(indices)]
+        return taken(x, axis, kept).reshaped(result.shape)
     size, listed = x.shape[axis], indices.reshaped([indices.size])
     rows = elementwise(lambda n: n.compare("lt", 0).select(n + size, n), listed).along(axis, x.rank)
     if (diagonal := _diagonal_of_a_mask(x, axis)) is None:
@@ -92,7 +92,9 @@ def _diagonal_of_a_mask(x: Tensor, axis: int) -> int | None:
     seen = table == table[-1, 0]
     diagonal = int(seen[0].sum()) - 1
     is_mask = not seen[0, -1] and (seen | (table == table[0, -1])).all()
-    return diagonal if is_mask and (seen == np.tri(*seen.shape, diagonal, bool)).all() else None
+    return (
+        diagonal if is_mask and (seen == np.tri(len(seen), len(seen[0]), diagonal)).all() else None
+    )
 
 
 def _gather_elements(result: Kind, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:

@@ -204,6 +204,7 @@ class Raiser:
 
     def _write(self, nest: Nest[Tensor], op: ir.Operation | None) -> list[ir.Value]:
         """Builds a nest that does the work of `op`. A copy has no such operation."""
+        before = set(self.loop.block.operations) if self.limit is not None else set()
         with op.location if op and not nest.is_copy else self.loop.location:
             made, _ = write_nest(
                 nest.with_accesses(partial(Access.within, bounds=nest.bounds)).simplified()
@@ -217,8 +218,12 @@ class Raiser:
         self.names[name] += 1
         count = self.names[name]
         marks.put(made, marks.NAME, name if count == 1 else f"{name}/part{count}")
-        is_limited = self.limit is not None and nest.bounds[0] == self.steps
-        results = limit_loop(made, 0, self.limit) if is_limited else list(made.results)
+        results = list(made.results)
+        if self.limit is not None and nest.bounds[0] == self.steps:
+            # The copy of each step's first values has the steps as its loop 0 too.
+            new = [each.operation for each in self.loop.block.operations if each not in before]
+            for each in [made] if 0 in nest.reduced else new:
+                results = limit_loop(each, 0, self.limit) if each.name == made.name else results
         return results or [output.source for output in nest.outputs]
 
     def _copied(self, bounds: tuple[int, ...], a: Operand[Tensor], b: Operand[Tensor]) -> ir.Value:
