@@ -102,6 +102,14 @@ def test_taps_follow_the_key_up_to_the_banks(tmp_path, settings, taps):
     assert (scratchpad["taps"], scratchpad["a_taps"]) == taps
 
 
+@pytest.mark.parametrize(
+    ("settings", "banks"),
+    [("vector.lanes=1", 16), ("vector.lanes=1 dma.shuffles=on", 32), ("vector.lanes=4", 32)],
+)
+def test_a_dma_that_only_feeds_a_narrow_engine_gets_fewer_banks(tmp_path, settings, banks):
+    assert generate_into(tmp_path, {"vector": "add32"}, settings).npu.scratchpad.banks == banks
+
+
 def test_streamer_holds_a_whole_element_of_which_the_pe_uses_a_part(tmp_path):
     whole = merge([("cut", kernel("i32", "%y = trunci %a : i32 to i8", "i8"))])
     made = generate_from({"vector": replace(whole, streams=(8,))}, Architecture(), tmp_path)

@@ -215,7 +215,10 @@ def _matrix_engine(
 
 
 def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine]) -> int:
-    """Gives enough banks for the busier engine and both directions of the DMA to run at once."""
+    """Gives enough banks for the busier engine and both directions of the DMA to run at once.
+
+    A DMA that only feeds a few lanes cannot stay busy, so it gets twice the words that they move.
+    """
     bus = architecture.memory.bus_bits // 8
     bus_words = -(-bus // WORD_BYTES)
     rows, busiest = [bus], 0
@@ -235,7 +238,10 @@ def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine
             f"scratchpad.banks is {banks}, but a port of {max(rows)} bytes needs {least}",
             remedy="raise scratchpad.banks, or leave it out",
         )
-    return banks or max(least, _power_of_two(busiest + 2 * bus_words))
+    rearranges = "on" in (architecture.dma.shuffles, architecture.dma.gathers)
+    only_feeds = [engine.kind for engine in engines] == ["vector"] and not rearranges
+    moved = 2 * (min(bus_words, busiest) if only_feeds else bus_words)
+    return banks or max(least, _power_of_two(busiest + moved))
 
 
 def _taps(least: int, engines: list[VectorEngine | MatrixEngine]) -> int:
