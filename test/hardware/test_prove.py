@@ -62,6 +62,11 @@ def test_wide_and_constant_products_are_proved():
     assert statuses(merged(requantisation(1_500_000_000, 38, 4))) == ["proved"]
 
 
+def test_a_factor_that_ends_in_zeros_is_proved():
+    body = "%k = constant 20 : i32; %s = shli %a, %k : i32; %y = muli %s, %b : i32"
+    assert statuses(merged(kernel("i32 i32", body))) == ["proved"]
+
+
 def test_duplicates_and_the_matrix_engine_are_listed_by_name():
     product = kernel(
         "i8 i8", "%p = extsi %a : i8 to i32; %q = extsi %b : i8 to i32; %y = muli %p, %q : i32"

@@ -98,6 +98,17 @@ def requantisation(scale, shift, zero_point, per_channel=False):
     return kernel("i32 i32 i8" if per_channel else "i32", body, "i8")
 
 
+def quantised_sum(headroom=20, scale=1_500_000_000, zero_point=-3):
+    """A byte is widened and scaled, and then its sum with another term is scaled."""
+    body = f"""%Lzp = constant {zero_point} : i32; %Lroom = constant {headroom} : i32
+        ; %Lm = constant {scale} : i64; %Ln = constant 1100000000 : i64; %Ls = constant 33 : i64
+        ; %x = extsi %a : i8 to i32; %d = subi %x, %Lzp : i32; %w = shli %d, %Lroom : i32
+        ; %e = extsi %w : i32 to i64; %p = muli %e, %Lm : i64; %q = shrsi %p, %Ls : i64
+        ; %t = trunci %q : i64 to i32; %s = addi %t, %b : i32; %f = extsi %s : i32 to i64
+        ; %r = muli %f, %Ln : i64; %u = shrsi %r, %Ls : i64; %y = trunci %u : i64 to i32"""
+    return kernel("i8 i32", body)
+
+
 def corner(rng, width):
     """Bits that are often at an edge of their range."""
     special = [0, 1, 2, 3, -1, -2, 1 << width - 1, ones(width - 1), 1 << rng.randrange(width)]

@@ -5,15 +5,26 @@ import random
 import numpy as np
 import pytest
 
-from helpers.kernels import Simulator, binary, corner, kernel, merged, random_kernel, requantisation
+from helpers.kernels import (
+    Simulator,
+    binary,
+    corner,
+    kernel,
+    merged,
+    quantised_sum,
+    random_kernel,
+    requantisation,
+)
 from npu_compile.kernel.evaluate import evaluate
 from npu_compile.kernel.kernel import Kernel
+from npu_compile.kernel.learned import with_wired_headroom
 from npu_compile.kernel.operations import INTEGER_OPERATIONS, bit_width, fits_port
 from npu_compile.kernel.queries import describe
 from npu_compile.pe.datapath import Datapath, Literal
 from npu_compile.pe.mapping import mapper as mapping
 from npu_compile.pe.mapping.mapper import map_kernel
 from npu_compile.pe.split import Origin, split_kernel
+from npu_compile.pe.units import Shape
 
 
 def three(body):
@@ -129,6 +140,20 @@ def test_another_models_requantisation_is_one_job(monkeypatch):
     assert not maps(datapath, requantisation(2**40 + 1, 41, 17))  # too wide for the register
     monkeypatch.setattr(mapping, "search", None)
     assert Literal(2_000_000_011) in maps(datapath, retrained).registers
+
+
+def test_a_sums_headroom_is_wiring_and_other_scales_still_fit(monkeypatch):
+    def rows(datapath):
+        factors = [unit.operands for unit in datapath.units if unit.kind == "multiplier"]
+        return sorted(min(Shape.of(port).active.bit_count() for port in each) for each in factors)
+
+    older, narrow = merged(quantised_sum()), merged(with_wired_headroom(quantised_sum()))
+    assert (rows(older), rows(narrow)) == ([32, 32], [12, 32])
+    assert with_wired_headroom(quantised_sum(headroom=3)) == quantised_sum(headroom=3)
+    assert not maps(narrow, quantised_sum(headroom=19))
+    monkeypatch.setattr(mapping, "search", None)
+    for datapath in (older, narrow):
+        assert maps(datapath, quantised_sum(scale=2_000_000_011, zero_point=100))
 
 
 def test_a_long_kernel_takes_the_fewest_jobs(filters):

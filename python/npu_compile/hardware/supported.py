@@ -26,7 +26,7 @@ from npu_compile.hardware.tables import earning_a_table
 from npu_compile.hardware.worth import Scales
 from npu_compile.kernel.float_forms import cheapest_form
 from npu_compile.kernel.kernel import Kernel
-from npu_compile.kernel.learned import with_learned_constants
+from npu_compile.kernel.learned import with_learned_constants, with_wired_headroom
 from npu_compile.kernel.queries import describe, reduction_identity
 from npu_compile.nest.contraction import as_contraction, separate
 from npu_compile.nest.read import read_nest
@@ -71,7 +71,10 @@ class LinalgToPhs(Pass):
         trained = any(weights_of(node.nest) is not None for node in graph.nodes.values())
 
         def held(kernel: Kernel) -> Kernel:
-            return with_learned_constants(kernel) if trained else kernel
+            if not trained:
+                return kernel
+            learned = with_learned_constants(kernel)
+            return learned if general else with_wired_headroom(learned)
 
         scales = Scales(self.architecture, graph, meant)
         rewrites = marks.AS_WRITTEN not in function.attributes

@@ -85,6 +85,9 @@ def _times(net: Netlist, a: Bits, b: Bits) -> Bits:
 
 def _tree(net: Netlist, a: Bits, b: Bits, width: int) -> list[Bits]:
     """Gives at most two rows, whose sum is the product."""
+    for one, other in ((a, b), (b, a)):
+        if one[0] == ZERO and value_of(one) is None and width > 1:  # Booth would invert the zeros.
+            return [(ZERO, *row) for row in _tree(net, one[1:], other, width - 1)]
     plan = multiplier_plan(Shape.of([a]), Shape.of([b]), width)
     rows = Rows(net, width)
     (rows.booth if plan.booth else rows.plain)(*((b, a) if plan.swapped else (a, b)))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from npu_compile.kernel.bits import ones
 from npu_compile.kernel.canonical import canonical, template
 from npu_compile.kernel.kernel import Constant, Kernel, Operation
+from npu_compile.kernel.learned import with_wired_headroom
 from npu_compile.kernel.queries import has_units
 from npu_compile.pe.datapath import Argument, Datapath, Feed, Literal, Mapping
 from npu_compile.pe.lower import ANY_TERMS, FEW_TERMS, POWERS_OF_TWO, lower
@@ -22,8 +23,9 @@ def map_kernel(datapath: Datapath, kernel: Kernel) -> Mapping | None:
 def _map(datapath: Datapath, kernel: Kernel) -> Mapping | None:
     if not has_units(kernel) or len(kernel.results) > len(datapath.outputs):
         return None
-    if found := _look_up(datapath, kernel):
-        return found
+    for form in dict.fromkeys((kernel, with_wired_headroom(kernel))):
+        if found := _look_up(datapath, form):
+            return found
     for graph in _graphs(datapath, kernel):
         if graph not in datapath.tried:
             datapath.tried[graph] = search(datapath, graph)
