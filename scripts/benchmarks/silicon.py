@@ -16,7 +16,7 @@ DESIGNS = {
 }
 HARDWARE = (
     "Design", "Period, ns", "In baselines", "Logic, mm²", "In baselines", "Matrix array's share",
-    "SRAM, mm² (modelled)",
+    "SRAM, mm² (modelled)", "PEs mapped",
 )  # fmt: skip
 RUNS = (
     "Design", "Program", "Cycles", "µs", "Inferences a second", "µJ (estimated)",
@@ -27,7 +27,7 @@ RUNS = (
 def measure(bench: Bench) -> Iterator[str]:
     unit = json.loads(execute(sys.executable, "-m", "benchmarks.baseline").stdout)
     hardware: list[Row] = [
-        ("baseline", f"{unit['period_ns']:.2f}", 1, f"{unit['um2'] / 1e6:.3f}", 1, "", "")
+        ("baseline", f"{unit['period_ns']:.2f}", 1, f"{unit['um2'] / 1e6:.3f}", 1, "", "", "")
     ]
     runs: list[Row] = [("baseline", "random operands", *[""] * 5, f"{unit['picojoules']:.1f}")]
     for design in bench.designs or DESIGNS:
@@ -59,6 +59,7 @@ def _hardware(report: dict[str, Any], unit: dict[str, float]) -> Row:
         round(area["logic"] / unit["um2"]),
         f"{array / area['logic']:.0%}",
         f"{(area['total'] - area['logic']) / 1e6:.2f}",
+        "once" if report["timing"]["mapped_once"] else "in place",
     )
 
 

@@ -6,6 +6,7 @@ import logging
 import re
 import shutil
 import time
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -203,6 +204,52 @@ def test_samples_that_the_netlist_contradicts_give_no_energy(chip):
     model, states = energy_model(chip, 1, 64), list(toy_states(41))
     with pytest.raises(CompileError, match="does not behave as the RTL did"):
         model.estimate(activity_of(model, states[::2]), 20, 5, 0)
+
+
+# Two lanes each add, multiply and add again, with a register after each of the first two steps.
+LANES = """
+module lane (input logic clk_i, enable_i, input logic [7:0] stream_i, register_i, unused_i,
+             output logic [7:0] result_o);
+  logic [7:0] sum_q, product_q;
+  always_ff @(posedge clk_i) if (enable_i) sum_q <= stream_i + 8'd77;
+  always_ff @(posedge clk_i) if (enable_i) product_q <= sum_q * register_i;
+  assign result_o = product_q + 8'd3;
+endmodule
+
+module toy (input logic clk_i, rst_ni, on_i, input logic [7:0] a_i, b_i,
+            output logic [7:0] y_o, z_o);
+  logic [7:0] factor_q, second_q, loaded;
+  toy_sram u_sram (.clk_i, .req_i(on_i), .rdata_o(loaded));
+  always_ff @(posedge clk_i) {factor_q, second_q} <= {loaded, b_i};
+  lane u_vector_0 (clk_i, on_i, a_i, factor_q, a_i, y_o);
+  lane u_vector_1 (clk_i, on_i, second_q, factor_q, a_i, z_o);
+endmodule
+"""
+
+
+@needs_tools
+def test_a_module_that_is_mapped_once_gives_the_same_circuit(tmp_path):
+    whole = design(tmp_path, LANES, "toy")
+    copied = replace(whole, repeated=(flat.Repeated("lane", ("stream_*",)),))
+    chips = [Chip(each, Liberty.open_library()) for each in (whole, copied)]
+    (usual, before), (found, after) = map(clock.time, chips)
+    assert (usual.mapped_once, found.mapped_once) == ([], ["lane"])
+    assert found.period_ns == pytest.approx(usual.period_ns, rel=0.2)
+    assert re.fullmatch(r"u_vector_\d\.product_q\[\d]", found.path[-1].signal)
+    assert [(b.name, b.flip_flops) for b in after] == [(b.name, b.flip_flops) for b in before]
+    assert sum(b.logic for b in after) == pytest.approx(sum(b.logic for b in before), rel=0.15)
+
+    # The estimate fails unless the netlist's next state is the one that is computed here.
+    model, random, states = energy_model(chips[1], 1, 64), np.random.default_rng(2), []
+    held = {f"u_vector_{n}.{name}_q": 0 for n in (0, 1) for name in ("sum", "product")}
+    held |= {"factor_q": 0, "second_q": 0, "clk_i": 0, "rst_ni": 1}
+    for a, b, loaded, on in random.integers([256, 256, 256, 2], size=(60, 4)).tolist():
+        states.append(now := held | {"a_i": a, "b_i": b, "loaded": loaded, "on_i": on})
+        held = held | {"factor_q": loaded, "second_q": b}
+        for lane, stream in {"u_vector_0": a, "u_vector_1": now["second_q"]}.items() if on else ():
+            held[f"{lane}.sum_q"] = (stream + 77) % 256
+            held[f"{lane}.product_q"] = now[f"{lane}.sum_q"] * now["factor_q"] % 256
+    assert model.estimate(activity_of(model, states), 59, 5, 0)[0].switching > 0
 
 
 # It stands in for an NPU's netlist, and sees only the NPU's ports.

@@ -16,4 +16,7 @@ def timing_table(clock: Clock) -> str:
         f"{printable(clock.library)}, {'routed' if clock.routed else 'without wires'}. "
         "This path sets it:"
     )
-    return "\n".join([heading, *aligned(rows, ("block", "signal"))])
+    lines = [heading, *aligned(rows, ("block", "signal"))]
+    if clock.mapped_once:
+        lines.append(f"mapped once and copied: the inner stages of {', '.join(clock.mapped_once)}")
+    return "\n".join(lines)

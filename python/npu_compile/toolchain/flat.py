@@ -1,4 +1,4 @@
-"""Synthesises a whole design for speed, in one piece, and times it with OpenSTA."""
+"""Synthesises a whole design for speed, into one netlist, and times it with OpenSTA."""
 
 import re
 import shutil
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
@@ -13,6 +14,9 @@ from npu_compile.toolchain import cache, process
 from npu_compile.toolchain.technologies import Liberty
 from npu_compile.toolchain.tools import Tool
 from npu_compile.toolchain.yosys import YOSYS
+
+if TYPE_CHECKING:
+    from npu_compile.toolchain.liberty import Cell
 
 STA = Tool("sta", ("sta",), "install OpenSTA (apt install opensta)", (2,), "-version")
 
@@ -25,8 +29,27 @@ MEMORY, GATE = "memory", "gate"  # A black box's pins become ports, such as `mem
 _FOR_SPEED = (
     "+&get,-n;&st;&dch;&nf;&st;&if,-g,-K,6;&synch2;&nf;&put;buffer,-p,-c;topo;upsize,-c;dnsize,-c"
 )
+_MAP = f"abc -liberty cells.lib -constr driver -script {_FOR_SPEED}"
+# This is `synth` without the rounds of clean-up that ABC makes needless, which are half its time.
+# Every flip-flop must stay a bit of one of the RTL's registers. So no state machine is recoded,
+# and arrays become flip-flops before Yosys can rearrange them as memories.
+_TO_GATES = (
+    "memory_map; opt_expr; opt_merge; opt_clean; opt_muxtree; opt_reduce; opt_dff; wreduce; "
+    "peepopt; alumacc; opt_expr -full; opt_merge; opt_share; opt_dff; opt_clean; "
+    "techmap -map +/techmap.v -map +/choices/han-carlson.v; opt -fast; "
+    "delete t:$scopeinfo; splitnets -format ()"
+)
+_FLATTEN = "flatten -noscopeinfo"
 _STAGE = "stage: "
 _BLIF = "write_blif -noalias -icells -conn -cname -impltf"
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """A module without parameters, whose inner stages are mapped once and then copied."""
+
+    module: str
+    late: tuple[str, ...]  # Inputs that match none of these, nor `enable_i`, come from registers.
 
 
 @dataclass(frozen=True)
@@ -35,6 +58,7 @@ class Design:
     files: tuple[Path, ...]
     top: str
     boxes: Mapping[str, str] = field(default_factory=dict)  # MEMORY and GATE are these modules.
+    repeated: tuple[Repeated, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -47,7 +71,7 @@ class Paths:
 
 def synthesise(design: Design, liberty: Liberty) -> Path:
     """Gives the folder in the cache that holds the three netlists."""
-    yosys, stages = YOSYS.find(), _stages(design)
+    yosys, stages = YOSYS.find(), _stages(design, liberty.library.buffer)
     script = "".join(f"log -stderr {_STAGE}{n}\n{text}\n" for n, text in enumerate(stages.values()))
     doing = [f"synthesis, step {n} of {len(stages)}: {what}" for n, what in enumerate(stages, 1)]
     begun = ["synthesis: starting"]
@@ -76,30 +100,36 @@ def synthesise(design: Design, liberty: Liberty) -> Path:
 
     key: list[str | bytes | Path] = [yosys.version, script, liberty.data]
     key += [design.folder / "files.f", *design.files]
-    return cache.cached("flat", key, build, f"synthesising {design.top} in one piece")
+    return cache.cached("flat", key, build, f"synthesising {design.top} for speed")
 
 
-def _stages(design: Design) -> dict[str, str]:
-    read = f"read_slang -D SYNTHESIS --top {design.top} -F hw/files.f"
-    read += "".join(f" --blackboxed-module {box}" for box in design.boxes.values())
+def _stages(design: Design, buffer: "Cell") -> dict[str, str]:
+    modules = [each.module for each in design.repeated]
+    read = "read_slang -D SYNTHESIS -F hw/files.f --top"
+    top = f"{read} {design.top}"
+    top += "".join(f" --blackboxed-module {box}" for box in (*design.boxes.values(), *modules))
     for kind, box in design.boxes.items():
-        read += f"; rename -hide t:{box}; rename -enumerate -pattern {kind}% t:{box}"
-        read += f"; expose -evert -sep _ t:{box}"
+        top += f"; rename -hide t:{box}; rename -enumerate -pattern {kind}% t:{box}"
+        top += f"; expose -evert -sep _ t:{box}"
+    aside = "".join(f"{read} {name}; design -stash {name}; " for name in modules)
+    back = "".join(f"; delete ={name}; design -copy-from {name} {name}" for name in modules)
+    copies = " ".join(f"t:{name} %d" for name in modules)  # These instances keep their names.
+    named = f"write_blif -icells -conn -cname -impltf {NAMED}"
+    if modules:
+        named = f"design -push-copy; {_FLATTEN}; splitnets -format (); {named}; design -pop"
+    interiors = {
+        f"mapping {each.module}, once for all its copies": _interior(each, buffer)
+        for each in design.repeated
+    }
     return {
-        "reading the RTL": read,
-        # Every flip-flop must stay a bit of one of the RTL's registers. So no state machine is
-        # recoded, and arrays become flip-flops before Yosys can rearrange them as memories.
-        "making gates": (
-            f"memory_map; synth -flatten -noabc -noshare -nofsm -top {design.top} "
-            "-extra-map +/choices/han-carlson.v; delete t:$scopeinfo; splitnets -format ()"
-        ),
+        "reading the RTL": aside + top + back + f"; hierarchy -top {design.top}",
+        "making gates": _TO_GATES,
         "choosing flip-flops": (
-            "dfflibmap -liberty cells.lib; rename -hide t:*; rename -enumerate -pattern c% t:*; "
-            f"write_blif -icells -conn -cname -impltf {NAMED}"
+            f"dfflibmap -liberty cells.lib; rename -hide t:* {copies}; "
+            f"rename -enumerate -pattern c% t:*; {named}"
         ),
-        "mapping to cells, which takes longest": (
-            f"abc -liberty cells.lib -constr driver -script {_FOR_SPEED}"
-        ),
+        **interiors,
+        "mapping to cells, which takes longest": f"{_FLATTEN}; {_MAP}",
         # OpenSTA misreads some of the RTL's names, so only the ports keep theirs.
         "writing the netlist": (
             "setundef -zero; opt_clean -purge; rename -hide w:*; rename -enumerate -pattern n%; "
@@ -107,6 +137,25 @@ def _stages(design: Design) -> dict[str, str]:
             f"write_verilog -noattr -noexpr -nohex -nodec -simple-lhs {VERILOG}"
         ),
     }
+
+
+def _interior(repeated: Repeated, buffer: "Cell") -> str:
+    """Maps the logic that lies between registers, and leaves the rest to be mapped in its place.
+
+    ABC takes every input to arrive at 0, and slows short paths down to save area. So a path that
+    starts or ends outside the module must not be mapped here. An enable is late too, but it only
+    steers the multiplexer before a flip-flop, so just that is left.
+    """
+    late = " ".join(f"i:{pattern} %u" for pattern in repeated.late)
+    (a,), (y,) = buffer.inputs, buffer.outputs
+    return (
+        f"read_liberty -lib -nooverwrite cells.lib; cd {repeated.module}; "
+        f"select -set late i:clk_i {late}; "
+        "select -set edge @late %coe* o:* %u %cie* i:enable_i %coe* %u; "
+        # A register that feeds all the copies would be slow to drive each gate in them.
+        f"iopadmap -bits -inpad {buffer.name} {y}:{a} i:* @late %d i:enable_i %d; "
+        f"{_MAP} t:* @edge %d; setattr -unset keep t:*; opt_clean -purge; cd"
+    )
 
 
 def time(netlists: Path, liberty: Liberty, input_delay: float) -> Paths:

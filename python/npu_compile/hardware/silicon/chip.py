@@ -7,15 +7,20 @@ from pathlib import Path
 import numpy as np
 
 from npu_compile.hardware.area.blocks import Place, block_of, in_order
+from npu_compile.hardware.area.estimate import estimate
 from npu_compile.hardware.area.model import Block
 from npu_compile.hardware.silicon.logic import Numbers
 from npu_compile.hardware.silicon.netlist import Instances, Netlist
 from npu_compile.hardware.silicon.signals import Bit, Signals, from_the_driver
 from npu_compile.hardware.silicon.twins import NONE, twins
 from npu_compile.support import progress
+from npu_compile.target.description import Npu
 from npu_compile.target.existing import load_npu
 from npu_compile.toolchain import flat
 from npu_compile.toolchain.technologies import Liberty
+
+# From so many transistors of logic, a PE with so many copies is mapped only once.
+LARGE, MANY = 3_000_000, 4
 
 
 def design_of(hw: Path) -> flat.Design:
@@ -25,12 +30,24 @@ def design_of(hw: Path) -> flat.Design:
     boxes = {flat.MEMORY: f"{prefix}sram"}
     if (gate := f"{prefix}clock_gate") in modules:  # The first generation has none.
         boxes[flat.GATE] = gate
-    return flat.Design(npu.hw, npu.rtl, top, boxes)
+    return flat.Design(npu.hw, npu.rtl, top, boxes, repeated_pes(npu.description))
+
+
+def repeated_pes(npu: Npu) -> tuple[flat.Repeated, ...]:
+    """The PEs that are mapped once. Only a pipelined NPU feeds its array from registers."""
+    if not npu.pipelined or estimate(npu).logic < LARGE:
+        return ()
+    found = []
+    if npu.matrix and npu.matrix.shape[0] * npu.matrix.shape[1] >= MANY:
+        found.append(flat.Repeated(npu.matrix.pe_module, ("accumulator_i",)))
+    if npu.vector and npu.vector.lanes >= MANY:
+        found.append(flat.Repeated(npu.vector.pe_module, ("stream_*", "table_*")))
+    return tuple(found)
 
 
 class Chip:
     def __init__(self, design: flat.Design, liberty: Liberty) -> None:
-        self.liberty = liberty
+        self.design, self.liberty = design, liberty
         self.netlists = flat.synthesise(design, liberty)
         with progress.step("reading the netlist"):
             self.named = Netlist(self.netlists / flat.NAMED, liberty)

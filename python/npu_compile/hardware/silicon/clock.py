@@ -28,6 +28,7 @@ class Clock(BaseModel):
     setup_ns: float
     path: list[Step]  # It starts and ends at a register or a port.
     routed: bool = False  # It is that of a routed FPGA, whose part is the `library`.
+    mapped_once: list[str] = []  # The inner stages of these modules' copies have the same cells.
 
     @property
     def megahertz(self) -> float:
@@ -44,6 +45,7 @@ def time(chip: Chip) -> tuple[Clock, list[Block]]:
         input_delay_ns=round(input_delay, 3),
         setup_ns=round(period - paths.longest[-1][1], 3),
         path=path,
+        mapped_once=[each.module for each in chip.design.repeated],
     )
     return clock, chip.areas(paths.ends)
 

@@ -34,6 +34,8 @@ def timing(clock: Clock) -> Section:
     )
     if clock.routed:
         how = f"Synthesised by Yosys, and routed and timed by nextpnr for the {clock.library}."
+    if clock.mapped_once:
+        how += f" The inner stages of {', '.join(clock.mapped_once)} were mapped once and copied."
     rows: list[list[Content]] = [
         [f"{step.ns:.2f}", str(step.gates or ""), step.block, tag("code", step.signal)]
         for step in clock.path
