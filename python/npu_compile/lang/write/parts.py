@@ -161,8 +161,8 @@ class Cutter:
 def _by_cases(assignment: Assignment) -> list[Assignment]:
     """`a[i - 1] if i > 0 else 0` is a fill and a copy, which the DMA can do."""
     if isinstance(value := assignment.value, Select):
-        test, *sides = value.operands
-        for holds, inner, outer in ((True, *sides), (False, *sides[::-1])):
+        test, yes, no = value.operands
+        for holds, inner, outer in ((True, yes, no), (False, no, yes)):
             cases = Cases().where(test, holds)
             if isinstance(outer, Constant) and cases.exact and len(cases.domains) == 1:
                 inside = replace(assignment, value=inner, domain=cases.hull)
