@@ -178,15 +178,20 @@ class StageWriter:
     def _load(self, ring: TileRing, tile: Tile) -> None:
         """A reused tile is loaded only in the first step of the loops that do not move it."""
         still = [(1, step) for loop, step in tile.steps.items() if loop not in ring.counted]
+        move: Callable[[], None] = partial(self._move, ring, tile)
         if ring.line:
-            starts = build_sum(Sum(0, still), self._in_line(ring.line, tile))
-            _only_if(starts, "eq", 0, partial(self._move, ring, tile, moved="halo"))
-        move = partial(self._move, ring, tile, moved="new" if ring.line else "whole")
+            move = partial(self._load_line, ring, ring.line, tile)
         if early := self.loaded.get(ring):
             if early == prod(self.layout.trips[loop] for loop in ring.counted):
                 return
             move = partial(_only_if, build_sum(self._count(ring.counted, tile)), "sge", early, move)
         _only_if(build_sum(Sum(0, still)), "eq", 0, move)
+
+    def _load_line(self, ring: TileRing, line: Line, tile: Tile) -> None:
+        """Only the first tile of a line buffer loads its halo."""
+        before = build_sum(self._in_line(line, tile))
+        _only_if(before, "eq", 0, partial(self._move, ring, tile))
+        _only_if(before, "sge", 1, partial(self._move, ring, tile, moved="new"))
 
     def _in_line(self, line: Line, tile: Tile) -> Sum:
         """How many tiles lie before this one in its line buffer."""

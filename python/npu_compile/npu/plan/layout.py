@@ -185,8 +185,9 @@ class Layout:
     ) -> tuple[int, int, list[int]]:
         """A box's start in its slot, its start in the buffer (in tile 0), and its extents."""
         lows, extents = ring.box.bounds(self.sizes(ring.task, tile))
-        if ring.line:
-            ring.line.slide.cut(lows, extents, part)
+        if ring.line and part == "new":
+            lows[ring.line.slide.dim] += ring.line.slide.halo
+            extents[ring.line.slide.dim] -= ring.line.slide.halo
         in_slot = ring.layout.offset + dot(ring.layout.strides, lows)
         return in_slot, ring.origin.offset + dot(ring.box.strides, lows), extents
 

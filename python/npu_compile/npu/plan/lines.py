@@ -12,7 +12,8 @@ from typing import Literal
 from npu_compile.npu.plan.job_cost import ceil_div
 from npu_compile.npu.plan.tile_box import TileBox
 
-Part = Literal["whole", "halo", "new"]  # A transfer moves this part of a tile's box.
+Part = Literal["whole", "new"]  # A transfer moves this part of a tile's box.
+PARTS: tuple[Part, ...] = ("whole", "new")
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,6 @@ class Slide:
     def shared(self) -> int:
         """A tile reads what so many tiles before it loaded."""
         return ceil_div(self.halo, self.advance)
-
-    def cut(self, lows: list[int], extents: list[int], part: Part) -> None:
-        """Narrows a box's corner and extents to a part."""
-        if part == "new":
-            lows[self.dim] += self.halo
-            extents[self.dim] -= self.halo
-        elif part == "halo":
-            extents[self.dim] = self.halo
 
 
 @dataclass(frozen=True)

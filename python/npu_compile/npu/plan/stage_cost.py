@@ -14,6 +14,7 @@ from npu_compile.fusion.lookups import CORE_PER_WORD
 from npu_compile.nest.access import Level
 from npu_compile.npu.plan.job_cost import ceil_div, levels_in_hardware
 from npu_compile.npu.plan.layout import Layout, TileRing
+from npu_compile.npu.plan.lines import PARTS
 from npu_compile.npu.plan.tasks import Task
 from npu_compile.npu.plan.tile_work import best_job, ring_transfer, task_transfer
 from npu_compile.support.units import Unit
@@ -166,9 +167,8 @@ class StageModel:
         if line := ring.line:
             starts = ceil_div(layout.trips[line.slide.loop], line.tiles)
             for times, sizes in _tiles(layout, [n for n in ring.counted if n != line.slide.loop]):
-                levels, cycles = ring_transfer(layout, ring, sizes, "halo")
-                beats += starts * times * cycles
-                self.busy[Unit.CORE] += starts * times * _core_cycles(levels, layout)
+                whole, new = (ring_transfer(layout, ring, sizes, each)[1] for each in PARTS)
+                beats += starts * times * (whole - new)
         self.busy[ring.role] += beats
         return Traffic(ring, count, beats, ring_transfer(layout, ring, layout.tiling.tile)[1])
 

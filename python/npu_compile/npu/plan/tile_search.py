@@ -20,6 +20,7 @@ from npu_compile.npu.plan.jobs import (
     widths,
 )
 from npu_compile.npu.plan.layout import Buffering, Layout, Residents, TileRing, Tiling
+from npu_compile.npu.plan.lines import Slide
 from npu_compile.npu.plan.rough_cost import RoughModel
 from npu_compile.npu.plan.stage_cost import StageCost, StageModel
 from npu_compile.npu.plan.stages import Stage
@@ -40,7 +41,7 @@ CYCLES_PER_SAMPLE = 40  # A stage gets a search in proportion to its length.
 MOST_SAMPLES = 800
 RESTARTS = 3  # The search starts again from so many samples.
 DOUBT = 0.95  # Rough estimates that have proved too high are corrected, and lowered by this too.
-LEAST_HALO = 1 / 8  # A line buffer is tried if the halo is this much of what a tile adds.
+LEAST_HALO = 1 / 32  # A line buffer is tried if the halo is this much of what a tile adds.
 PATIENCE = 16  # The search gives up on a list of tilings after so many that brought nothing.
 
 
@@ -298,8 +299,21 @@ class TileSearch:
             elif not pinned.keys() & {"reuse", "reuse_at", "buffer_at"}:
                 for slide in layout.slides(ring):
                     if slide.halo >= LEAST_HALO * slide.advance:
-                        lined = _changed(tiling, ring.label, reuse=False, reuse_at=slide.loop)
-                        yield from (lined, _changed(lined, ring.label, buffers=slide.shared + 2))
+                        yield from self._sliding(tiling, ring.label, slide)
+
+    def _sliding(self, tiling: Tiling, label: Label, slide: Slide) -> Iterator[Tiling]:
+        """A line buffer takes least room along the innermost loop, and lets tiles be shorter."""
+        loop, reduced = slide.loop, self.stage.root.reduced
+        if self.pins.order is None and loop not in reduced:
+            order = sorted(tiling.order, key=lambda n: (n in reduced, n == loop))
+            tiling = replace(tiling, order=tuple(order))
+        tile = list(tiling.tile)
+        for halvings in range(3 if loop in self.free else 1):
+            shorter = self._with_tile(tiling, list(tile))
+            for tiles in (slide.shared + 2, 2 * slide.shared + 4):
+                count = min(MOST_BUFFERS, tiles << halvings)
+                yield _changed(shorter, label, reuse=False, reuse_at=loop, buffers=count)
+            tile[loop] = self._neighbours(loop, tile[loop])[0] if loop in self.free else tile[loop]
 
     def _rebalanced(self, plan: _Scored) -> Iterator[Tiling]:
         """The moves that halve the tile along one loop, and spend the room on something else."""
