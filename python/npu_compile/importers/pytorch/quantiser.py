@@ -116,7 +116,7 @@ class _Quantiser(Quantizer):  # type: ignore[misc]
         roles = {node: step.role for node, step in steps.items() if step in choice.steps}
         for node in steps:
             role = roles.get(node, Role.MOVE)
-            if node.name in choice.others:
+            if node.name in choice.others and _is_f32(node):
                 self._observe(
                     node, node, _SHARES if steps[node].role == Role.SOFTMAX else _ACTIVATION
                 )
