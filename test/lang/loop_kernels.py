@@ -480,3 +480,19 @@ def circular(x: i16[8], h: i16[4]):
             at = 14 - at
         z[i] += h[k] * x[at]
     return y, z
+
+
+@case("k")
+def floyd_warshall(path: f32[12, 12]):
+    for k, i, j in grid(12, 12, 12):
+        path[i, j] = min(path[i, j], (path[i, k] + path[k, j]) * 0.5)
+
+
+@case()
+def pythons_own(a: i16[3, 4], x: f32[np.int64(4)], y: f32[4]):
+    out = zeros(f32[3, 4])
+    for i, j in np.ndindex(a.shape):
+        out[i, j] = sum(a[i]) - max(abs(a[k, j]) for k in range(i + 1)) + min(x) * np.sqrt(2)
+    for u, v in zip(x, y):
+        last = u * v
+    return out, last, max(i * j % 5 for i, j in grid(3, 4))

@@ -207,7 +207,10 @@ def _indices(index: Any) -> tuple[int, ...]:
 
 
 def typed(value: Any) -> Any:
-    """NumPy's numbers and arrays compute as the kernel's own do."""
+    """NumPy's numbers and arrays compute as the kernel's own do. Its default types, which
+    `np.sqrt(2)` has, count as Python's."""
+    if isinstance(value, np.int64 | np.float64):
+        return value.item()
     if isinstance(value, np.ndarray) and value.ndim:
         return Array(value, type_of(value.dtype))
     if isinstance(value, np.generic | np.ndarray):

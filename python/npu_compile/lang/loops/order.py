@@ -16,14 +16,14 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cache
 from graphlib import TopologicalSorter
-from itertools import groupby, permutations, product
+from itertools import chain, groupby, permutations, product
 from math import prod
 
 from npu_compile.lang.loops.affine import Affine, Loop
 from npu_compile.lang.loops.assignments import Assignment, Program
 from npu_compile.lang.loops.dependences import Pair, shared_loops
 from npu_compile.lang.loops.expressions import Buffer
-from npu_compile.lang.loops.wavefronts import skewed, work_on_the_core
+from npu_compile.lang.loops.reshaping import skewed, split_at_pivots, work_on_the_core
 
 CYCLES_PER_JOB = 400  # A job that must wait for the one before it takes about so long.
 MOST_ELEMENTS = 1 << 21  # The copies of a buffer for many steps have no more.
@@ -75,7 +75,7 @@ def ordered(program: Program) -> list[Step]:
             buffer.spread = buffer.spread[1:]
     steps: list[Step] = []
     for _, group in groupby(program.assignments, lambda each: each.loops[:1] or each):
-        assignments = _with_wavefronts(tuple(group))
+        assignments = _reshaped(tuple(group))
         found = _Search().steps(assignments, frozenset())
         while wasted := next(_wasted_copies(found, largest), None):
             buffer, loop = wasted
@@ -85,19 +85,30 @@ def ordered(program: Program) -> list[Step]:
     return steps
 
 
-def _with_wavefronts(assignments: tuple[Assignment, ...]) -> tuple[Assignment, ...]:
-    """Where no loop of a nest is parallel, its diagonals may be, if they are long enough to pay."""
-    if max(len(each.loops) for each in assignments) < 2:
-        return assignments
-    for sequence in scalar_sequences(_Search().steps(assignments, frozenset())):
+def _reshaped(assignments: tuple[Assignment, ...]) -> tuple[Assignment, ...]:
+    """Where no loop of a nest is parallel, its parts or its diagonals may be. That has to pay."""
+    steps = _Search().steps(assignments, frozenset())
+    for sequence in scalar_sequences(steps):
         inside = list(assignments_in(sequence.body))
-        shared, work = shared_loops(*inside), sum(map(work_on_the_core, inside))
-        for slope in (1, 2) if len(shared) > 1 else ():
-            tried = skewed(assignments, shared[-2], shared[-1], slope)
-            steps = _Search().steps(tried, frozenset())
-            if not any(scalar_sequences(steps)) and CYCLES_PER_JOB * sum(map(_jobs, steps)) < work:
-                return tried
+        parts = (split_at_pivots(each) if each in inside else [each] for each in assignments)
+        forms = [tuple(chain.from_iterable(parts))] if len(inside) == 1 else []
+        if len(shared := shared_loops(*inside)) > 1:
+            forms += [skewed(assignments, shared[-2], shared[-1], slope) for slope in (1, 2)]
+        for form in forms:
+            if _cycles_of(_Search().steps(form, frozenset())) < _cycles_of(steps):
+                return form
     return assignments
+
+
+def _cycles_of(steps: list[Step]) -> int:
+    """A rough count, in which jobs take only the time to start them."""
+    scalar = {each for found in scalar_sequences(steps) for each in assignments_in(found.body)}
+    return sum(
+        work_on_the_core(each)
+        if each in scalar
+        else CYCLES_PER_JOB * prod(loop.size for loop in loops_in_order(steps, each))
+        for each in assignments_in(steps)
+    )
 
 
 def as_written(assignments: tuple[Assignment, ...], depth: int = 0) -> list[Step]:

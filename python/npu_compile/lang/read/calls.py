@@ -1,10 +1,13 @@
 """Reads calls of the functions that a kernel may use on its data."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
+
+import numpy as np
 
 from npu_compile.lang import functions
 from npu_compile.lang.loops import arithmetic
@@ -34,11 +37,13 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Enumerated:
-    array: Place
+class Along:
+    """The steps along arrays. Each gives a tuple of their elements, and of its number for None."""
+
+    arrays: tuple[Place | None, ...]
 
 
-def steps_of(function: object, arguments: list[Any]) -> Range | Grid | Enumerated | None:
+def steps_of(function: object, arguments: list[Any]) -> Range | Grid | Along | None:
     """What a loop may run over, if the call makes that."""
     if function is functions.grid:
         ranges = tuple(_range(size) for size in arguments)
@@ -46,7 +51,15 @@ def steps_of(function: object, arguments: list[Any]) -> Range | Grid | Enumerate
     if function is range and 1 <= len(arguments) <= 3:
         return _range(*arguments)
     if function is enumerate and len(arguments) == 1 and isinstance(arguments[0], Place):
-        return Enumerated(arguments[0])
+        return Along((None, arguments[0]))
+    if function is zip and arguments and all(isinstance(each, Place) for each in arguments):
+        return Along(tuple(arguments))
+    if function is itertools.product and all(isinstance(each, Range) for each in arguments):
+        return Grid(tuple(arguments))
+    if function is np.ndindex and arguments:
+        return Grid(
+            tuple(map(_range, arguments[0] if isinstance(arguments[0], tuple) else arguments))
+        )
     if function is reversed and len(arguments) == 1 and isinstance(steps := arguments[0], Range):
         if isinstance(steps.start, int) and isinstance(steps.stop, int):
             backwards = range(steps.start, steps.stop, steps.step)[::-1]
@@ -83,7 +96,7 @@ def computed(function: Any, name: str, arguments: list[Any]) -> Any:
         return arithmetic.binary("**", base if function is pow else _as_float(base), exponent)
     compute = _of_one_number(function)
     if compute is None:
-        remedy = "decorate it with @kernel, if it is your own"
+        remedy = "write it as loops, or decorate it with @kernel if it is your own"
         raise CompileError(f"a kernel cannot call '{name}' on its data", remedy=remedy)
     if len(arguments) != 1:
         raise CompileError(f"'{name}' takes 1 argument here, not {len(arguments)}")

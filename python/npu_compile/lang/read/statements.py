@@ -2,7 +2,8 @@
 
 import ast
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -12,7 +13,7 @@ from npu_compile.lang.loops import arithmetic
 from npu_compile.lang.loops.expressions import Buffer, Expr, Place
 from npu_compile.lang.plain import Array
 from npu_compile.lang.read.bounds import loop_over
-from npu_compile.lang.read.calls import Enumerated, Grid, Range, computed, steps_of
+from npu_compile.lang.read.calls import Along, Grid, Range, computed, steps_of
 from npu_compile.lang.read.expressions import ExpressionReader, is_known, is_number, now, number
 from npu_compile.lang.read.flow import RESULT, live_before, live_in_loop, names_in, without_jumps
 from npu_compile.lang.read.trace import Trace, Variable
@@ -21,6 +22,8 @@ from npu_compile.support.errors import CompileError
 
 MOST_UNROLLED = 256
 MOST_CALLS = 16  # Kernels call each other no deeper.
+_REDUCTIONS = sum, functions.minimum, functions.maximum
+_COMPREHENSIONS = ast.GeneratorExp | ast.ListComp
 _REFUSED: dict[type, tuple[str, str]] = {
     ast.While: ("a while loop", "use a for loop with enough steps, and an if inside it"),
     ast.Break: ("a break", "keep a flag, and test it in each step"),
@@ -208,42 +211,50 @@ class Reader(ExpressionReader):
         renames = any(
             not isinstance(self.names[name], Variable) for name in assigned & live & set(self.names)
         )
-        if renames or not isinstance(steps, Range | Grid | Enumerated | Place):
+        if renames or not isinstance(steps, Range | Grid | Along | Place):
             for value in _unrolled(steps):
                 self._assign(node.target, value)
                 self._block(body, live)
             return
         with self._carrying(assigned, live) as carried, ExitStack() as loops:
             had_values = [variable.has_value for variable in carried]
+            outside = self.trace.cases, self.trace.conditions
             value = self._entered(loops, node.target, steps)
             for variable in carried:
                 variable.known = None
             self._assign(node.target, value)
             if self.trace.cases.domains:
                 self._block(body, live)
+            never_empty = outside == (self.trace.cases, self.trace.conditions)
             for variable, had_value in zip(carried, had_values):
-                variable.known, variable.has_value = None, had_value
+                variable.known = None
+                variable.has_value = had_value or (variable.has_value and never_empty)
 
     def _entered(self, loops: ExitStack, target: ast.expr, steps: Any) -> Any:
         """Opens the loops, and gives the value of one step."""
         parts = target.elts if isinstance(target, ast.Tuple) else []
         names = itertools.chain(map(_name_of, parts), itertools.repeat(_name_of(target)))
-        ranges = steps.ranges if isinstance(steps, Grid) else (steps,)
-        array = steps.array if isinstance(steps, Enumerated) else steps
-        if isinstance(array, Place):
-            ranges = (Range(0, array.shape[0]),)
-        values = [loops.enter_context(loop_over(self.trace, n, r)) for r, n in zip(ranges, names)]
-        if isinstance(array, Place):
-            element = self.element(self.indexed(array, values[0]))
-            return element if array is steps else (values[0], element)
-        return tuple(values) if isinstance(steps, Grid) else values[0]
+        if isinstance(steps, Range | Grid):
+            ranges = steps.ranges if isinstance(steps, Grid) else (steps,)
+            values = [loops.enter_context(loop_over(self.trace, *n)) for n in zip(names, ranges)]
+            return tuple(values) if isinstance(steps, Grid) else values[0]
+        arrays = steps.arrays if isinstance(steps, Along) else (steps,)
+        length = min(array.shape[0] for array in arrays if array)
+        step = loops.enter_context(loop_over(self.trace, next(names), Range(0, length)))
+        values = [self.element(self.indexed(array, step)) if array else step for array in arrays]
+        return tuple(values) if isinstance(steps, Along) else values[0]
 
     def read_Call(self, node: ast.Call) -> Any:
         whole, name = self.naming
         function = self.value(node.func)
-        if function is sum and len(node.args) == 1 and isinstance(node.args[0], ast.GeneratorExp):
-            return self._sum(node.args[0])
+        reduces = any(function is each for each in _REDUCTIONS) and len(node.args) == 1
+        if reduces and not node.keywords and isinstance(node.args[0], _COMPREHENSIONS):
+            return self._reduced(node, node.args[0], function)
         arguments = self.values(node.args)
+        if reduces and not node.keywords and isinstance(arguments[0], Place):
+            over = ast.comprehension(ast.Name("<term>", ast.Store()), node.args[0], [], 0)
+            terms = ast.GeneratorExp(ast.Name("<term>", ast.Load()), [over])
+            return self._reduced(node, terms, function)
         keywords = {each.arg or "**": self.value(each.value) for each in node.keywords}
         if isinstance(function, Kernel):
             return self._inlined(function, arguments, keywords, may_write=node is whole)
@@ -271,19 +282,41 @@ class Reader(ExpressionReader):
             self.trace.store(self.indexed(whole, tuple(at)), self.trace.read(held))
         return whole
 
-    def _sum(self, terms: ast.GeneratorExp) -> Any:
-        """Reads it as the loop that it stands for. Its variables are its own."""
+    def _reduced(
+        self, call: ast.Call, terms: ast.GeneratorExp | ast.ListComp, function: Any
+    ) -> Any:
+        """A `min` or `max` starts from an end of the type that the sum of its terms has."""
+        total = self._folded(call, terms, 0, lambda old: ast.BinOp(old, ast.Add(), terms.elt))
+        if function is sum:
+            return total
+        kind, is_min = number(total).type, function is functions.minimum
+        end = (-math.inf, math.inf)[is_min] if kind.kind == "f" else kind.range[is_min]
+        first = end if kind.weak else kind(end)
+        return self._folded(
+            call, terms, first, lambda old: ast.Call(call.func, [old, terms.elt], [])
+        )
+
+    def _folded(
+        self,
+        call: ast.Call,
+        terms: ast.GeneratorExp | ast.ListComp,
+        first: Any,
+        update: Callable[[ast.expr], ast.expr],
+    ) -> Any:
+        """Reads a comprehension as the loop that it stands for. Its variables are its own."""
         name = f"<{self.naming[1] or 'sum'}>"
         name += ">" * any(name == each for each in self.names)
-        step: ast.stmt = ast.AugAssign(ast.Name(name, ast.Store()), ast.Add(), terms.elt)
+        step: ast.stmt = ast.Assign(
+            [ast.Name(name, ast.Store())], update(ast.Name(name, ast.Load()))
+        )
         for loop in reversed(terms.generators):
             for test in reversed(loop.ifs):
                 step = ast.If(test, [step], [])
             step = ast.For(loop.target, loop.iter, [step], [])
         saved = dict(self.names), self.carried, self.live, self.naming, self.trace.location
         self.carried = self.carried - names_in([step], ast.Store)
-        self._bind(name, 0)
-        self._block([ast.fix_missing_locations(ast.copy_location(step, terms))], {name})
+        self._bind(name, first)
+        self._block([ast.fix_missing_locations(ast.copy_location(step, call))], {name})
         total = self.current(self.names[name])
         self.names, self.carried, self.live, self.naming, self.trace.location = saved
         return total
@@ -325,7 +358,7 @@ def _as_python(value: Any) -> Any:
 
 def _unrolled(steps: Any) -> Iterable[Any]:
     """The steps of a loop over constants, or of one that gives an array's name to another."""
-    if isinstance(steps, Expr | Place | Enumerated):
+    if isinstance(steps, Expr | Place | Along):
         raise CompileError("this loop must run over a range or over constants")
     values = now(lambda: list(itertools.islice(_as_python(steps), MOST_UNROLLED + 1)))
     if len(values) > MOST_UNROLLED:

@@ -1,16 +1,13 @@
-"""Skews a loop, so that its steps are the diagonals of a nest.
-
-In `d[i, j] = min(d[i - 1, j], d[i, j - 1]) + 1` neither loop is parallel. With `j = w - i` the
-steps keep their order, but now `w` may move outside, and then `i` is parallel.
-"""
+"""Other forms of a nest in which no loop is parallel. Each keeps the order of its steps."""
 
 from dataclasses import replace
 from math import prod
 
-from npu_compile.lang.loops.affine import Affine, Loop
+from npu_compile.lang.loops.affine import Affine, Loop, is_empty
 from npu_compile.lang.loops.assignments import Assignment
 from npu_compile.lang.loops.expressions import Apply, Buffer, Expr, Load, Place
 
+MOST_PIVOTS = 2  # Each makes three parts of one.
 SOFT_FLOAT = 60  # The core takes about so many cycles for an operation on floats.
 
 
@@ -20,9 +17,34 @@ def work_on_the_core(assignment: Assignment) -> int:
     return (len(nodes) + SOFT_FLOAT * floats) * prod(loop.size for loop in assignment.loops)
 
 
+def split_at_pivots(assignment: Assignment) -> list[Assignment]:
+    """Parts the steps before, at and after the one that writes what many others read.
+
+    `a[j] /= a[k]` is parallel for `j < k`, and again for `j > k`.
+    """
+    target, gaps = assignment.target, []
+    for place in (place for place in assignment.reads if place.buffer is target.buffer):
+        for written, read in zip(target.subscripts, place.subscripts, strict=True):
+            if isinstance(written, Affine) and isinstance(read, Affine) and written.terms:
+                gaps += [] if read.factor(written.loops[-1]) else [written.plus(read, -1)]
+    domains = [assignment.domain]
+    for gap in list(dict.fromkeys(gaps))[:MOST_PIVOTS]:
+        sides = (gap.negated,), (gap, gap.times(-1)), (gap.shifted(-1),)
+        domains = [(*each, *side) for each in domains for side in sides]
+    return [
+        replace(assignment, domain=domain, name=assignment.name + f"/part{n + 1}" * (n > 0))
+        for n, domain in enumerate(each for each in domains if not is_empty(each))
+    ]
+
+
 def skewed(
     assignments: tuple[Assignment, ...], outer: Loop, inner: Loop, slope: int
 ) -> tuple[Assignment, ...]:
+    """Makes the inner loop count the diagonals.
+
+    In `d[i, j] = min(d[i - 1, j], d[i, j - 1]) + 1`, put `j = w - i`. Now `w` may move outside, and
+    then `i` is parallel.
+    """
     size = inner.size + slope * (outer.size - 1)
     front = Loop(inner.number, f"{outer.name}+{inner.name}", size)
     old = Affine.of(front).plus(Affine.of(outer), -slope)
