@@ -3,7 +3,8 @@
 from npu_compile.hardware.export.constraints import LEVEL_NS
 from npu_compile.hardware.sizing import FABRIC_DEPTH
 
-PIPELINED_FABRIC_DEPTH = 45  # With all its registers, the fabric meets no shorter delay target.
+# With all its registers, the fabric was timed at 39 to 46 levels. Small ones are the quicker.
+PIPELINED_FABRIC_DEPTH = 45
 
 
 def modelled_period(target: int, pe_depth: int) -> float:
