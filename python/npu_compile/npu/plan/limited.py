@@ -20,7 +20,7 @@ from npu_compile.nest.sizes import interval_of
 from npu_compile.npu.plan.emit_views import index
 from npu_compile.npu.plan.tasks import Buffer, Source, Task, TaskPart
 
-ROOM_SHARE = 4  # A buffer of a run-time size is resident in at most one part in so many.
+ROOM_SHARE = 2  # A buffer of a run-time size is resident in at most one part in so many.
 
 
 def with_limits(part: TaskPart, limits: Limits) -> TaskPart:
