@@ -245,7 +245,7 @@ def _compile(options: argparse.Namespace) -> int:
         if options.run:
             from npu_compile.cli.run import run_and_print
 
-            return run_and_print(output, options.simulator or "rtl", list(report.entries))
+            return run_and_print(output, options.simulator or "rtl")
     return 0
 
 

@@ -31,8 +31,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run_command(lambda: _run(options))
 
 
-def run_and_print(folder: Path, simulator: str = "rtl", entries: Sequence[str] = ()) -> int:
+def run_and_print(folder: Path, simulator: str = "rtl") -> int:
     """Runs a folder with the default flags, for `npu-compile --run`."""
+    from npu_compile.simulation.program import load_program
+
+    entries = load_program(folder).entries  # Each of several is called once.
     flags = ["--simulator", simulator, *(f"--entry={entry}" for entry in entries)]
     return _run(_parser().parse_args([*flags, "--", str(folder)]))
 
