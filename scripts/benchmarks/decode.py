@@ -89,7 +89,9 @@ def model(count: int) -> onnx.ModelProto:
             logits = MatMul (z, head)
         }}""")
     rng = np.random.default_rng(0)
-    shapes = {f"w{name}{n}": shape for name, shape in MATRICES.items() for n in range(LAYERS)}
+    shapes: dict[str, tuple[int, ...]] = {
+        f"w{name}{n}": shape for name, shape in MATRICES.items() for n in range(LAYERS)
+    }
     shapes |= {"words": (WORDS, WIDTH), "gain": (WIDTH,)}
     values = {name: rng.normal(0, WIDTH**-0.5, shape) for name, shape in shapes.items()}
     angles = np.outer(np.arange(CONTEXT), np.geomspace(1, 1e-4, HEAD // 2))

@@ -191,7 +191,7 @@ def _attention(
     first = Tensor.constant(past_keys.shape[2] if past_keys else 0, _I32)
     if past_keys and past_values:
         k, v = joined([past_keys, k], 2), joined([past_values, v], 2)
-    scores = capped = scores_of(q, k, scale, max(softcap, 0))
+    scores = scores_of(q, k, scale, max(softcap, 0))
     if mask:
         missing = [0] * (mask.rank - 1) + [k.shape[2] - mask.shape[-1]]
         fill = False if mask.dtype.kind == "b" else -np.inf
@@ -202,13 +202,7 @@ def _attention(
     if lengths and not is_causal:
         ends = lengths.to(_I32).along(0, 4)
         scores = masked(scores, _compared(iota(scores.shape, 3), "lt", ends))
-    weights, shown = weights_of(scores), None
-    if len(results) > 3 and results[3]:
-        mode = qk_matmul_output_mode
-        shown = ((capped, scores, weights)[mode - 1] if mode else scores_of(q, k, scale)).to(
-            q.dtype
-        )
-    return mixed(results[0], weights, v) if results[0] else None, k, v, shown
+    return mixed(results[0], weights_of(scores), v) if results[0] else None, k, v
 
 
 OPERATORS: dict[str, Lowering] = {

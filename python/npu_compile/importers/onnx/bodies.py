@@ -54,7 +54,9 @@ def resolve_control_flow(
 
 
 def _has_function(node: NodeProto) -> bool:
-    if node.op_type in (*OPERATORS, *_KEPT_WHOLE) or not onnx.defs.has(node.op_type, node.domain):
+    shows_scores = node.op_type == "Attention" and any(node.output[3:])  # Our lowering does not.
+    is_whole = node.op_type in (*OPERATORS, *_KEPT_WHOLE) and not shows_scores
+    if is_whole or not onnx.defs.has(node.op_type, node.domain):
         return False
     schema = onnx.defs.get_schema(node.op_type, node.domain)
     return bool(schema.has_function or schema.has_context_dependent_function)

@@ -55,7 +55,7 @@ def _stored_bytes(tensor: torch.Tensor) -> int:
     """A tensor of torchao's poses as floats, but holds smaller tensors."""
     if flatten := getattr(tensor, "__tensor_flatten__", None):
         return sum(_stored_bytes(getattr(tensor, part)) for part in flatten()[0])
-    return tensor.numel() * tensor.element_size()
+    return int(tensor.numel() * tensor.element_size())
 
 
 def _written(program: torch.export.ExportedProgram) -> list[str]:
