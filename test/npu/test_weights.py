@@ -6,7 +6,7 @@ from onnx import TensorProto, helper, numpy_helper, save
 
 import npu_compile
 
-WIDTH, HIDDEN, WORDS, BUS_BYTES = 96, 200, 400, 4
+WIDTH, HIDDEN, WORDS, BUS_BYTES = 96, 200, 800, 4
 SETTINGS = {"memory.bus_bits": 8 * BUS_BYTES, "memory.mib": 2, "scratchpad.kib": 16}
 
 
@@ -37,15 +37,16 @@ def source(tmp_path_factory):
     return path
 
 
-def test_a_step_takes_little_longer_than_the_bus(source):
-    size = 0.5 + 4 / 32  # A weight takes so many bytes, with its share of a scale.
+@pytest.mark.parametrize(("weights", "size", "share"), [("int8", 1, 0.95), ("int4", 0.625, 0.8)])
+def test_a_step_takes_little_longer_than_the_bus(source, weights, size, share):
+    """A weight takes `size` bytes. With 4 bits, this array has too few banks to keep up."""
     model = npu_compile.compile(
-        source, weights="int4", matrix="1x8x1", lanes=2, settings=SETTINGS, simulator="model"
+        source, weights=weights, matrix="1x8x1", lanes=2, settings=SETTINGS, simulator="model"
     )
     run = model.run(np.int64([WORDS - 1]))
     needed = size * WIDTH * (2 * HIDDEN + WORDS)
     assert needed < run.dma_bytes < 1.1 * needed
-    assert run.cycles < run.dma_bytes / BUS_BYTES / 0.85
+    assert run.cycles < run.dma_bytes / BUS_BYTES / share
     (firmware,) = model.folder.glob("sw/*.elf")
     assert stored_bytes(firmware) < needed + size * WIDTH * WORDS / 2
 

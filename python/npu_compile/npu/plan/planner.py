@@ -186,7 +186,7 @@ class Planner:
         stage, residents = plan.layout.stage, plan.layout.residents
         if not weight_bytes(plan.layout) or not (plan.layout.loops or plan.layout.bytes > room):
             return plan
-        if plan.layout.bytes > room:
+        if plan.layout.bytes > room > 0:
             smaller = self._search(stage, residents, room, 0)
             plan = smaller if smaller.score < 1.1 * plan.score else plan
         pins, trials = (

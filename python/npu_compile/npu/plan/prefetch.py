@@ -34,6 +34,7 @@ from npu_compile.target.registers import Queue
 SLOTS = 3  # The core is at most two jobs ahead of an engine, so it could not fill more.
 RINGS_SHARE = 0.42  # A stage's rings get so much of the free room, since two stages overlap.
 LONGEST_TILE = 1 / 64  # Nothing hides the last tile, so no tile has more of all the weights.
+LEAST_PAUSES = 0.01  # Pauses that add less to the bus's time are not worth hiding.
 CATCHING_UP = 1.25  # The engines should be so much faster than the bus, to make up for a pause.
 MOST_TRIED = 4  # So many sizes of a tile are compared along each loop.
 SHORTEST_PART = 256  # A part of a load lasts at least so many cycles.
@@ -51,7 +52,9 @@ class EarlyLoad:
 
 
 def _streamed(layout: Layout) -> list[TileRing]:
-    return [ring for ring in layout.rings if ring.buffer.is_constant]
+    """Loads whose sizes only the run knows stay where they are."""
+    rings = [] if layout.stage.root.limits else layout.rings
+    return [ring for ring in rings if ring.buffer.is_constant]
 
 
 def weight_bytes(layout: Layout) -> int:
@@ -63,13 +66,18 @@ def _loads(layout: Layout, ring: TileRing) -> int:
 
 
 def is_bound_by_weights(plans: Sequence[StagePlan], room: int) -> bool:
-    """Whether the weights overflow the scratchpad, and take the bus about as long as the array."""
+    """Whether the weights overflow the scratchpad, and take the bus about as long as the array.
+
+    A program that is short, or has no pauses, is better off with the tiles that the search found.
+    """
     layouts = [plan.layout for plan in plans]
     size = sum(map(weight_bytes, layouts))
-    if size <= room:
+    loading = size / (layouts[0].npu.memory.bus_bits // 8)
+    pauses = sum(plan.cost.cycles for plan in plans if plan.cost.cycles > 2 * plan.cost.loading)
+    if size <= room or loading * LONGEST_TILE < SHORTEST_PART or pauses < LEAST_PAUSES * loading:
         return False
     computing = sum(StageModel(each, math.inf).computing for each in layouts if _streamed(each))
-    return size / (layouts[0].npu.memory.bus_bits // 8) > computing / 2
+    return loading > computing / 2
 
 
 def rooms_for_rings(layouts: Sequence[Layout], room: int) -> list[int]:
@@ -146,7 +154,7 @@ def early_loads(
     ends = deque([-math.inf] * depth, depth)  # The latest loads end at these times.
     for number, model in enumerate(models):
         work = max(model.computing, model.one_tile, model.busy[Unit.DMA])
-        if any(task.limits for task in layouts[number].stage.tasks):
+        if layouts[number].stage.root.limits:
             # It may be short. If it is long, its own loads keep the bus busy.
             work, stay[number] = min(work, model.latency), 0
         has_own = unmoved[number + 1] > unmoved[number]
@@ -189,7 +197,7 @@ def _streams_on(layout: Layout) -> bool:
 
 def _first_loads(number: int, model: StageModel) -> Iterator[tuple[EarlyLoad, float]]:
     """The loads that fill a stage's rings of constants, in the order of their use."""
-    rings = [each for each in model.traffic if each.ring.buffer.is_constant]
+    rings = [each for each in model.traffic if each.ring in _streamed(model.layout)]
     for tile in range(SLOTS):
         for each in rings:
             if tile < each.ring.slots:
