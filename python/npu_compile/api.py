@@ -234,7 +234,7 @@ def compile(
     kernel needs a `grid`, and `inputs` with all of its arguments by name.
     """
     if is_kernel(source) or grid is not None:
-        source, inputs = Launch(source, () if grid is None else grid, inputs), None
+        source, inputs = Launch(source, grid, inputs), None
     files, others = _paths(ops), _paths(also)
     hardware = {"arch": arch, "settings": settings, "lanes": lanes, "matrix": matrix}
     _check_choice("target", target, ("npu", "cpu", "snitch"))

@@ -24,6 +24,7 @@ from benchmarks import (
     silicon,
     simulators,
     snitch,
+    triton_examples,
 )
 from benchmarks.measure import Bench, BenchError
 
@@ -33,6 +34,7 @@ SECTIONS = {
     "kernels": kernels,
     "loops": loops,
     "floats": floats,
+    "triton": triton_examples,
     "scaling": scaling,
     "limits": limits,
     "models": models,

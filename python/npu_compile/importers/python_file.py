@@ -42,7 +42,7 @@ def import_python(data: bytes, path: Path, entry: str | None) -> ir.Module:
     name = display_name(path)
     programs = {key: value for key, value in _run(data, path).items() if is_program(value)}
     if not programs:
-        remedy = "decorate a function with @kernel, from npu_compile.lang"
+        remedy = "decorate a function with @kernel, from npu_compile.lang, or make a Launch"
         raise CompileError("the file defines nothing to compile", Location(name), remedy)
     entry = _default(programs, name) if entry is None else entry
     if entry not in programs:

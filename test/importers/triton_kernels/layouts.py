@@ -110,11 +110,8 @@ def to_cache(new, cache, slots, width, BLOCK: tl.constexpr):
     slot, col = tl.load(slots + tl.program_id(0)), tl.arange(0, BLOCK)
     if slot < 0:
         return
-    tl.store(
-        cache + slot * width + col,
-        tl.load(new + tl.program_id(0) * width + col, col < width),
-        col < width,
-    )
+    row = tl.load(new + tl.program_id(0) * width + col, col < width)
+    tl.store(cache + slot * width + col, row, col < width)
 
 
 slots = np.array([5, -1, 0, 2], np.int64)

@@ -21,6 +21,7 @@ def scale(x, out, n, factor, BLOCK: tl.constexpr, EVEN: tl.constexpr):
 case("scale", scale, (4,), normal(100), blank(100), 100, 0.5, 32)
 bf16 = ml_dtypes.bfloat16
 case("bf16", scale, (2,), normal(64, dtype=bf16), blank(64, dtype=bf16), 64, 0.5, 32)
+case("many_elements", scale, (9,), normal(9000), blank(9000), 9000, 0.5, 1024)
 case("part_of_the_output", scale, (4,), normal(100), normal(120), 100, 0.5, 32)
 
 
@@ -136,10 +137,12 @@ case("dropout", dropout, (2,), normal(50), blank(50), blank(50, dtype=bool), 50,
 def functions(x, out, N: tl.constexpr):
     i = tl.arange(0, N)
     v = tl.load(x + i)
-    tl.store(out + i, libdevice.tanh(v) + libdevice.erf(v) + libdevice.log1p(tl.abs(v)))
-    tl.store(out + N + i, libdevice.pow(tl.abs(v), v) + libdevice.atan2(v, 2.0))
+    tl.store(out + i, libdevice.tanh(v))
+    tl.store(out + N + i, libdevice.pow(v, 3.0) + libdevice.saturatef(v))
     tl.store(out + 2 * N + i, libdevice.hypot(v, 3.0) + libdevice.float2int_rd(v * 4))
-    tl.store(out + 3 * N + i, libdevice.fast_expf(v) + libdevice.signbit(v) + libdevice.isnan(v))
+    tl.store(
+        out + 3 * N + i, libdevice.fast_dividef(v, 3.0) + libdevice.signbit(v) + libdevice.isnan(v)
+    )
     tl.store(out + 4 * N + i, v.to(tl.float16, fp_downcast_rounding="rtz"))
 
 

@@ -22,7 +22,7 @@ from npu_compile.importers.triton.trace.kernel import trace
 from npu_compile.importers.triton.trace.loops import Form
 from npu_compile.importers.triton.trace.pointers import Pointer, Value
 from npu_compile.importers.triton.ttir import kernel_of, place_of, read_ttir
-from npu_compile.support.errors import CompileError
+from npu_compile.support.errors import CompileError, internal_error
 
 _LOG = logging.getLogger(__name__)
 _PYTHON_FRAMES = 20_000  # A node's operands are found by recursion, and loops may be unrolled.
@@ -55,6 +55,13 @@ def _checked(call: Call, function: ir.Operation) -> Emitted:
             emitted = emit(call.kernel.__name__, call.arrays, effects)
         except TooLargeError:
             why = "the grid is too large to analyse"
+            continue
+        except Exception as error:
+            if isinstance(error, CompileError):
+                raise
+            if least == Form.COUNTED:
+                raise internal_error(error) from error
+            why = f"the analysis fails with {type(error).__name__}, which is a bug in npu-compile"
             continue
         if not emitted.written:
             raise CompileError("this launch writes no array", where, "check its grid and its masks")

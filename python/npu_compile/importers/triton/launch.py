@@ -20,13 +20,15 @@ class Launch:
     """
 
     kernel: Any
-    grid: Grid
+    grid: Grid | None
     inputs: Mapping[str, Any]
 
     def build_module(self) -> ir.Module:
         if not is_kernel(self.kernel):
             message = f"cannot launch a {type(self.kernel).__name__}"
             raise CompileError(message, remedy="give a function under @triton.jit")
+        if self.grid is None:
+            raise CompileError("a Triton kernel needs a grid", remedy="pass one, as in grid=(4,)")
         if not isinstance(self.inputs, Mapping):
             remedy = "pass all arguments by name, as in inputs={'x': x, 'n': 1000, 'BLOCK': 256}"
             raise CompileError("a Triton kernel needs example inputs", remedy=remedy)

@@ -1,5 +1,6 @@
 """Gets TTIR from Triton's own front end, with no GPU, and reads it with our MLIR."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,6 @@ import triton
 from torch_mlir import ir
 from triton._C import libtriton
 from triton.compiler import ASTSource
-from triton.compiler.errors import CompilationError
 from triton.language.extra.cuda import libdevice
 from triton.runtime.interpreter import InterpreterOptions
 
@@ -46,14 +46,16 @@ def read_ttir(call: Call) -> ir.Module:
     options = InterpreterOptions(sanitize_overflow=False, arch="sm90")
     hooks = {"min_dot_size": lambda *_: (1, 1, 1)}
     modules = {"triton.language.extra.libdevice": libdevice}
-    try:
-        module = source.make_ir(None, options, hooks, modules, context)
-    except CompilationError as error:
-        raise _translated(error, call.kernel) from None
     manager = libtriton.ir.pass_manager(context)
     for add in _PIPELINE:
         add(manager)
-    manager.run(module, "ttir")
+    try:
+        with warnings.catch_warnings():  # Its advice is for those who target a GPU.
+            warnings.simplefilter("ignore")
+            module = source.make_ir(None, options, hooks, modules, context)
+        manager.run(module, "ttir")
+    except Exception as error:
+        raise _translated(error, call.kernel) from None
     # Only a module that does not verify is printed in the generic form, which any MLIR can read.
     module.set_attr("generic", libtriton.ir.builder(context).get_unit_attr())
     return ir.Module.parse(module.str().replace("}) {generic} :", "}) :"))
@@ -98,7 +100,9 @@ def _type_of(each: Bound) -> str:
 def _translated(error: Any, kernel: Any) -> CompileError:
     """The place is in the kernel, and the cause is that of the innermost call."""
     start, indent = location_of(kernel), len(kernel.raw_src[0]) - len(kernel.raw_src[0].lstrip())
-    line, column = (getattr(error.node, key, 1) for key in ("lineno", "col_offset"))
+    line, column = (
+        getattr(getattr(error, "node", None), key, 1) for key in ("lineno", "col_offset")
+    )
     where = Location(start.file, start.line + line - 1, indent + column + 1)
     while error.__cause__ is not None:
         error = error.__cause__

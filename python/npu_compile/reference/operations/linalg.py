@@ -71,7 +71,7 @@ class LoopRunner:
             return False
         point = np.ix_(*map(np.arange, sizes))
         places = (b.places(at(point)) for b, at in zip(outputs, self.indices[self.inputs :]))
-        return all(len(np.unique(each)) == prod(sizes) for each in places)
+        return all(np.size(x) == prod(sizes) and np.diff(np.sort(x, None)).all() for x in places)
 
     def _split_body(self) -> tuple[list[Step], list[Step]]:
         """The steps that do not depend on the outputs' old values, and those that do."""

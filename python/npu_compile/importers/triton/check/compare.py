@@ -44,10 +44,12 @@ def check(call: Call, emitted: Emitted, coarsest: float) -> Verdict:
             if isinstance(arrays, str):
                 return Verdict(unchecked=None if number else arrays)
             expected = reference.evaluate(sample, _MOST_STEPS)
-        except (OutsideError, UndefinedError):
+        except OutsideError:
             if number == 0:
                 raise
-            continue  # Random floats may make indices that the kernel is not meant for.
+            continue  # Random values may make indices that the kernel is not meant for.
+        except UndefinedError as error:
+            return Verdict(None if number else error.message)
         except process.Crash as crash:
             return Verdict(unchecked=None if number else f"it {crash}")
         wanted = dict(zip(call.arrays, arrays, strict=True))

@@ -67,7 +67,11 @@ def interpret(call: Call, contents: Sequence[Array]) -> list[Array]:
 
 def _argument(each: Any, memories: dict[Argument, Array]) -> Any:
     if isinstance(each, Fixed):
-        return each.value if isinstance(each.value, tl.constexpr) else tl.constexpr(each.value)
+        return (
+            each.value
+            if isinstance(each.value, tl.constexpr | bool | None)
+            else tl.constexpr(each.value)
+        )
     if isinstance(each, Argument):
         return _scalar(memories[each].ctypes.data, tl.str_to_ty(f"*{each.triton_type}", None))
     if isinstance(each, Descriptor):

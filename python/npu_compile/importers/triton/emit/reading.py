@@ -155,7 +155,8 @@ class Reader:
             as_index = Operation("arith.index_cast", (place,), "index")
             operands.append(place if index.type == "index" else builder.add(as_index))
         body = builder.finish([builder.add(Operation("tensor.extract", tuple(operands), kind))])
-        return self.generics.compute(body, [View(source, str(source.type)), *indices])[0]
+        views = [View(source, str(source.type)), *indices]
+        return self.generics.compute(body, views, rows=len(indices) > 1)[0]
 
     def _index(self, terms: Terms, table: Table) -> View:
         (first, factor), *others = terms

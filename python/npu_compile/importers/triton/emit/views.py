@@ -129,14 +129,19 @@ class Generics:
         return self.compute(_single(op, [view], kind), [view])[0]
 
     def compute(
-        self, body: Kernel, views: Sequence[View], reduced: Axis | None = None
+        self, body: Kernel, views: Sequence[View], reduced: Axis | None = None, rows: bool = False
     ) -> list[View]:
-        """With a loop to reduce, the last views are the first values, one for each result."""
+        """With a loop to reduce, the last views are the first values, one for each result.
+
+        With `rows`, the result is laid out as the last view is, so that rows of that stay rows.
+        """
         views = self._aligned(views)
         levels = [
             each for each in _levels(views, [reduced] if reduced else [])
             if each.loop == reduced or any(each.strides)
         ]  # fmt: skip
+        if rows:
+            levels.sort(key=lambda each: -abs(each.strides[-1] or np.inf))
         levels.sort(key=lambda each: each.loop == reduced)
         kept = [each for each in levels if each.loop != reduced]
         strides = Access.row_major([each.size for each in kept]).strides

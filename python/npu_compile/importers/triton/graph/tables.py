@@ -176,8 +176,11 @@ def axes_of(tables: Iterable[Table]) -> list[Axis]:
 
 def coordinates(numbers: Table, axes: Sequence[Axis]) -> dict[Axis, Table]:
     """The inverse of `Table.counting`."""
-    found = np.unravel_index(numbers.data, sizes(axes)) if axes else ()
-    return {a: Table.of(each.astype(np.int32), numbers.axes) for a, each in zip(axes, found)}
+    found, rest = {}, numbers.data.astype(np.int32)
+    for axis in reversed(axes):  # NumPy 2.4's unravel_index is wrong on some large arrays.
+        rest, place = np.divmod(rest, np.int32(axis.size))
+        found[axis] = Table.of(place, numbers.axes)
+    return {axis: found[axis] for axis in axes}
 
 
 def first_equals(rows: Array) -> Array:

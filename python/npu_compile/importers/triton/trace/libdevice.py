@@ -3,10 +3,20 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 
 from npu_compile.dialects.elements import Element
 from npu_compile.importers.triton.graph.arithmetic import is_float
-from npu_compile.importers.triton.graph.nodes import Node, apply, constant, resized, retyped, select
+from npu_compile.importers.triton.graph.nodes import (
+    Known,
+    Node,
+    apply,
+    constant,
+    resized,
+    retyped,
+    select,
+    uniform,
+)
 from npu_compile.importers.triton.trace.context import refusal
 
 _SAME = (
@@ -14,7 +24,7 @@ _SAME = (
     " floor fma log log10 log1p log2 round rsqrt sin sinh sqrt tan tanh trunc"
 )
 _OPERATIONS = {name: f"math.{name}" for name in _SAME.split()} | {
-    "fabs": "math.absf", "abs": "math.absi", "llabs": "math.absi", "pow": "math.powf",
+    "fabs": "math.absf", "abs": "math.absi", "llabs": "math.absi",
     "rint": "math.roundeven", "nearbyint": "math.roundeven", "fmod": "remf", "fdivide": "divf",
     "clz": "math.ctlz", "clzll": "math.ctlz", "popc": "math.ctpop", "popcll": "math.ctpop",
     "frsqrt": "math.rsqrt", "fsqrt": "math.sqrt", "dsqrt": "math.sqrt",
@@ -61,6 +71,16 @@ def _scaled(x: Node, power: Node) -> Node:
     return x
 
 
+def _power(x: Node, exponent: Node) -> Node:
+    """The lanes have no unit for a power, but most are small products or have a known base."""
+    if (number := uniform(exponent)) in range(-8, 9) and number:
+        product = reduce(partial(apply, "mulf"), [x] * abs(int(number)))
+        return product if number > 0 else _inverse(product)
+    if 0 < (base := uniform(x) or 0) < math.inf and base != 1 and not isinstance(exponent, Known):
+        return apply("math.exp2", _times(exponent, math.log2(base)))
+    return apply("math.powf", x, exponent)
+
+
 def _clamped(x: Node) -> Node:
     return apply("minnumf", apply("maxnumf", x, constant(0, x.type)), constant(1, x.type))
 
@@ -79,7 +99,8 @@ _FORMULAS: dict[str, Callable[..., Node]] = {
     "cospi": lambda x: apply("math.cos", _times(x, math.pi)),
     "normcdf": lambda x: _times(apply("math.erfc", _times(x, -(0.5**0.5))), 0.5),
     "rcbrt": lambda x: _inverse(apply("math.cbrt", x)),
-    "powi": lambda x, n: apply("math.powf", x, apply("sitofp", n, kind=x.type)),
+    "powi": lambda x, n: _power(x, apply("sitofp", n, kind=x.type)),
+    "pow": _power,
     "fdim": lambda a, b: apply("maximumf", apply("subf", a, b), constant(0, a.type)),
     "llrint": lambda x: apply("fptosi", apply("math.roundeven", x), kind="i64"),
     "llround": lambda x: apply("fptosi", apply("math.round", x), kind="i64"),

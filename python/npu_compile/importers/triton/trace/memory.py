@@ -208,7 +208,7 @@ class Place:
         chosen = live.spread(axes)
         step = Table.counting(*steps).spread(axes)[chosen].astype(np.int64)
         places = self.address.table.spread(axes)[chosen] + (step << 33)
-        return len(np.unique(places)) < len(places)
+        return not np.diff(np.sort(places)).all()
 
     def _boxes(self, live: Table) -> int:
         """About how many transfers it takes to store to these points, in the busiest step."""
