@@ -26,6 +26,7 @@ CONFIGURATION = "routed.config"
 PACKED = "packed.bit"
 
 _PLACED, _REPORT, _LOG = "placed.json", "report.json", "log.txt"
+_ROUTER = ("--router", "router2")
 
 Watch = Callable[[str], str | None]  # It may turn a line of a log into a word on the progress.
 
@@ -67,6 +68,7 @@ def synthesise(
 def place_and_route(netlist: Path, flags: Sequence[str], pins: Path | None, mhz: float) -> Routed:
     """Aims at `mhz`, and finishes even if it falls short. Without pins, the design is a block."""
     common = [*flags, "--freq", f"{mhz:g}", "--timing-allow-fail", "--seed", "1"]
+    common += ["--placer", "static"]
     common += [] if pins else ["--out-of-context"]
 
     def place(entry: Path) -> None:
@@ -74,22 +76,21 @@ def place_and_route(netlist: Path, flags: Sequence[str], pins: Path | None, mhz:
         located = ["--lpf", Path(shutil.copy(pins, entry)).name] if pins else []
         arguments = [*common, *located, "--json", NETLIST, "--no-route", "--write", _PLACED]
         _run("placing", _command("nextpnr_ecp5", *arguments), entry, _placer_round)
-        keep_only(entry, _PLACED)
+        (entry / NETLIST).unlink()
 
     key: list[str | Path] = [_version(), *common, netlist.parent.name, pins or ""]
     placed = cached("fpga-placement", key, place, "placing")
 
     def route(entry: Path) -> None:
         shutil.copyfile(placed / _PLACED, entry / _PLACED)
-        arguments = [*common, "--json", _PLACED, "--no-pack", "--no-place", "--report", _REPORT]
-        arguments += ["--textcfg", CONFIGURATION] if pins else []
+        arguments = [*common, *_ROUTER, "--json", _PLACED, "--no-pack", "--no-place"]
+        arguments += ["--report", _REPORT, *(["--textcfg", CONFIGURATION] if pins else [])]
         log = _run("routing", _command("nextpnr_ecp5", *arguments), entry, _router_round)
         if "Hold/min time violation" in log:
             raise CompileError("the routed design misses a hold time", remedy=_SMALLER)
         (entry / _PLACED).unlink()
-        (entry / _LOG).write_text(log, "utf-8")
 
-    entry = cached("fpga-routing", [placed.name], route, "routing")
+    entry = cached("fpga-routing", [placed.name, *_ROUTER], route, "routing")
     return Routed(entry / CONFIGURATION, json.loads((entry / _REPORT).read_bytes()))
 
 
@@ -132,8 +133,9 @@ def _run(step: str, command: process.Command, cwd: Path, watch: Watch = lambda _
     def follow(line: str) -> None:
         nonlocal status
         status = watch(line) or status
+        log.write(line)
 
-    with progress.repeating(lambda: f"{step}: {status}"):
+    with (cwd / _LOG).open("w", 1, "utf-8") as log, progress.repeating(lambda: f"{step}: {status}"):
         done = process.follow(command, follow, cwd, {"TMPDIR": str(cwd)})
     if done.returncode:
         lines = done.stdout.strip().splitlines()
@@ -152,10 +154,12 @@ def _yosys_pass(line: str) -> str | None:
 
 
 def _placer_round(line: str) -> str | None:
-    found = re.search(r"at iteration #(\d+)(, type|: temp)", line)
-    return found and f"{'spreading' if 'type' in found[2] else 'refining'}, round {found[1]}"
+    if found := re.search(r"overlap: COMB=(\d+)", line):
+        return f"spreading, and {found[1]}% of the LUTs still overlap"
+    found = re.search(r"at iteration #(\d+): temp", line)
+    return f"refining, round {found[1]}" if found else None
 
 
 def _router_round(line: str) -> str | None:
-    found = re.match(r"Info: +\d+ \|[ \d]+\|[ \d]+\| +(\d+)\|", line)
-    return f"{int(found[1]):,} connections are left" if found else None
+    found = re.match(r"Info: +iter=(\d+) .*?overused=(\d+)", line)
+    return f"after round {found[1]}, {int(found[2]):,} wires are overused" if found else None
