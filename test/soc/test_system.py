@@ -69,6 +69,29 @@ def test_another_program_needs_no_new_system(system, tmp_path, capsys):
     assert "ulx3s-85f" in (later.folder / "report.html").read_text()
 
 
+def test_the_core_computes_what_the_npu_cannot(system, tmp_path):
+    """Its loops and its float library branch right behind loads and stores, which are slow here."""
+    (source := tmp_path / "ratio.mlir").write_text(
+        """func.func @ratio(%x: tensor<40xf32>, %n: tensor<40xi32>) -> tensor<40xf32> {
+          %square = arith.muli %n, %n : tensor<40xi32>
+          %rest = arith.remsi %square, %n : tensor<40xi32>
+          %real = arith.sitofp %rest : tensor<40xi32> to tensor<40xf32>
+          %y = arith.divf %real, %x : tensor<40xf32>
+          return %y : tensor<40xf32>
+        }"""
+    )
+    run = npu_compile.compile(source, npu=system, simulator="soc").run()
+    x, n = run.inputs
+    assert np.array_equal(run.outputs[0], np.fmod(n * n, n).astype(np.float32) / x)
+
+
+def test_a_branch_behind_a_store_finds_its_target(machine):
+    store, skip = stores((MAIN_MEMORY, 0))[:-4], struct.pack("<I", 0x00000C63)  # beq 0, 0, +24
+    ends = [stores((0x2000_0010, status))[:-4] for status in (1, 0)]
+    machine.write(BOOT_ADDRESS + 0x80, store + skip + b"".join(ends) + stores())
+    assert machine.run(Conditions()).cycles == 0
+
+
 def test_memory_keeps_any_bytes_at_any_alignment(machine):
     rng, ram_end = np.random.default_rng(1), RAM_BASE + machine.system.built.ram_bytes
     for start in (MAIN_MEMORY, RAM_BASE - 30, ram_end - 1100, MAIN_MEMORY + (32 << 20) - 2200):

@@ -1,5 +1,6 @@
-// The control core: Ibex with a writeback stage, and its registers in LUT RAM. It has neither the
-// one-cycle multiplier nor the branch-target adder of the test bench's, which would set the clock.
+// The control core: Ibex in lowRISC's small configuration, with its registers in LUT RAM. The test
+// bench's faster one would set the clock. Do not mix the two: with a writeback stage but no
+// branch-target adder, a branch behind a slow load or store goes astray.
 module soc_core
   import soc_params_pkg::*, soc_pkg::*;
 (
@@ -22,10 +23,7 @@ module soc_core
   assign {fetch_o.write, fetch_o.strobes, fetch_o.data} = '0;
 
   // The outputs that are left out serve the cache, debug and security features.
-  ibex_core #(
-    .RV32M         (ibex_pkg::RV32MFast),
-    .WritebackStage(1'b1)
-  ) u_ibex (
+  ibex_core u_ibex (
     .clk_i,
     .rst_ni,
     .hart_id_i         ('0),

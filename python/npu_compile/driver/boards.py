@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -11,10 +12,13 @@ from torch_mlir import ir
 from npu_compile.driver.request import Request
 from npu_compile.hardware.generate import outline
 from npu_compile.report.model import Prediction
+from npu_compile.simulation.model.machine import ModelledMachine
+from npu_compile.simulation.platform import Conditions
+from npu_compile.simulation.program import load_program
 from npu_compile.soc import bitstream, fit, sources
 from npu_compile.soc.board import Board, load_board
 from npu_compile.soc.system import FOLDER, Built, System, find_system, load_system, save_system
-from npu_compile.support import memory_map
+from npu_compile.support import memory_map, progress
 from npu_compile.support.errors import CompileError
 from npu_compile.target.architecture import Architecture
 from npu_compile.target.description import Npu
@@ -75,7 +79,7 @@ class OnBoard:
     def finish(self, output: Path, request: Request, expected: Prediction | None) -> Built:
         """Adds soc/ to an output folder that has hw/, and perhaps sw/."""
         folder, npu = output / FOLDER, load_npu(output)
-        place, cycles = request.board and request.bitstream, expected and expected.cycles
+        place = request.board and request.bitstream
         fpga = bool(request.npu) or request.architecture.pipeline.technology == "fpga"
         system = self.made[1] if self.made else self._write(folder, npu, fpga)
         for executable in output.glob("sw/*.elf"):
@@ -88,6 +92,7 @@ class OnBoard:
                 folder, system.rtl(npu, output), self.board, system.built
             )
         save_system(folder, system)
+        cycles = _modelled_cycles(output, expected.cycles) if expected and expected.cycles else 0
         microseconds = round(cycles / system.built.clock_mhz, 1) if cycles else None
         return system.built.model_copy(update={"estimated_microseconds": microseconds})
 
@@ -106,6 +111,15 @@ class OnBoard:
         return System(
             id=system_id, npu_id=npu.description.id, board=board, files=files, built=expected
         )
+
+
+def _modelled_cycles(output: Path, estimate: int) -> int:
+    """A board's NPU has few banks, and the planner's estimate does not see their conflicts."""
+    program = load_program(output)
+    with suppress(CompileError), progress.step("modelling a call"):  # It may refuse zeros.
+        machine = ModelledMachine(program.executable(output), output / "hw", program.memory)
+        return machine.simulate({}, {}, Conditions(max_cycles=10 * estimate)).cycles
+    return estimate
 
 
 _STRAYS = shutil.ignore_patterns("vivado*", ".*", "*.config")  # Users' own tools leave these.

@@ -26,7 +26,7 @@ def facts(built: Built, npu: Npu) -> list[tuple[str, str]]:
     else:
         rows.append(("clock", f"{built.clock_mhz:.1f} MHz is the aim; nothing has been routed"))
     if built.estimated_microseconds:
-        rows.append(("one call", f"about {figure(built.estimated_microseconds)} us, by estimate"))
+        rows.append(("one call", f"about {figure(built.estimated_microseconds)} us, modelled"))
     return rows
 
 

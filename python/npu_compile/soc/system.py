@@ -36,7 +36,7 @@ class Built(BaseModel):
     timing: Clock | None = None  # It has the path that sets `fastest_mhz`.
     ram_bytes: int
     sdram_bytes: int
-    estimated_microseconds: float | None = None  # One call takes so long, by the compiler's cycles.
+    estimated_microseconds: float | None = None  # One call takes so long, by the fast model.
 
 
 class System(BaseModel):

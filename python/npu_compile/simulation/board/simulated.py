@@ -1,5 +1,6 @@
 """A line to the system under Verilator. Its time is counted in cycles, so no run is flaky."""
 
+import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -22,11 +23,12 @@ class SimulatedLine:
     def __init__(
         self, program: Path, system: System, waves: Path | None = None, bit: float = FASTEST
     ) -> None:
-        board, self._stack = system.board, ExitStack()
+        board, stack = system.board, ExitStack()
         sdram = system.built.sdram_bytes, board.sdram.row_bits if board.sdram else 0
         numbers = *sdram, board.clock.lowest_mhz, board.clock.highest_mhz, bit
         command: process.Command = [program, *map(str, numbers), waves.absolute() if waves else ""]
-        self._ask = self._stack.enter_context(process.conversation(command))
+        self._ask = stack.enter_context(process.conversation(command))
+        self._end = weakref.finalize(self, stack.close)
 
     def exchange(self, request: bytes, size: int) -> bytes:
         patience = (1 << SILENCE_BITS) + 1000
@@ -36,7 +38,7 @@ class SimulatedLine:
         """Asking for the status takes the simulator long enough."""
 
     def close(self) -> None:
-        self._stack.close()
+        self._end()
 
 
 def simulator(rtl: Sequence[Path], waves: bool = False) -> Path:
