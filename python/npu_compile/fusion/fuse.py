@@ -14,7 +14,7 @@ from npu_compile.fusion.intents import Intent
 from npu_compile.kernel.queries import has_units
 from npu_compile.nest.inline import inline_producer
 from npu_compile.nest.nest import Nest, Operand
-from npu_compile.nest.read import has_static_shapes
+from npu_compile.nest.read import has_bounded_size
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
 from npu_compile.pe.merge.draft import area_alone
@@ -119,7 +119,7 @@ def _may_fuse(producer: NestNode, user: NestNode, intents: Mapping[ir.Operation,
     producer_unit, user_unit = intents[producer.op].unit, intents[user.op].unit
     if producer.op.block != user.op.block:
         return False
-    if not (has_static_shapes(producer.op) and has_static_shapes(user.op)):
+    if has_bounded_size(producer.op) or has_bounded_size(user.op):
         return False
     # Each contraction keeps an epilogue of its own, so that no wide sum is stored.
     taken = user.nest.reduced or any(intents[op].behind_matrix for op in (user.op, *user.fused))

@@ -19,7 +19,14 @@ from npu_compile.kernel.kernel import Input
 from npu_compile.nest.access import Access, coordinates
 from npu_compile.nest.inline import copied_from, inline_producer, producer_inputs
 from npu_compile.nest.nest import Nest, Operand, copy_nest
-from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped, read_nest, shape_of
+from npu_compile.nest.read import (
+    UnreadableError,
+    has_bounded_size,
+    has_static_shapes,
+    is_shaped,
+    read_nest,
+    shape_of,
+)
 from npu_compile.nest.tables import (
     Bits,
     Table,
@@ -111,7 +118,7 @@ class NestGraph:
         if op.parent.name.startswith("linalg."):
             raise UnreadableError("it is inside another operation's body")
         self._drop_proved_assertions(op)
-        if self.any_size and not has_static_shapes(op):
+        if self.any_size and has_bounded_size(op):
             self.nodes[op] = NestNode(op, in_plain_form(read_nest(op, any_size=True)))
             return
         node = NestNode(op, self._read(op))

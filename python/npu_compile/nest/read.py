@@ -37,6 +37,15 @@ def has_static_shapes(op: ir.Operation) -> bool:
     return all(value.type.has_static_shape for value in op.operands if is_shaped(value))
 
 
+def has_bounded_size(op: ir.Operation) -> bool:
+    """Says whether only the run knows a size, up to a maximum. `--ops` has sizes without one."""
+    return any(
+        extent < 0 and most_of(value, dim) is not None
+        for value in filter(is_shaped, op.operands)
+        for dim, extent in enumerate(value.type.shape)
+    )
+
+
 def read_nest(op: ir.Operation, any_size: bool = False) -> Nest[Tensor]:
     """The nest's inputs are the block's arguments, then captured values, then loop indices."""
     if op.name != "linalg.generic" or not (any_size or has_static_shapes(op)):

@@ -57,7 +57,7 @@ def _external_bytes(tensor: onnx.TensorProto) -> int:
     if not is_external or tensor.data_type not in helper.get_all_tensor_dtypes():
         return 0
     dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
-    return int(prod(tensor.dims)) * dtype.itemsize // (2 if "int4" in dtype.name else 1)
+    return int(prod(tensor.dims) * dtype.itemsize) // (2 if "int4" in dtype.name else 1)
 
 
 def replace_nodes(
