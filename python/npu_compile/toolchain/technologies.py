@@ -183,11 +183,12 @@ def _xilinx(family: str) -> _Family:
 
 # Left to itself, synth_ecp5 takes twice as many LUTs. It spends them on wide multiplexers, on trees
 # of full adders where carry chains would do, and on LUT RAM for memories of two words.
+# Do not add -cmp2softlogic: in Yosys 0.69 it takes `8 < x` for `8 <= x`.
 _ECP5 = (
     "synth_ecp5 -top {top} -run :coarse",
     "proc; flatten; opt -nodffe -nosdff; wreduce; opt_clean",
-    "opt_balance_tree -arith; wreduce; techmap -max_iter 1 t:$add t:$sub",
-    "synth_ecp5 -cmp2softlogic -run coarse:map_ram",
+    "techmap -max_iter 1 t:$add t:$sub",
+    "synth_ecp5 -run coarse:map_ram",
     "memory_map t:$mem_v2 r:SIZE<=2 %i",
     "synth_ecp5 -nowidelut -run map_ram:check",
 )
