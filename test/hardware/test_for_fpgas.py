@@ -36,6 +36,15 @@ def test_products_are_proved_and_take_dsps_but_few_luts(tmp_path):
         assert found.get("LUT4", 0) + 2 * found.get("CCU2C", 0) <= 4 * 32  # Adders are all.
 
 
+def test_a_comparison_with_a_constant_on_its_left_is_mapped_rightly(tmp_path):
+    text = "module less(input [2:0] x, output y); assign y = 3'd1 < x; endmodule"
+    (tmp_path / "less.v").write_text(text)
+    mapping = f"read_verilog less.v; {Fpga('ecp5').mapping('less')}"
+    cells = "techmap -autoproc -wb -map +/lattice/cells_sim_ecp5.v"
+    proof = f"{cells}; sat -set x 1 -prove y 0 -verify less"
+    subprocess.run([YOSYS.find().path, "-q", "-p", f"{mapping}; {proof}"], cwd=tmp_path, check=True)
+
+
 @pytest.fixture(scope="module")
 def tables(tmp_path_factory):
     compiler = Compiler(tmp_path_factory.mktemp("tables"))
