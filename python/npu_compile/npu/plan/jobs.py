@@ -141,7 +141,7 @@ def job_options(
     task: Task, sizes: Sequence[int], strides: Sequence[Sequence[int]], array: Array, npu: Npu
 ) -> list[Job]:
     """Lists the ways to run a tile whose streams have `strides`."""
-    loops = [*sorted(task.reduced, reverse=True), *_parallel_loops(task)]
+    loops = [*sorted(task.reduced, reverse=True), *_parallel_loops(task, npu)]
     limit = 1 << npu.loops.bound_bits
     levels = [Level(sizes[n], tuple(s[n] for s in strides), (n,), n in task.reduced) for n in loops]
     levels = coalesce(levels, limit, in_order=True, apart=task.limits)
@@ -176,13 +176,15 @@ def job_options(
     ]
 
 
-def _parallel_loops(task: Task) -> list[int]:
+def _parallel_loops(task: Task, npu: Npu) -> list[int]:
     """The innermost comes first. Results are written in order, unless they are handed over.
 
-    Then the loops over channels go last: a bias or a scale that stands still takes no bank.
+    Then the loops over channels go last: a bias or a scale that stands still takes no bank. The
+    first generation loses more by the scattered writes than it gains.
     """
     written = task.parts[-1].nest.outputs[0].access.strides
-    once_a_block = [u for u in task.reads if u.part or u.role == "init"] if task.parts[1:] else []
+    channels_last = len(task.parts) > 1 and npu.generation > 1
+    once_a_block = [u for u in task.reads if u.part or u.role == "init"] if channels_last else []
 
     def moving(loop: int) -> int:
         return sum(use.access.strides[loop] != 0 for use in once_a_block)
