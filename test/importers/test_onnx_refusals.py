@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("mlir")
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ("[it] y = com.microsoft.FastGelu(x)", "com.microsoft.FastGelu .* not one of ONNX's own"),
+        ("[it] y = com.microsoft.Rfft(x)", "com.microsoft.Rfft .* not one of ONNX's own"),
         ("[it] y = Nonsense(x)", "Nonsense .* does not know it"),
         ("[it] y = NonZero(x)", "NonZero .* shape depends on the data"),
         ("[it] z = NonZero(x) y = Shape(z)", "NonZero .* shape depends on the data"),

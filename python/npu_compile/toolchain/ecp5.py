@@ -110,7 +110,7 @@ def _version() -> str:
     try:
         version = metadata.version(PACKAGE)
     except metadata.PackageNotFoundError:
-        remedy = "install the extra: pip install 'npu-compile[fpga]'"
+        remedy = "in the project's folder, run pip install '.[fpga]'"
         raise CompileError("nextpnr for the ECP5 is not installed", remedy=remedy) from None
     tools.record("nextpnr", version)
     return version

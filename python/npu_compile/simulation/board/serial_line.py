@@ -15,7 +15,7 @@ class SerialLine:
         try:
             import serial
         except ImportError:
-            remedy = "install the extra: pip install 'npu-compile[fpga]'"
+            remedy = "in the project's folder, run pip install '.[fpga]'"
             raise CompileError("--port needs pyserial", remedy=remedy) from None
         self.name, self._baud = device, baud
         try:
