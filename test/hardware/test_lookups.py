@@ -140,8 +140,8 @@ def test_a_table_must_earn_its_area(compiler, size, dtype, expected):
 
 
 def test_the_proof_finds_a_miswired_table(compiler, monkeypatch):
-    def swapped(planes, net, modes, width, index):
-        return table_unit.look_up(planes[::-1], net, modes, width, index)
+    def swapped(size, planes, net, modes, width, index):
+        return table_unit.look_up(size, planes[::-1], net, modes, width, index)
 
     datapath = vector_pe(compiler, neighbours(drawn(9, 17, np.int16)))
     monkeypatch.setattr(module, "look_up", swapped)
