@@ -1,10 +1,9 @@
 import random
 import re
-import sys
-from pathlib import Path
 
 import pytest
 
+from benchmarks import pe_area
 from helpers.kernels import Simulator, binary, kernel, merged, random_kernel, requantisation
 from npu_compile.hardware import circt
 from npu_compile.hardware.export.verilog import LOWERING, export
@@ -13,9 +12,6 @@ from npu_compile.hardware.pe.module import build_pe
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import process, tools
 from npu_compile.toolchain.verilator import VERILATOR
-
-sys.path.insert(0, str(Path(__file__).parents[2] / "scripts" / "benchmarks"))
-import pe_area
 
 OVERHEAD = DELAYS.overhead(enabled=True)
 DIVIDE = kernel(
