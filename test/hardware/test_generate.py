@@ -43,7 +43,8 @@ def test_manifest_and_description():
     hw, npu = design("broadcast").hw, design("broadcast").npu
     listed = (hw / "files.f").read_text().split()
     assert sorted(listed) == sorted(f"rtl/{path.name}" for path in (hw / "rtl").iterdir())
-    assert {f"rtl/{path.name}" for path in (LIB / "rtl").rglob("*.sv")} <= set(listed)
+    library = {f"rtl/{path.name}" for path in (LIB / "rtl").rglob("*.sv")}
+    assert library - set(listed) == {"rtl/npu_table_ram.sv"}  # Only an FPGA's tables need it.
     assert {f"rtl/{engine.pe_module}.sv" for engine in npu.engines} <= set(listed)
     assert Npu.model_validate_json((hw / "npu.json").read_text()) == npu
     assert not list((design("dma").hw / "rtl").glob("*engine*"))
