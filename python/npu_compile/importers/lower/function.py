@@ -36,20 +36,9 @@ from npu_compile.nest.access import Access
 from npu_compile.nest.write import build_generic
 
 _FAMILIES = (
-    *(
-        attention,
-        contractions,
-        fixed,
-        fixed_rows,
-        indexing,
-        microsoft,
-        moves,
-        narrow,
-        pointwise,
-        quantised,
-    ),
-    *(ranking, recurrent, reductions, resize, sampling, windows),
-)
+    attention, contractions, fixed, fixed_rows, indexing, microsoft, moves, narrow, pointwise,
+    quantised, ranking, recurrent, reductions, resize, sampling, windows,
+)  # fmt: skip
 OPERATORS = {name: each for family in _FAMILIES for name, each in family.OPERATORS.items()}
 # These give all of their results, and are told the kind of whichever is the first to be used.
 _SEVERAL_RESULTS = (*ranking.OPERATORS, *recurrent.OPERATORS)
