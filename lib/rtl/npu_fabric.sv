@@ -99,7 +99,7 @@ module npu_fabric
   flags_t flags;
   status_t status[Units];
   faults_t dma_faults;
-  bus_count_t bytes_in, bytes_out;
+  slice_count_t bytes_in, bytes_out;
   logic [31:0] counters[Counters];
   logic enabled, fresh, poked, poking;
 

@@ -89,8 +89,16 @@ package npu_pkg;
     return rows > 1 ? shared : block_bytes(bytes) / 4;
   endfunction
 
+  // The tests of addresses and counts compare as few bits as they can, because an FPGA makes a
+  // carry chain of every wide comparison, even with a constant.
+  function automatic logic past_scratchpad(logic [31:0] offset);
+    localparam int unsigned Bits = $clog2(ScratchpadBytes);
+    return offset >> Bits != '0 || ScratchpadBytes != 1 << Bits &&
+        offset[Bits:10] >= (Bits - 9)'(ScratchpadBytes / 1024);
+  endfunction
+
   function automatic logic in_scratchpad(logic [31:0] address);
-    return address - ScratchpadBase < ScratchpadBytes;
+    return !past_scratchpad(address ^ ScratchpadBase);
   endfunction
 
   ////////////////////////
@@ -127,15 +135,22 @@ package npu_pkg;
     faults_t faults;
   } status_t;
 
-  // Says whether `offset` is one of `count` registers in a row from `first`.
+  // Says whether `offset` lies in an aligned block whose size is a power of two.
+  function automatic logic in_block(logic [OffsetBits-1:0] offset, int unsigned base,
+                                    int unsigned bytes);
+    return (32'(offset) & ~(bytes - 1)) == (base & ~(bytes - 1));
+  endfunction
+
+  // Says whether `offset` is one of `count` registers from `first`, within an aligned block of 32.
   function automatic logic hits(logic [OffsetBits-1:0] offset, int unsigned first,
                                 int unsigned count);
-    return 32'(offset) - first < 4 * count;
+    logic [31:0] named = ~(32'hffff_ffff << count) << first / 4 % 32;
+    return in_block(offset, first, 128) && named[offset[6:2]];
   endfunction
 
   // A bound is stored less one, so a count of 0 wraps around and is refused like one too large.
   function automatic logic fits_bound(logic [31:0] count);
-    return (count - 32'd1) >> BoundBits == '0;
+    return count >> BoundBits == '0 ? count != '0 : count == 1 << BoundBits;
   endfunction
 
   ///////////
@@ -284,12 +299,19 @@ package npu_pkg;
   // DMA //
   /////////
 
-  localparam int unsigned BusBlockBits = $clog2(block_bytes(BusBytes));
+  // The DMA's ports move a beat of the bus in one or more slices.
+  localparam int unsigned BusBits = $clog2(BusBytes);
+  localparam int unsigned SliceBits = $clog2(SliceBytes);
+  localparam int unsigned SliceBlockBits = $clog2(block_bytes(SliceBytes));
 
   typedef logic [8*BusBytes-1:0] bus_t;
-  typedef logic [$clog2(BusBytes):0] bus_count_t;
+  typedef logic [8*SliceBytes-1:0] slice_t;
+  typedef logic [SliceBits:0] slice_count_t;
 
-  localparam int unsigned BusBits = $clog2(BusBytes);
+  function automatic logic in_last_slice(logic [BusBits-1:0] offset);
+    return &(offset | BusBits'(SliceBytes - 1));
+  endfunction
+
   // Bursts end at multiples of this, which keeps AXI4's limits of 256 beats and 4 KiB pages.
   localparam int unsigned BurstBytes = BusBytes < 16 ? 256 * BusBytes : 4096;
   localparam int unsigned RunBits = AddrBits - 1;
@@ -324,7 +346,7 @@ package npu_pkg;
     logic [31:0]        main;
   } run_t;
 
-  // A chunk is the part of a run that one burst or one beat carries.
+  // A chunk is the part of a run that one burst or one slice carries.
   typedef struct packed {
     manner_t                     manner;
     logic                        ends_job;

@@ -17,7 +17,9 @@ module npu_table
 
   logic stores;
 
-  assign stores = store_i.valid && hits(store_i.offset, ControlBase + ControlTable, Words);
+  assign stores = store_i.valid &&
+      in_block(store_i.offset, ControlBase + ControlTable, 4 << IndexBits) &&
+      32'(store_i.offset[2+:IndexBits]) < Words;
 
   if (TableInRam != 0) begin : gen_stores
     always_ff @(posedge clk_i) table_o <= {stores, store_i.offset[2+:IndexBits], store_i.data};

@@ -23,6 +23,7 @@ DESIGNS = (
     ("matmul.mlir", "matrix.shape=2x2x2 memory.bus_bits=64 scratchpad.kib=8"),
     ("matmul.mlir", "matrix.shape=8x8x8"),
     ("alu.mlir", "vector.lanes=1 memory.bus_bits=32 scratchpad.kib=1"),
+    ("alu.mlir", "vector.lanes=1 loops.levels=4"),
     ("alu.mlir", "vector.lanes=8"),
     ("models/shapes.tflite", "matrix.shape=4x4x4 vector.lanes=8 memory.bus_bits=128"),
 )

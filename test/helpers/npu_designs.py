@@ -42,8 +42,8 @@ DESIGNS = {
     ),
     "broadcast": (
         {"vector": "add32 narrow", "combine": "multiply offset", "reduce": "add32 min32"},
-        "matrix.shape=4x4x4 matrix.window=3 vector.lanes=8 vector.stages=0 memory.bus_bits=128 "
-        "scratchpad.kib=32 "
+        "matrix.shape=4x4x4 matrix.window=3 vector.lanes=8 vector.stages=0 memory.bus_bits=512 "
+        "scratchpad.kib=32 dma.port_bits=128 "
         "dma.shuffles=on dma.gathers=on",
     ),
     "backwards": (

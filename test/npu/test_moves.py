@@ -182,7 +182,7 @@ def test_indices_and_rows_may_come_from_other_operations(tmp_path, npu):
         (move((64, 64), (64, 64), "d1, d0"), "shuffles"),
         (look_up(10, 64, 16), "gathers"),
         (move((8, 8), (8, 8), "d1, d0"), None),
-        (move((64, 64, 32), (64, 64, 32), "d1, d0, d2"), None),
+        (move((64, 64, 32), (64, 64, 32), "d1, d0, d2"), "copies"),
         (look_up(10, 64, 2), None),
     ],
     ids=["transposition", "embedding", "small", "long-runs", "short-rows"],

@@ -188,7 +188,7 @@ module npu_control
     if (loads_q) begin
       rdata_o = word[0][32*addr_q[2]+:32];
     end else if (hits(offset, ControlBase + ControlCounter, Counters)) begin
-      rdata_o = counters_i[$clog2(Counters)'((32'(offset)-ControlBase-ControlCounter)/4)];
+      rdata_o = counters_i[offset[2+:$clog2(Counters)]];
     end else begin
       case (32'(offset) - ControlBase)
         ControlId:              rdata_o = Id;

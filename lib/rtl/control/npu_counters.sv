@@ -7,8 +7,8 @@ module npu_counters
   input  logic        rst_ni,
 
   input  status_t     status_i[Units],
-  input  bus_count_t  bytes_in_i,
-  input  bus_count_t  bytes_out_i,
+  input  slice_count_t  bytes_in_i,
+  input  slice_count_t  bytes_out_i,
 
   output logic [31:0] counters_o[Counters]
 );
@@ -16,7 +16,7 @@ module npu_counters
   // A flip-flop with a reset is nearly twice as large, so the first clock after reset clears these.
   logic clear_q;
   logic [1:0] new_jobs_q;
-  logic [$bits(bus_count_t):0] new_bytes_q;
+  logic [$bits(slice_count_t):0] new_bytes_q;
   logic [31:0] jobs_q, bytes_q;
 
   always_ff @(posedge clk_i or negedge rst_ni) begin

@@ -63,7 +63,7 @@ module npu_engine_jobs
   assign sets_shape = store_i.valid && hits(store_i.offset, Base + EngineShape, 1);
   assign start      = store_i.valid && hits(store_i.offset, Base + EngineStart, 1);
 
-  assign sets_settings = store_i.valid && hits(store_i.offset, Settings, SettingsSpacing / 4);
+  assign sets_settings = store_i.valid && in_block(store_i.offset, Settings, SettingsSpacing);
 
   // A vector job that reduces nothing keeps no accumulators, so it can follow any matrix job.
   assign slots = Unit == UnitVector &&

@@ -2,7 +2,7 @@
 module npu_dma_cutter
   import npu_params_pkg::*, npu_pkg::*;
 #(
-  parameter int unsigned Boundary = BusBytes
+  parameter int unsigned Boundary = SliceBytes
 ) (
   input  logic   clk_i,
   input  logic   rst_ni,

@@ -2,7 +2,8 @@
 //
 // Transfers are walked twice, once for the bursts and once for their beats, so any number of bursts
 // can be in flight with nothing kept for each. A beat goes straight to its place through the port's
-// rotator, so none is ever realigned.
+// rotator, so none is ever realigned. If the port is narrower than the bus, a beat stays on the bus
+// until the port has taken its last slice.
 //
 // The core's stores go in between beats, as tiny fills. Their own path to every bank would cost
 // half as much as the rotator.
@@ -20,7 +21,7 @@ module npu_dma_in
   input  logic       level_i,
   output logic       room_o,
   output status_t    status_o,
-  output bus_count_t bytes_o,  // This counts the bytes moved over AXI.
+  output slice_count_t bytes_o,  // This counts the bytes moved over AXI.
 
   input  poke_t      poke_i,
   output logic       poked_o,
@@ -228,29 +229,31 @@ module npu_dma_in
     .chunk_o(beat)
   );
 
-  bus_t pattern;
+  slice_t pattern, slice;
   write_t write;
-  logic filling, active, room, conflict, error_q;
+  logic filling, active, room, ends_beat, conflict, error_q;
 
+  assign slice      = r_data_i[8*SliceBytes*(beat.main%BusBytes/SliceBytes)+:8*SliceBytes];
+  assign ends_beat  = beat.ends_run || in_last_slice(beat.main[BusBits-1:0]);
   assign filling    = has_beat && beat.manner.fill;
   assign active     = filling || has_beat && r_valid_i;
   assign takes_beat = active && room;
-  assign r_ready_o  = has_beat && !filling && room;
+  assign r_ready_o  = has_beat && !filling && room && ends_beat;
   assign ends_fill  = filling && room && beat.ends_job;
   assign poked_o    = !active && room;
   assign poking_o   = pending.poke;
-  assign bytes_o    = takes_beat && !filling ? bus_count_t'(beat.count) : '0;
+  assign bytes_o    = takes_beat && !filling ? slice_count_t'(beat.count) : '0;
 
-  // A fill's beats are aligned to the bus, which may be as narrow as half the pattern.
+  // A fill's beats are aligned to the port, which may be as narrow as half the pattern.
   always_comb begin
     automatic word_t filler = filling ? pattern_q : {2{poke_i.data}};
-    for (int i = 0; i < BusBytes / 4; i++) begin
-      pattern[32*i+:32] = (BusBytes == 4 ? beat.scratch[2] : i[0]) ? filler[63:32] : filler[31:0];
+    for (int i = 0; i < SliceBytes / 4; i++) begin
+      pattern[32*i+:32] = (SliceBytes == 4 ? beat.scratch[2] : i[0]) ? filler[63:32] : filler[31:0];
     end
   end
 
   npu_write_port #(
-    .Bytes  (BusBytes),
+    .Bytes  (SliceBytes),
     .TagBits($bits(tag_t))
   ) u_port (
     .clk_i,
@@ -258,9 +261,9 @@ module npu_dma_in
     .valid_i    (active || poke_i.valid),
     .ready_o    (room),
     .addresses_i('{active ? beat.scratch : poke_i.address}),
-    .counts_i   ('{(BusBlockBits + 1)'(active ? bus_count_t'(beat.count) : bus_count_t'(4))}),
-    .first_i    (BusBlockBits'(active ? beat.main[BusBits-1:0] : poke_i.address[BusBits-1:0])),
-    .data_i     ('{active && !filling ? r_data_i : pattern}),
+    .counts_i   ('{(SliceBlockBits + 1)'(active ? 32'(beat.count) : 32'd4)}),
+    .first_i    (SliceBlockBits'((active ? beat.main : 32'(poke_i.address)) % SliceBytes)),
+    .data_i     ('{active && !filling ? slice : pattern}),
     .urgent_i   (active && beat.manner.urgent),
     .tag_i      (active ? {5'b0, beat.ends_job} : {1'b1, ~poke_i.strobes, 1'b0}),
     .tag_o      (writing),

@@ -12,7 +12,7 @@ module npu_dma_out
   input  logic                level_i,
   output logic                room_o,
   output status_t             status_o,
-  output bus_count_t          bytes_o,  // This counts the bytes moved over AXI.
+  output slice_count_t        bytes_o,  // This counts the bytes moved over AXI.
 
   output logic                aw_valid_o,
   input  logic                aw_ready_i,
@@ -132,18 +132,19 @@ module npu_dma_out
     logic               ends_burst;
     size_t              size;  // Its lanes hold elements of this size.
     logic [BusBits-1:0] first;
-    bus_count_t         count;
+    slice_count_t       count;
   } label_t;
 
   label_t label, sending;
   size_t size;
-  logic label_room, stall, refused, conflict, has_label, has_data, send;
+  slice_t slice;
+  logic label_room, stall, refused, conflict, has_label, has_data, may_send, send;
 
   assign label = '{
-    ends_burst: beat.ends_run || &beat.main[$clog2(BurstBytes)-1:BusBits],
+    ends_burst: beat.ends_run || &beat.main[$clog2(BurstBytes)-1:SliceBits],
     size: size,
     first: beat.main[BusBits-1:0],
-    count: bus_count_t'(beat.count)
+    count: slice_count_t'(beat.count)
   };
 
   if (DmaLanes != 0) begin : gen_lanes
@@ -162,17 +163,17 @@ module npu_dma_out
       .valid_o   (has_data),
       .ready_i   (send),
       .size_i    (sending.size),
-      .data_o    (w_data_o),
+      .data_o    (slice),
       .request_o,
       .grant_i,
       .words_i
     );
   end else begin : gen_one_row
-    bus_t data[1];
+    slice_t data[1];
     logic room, unused;
 
     npu_read_port #(
-      .Bytes(BusBytes),
+      .Bytes(SliceBytes),
       .Depth(DmaOutDepth)
     ) u_port (
       .clk_i,
@@ -180,8 +181,8 @@ module npu_dma_out
       .valid_i    (read),
       .ready_o    (room),
       .addresses_i('{beat.scratch}),
-      .counts_i   ('{(BusBlockBits + 1)'(label.count)}),
-      .firsts_i   ('{BusBlockBits'(label.first)}),
+      .counts_i   ('{(SliceBlockBits + 1)'(label.count)}),
+      .firsts_i   ('{SliceBlockBits'(label.first[SliceBits-1:0])}),
       .ends_beat_i(1'b1),
       .urgent_i   (beat.manner.urgent),
       .conflict_o (conflict),
@@ -194,7 +195,7 @@ module npu_dma_out
     );
 
     assign read = has_beat && label_room && room;
-    assign {w_data_o, size, stall, refused} = {data[0], 4'b0};
+    assign {slice, size, stall, refused} = {data[0], 4'b0};
     assign unused = ^{store_i, sending.size};
   end
 
@@ -212,10 +213,23 @@ module npu_dma_out
     .data_o (sending)
   );
 
-  assign w_valid_o   = has_label && has_data;
-  assign w_strobes_o = ~({BusBytes{1'b1}} << sending.count) << sending.first;
-  assign w_last_o    = sending.ends_burst;
-  assign send        = w_valid_o && w_ready_i;
+  npu_dma_joiner u_joiner (
+    .clk_i,
+    .rst_ni,
+    .valid_i     (has_label && has_data),
+    .ready_o     (may_send),
+    .first_i     (sending.first),
+    .count_i     (sending.count),
+    .ends_burst_i(sending.ends_burst),
+    .data_i      (slice),
+    .valid_o     (w_valid_o),
+    .ready_i     (w_ready_i),
+    .strobes_o   (w_strobes_o),
+    .data_o      (w_data_o)
+  );
+
+  assign w_last_o = sending.ends_burst;
+  assign send     = has_label && has_data && may_send;
 
   ///////////////
   // Responses //

@@ -40,7 +40,8 @@ module npu_dma_registers
 
   // Whatever is not the NPU's own is main memory.
   function automatic logic in_main_memory(logic [31:0] address);
-    return address - ScratchpadBase >= RegistersBase - ScratchpadBase + (1 << OffsetBits);
+    return address >> WindowBits != ScratchpadBase >> WindowBits ||
+        address[WindowBits-1:OffsetBits] > RegistersBase[WindowBits-1:OffsetBits];
   endfunction
 
   assign data      = store_i.data;
@@ -87,7 +88,7 @@ module npu_dma_registers
 
     level      = gather ? 2'd1 : store_i.offset[3:2];
     repeating  = several_q & ~({DmaLevels{1'b1}} << level);
-    legal_size = data != '0 && data <= ScratchpadBytes;
+    legal_size = data != '0 && (!past_scratchpad(data) || data == ScratchpadBytes);
     if (inward) legal_ends = fill || !shuffle && in_main_memory(source_q);
     else legal_ends = (copy || shuffle) && in_main_memory(destination_q) && in_scratchpad(source_q);
 
@@ -102,8 +103,7 @@ module npu_dma_registers
     faults_o[FaultDisabled] = (sets(DmaShuffle, DmaLevels + 1) || sets(DmaGather, 1)) && !starts;
   end
 
-  assign stall_o = busy && store_i.valid &&
-      hits(store_i.offset, DmaBase, (EngineBase - DmaBase) / 4);
+  assign stall_o = busy && store_i.valid && in_block(store_i.offset, DmaBase, EngineBase - DmaBase);
 
   always_comb begin
     logic [31:0] to, from, count;

@@ -1,4 +1,4 @@
-// DMA out's port in an NPU that shuffles: a lane for every 4 bytes of the bus, each with an address
+// DMA out's port in an NPU that shuffles: a lane for every 4 bytes of a slice, each with an address
 // of its own.
 //
 // A shuffle takes a run's elements in groups. Element k of a group lies at offset k of the pattern,
@@ -28,22 +28,22 @@ module npu_dma_shuffler
   output logic     valid_o,
   input  logic     ready_i,
   input  size_t    size_i,
-  output bus_t     data_o,
+  output slice_t   data_o,
 
   output request_t request_o,
   input  banks_t   grant_i,
   input  word_t    words_i[Banks]
 );
 
-  localparam int unsigned Rows = BusBytes / 4;
+  localparam int unsigned Rows = SliceBytes / 4;
   localparam int unsigned RowBits = $clog2(Rows);
   localparam int unsigned OffsetLow = 27;  // A store to `offset` has the element's number up here.
 
   if (DmaLanes != Rows || Rows < 2 || AddrBits > OffsetLow) begin : gen_check
-    $error("there must be a lane for every 4 bytes of the bus, and at least two");
+    $error("there must be a lane for every 4 bytes of a slice, and at least two");
   end
 
-  typedef logic [BusBits+1:0] place_t;  // This counts bytes from the start of a beat.
+  typedef logic [SliceBits+1:0] place_t;  // This counts bytes from the start of a beat.
 
   // Returns where in the beat a byte of a lane belongs.
   function automatic int unsigned place_of(int unsigned lane, int unsigned at, int unsigned size);
@@ -130,7 +130,7 @@ module npu_dma_shuffler
   logic in_run_q, in_beat_q, held_q, ready, room, steps, ends_group, ends_beat;
 
   // The group covers the places from `start` up to `limit`, and may have begun in the beat before.
-  assign beat_first    = place_t'(beat.main[BusBits-1:0]);
+  assign beat_first    = place_t'(beat.main[SliceBits-1:0]);
   assign beat_stop     = beat_first + place_t'(beat.count);
   assign first         = in_beat_q ? first_q : beat_first;
   assign start         = in_run_q ? start_q : beat_first;
@@ -148,7 +148,7 @@ module npu_dma_shuffler
   always_ff @(posedge clk_i) begin
     group_bytes_q <= place_t'(group_q) << size_q;
     if (steps) begin
-      automatic place_t passed = ends_beat ? place_t'(BusBytes) : '0;
+      automatic place_t passed = ends_beat ? place_t'(SliceBytes) : '0;
       first_q         <= limit;
       start_q         <= (ends_group ? limit : start) - passed;
       limit_q         <= (ends_group ? limit + group_bytes_q : limit) - passed;
@@ -169,7 +169,7 @@ module npu_dma_shuffler
   // Lanes //
   ///////////
 
-  logic [BusBytes-1:0] strobes;
+  logic [SliceBytes-1:0] strobes;
   logic [RowBits-1:0] turn;
   addr_t [Rows-1:0] rotated;
   addr_t base_q;

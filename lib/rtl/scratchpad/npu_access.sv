@@ -80,7 +80,7 @@ module npu_access
     window_o = '{outside: 1'b0, blocks: blocks_q};
     for (int odd = 0; odd < 2; odd++) begin
       window_o.outside |= enable_i && left[odd*Words/2+:Words/2] != '0 &&
-          32'(blocks_q[odd]) >= ScratchpadBytes;
+          past_scratchpad(32'(blocks_q[odd]));
     end
   end
 

@@ -45,9 +45,9 @@ module npu_stream_registers
   logic [31:0] data;
   bound_t less_one;
 
-  assign named = hits(store_i.offset, StreamBase + StreamSpacing * Mover, StreamSpacing / 4);
+  assign named = in_block(store_i.offset, StreamBase + StreamSpacing * Mover, StreamSpacing);
   assign selected = store_i.valid &&
-      (named || hits(store_i.offset, StreamBase + StreamSpacing * AllMovers, StreamSpacing / 4));
+      (named || in_block(store_i.offset, StreamBase + StreamSpacing * AllMovers, StreamSpacing));
   assign offset = store_i.offset % OffsetBits'(StreamSpacing);
   assign data = clears_q ? '0 : store_i.data;
   assign less_one = clears_q ? '0 : bound_t'(store_i.data) - 1'b1;
@@ -101,7 +101,8 @@ module npu_stream_registers
   always_comb begin
     automatic logic [31:0] value = store_i.data;
     automatic logic counts = fits_bound(value) || ZeroTrips != 0 && value == '0;
-    automatic logic is_size = value <= ElementBytes || HasNibbles && value == ElementNibbles;
+    automatic logic is_size = value[31:4] == '0 && value[3:0] <= 4'(ElementBytes) ||
+        HasNibbles && value == ElementNibbles;
 
     faults_o = '0;
     if (selected) begin

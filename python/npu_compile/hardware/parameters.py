@@ -27,7 +27,7 @@ def _taps(npu: Npu, streamer: Streamer) -> int:
 
 
 def _common(npu: Npu) -> Parameters:
-    banks, bus = npu.scratchpad.banks, npu.memory.bus_bits // 8
+    banks, moved = npu.scratchpad.banks, npu.transfer_bytes
     bank_words = -(-npu.scratchpad.bytes // (WORD_BYTES * banks))
     writers = [
         *(npu.vector.writers if npu.vector else ()),
@@ -43,10 +43,11 @@ def _common(npu: Npu) -> Parameters:
         "banks": banks,
         "bank_words": bank_words,
         "addr_bits": (WORD_BYTES * banks * max(2, bank_words) - 1).bit_length() + 1,
-        "write_words": max([pair_words(bus), *(_taps(npu, each) for each in writers)]),
+        "write_words": max([pair_words(moved), *(_taps(npu, each) for each in writers)]),
         "row_taps": npu.scratchpad.taps,
         "operand_a_taps": npu.scratchpad.a_taps,
-        "bus_bytes": bus,
+        "bus_bytes": npu.memory.bus_bits // 8,
+        "slice_bytes": moved,
         "dma_levels": npu.dma.levels,
         "dma_lanes": npu.dma.lanes,
         "dma_gathers": int(npu.dma.gathers),

@@ -13,7 +13,7 @@ from npu_compile.kernel.operations import bit_width
 from npu_compile.pe.datapath import Argument, Datapath
 from npu_compile.support import limits
 from npu_compile.support.errors import CompileError
-from npu_compile.target.architecture import Architecture
+from npu_compile.target.architecture import MOST_BOUND_BITS, MOST_LEVELS, Architecture
 from npu_compile.target.description import (
     Dma,
     Loops,
@@ -25,12 +25,12 @@ from npu_compile.target.description import (
 )
 from npu_compile.target.generations import GENERATIONS, NEWEST
 
-BOUND_BITS = 16
 DMA_QUEUE_DEPTH = 4
 ENGINE_QUEUE_DEPTH = 2
 FABRIC_DEPTH = 72  # The fabric meets this delay target without its optional registers.
 WORD_BYTES = 8
 LEAST_TAPS = 16
+LEAST_PORT_BITS = 256  # With fewer, a short program waits too long for its first and last tiles.
 REGISTERS = GENERATIONS[NEWEST].registers
 MOST_INTERLEAVE = 1 << REGISTERS.shape_fields["interleave_less_one"]
 
@@ -69,7 +69,8 @@ def describe(
         engines.append(_vector_engine(*vector, lanes, handover[0] if handover else 1, movers))
     if grid:
         engines.append(_matrix_engine(grid, handover, movers))
-    banks = _banks(architecture, engines)
+    loops, port_bits = _loops(architecture, grid), _port_bits(architecture, engines)
+    banks = _banks(architecture, engines, port_bits // 8)
     # With fewer taps than this, rows would clash at the taps and leave banks idle.
     taps = _taps(architecture.scratchpad.taps or max(LEAST_TAPS, banks // 2), engines)
     return Npu(
@@ -85,21 +86,51 @@ def describe(
             a_taps=min(banks, 2 * taps),  # The rows of `a` drift apart, and cannot wait.
             word_bytes=WORD_BYTES,
         ),
-        dma=_dma(architecture),
-        loops=Loops(bound_bits=BOUND_BITS, **architecture.loops.model_dump(exclude_none=True)),
+        dma=_dma(architecture, port_bits, loops.bound_bits),
+        loops=loops,
         queue_depths=(DMA_QUEUE_DEPTH, DMA_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH, ENGINE_QUEUE_DEPTH),
         engines=tuple(engines),
     )
 
 
-def _dma(architecture: Architecture) -> Dma:
+def _loops(architecture: Architecture, grid: Grid | None) -> Loops:
+    """A loop that moves through the scratchpad has at most a step for each of its bytes."""
+    asked = architecture.loops
+    steps = 1024 * architecture.scratchpad.kib
+    bits = asked.bound_bits or min(MOST_BOUND_BITS, (steps - 1).bit_length())
+    widest = max((architecture.vector.lanes, *(grid.shape if grid else ())))
+    return Loops(
+        levels=asked.levels or MOST_LEVELS,
+        bound_bits=max(bits, (widest + 1).bit_length() + 1),  # A counter must hold two steps.
+        zero_trips=bool(asked.zero_trips),
+    )
+
+
+def _only_feeds_lanes(
+    architecture: Architecture, engines: list[VectorEngine | MatrixEngine]
+) -> bool:
+    rearranges = "on" in (architecture.dma.shuffles, architecture.dma.gathers)
+    return [engine.kind for engine in engines] == ["vector"] and not rearranges
+
+
+def _port_bits(architecture: Architecture, engines: list[VectorEngine | MatrixEngine]) -> int:
+    """If the DMA only feeds lanes, each direction need only match all their streams together."""
+    bits: int | None = architecture.dma.port_bits
+    if bits is None and _only_feeds_lanes(architecture, engines):
+        moved = sum(each.rows * each.columns * each.bytes for each in engines[0].streamers)
+        bits = max(LEAST_PORT_BITS, 8 * _power_of_two(moved))
+    return min(bits or architecture.memory.bus_bits, architecture.memory.bus_bits)
+
+
+def _dma(architecture: Architecture, port_bits: int, bound_bits: int) -> Dma:
     """A single lane would be no faster than a transfer of single elements."""
-    lanes = architecture.memory.bus_bits // 32
+    lanes = port_bits // 32
     return Dma(
         levels=REGISTERS.dma_levels,
-        bound_bits=BOUND_BITS,
+        bound_bits=bound_bits,
         lanes=lanes if architecture.dma.shuffles == "on" and lanes > 1 else 0,
         gathers=architecture.dma.gathers == "on",
+        port_bits=port_bits,
     )
 
 
@@ -214,14 +245,15 @@ def _matrix_engine(
     )
 
 
-def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine]) -> int:
+def _banks(
+    architecture: Architecture, engines: list[VectorEngine | MatrixEngine], dma_bytes: int
+) -> int:
     """Gives enough banks for the busier engine and both directions of the DMA to run at once.
 
     A DMA that only feeds a few lanes cannot stay busy, so it gets twice the words that they move.
     """
-    bus = architecture.memory.bus_bits // 8
-    bus_words = -(-bus // WORD_BYTES)
-    rows, busiest = [bus], 0
+    dma_words = -(-dma_bytes // WORD_BYTES)
+    rows, busiest = [dma_bytes], 0
     for engine in engines:
         if isinstance(engine, VectorEngine):
             steady = streamers = (*engine.readers, *engine.writers)
@@ -238,9 +270,7 @@ def _banks(architecture: Architecture, engines: list[VectorEngine | MatrixEngine
             f"scratchpad.banks is {banks}, but a port of {max(rows)} bytes needs {least}",
             remedy="raise scratchpad.banks, or leave it out",
         )
-    rearranges = "on" in (architecture.dma.shuffles, architecture.dma.gathers)
-    only_feeds = [engine.kind for engine in engines] == ["vector"] and not rearranges
-    moved = 2 * (min(bus_words, busiest) if only_feeds else bus_words)
+    moved = 2 * (min(dma_words, busiest) if _only_feeds_lanes(architecture, engines) else dma_words)
     return banks or max(least, _power_of_two(busiest + moved))
 
 

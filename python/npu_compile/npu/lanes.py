@@ -44,7 +44,7 @@ class LaneWriter:
         # An epilogue keeps the loops of its contraction.
         if not is_epilogue and (rows := self._rows_to_join(nest)):
             return self._write_joined(nest, *rows)
-        rates = Rates(self.engine.lanes, self.engine.latency, self.npu.memory.bus_bits // 8)
+        rates = Rates(self.engine.lanes, self.engine.latency, self.npu.transfer_bytes)
         may_copy = self.npu.dma.lanes and not is_epilogue and not rates.turns_its_result(nest)
         if may_copy and (better := rates.rearrangement(nest)):
             for number, copy in better.copies.items():

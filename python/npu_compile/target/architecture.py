@@ -9,6 +9,9 @@ from npu_compile.support import limits, memory_map
 Target = Literal["npu", "cpu", "snitch"]
 Extensions = Literal["none", "ssr", "frep"]  # Each of Snitch's includes those before it.
 
+LEAST_LEVELS, MOST_LEVELS = 4, 7
+MOST_BOUND_BITS = 16
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
@@ -51,13 +54,15 @@ class Scratchpad(Section):
 
 
 class Loops(Section):
-    levels: int = _whole(7, 4, 7)
+    levels: int | None = _whole(None, LEAST_LEVELS, MOST_LEVELS)
+    bound_bits: int | None = _whole(None, 10, MOST_BOUND_BITS)
     zero_trips: bool | None = Field(default=None, description="true or false")
 
 
 class Dma(Section):
     shuffles: Literal["auto", "on", "off"] = "auto"
     gathers: Literal["auto", "on", "off"] = "auto"
+    port_bits: Literal[128, 256, 512, 1024] | None = None
 
 
 class Memory(Section):

@@ -88,6 +88,7 @@ class Dma(Record):
     bound_bits: int  # A level's count is at most 2**bound_bits.
     lanes: int = 0  # A shuffle reads so many elements a cycle. With 0, there are no shuffles.
     gathers: bool = False  # It can pick rows by indices that lie in the scratchpad.
+    port_bits: int | None = None  # Its ports on the scratchpad are so wide, or else as the bus.
 
 
 class Scratchpad(Record):
@@ -118,6 +119,11 @@ class Npu(Record):
     @property
     def timing(self) -> Timing:
         return GENERATIONS[self.generation].timing
+
+    @property
+    def transfer_bytes(self) -> int:
+        """Each direction of the DMA moves at most so many a cycle."""
+        return (self.dma.port_bits or self.memory.bus_bits) // 8
 
     @property
     def vector(self) -> VectorEngine | None:

@@ -48,6 +48,7 @@ def c_header(npu: Npu) -> str:
     values = constants(npu) | {"id": npu.id, "scratchpad_bytes": npu.scratchpad.bytes}
     values["fences"] = int(npu.memory.fences)
     values["zero_trips"] = int(npu.loops.zero_trips)
+    values |= {"loop_levels": npu.loops.levels, "most_steps": 1 << npu.loops.bound_bits}
     values |= {"dma_lanes": npu.dma.lanes, "dma_gathers": int(npu.dma.gathers)}
     vector_movers = [each.mover for each in npu.vector.streamers] if npu.vector else []
     values["first_matrix_mover"] = max(vector_movers, default=-1) + 1

@@ -36,13 +36,12 @@ func.func @contraction(%a: !A, %b: !A, %c: !C) -> !C {
 // -----
 
 !F = tensor<8x8xf32>
-// Copies and floats need no PE.
+// A copy needs no PE, and no loops.
 // CHECK-LABEL: module {
-// CHECK-NEXT:  }
+// CHECK-NEXT:  {{^}}}
 func.func @nothing(%x: !F) -> !F {
   %t = linalg.transpose ins(%x : !F) outs(%x : !F) permutation = [1, 0]
-  %y = arith.addf %t, %x : !F
-  return %y : !F
+  return %t : !F
 }
 
 // -----

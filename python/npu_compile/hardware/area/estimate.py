@@ -53,15 +53,16 @@ def blocks(npu: Npu) -> Iterator[Item]:
 
 
 def _common(npu: Npu) -> Iterator[Item]:
-    banks, bus = npu.scratchpad.banks, npu.memory.bus_bits // 8
+    banks, bus = npu.scratchpad.banks, npu.transfer_bytes
     ports = 3 + sum(len(engine.streamers) for engine in npu.engines)
     sources = 1 + bool(npu.matrix) + len(npu.vector.writers if npu.vector else ())
     crossbar = {"arbiter": 100 * banks * ports, "writes": _funnel(banks * sources, banks)}
     yield ("interconnect", "interconnect"), crossbar
-    rotator = _rotator(bus)
-    yield ("DMA in", "dma"), {"DMA in": 75_000, "DMA in's bytes": rotator + 400 * bus}
+    rotator, slices = _rotator(bus), MUX * (npu.memory.bus_bits - 8 * bus)
+    yield ("DMA in", "dma"), {"DMA in": 75_000, "DMA in's bytes": rotator + 400 * bus + slices}
     reading = {"taps": _funnel(banks, pair_words(bus)), "DMA out's bytes": rotator + 1100 * bus}
-    yield ("DMA out", "dma"), {"DMA out": 85_000} | reading
+    joiner = STORED_BIT * (npu.memory.bus_bits - 8 * bus)
+    yield ("DMA out", "dma"), {"DMA out": 85_000, "joiner": joiner} | reading
     control = {"control": 47_000, "counters": 9000 * len(npu.engines), "taps": _funnel(banks, 1)}
     yield ("control port and counters", "control"), control
 
@@ -83,7 +84,7 @@ def _matrix(npu: Npu, engine: MatrixEngine) -> Iterator[Item]:
     yield ("matrix reader b", "streamer"), _reader(npu, engine.b, taps, "operand_b")
     yield ("matrix initial reader", "streamer"), _reader(npu, engine.initial, taps, "initial")
     yield ("matrix writer", "streamer"), _writer(npu, engine.result)
-    yield ("matrix queue", "queue"), {"matrix queue": 34_000 + 2000 * _address_bits(npu)}
+    yield ("matrix queue", "queue"), {"matrix queue": 15_000 + 1.7 * _nest(npu)}
     drained = 2 * STORED_BIT * bits * n * (engine.handover[0] if engine.handover else 1)
     yield ("matrix sequencer", "control"), {"matrix sequencer": 34_000, "drain": drained}
 
@@ -100,7 +101,10 @@ def _vector(npu: Npu, engine: VectorEngine) -> Iterator[Item]:
     yield ("vector readers", "streamer"), _summed(readers)
     yield ("vector writers", "streamer"), _summed([_writer(npu, each) for each in engine.writers])
     settings = 3 * STORED_BIT * (64 * len(datapath.registers) + datapath.switch_bits)
-    queue = {"vector queue": 14_000 + 23_000 * len(engine.streamers), "settings": settings}
+    queue = {
+        "vector queue": 14_000 + 0.7 * _nest(npu) * len(engine.streamers),
+        "settings": settings,
+    }
     yield ("vector queue", "queue"), queue
     ring = lanes * STORED_BIT * results * (engine.interleave + 1)
     sequencer = {"vector sequencer": 15_000, "ring": ring, "choices": lanes * 2 * MUX * operands}
@@ -111,7 +115,7 @@ def _reader(npu: Npu, streamer: Streamer, shared_taps: int, port: str) -> Terms:
     size, rows = streamer.columns * streamer.bytes, streamer.rows
     taps = shared_taps if rows > 1 else pair_words(size)
     return {
-        "addresses": 1750 * _address_bits(npu),
+        "addresses": _nest(npu),
         "taps": _funnel(npu.scratchpad.banks, taps),
         "read row": rows * 7200,
         "row's taps": rows * (130 * taps + _funnel(taps, pair_words(size))),
@@ -123,7 +127,7 @@ def _reader(npu: Npu, streamer: Streamer, shared_taps: int, port: str) -> Terms:
 def _writer(npu: Npu, streamer: Streamer) -> Terms:
     size, rows = streamer.columns * streamer.bytes, streamer.rows
     return {
-        "addresses": 1750 * _address_bits(npu),
+        "addresses": _nest(npu),
         "write row": rows * 4000,
         "write bytes": rows * (_rotator(size) + 650 * size),
     }
@@ -133,8 +137,10 @@ def _summed(parts: list[Terms]) -> Terms:
     return {term: sum(each[term] for each in parts) for part in parts for term in part}
 
 
-def _address_bits(npu: Npu) -> int:
-    return npu.scratchpad.bytes.bit_length()
+def _nest(npu: Npu) -> int:
+    """Each level has two addresses and two counts, and what the levels share is worth two more."""
+    bits = npu.scratchpad.bytes.bit_length() + npu.loops.bound_bits
+    return 3 * STORED_BIT * bits * (npu.loops.levels + 2)
 
 
 def _rotator(size: int) -> float:

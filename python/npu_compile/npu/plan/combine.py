@@ -140,7 +140,7 @@ def _borders(fill: Task, writer: Task) -> list[Task] | None:
 
 
 def _fill_cycles(fills: list[Task], npu: Npu) -> float:
-    total, queueing, bus_bytes = 0.0, npu.timing.core_per_transfer, npu.memory.bus_bits // 8
+    total, queueing, bus_bytes = 0.0, npu.timing.core_per_transfer, npu.transfer_bytes
     for fill in fills:
         (use,) = fill.writes
         loops = zip(fill.bounds, use.access.strides, strict=True)

@@ -127,7 +127,7 @@ class JobModel:
             width = rows * ceil_div(length, self.npu.scratchpad.word_bytes)
             words += rate * width * (timing.in_step if compact else 1)
             # A compact stream as wide as the bus meets the DMA once, and then follows behind it.
-            if not (compact and rows * length == self.npu.memory.bus_bits // 8):
+            if not (compact and rows * length == self.npu.transfer_bytes):
                 exposed = max(exposed, 2 * rate - 1)
         return (timing.in_step * words, 0) if self._leaves_banks_free else (words, exposed)
 
@@ -237,7 +237,7 @@ def transfer_cycles(levels: Sequence[Level], item: int, side: int, aligned: int,
 
     `side` is the end in main memory, whose start is a multiple of `aligned` elements.
     """
-    bus = npu.memory.bus_bits // 8
+    bus = npu.transfer_bytes
     run, rows = levels[0].bound * item, prod(level.bound for level in levels[1:])
     step = gcd(bus, aligned * item, *(level.strides[side] * item for level in levels[1:]))
     return rows * (ceil_div(run, step) * step + bus - step) / bus

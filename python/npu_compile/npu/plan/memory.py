@@ -136,7 +136,7 @@ def choose_addresses(
     for number, layout in enumerate(layouts):
         blocks |= {ring: Block(ring.bytes, number, number) for ring in layout.rings}
     word, lanes = npu.scratchpad.word_bytes, npu.vector.lanes if npu.vector else 0
-    bus = max(word, npu.memory.bus_bits // 8)
+    bus = max(word, npu.transfer_bytes)
     # A buffer moves within its slack in steps of so many words. Beats of whole words keep to the
     # bus's boundaries, where they fall into step with the DMA.
     steps: dict[Buffer | TileRing, int] = {}

@@ -38,7 +38,7 @@ def outward_transfer(
         return plain
     whole = ShuffledRun(prod(n.bound for n in run), (1, 1), parts=tuple(run))
     shuffled = [whole, *(n for n in levels if n.bound > 1 and n not in run)]
-    pattern, bus = Pattern.of(run, item, npu.dma.lanes), npu.memory.bus_bits // 8
+    pattern, bus = Pattern.of(run, item, npu.dma.lanes), npu.transfer_bytes
     group, rows = pattern.element * len(pattern.offsets), prod(n.bound for n in shuffled[1:])
     # A group takes one more cycle for each border between beats that cuts it.
     borders = transfer_cycles(shuffled, item, 0, aligned, npu) - rows

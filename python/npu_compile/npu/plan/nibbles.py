@@ -33,7 +33,7 @@ def in_nibbles(task: Task, npu: Npu) -> Task:
     def cycles(option: Task) -> float:
         weights = (use for use in option.uses if use.role == "in" and use.number in packable)
         size = sum(use.access.elements(option.bounds) for use in weights)
-        return fastest(option, npu) + size / (npu.memory.bus_bits // 8)
+        return fastest(option, npu) + size / npu.transfer_bytes
 
     parts = [
         replace(task.main, nest=_packed(nest, packable), nibbles=packable) for nest in _paired(task)

@@ -355,7 +355,7 @@ class Planner:
         """
         plans: list[StagePlan] = []
         head_start = 0.0  # DMA in is idle for so long before a stage, and can fetch its constants.
-        live, bus = resident_bytes(stages, residents), self.npu.memory.bus_bits // 8
+        live, bus = resident_bytes(stages, residents), self.npu.transfer_bytes
         for number, (stage, taken) in enumerate(zip(stages, live, strict=True)):
             if plans and plans[-1].layout.stage.root.segment != stage.root.segment:
                 head_start = 0
@@ -392,7 +392,7 @@ class Planner:
                 continue
             largest = max(live, key=lambda buffer: buffer.size * buffer.item)
             size = padded_bytes(largest, residents[largest])
-            trips = 2 * (size / (self.npu.memory.bus_bits // 8) + self.npu.timing.dependent_job)
+            trips = 2 * (size / self.npu.transfer_bytes + self.npu.timing.dependent_job)
             if cycles - engine_cycles(stage, self.npu) > 2 * trips:
                 others = {b: padding for b, padding in residents.items() if b is not largest}
                 roomy = self._search(stage, others, self.room - taken + size, 0)

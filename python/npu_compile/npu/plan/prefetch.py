@@ -72,7 +72,7 @@ def is_bound_by_weights(plans: Sequence[StagePlan], room: int) -> bool:
     """
     layouts = [plan.layout for plan in plans]
     size = sum(map(weight_bytes, layouts))
-    loading = size / (layouts[0].npu.memory.bus_bits // 8)
+    loading = size / layouts[0].npu.transfer_bytes
     pauses = sum(plan.cost.cycles for plan in plans if plan.cost.cycles > 2 * plan.cost.loading)
     if size <= room or loading * LONGEST_TILE < SHORTEST_PART or pauses < LEAST_PAUSES * loading:
         return False

@@ -64,7 +64,7 @@ class RoughModel:
         visits, distinct, kept = self._visits(tilings)
         full, mean = self._boxes(tiles), self._boxes(self.bounds / trips)
 
-        rings, bus = self.rings, self.npu.memory.bus_bits // 8
+        rings, bus = self.rings, self.npu.transfer_bytes
         transfers = np.where(reuse, distinct[:, rings], visits[:, rings])
         kept = np.where(reuse, kept[:, rings], 1)
         slot = full[:, rings].prod(2) * self.items

@@ -117,7 +117,7 @@ class StageModel:
         has one of its banks, which can happen only while the engines run.
         """
         busy, scratchpad = self.busy, self.npu.scratchpad
-        bank_share = self.npu.memory.bus_bits / 8 / scratchpad.word_bytes / scratchpad.banks
+        bank_share = self.npu.transfer_bytes / scratchpad.word_bytes / scratchpad.banks
         lost = bank_share * sum(busy[each] * self.timing.urgent_cost[each] for each in urgent)
         computing = self.computing + lost * max(LEAST_EXPOSED, self.exposed)
         tries = 1 + min(self.timing.most_retries, bank_share * self.words)

@@ -65,7 +65,7 @@ def _shell(npu: Npu, bottom: int) -> Iterator[Content]:
     yield _block(BANKS, TOP, height, "plain", "Scratchpad", in_units(pad.bytes), banks)
     for name, y, inward in (("DMA in", TOP, True), ("DMA out", bottom - half, False)):
         middle = y + half / 2
-        yield _block(DMA, y, half, "dma", name, f"{memory.bus_bits // 8} B a cycle")
+        yield _block(DMA, y, half, "dma", name, f"{npu.transfer_bytes} B a cycle")
         yield _link(OUTSIDE, DMA, middle, inward), _link(DMA, BANKS, middle, inward)
         yield _text(170, middle - 8, "AXI4")
     for column in (DMA, *[STREAMERS, ENGINES] * bool(npu.engines)):

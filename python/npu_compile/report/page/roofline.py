@@ -39,7 +39,7 @@ def section(npu: Npu, layers: Sequence[Layer]) -> Section | None:
     ]
     if not points:
         return None
-    bus = npu.memory.bus_bits // 8
+    bus = npu.transfer_bytes
     intensities = [p.intensity for p in points if p.intensity]
     x = _axis([*intensities, *(roof / bus for roof in roofs.values())], LEFT, RIGHT)
     y = _axis([*(p.speed for p in points), *roofs.values()], BOTTOM, TOP)

@@ -63,6 +63,7 @@ def sizes_of(npu: Npu | None, memory: Memory) -> Sizes:
     reach = line * max(2, -(-scratchpad.bytes // line))
     jobs = npu.queue_depths[Queue.DMA_IN]
     values = {
+        "bus_bytes": npu.transfer_bytes,  # A wider bus only waits for the DMA's ports.
         "id": npu.id,
         "generation": npu.generation,
         "registered": later,
