@@ -97,6 +97,10 @@ def test_a_line_buffer_loads_a_halo_again_only_when_it_starts_over(run, kernel, 
     assert run(kernel, change)[1].dma_bytes == bytes_of(kernel) + again
 
 
+def test_a_short_tile_of_taps_has_a_shorter_halo(run):
+    run(strided, lambda s: s.out.tile(y=2, r=3).reorder("r", "y").reuse_at("image", "y"))
+
+
 def test_a_producer_inside_its_consumer_has_a_line_buffer(run, compiler, roomy):
     def change(s):
         s.down.tile(y=1)

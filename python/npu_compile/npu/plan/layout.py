@@ -186,8 +186,11 @@ class Layout:
         """A box's start in its slot, its start in the buffer (in tile 0), and its extents."""
         lows, extents = ring.box.bounds(self.sizes(ring.task, tile))
         if ring.line and part == "new":
-            lows[ring.line.slide.dim] += ring.line.slide.halo
-            extents[ring.line.slide.dim] -= ring.line.slide.halo
+            # A short tile of another loop, such as a window's last taps, has a shorter halo.
+            loop, dim, advance = ring.line.slide.loop, ring.line.slide.dim, ring.line.slide.advance
+            halo = max(0, extents[dim] - advance // self.tiling.tile[loop] * tile[loop])
+            lows[dim] += halo
+            extents[dim] -= halo
         in_slot = ring.layout.offset + dot(ring.layout.strides, lows)
         return in_slot, ring.origin.offset + dot(ring.box.strides, lows), extents
 
