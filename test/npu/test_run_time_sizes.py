@@ -143,3 +143,22 @@ def test_answers_and_cost_follow_the_size(compiler, npu, name):
     assert built.report.estimate.at_most
     if "cramped" in str(npu):
         built.check([np.int32(33), *arrays])
+
+
+def test_a_size_that_a_branch_guards_shortens_nothing_outside_it(compiler, cramped):
+    text = f"""
+    func.func @f(%n: index, %fits: i1, %x: {LONG}, %first: tensor<i32>) -> tensor<i32> {{
+      %squares = arith.muli %x, %x : {LONG}
+      %y = scf.if %fits -> tensor<i32> {{
+        %part = tensor.extract_slice %squares[0] [%n] [1] : {LONG} to tensor<?xi32>
+        %sum = linalg.reduce {{ arith.addi }} ins(%part : tensor<?xi32>)
+            outs(%first : tensor<i32>) dimensions = [0]
+        scf.yield %sum : tensor<i32>
+      }} else {{
+        scf.yield %first : tensor<i32>
+      }}
+      return %y : tensor<i32>
+    }}"""
+    before, inside = compiler.to("dispatch", text, cramped).split("scf.if")
+    assert "tensor<?xi32>" in inside
+    assert "tensor<?xi32>" not in before

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from torch_mlir import ir
 
-from npu_compile.dialects.base import ancestors, defining_op, walk
+from npu_compile.dialects.base import defining_op, walk
 from npu_compile.nest.access import Access
 from npu_compile.nest.digits import Digit
 from npu_compile.nest.elements import RESHAPES
@@ -23,6 +23,7 @@ class Need(NamedTuple):
 
     axis: Digit
     size: ir.Value
+    block: ir.Block  # The slice is here. Elsewhere it may not run, and then `size` may be anything.
 
 
 Use = tuple[ir.Operation, int]
@@ -41,14 +42,14 @@ def needless_steps(function: ir.Operation) -> dict[ir.Operation, tuple[int, Need
         if len(sizes) == 1:
             ((dim, size),) = sizes.items()
             axis = Digit(Access.row_major(whole.type.shape).strides[dim], whole.type.shape[dim])
-            needs[op, 0] = Need(axis, size)
+            needs[op, 0] = Need(axis, size, op.block)
     found = {}
     for op in reversed(walk(function, "linalg.generic", *RESHAPES)) if needs else ():
         asked = {
             needs.get((u.owner.operation, u.operand_number)) for r in op.results for u in r.uses
         }
         need = asked.pop() if len(asked) == 1 else None
-        if need is None or not _comes_before(need.size, op):
+        if need is None or need.block != op.block or not _comes_before(need.size, op):
             continue
         if op.name in RESHAPES:
             needs[op, 0] = need
@@ -71,14 +72,10 @@ def _loop_of(op: ir.Operation, need: Need, needs: dict[Use, Need]) -> int | None
         return None
     for number, operand in enumerate(nest.inputs[: len(op.operands)]):
         if axis := Digit.of(operand.access, nest.bounds, loop):
-            needs[op, number] = Need(axis, need.size)
+            needs[op, number] = need._replace(axis=axis)
     return loop
 
 
-def _comes_before(value: ir.Value, op: ir.Operation) -> bool:
-    maker = defining_op(value)
-    block = maker.block if maker else value.owner
-    beside = next(
-        (each for each in (op, *ancestors(op)) if each.parent and each.block == block), None
-    )
-    return beside is not None and (maker is None or maker.is_before_in_block(beside))
+def _comes_before(size: ir.Value, op: ir.Operation) -> bool:
+    maker = defining_op(size)
+    return maker is None or maker.block != op.block or bool(maker.is_before_in_block(op))
