@@ -7,6 +7,7 @@ from loop_kernels import CASES
 
 from helpers.loops import check_on_the_host
 from helpers.random_kernels import RandomKernel
+from npu_compile.lang import grid, i8, i32, kernel
 from npu_compile.lang.loops import order
 from npu_compile.lang.loops.order import Sequence, ordered
 from npu_compile.lang.read.program import read_program
@@ -38,6 +39,26 @@ def test_a_random_kernel_agrees_with_python(seed, tmp_path, monkeypatch):
         monkeypatch.setattr(order, "CYCLES_PER_JOB", 0)
     (path := tmp_path / "drawn.py").write_text(RandomKernel(seed).text)
     check_on_the_host(runpy.run_path(str(path))["drawn"])
+
+
+def test_a_choice_keeps_every_bit_of_an_integer():
+    @kernel
+    def f(a: i32[8], b: i8[8]):
+        for i in range(8):
+            a[i] = a[i] if i % 2 else 0.0
+            b[i] = b[i] if i % 2 else 0.5
+
+    check_on_the_host(f)
+
+
+def test_a_grid_reads_its_bounds_once():
+    @kernel
+    def f(a: i32[4], b: i8[1]):
+        for i, _ in grid(4, min(abs(b[0]) + 2, 4)):
+            b[0] = -1
+            a[i] += 1
+
+    check_on_the_host(f)
 
 
 def test_a_loop_on_the_core_is_warned_of(caplog):

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import ml_dtypes
 import numpy as np
 
+from npu_compile.kernel.formats import FORMATS
 from npu_compile.support.errors import CompileError
 
 
@@ -51,6 +52,11 @@ class Scalar:
         if self.kind in "fb" or self.bits in (32, 64):
             return self
         return i32 if self.bits < 32 else i64
+
+    @cached_property
+    def whole_numbers(self) -> "Scalar":
+        """The widest type of integers that this float holds exactly."""
+        return signed(FORMATS["f64" if self.weak else self.name].precision + 1)
 
     def holds(self, low: int, high: int) -> bool:
         return self.range[0] <= low and high <= self.range[1]

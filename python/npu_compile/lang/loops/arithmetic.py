@@ -358,6 +358,28 @@ def _logical(symbol: str, a: Expr, b: Expr) -> Expr:
     return select(a, *sides[symbol])
 
 
+def keeps_its_value(expr: Expr, kind: Scalar) -> bool:
+    """Whether a choice or a variable of this type can stand for `expr`. In Python it keeps its
+    own type, unless it is one of Python's numbers, which any float may round."""
+    if kind.kind != "f":
+        return fits(expr, kind)
+    return expr.type.weak or expr.type.kind == "f" or fits(expr, kind.whole_numbers)
+
+
+def choice(condition: Expr, yes: Expr, no: Expr) -> Expr | None:
+    """`yes if condition else no`, unless no type holds both."""
+    for sides in ((yes, no), (_as_int(yes), _as_int(no))):
+        if all(keeps_its_value(side, meeting(*sides)) for side in sides):
+            return select(condition, *sides)
+    return None
+
+
+def _as_int(expr: Expr) -> Expr:
+    if isinstance(expr, Constant) and expr.type is FLOAT and abs(expr.value) < 2**31:
+        return constant(int(expr.value)) if expr.value.is_integer() else expr
+    return expr
+
+
 def select(condition: Expr, yes: Expr, no: Expr) -> Expr:
     if isinstance(condition, Constant):
         return yes if condition.value else no

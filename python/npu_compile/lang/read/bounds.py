@@ -5,7 +5,7 @@
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from npu_compile.lang.loops import arithmetic
 from npu_compile.lang.loops.affine import Affine
@@ -16,9 +16,11 @@ from npu_compile.lang.read.trace import Trace
 from npu_compile.support.errors import CompileError
 
 
-@contextmanager
-def loop_over(trace: Trace, name: str, steps: Range) -> Iterator[Expr]:
-    """Gives the loop variable's value. An empty range has a step that is never reached."""
+def loop_over(trace: Trace, name: str, steps: Range) -> AbstractContextManager[Expr]:
+    """Reads the bounds now. Entering opens the loop, and gives its variable's value.
+
+    An empty range has a step that is never reached.
+    """
     start, stop, sign = number(steps.start), number(steps.stop), 1 if steps.step > 0 else -1
     first = _farthest(start, -sign)
     length = sign * (_farthest(stop, sign) - first)
@@ -28,18 +30,23 @@ def loop_over(trace: Trace, name: str, steps: Range) -> Iterator[Expr]:
         raise CompileError("a loop with a step cannot start where the data say")
     length = length if own is None or not follows else own
     ends = trace.remember(f"{name}/start", start), trace.remember(f"{name}/stop", stop)
-    with trace.loop(name, max(1, -(-length // abs(steps.step)))) as loop:
-        start, stop = map(trace.read, ends)
-        moved = arithmetic.count(Affine.of(loop).times(steps.step))
-        value = arithmetic.binary("+", start if follows else arithmetic.constant(first), moved)
-        trace.counters[loop] = value
-        inside = arithmetic.select(
-            arithmetic.constant(True) if follows else _before("le", start, value, sign),
-            _before("lt", value, stop, sign),
-            arithmetic.constant(False),
-        )
-        with trace.branch(trace.remember(f"{name}/inside", inside)):
-            yield value
+
+    @contextmanager
+    def opened() -> Iterator[Expr]:
+        with trace.loop(name, max(1, -(-length // abs(steps.step)))) as loop:
+            start, stop = map(trace.read, ends)
+            moved = arithmetic.count(Affine.of(loop).times(steps.step))
+            value = arithmetic.binary("+", start if follows else arithmetic.constant(first), moved)
+            trace.counters[loop] = value
+            inside = arithmetic.select(
+                arithmetic.constant(True) if follows else _before("le", start, value, sign),
+                _before("lt", value, stop, sign),
+                arithmetic.constant(False),
+            )
+            with trace.branch(trace.remember(f"{name}/inside", inside)):
+                yield value
+
+    return opened()
 
 
 def _before(relation: str, a: Expr, b: Expr, sign: int) -> Expr:

@@ -30,6 +30,10 @@ class Range:
     stop: Any
     step: int = 1
 
+    @property
+    def reads_an_array(self) -> bool:
+        return any(isinstance(end, Expr) and end.reads for end in (self.start, self.stop))
+
 
 @dataclass(frozen=True)
 class Grid:

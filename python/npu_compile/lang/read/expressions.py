@@ -4,6 +4,7 @@ import ast
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -235,13 +236,20 @@ class ExpressionReader:
             return first
         is_test = isinstance(first, Expr) and first.type.kind == "b"
         sides = [lambda: self._joined(nodes[1:], by_and), lambda: not by_and if is_test else first]
-        return self._chosen(first, *(sides if by_and else sides[::-1]))
+        # These are mostly tests, and no conversion changes whether a number is 0.
+        return self._chosen(arithmetic.select, first, *(sides if by_and else sides[::-1]))
 
     def read_IfExp(self, node: ast.IfExp) -> Any:
-        test = self.value(node.test)
-        return self._chosen(test, lambda: self.value(node.body), lambda: self.value(node.orelse))
+        sides = (partial(self.value, side) for side in (node.body, node.orelse))
+        return self._chosen(arithmetic.choice, self.value(node.test), *sides)
 
-    def _chosen(self, test: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+    def _chosen(
+        self,
+        choose: Callable[[Expr, Expr, Expr], Expr | None],
+        test: Any,
+        yes: Callable[[], Any],
+        no: Callable[[], Any],
+    ) -> Any:
         if isinstance(test := self.decided(test), bool):
             return yes() if test else no()
         variable = self.trace.remember("if", test)
@@ -249,7 +257,10 @@ class ExpressionReader:
             a = number(yes())
         with self.trace.branch(variable, False):
             b = number(no())
-        return arithmetic.select(test, a, b)
+        if (chosen := choose(test, a, b)) is None:
+            message = f"this chooses between {a.type} and {b.type}, and neither holds the other"
+            raise CompileError(message, remedy="convert one side, as in f32(...) or i64(...)")
+        return chosen
 
     def decided(self, test: Any) -> bool | Expr:
         """A condition, or its outcome if that is the same at every step that reaches it."""

@@ -112,6 +112,10 @@ class Reader(ExpressionReader):
         if isinstance(value, Place) and any(index.reads for index in value.computed):
             remedy = "write all its subscripts where it is used"
             raise CompileError("a row that the data choose cannot have a name", remedy=remedy)
+        ranges = value.ranges if isinstance(value, Grid) else (value,)
+        if any(isinstance(each, Range) and each.reads_an_array for each in ranges):
+            remedy = "name its bounds, and write the range in its loop"
+            raise CompileError("a range that the data bound cannot have a name", remedy=remedy)
         return self.trace.remember(name, number(value)) if is_number(value) else value
 
     def _assign(self, target: ast.expr, held: Any) -> None:
@@ -195,11 +199,10 @@ class Reader(ExpressionReader):
             changed = {each.target.buffer for each in trace.assignments[written:]}
             for variable, (yes, has_yes), (no, has_no) in zip(carried, *sides):
                 variable.has_value, variable.known = has_yes and has_no, None
-                if yes and no:
-                    merged = arithmetic.select(test, yes, no)
-                    if changed.isdisjoint(place.buffer for place in merged.reads):
-                        variable.known = merged
-                        trace.known.append(variable)
+                merged = arithmetic.choice(test, yes, no) if yes and no else None
+                if merged and changed.isdisjoint(place.buffer for place in merged.reads):
+                    variable.known = merged
+                    trace.known.append(variable)
         return None
 
     def run_For(self, node: ast.For) -> None:
@@ -236,7 +239,8 @@ class Reader(ExpressionReader):
         names = itertools.chain(map(_name_of, parts), itertools.repeat(_name_of(target)))
         if isinstance(steps, Range | Grid):
             ranges = steps.ranges if isinstance(steps, Grid) else (steps,)
-            values = [loops.enter_context(loop_over(self.trace, *n)) for n in zip(names, ranges)]
+            ready = [loop_over(self.trace, *each) for each in zip(names, ranges)]
+            values = list(map(loops.enter_context, ready))
             return tuple(values) if isinstance(steps, Grid) else values[0]
         arrays = steps.arrays if isinstance(steps, Along) else (steps,)
         length = min(array.shape[0] for array in arrays if array)
@@ -269,10 +273,28 @@ class Reader(ExpressionReader):
         if not keywords and (steps := steps_of(function, arguments)):
             return steps
         if is_known([*arguments, *keywords.values()]):
-            return now(function, *map(_as_python, arguments), **keywords)
+            return self._constant_call(node, function, arguments, keywords)
         if keywords:
             raise CompileError(f"'{ast.unparse(node.func)}' takes no keywords in a kernel")
         return computed(function, ast.unparse(node.func), arguments)
+
+    def _constant_call(
+        self, node: ast.Call, function: Any, arguments: list[Any], keywords: dict[str, Any]
+    ) -> Any:
+        """Python's function is called while the kernel is read, and not in each step."""
+
+        def call() -> Any:
+            return now(function, *map(_as_python, arguments), **keywords)
+
+        result = call()
+        if not (self.trace.loops or self.trace.conditions) or function is print:
+            return result
+        if result is None or (is_number(result) and repr(result) != repr(call())):
+            name = ast.unparse(node.func)
+            message = f"'{name}' has an effect, which a kernel's loop or branch cannot have"
+            remedy = "call it before the kernel, and keep its results in a list"
+            raise CompileError(message, remedy=remedy)
+        return result
 
     def _filled(self, name: str, kind: ArrayType, value: Expr) -> Place:
         whole = Place(Buffer(name, kind.element, kind.shape, self.trace.loops))

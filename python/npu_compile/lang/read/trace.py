@@ -171,6 +171,13 @@ class Trace:
                 if kind != typed[0][0]:
                     message = f"'{variable.name}' gets an {kind} here, and an {typed[0][0]} before"
                     raise CompileError(message, where, "convert one of them, or use two names")
+            assert variable.kind is not None
+            name, held = variable.name, variable.kind.type
+            for value, _, where in variable.given if typed else ():
+                if not arithmetic.keeps_its_value(value, held):
+                    message = f"'{name}' is {held}, which cannot hold each {value.type} it is given"
+                    remedy = f"give it a type that holds all its values, as in {name}: i64 = ..."
+                    raise CompileError(message, where, remedy)
 
 
 def _wider(variable: Variable) -> Kind:
