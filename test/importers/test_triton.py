@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import npu_compile
+from helpers.host import on_the_host
 from npu_compile import CompileError, Launch
 from npu_compile.dialects.base import context, walk
 from npu_compile.dialects.passes import run_upstream
@@ -151,6 +152,21 @@ def test_only_sums_that_decide_nothing_may_be_reordered():
         with context():
             launch = Launch(kernel, (1,), {"x": normal(8), "out": blank(1, dtype=dtype)})
             assert ("reassoc" in str(launch.build_module())) == is_free
+
+
+def test_a_product_that_is_left_out_may_be_a_nan():
+    @triton.jit
+    def kernel(x, out):
+        total = tl.zeros([4], tl.float32)
+        for row in range(3):
+            v = tl.load(x + 4 * row + tl.arange(0, 4))
+            total = tl.where(v == v, total + v * v, total)
+        tl.store(out + tl.arange(0, 4), total)
+
+    with context():
+        text = str(Launch(kernel, (1,), {"x": normal(3, 4), "out": blank(4)}).build_module())
+    x = np.where(np.eye(3, 4), np.nan, normal(3, 4))
+    np.testing.assert_allclose(on_the_host(text, x, blank(4)).outputs[0], np.nansum(x * x, 0), 1e-6)
 
 
 @triton.jit

@@ -56,7 +56,7 @@ def folded(
         over = [*over, *nested.over] if across_blocks else sorted([*over, *nested.over])
         term, is_dot = nested.term, nested.is_dot
     if counts is not None:
-        term = _only(op, term, counts)
+        term = _only(op, term, counts, is_dot)
     if isinstance(term, Known) and isinstance(first, Known):
         return joined(op, first, _evaluated(op, term, over))
     return Fold(kind, op, term, first, tuple(over), is_dot)
@@ -94,11 +94,15 @@ def _can_join(op: str, inner: Fold, over: Sequence[Axis], across_blocks: bool) -
     return op != "arith.addf" or points([*over, *inner.over]) <= LONGEST_SUM
 
 
-def _only(op: str, term: Node, counts: Node) -> Node:
-    """Of a product, only one factor is masked, so that it stays a contraction."""
+def _only(op: str, term: Node, counts: Node, is_dot: bool) -> Node:
+    """Of a dot or a product of integers, only one factor is masked, so that it stays a contraction.
+
+    Other floats are often left out just because one factor is a NaN, which a 0 would not undo.
+    """
     if isinstance(term, Moved) and isinstance(inner := term.operand, Apply):
         term = apply(inner.op, *(moved(x, term.frame) for x in inner.operands), kind=inner.type)
-    if not (isinstance(term, Apply) and term.op == PRODUCTS.get(op)):
+    may_scale = is_dot or op != "arith.addf"
+    if not (may_scale and isinstance(term, Apply) and term.op == PRODUCTS.get(op)):
         return select(counts, term, constant(identities(op, term.type)[-1], term.type))
     masked, other = sorted(term.operands, key=lambda factor: -len(factor.axes & counts.axes))
     if isinstance(masked, Apply) and masked.op in WIDENINGS:
