@@ -1,5 +1,6 @@
 """Calls of one compiled program, with the host's reference in step. State lasts between them."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,6 +25,7 @@ from npu_compile.simulation.snitch import SnitchMachine
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
 
+_LOG = logging.getLogger(__name__)
 Simulator = Literal["rtl", "model", "soc", "board"]  # The last is a real one, and needs a port.
 ON_BOARD = ("soc", "board")
 
@@ -184,6 +186,7 @@ class Session:
                 machine.put_state(before)
             elif self._holder is machine:
                 self.reset()
+                _LOG.warning("the call broke off on a board, so the next one is a first call")
             raise
 
 
