@@ -49,6 +49,24 @@ def test_a_float_sum_keeps_its_order(columns, dtype, monkeypatch):
     np.testing.assert_array_equal(on_the_host(text, x[1:], x[0]).outputs[0], want)
 
 
+@pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.parametrize("order", ["random", "rising", "tied"])
+def test_a_long_argmax_takes_the_first_of_the_largest(columns, order, monkeypatch):
+    monkeypatch.setattr(linalg, "MOST_TERMS", 700 * columns)
+    f = Function()
+    given = [f.argument((1000, columns), "f32"), f.argument((1000,), "i32")]
+    firsts = [f.argument((columns,), "f32"), f.argument((columns,), "i32")]
+    body = """%more = arith.cmpf ogt, %a, %o0 : f32
+        %y0 = arith.maximumf %a, %o0 : f32
+        %y1 = arith.select %more, %b, %o1 : i32"""
+    text = f.returning(*f.generic("k, i; k -> i", given, firsts, body))
+    x = np.random.default_rng(0).standard_normal((1000, columns), np.float32)
+    x = {"random": x, "rising": np.sort(x, 0), "tied": x.round()}[order]
+    lowest, none = np.full(columns, -np.inf, np.float32), np.full(columns, -1, np.int32)
+    got = on_the_host(text, x, np.arange(1000, dtype=np.int32), lowest, none).outputs
+    np.testing.assert_array_equal(got, [x.max(0), x.argmax(0)])
+
+
 @pytest.mark.parametrize(
     ("bits", "reach"), [(8, 7), (32, 7), (32, 20), (32, 31), (64, 22), (64, 63)]
 )

@@ -1,12 +1,13 @@
 """Reductions by one operation, in a few NumPy calls rather than one for each term."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from npu_compile.reference.interpreter import Step
-from npu_compile.reference.values import Integers, Value, some, varies
+from npu_compile.reference.values import Integers, Value, dtype_of, some, varies
 
 FEW_LANES = 256  # With fewer, a NumPy call for each step of a sum would cost more than the sum.
 
@@ -15,6 +16,15 @@ _ASSOCIATIVE = {
     f"arith.{name}"
     for names in (
         "addi muli andi ori xori maxsi maxui minsi minui",
+        "maximumf minimumf maxnumf minnumf",
+    )
+    for name in names.split()
+}
+# These cannot fail, so they may run on values that they would never have met.
+_SELECTING = {
+    f"arith.{name}"
+    for names in (
+        "cmpi cmpf select andi ori xori maxsi maxui minsi minui",
         "maximumf minimumf maxnumf minnumf",
     )
     for name in names.split()
@@ -55,9 +65,9 @@ def summed_products(multiply: Step, *factors: Value, steps: tuple[int, ...]) -> 
 def _as_a_tree(step: Step, total: Value, terms: Value) -> Value:
     while count := len(terms.data):
         if count % 2:
-            total = step.run(total, _part(terms, count - 1, count))
+            total = step.run(total, part(terms, count - 1, count))
         half = count // 2
-        terms = step.run(_part(terms, 0, half), _part(terms, half, 2 * half))
+        terms = step.run(part(terms, 0, half), part(terms, half, 2 * half))
     return total
 
 
@@ -71,5 +81,29 @@ def _as_a_running_sum(step: Step, first: Value, terms: Value) -> Value:
     return Value(sums[-1].reshape(start.shape), start.doubts)
 
 
-def _part(terms: Value, start: int, end: int) -> Value:
+def part(terms: Value, start: int, end: int) -> Value:
     return terms.moved(lambda x: x[start:end])
+
+
+def only_selects(steps: Sequence[Step], yielded: Sequence[int]) -> bool:
+    """Whether the steps give all results by comparing and choosing, as those of an argmax do."""
+    dtypes = (dtype_of(value.type) for step in steps for value in step.op.results)
+    return (
+        all(step.op.name in _SELECTING for step in steps)
+        and all(dtype.itemsize <= 8 and not dtype.hasobject for dtype in dtypes)
+        and {slot for step in steps for slot in step.results}.issuperset(yielded)
+    )
+
+
+def as_rows(value: Value, count: int, lanes: tuple[int, ...]) -> Value:
+    """Gives the value one axis of `count` steps before those of the lanes."""
+    spare = (1,) * (len(value.shape) - len(lanes) - 1)
+    return value.moved(lambda x: np.broadcast_to(x, (*spare, count, *lanes)).reshape(count, *lanes))
+
+
+def rows_alike(rows: Value, row: Value) -> int:
+    """Counts the first rows that have the bits and the doubts of `row`."""
+    bits = f"u{rows.data.itemsize}"
+    differs = (rows.data.view(bits) != row.data.view(bits)) | (rows.doubts != row.doubts)
+    differs = differs.reshape(len(differs), -1).any(axis=1)
+    return int(differs.argmax()) if differs.any() else len(differs)

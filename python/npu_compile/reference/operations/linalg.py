@@ -20,7 +20,15 @@ from torch_mlir.dialects import linalg
 from npu_compile.dialects.base import walk
 from npu_compile.reference.buffers import Buffer, row_major
 from npu_compile.reference.interpreter import Interpreter, Step
-from npu_compile.reference.operations.folds import folded, summed_products
+from npu_compile.reference.operations.folds import (
+    FEW_LANES,
+    as_rows,
+    folded,
+    only_selects,
+    part,
+    rows_alike,
+    summed_products,
+)
 from npu_compile.reference.operations.indices import checked
 from npu_compile.reference.operations.lanes import has_lanes
 from npu_compile.reference.operations.maps import evaluator, loops_in, loops_told_apart, plain_loops
@@ -55,6 +63,7 @@ class LoopRunner:
         self.moving = {n for m in outputs for e in m.results for n in loops_in(e)}
         self.told_apart = loops.intersection(*map(loops_told_apart, outputs))
         self.early, self.late = self._split_body()
+        self.only_selects = only_selects(self.late, self.body.yielded)
         self._spread_over(self.told_apart)
 
     def _spread_over(self, loops: set[int]) -> None:
@@ -161,7 +170,7 @@ class LoopRunner:
         self.interpreter.perform(self.early[:-1])
         if not (self.sums_products and self._add_products(steps)):
             self.interpreter.perform(self.early[-1:])
-            self._reduce(steps, prod(len(tile[loop]) for loop in self.spread))
+            self._reduce(steps, tile)
         return self._leave(buffers, places)
 
     def _add_products(self, steps: tuple[int, ...]) -> bool:
@@ -192,8 +201,9 @@ class LoopRunner:
                 at = np.broadcast_to(at, np.broadcast_shapes(np.shape(at), value.shape))
             buffer.write(at, value)
 
-    def _reduce(self, steps: tuple[int, ...], lanes: int) -> None:
+    def _reduce(self, steps: tuple[int, ...], tile: dict[int, range]) -> None:
         """Runs the late steps for each point of the ordered loops, which are the leading axes."""
+        lanes = prod(len(tile[loop]) for loop in self.spread)
         frame, accumulators = self.interpreter.frame, self.body.arguments[self.inputs :]
         varying = {*self.body.arguments[: self.inputs], *self.counters}
         varying.update(*(s.results for s in self.early if s.op.name != "arith.constant"))
@@ -206,6 +216,10 @@ class LoopRunner:
                 if total is not None:
                     frame[step.results[0]] = total
                     return
+        if self.only_selects and lanes < FEW_LANES < prod(steps):
+            shape = tuple(len(tile[loop]) for loop in self.spread)
+            self._select(terms, prod(steps), shape)
+            return
         for number in range(prod(steps)):
             if number:
                 frame.update(zip(accumulators, [frame[slot] for slot in self.body.yielded]))
@@ -213,6 +227,24 @@ class LoopRunner:
                 doubts = doubts[number, ...] if varies(doubts) else doubts
                 frame[slot] = Value(data[number, ...], doubts)
             self.interpreter.perform(self.late)
+
+    def _select(self, terms: dict[int, Value], count: int, lanes: tuple[int, ...]) -> None:
+        """Tries many terms at once against what is kept, and goes on after the first that tells.
+
+        An argmax of 50,000 random terms changes its mind some ten times.
+        """
+        frame, accumulators = self.interpreter.frame, self.body.arguments[self.inputs :]
+        kept = [as_rows(frame[slot], 1, lanes) for slot in accumulators]
+        start, width = 0, 1
+        while width := min(width, count - start):
+            frame.update(zip(accumulators, kept))
+            frame.update({slot: part(x, start, start + width) for slot, x in terms.items()})
+            self.interpreter.perform(self.late)
+            made = [as_rows(frame[slot], width, lanes) for slot in self.body.yielded]
+            taken = min(width, *(1 + rows_alike(*both) for both in zip(made, kept)))
+            kept = [part(x, taken - 1, taken) for x in made]
+            start, width = start + taken, 2 * taken
+        frame.update(zip(self.body.yielded, kept))
 
     def _by_step(self, value: Value, steps: tuple[int, ...]) -> Value:
         """Makes one leading axis of the ordered loops."""
