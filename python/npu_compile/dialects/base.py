@@ -5,10 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from torch_mlir import ir
+from torch_mlir._mlir_libs import _mlir
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.elements import Element
 from npu_compile.support.errors import CompileError, Location
+
+# The bindings try to import an operation's dialect whenever they wrap it, until that succeeds.
+_mlir.globals.append_dialect_search_prefix(__package__)
 
 
 @contextmanager

@@ -96,11 +96,15 @@ def _dense_array(attribute: ir.Attribute, element: Element) -> Array:
     """Python's buffer protocol lacks bf16, complex and odd widths, so this asks MLIR's C API."""
     shape = () if attribute.is_splat else attribute.type.shape
     width, count = _raw_bytes(element), int(np.prod(shape))
-    raw = ctypes.string_at(_ask("mlirDenseElementsAttrGetRawData", attribute), count * width)
-    data = np.frombuffer(raw, np.uint8).reshape(count, width)
+    address = _ask("mlirDenseElementsAttrGetRawData", attribute)
+    raw = (ctypes.c_uint8 * (count * width)).from_address(address)
+    vars(raw)["owner"] = attribute  # The bytes are its context's, which must last as long.
+    data = np.frombuffer(memoryview(raw), np.uint8).reshape(count, width)
     if width == element.dtype.itemsize and element.bits % 8 == 0:
         return data.view(element.dtype).reshape(shape)
-    return element.loaded(np.pad(data, [(0, 0), (0, element.bytes - width)])).reshape(shape)
+    if width < element.bytes:
+        data = np.pad(data, [(0, 0), (0, element.bytes - width)])
+    return element.loaded(data).reshape(shape)
 
 
 def _sparse_array(attribute: ir.Attribute, element: Element) -> Array:

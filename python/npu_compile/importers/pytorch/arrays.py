@@ -23,4 +23,10 @@ def to_dtype(dtype: torch.dtype) -> np.dtype[Any]:
 def to_tensor(array: Array) -> torch.Tensor:
     if array.dtype == ml_dtypes.bfloat16:
         return torch.tensor(array.view(np.int16)).view(torch.bfloat16)
-    return torch.tensor(array.copy())
+    return torch.from_numpy(array.copy())
+
+
+def to_weights(array: Array) -> torch.Tensor:
+    """A matrix shares its memory with the tensor, so nothing may write to either."""
+    is_plain = array.ndim == 2 and array.dtype != ml_dtypes.bfloat16 and array.flags.writeable
+    return torch.from_numpy(array) if is_plain else to_tensor(array)

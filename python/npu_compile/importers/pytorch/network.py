@@ -17,7 +17,7 @@ from npu_compile.importers.calibration import Calibration, already_quantised, ca
 from npu_compile.importers.check.samples import RejectedError, take_samples
 from npu_compile.importers.inputs import Declared, input_shapes, port_element
 from npu_compile.importers.network import Kind, Network, Sample, first_line, refusal
-from npu_compile.importers.pytorch.arrays import to_array, to_dtype, to_tensor
+from npu_compile.importers.pytorch.arrays import to_array, to_dtype, to_tensor, to_weights
 from npu_compile.importers.pytorch.layers import layers_of, name_of, outline, tensors_of
 from npu_compile.importers.pytorch.positions import with_positions_as_tensors
 from npu_compile.importers.pytorch.program import (
@@ -103,7 +103,7 @@ def read_network(
     )
 
     def rerun(inputs: list[Sample], new: Sample) -> list[Sample]:
-        known = {n: to_tensor(new[n.name]) if n.name in new else values[n] for n in fixed}
+        known = {n: to_weights(new[n.name]) if n.name in new else values[n] for n in fixed}
         return [_arrays(evaluate(each, known)) for each in inputs]
 
     network.rerun, widening = rerun, _widening(fixed, nodes, values)

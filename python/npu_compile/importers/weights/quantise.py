@@ -15,6 +15,7 @@ from npu_compile.importers.weights.tracing import grid_of
 
 BLOCK = 32  # So many 4-bit weights of a matrix share a scale.
 SMALLEST_TABLE = 1 << 14  # A smaller table stays as it is, unless a product shares it.
+_TURNED = 1000  # So many blocks fit in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class _Rounded:
         length = rows.shape[1]
         blocks = np.pad(rows, [(0, 0), (0, -length % block)]) if length % block else rows
         blocks = blocks.astype(np.float32, copy=False).reshape(len(rows), -1, block)
-        low, high = blocks.min(2, keepdims=True), blocks.max(2, keepdims=True)
+        low, high = _extremes(blocks)
         largest, half = np.where(high > -low, high, low), 1 << bits - 1
         scales = (largest / -half if bits == 4 else abs(largest) / (half - 1)).astype(rows.dtype)
         scales = np.where(scales == 0, np.ones_like(scales), scales)
@@ -39,6 +40,18 @@ class _Rounded:
 
     def rows(self, blocks: Array) -> Array:
         return blocks.reshape(len(blocks), -1)[:, : self.length]
+
+
+def _extremes(blocks: Array) -> tuple[Array, Array]:
+    """Those of each block. NumPy is slow along a short axis, so a few at a time are turned."""
+    flat = blocks.reshape(-1, blocks.shape[2])
+    found = np.empty((2, len(flat)), blocks.dtype)
+    for at in range(0, len(flat), _TURNED):
+        turned = flat[at : at + _TURNED].T
+        turned = turned.copy() if len(turned) <= BLOCK else turned
+        found[:, at : at + _TURNED] = turned.min(0), turned.max(0)
+    low, high = found.reshape(2, *blocks.shape[:2], 1)
+    return low, high
 
 
 def quantise_weights(network: Network, bits: int) -> None:
