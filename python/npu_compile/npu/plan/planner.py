@@ -102,13 +102,14 @@ class PlanTiles(Pass):
         schedule = with_operands_found(schedule, reader.sequences)
         on_core = _left_to_the_core(module, reader, self.strict)
         start = reserved_bytes(function)
+        room = self.npu.scratchpad.bytes - start
         symbols = Globals(module, self.npu.scratchpad.bytes)
         shared = SharedConstants(module, symbols)
         choices: dict[str, Choices] = {}
         notes: dict[str, str] = {}
-        occupancy = Occupancy()
+        occupancy, notebook = Occupancy(), Notebook()
         for tasks in reader.sequences:
-            planner = Planner(self.npu, schedule, self.npu.scratchpad.bytes - start, self.quick)
+            planner = Planner(self.npu, schedule, room, self.quick, notebook)
             plans, offsets, loads = planner.plan(tasks, shared)
             addresses = {key: start + offset for key, offset in offsets.items()}
             occupancy.add(plans, addresses)
@@ -135,13 +136,15 @@ class PlanTiles(Pass):
 class Planner:
     """Plans a sequence of tasks that has `room` bytes of the scratchpad to itself."""
 
-    def __init__(self, npu: Npu, schedule: Schedule, room: int, quick: bool) -> None:
+    def __init__(
+        self, npu: Npu, schedule: Schedule, room: int, quick: bool, notebook: Notebook
+    ) -> None:
         self.npu, self.schedule, self.room, self.quick = npu, schedule, room, quick
         self.users: dict[Buffer, list[Task]] = {}
         self.chained: set[Task] = set()  # These share a stage in place of a hand-over.
         self.evicted: set[Buffer] = set()  # These left too little room when they were resident.
         self.apart: set[Task] = set()  # These did not fit inside their consumers.
-        self.notebook = Notebook()
+        self.notebook = notebook
 
     def plan(self, tasks: list[Task], shared: SharedConstants) -> Planned:
         """Plans for speed, and gives up one thing at a time until everything fits.
