@@ -13,6 +13,7 @@ from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.lowering.allocate import Allocate
 from npu_compile.lowering.bufferize import Bufferize
 from npu_compile.lowering.codegen.lower import LowerToLlvm
+from npu_compile.lowering.codegen.split import SplitEntry
 from npu_compile.lowering.fuse_for_core import FuseForCore
 from npu_compile.lowering.streams import LinalgToStream
 from npu_compile.npu.dispatch import Dispatch
@@ -117,7 +118,7 @@ PHASES = (
     Phase("npu", "plan", _plan),
     Phase("npu", "linalg-to-stream", _streams),
     Phase("npu", "stream-to-runtime", lambda g: [StreamToRuntime(g.npu), SkipUnchangedRegisters()]),
-    Phase("npu", "codegen", lambda _: [LowerToLlvm()]),
+    Phase("npu", "codegen", lambda _: [SplitEntry(), LowerToLlvm()]),
 
     Phase("cpu", "bufferize",
           lambda g: [FuseForCore(), Bufferize(), Allocate(g.request.architecture.memory.mib)]),
@@ -137,7 +138,7 @@ PHASE_NAMES = tuple(dict.fromkeys(phase.name for phase in PHASES))
 PASSES: tuple[type[Pass], ...] = (
     LowerTosa, Normalise, ChooseUnits, Straighten, LinalgToPhs, PhsAggregate, PhsToHw, Dispatch,
     FuseForCore, Bufferize, OperandsOnChip, PlanTiles, LinalgToStream, Allocate, PlaceFlags,
-    StreamToRuntime, SkipUnchangedRegisters, LowerToLlvm, FuseForSnitch, SnitchDispatch,
+    StreamToRuntime, SkipUnchangedRegisters, SplitEntry, LowerToLlvm, FuseForSnitch, SnitchDispatch,
     FuseFirstValues, SelectInstructions, SplitJobs, PlaceInScratchpad, StreamToSnitch,
     AllocateRegisters, InlineRuntime, SnitchToAssembly, DivideInSoftware,
 )  # fmt: skip
