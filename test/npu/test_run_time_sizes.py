@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from npu_compile import simulation
+from npu_compile.report.layers import layers
 
 MOST = 150
 SIZES = (0, 1, 2, 7, 16, 33, 64, 97, MOST - 1, MOST)
@@ -141,6 +142,10 @@ def test_answers_and_cost_follow_the_size(compiler, npu, name):
     assert runs[1].cycles < runs[-1].cycles / 1.5
     assert name == "loop" or runs[-1].jobs < MOST
     assert built.report.estimate.at_most
+    for run in runs if name in ("products", "loop") else ():
+        rows = layers(built.folder, built.report, run)
+        assert sum(row.cycles for row in rows) == run.cycles
+        assert any(row.share_of_peak is None and row.units != ("dma",) for row in rows)
     if "cramped" in str(npu):
         built.check([np.int32(33), *arrays])
 

@@ -1,7 +1,7 @@
 """Replays the queues with the planner's durations: an estimate of the cycles, and the job order."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from math import prod
@@ -9,13 +9,14 @@ from math import prod
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import element_bytes, entry_function, walk
+from npu_compile.dialects.base import defining_op, element_bytes, entry_function, walk
 from npu_compile.fusion.lookups import CORE_PER_WORD
 from npu_compile.nest.limits import as_first_part
 from npu_compile.nest.read import shape_of
 from npu_compile.npu.core_cost import CoreModel
 from npu_compile.npu.execution import Border, Site, Steps, Unknown, executed, read_block
 from npu_compile.npu.pe_settings import table_of
+from npu_compile.npu.skipped import Thresholds
 from npu_compile.target.description import Npu
 from npu_compile.target.registers import Queue
 
@@ -31,12 +32,15 @@ class RunEstimate:
     spent: dict[str, float]  # Each operation makes the run so much longer. "" is no operation.
     on_core: dict[str, float]  # So much of that passes while the core computes.
     at_most: bool = False  # Sizes that the data decide count as their maxima.
+    # Each pair of `order` runs from this size on, or with None always. It needs one size for all.
+    from_size: dict[Queue, list[int | None]] = field(default_factory=dict)
+    sized: Collection[str] = ()  # The data decide the sizes of these operations.
 
 
 @dataclass
 class _QueueState:
     ends: list[float] = field(default_factory=list)  # Each job so far sets its flag at this time.
-    names: list[str] = field(default_factory=list)
+    jobs: list[tuple[str, int | None]] = field(default_factory=list)  # Each runs from a size on.
     free: float = 0  # It can take the next job's first beat at this time.
 
 
@@ -71,6 +75,7 @@ class _Replay:
         self.retries = 0  # The latest store takes so much longer beside a busy engine.
         self.in_order = True
         self.at_most = False
+        self.thresholds, self.sized = Thresholds(), dict[str, None]()
         self.model = CoreModel()
         self.table: tuple[int, ...] = ()
         self.jobs: dict[Site, _JobFacts] = {}
@@ -87,7 +92,8 @@ class _Replay:
             steps: Steps = {}
             for item in executed(read_block(block), steps):
                 if isinstance(item, Border):
-                    self.at_most = True
+                    self.at_most, loops = True, self.thresholds.open
+                    (loops.append if item.is_start else loops.remove)(item.variable)
                 elif isinstance(item, Unknown):
                     self._once_through(item)
                 elif item.queue is None:
@@ -101,11 +107,13 @@ class _Replay:
         end = max([self.core, *(queue.ends[-1] for queue in self.queues.values() if queue.ends)])
         end += self.npu.timing.call
         self.spent[self.last] += end - self.end
-        order = {
-            queue: [(name, len(list(jobs))) for name, jobs in groupby(state.names)]
+        runs = {
+            queue: [(*both, len(list(jobs))) for both, jobs in groupby(state.jobs)]
             for queue, state in self.queues.items()
             if self.in_order
         }
+        order = {queue: [(name, count) for name, _, count in own] for queue, own in runs.items()}
+        from_size = {queue: [size for _, size, _ in own] for queue, own in runs.items()}
         guessed = self.model.guessed or not self.in_order
         return RunEstimate(
             round(end),
@@ -116,6 +124,8 @@ class _Replay:
             self.spent,
             self.on_core,
             self.at_most,
+            from_size if self.thresholds.hold else {},
+            self.sized,
         )
 
     def _once_through(self, item: Unknown) -> None:
@@ -170,10 +180,18 @@ class _Replay:
             queue.ends.append(matrix.ends[-1] + job.latency)
         else:
             queue.ends.append(queue.free + job.latency)
-        queue.names.append(job.name)
+        queue.jobs.append((job.name, self.thresholds.at(steps)))
+        if first and self.at_most and (self.thresholds.open or _is_sized(site.op)):
+            self.sized[job.name] = None
         self._lasts_until(job.name, queue.ends[-1])
         totals = self.moved if which in (Queue.DMA_IN, Queue.DMA_OUT) else self.work
         totals[job.name] += job.amount
+
+
+def _is_sized(op: ir.Operation) -> bool:
+    streams = (defining_op(value) for value in op.operands)
+    views = [each.operands[0] for each in streams if each and "stream.strided" in each.name]
+    return any(as_first_part(value)[1] for value in views or op.operands)
 
 
 def _lags(op: ir.Operation, key: str) -> list[int]:

@@ -78,6 +78,7 @@ class Border:
     """The start or the end of a loop that may end early."""
 
     is_start: bool
+    variable: ir.Value
 
 
 @dataclass(frozen=True)
@@ -118,11 +119,11 @@ def executed(items: list[Item], steps: Steps) -> Iterator[Site | Unknown | Borde
     """Yields the sites in the order of the run, and keeps `steps` up to date for each."""
     for item in items:
         if isinstance(item, Loop):
-            yield from [Border(is_start=True)] * item.may_end_early
+            yield from [Border(True, item.variable)] * item.may_end_early
             for step in item.steps:
                 steps[item.variable] = step
                 yield from executed(item.body, steps)
-            yield from [Border(is_start=False)] * item.may_end_early
+            yield from [Border(False, item.variable)] * item.may_end_early
         elif isinstance(item, Guard):
             if item.condition(steps):
                 yield from executed(item.body, steps)

@@ -72,6 +72,8 @@ def prediction(expected: estimate.RunEstimate, ops: Sequence[ReportedOp]) -> Pre
         iterations=expected.work,
         dma_bytes=expected.moved,
         queues={queue.name.lower(): jobs for queue, jobs in expected.order.items()},
+        from_size={queue.name.lower(): sizes for queue, sizes in expected.from_size.items()},
+        sized=list(expected.sized),
     )
 
 

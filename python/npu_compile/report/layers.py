@@ -35,7 +35,7 @@ class Layer:
     name: str
     units: tuple[Unit, ...]
     cycles: int  # The cycles of all layers add up to the run's.
-    share_of_peak: float | None  # It is None unless the first unit is an engine.
+    share_of_peak: float | None  # It is None unless its engine and its work are known.
     dma_bytes: int
     held_back_by: str | None
     iterations: int = 0  # So many of the source's iterations ran on that engine.
@@ -66,8 +66,9 @@ def layers(folder: Path, report: Report, run: Run) -> list[Layer]:
     for giver, taker in handovers(jobs):
         slowed[giver.op.name] += max(0, taker.span.moving - giver.span.moving)
     distinct = {id(account): account for account in accounts.values()}
+    sized = set(report.estimate.sized)
     return [
-        _layer(account, npu, moved, slowed, _bus_cycles(account.stretches, run))
+        _layer(account, npu, moved, slowed, _bus_cycles(account.stretches, run), sized)
         for account in distinct.values()
     ]
 
@@ -113,15 +114,21 @@ def _join(accounts: dict[str, _Account], groups: Iterable[Sequence[ReportedOp]])
 
 
 def _layer(
-    account: _Account, npu: Npu, moved: dict[str, int], slowed: Counter[str], bus: float
+    account: _Account,
+    npu: Npu,
+    moved: dict[str, int],
+    slowed: Counter[str],
+    bus: float,
+    sized: set[str],
 ) -> Layer:
+    """Only the most work of the `sized` operations is known, so they get no share of the peak."""
     first, *others = dict.fromkeys(op.layer for op in account.ops)
     used = units_of(account.ops)
     cycles = sum(stretch.cycles for stretch in account.stretches)
     engine = {Unit.MATRIX: Queue.MATRIX, Unit.VECTOR: Queue.VECTOR}.get(used[0])
     losses = _waits(account, engine)
     share, work = None, 0
-    if engine is not None:
+    if engine is not None and sized.isdisjoint(op.name for op in account.ops):
         jobs = [job for job in account.jobs if job.span.queue == engine]
         work = sum(op.work or 0 for op in account.ops if op.unit == used[0])
         ideal = work / peak(npu, engine)

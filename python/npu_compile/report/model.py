@@ -58,6 +58,9 @@ class Prediction(BaseModel):
     dma_bytes: dict[str, int]  # Each operation moves so many.
     # Each queue's jobs are (operation, count), in order. It is empty if the data decide the jobs.
     queues: dict[str, list[tuple[str, int]]]
+    # If one size decides which jobs run, each pair of `queues` runs from this size on, or always.
+    from_size: dict[str, list[int | None]] = {}
+    sized: list[str] = []  # The data decide the sizes of these operations.
 
 
 class EntryReport(BaseModel):

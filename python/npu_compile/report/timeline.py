@@ -4,11 +4,12 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from math import inf
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from npu_compile.report.model import Report, ReportedOp
+from npu_compile.report.model import Prediction, Report, ReportedOp
 from npu_compile.simulation.platform import Span
 from npu_compile.support.errors import CompileError
 from npu_compile.support.files import read_text
@@ -48,13 +49,28 @@ def named_jobs(report: Report, spans: Sequence[Span]) -> list[NamedSpan] | None:
     if report.estimate is None or not report.estimate.queues:
         return None
     ops, queues = {op.name: op for op in report.ops}, {}
+    that_ran = _up_to(report.estimate, len(spans))
     for queue in Queue:
-        runs = report.estimate.queues.get(queue.name.lower(), [])
+        runs = that_ran.get(queue.name.lower(), [])
         expected = [ops[name] for name, count in runs if name in ops for _ in range(count)]
         if len(expected) != sum(span.queue == queue for span in spans):
             return None
         queues[queue] = iter(expected)
     return [NamedSpan(next(queues[span.queue]), span) for span in spans]
+
+
+def _up_to(expected: Prediction, count: int) -> dict[str, list[tuple[str, int]]]:
+    """The queues at the size that gives so many jobs. A larger size only ever adds jobs."""
+    if not expected.from_size:
+        return expected.queues
+    queues = {
+        queue: [(-inf if size is None else size, run) for size, run in zip(sizes, runs)]
+        for (queue, runs), sizes in zip(expected.queues.items(), expected.from_size.values())
+    }
+    reached = -inf
+    for size, (_, jobs) in sorted(each for runs in queues.values() for each in runs):
+        reached, count = size if count > 0 else reached, count - jobs
+    return {q: [run for size, run in runs if size <= reached] for q, runs in queues.items()}
 
 
 def handovers(jobs: Sequence[NamedSpan]) -> list[tuple[NamedSpan, NamedSpan]]:
