@@ -164,7 +164,8 @@ def main() -> None:
     written: list[int] = []
     for token, cycles in continuation(npu, prompt):
         which = f"token {len(written) + 1}" + ("" if written else f", with {len(prompt)} of prompt")
-        print(f"{which}: {cycles:,} cycles ({source}) {tokenizer.decode(token)!r}", file=sys.stderr)
+        what = f"id {token} {tokenizer.decode(token)!r}"
+        print(f"{which}: {cycles:,} cycles ({source}), {what}", file=sys.stderr)
         written.append(token)
         if token in ends or len(written) == options.tokens:
             break

@@ -24,6 +24,7 @@ from benchmarks import (
     silicon,
     simulators,
     snitch,
+    text,
     triton_examples,
 )
 from benchmarks.measure import Bench, BenchError
@@ -41,6 +42,7 @@ SECTIONS = {
     "networks": networks,
     "encoders": encoders,
     "decode": decode,
+    "text": text,
     "simulators": simulators,
     "snitch": snitch,
     "explore": explore,
@@ -56,9 +58,10 @@ def main() -> int:
             print(f"\n## {name}", flush=True)
             with tempfile.TemporaryDirectory(prefix="npu-bench-") as scratch:
                 given = options.design, options.network, options.photos, options.rtl
-                bench = Bench(Path(scratch), options.models, *given)
-                for text in SECTIONS[name].measure(bench):
-                    print(f"\n{text}", flush=True)
+                language = options.language_model, options.weights
+                bench = Bench(Path(scratch), options.models, *given, *language)
+                for part in SECTIONS[name].measure(bench):
+                    print(f"\n{part}", flush=True)
     except BenchError as failure:
         print(f"error: {failure}", file=sys.stderr)
         return 1
@@ -94,7 +97,21 @@ def _options() -> argparse.Namespace:
         f" {', '.join(networks.FROM_THE_HUB)})",
     )
     add("--photos", metavar="DIR", type=Path, help="photographs for the image classifiers")
-    add("--rtl", action="store_true", help="confirm the section networks on the RTL, slowly")
+    add(
+        "--language-model",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help=f"what the section text runs (repeatable; default: {', '.join(text.MODELS)})",
+    )
+    add(
+        "--weights",
+        action="append",
+        default=[],
+        choices=text.WEIGHTS,
+        help="the weights with which it runs them (repeatable; default: all)",
+    )
+    add("--rtl", action="store_true", help="confirm networks and text on the RTL, slowly")
     options = parser.parse_args()
     if options.photos and not options.photos.is_dir():
         parser.error(f"there is no folder '{options.photos}'")

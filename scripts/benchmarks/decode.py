@@ -41,7 +41,7 @@ def measure(bench: Bench) -> Iterator[str]:
     npu, rows = bench.compile("--ops", "builtin:f32", *NPU).folder, []
     for weights in ("int8", "int4"):
         cycles = _cycles(bench, npu, weights, 1, TOKENS)
-        bound = sum(_bytes(shape, weights) for shape in SHAPES) // BUS_BYTES
+        bound = sum(stored_bytes(shape, weights) for shape in SHAPES) // BUS_BYTES
         rows.append((f"a token, {weights}", "the bus", cycles, bound, f"{bound / cycles:.2f}"))
     cycles = _cycles(bench, npu, "int4", PROMPT, 1)
     bound = PROMPT * sum(rows * columns for rows, columns in SHAPES) // MACS
@@ -51,10 +51,11 @@ def measure(bench: Bench) -> Iterator[str]:
     yield table(("Step", "Bound by", "Cycles (RTL)", "The bound's cycles", "Share"), rows, 2)
 
 
-def _bytes(shape: tuple[int, int], weights: str) -> int:
+def stored_bytes(shape: tuple[int, int], weights: str) -> int:
     """A scale is an f32, for each column or for each block of 32 weights."""
     rows, columns = shape
-    return (rows + 4 if weights == "int8" else rows // 2 + 4 * rows // 32) * columns
+    column = {"f32": 4 * rows, "int8": rows + 4, "int4": rows // 2 + 4 * rows // 32}
+    return column[weights] * columns
 
 
 def _cycles(bench: Bench, npu: Path, weights: str, count: int, calls: int) -> int:

@@ -11,9 +11,12 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+
+import psutil
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 WORKERS = 2
@@ -34,9 +37,13 @@ class Finished:
     seconds: float
     cpu_seconds: float
     peak_mib: int
+    stderr: str = ""
 
 
-def execute(*command: str | Path, env: Mapping[str, str] | None = None) -> Finished:
+def execute(
+    *command: str | Path, env: Mapping[str, str] | None = None, together: bool = False
+) -> Finished:
+    """The memory is that of the largest process, or else of all `together` if that is more."""
     words, start = list(map(str, command)), time.monotonic()
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         try:
@@ -45,13 +52,27 @@ def execute(*command: str | Path, env: Mapping[str, str] | None = None) -> Finis
             )
         except OSError as failure:
             raise BenchError(f"cannot start {words[0]}: {failure.strerror}") from None
+        peak = _peak_together(child.pid) if together else 0
         _, status, usage = os.wait4(child.pid, 0)
         seconds, child.returncode = time.monotonic() - start, os.waitstatus_to_exitcode(status)
         out.seek(0)
         err.seek(0)
         if child.returncode:
             raise BenchError(f"{shlex.join(words)} failed:\n{err.read() or out.read()}")
-        return Finished(out.read(), seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10)
+        cpu, peak = usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss >> 10)
+        return Finished(out.read(), seconds, cpu, peak, err.read())
+
+
+def _peak_together(pid: int) -> int:
+    """Samples a process and its children until it ends. A page that they share counts once."""
+    process, peak = psutil.Process(pid), 0
+    while process.status() != psutil.STATUS_ZOMBIE:
+        with suppress(psutil.Error):
+            family = (process, *process.children(recursive=True))
+            if sum(each.memory_info().rss for each in family) > peak:  # This is far quicker.
+                peak = max(peak, sum(each.memory_full_info().pss for each in family))
+        time.sleep(1)
+    return peak >> 20
 
 
 @dataclass(frozen=True)
@@ -84,7 +105,9 @@ class Bench:
     designs: Sequence[str] = ()  # The section `silicon` measures only these, if any are given.
     networks: Sequence[str] = ()  # Likewise for the section `networks`.
     photos: Path | None = None
-    rtl: bool = False  # That section confirms its modelled cycles on the RTL.
+    rtl: bool = False  # That section and `text` confirm their modelled cycles on the RTL.
+    language_models: Sequence[str] = ()  # The section `text` runs only these, if any are given.
+    weights: Sequence[str] = ()
 
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
