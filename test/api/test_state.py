@@ -1,6 +1,7 @@
 """State and entry points, from MLIR, on every simulator."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,6 +10,9 @@ import npu_compile
 from npu_compile import CompileError
 from npu_compile.cli import compile as compile_command
 from npu_compile.cli import run as run_command
+from tflite_sweep.graphs import _handle
+from tflite_sweep.parts import chained, one
+from tflite_writer import Tensor, serialise
 
 # Each state takes the place of the one before it, and the result is the oldest.
 DELAY = """
@@ -105,6 +109,32 @@ def test_entry_points_share_state(tmp_path, capsys):
     assert np.load(tmp_path / "z.npy").tolist() == [[4, 5, 6, 7]]
     with pytest.raises(CompileError, match="no entry point 'peak'\nnote: did you mean 'peek'"):
         npu_compile.load(out).run(entry="peak")
+
+
+def test_each_entry_point_has_a_schedule_of_its_own(tmp_path):
+    source, entries = (
+        saved(tmp_path, COUNTER.replace("f32", "i32").replace(".0", "")),
+        ["peek", "add"],
+    )
+    first = npu_compile.compile(source, entry=entries, lanes=2, strict=True)
+    file = first.folder / "schedule-state_add.toml"
+    file.write_text(re.sub(r"tile = .*", "tile = {d0 = 2}", file.read_text()))
+    asked = {"npu": first, "schedule": first.folder / "schedule.toml", "simulator": "model"}
+    second = npu_compile.compile(source, entry=entries, strict=True, **asked)
+    assert second.run(entry="add").jobs == 2 * first.run(entry="add", simulator="model").jobs
+
+
+def test_signatures_of_tflite_share_a_variable(tmp_path):
+    x, y = (Tensor(name, (2, 4), "int32") for name in "xy")
+    (first, find), (second, find_again) = _handle(), _handle()
+    writing = chained(find, one("ASSIGN_VARIABLE", [first, x], [])).operators
+    reading = chained(find_again, one("READ_VARIABLE", [second], y)).operators
+    data = serialise([x], writing, [x], [([], reading, [y])], signatures=["put", "get"])
+    (source := tmp_path / "two.tflite").write_bytes(data)
+    model = npu_compile.compile(source, entry=["put", "get"], target="cpu", simulator="model")
+    np.testing.assert_array_equal(model(entry="get"), 0)
+    model(ROWS[:2, :4], entry="put")
+    np.testing.assert_array_equal(model(entry="get"), ROWS[:2, :4])
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,6 +12,7 @@ from torch_mlir import ir
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.side_by_side import side_by_side
 from npu_compile.driver.request import Request
 from npu_compile.frontend import state
 from npu_compile.frontend.checks import check_first
@@ -18,6 +22,7 @@ from npu_compile.importers.read import has_one_function, is_model, read_source
 from npu_compile.lowering.entries import EntryPoint, Library
 from npu_compile.lowering.signature import c_name, read_signature
 from npu_compile.lowering.state import mark_state, written_globals
+from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
 
 T = TypeVar("T")
@@ -27,12 +32,19 @@ def read_library(request: Request, source: Path, numbers: Numbers) -> Library:
     names = [name.removeprefix("@") for name in request.entries]
     if len(names) > 1:
         _check_several(request, names)
-    modules = {}
-    for name in names or [request.entry or ""]:
+
+    def read(name: str) -> ir.Module:
         path = request.sources.get(name, source)
         chosen = None if len(names) > 1 and has_one_function(path) else name or None
         shapes = dict(_meant_for(name, names, request.shapes.items()))
-        modules[name] = read_source(path, chosen, shapes, numbers)
+        return read_source(path, chosen, shapes, numbers)
+
+    readers = {name: partial(read, name) for name in names or [request.entry or ""]}
+    if has_one_function(source):
+        with progress.step("importing the model") if len(names) > 1 else nullcontext():
+            modules = dict(zip(readers, side_by_side(list(readers.values())), strict=True))
+    else:
+        modules = {name: reader() for name, reader in readers.items()}
     bind_state(modules, request.state)
     for module in modules.values() if is_model(source) else ():
         if walk(module, "ml_program.global"):
@@ -64,10 +76,22 @@ def _check_several(request: Request, names: Sequence[str]) -> None:
     if request.target == "snitch":
         remedy = "compile each with its own command, and link the libraries"
         raise CompileError("a library for Snitch has one entry point", remedy=remedy)
-    for flag in ("schedule", "quantize"):
-        if getattr(request, flag):
-            message = f"--{flag} cannot go with several entry points"
-            raise CompileError(message, remedy="drop it, or compile one entry point")
+    if request.quantize:
+        remedy = "use --weights, quantise the model in its framework, or compile one entry point"
+        raise CompileError("--quantize cannot go with several entry points", remedy=remedy)
+
+
+def schedule_file(first: Path, library: Library, number: int) -> Path:
+    """Each later entry point has its schedule beside the first one's, with its name in C added."""
+    name = library.entries[number].signature.name
+    return first.with_stem(f"{first.stem}-{name}") if number else first
+
+
+def requests_by_entry(request: Request, library: Library) -> list[Request]:
+    """They differ only in their schedules. A later entry point need not have one."""
+    first, later = request.schedule, range(1, len(library.entries))
+    files = [first and schedule_file(first, library, number) for number in later]
+    return [request, *(replace(request, schedule=f if f and f.exists() else None) for f in files)]
 
 
 def _meant_for(

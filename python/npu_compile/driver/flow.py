@@ -2,9 +2,10 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,9 +16,10 @@ from npu_compile.builtin.sets import is_set, read_set, refuse_as_source
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import Pass, run_passes
+from npu_compile.dialects.side_by_side import side_by_side
 from npu_compile.dialects.syntax import parse, to_text
 from npu_compile.driver.boards import OnBoard
-from npu_compile.driver.entries import read_library
+from npu_compile.driver.entries import read_library, requests_by_entry, schedule_file
 from npu_compile.driver.folders import output_folder
 from npu_compile.driver.given import with_hardware_of_schedule
 from npu_compile.driver.numbers import numbers_for, take_quantisation
@@ -125,6 +127,9 @@ def forecast(request: Request) -> Forecast:
 class _Stop(Exception):
     """Carries the IR that `--compile-to` asks for out of the flow."""
 
+    def __init__(self, *modules: ir.Module) -> None:
+        super().__init__("// -----\n".join(map(to_text, modules)))
+
 
 @dataclass
 class _Flow:
@@ -189,24 +194,25 @@ class _Flow:
         self.report.quantisation = take_quantisation(library.modules[0])
         for module in library.modules:
             self.request = request = with_hardware_of_schedule(request, module, npu)
-        phases = phases_of("source", Given(request, as_written=self.as_written))
-        self._phase_of_each("import", library.modules, phases.pop("import"))
-        save_library(library, self.folder, memory, request.fast_math, request.target)
-        for name, passes in phases.items():
-            self._phase_of_each(name, library.modules, passes)
+        requests = requests_by_entry(request, library)
+        phases = [phases_of("source", Given(own, as_written=self.as_written)) for own in requests]
+        for name in phases[0]:
+            self._phase_of_each(name, library.modules, [own[name] for own in phases])
+            if name == "import":
+                save_library(library, self.folder, memory, request.fast_math, request.target)
         return library
 
     def _phase(self, name: str, module: ir.Module, *passes: Pass) -> None:
-        self._phase_of_each(name, [module], passes)
+        self._phase_of_each(name, [module], [passes])
 
     def _phase_of_each(
-        self, name: str, modules: Sequence[ir.Module], passes: Sequence[Pass]
+        self, name: str, modules: Sequence[ir.Module], passes: Sequence[Sequence[Pass]]
     ) -> None:
         with progress.step(f"running {name}"):
-            for module in modules:
-                run_passes(module, passes)
+            for module, own in zip(modules, passes, strict=True):
+                run_passes(module, own)
         if name == self.last_phase:
-            raise _Stop("// -----\n".join(map(to_text, modules)))
+            raise _Stop(*modules)
 
     def merged_pes(self, sources: Sequence[ir.Module]) -> ir.Module:
         """One module with the PEs of all programs, merged for each engine."""
@@ -216,11 +222,8 @@ class _Flow:
         pes = ir.Module.create()
         symbols = ir.SymbolTable(pes.operation)
         programs = [self._read_operations(path, is_model(path)) for path in request.ops]
-        for source in () if request.ops else sources:
-            copy = ir.Module.create()
-            for op in source.body.operations:
-                op.clone(ir.InsertionPoint(copy.body))
-            programs.append((copy, self._hardware_passes("linalg-to-phs")))
+        tasks = [partial(self._pes_of, source) for source in sources if not request.ops]
+        programs += [(made, []) for made in side_by_side(tasks)]
         programs += [self._read_operations(path, as_source=True) for path in request.also]
         for made, to_phs in programs:
             run_passes(made, to_phs)
@@ -234,6 +237,13 @@ class _Flow:
         self._phase("linalg-to-phs", pes)
         self._phase("phs-aggregate", pes, *self._hardware_passes("phs-aggregate"))
         return pes
+
+    def _pes_of(self, source: ir.Module) -> ir.Module:
+        copy = ir.Module.create()
+        for op in source.body.operations:
+            op.clone(ir.InsertionPoint(copy.body))
+        run_passes(copy, self._hardware_passes("linalg-to-phs"))
+        return copy
 
     def _hardware_passes(self, phase: str) -> list[Pass]:
         return phases_of("hardware", Given(self.request))[phase]
@@ -285,32 +295,52 @@ class _Flow:
 
     def _software(self, library: Library, memory: Memory, npu: Npu | None) -> None:
         target, sw, first = self.request.target, self.folder / "sw", library.entries[0]
-        phases = phases_of(target, Given(self.request, npu))
-        codegen = phases.pop("codegen")  # The build runs it, once it has taken the data out.
+        requests = requests_by_entry(self.request, library)
+        phases = [phases_of(target, Given(own, npu)) for own in requests]
+        # The build runs this phase, once it has taken the data out.
+        codegen = [own.pop("codegen") for own in phases]
         if npu:
             turn_state(library.modules, npu)
-        reports = {entry: EntryReport() for entry in library.entries}
-        for entry in library.entries if target == "cpu" else ():
-            reports[entry].ops = operations(entry.module, on_core="the target has no NPU")
-        for name, passes in phases.items():
-            self._phase_of_each(name, library.modules, passes)
-            for entry, report in reports.items():
-                _record(name, entry.module, npu, report)
-                if name == "plan":
-                    text = marks.text(entry.module.operation, marks.SCHEDULE) or ""
-                    suffix = "" if entry is first else f"-{entry.signature.name}"
-                    (self.folder / f"schedule{suffix}.toml").write_text(text, "utf-8")
-        self.report = self.report.model_copy(update=dict(reports[first]))
+        tasks = [partial(self._lowered, *both, npu) for both in zip(library.modules, phases)]
+        with progress.step("compiling the entry points") if len(tasks) > 1 else nullcontext():
+            modules, reports, schedules = zip(*side_by_side(tasks), strict=True)
+        if self.last_phase in phases[0]:
+            raise _Stop(*modules)
+        entries = (replace(e, module=m) for e, m in zip(library.entries, modules, strict=True))
+        library = replace(library, entries=tuple(entries))
+        for number, text in enumerate(schedules):
+            if text is not None:
+                schedule_file(self.folder / "schedule.toml", library, number).write_text(
+                    text, "utf-8"
+                )
+        self.report = self.report.model_copy(update=dict(reports[0]))
         if len(reports) > 1:
-            self.report.entries = {entry.name: report for entry, report in reports.items()}
+            self.report.entries = {e.name: own for e, own in zip(library.entries, reports)}
         if self.last_phase == "codegen":
             self._phase_of_each("codegen", library.modules, codegen)
         if target == "snitch":
             with progress.step("building the library"):
-                build_library(first.module, first.signature, sw, codegen)
+                build_library(first.module, first.signature, sw, codegen[0])
         else:
             with progress.step("building the firmware"):
-                build_entries(library, sw, codegen, memory, npu)
+                build_entries(library, sw, codegen[0], memory, npu)
+
+    def _lowered(
+        self, module: ir.Module, phases: Mapping[str, Sequence[Pass]], npu: Npu | None
+    ) -> tuple[ir.Module, EntryReport, str | None]:
+        """Takes one entry point through the phases. The text is its schedule, if it has one."""
+        report, schedule = EntryReport(), None
+        if self.request.target == "cpu":
+            report.ops = operations(module, on_core="the target has no NPU")
+        for name, passes in phases.items():
+            with progress.step(f"running {name}"):
+                run_passes(module, passes)
+            if name == self.last_phase:
+                break
+            _record(name, module, npu, report)
+            if name == "plan":
+                schedule = marks.text(module.operation, marks.SCHEDULE) or ""
+        return module, report, schedule
 
     def plan_quickly(self, module: ir.Module, npu: Npu) -> None:
         """Runs the NPU's phases as far as the estimate."""

@@ -70,10 +70,10 @@ def check_stopping() -> bool:
 
 def _end(child: "subprocess.Popen[str]") -> None:
     if child.returncode is None:
-        _kill_tree(child.pid)
+        kill_tree(child.pid)
 
 
-def _kill_tree(pid: int) -> None:
+def kill_tree(pid: int) -> None:
     """We cannot kill by process group: programs stay in ours, so that Ctrl-C reaches them."""
     import psutil
 
@@ -81,5 +81,5 @@ def _kill_tree(pid: int) -> None:
         process = psutil.Process(pid)
         process.suspend()  # It must not start another program meanwhile.
         for child in process.children():
-            _kill_tree(child.pid)
+            kill_tree(child.pid)
         process.kill()

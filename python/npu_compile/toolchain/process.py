@@ -6,14 +6,14 @@ import pickle
 import shlex
 import signal
 import subprocess
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from tempfile import NamedTemporaryFile
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, TypeVar
 
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain import children
@@ -159,27 +159,55 @@ def replay(outcome: bytes) -> Any:
 
 def call_isolated(task: Callable[[], T], quiet: bool = False) -> T:
     """Returns or raises what `task` does in a copy of this process, or else raises `Crash`."""
-    with NamedTemporaryFile(prefix="npu-compile-") as file:
-        if status := isolated(lambda: Path(file.name).write_bytes(outcome_of(task)), quiet):
-            raise Crash(ending(status))
-        return cast(T, replay(file.read()))
+    return call_in_copies([task], quiet)[0]
+
+
+def call_in_copies(tasks: Sequence[Callable[[], T]], quiet: bool = False) -> list[T]:
+    """As `call_isolated`, with a task on each core. The first in order that fails ends them all."""
+
+    def work(number: int) -> None:
+        tempfile.tempdir = folder  # So a copy that is killed leaves no file behind.
+        Path(folder, str(number)).write_bytes(outcome_of(tasks[number]))
+
+    results, cores = [], os.cpu_count() or 1
+    with tempfile.TemporaryDirectory(prefix="npu-compile-") as folder, ExitStack() as running:
+        waits: list[Callable[[], int]] = []
+        for number in range(len(tasks)):
+            for ahead in range(len(waits), min(number + cores, len(tasks))):
+                waits.append(running.enter_context(_copy(partial(work, ahead), quiet)))
+            if status := waits[number]():
+                raise Crash(ending(status))
+            results.append(replay(Path(folder, str(number)).read_bytes()))
+    return results
 
 
 def isolated(task: Callable[[], object], quiet: bool = False) -> int:
     """Runs `task` in a copy of this process, and returns its status. `quiet` drops its stderr."""
+    with _copy(task, quiet) as wait:
+        return wait()
+
+
+@contextmanager
+def _copy(task: Callable[[], object], quiet: bool) -> Iterator[Callable[[], int]]:
+    """Gives a function that waits for the copy's status. The copy does not outlive the block."""
     child = 0
+
+    def wait() -> int:
+        nonlocal child
+        status, child = os.waitpid(child, 0)[1], 0
+        return os.waitstatus_to_exitcode(status)
+
     try:
         with children.uninterrupted(), warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # It warns of locks that we avoid.
             if (child := os.fork()) == 0:
                 _be_the_copy(task, quiet)
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    except BaseException:
+        yield wait
+    finally:
         if child:
             with suppress(OSError):
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
-        raise
+                children.kill_tree(child)
+                wait()
 
 
 def _be_the_copy(task: Callable[[], object], quiet: bool) -> NoReturn:

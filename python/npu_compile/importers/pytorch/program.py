@@ -6,16 +6,18 @@ import io
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from types import MethodType
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import torch
 from torch.export.graph_signature import OutputKind
 from torch.utils import _pytree as pytree
 
+from npu_compile.dialects.side_by_side import side_by_side
 from npu_compile.importers.network import first_line
 from npu_compile.importers.pytorch.arrays import to_tensor
 from npu_compile.importers.pytorch.operators import KEPT_WHOLE
@@ -36,18 +38,26 @@ def export_entries(
     module: torch.nn.Module, inputs: Mapping[str, Any], folder: Path
 ) -> dict[str, Path]:
     """Each entry point is the module's method of that name, or else its `forward`."""
-    name, paths = type(module).__name__, {}
+    name = type(module).__name__
+    paths = {entry: folder / str(n or "") / f"{name}.pt2" for n, entry in enumerate(inputs)}
     tensors = (*module.parameters(), *module.buffers())
     limits.WEIGHT_BYTES.check(sum(map(_stored_bytes, tensors)), Location(name))
-    with _explained(name):
-        programs = {entry: _exported(module, entry, given) for entry, given in inputs.items()}
-        # A buffer that one entry point writes is no constant for the others either.
-        state = [n for each in programs.values() for n in _written(each)] if len(inputs) > 1 else []
-        for number, (entry, program) in enumerate(programs.items()):
-            paths[entry] = folder / (f"{number}" if number else "") / f"{name}.pt2"
-            paths[entry].parent.mkdir(exist_ok=True)
-            extra = {_SHOWN_AS: name, _STATE: json.dumps(state)}
-            torch.export.save(program, paths[entry], extra_files=extra)
+
+    def save(entry: str) -> list[str]:
+        if len(inputs) > 1:
+            torch.set_num_threads(1)  # This is a copy of the process, and threads do not survive.
+        paths[entry].parent.mkdir(exist_ok=True)
+        with _explained(name):
+            program = _exported(module, entry, inputs[entry])
+            torch.export.save(program, paths[entry], extra_files={_SHOWN_AS: name})
+            return _written(program) if len(inputs) > 1 else []
+
+    # A buffer that one entry point writes is no constant for the others either.
+    state = [n for own in side_by_side([partial(save, entry) for entry in inputs]) for n in own]
+    for path in paths.values() if state else ():
+        with ZipFile(path, "a") as archive:
+            named = next(n for n in archive.namelist() if n.endswith(_SHOWN_AS))
+            archive.writestr(named.removesuffix(_SHOWN_AS) + _STATE, json.dumps(state))
     return paths
 
 

@@ -11,11 +11,13 @@ from torch_mlir import ir
 from npu_compile.dialects.base import entry_function
 from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
 from npu_compile.dialects.passes import Pass, run_passes
+from npu_compile.dialects.side_by_side import side_by_side
 from npu_compile.lowering.allocate import ALIGNMENT, MIB, more_memory
 from npu_compile.lowering.codegen import c_interface
 from npu_compile.lowering.codegen.c_interface import Addresses, prototype, text_of
 from npu_compile.lowering.codegen.llvm_text import llvm_text
 from npu_compile.lowering.codegen.symbols import (
+    Data,
     Pool,
     name_functions,
     name_scratchpad,
@@ -59,14 +61,15 @@ def build_entries(
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         (work / "sw").mkdir()
+        writers = []
         for entry in library.entries:
             module, signature = entry.module, entry.signature
             places[signature] = _scratchpad_addresses(module, signature, memory.npu_base)
             name_functions(module, _entry(signature, npu))
             scratchpad = name_scratchpad(module, name)
-            data = pool.take(module)
-            run_passes(module, to_llvm)
-            (work / f"sw/{signature.name}.ll").write_text(llvm_text(module, data))
+            file = work / f"sw/{signature.name}.ll"
+            writers.append(partial(_write_llvm, module, pool.take(module), to_llvm, file))
+        side_by_side(writers)
         interface = [f'#include "sw/{name}.h"', *(_checks(name, places, npu) if npu else ())]
         if stateful:
             interface += [f"void {name}_reset(void) {{", *c_interface.resetting(pool.data), "}"]
@@ -78,6 +81,13 @@ def build_entries(
         libraries.link(name, [*code, "checks.o", "data.o"], work, programs=len(code))
         _check_size(work / f"sw/{name}.elf", memory)
         shutil.copytree(work / "sw", sw, dirs_exist_ok=True)
+
+
+def _write_llvm(
+    module: ir.Module, data: Sequence[Data], to_llvm: Sequence[Pass], file: Path
+) -> None:
+    run_passes(module, to_llvm)
+    file.write_text(llvm_text(module, data))
 
 
 def _scratchpad_addresses(module: ir.Module, signature: Signature, base: int) -> dict[str, int]:
