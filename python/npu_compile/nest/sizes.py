@@ -14,7 +14,8 @@ from npu_compile.dialects.elements import INDEX_BITS
 
 SLICES = ("tensor.extract_slice", "memref.subview")
 NEW = ("tensor.empty", "memref.alloc", "memref.alloca")
-_SAME_SHAPE = {"tensor.cast": 0, "memref.cast": 0, "tensor.insert_slice": 1, "tensor.insert": 1}
+_INSERTION = "tensor.insert_slice"
+_SAME_SHAPE = {"tensor.cast": 0, "memref.cast": 0, _INSERTION: 1, "tensor.insert": 1}
 _RESHAPES = ("expand_shape", "collapse_shape")
 _MOST_STEPS = 12  # An interval looks back through so many operations.
 
@@ -48,13 +49,14 @@ def most_of(value: ir.Value, dim: int) -> int | None:
     # Each slice that surely runs too must fit its source.
     blocks = [each.block for each in (op, *ancestors(op)) if each.parent]
     for user in (use.owner.operation for use in size.uses):
-        if user.name in SLICES and user.block in blocks:
+        if user.name in (*SLICES, _INSERTION) and user.block in blocks:
             most = min(most, _room_in(user, size, deeply=user == op))
     return None if math.isinf(most) else max(0, int(most))
 
 
 def _room_in(view: ir.Operation, size: ir.Value, deeply: bool) -> float:
-    source, given, room = view.operands[0], iter(view.opview.sizes), math.inf
+    source = view.operands[view.name == _INSERTION]
+    given, room = iter(view.opview.sizes), math.inf
     parts = zip(*(view.attributes[f"static_{key}"] for key in ("offsets", "sizes", "strides")))
     for dim, (offset, length, step) in enumerate(parts):
         if is_open(length) and next(given) == size:
