@@ -115,6 +115,21 @@ func.func @f(%n: index, %x: tensor<{MOST}x3x5xi32>, %y: {SUMS}, %first: tensor<5
   return %z : {SUMS}
 }}
 """
+FIVES, FEW = "tensor<?x5xi32>", "tensor<7x5xi32>"
+# Only the insertion bounds the new tensors. They stay on chip, and the copy between two of them
+# passes through main memory, in two stages that a size of 0 skips.
+REPEATED = f"""
+func.func @f(%n: index, %x: tensor<5xi32>, %y: {FEW}) -> {FEW} {{
+  %wide = tensor.empty(%n) : tensor<5x?xi32>
+  %columns = linalg.broadcast ins(%x : tensor<5xi32>) outs(%wide : tensor<5x?xi32>) dimensions = [1]
+  %squares = arith.muli %columns, %columns : tensor<5x?xi32>
+  %tall = tensor.empty(%n) : {FIVES}
+  %rows = linalg.transpose ins(%squares : tensor<5x?xi32>) outs(%tall : {FIVES})
+      permutation = [1, 0]
+  %z = tensor.insert_slice %rows into %y[0, 0] [%n, 5] [1, 1] : {FIVES} into {FEW}
+  return %z : {FEW}
+}}
+"""
 PROGRAMS = {
     "row sums": ROW_SUMS,
     "tiles": TILES,
@@ -148,6 +163,14 @@ def test_answers_and_cost_follow_the_size(compiler, npu, name):
         assert any(row.share_of_peak is None and row.units != ("dma",) for row in rows)
     if "cramped" in str(npu):
         built.check([np.int32(33), *arrays])
+
+
+def test_an_insertion_gives_a_maximum(compiler, cramped):
+    x, y = np.arange(5, dtype=np.int32), np.full((7, 5), -1, np.int32)
+    with simulation.Session(compiler(REPEATED, cramped).folder, "model") as session:
+        for size in (0, 3, 7):
+            (got,) = session.call([np.int32(size), x, y]).outputs
+            np.testing.assert_array_equal(got, np.where(np.arange(7)[:, None] < size, x * x, y))
 
 
 def test_a_size_that_a_branch_guards_shortens_nothing_outside_it(compiler, cramped):

@@ -60,6 +60,9 @@ class StageWriter:
         direct = [p.where for p in self.layout.placed.values() if isinstance(p.where, Buffer)]
         self._open(self.layout.rings, direct)
         self.is_early = False
+        self._write_tiles()
+
+    def _write_tiles(self) -> None:
         self._write_level(0, Tile(self.layout.tiling.tile))
 
     def write_early(self, load: EarlyLoad) -> None:
@@ -125,7 +128,7 @@ class StageWriter:
         for steps, inner in self._uniform_steps(self.layout.loops[level], tile):
             _repeat(steps, partial(self._write_step, level, inner))
 
-    # These three give a tile's work as it was planned. emit_limited.py shortens it.
+    # These four give a tile's work as it was planned. emit_limited.py shortens it.
     def _fitted(self, job: Job, tile: Tile) -> Job:
         return job
 
@@ -134,6 +137,9 @@ class StageWriter:
 
     def _task_levels(self, tile: Tile, levels: list[Level]) -> list[Level]:
         return levels
+
+    def _loop_on_the_core(self, bound: int, body: Callable[[Step], None]) -> None:
+        _repeat(range(bound), body)
 
     def _write_skewed(self, level: int, tile: Tile) -> None:
         """Queues each tile's contractions before the last tile's other jobs, at whose full queue
@@ -278,7 +284,7 @@ class StageWriter:
                 moved = [(base, [*sums, Sum(0, [(n, step)])]) for (base, sums), n in pairs]
                 self._transfer(moved, inner, part, direction, cycles / outer.bound, filler)
 
-            _repeat(range(outer.bound), one)
+            self._loop_on_the_core(outer.bound, one)
             return
         with part.location:
             starts = [(base, build_sum(*sums)) for base, sums in ends]

@@ -12,14 +12,13 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, scf
 
 from npu_compile.nest.access import Access, Level
-from npu_compile.npu.plan.emit import End, StageWriter, Tile
+from npu_compile.npu.plan.emit import StageWriter, Tile
 from npu_compile.npu.plan.emit_views import Extent, Globals, Step, Sum, build_sum, index
-from npu_compile.npu.plan.job_cost import levels_in_hardware, transfer_levels
+from npu_compile.npu.plan.job_cost import transfer_levels
 from npu_compile.npu.plan.jobs import Job
 from npu_compile.npu.plan.layout import TileRing
 from npu_compile.npu.plan.limited import may_be_empty
 from npu_compile.npu.plan.memory import Addresses
-from npu_compile.npu.plan.tasks import TaskPart
 from npu_compile.npu.plan.tile_search import StagePlan
 
 
@@ -31,14 +30,14 @@ def writer_of(plan: StagePlan, addresses: Addresses, symbols: Globals) -> StageW
 class LimitedStageWriter(StageWriter):
     """Every tile has the code of a whole one, and works out its own sizes."""
 
-    def write(self) -> None:
-        root = self.stage.root
+    def _write_tiles(self) -> None:
+        root, write = self.stage.root, super()._write_tiles
         assert len(self.stage.tasks) == 1, "`with_producer` joins no limited task"
         sizes = [size for loop, size in root.limits.items() if may_be_empty(root, [loop])]
         if sizes:  # A bound of 0 is a fault on some NPUs, and would keep a ring from being filled.
-            _repeat_until(range(1), reduce(arith.minsi, sizes), lambda _: StageWriter.write(self))
+            _repeat_until(range(1), reduce(arith.minsi, sizes), lambda _: write())
         else:
-            super().write()
+            write()
 
     def _write_loop(self, level: int, tile: Tile) -> None:
         loop, root = self.layout.loops[level], self.stage.root
@@ -116,27 +115,11 @@ class LimitedStageWriter(StageWriter):
                 inner.append(level)
         return [run, *inner, *outer]
 
-    def _transfer(
-        self,
-        ends: Sequence[End],
-        levels: list[Level],
-        part: TaskPart,
-        direction: str,
-        cycles: float,
-        filler: ir.Value | None = None,
-    ) -> None:
-        *inner, outer = levels
-        fits = len(levels) <= levels_in_hardware(levels, self.layout.npu)
-        if fits or not isinstance(outer.bound, Extent):
-            super()._transfer(ends, levels, part, direction, cycles, filler)
-            return
-
-        def one(step: Step) -> None:
-            pairs = zip(ends, outer.strides, strict=False)
-            moved = [(base, [*sums, Sum(0, [(n, step)])]) for (base, sums), n in pairs]
-            self._transfer(moved, inner, part, direction, cycles / outer.bound, filler)
-
-        _repeat_until(range(outer.bound), outer.bound.size, one)
+    def _loop_on_the_core(self, bound: int, body: Callable[[Step], None]) -> None:
+        if isinstance(bound, Extent):
+            _repeat_until(range(bound), bound.size, body)
+        else:
+            super()._loop_on_the_core(bound, body)
 
 
 def _repeat_until(steps: range, end: ir.Value, body: Callable[[Step], None]) -> None:
