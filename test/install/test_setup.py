@@ -46,7 +46,7 @@ class Clone:
         for part in ("pyproject.toml", "constraints.txt"):
             shutil.copy(ROOT / part, self.root)
         self.bin.mkdir()  # the whole PATH, so that no real installer can be reached
-        for name in ("cat", "chmod", "cksum", "cp", "dirname", "mkdir", "readlink"):
+        for name in ("cat", "chmod", "cksum", "cp", "dirname", "grep", "mkdir", "readlink"):
             (self.bin / name).symlink_to(shutil.which(name))
         (self.bin / "python3").symlink_to(Path(sys.executable).resolve())
         programs = {"llc": "echo 14.0.6", "yosys": "echo Yosys 0.70", "c++": "echo 12.2.0"}
@@ -93,6 +93,22 @@ def test_several_extras_are_installed_together_and_remembered_apart(clone):
     again = clone.run(in_env, "--extra", "dask", "--extra", "bench", "npu-run")
     assert again[3] == ["pip .[bench,dask,onnx,tflite]"]
     assert clone.run(in_env, "--extra", "dask", "--extra")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "extras"),
+    [
+        (["--board", "ulx3s-85f"], "fpga,onnx,tflite"),
+        (["--also=my net.pt2"], "onnx,tflite,torch"),
+        (["launch.py"], "onnx,tflite,triton"),
+        (["loops.py", "absent.pt2"], "onnx,tflite"),
+    ],
+)
+def test_a_command_brings_the_extras_that_it_needs(clone, arguments, extras):
+    (clone.bin / "my net.pt2").touch()
+    (clone.bin / "launch.py").write_bytes(b"\xef\xbb\xbfimport triton\r\nif 0:\r\n import torch")
+    (clone.bin / "loops.py").write_text("# Adapted from triton, with no import.\nimport torchy\n")
+    assert clone.run("npu-compile", *arguments)[3][1] == f"pip .[{extras}]"
 
 
 @pytest.mark.parametrize(("system", "machine"), [("Darwin", "x86_64"), ("Linux", "aarch64")])
