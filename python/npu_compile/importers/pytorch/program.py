@@ -21,6 +21,7 @@ from npu_compile.dialects.side_by_side import side_by_side
 from npu_compile.importers.network import first_line
 from npu_compile.importers.pytorch.arrays import to_tensor
 from npu_compile.importers.pytorch.operators import KEPT_WHOLE
+from npu_compile.importers.pytorch.pitfalls import warn_of_misspelt_entries, warning_of_counters
 from npu_compile.importers.pytorch.quantised import decompositions, register_operators
 from npu_compile.support import limits
 from npu_compile.support.errors import CompileError, Location
@@ -42,12 +43,13 @@ def export_entries(
     paths = {entry: folder / str(n or "") / f"{name}.pt2" for n, entry in enumerate(inputs)}
     tensors = (*module.parameters(), *module.buffers())
     limits.WEIGHT_BYTES.check(sum(map(_stored_bytes, tensors)), Location(name))
+    warn_of_misspelt_entries(module, inputs)
 
     def save(entry: str) -> list[str]:
         if len(inputs) > 1:
             torch.set_num_threads(1)  # This is a copy of the process, and threads do not survive.
         paths[entry].parent.mkdir(exist_ok=True)
-        with _explained(name):
+        with _explained(name), warning_of_counters(module):
             program = _exported(module, entry, inputs[entry])
             torch.export.save(program, paths[entry], extra_files={_SHOWN_AS: name})
             return _written(program) if len(inputs) > 1 else []
