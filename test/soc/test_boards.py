@@ -38,6 +38,7 @@ def test_a_file_may_come_from_windows(tmp_path):
     ("old", "new", "message"),
     [
         ("LFE5U-85F", "LFE5U-86F", r":3:1: error: the part 'LFE5U-86F-6BG381C' is not known"),
+        ("BG381", "BG318", r"the part 'LFE5U-85F-6BG318C' is not known"),
         ('rx = "M1"', 'rxd = "M1"', r":11:1: error: a board has no key 'serial.rxd'\n.*'rx'"),
         ('rx = "M1"', "", r":10:1: error: the board lacks 'serial.rx'"),
         ('"M1"', '"M1\\"; LOCATE"', r":11:1: error: serial.rx cannot be"),

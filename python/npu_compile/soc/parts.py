@@ -41,19 +41,20 @@ _ECP5 |= {"85": (83_640, 156, 208)}
 _XC7 = {"a35t": (20_800, 90, 100), "a50t": (32_600, 120, 150), "a75t": (47_200, 180, 210)}
 _XC7 |= {"a100t": (63_400, 240, 270), "a200t": (134_600, 740, 730), "s50": (32_600, 120, 150)}
 _XC7 |= {"k160t": (101_400, 600, 650), "k325t": (203_800, 840, 890)}
-_PACKAGES = {"BG": "CABGA", "MG": "CSFBGA", "TG": "TQFP"}
+_PACKAGES = {f"BG{balls}": f"CABGA{balls}" for balls in (256, 381, 400, 554, 756)}
+_PACKAGES |= {"MG285": "CSFBGA285", "TG144": "TQFP144"}
 
 KNOWN = f'an ECP5 such as "LFE5U-85F-6BG381C", or one of xc7{", xc7".join(_XC7)} with its package'
 
 
 def find_part(name: str) -> Part | None:
     """Takes the maker's ordering code."""
-    lattice = rf"LFE5U(M|M5G|)-({'|'.join(_ECP5)})F-([678])({'|'.join(_PACKAGES)})(\d+)[CI]?"
+    lattice = rf"LFE5U(M|M5G|)-({'|'.join(_ECP5)})F-([678])({'|'.join(_PACKAGES)})[CI]?"
     if found := re.fullmatch(lattice, name):
-        serdes, size, speed, package, balls = found.groups()
+        serdes, size, speed, package = found.groups()
         luts, dsps, rams = _ECP5[size]
         device = f"--u{serdes.lower()}-{size}k" if serdes else f"--{size}k"
-        flags = device, "--package", _PACKAGES[package] + balls, "--speed", speed
+        flags = device, "--package", _PACKAGES[package], "--speed", speed
         return Part(
             name, "ecp5", Use(luts=luts, flip_flops=luts, dsps=dsps, block_rams=rams), flags
         )
