@@ -1,12 +1,13 @@
 """The public Python API: compile a program, then call it on NumPy arrays."""
 
+import inspect
 import json
 import shutil
 import sys
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from os import PathLike, fspath
 from pathlib import Path
@@ -38,6 +39,16 @@ if TYPE_CHECKING:
 StrPath = str | PathLike[str]
 
 _SIMULATORS = ("rtl", "model", "soc")
+_DICTIONARIES = {
+    "settings": "{'scratchpad.kib': 256}",
+    "shapes": "{0: (1, 96, 96, 3)}",
+    "state": "{result: argument}",
+}
+_INSTEAD_OF_A_PATH = {
+    "arch": "give single keys as settings",
+    "schedule": "compile a Schedule in place of its kernel",
+    **dict.fromkeys(("ops", "also"), "save a kernel in a .py file, and a module as a .pt2"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,6 +184,8 @@ class Model:
 
     def _inputs(self, given: Sequence[ArrayLike], entry: str | None) -> list[NDArray[Any]]:
         signature = self._program.signatures[self._program.number_of(entry)]
+        if entry is None and len(self._program.entries) > 1:
+            self._check_default_entry(given)
         if len(given) != len(ports := signature.arguments):
             raise CompileError(
                 f"{signature.name} takes {counted(len(ports), 'argument')}"
@@ -180,6 +193,14 @@ class Model:
                 remedy="pass one array for each, in order",
             )
         return list(map(_array, given, ports))
+
+    def _check_default_entry(self, given: Sequence[ArrayLike]) -> None:
+        shapes = [getattr(each, "shape", None) for each in given]
+        entries = dict(zip(self._program.entries, self._program.signatures, strict=True))
+        fitting = [n for n, each in entries.items() if [p.shape for p in each.arguments] == shapes]
+        if fitting and (default := next(iter(entries))) not in fitting:
+            message = f"these arguments fit '{fitting[0]}', but the default entry is '{default}'"
+            raise CompileError(message, remedy=f"add entry={fitting[0]!r}")
 
     def _check_match(self, run: simulation.Run) -> None:
         if run.mismatches:
@@ -235,7 +256,9 @@ def compile(
     """
     if is_kernel(source) or grid is not None:
         source, inputs = Launch(source, grid, inputs), None
-    files, others = _paths(ops), _paths(also)
+    files, others = _paths("ops", ops), _paths("also", also)
+    _check_paths(output=output, arch=arch, schedule=schedule, liberty=liberty, board=board)
+    _check_dictionaries(settings=settings, state=state, shapes=shapes)
     hardware = {"arch": arch, "settings": settings, "lanes": lanes, "matrix": matrix}
     _check_choice("target", target, ("npu", "cpu", "snitch"))
     _check_choice("simulator", simulator, _SIMULATORS)
@@ -255,6 +278,8 @@ def compile(
         _refuse(why, npu=npu, ops=files, also=others, schedule=schedule)
         _refuse(why, area=area, timing=timing, liberty=liberty, fpga=fpga, board=board)
         _refuse(why, **({"strict": strict} if target == "cpu" else hardware))
+    if simulator == "soc" and board is None and npu is None:
+        raise CompileError("the simulator 'soc' runs a board's system", remedy="name a board")
     if fpga:
         _refuse("names another technology than fpga", liberty=liberty)
     in_parts, timed_in = technologies.chosen(area, timing, _path(liberty), fpga, board is not None)
@@ -262,8 +287,6 @@ def compile(
     keys |= {k: v for k, v in (("vector.lanes", lanes), ("matrix.shape", matrix)) if v is not None}
     texts = [f"{key}={json.dumps(value, default=_plain)}" for key, value in keys.items()]
     entries = () if entry is None else (entry,) if isinstance(entry, str) else tuple(entry)
-    if state is not None and not isinstance(state, Mapping):
-        raise CompileError("state must be a dictionary", remedy="write it as {result: argument}")
     with ExitStack() as undo, _as_files(source, inputs, entry) as (file, own_files):
         folder = Path(tempfile.mkdtemp(prefix="npu-model-") if output is None else output)
         if output is None:
@@ -279,7 +302,7 @@ def compile(
             entries=() if len(own_files) == 1 else entries,
             sources=own_files,
             state=tuple((state or {}).items()),
-            shapes={key: tuple(map(int, sizes)) for key, sizes in (shapes or {}).items()},
+            shapes={key: _shape(sizes) for key, sizes in (shapes or {}).items()},
             quantize=quantize,
             calibration=_samples(calibration),
             weights=weights,
@@ -339,6 +362,8 @@ def _as_file(source: object, inputs: Any) -> Iterator[Path]:
         return
     if not ((torch := _loaded_torch()) and isinstance(source, torch.nn.Module)):
         remedy = "give a file's path, a kernel, its schedule, or a torch.nn.Module"
+        if inspect.isfunction(source):
+            remedy = "decorate it with @kernel from npu_compile.lang, or with @triton.jit"
         raise CompileError(f"cannot compile a {type(source).__name__}", remedy=remedy)
     if inputs is None:
         remedy = "pass the arguments of one call, as in inputs=(x,)"
@@ -354,8 +379,34 @@ def _loaded_torch() -> Any:
     return sys.modules.get("torch")
 
 
-def _paths(given: StrPath | Iterable[StrPath]) -> tuple[Path, ...]:
-    return tuple(map(Path, [given] if isinstance(given, str | PathLike) else given))
+def _paths(name: str, given: Any) -> tuple[Path, ...]:
+    paths = [*given] if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for path in paths:
+        _check_paths(**{name: path})
+    return tuple(Path(path) for path in paths if path is not None)
+
+
+def _check_paths(**options: object) -> None:
+    for name, value in options.items():
+        if not isinstance(value, str | PathLike | None):
+            message = f"{name} takes a path, not a {type(value).__name__}"
+            raise CompileError(message, remedy=_INSTEAD_OF_A_PATH.get(name, ""))
+
+
+def _check_dictionaries(**options: object) -> None:
+    for name, value in options.items():
+        if not isinstance(value, Mapping | None):
+            remedy = f"write it as {_DICTIONARIES[name]}"
+            raise CompileError(f"{name} must be a dictionary", remedy=remedy)
+
+
+def _shape(sizes: Any) -> tuple[int, ...]:
+    """A text such as "96" would pass for the sizes 9 and 6."""
+    with suppress(TypeError, ValueError):
+        if not isinstance(sizes, str):
+            return tuple(map(int, sizes))
+    remedy = f"write shapes as {_DICTIONARIES['shapes']}"
+    raise CompileError(f"a shape cannot be {sizes!r}", remedy=remedy)
 
 
 def _path(path: StrPath | None) -> Path | None:
@@ -402,7 +453,11 @@ def _array(value: ArrayLike, port: Port) -> NDArray[Any]:
         from npu_compile.importers.pytorch.arrays import to_array
 
         return to_array(value)
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        message = f"an argument is {port}, but got lists of different lengths"
+        raise CompileError(message, remedy=f"give it the shape {port.shape}") from None
     if isinstance(value, np.ndarray | np.generic) or array.dtype.kind not in "biufc":
         return array
     if not port.element.is_integer:

@@ -83,6 +83,11 @@ def test_a_mismatch_raises(model, tmp_path):
         ({"lanes": np.int64(0)}, "vector.lanes cannot be 0"),
         ({"settings": {"vector.lane": 2}}, "did you mean 'vector.lanes'"),
         ({}, "dynamic shape"),
+        ({"arch": {"vector.lanes": 2}}, "arch takes a path, not a dict\n.*settings"),
+        ({"also": [len]}, "also takes a path, not a builtin"),
+        ({"settings": ["vector.lanes=2"]}, "settings must be a dictionary"),
+        ({"shapes": {0: "96"}}, "a shape cannot be '96'"),
+        ({"simulator": "soc"}, "runs a board's system"),
     ],
 )
 def test_a_refusal_leaves_nothing(source, options, message, tmp_path, monkeypatch):

@@ -84,6 +84,8 @@ def test_calls_have_a_first_axis(delay, tmp_path, capsys):
         assert figures[key] == sum(call[key] for call in figures["calls"]) > 0
     assert run_command.main([*flags, "--calls=3"]) == 1
     assert "--calls 3 takes the shape (3, 8)" in capsys.readouterr().err
+    assert run_command.main(flags) == 1
+    assert "add --calls 4" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("target", ["cpu", "snitch"])
@@ -137,6 +139,13 @@ def test_signatures_of_tflite_share_a_variable(tmp_path):
     np.testing.assert_array_equal(model(entry="get"), ROWS[:2, :4])
 
 
+def test_arguments_for_another_entry_point_name_it(tmp_path):
+    source = saved(tmp_path, COUNTER + "func.func @other(%x: i8) -> i8 { return %x : i8 }")
+    model = npu_compile.compile(source, entry=["add", "other"], target="cpu", simulator="model")
+    with pytest.raises(CompileError, match=r"fit 'other', but the default .*\n.*entry='other'"):
+        model(np.int8(1))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -144,6 +153,7 @@ def test_signatures_of_tflite_share_a_variable(tmp_path):
         ({"state": {5: 1}}, "names the result '5', which is not there\n.*5 results"),
         ({"state": {3: 1}}, "the result '3' is i32, so it cannot be .* tensor<8xi32>"),
         ({"state": {1: 1, 2: "new"}}, "gives the argument 'new' two results"),
+        ({"state": {"new": 1}}, "the result first, and then the argument\n.*1=new"),
         ({"entry": ["delay", "delay"]}, "names 'delay' twice"),
     ],
 )

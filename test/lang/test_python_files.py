@@ -1,7 +1,10 @@
 """A `.py` file as a source, and the hardware that its schedule asks for."""
 
+import sys
+
 import pytest
 
+import npu_compile
 from helpers.flow import EXAMPLES
 from npu_compile import CompileError, driver
 from npu_compile.explore.sources import read_source
@@ -67,12 +70,31 @@ def test_a_schedule_is_the_entry_rather_than_its_kernel():
         ("x = 1\ny = (", None, r"\.py:2:5: error: this is not valid Python"),
         ("x = 1\ny = 1 / 0", None, r"\.py:2:5: error: running the file raised ZeroDivisionError"),
         ("from npu_compile.lang import *\nf32[0]", None, r"\.py:2:1: error: an array's sizes"),
+        ("import no_such_thing", None, "No module named 'no_such_thing'\nnote: install it for"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_file_is_refused(write, text, entry, message):
     with pytest.raises(CompileError, match=message):
         imported(write(text), entry=entry)
+
+
+def test_a_missing_framework_names_its_extra(write, monkeypatch):
+    monkeypatch.setitem(sys.modules, "triton", None)
+    with pytest.raises(CompileError, match=r":1:1: error: importing triton needs the extra 'tri"):
+        imported(write("import triton"))
+
+
+def test_what_the_file_prints_stays_out_of_our_output(write, capsys):
+    imported(write(TWO + "print('hello')"), entry="small")
+    assert capsys.readouterr() == ("", "hello\n")
+
+
+def test_state_goes_by_the_names_of_a_kernel(write):
+    options = {"entry": "small", "target": "cpu", "simulator": "model"}
+    source = write(TWO.replace("a[i] += 1\n", "a[i] += 1\n        return a[0]\n"))
+    model = npu_compile.compile(source, state={"a": "a"}, **options)
+    assert [model() for _ in range(3)] == [1, 2, 3]
 
 
 def test_a_schedule_sets_the_hardware_and_keeps_its_order():

@@ -75,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
         help="make the NPU for this program too, as if it were SOURCE (repeatable)",
     )
     add_hardware_flags(group)
-    add("--prove", action="store_true", help="prove that the PE computes each integer kernel")
+    add("--prove", action="store_true", help="prove that the PEs compute each integer kernel")
     add("--strict-proof", action="store_true", help="prove, and fail unless every kernel is proved")
     add("--firtool", type=Path, metavar="PATH", help="export with this firtool or circt-opt")
 
@@ -134,6 +134,8 @@ def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -
         parser.error("--no-bitstream needs --board")
     if options.simulator and not options.run:
         parser.error("--simulator needs --run; npu-run takes it too")
+    if options.simulator == "soc" and not (options.board or options.npu):
+        parser.error("--simulator soc runs a board's system, so it needs --board")
     if options.quantize and not options.calibration:
         parser.error("--quantize needs --calibration X.npy, with samples of each input")
     if options.quantize and options.weights:

@@ -156,7 +156,7 @@ def _naming_the_call(number: int, count: int) -> Iterator[None]:
         if count == 1:
             raise
         raise CompileError(
-            f"in call {number}, {error.message}", error.location, error.remedy
+            f"in call {number + 1} of {count}, {error.message}", error.location, error.remedy
         ) from None
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
+from npu_compile.support.extras import missing_extra
 from npu_compile.toolchain.workers import Workers, call_apart
 
 Submit = Callable[[Callable[[], Any]], Future[Any]]
@@ -26,11 +27,7 @@ def local(jobs: int) -> Iterator[Submit]:
 def cluster(address: str) -> Iterator[Submit]:
     """Each task gets a process of its own, so a Dask worker may have any number of threads."""
     if not find_spec("distributed"):
-        raise CompileError(
-            "--dask needs the extra 'dask', which is not installed",
-            remedy="in the project's folder, run scripts/setup --extra dask "
-            "or pip install '.[dask]'",
-        )
+        raise missing_extra("--dask", "dask")
     from distributed import Client
 
     try:

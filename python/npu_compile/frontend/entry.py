@@ -39,7 +39,12 @@ def _default(module: ir.Module, functions: dict[str, ir.Operation]) -> str:
     if "main" in choices:
         return "main"
     message = f"any of these functions could be the entry: {', '.join(choices)}"
-    raise error_at(module.operation, message, f"choose one, as in --entry {choices[0]}")
+    raise error_at(module.operation, message, how_to_choose(choices[0]))
+
+
+def how_to_choose(example: str) -> str:
+    """--entry is for the source only, so the files of --ops and --also need the second way."""
+    return f"choose one, as in --entry {example}, or name it main"
 
 
 def _is_public(function: ir.Operation) -> bool:

@@ -126,6 +126,9 @@ class Ports:
     def states(self, pairs: Sequence[Pair]) -> list[State]:
         found: dict[int, int] = {}
         for keys in pairs:
+            if not self.has(keys) and self.has((keys[1], keys[0])):
+                message = "--state takes the result first, and then the argument"
+                raise error_at(self.entry, message, f"did you mean {keys[1]}={keys[0]}?")
             result, argument = self.need("result", keys[0]), self.need("argument", keys[1])
             given, kind = self.results[result], self.arguments[argument].type
             if found.setdefault(argument, result) != result:

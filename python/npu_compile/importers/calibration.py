@@ -22,7 +22,7 @@ def calls(given: Sequence[Calibration], inputs: Mapping[str, Kind], filename: st
     """The model's inputs for each sample."""
     if len(given) != len(inputs):
         message = f"the model has {counted(len(inputs), 'input')} ({', '.join(inputs)}), but got"
-        remedy = "give one --calibration for each input, in order"
+        remedy = "give one file or array for each input, in order, with its samples stacked in it"
         raise CompileError(
             f"{message} calibration data for {len(given)}", Location(filename), remedy
         )

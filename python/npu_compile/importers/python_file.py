@@ -3,6 +3,7 @@
 import linecache
 import sys
 import traceback
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol, TypeGuard
@@ -10,10 +11,11 @@ from typing import Any, Protocol, TypeGuard
 from torch_mlir import ir
 
 from npu_compile.dialects.base import context
-from npu_compile.frontend.entry import select_entry
+from npu_compile.frontend.entry import how_to_choose, select_entry
 from npu_compile.lang.kernel import Kernel
 from npu_compile.lowering.signature import read_signature
 from npu_compile.support.errors import CompileError, Location, did_you_mean
+from npu_compile.support.extras import EXTRA_OF, missing_extra
 from npu_compile.support.files import decode, display_name
 
 _MODULE = "npu_compile_source"  # The user's file runs under this name, and not as "__main__".
@@ -62,7 +64,7 @@ def _default(programs: dict[str, Program], file: str) -> str:
     if "main" in programs:
         return "main"
     message = f"any of these could be the entry: {', '.join(programs)}"
-    raise CompileError(message, Location(file), f"choose one, as in --entry {choices[-1]}")
+    raise CompileError(message, Location(file), how_to_choose(choices[-1]))
 
 
 def _run(data: bytes, path: Path) -> dict[str, Any]:
@@ -73,7 +75,8 @@ def _run(data: bytes, path: Path) -> dict[str, Any]:
     module.__file__ = name
     sys.path.insert(0, folder := str(path.parent.absolute()))
     try:
-        exec(compile(text, name, "exec"), vars(module))
+        with redirect_stdout(sys.stderr):  # Our own output may be IR or JSON.
+            exec(compile(text, name, "exec"), vars(module))
     except SyntaxError as failure:
         where = Location(failure.filename or name, failure.lineno or 0, failure.offset or 1)
         raise CompileError(f"this is not valid Python: {failure.msg}", where) from None
@@ -83,10 +86,18 @@ def _run(data: bytes, path: Path) -> dict[str, Any]:
         where = Location(name, line or 0, (column or 0) + 1)
         if isinstance(failure, CompileError):
             raise CompileError(failure.message, failure.location or where, failure.remedy) from None
-        message = f"running the file raised {type(failure).__name__}: {failure}"
-        remedy = 'put what a compile must not run under if __name__ == "__main__"'
-        raise CompileError(message, where, remedy) from None
+        raise _explained(failure, where) from None
     finally:
         if folder in sys.path:
             sys.path.remove(folder)
     return vars(module)
+
+
+def _explained(failure: BaseException, where: Location) -> CompileError:
+    message = f"running the file raised {type(failure).__name__}: {failure}"
+    if not isinstance(failure, ModuleNotFoundError):
+        remedy = 'put what a compile must not run under if __name__ == "__main__"'
+        return CompileError(message, where, remedy)
+    if extra := EXTRA_OF.get(failure.name or ""):
+        return missing_extra(f"importing {failure.name}", extra, where)
+    return CompileError(message, where, f"install it for {sys.executable}")

@@ -15,6 +15,7 @@ from npu_compile.importers.network import Network
 from npu_compile.importers.numbers import Numbers
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError, Location
+from npu_compile.support.extras import missing_extra
 from npu_compile.support.files import display_name, read_bytes
 
 
@@ -23,7 +24,6 @@ class _Format:
     read: Callable[[bytes, Path, str | None, Shapes, Numbers], ir.Module]
     extra: str
     packages: tuple[str, ...]
-    in_a_clone: str = "scripts/setup"  # This command installs the packages.
 
 
 def read_source(
@@ -60,12 +60,8 @@ def has_one_function(path: Path | str) -> bool:
 
 def _require(known: _Format, path: Path) -> None:
     if not all(map(find_spec, known.packages)):
-        raise CompileError(
-            f"reading {path.suffix.lower()} files needs the extra '{known.extra}',"
-            " which is not installed",
-            Location(display_name(path)),
-            f"in the project's folder, run {known.in_a_clone} or pip install '.[{known.extra}]'",
-        )
+        what = f"reading {path.suffix.lower()} files"
+        raise missing_extra(what, known.extra, Location(display_name(path)))
 
 
 def _read_tflite(
@@ -122,5 +118,5 @@ _FORMATS = {
     ".py": _Format(_read_python, "", ()),
     ".tflite": _Format(_read_tflite, "tflite", ("tflite",)),
     ".onnx": _Format(_read_onnx, "onnx", ("onnx", "onnxruntime")),
-    ".pt2": _Format(_read_pytorch, "torch", ("torch",), "scripts/in-env --extra torch true"),
+    ".pt2": _Format(_read_pytorch, "torch", ("torch",)),
 }

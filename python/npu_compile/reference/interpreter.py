@@ -167,7 +167,7 @@ class Interpreter:
     def forbid(self, where: Data, op: ir.Operation, what: str) -> None:
         """Ends the run if the whole program is undefined in an active lane."""
         if some(where & self.active):
-            remedy = "give --input files on which the program is defined"
+            remedy = "give inputs on which the program is defined"
             raise UndefinedError(f"on these inputs, {what}", source_location(op.location), remedy)
 
     def count_steps(self, loop: ir.Operation, steps: int) -> None:

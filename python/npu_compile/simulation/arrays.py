@@ -46,7 +46,10 @@ def conformed(
     what, element = f"argument {number} is {port}", port.element
     if values.shape != port.shape:
         message = f"{what}, of shape {port.shape}, but the input has shape {values.shape}"
-        raise CompileError(message, file, "reshape the input, or compile for its shape")
+        remedy = "reshape the input, or compile for its shape"
+        if file and values.ndim and values.shape[1:] == port.shape:
+            remedy = f"to run each along its first axis, add --calls {len(values)}"
+        raise CompileError(message, file, remedy)
     if values.dtype.kind in "iufc":
         values = values.astype(values.dtype.newbyteorder("="), copy=False)
     values = _reinterpreted(values, port)

@@ -15,6 +15,7 @@ from typing import Any
 
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
+from npu_compile.support.extras import missing_extra
 from npu_compile.toolchain import process, tools
 from npu_compile.toolchain.cache import cached, keep_only
 from npu_compile.toolchain.technologies import STATISTICS, Fpga, Outcome, PartSize
@@ -110,8 +111,7 @@ def _version() -> str:
     try:
         version = metadata.version(PACKAGE)
     except metadata.PackageNotFoundError:
-        remedy = "in the project's folder, run pip install '.[fpga]'"
-        raise CompileError("nextpnr for the ECP5 is not installed", remedy=remedy) from None
+        raise missing_extra("routing for an ECP5", "fpga") from None
     tools.record("nextpnr", version)
     return version
 

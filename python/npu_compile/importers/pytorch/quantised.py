@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from npu_compile.support.errors import CompileError, Location
+from npu_compile.support.errors import Location
+from npu_compile.support.extras import missing_extra
 from npu_compile.toolchain import tools
 
 Pair = tuple[torch.Tensor, torch.Tensor]
@@ -24,9 +25,7 @@ def register_operators(data: bytes, filename: str) -> None:
 
 def require_torchao(filename: str) -> None:
     if not find_spec("torchao"):
-        remedy = "in the project's folder, run scripts/in-env --extra torch true"
-        remedy += " or pip install '.[torch]'"
-        raise CompileError("this needs torchao, which is not installed", Location(filename), remedy)
+        raise missing_extra("quantising with torchao", "torch", Location(filename))
     import_module("torchao.quantization")
     tools.record("torchao", import_module("torchao").__version__)
 

@@ -76,7 +76,10 @@ def _module(
         with ir.InsertionPoint(module.body):
             function = func.FuncOp(program.name, tuple(kinds))
         marks.put(function.operation, marks.ENTRY, ir.UnitAttr.get())
-        with ir.InsertionPoint(block := function.add_entry_block()):
+        results = [ir.StringAttr.get(each.name) for each in program.results]
+        marks.put(function.operation, marks.RESULT_NAMES, ir.ArrayAttr.get(results))
+        names = [ir.Location.name(each.name, ir.Location.current) for each in program.arguments]
+        with ir.InsertionPoint(block := function.add_entry_block(names)):
             for argument, value in zip(program.arguments, block.arguments, strict=True):
                 if isinstance(argument, Buffer):
                     tensors.take(argument, value)

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from npu_compile.support.errors import CompileError, Location
+from npu_compile.support.extras import missing_extra
 
 PATIENCE = 0.5  # A reply may come so many seconds later than the line's rate explains.
 
@@ -15,8 +16,7 @@ class SerialLine:
         try:
             import serial
         except ImportError:
-            remedy = "in the project's folder, run pip install '.[fpga]'"
-            raise CompileError("--port needs pyserial", remedy=remedy) from None
+            raise missing_extra("a serial port", "fpga") from None
         self.name, self._baud = device, baud
         try:
             self._port = serial.Serial(device, baud, exclusive=True)

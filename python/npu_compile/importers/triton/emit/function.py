@@ -40,6 +40,8 @@ def emit(name: str, arrays: Sequence[Argument], effects: Sequence[Effect]) -> Em
     with ir.InsertionPoint(module.body):
         function = func.FuncOp(name, tuple(list(map(_port, each)) for each in (arrays, written)))
         function.attributes[marks.ENTRY] = ir.UnitAttr.get()
+        results = [ir.StringAttr.get(each.name) for each in written]
+        function.attributes[marks.RESULT_NAMES] = ir.ArrayAttr.get(results)
         names = [ir.Location.name(each.name, ir.Location.current) for each in arrays]
         block = function.add_entry_block(names)
     with ir.InsertionPoint(block):
