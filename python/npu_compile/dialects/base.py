@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from torch_mlir import ir
 from torch_mlir._mlir_libs import _mlir
+from torch_mlir.dialects import arith
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.elements import Element
@@ -13,6 +14,8 @@ from npu_compile.support.errors import CompileError, Location
 
 # The bindings try to import an operation's dialect whenever they wrap it, until that succeeds.
 _mlir.globals.append_dialect_search_prefix(__package__)
+
+DYNAMIC: int = ir.ShapedType.get_dynamic_size()  # This marks an offset or a stride too.
 
 
 @contextmanager
@@ -144,6 +147,11 @@ def error_from(failure: ir.MLIRError) -> CompileError:
 
 def i64(value: int) -> ir.Attribute:
     return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), value)
+
+
+def index(value: int) -> ir.Value:
+    """Builds a constant of the type `index`."""
+    return arith.constant(ir.IndexType.get(), value)
 
 
 def element_bytes(element: ir.Type) -> int:

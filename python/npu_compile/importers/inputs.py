@@ -10,6 +10,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import func
 
 from npu_compile.dialects import marks
+from npu_compile.dialects.base import DYNAMIC
 from npu_compile.frontend.shapes import Shapes, argument_shapes, requested_shapes
 from npu_compile.importers.lower.scalars import UnsupportedError, element_type
 from npu_compile.support import limits
@@ -65,7 +66,7 @@ def outline_of(
 
     def size(declared: Size) -> int:
         known = (symbols or {}).get(declared) if isinstance(declared, str) else declared
-        return ir.ShapedType.get_dynamic_size() if known is None or known < 0 else known
+        return DYNAMIC if known is None or known < 0 else known
 
     module = ir.Module.create()
     with ir.InsertionPoint(module.body), ir.Location.file(filename, 0, 0):

@@ -11,7 +11,7 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, vector
 
-from npu_compile.dialects.base import defining_op
+from npu_compile.dialects.base import DYNAMIC, defining_op
 from npu_compile.dialects.constants import constant_array, constant_attribute
 from npu_compile.dialects.elements import storage_bits
 from npu_compile.kernel.bits import as_signed, ones
@@ -85,7 +85,7 @@ def build_lookup(operation: Operation, index: ir.Value) -> ir.Value:
     kind = ir.VectorType.get([len(entries)], element)
     value = ir.DenseElementsAttr.get([ir.IntegerAttr.get(element, n) for n in entries], kind)
     position = arith.index_castui(ir.IndexType.get(), index)
-    dynamic = [ir.ShapedType.get_dynamic_size()]
+    dynamic = [DYNAMIC]
     made = vector.ExtractOp(arith.ConstantOp(kind, value).result, [position], dynamic)
     made.attributes[LOOKUP] = ir.UnitAttr.get()
     return made.result

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from torch_mlir import ir
 from torch_mlir.dialects import linalg
 
-from npu_compile.dialects.base import ancestors, behind, defining_op, element_bytes, walk
+from npu_compile.dialects.base import DYNAMIC, ancestors, behind, defining_op, element_bytes, walk
 from npu_compile.nest.access import Access, coordinates
 from npu_compile.nest.nest import Operand
 from npu_compile.nest.read import UnreadableError, is_shaped, shape_of
@@ -21,7 +21,6 @@ VIEWS = (
     "memref.subview", "memref.collapse_shape", "memref.expand_shape", "memref.reinterpret_cast",
     "memref.cast", "memref.transpose", "memref.extract_strided_metadata", "memref.reshape",
 )  # fmt: skip
-DYNAMIC = ir.ShapedType.get_dynamic_stride_or_offset()
 ROOTS = ("memref.alloc", "memref.alloca", "memref.get_global")
 # These neither read nor write memory.
 PASSIVE = (

@@ -17,7 +17,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from npu_compile.lowering.memrefs import DYNAMIC, base_of, before_casts, in_memory, share_memory
+from npu_compile.dialects.base import DYNAMIC
+from npu_compile.lowering.memrefs import base_of, before_casts, in_memory, share_memory
 from npu_compile.nest.access import Access
 from npu_compile.nest.nest import Nest, Operand
 from npu_compile.nest.read import UnreadableError

@@ -3,8 +3,7 @@
 from torch_mlir import ir
 from torch_mlir.dialects import arith, builtin, func, llvm, memref
 
-from npu_compile.dialects.base import defining_op, element_bytes
-from npu_compile.lowering.memrefs import DYNAMIC
+from npu_compile.dialects.base import DYNAMIC, defining_op, element_bytes
 from npu_compile.nest.limits import as_first_part
 
 RETURN_AN_ID = ("snrt_dma_start_1d", "snrt_dma_start_2d")

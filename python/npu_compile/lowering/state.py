@@ -21,12 +21,12 @@ from npu_compile.lowering.memrefs import (
 from npu_compile.lowering.out_parameters import RESHAPES, replace_alloc
 from npu_compile.nest.read import UnreadableError, read_nest
 
-_LOAD, _STORE = "ml_program.global_load", "ml_program.global_store"
+LOAD, STORE = "ml_program.global_load", "ml_program.global_store"
 
 
 def written_globals(module: ir.Module) -> list[str]:
     """The globals that the module defines, and that some function may write."""
-    written = {_symbol(op) for op in walk(module, _STORE)}
+    written = {_symbol(op) for op in walk(module, STORE)}
     written |= {
         _symbol(op) for op in walk(module, "memref.get_global") if may_be_written(op.result)
     }
@@ -55,7 +55,7 @@ def _symbol(op: ir.Operation) -> str:
 
 def state_as_arguments(module: ir.Module, entry: ir.Operation) -> list[ir.Operation]:
     """Threads each mutable tensor through the entry, if only its outermost block touches it."""
-    block, accesses = entry.regions[0].blocks[0], walk(module, _LOAD, _STORE)
+    block, accesses = entry.regions[0].blocks[0], walk(module, LOAD, STORE)
     nested = {_symbol(op) for op in accesses if op.block != block}
     plain = {_symbol(op) for op in accesses} - nested
     threaded = [
@@ -74,7 +74,7 @@ def state_as_arguments(module: ir.Module, entry: ir.Operation) -> list[ir.Operat
         for op in threaded
     }
     for op in (op for op in accesses if _symbol(op) in current):
-        if op.name == _LOAD:
+        if op.name == LOAD:
             replace_op(op, current[_symbol(op)])
         else:
             current[_symbol(op)] = op.operands[0]

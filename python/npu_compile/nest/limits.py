@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from torch_mlir import ir
 from torch_mlir.dialects import memref, tensor
 
-from npu_compile.dialects.base import defining_op
+from npu_compile.dialects.base import DYNAMIC, defining_op
 from npu_compile.nest.access import Access, coordinates
 from npu_compile.nest.nest import Nest
 from npu_compile.nest.read import UnreadableError, is_shaped, read_nest, shape_of
@@ -94,8 +94,8 @@ def first_part(whole: ir.Value, sizes: Mapping[int, ir.Value]) -> ir.Value:
 
 
 def _window(whole: ir.Value, sizes: Mapping[int, ir.Value]) -> tuple[list[object], ...]:
-    rank, open_size = whole.type.rank, ir.ShapedType.get_dynamic_size()
-    shape = [open_size if dim in sizes else extent for dim, extent in enumerate(whole.type.shape)]
+    rank = whole.type.rank
+    shape = [DYNAMIC if dim in sizes else extent for dim, extent in enumerate(whole.type.shape)]
     return [], [sizes[dim] for dim in sorted(sizes)], [], [0] * rank, shape, [1] * rank
 
 

@@ -5,6 +5,7 @@ from math import prod
 
 from torch_mlir import ir
 
+from npu_compile.dialects.base import DYNAMIC
 from npu_compile.kernel.bodies import read_body
 from npu_compile.kernel.kernel import Input, Kernel, KernelBuilder, Operation, rewritten
 from npu_compile.nest.access import Access
@@ -126,7 +127,7 @@ def lies_apart(value: ir.Value) -> bool:
     if not isinstance(value.type, ir.MemRefType):
         return True
     strides, shape = value.type.get_strides_and_offset()[0], shape_of(value)
-    if ir.ShapedType.get_dynamic_stride_or_offset() in strides:
+    if DYNAMIC in strides:
         return True
     layout = Access(0, tuple(strides))
     return layout.elements(shape) == prod(shape) and layout.is_injective(shape)

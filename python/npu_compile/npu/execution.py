@@ -10,15 +10,8 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, scf
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import defining_op, element_bytes, walk
-from npu_compile.lowering.memrefs import (
-    DYNAMIC,
-    PASSIVE,
-    is_buffer,
-    memory_of,
-    root_of,
-    window_of,
-)
+from npu_compile.dialects.base import DYNAMIC, defining_op, element_bytes, walk
+from npu_compile.lowering.memrefs import PASSIVE, is_buffer, memory_of, root_of, window_of
 from npu_compile.nest.access import Access
 from npu_compile.nest.limits import as_first_part
 from npu_compile.nest.sizes import interval_of

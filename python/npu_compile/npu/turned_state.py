@@ -15,14 +15,13 @@ from torch_mlir.dialects import tensor
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import layer_name, replace_op, walk
 from npu_compile.dialects.constants import constant_array, constant_attribute
+from npu_compile.lowering.state import LOAD, STORE
 from npu_compile.nest.access import Access
 from npu_compile.nest.read import has_static_shapes
 from npu_compile.nest.write import build_generic
 from npu_compile.target.description import Npu
 
 T = TypeVar("T")
-
-_LOAD, _STORE = "ml_program.global_load", "ml_program.global_store"
 
 
 def turn_state(modules: Sequence[ir.Module], npu: Npu) -> None:
@@ -32,7 +31,7 @@ def turn_state(modules: Sequence[ir.Module], npu: Npu) -> None:
     if any(marks.AS_WRITTEN in f.attributes for each in modules for f in walk(each, "func.func")):
         return
     states: defaultdict[str, _Versions] = defaultdict(_Versions)
-    for op in (op for module in modules for op in walk(module, _LOAD, _STORE)):
+    for op in (op for module in modules for op in walk(module, LOAD, STORE)):
         states[ir.SymbolRefAttr(op.attributes["global"]).value[0]].add(op)
     turning = {name: versions for name, versions in states.items() if versions.gains()}
     for op in (op for module in modules for op in walk(module, "ml_program.global")):
@@ -55,7 +54,7 @@ class _Versions:
         self.is_plain = True  # Nothing else uses them.
 
     def add(self, access: ir.Operation) -> None:
-        if access.name == _STORE:
+        if access.name == STORE:
             self.stored.append(access.operands[0])
         elif isinstance(access.result.type, ir.RankedTensorType) and access.result.type.rank > 1:
             self._follow(access.result)
@@ -75,7 +74,7 @@ class _Versions:
                 self._follow(op.result)
             elif op.name == "linalg.generic" and number < len(op.opview.inputs):
                 self.readers.append((op, number))
-            elif op.name == _STORE:
+            elif op.name == STORE:
                 self.is_plain &= (
                     op.attributes["global"] == self.values[0].owner.attributes["global"]
                 )

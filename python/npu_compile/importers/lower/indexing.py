@@ -23,13 +23,13 @@ def looked_up(x: Tensor, indices: Sequence[Tensor]) -> Tensor:
     table = x.stored(x.order)
 
     def body(*numbers: Scalar) -> Scalar:
-        places = [_place(numbers[axis], x.shape[axis]) for axis in x.order]
+        places = [checked_place(numbers[axis], x.shape[axis]) for axis in x.order]
         return Scalar(tensor.extract(table, places), x.dtype)
 
     return elementwise(body, *indices)
 
 
-def _place(index: Scalar, size: int) -> ir.Value:
+def checked_place(index: Scalar, size: int) -> ir.Value:
     """A negative index counts from the end. One that is out of range stops the program."""
     index = index if index.dtype.itemsize >= 4 else index.to(np.int32)
     index = index.compare("lt", 0).select(index + size, index)
@@ -56,7 +56,7 @@ def _gather_rows(result: Kind, x: Tensor, indices: Tensor, *, axis: int = 0) -> 
     axis %= x.rank
 
     def checked(index: Scalar) -> Scalar:
-        place = _place(index, x.shape[axis])
+        place = checked_place(index, x.shape[axis])
         return Scalar(arith.index_cast(element_type(I32), place), I32)
 
     rows = elementwise(checked, indices).reshaped([indices.size]).along(axis, x.rank)

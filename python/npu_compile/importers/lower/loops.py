@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from torch_mlir import ir
 from torch_mlir.dialects import arith, scf, tensor
 
+from npu_compile.dialects.base import DYNAMIC
 from npu_compile.importers.lower.scalars import element_type
 from npu_compile.importers.lower.tensors import Tensor, tensor_type
 from npu_compile.importers.network import Kind
@@ -50,5 +51,5 @@ def with_row(x: Tensor, new: Tensor, *indices: ir.Value) -> Tensor:
 
 
 def _window(x: Tensor, indices: Sequence[ir.Value]) -> tuple[list[int], list[int]]:
-    rest, dynamic = x.shape[len(indices) :], ir.ShapedType.get_dynamic_stride_or_offset()
-    return [dynamic] * len(indices) + [0] * len(rest), [1] * len(indices) + list(rest)
+    rest = x.shape[len(indices) :]
+    return [DYNAMIC] * len(indices) + [0] * len(rest), [1] * len(indices) + list(rest)

@@ -14,6 +14,7 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg, tensor
 
+from npu_compile.dialects.base import DYNAMIC
 from npu_compile.dialects.constants import constant_attribute
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.contractions import (
@@ -21,7 +22,7 @@ from npu_compile.importers.lower.contractions import (
     convolution,
     transposed_convolution,
 )
-from npu_compile.importers.lower.indexing import _place as checked_place
+from npu_compile.importers.lower.indexing import checked_place
 from npu_compile.importers.lower.loops import blank, looped, with_row
 from npu_compile.importers.lower.moves import padded, sliced
 from npu_compile.importers.lower.pointwise import Lowering
@@ -156,13 +157,13 @@ def _convolution(
 
 def _columns(tables: Sequence[Tensor], indices: Tensor) -> list[Tensor]:
     """For each index, the column of each table. The DMA fetches it an element at a time."""
-    listed, dynamic = indices.stored(), ir.ShapedType.get_dynamic_stride_or_offset()
+    listed = indices.stored()
 
     def picked(step: ir.Value) -> list[Tensor]:
         index = Scalar(tensor.extract(listed, [step]), indices.dtype)
         place, found = checked_place(index, tables[0].shape[-1]), []
         for table in tables:
-            sizes, offsets = [*table.shape[:-1], 1], [*[0] * (table.rank - 1), dynamic]
+            sizes, offsets = [*table.shape[:-1], 1], [*[0] * (table.rank - 1), DYNAMIC]
             kind, steps = tensor_type(sizes, table.dtype), [1] * table.rank
             column = tensor.extract_slice(kind, table.data, [place], [], [], offsets, sizes, steps)
             found.append(Tensor.of(column, table.dtype))

@@ -12,7 +12,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, cf, tensor
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import behind, layer_name
+from npu_compile.dialects.base import DYNAMIC, behind, layer_name
 from npu_compile.importers.lower.alike import UNKNOWN, labels_of
 from npu_compile.importers.lower.loops import looped, row
 from npu_compile.importers.lower.moves import expanded, sliced
@@ -24,7 +24,6 @@ from npu_compile.nest.elements import RESHAPES
 OUT_OF_RANGE = "an index is out of range"
 MOST_UNROLLED = 4  # More windows than this take a loop, around which nothing stays on chip.
 MOST_LABELLED = 1 << 20
-_DYNAMIC = ir.ShapedType.get_dynamic_stride_or_offset()
 
 _COMBINE: dict[str, Body] = {
     "none": lambda old, new: new,
@@ -155,7 +154,7 @@ def _written(
         old = Scalar(tensor.extract(x.data, indices), x.dtype)
         value = _COMBINE[reduction](old, Scalar(_only_element(new), x.dtype)).value
         return Tensor.of(tensor.insert(value, x.data, indices), x.dtype)
-    offsets = [_DYNAMIC if start else each.start for start, each in zip(at, kept, strict=True)]
+    offsets = [DYNAMIC if start else each.start for start, each in zip(at, kept, strict=True)]
     window: tuple[object, ...] = (
         list(filter(None, at)),
         [],

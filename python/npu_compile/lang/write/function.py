@@ -9,7 +9,7 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, func, scf, tensor
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import entry_function, layer_name, source_location, walk
+from npu_compile.dialects.base import entry_function, index, layer_name, source_location, walk
 from npu_compile.dialects.passes import run_upstream
 from npu_compile.lang.kernel import Kernel
 from npu_compile.lang.loops.affine import Affine, Loop, implies, is_empty, projected
@@ -25,7 +25,7 @@ from npu_compile.lang.loops.order import (
 )
 from npu_compile.lang.read.program import read_program
 from npu_compile.lang.write.generics import GenericWriter, location_of
-from npu_compile.lang.write.scalars import element_type, index, retyped
+from npu_compile.lang.write.scalars import element_type, retyped
 from npu_compile.lang.write.tensors import Tensors
 
 _LOG = logging.getLogger(__name__)

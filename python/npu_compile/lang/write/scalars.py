@@ -46,10 +46,6 @@ def constant(value: float, kind: Scalar) -> ir.Value:
     return arith.constant(scalar_type(kind), value)
 
 
-def index(value: int) -> ir.Value:
-    return arith.constant(ir.IndexType.get(), value)
-
-
 def _built(name: str, kind: ir.Type, *operands: ir.Value) -> ir.Value:
     return ir.Operation.create(name, [kind], list(operands)).result
 

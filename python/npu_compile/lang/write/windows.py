@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from torch_mlir import ir
 from torch_mlir.dialects import arith, tensor
 
+from npu_compile.dialects.base import DYNAMIC
 from npu_compile.lang.loops.affine import Affine, Loop, extent
 from npu_compile.lang.write.scalars import Scalars, retyped
 from npu_compile.nest.access import Access
-
-_DYNAMIC = ir.ShapedType.get_dynamic_size()
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Window:
     def _slice(self, scalars: Scalars) -> tuple[list[ir.Value] | list[int], ...]:
         starts = [axis.start.shifted(axis.padding[0]) for axis in self.axes]
         moving = [scalars.subscript(start) for start in starts if start.terms]
-        fixed = [_DYNAMIC if start.terms else start.offset for start in starts]
+        fixed = [DYNAMIC if start.terms else start.offset for start in starts]
         return moving, [], [], fixed, [a.size for a in self.axes], [a.stride for a in self.axes]
 
     def _padded(self, whole: ir.Value) -> ir.Value:

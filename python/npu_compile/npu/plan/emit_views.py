@@ -9,9 +9,8 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import affine, arith, memref
 
-from npu_compile.dialects.base import element_bytes
+from npu_compile.dialects.base import DYNAMIC, element_bytes
 from npu_compile.dialects.constants import constant_attribute
-from npu_compile.lowering.memrefs import DYNAMIC
 from npu_compile.nest.limits import first_part
 from npu_compile.nest.tables import Bits, fits_a_word, read_bits
 from npu_compile.support.memory_map import SCRATCHPAD_SYMBOL

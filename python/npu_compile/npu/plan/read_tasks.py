@@ -7,13 +7,12 @@ from math import prod
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import defining_op, layer_name, linalg_operations, users
+from npu_compile.dialects.base import DYNAMIC, defining_op, layer_name, linalg_operations, users
 from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
 from npu_compile.fusion.gathers import Gather, find_gather
 from npu_compile.fusion.intents import TINY_ITERATIONS
 from npu_compile.kernel.kernel import Input, Kernel, Operation
 from npu_compile.lowering.memrefs import (
-    DYNAMIC,
     PASSIVE,
     VIEWS,
     argument_mark,

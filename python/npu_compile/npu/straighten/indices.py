@@ -7,12 +7,11 @@ from functools import reduce
 from torch_mlir import ir
 from torch_mlir.dialects import affine, arith, memref, tensor
 
-from npu_compile.dialects.base import defining_op, walk
+from npu_compile.dialects.base import DYNAMIC, defining_op, walk
 from npu_compile.dialects.elements import INDEX_BITS
 from npu_compile.kernel.bits import as_signed
 from npu_compile.kernel.bodies import constant_of
 from npu_compile.kernel.operations import PREDICATES, bit_width
-from npu_compile.lowering.memrefs import DYNAMIC
 from npu_compile.nest.access import Access
 from npu_compile.npu.straighten.boxes import Box, UndecidedError
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from torch_mlir import ir
 from torch_mlir.dialects import arith
 
-from npu_compile.lowering.memrefs import DYNAMIC
+from npu_compile.dialects.base import DYNAMIC
 from npu_compile.nest.access import Access
 from npu_compile.nest.sizes import interval_of
 from npu_compile.npu.straighten.boxes import Box, UndecidedError

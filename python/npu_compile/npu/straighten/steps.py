@@ -14,11 +14,10 @@ from typing import ClassVar
 from torch_mlir import ir
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import defining_op, replace_op, walk
+from npu_compile.dialects.base import DYNAMIC, defining_op, replace_op, walk
 from npu_compile.fusion.graph import RESHAPES
 from npu_compile.kernel.bodies import constant_of, operation_of
 from npu_compile.kernel.kernel import Input, KernelBuilder
-from npu_compile.lowering.memrefs import DYNAMIC
 from npu_compile.nest.access import Access, coordinates
 from npu_compile.nest.limits import limit_loop
 from npu_compile.nest.nest import Nest, Operand, copy_nest

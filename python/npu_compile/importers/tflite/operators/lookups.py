@@ -9,6 +9,7 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg, tensor
 
+from npu_compile.dialects.base import DYNAMIC
 from npu_compile.importers.lower.moves import sliced
 from npu_compile.importers.lower.scalars import Scalar, UnsupportedError
 from npu_compile.importers.lower.tables import each, element
@@ -83,7 +84,7 @@ def _offsets(starts: Tensor, outer: Sequence[int], inner: Sequence[int]) -> list
 
 def _box(offsets: Sequence[ir.Value], shape: Sequence[int]) -> tuple[Sequence[object], ...]:
     """The last operands of an extract_slice or an insert_slice."""
-    dynamic = [ir.ShapedType.get_dynamic_size()] * len(shape)
+    dynamic = [DYNAMIC] * len(shape)
     return offsets, [], [], dynamic, list(shape), [1] * len(shape)
 
 

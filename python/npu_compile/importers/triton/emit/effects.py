@@ -8,8 +8,9 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, scf, tensor
 
+from npu_compile.dialects.base import index
 from npu_compile.importers.triton.emit.values import Held, Scope
-from npu_compile.importers.triton.emit.views import View, copied, empty, index
+from npu_compile.importers.triton.emit.views import View, copied, empty
 from npu_compile.importers.triton.graph.effects import (
     Buffer,
     Carried,

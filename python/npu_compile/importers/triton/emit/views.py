@@ -8,8 +8,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from torch_mlir import ir
-from torch_mlir.dialects import arith, tensor
+from torch_mlir.dialects import tensor
 
+from npu_compile.dialects.base import index
 from npu_compile.dialects.elements import Array
 from npu_compile.importers.lower.tensors import reshaped
 from npu_compile.importers.triton.graph.arithmetic import dtype_of, evaluator
@@ -308,10 +309,6 @@ def _merged(levels: Sequence[_Level], views: Sequence[View], reduced: Axis | Non
             trial = [*merged[:n], replace(inner, size=outer.size * inner.size), *merged[n + 2 :]]
             merged = trial if follows_rows(trial) == follows_rows(merged) else merged
     return merged
-
-
-def index(number: int) -> ir.Value:
-    return arith.constant(ir.IndexType.get(), number)
 
 
 def empty(size: int, kind: str) -> ir.Value:

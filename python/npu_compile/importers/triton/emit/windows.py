@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from torch_mlir import ir
 from torch_mlir.dialects import arith, tensor
 
-from npu_compile.importers.triton.emit.views import View, copied, empty, index
+from npu_compile.dialects.base import DYNAMIC, index
+from npu_compile.importers.triton.emit.views import View, copied, empty
 from npu_compile.importers.triton.graph.effects import Guard
 from npu_compile.nest.access import Access
 
@@ -54,8 +55,7 @@ class Window:
         return self.outer.replaced(Window(memory, index(self.size), self.outer.size).contents())
 
     def _slice(self) -> tuple[list[object], ...]:
-        dynamic = ir.ShapedType.get_dynamic_stride_or_offset()
-        return [self.start], [], [], [dynamic], [self.size], [1]
+        return [self.start], [], [], [DYNAMIC], [self.size], [1]
 
 
 def _clamped(value: ir.Value, low: int, high: int) -> ir.Value:
