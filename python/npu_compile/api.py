@@ -1,13 +1,11 @@
 """The public Python API: compile a program, then call it on NumPy arrays."""
 
-import inspect
 import json
 import shutil
-import sys
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from os import PathLike, fspath
 from pathlib import Path
@@ -17,10 +15,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from npu_compile import driver, simulation
-from npu_compile.importers import python_file
+from npu_compile.importers import objects, python_file
 from npu_compile.importers.triton.launch import Grid, is_kernel
 from npu_compile.importers.triton.launch import Launch as Launch
-from npu_compile.lowering.signature import Port
 from npu_compile.report.layers import layers
 from npu_compile.report.page import update_page
 from npu_compile.report.timeline import read_report
@@ -192,7 +189,7 @@ class Model:
                 f" ({', '.join(map(str, ports))}), but got {len(given)}",
                 remedy="pass one array for each, in order",
             )
-        return list(map(_array, given, ports))
+        return list(map(objects.as_argument, given, ports))
 
     def _check_default_entry(self, given: Sequence[ArrayLike]) -> None:
         shapes = [getattr(each, "shape", None) for each in given]
@@ -287,7 +284,7 @@ def compile(
     keys |= {k: v for k, v in (("vector.lanes", lanes), ("matrix.shape", matrix)) if v is not None}
     texts = [f"{key}={json.dumps(value, default=_plain)}" for key, value in keys.items()]
     entries = () if entry is None else (entry,) if isinstance(entry, str) else tuple(entry)
-    with ExitStack() as undo, _as_files(source, inputs, entry) as (file, own_files):
+    with ExitStack() as undo, objects.as_files(source, inputs, entry) as (file, own_files):
         folder = Path(tempfile.mkdtemp(prefix="npu-model-") if output is None else output)
         if output is None:
             undo.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -304,7 +301,7 @@ def compile(
             state=tuple((state or {}).items()),
             shapes={key: _shape(sizes) for key, sizes in (shapes or {}).items()},
             quantize=quantize,
-            calibration=_samples(calibration),
+            calibration=objects.as_samples(calibration),
             weights=weights,
             schedule=_path(schedule),
             operands=operands,
@@ -320,63 +317,6 @@ def compile(
         model = Model(folder, simulator)
         weakref.finalize(model, undo.pop_all().close)
     return model
-
-
-@contextmanager
-def _as_files(
-    source: object, inputs: Any, entry: str | Sequence[str] | None
-) -> Iterator[tuple[Path, dict[str, Path]]]:
-    """Gives the source as a file. Each entry point of a PyTorch module has one of its own."""
-    torch = _loaded_torch()
-    if not (entry and inputs is not None and torch and isinstance(source, torch.nn.Module)):
-        with _as_file(source, inputs) as file:
-            yield file, {}
-        return
-    from npu_compile.importers.pytorch.program import export_entries
-
-    if isinstance(entry, str):
-        if entry != "main" and not hasattr(source, entry):
-            raise CompileError(f"the module has no method '{entry}'", remedy="leave entry out")
-        inputs, entry = {entry: inputs}, [entry]
-    if not isinstance(inputs, Mapping) or set(inputs) != set(entry):
-        example = ", ".join(f"{name!r}: (...)" for name in entry)
-        remedy = f"pass inputs={{{example}}}"
-        raise CompileError("each entry point needs example inputs of its own", remedy=remedy)
-    with tempfile.TemporaryDirectory(prefix="npu-module-") as folder:
-        files = export_entries(source, {name: inputs[name] for name in entry}, Path(folder))
-        yield files[entry[0]], files
-
-
-@contextmanager
-def _as_file(source: object, inputs: Any) -> Iterator[Path]:
-    if isinstance(source, str | PathLike):
-        if inputs is not None:
-            raise CompileError("inputs is for a torch.nn.Module", remedy="for a file, use shapes")
-        yield Path(source)
-        return
-    if python_file.is_program(source):
-        if inputs is not None:
-            raise CompileError("a kernel needs no inputs", remedy="its arguments have their types")
-        with tempfile.TemporaryDirectory(prefix="npu-kernel-") as folder:
-            yield python_file.export(source, Path(folder))
-        return
-    if not ((torch := _loaded_torch()) and isinstance(source, torch.nn.Module)):
-        remedy = "give a file's path, a kernel, its schedule, or a torch.nn.Module"
-        if inspect.isfunction(source):
-            remedy = "decorate it with @kernel from npu_compile.lang, or with @triton.jit"
-        raise CompileError(f"cannot compile a {type(source).__name__}", remedy=remedy)
-    if inputs is None:
-        remedy = "pass the arguments of one call, as in inputs=(x,)"
-        raise CompileError("a torch.nn.Module needs example inputs", remedy=remedy)
-    from npu_compile.importers.pytorch.program import export
-
-    with tempfile.TemporaryDirectory(prefix="npu-module-") as folder:
-        yield export(source, inputs, Path(folder))
-
-
-def _loaded_torch() -> Any:
-    """Whoever has a module or a tensor has imported PyTorch. Nobody else should wait for it."""
-    return sys.modules.get("torch")
 
 
 def _paths(name: str, given: Any) -> tuple[Path, ...]:
@@ -413,23 +353,6 @@ def _path(path: StrPath | None) -> Path | None:
     return None if path is None else Path(path)
 
 
-def _samples(given: Any) -> tuple[Path | NDArray[Any], ...]:
-    def samples(each: Any) -> Path | NDArray[Any]:
-        if isinstance(each, str | PathLike):
-            return Path(each)
-        if (torch := _loaded_torch()) and isinstance(each, torch.Tensor):
-            from npu_compile.importers.pytorch.arrays import to_array
-
-            return to_array(each)
-        if not isinstance(each, np.ndarray):
-            remedy = "give an array, a tensor or a .npy file for each input, in order"
-            raise CompileError(f"cannot calibrate on a {type(each).__name__}", remedy=remedy)
-        return each
-
-    several = isinstance(given, list | tuple)
-    return tuple(map(samples, given if several else () if given is None else [given]))
-
-
 def _plain(value: object) -> object:
     """A sweep's settings often come from NumPy."""
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
@@ -445,23 +368,3 @@ def _refuse(why: str, **options: object) -> None:
     for name, value in options.items():
         if value:
             raise CompileError(f"{name} {why}", remedy="drop one of the two")
-
-
-def _array(value: ArrayLike, port: Port) -> NDArray[Any]:
-    """Python's numbers have no width, so they take the argument's. Arrays are never converted."""
-    if (torch := _loaded_torch()) and isinstance(value, torch.Tensor):
-        from npu_compile.importers.pytorch.arrays import to_array
-
-        return to_array(value)
-    try:
-        array = np.asarray(value)
-    except ValueError:
-        message = f"an argument is {port}, but got lists of different lengths"
-        raise CompileError(message, remedy=f"give it the shape {port.shape}") from None
-    if isinstance(value, np.ndarray | np.generic) or array.dtype.kind not in "biufc":
-        return array
-    if not port.element.is_integer:
-        return array.astype(port.element.dtype) if array.dtype.kind != "c" else array
-    with np.errstate(invalid="ignore"):
-        converted = array.real.astype(port.element.dtype)
-    return converted if np.array_equal(converted, array) else array

@@ -1,6 +1,5 @@
 """The arguments of a launch, as Triton's front end and the trace need them."""
 
-import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from npu_compile.dialects.elements import BY_DTYPE, Array
+from npu_compile.importers.objects import as_array
 from npu_compile.importers.triton.graph.effects import Buffer
 from npu_compile.nest.access import Access
 from npu_compile.support.errors import CompileError
@@ -100,14 +100,6 @@ def bound(name: str, value: Any, annotation: str = "") -> Bound:
         return Fixed(value)
     remedy = "pass an array, a number, a string, a tuple of those, or None"
     raise CompileError(f"the argument '{name}' is a {type(value).__name__}", remedy=remedy)
-
-
-def as_array(value: Any) -> Array | None:
-    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-        from npu_compile.importers.pytorch.arrays import to_array
-
-        return to_array(value)
-    return np.asarray(value) if isinstance(value, np.ndarray) else None
 
 
 def _type_of(name: str, value: float) -> str:
