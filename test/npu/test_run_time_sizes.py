@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from helpers.random_sizes import SizedProgram
 from npu_compile import simulation
 from npu_compile.report.layers import layers
 
@@ -163,6 +164,18 @@ def test_answers_and_cost_follow_the_size(compiler, npu, name):
         assert any(row.share_of_peak is None and row.units != ("dma",) for row in rows)
     if "cramped" in str(npu):
         built.check([np.int32(33), *arrays])
+
+
+@pytest.mark.parametrize(("seed", "npu"), [*enumerate(["cramped", "roomy"] * 2)], indirect=["npu"])
+def test_a_random_program_matches_the_host_at_each_size(compiler, npu, seed):
+    program, rng = SizedProgram(seed), np.random.default_rng(seed)
+    with simulation.Session(compiler(program.text, npu, strict=False).folder, "model") as session:
+        ports = session.program.signature.arguments[1:]
+        for size in (program.most, 0, 1, 3, program.most // 2 + 1, program.most - 1):
+            arrays = [rng.integers(-99, 99, port.shape, port.element.dtype) for port in ports]
+            run = session.call([np.int32(size), *arrays])
+            assert run.match
+            assert not run.undefined
 
 
 def test_an_insertion_gives_a_maximum(compiler, cramped):
