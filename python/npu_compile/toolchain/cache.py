@@ -17,6 +17,7 @@ VARIABLE = "NPU_COMPILE_CACHE"
 SIZE_VARIABLE = "NPU_COMPILE_CACHE_MIB"
 DEFAULT_MIB = 1024
 GRACE_SECONDS = 3600  # An entry that was asked for this recently may be in use, so it stays.
+PRUNE_SECONDS = 300  # Pruning looks at every file, so builds that follow each other share it.
 
 _ENTRY = re.compile(r"[0-9a-f]{24}")
 
@@ -103,7 +104,12 @@ def _locked(entry: Path, wait: bool = True) -> AbstractContextManager[object]:
 
 def _prune() -> None:
     """Removes what killed builds left, and the entries that were used least recently."""
-    room, cutoff = _bound(), time.time() - GRACE_SECONDS
+    room, cutoff, stamp = _bound(), time.time() - GRACE_SECONDS, root() / "pruned"
+    with suppress(OSError):
+        if 0 <= time.time() - stamp.stat().st_mtime < PRUNE_SECONDS:
+            return
+    with suppress(OSError):
+        stamp.touch()
     locks = [lock for lock in root().glob("*/*.lock") if _ENTRY.fullmatch(lock.stem)]
     uses = {lock.with_suffix(""): _last_use(lock) for lock in locks}
     for entry in sorted(uses, key=uses.__getitem__, reverse=True):
