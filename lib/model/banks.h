@@ -1,233 +1,258 @@
-// The timing of the scratchpad: ports, their taps, and the banks' arbiter. No data passes here.
+// The timing of the scratchpad's ports and their taps. No data passes here.
 #pragma once
 
-#include "machine.h"
+#include "simd.h"
 
-using Banks = unsigned _BitInt(BANK_BITS);  // This has a bit for each bank, or for each tap.
+#if BANK_BITS == 64
+using Banks = u64;  // This has a bit for each bank.
+#else
+using Banks = unsigned _BitInt(BANK_BITS);
+#endif
 
-inline Banks ones(u32 count) { return count < BANK_BITS ? (Banks(1) << count) - 1 : ~Banks(0); }
+HOT constexpr Banks ones(u32 count) {
+  return count < BANK_BITS ? (Banks(1) << count) - 1 : ~Banks(0);
+}
 
-// Consecutive words lie in consecutive banks or taps, of which there is a power of two.
-struct Places {
-  u32 count;
-  Banks all = ones(count);
+enum Role { kVectorReader, kVectorWriter, kA, kB, kResult, kInitial, kDmaIn, kDmaOut, kLoads };
 
-  Banks of(u32 word, u32 words) const {
-    Banks run = (Banks(1) << words) - 1;
-    u32 first = word & (count - 1);
-    return (run << first | run >> 1 >> (count - 1 - first)) & all;
+constexpr bool has_rows(Role role) { return role <= kB || role == kDmaOut; }
+
+// So many rows of a port step together, in one of the host's vector registers.
+constexpr u32 width_of(Role role) {
+  return BANK_BITS > 64 || !has_rows(role) ? 1 : role <= kVectorWriter ? 2 : 8;
+}
+
+// How far a port has come. It keeps the times of events, so an idle port needs no step.
+class Progress : protected Part {
+ public:
+  u64 pushed = 0, finished = 0;  // These count accesses.
+  u64 beats = 0, popped = 0;
+
+  explicit Progress(Machine &m) : Part(m) {}
+
+  bool idle() const { return pushed == finished; }
+
+  // The first `count` accesses had finished `age` cycles ago.
+  bool landed(u64 count, u32 age) const {
+    return finished >= count &&
+           (finished - count >= kQueue || finished_at_[count % kQueue] + age <= m_.now);
   }
+
+  bool has_beat(u32 age = 2) const {
+    return beats != popped && beat_at_[popped % kBeats] + age <= m_.now;
+  }
+
+ protected:
+  static constexpr u32 kQueue = 4, kBeats = 16;
+
+  Cycle finished_at_[kQueue] = {}, beat_at_[kBeats] = {};
 };
 
 // Each row of a port works through the same accesses, and asks again for the words that it lost.
-// A reader's rows run independently, and a writer's in step.
-class Port {
+// A reader's rows run independently. A writer's run in step, and so do a shuffler's lanes.
+template <Role R>
+class Port : public Progress {
  public:
-  struct Kind {
-    u32 rows, taps;
-    u32 accesses;        // It holds so many that are unfinished.
-    u32 depth;           // A row holds so many beats. A writer has 0.
-    bool lanes = false;  // The rows are a shuffler's, which run in step and share any word.
-  };
+  static constexpr Role kRole = R;
+  static constexpr u32 kWidth = width_of(R);
+  static constexpr bool kOperand = R == kA || R == kB;
+  using Words = Simd<u32, kWidth>;
 
-  struct Bytes {
-    u32 address, count;
-  };
+  const StreamerSizes sizes = npu.ports[R];
+  Banks wanted, pressed, granted;  // A row with no beat to spare needs the taps in `pressed`.
 
-  u32 pushed = 0;
-  u32 finished[3] = {}, beats[3] = {};  // These are counts after this cycle and the two before.
-  u32 popped = 0;
-  bool room = true, conflict = false, urgent = false;
-  Banks wanted = 0, ahead = 0, granted = 0;
-
-  Port(Machine &m, Kind kind)
-      : kind_(kind),
-        banks_{m.sizes.banks},
-        taps_{kind.rows > 1 ? least(kind.taps, banks_.count) : banks_.count},
-        rows_(m.make<Row>(kind.rows)) {
-    for (u32 bank = 0; bank < banks_.count; bank += taps_.count) repeat_ |= Banks(1) << bank;
+  Port(Machine &m, Cycle &conflict_at)
+      : Progress(m), conflict_at_(conflict_at), groups_(m.make<Group>(groups())) {
+    for (u32 bank = 0; bank < banks_; bank += taps_) repeat_ |= Banks(1) << bank;
   }
 
-  bool has_beat() const { return beats[2] != popped; }
+  // The rows that fill up the last group ask for nothing.
+  u32 groups() const { return has_rows(R) ? (sizes.rows + kWidth - 1) / kWidth : 1; }
 
-  // Describes each row of the access that `push` then queues. `place` gives a row's bytes.
-  template <class Place>
-  void set_rows(Place place) {
-    const Places banks = banks_, taps = taps_;
-    const u32 entry = pushed % kQueue;
-    EACH(r, kind_.rows) rows_[r].accesses[entry] = decoded(place(r), banks, taps);
+  // An access that finishes makes room from the next cycle on.
+  bool room() const {
+    return pushed - finished + (finished_at_[finished % kQueue] == m_.now) < sizes.accesses;
+  }
+  bool urgent() const { return R >= kDmaIn && urgent_[finished % kQueue]; }
+
+  // These three describe the rows of the access that `push` then queues.
+  HOT void set_group(u32 g, Words address, Words bytes) {
+    Words word = groups_[g].words[pushed % kQueue] = address >> 3;
+    Words count = bytes != 0 ? ((address + bytes + 7) >> 3) - word : 0;
+    groups_[g].banks[pushed % kQueue] = banks_of<kWidth>(word, count);
   }
 
-  void set(u32 row, u32 address, u32 bytes) {
-    rows_[row].accesses[pushed % kQueue] = decoded({address, bytes}, banks_, taps_);
+  void set(u32 r, u32 address, u32 bytes) {
+    Group &group = groups_[r / kWidth];
+    u32 word = element<u32>(group.words[pushed % kQueue], r % kWidth) = address / 8;
+    element<Banks>(group.banks[pushed % kQueue], r % kWidth) =
+        banks_of<1>(word, (address + bytes + 7) / 8 - word);
   }
 
-  void push(bool ends_beat, bool is_urgent = false) {
-    ends_beat_[pushed % kQueue] = ends_beat, urgent_[pushed % kQueue] = is_urgent;
-    pushed++;
+  void clear() { EACH(g, groups()) groups_[g].banks[pushed % kQueue] = 0; }
+
+  HOT void push(bool ends_beat, bool is_urgent = false) {
+    u32 entry = pushed++ % kQueue;
+    ends_beat_ = (ends_beat_ & ~(1u << entry)) | ends_beat << entry;
+    if (R >= kDmaIn) urgent_[entry] = is_urgent;
   }
 
-  void request() {
-    room = pushed - finished[0] < kind_.accesses;
-    finished[2] = finished[1], finished[1] = finished[0], beats[2] = beats[1], beats[1] = beats[0];
-    conflict = lost_, lost_ = urgent = false, wanted = granted = 0;
-    if (!idle()) share_taps();
+  // The arbiter calls this and `receive` in every cycle in which the port is not idle.
+  HOT void request() {
+    if (lost_) conflict_at_ = m_.now;
+    const u64 end = kInStep ? finished + 1 : pushed;
+    Banks asked = 0, needed = 0;
+    bool clash = false;
+    EACH(g, groups()) {
+      Group &rows = groups_[g];
+      const Counts held = rows.beats - popped;
+      rows.active = rows.next != end;
+      if constexpr (kReads) rows.active &= held < u64(sizes.depth);
+      if constexpr (R == kVectorReader) rows.entry = rows.next;
+      rows.left = current(rows) & ~rows.got;
+      const Masks served = rows.served = rows.active ? rows.left : 0;
+      const Banks banks = united<kWidth>(served, clash);
+      clash |= (asked & banks) != 0, asked |= banks;
+      if constexpr (kOperand) needed |= united<kWidth>(held > kPressedUpTo ? 0 : served);
+    }
+    if constexpr (kOperand) pressed = taps_of(needed) * repeat_;
+    if (has_rows(R)) taps_of(asked, clash);
+    wanted = has_rows(R) && clash ? settle_clashes() : asked;
   }
 
-  // These banks hold the very words that `other` is reading.
-  Banks shared_with(const Port &other) const {
-    Banks same = 0;
-    EACH(r, kind_.rows)
-      EACH(s, other.kind_.rows) {
-        Row &row = rows_[r], &theirs = other.rows_[s];
-        if (!row.served || !theirs.served) continue;
-        same |= common(row.access(), theirs.access(), banks_) & row.served * repeat_ &
-                theirs.served * other.repeat_;
+  HOT void receive() {
+    u32 lost = 0, behind = 0, without_beat = 0;
+    EACH(g, groups()) {
+      Group &rows = groups_[g];
+      const Masks got = rows.served & granted;
+      const Truths complete = rows.left == got, done = rows.active & complete;
+      lost |= bits<kWidth>(rows.active & !complete);
+      rows.got = done ? 0 : rows.got | got;
+      if constexpr (kReads) {
+        rows.beats += done ? Counts(ends_beat_) >> (rows.next & (kQueue - 1)) & 1 : 0;
+        without_beat |= bits<kWidth>(rows.beats == beats);
       }
+      rows.next = done ? rows.next + 1 : rows.next;
+      behind |= bits<kWidth>(rows.next == finished);
+    }
+    lost_ = lost;
+    finished += !behind;
+    Cycle &at = finished_at_[finished % kQueue];
+    at = behind ? at : m_.now;
+    if constexpr (kReads) beat_at_[beats % kBeats] = m_.now, beats += !without_beat;
+  }
+
+  // These banks hold the very words that `other` has read in this cycle.
+  COLD Banks shared_with(const Port &other) const {
+    Banks same = 0;
+    EACH(r, sizes.rows)
+      EACH(s, sizes.rows) same |= row(r).served & other.row(s).served & common(r, other, s);
     return same & other.granted;
   }
 
-  void receive() {
-    if (idle()) return;
-    Banks taps = granted;
-    for (u32 half = banks_.count / 2; half >= taps_.count; half /= 2) taps |= taps >> half;
-    const u32 first = finished[0], first_beat = beats[0];
-    u32 accesses_done = kQueue, beats_done = kQueue;
-    bool lost = false;
-    EACH(r, kind_.rows) {
-      Row &row = rows_[r];
-      u32 next = row.next;
-      bool short_of_words = (row.access().left &= ~(row.served & taps)) != 0;
-      bool done = row.active & !short_of_words;
-      lost |= row.active & short_of_words;
-      beats_done = least(beats_done, (row.beats += done & ends_beat_[next % kQueue]) - first_beat);
-      accesses_done = least(accesses_done, (row.next = next + done) - first);
-    }
-    lost_ = lost;
-    finished[0] += accesses_done, beats[0] += beats_done;
-  }
-
  private:
-  static constexpr u32 kQueue = 4;
+  static constexpr bool kReads = R != kVectorWriter && R != kResult && R != kDmaIn;
+  static constexpr bool kInStep = !kReads || R == kDmaOut;
+  static constexpr u64 kPressedUpTo = 2;  // A row with more beats than this is ahead.
 
-  struct Access {
-    u32 word, count;
-    Banks banks, left;  // It still needs the taps in `left`.
+  using Masks = Simd<Banks, kWidth>;
+  using Counts = Simd<u64, kWidth>;
+  using Truths = decltype(Counts() == Counts());
+
+  struct Group {
+    Masks banks[kQueue];
+    Masks got, left, served;  // These are parts of the current access. Taps serve the last now.
+    Counts next, entry, beats;
+    Truths active;
+    Words words[kQueue];
   };
 
   struct Row {
-    Access accesses[kQueue];
-    Banks served;
-    u32 next, beats;
-    bool active, ahead;
-
-    Access &access() { return accesses[next % kQueue]; }
+    Banks left, &served;
+    bool ahead;
+    u32 word, count;
   };
 
-  static Access decoded(Bytes bytes, const Places &banks, const Places &taps) {
-    u32 word = bytes.address / 8;
-    u32 count = bytes.count ? (bytes.address + bytes.count + 7) / 8 - word : 0;
-    return {word, count, banks.of(word, count), taps.of(word, count)};
+  // Consecutive words lie in consecutive banks, of which there is a power of two.
+  template <u32 Width>
+  HOT Simd<Banks, Width> banks_of(Simd<u32, Width> word, Simd<u32, Width> count) const {
+    using Wide = Simd<Banks, Width>;
+    const u32 last = banks_ - 1;
+    const auto first = resized<u64, Width>(word & last);
+    const Wide run = (Wide(1) << resized<u64, Width>(count)) - 1;
+    return (run << first | run >> 1 >> (u64(last) - first)) & all_;
   }
 
-  bool idle() const { return pushed == finished[0]; }
+  HOT Banks taps_of(Banks banks, bool &clash) const {
+    for (u32 half = banks_ / 2; half >= taps_; half /= 2) {
+      clash |= (banks & banks >> half) != 0;
+      banks = (banks | banks >> half) & ones(half);
+    }
+    return banks;
+  }
+
+  HOT Banks taps_of(Banks banks) const {
+    bool clash = false;
+    return taps_of(banks, clash);
+  }
+
+  HOT Masks current(const Group &rows) const {
+    if constexpr (kInStep) return rows.banks[finished % kQueue];
+    else if constexpr (kWidth == 1) return rows.banks[rows.next % kQueue];
+    else {
+      const Truths odd = (rows.next & 1) != 0, high = (rows.next & 2) != 0;
+      const Masks a = rows.banks[0], b = rows.banks[1], c = rows.banks[2], d = rows.banks[3];
+      return high ? (odd ? d : c) : (odd ? b : a);
+    }
+  }
+
+  HOT Row row(u32 r) const {
+    Group &rows = groups_[r / kWidth];
+    r %= kWidth;
+    const u32 entry = element<u64>(R == kVectorReader ? rows.entry : rows.next, r) % kQueue;
+    return {element<Banks>(rows.left, r), element<Banks>(rows.served, r),
+            !kInStep && element<u64>(rows.beats, r) - popped > kPressedUpTo,
+            element<u32>(rows.words[entry], r),
+            u32(__builtin_popcountg(element<Banks>(rows.banks[entry], r)))};
+  }
+
+  // The accesses of two rows have the same word in these banks.
+  HOT Banks common(u32 r, const Port &other, u32 s) const {
+    const Row a = row(r), b = other.row(s);
+    const u32 first = most(a.word, b.word), end = least(a.word + a.count, b.word + b.count);
+    return first < end ? banks_of<1>(first, end - first) : 0;
+  }
 
   // Each tap goes to the first row that wants it, but a row with a beat to spare gives way.
-  void share_taps() {
-    const bool in_step = !kind_.depth || kind_.lanes;
-    const u32 end = in_step ? finished[0] + 1 : pushed, left = popped, depth = kind_.depth ?: ~0u;
-    Banks pressed = 0, claimed = 0, asked = 0, clashes = 0;
-    EACH(r, kind_.rows) {
-      Row &row = rows_[r];
-      const Access &access = row.access();
-      u32 held = row.beats - left;
-      bool active = row.active = (row.next != end) & (held < depth || !kind_.depth);
-      bool is_ahead = row.ahead = !in_step & (held > 2);
-      Banks taps = row.served = active ? access.left : 0;
-      clashes |= claimed & taps, claimed |= taps, pressed |= is_ahead ? 0 : taps;
-      asked |= access.banks & taps * repeat_;
+  COLD Banks settle_clashes() {
+    Banks needed = 0, needed_before = 0, claimed = 0, asked = 0;
+    u64 losers = 0;
+    EACH(r, sizes.rows) needed |= row(r).ahead ? 0 : row(r).served;
+    needed = taps_of(needed);
+    EACH(r, sizes.rows) {
+      const Row each = row(r);
+      const Banks before = each.served, taps = taps_of(before);
+      asked |= each.served &= ~((each.ahead ? needed | claimed : needed_before) * repeat_);
+      claimed |= taps, needed_before |= each.ahead ? 0 : taps;
+      if (each.served == before) continue;
+      if (R == kDmaOut) losers |= u64(1) << r;
+      else if (r && !kInStep) share(r, r - 1);
     }
-    wanted = clashes ? settle_clashes(pressed, in_step) : asked;
-    ahead = ~(pressed * repeat_), urgent = urgent_[finished[0] % kQueue];
-  }
-
-  Banks settle_clashes(Banks pressed, bool in_step) {
-    Banks pressed_before = 0, claimed = 0, asked = 0;
-    EACH(r, kind_.rows) {
-      Row &row = rows_[r];
-      Banks taps = row.served;
-      row.served &= ~(row.ahead ? pressed | claimed : pressed_before);
-      asked |= row.access().banks & row.served * repeat_;
-      claimed |= taps, pressed_before |= row.ahead ? 0 : taps;
-      if (row.served != taps && r && !in_step) share(row, rows_[r - 1]);
-    }
-    if (kind_.lanes) share_all();
+    for (; losers; losers &= losers - 1)
+      EACH(s, sizes.rows) share(__builtin_ctzll(losers), s);
     return asked;
   }
 
-  static Banks common(const Access &a, const Access &b, const Places &places) {
-    u32 first = most(a.word, b.word), end = least(a.word + a.count, b.word + b.count);
-    return first < end ? places.of(first, end - first) : 0;
+  // Neighbours that want the same word share it, and so do any of a shuffler's lanes.
+  HOT void share(u32 r, u32 s) {
+    if (Banks both = row(r).left & row(s).served) row(r).served |= both & common(r, *this, s);
   }
 
-  void share(Row &row, Row &other) {
-    if (Banks both = row.access().left & other.served) {
-      row.served |= both & common(row.access(), other.access(), taps_);
-    }
-  }
-
-  void share_all() {
-    EACH(r, kind_.rows) {
-      Row &row = rows_[r];
-      if (row.active && row.served != row.access().left)
-        EACH(s, kind_.rows) share(row, rows_[s]);
-    }
-  }
-
-  const Kind kind_;
-  const Places banks_, taps_;
-  Row *rows_;
+  const u32 banks_ = npu.banks, taps_ = sizes.rows > 1 ? least(sizes.taps, banks_) : banks_;
+  const Banks all_ = ones(banks_);
   Banks repeat_ = 0;  // A product with this turns taps into the banks that reach them.
-  bool ends_beat_[kQueue] = {}, urgent_[kQueue] = {}, lost_ = false;
-};
-
-// This follows npu_arbiter.sv.
-class Arbiter {
- public:
-  enum Rank { kOperand, kResult, kVectorReader, kVectorWriter, kOther };
-
-  bool favours_results = false, favours_vector = false;
-
-  // Ports are added in their order of priority.
-  void add(Port &port, Rank rank) { ports_[count_] = &port, ranks_[count_++] = rank; }
-
-  void step() {
-    Banks taken = 0, pressing = 0;
-    EACH(p, count_) {
-      Port &port = *ports_[p];
-      port.request();
-      if (!port.wanted) continue;
-      if (port.urgent) port.granted = port.wanted & ~taken, taken |= port.wanted;
-      if (ranks_[p] == kOperand) pressing |= port.wanted & ~port.ahead;
-      else if (ranks_[p] == kResult ? favours_results : ranks_[p] != kOther && favours_vector) {
-        pressing |= port.wanted;
-      }
-    }
-    EACH(p, count_) {
-      Port &port = *ports_[p];
-      if (!port.wanted || port.urgent) continue;
-      port.granted = port.wanted & ~taken & ~(ranks_[p] == kOperand ? port.ahead & pressing : 0);
-      taken |= port.granted;
-      bool follows = ranks_[p] == kVectorReader && p && ranks_[p - 1] == kVectorReader;
-      if (follows && port.wanted & ports_[p - 1]->granted) {
-        port.granted |= port.shared_with(*ports_[p - 1]);
-      }
-    }
-    EACH(p, count_) ports_[p]->receive();
-  }
-
- private:
-  Port *ports_[NPU_ALL_MOVERS + kUnits];
-  Rank ranks_[NPU_ALL_MOVERS + kUnits];
-  u32 count_ = 0;
+  Cycle &conflict_at_;
+  Group *const groups_;
+  u64 ends_beat_ = 0;
+  bool urgent_[kQueue] = {}, lost_ = false;
 };

@@ -12,12 +12,16 @@ class Core {
  public:
   u32 pc = BOOT_ADDRESS + 0x80, trapped_at = 0;
 
-  Core(Machine &m, Npu *npu) : m_(m), npu_(npu), expansions_(m.make<u32>(1 << 16)) {}
+  Core(Machine &m, Npu *npu) : m_(m), npu_(npu) {}
 
   // `answered` says that the NPU answers an access in this cycle.
-  void step(bool answered) {
+  HOT void step(bool answered) {
     if (waiting_ && answered) waiting_ = false, complete();
-    if (waiting_ || m_.now < free_at_) return;
+    if (!waiting_ && m_.now >= free_at_) fetch();
+  }
+
+ private:
+  COLD void fetch() {
     const u8 *code = m_.in_memory(pc, 4);
     if (!code) return trap(kFetchFault, pc);
     u32 word, size = 4;
@@ -32,7 +36,6 @@ class Core {
     x_[0] = 0, pc = next_, retired_++;
   }
 
- private:
   enum Cause {
     kFetchFault = 1,
     kBadInstruction,
@@ -136,8 +139,10 @@ class Core {
     u32 size = 1u << mode % 4, first = address % 4;
     mode_ = mode, rd_ = rd;
     if (u8 *at = m_.in_memory(address, size)) {
-      if (writes) convert({at, size, 0}, {&value, 4, 0}, 1);
-      else convert({&value, 4, 0}, {at, size, 0}, 1);
+      with_type(size, [&](auto stored) {
+        if (writes) copy<decltype(stored), u32>(at, &value);
+        else copy<u32, decltype(stored)>(&value, at);
+      });
       free_at_ = m_.now + 1 + (first + size > 4);
       return deliver(value, free_at_);
     }
@@ -187,7 +192,7 @@ class Core {
 
   Machine &m_;
   Npu *const npu_;
-  u32 *const expansions_;
+  static inline u32 expansions_[1 << 16];
   u32 x_[32] = {}, next_;
   Cycle free_at_ = 0, loaded_at_ = 0, retired_ = 0;
   // These describe the latest load or store.

@@ -12,10 +12,11 @@ class Dma {
   explicit Dma(Machine &m) : in(m), out(m), m_(m) {}
 
   // A transfer's levels follow its header into the records, one a cycle.
-  void step() {
+  HOT void step(u32 active) {
     busy_ = unsent_ && m_.sizes.records;
-    if (unsent_ && latest_->has_record()) unsent_--, latest_->records++;
-    in.step(), out.step();
+    if (unsent_ && latest_->has_record()) unsent_--, latest_->records++, m_.stir();
+    if (active >> NPU_UNIT_DMA_IN & 1) in.step();
+    if (active >> NPU_UNIT_DMA_OUT & 1) out.step();
   }
 
   // Returns false if the store stalls.

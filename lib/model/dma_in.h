@@ -5,18 +5,18 @@
 
 class DmaIn : public Direction {
  public:
-  Port port;
+  Port<kDmaIn> port;
 
-  explicit DmaIn(Machine &m) : Direction(m), port(m, {1, 0, 2, 0}) {}
+  explicit DmaIn(Machine &m) : Direction(m), port(m, queue.conflict_at) {}
 
   // The core's stores to the scratchpad go in between beats.
   bool poke(u32 address) {
-    if (offered_ || !port.room) return false;
+    if (offered_ || !port.room()) return false;
     port.set(0, address, 4), port.push(true), poked_ = port.pushed;
     return true;
   }
 
-  bool poking() const { return m_.sizes.registered && !landed(poked_, 1); }
+  bool poking() const { return npu.registered && !port.landed(poked_, 1); }
 
   // The gather's registers are free once it has asked for all its rows.
   bool gathering() const {
@@ -27,12 +27,12 @@ class DmaIn : public Direction {
 
   bool finishes() const {
     u32 oldest = queue.finished;
-    return walked_ != oldest && landed(marks_[oldest % kDeepestQueue], 1 + m_.sizes.registered);
+    return walked_ != oldest && port.landed(marks_[oldest % kDeepestQueue], 1 + npu.registered);
   }
 
-  void step() {
-    queue.moving = moved_, queue.conflict = port.conflict, moved_ = offered_ = false;
-    if (!walking() || !(offered_ = m_.now >= arrives_at()) || !port.room) return;
+  HOT void step() {
+    queue.moving = moved_, moved_ = offered_ = false;
+    if (!walking() || !(offered_ = m_.now >= arrives_at()) || !port.room()) return;
     u32 bytes = count(), at = m_.placed(scratch_, bytes);
     if (job_->kind == Transfer::kFill) {
       EACH(n, bytes) m_.scratchpad[at + n] = job_->pattern >> (at + n) % 8 * 8;
@@ -49,17 +49,15 @@ class DmaIn : public Direction {
   static constexpr u32 kRowsInFlight = 16;
   static constexpr u32 kPickCycles = 4;  // An index is read in three, and its row queued in one.
 
-  bool landed(u32 mark, u32 age) const { return int32_t(port.finished[age] - mark) >= 0; }
-
   Cycle arrives_at() {
-    if (job_->kind == Transfer::kFill) return starts_at_ - !m_.sizes.registered;
-    if (job_->kind != Transfer::kGather) return starts_at_ + m_.sizes.latency;
+    if (job_->kind == Transfer::kFill) return starts_at_ - !npu.registered;
+    if (job_->kind != Transfer::kGather) return starts_at_ + npu.latency;
     if (picked_rows_ == run_) pick();
-    return asked_at_ + m_.sizes.latency;
+    return asked_at_ + npu.latency;
   }
 
   // An index is multiplied by the table's stride a byte a cycle.
-  void pick() {
+  COLD void pick() {
     u64 index = 0;
     u32 size = job_->index_bytes;
     __builtin_memcpy(&index, m_.scratchpad + m_.placed(job_->indices + run_ * size, size), size);
@@ -69,10 +67,11 @@ class DmaIn : public Direction {
     asked_at_ =
         (run_ ? asked_at_ : starts_at_ + kPickCycles) + (71 - __builtin_clzll(index | 1)) / 8;
     if (run_ >= kRowsInFlight) asked_at_ = most(asked_at_, began_at_[run_ % kRowsInFlight] + 1);
-    picked_rows_++;
+    picked_rows_++, m_.stir();
   }
 
-  u32 marks_[kDeepestQueue], poked_ = 0, picked_rows_ = 0;
+  u64 marks_[kDeepestQueue], poked_ = 0;
+  u32 picked_rows_ = 0;
   Cycle began_at_[kRowsInFlight], asked_at_;
   bool offered_ = false, moved_ = false;
 };

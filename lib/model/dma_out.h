@@ -10,13 +10,14 @@ class DmaOut : public Direction {
     u32 element = 1, group = 1, step = 0, offsets[32] = {};
   } pattern;
 
-  Port port;
+  Port<kDmaOut> port;
 
   explicit DmaOut(Machine &m)
       : Direction(m),
-        port(m, {most(lanes(), 1u), lanes(), lanes() ? 3u : 2u, kDepth, lanes() != 0}),
-        beats_(m, m.sizes.latency + 2 * kBurstBeats + kLabels) {
-    EACH(n, beats_.places()) beats_[n].data = m.make<u8>(bus_);
+        port(m, queue.conflict_at),
+        beats_(m, m.sizes.latency + 2 * kBurstBeats + kMostLabels) {
+    u8 *data = m.make<u8>(beats_.places() * bus_);
+    EACH(n, beats_.places()) beats_[n].data = data + n * bus_;
   }
 
   bool finishes() const {
@@ -24,18 +25,18 @@ class DmaOut : public Direction {
   }
 
   void step() {
-    queue.moving = moved_, queue.conflict = port.conflict;
+    queue.moving = moved_;
     queue.blocked = beats_.size() && sent_ == beats_.tail;
-    bool has_label = beats_.tail - sent_ < (lanes() ? kLabels : kDepth + 1);
+    bool has_label = beats_.tail - sent_ < npu.ports[kDmaOut].depth + (lanes() ? 4 : 1);
     respond();
     if ((moved_ = port.has_beat())) send();
     // The shuffler has two more registers, and the first generation one fewer.
-    u32 delay = m_.sizes.registered + (lanes() ? 2 : 0);
-    if (walking() && m_.now + 1 >= starts_at_ + delay && has_label && port.room) read();
+    u32 delay = npu.registered + (lanes() ? 2 : 0);
+    if (walking() && m_.now + 1 >= starts_at_ + delay && has_label && port.room()) read();
   }
 
  private:
-  static constexpr u32 kDepth = 3, kLabels = kDepth + 4, kBurstBeats = 256, kPage = 4096;
+  static constexpr u32 kMostLabels = 8, kBurstBeats = 256, kPage = 4096;
 
   struct Beat {
     u8 *data, *to;
@@ -44,12 +45,12 @@ class DmaOut : public Direction {
     Cycle due;
   };
 
-  u32 lanes() const { return m_.sizes.dma_lanes; }
+  u32 lanes() const { return npu.dma_lanes; }
 
   void read() {
     Beat &beat = beats_[beats_.tail];
     u32 bytes = count();
-    EACH(lane, lanes()) port.set(lane, 0, 0);
+    port.clear();
     if (job_->kind == Transfer::kShuffle) {
       read_piece(beat.data, bytes);
     } else {
@@ -80,7 +81,7 @@ class DmaOut : public Direction {
     Beat &beat = beats_[sent_++];
     port.popped++, m_.report.counters[NPU_COUNTER_DMA_BYTES] += beat.bytes;
     if (!beat.ends_burst) return;
-    for (; dated_ != sent_; dated_++) beats_[dated_].due = m_.now + m_.sizes.latency;
+    for (; dated_ != sent_; dated_++) beats_[dated_].due = m_.now + npu.latency;
   }
 
   void respond() {

@@ -3,7 +3,7 @@
 
 #include "streamers.h"
 
-class Engine {
+class Engine : protected Part {
  public:
   struct Job {
     Shape shape;
@@ -18,8 +18,8 @@ class Engine {
   u32 *const switches;
 
   Engine(Machine &m, u32 unit, const EngineSizes &sizes)
-      : switches(m.make<u32>(sizes.switch_words)),
-        m_(m),
+      : Part(m),
+        switches(m.make<u32>(sizes.switch_words)),
         unit_(unit),
         sizes_(sizes),
         scalars_(m.make<u32>(2 * sizes.scalars)) {
@@ -31,18 +31,18 @@ class Engine {
 
   bool stalls_stream(u32 mover, u32 offset) {
     bool constant = offset == NPU_STREAM_CONSTANT_LOW || offset == NPU_STREAM_CONSTANT_HIGH;
-    bool constant_waits = m_.sizes.registered && constant && issued_ + 1 < queue.pushed;
+    bool constant_waits = npu.registered && constant && issued_ + 1 < queue.pushed;
     EACH(s, streamer_count_) {
-      const Streamer &each = *streamers_[s];
-      if (mover != NPU_ALL_MOVERS && mover != each.sizes.mover) continue;
-      if (each.stream_waits() || (constant_waits && each.sizes.depth)) return true;
+      const StreamRegisters &each = *streamers_[s];
+      if (mover != NPU_ALL_MOVERS && mover != each.own.mover) continue;
+      if (each.stream_waits() || (constant_waits && each.own.depth)) return true;
     }
     return false;
   }
 
   void store_stream(u32 mover, u32 offset, u32 data) {
     EACH(s, streamer_count_) {
-      bool named = mover == streamers_[s]->sizes.mover;
+      bool named = mover == streamers_[s]->own.mover;
       if (named || mover == NPU_ALL_MOVERS) streamers_[s]->store(offset, data, named);
     }
   }
@@ -50,7 +50,7 @@ class Engine {
   // This and the next return false if the store stalls.
   bool store_settings(u32 offset, u32 data) {
     bool behind = retired_ + 1 < queue.pushed;
-    if (m_.sizes.registered && behind && job(queue.pushed - 1).changes) return false;
+    if (npu.registered && behind && job(queue.pushed - 1).changes) return false;
     if (hits(offset, NPU_SETTINGS_SCALAR, 2 * sizes_.scalars)) {
       scalars_[(offset - NPU_SETTINGS_SCALAR) / 4] = data;
     } else if (hits(offset, NPU_SETTINGS_SWITCHES, sizes_.switch_words)) {
@@ -61,7 +61,6 @@ class Engine {
   }
 
   bool store(u32 offset, u32 data, bool enabled, const Flags &flags) {
-    const Sizes &npu = m_.sizes;
     if (offset == NPU_ENGINE_START) {
       m_.fault_if(!enabled || !sizes_.present, NPU_FAULT_DISABLED);
       if (queue.unfinished() == kEngineJobs) return false;
@@ -82,13 +81,11 @@ class Engine {
   }
 
   // Says whether the oldest job's flag is set from this cycle on.
-  bool finishes() {
+  HOT bool finishes() {
     u32 oldest = queue.finished;
-    if (passed_ == oldest || m_.now <= job(oldest).passed_at + m_.sizes.registered) return false;
+    if (passed_ == oldest || m_.now <= job(oldest).passed_at + npu.registered) return false;
     EACH(s, streamer_count_) {
-      Streamer &each = *streamers_[s];
-      if (each.job <= oldest) return false;
-      if (!each.sizes.depth && !static_cast<Writer &>(each).landed(oldest)) return false;
+      if (streamers_[s]->job <= oldest || !streamers_[s]->landed(oldest)) return false;
     }
     return true;
   }
@@ -96,35 +93,17 @@ class Engine {
  protected:
   Job &job(u32 number) { return jobs_[number % kEngineJobs]; }
 
-  template <class T>
-  T *attach(const StreamerSizes &sizes, Streamer::Role role) {
-    T *made = new (m_.make<T>(1)) T(m_, queue, sizes, role);
-    streamers_[streamer_count_++] = made;
-    return made;
-  }
+  void attach(StreamRegisters &streamer) { streamers_[streamer_count_++] = &streamer; }
 
   // The PEs have the settings of the oldest job in them, so a job that changes those must wait.
   bool settled() { return !job(issued_).changes || issued_ == retired_; }
 
   // The engine has given out the last result of its oldest job.
-  void pass() {
-    EACH(s, streamer_count_) {
-      if (!streamers_[s]->sizes.depth) static_cast<Writer *>(streamers_[s])->mark(passed_);
-    }
+  COLD void pass() {
+    EACH(s, streamer_count_) streamers_[s]->mark(passed_);
     job(passed_++).passed_at = m_.now;
   }
 
-  void step_streamers() {
-    queue.moving = queue.conflict = queue.blocked = false;
-    EACH(s, streamer_count_) {
-      Streamer &each = *streamers_[s];
-      if (each.sizes.depth) static_cast<Reader &>(each).step();
-      else each.has_access();
-      queue.conflict |= each.port.conflict;
-    }
-  }
-
-  Machine &m_;
   const u32 unit_;
   const EngineSizes sizes_;
   u32 issued_ = 0, retired_ = 0, passed_ = 0;  // So many jobs have entered, and left, the PEs.
@@ -141,17 +120,16 @@ class Engine {
     shape_.last_slot = data >> NPU_SHAPE_INTERLEAVE_LESS_ONE_LOW;
     bool keeps_none = unit_ == NPU_UNIT_VECTOR && !shape_.reduction_levels;
     u32 levels = data >> NPU_SHAPE_LEVELS_LOW & ((1u << NPU_SHAPE_LEVELS_BITS) - 1);
-    m_.fault_if(shape_.last_slot >= (keeps_none ? m_.sizes.slots : sizes_.interleave) ||
-                    levels > m_.sizes.levels,
+    m_.fault_if(shape_.last_slot >= (keeps_none ? npu.slots : sizes_.interleave) ||
+                    levels > npu.levels,
                 NPU_FAULT_RANGE);
   }
 
   void push(const Flags &flags) {
-    const Sizes &npu = m_.sizes;
     Shape shape = shape_;
     shape.blocks = unit_ == NPU_UNIT_MATRIX;
     EACH(s, streamer_count_)
-      shape.blocks |= streamers_[s]->sizes.depth && streamers_[s]->staged.handover;
+      shape.blocks |= streamers_[s]->own.depth && streamers_[s]->staged.handover;
     EACH(l, shape.levels) shape.empty |= !shape.bounds[l];
     if (shape.empty) shape.levels = 0, shape.blocks = unit_ == NPU_UNIT_MATRIX;
     bool reduces_lanes = (npu.lane_rows > 1 && shape.spread[kRow] < shape.reduction_levels) ||
@@ -159,13 +137,24 @@ class Engine {
     if (unit_ == NPU_UNIT_VECTOR && reduces_lanes) shape.last_slot = 0;
 
     Job &made = job(queue.pushed);
+    if (!datapath_) datapath_ = known_datapath();
     made.shape = shape, made.datapath = datapath_, made.changes = changed_;
     made.window = window_ & 0xffff;
     __builtin_memcpy(made.scalars, scalars_, 8 * sizes_.scalars);
     EACH(s, streamer_count_) streamers_[s]->push(s == 0 && made.window ? strip(shape) : shape);
     if (!datapath_) m_.report.needed_unit = unit_, m_.report.switches = switches;
     changed_ = false, window_ = 0;
-    queue.push(flags, m_.now);
+    queue.push(flags, m_);
+  }
+
+  void *known_datapath() const {
+    const Known *known = static_cast<const Known *>(m_.report.known);
+    for (; known; known = static_cast<const Known *>(known->earlier)) {
+      if (known->unit == unit_ &&
+          !__builtin_memcmp(known->switches, switches, 4 * sizes_.switch_words))
+        return const_cast<void *>(known->datapath);
+    }
+    return nullptr;
   }
 
   // In a window job, a beat of `a` has the block's columns, and all the rows that its taps reach.
@@ -177,7 +166,7 @@ class Engine {
   }
 
   Job jobs_[kEngineJobs];
-  Streamer *streamers_[NPU_ALL_MOVERS];
+  StreamRegisters *streamers_[NPU_ALL_MOVERS];
   u32 streamer_count_ = 0, window_ = 0;
   Shape shape_;
   u32 *const scalars_;

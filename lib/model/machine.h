@@ -13,44 +13,62 @@ using Cycle = uint64_t;
 
 #define EACH(i, count) for (u32 i = 0, i##_end = (count); i < i##_end; i++)
 
+// What runs in most cycles is inlined into one loop, and what runs once for a job stays out of it.
+#define INLINED __attribute__((always_inline))
+#define HOT inline INLINED
+#define COLD __attribute__((noinline))
+
 inline void *operator new(size_t, void *place) { return place; }
 
 template <class T>
-inline T least(T a, T b) {
+HOT constexpr T least(T a, T b) {
   return a < b ? a : b;
 }
 
 template <class T>
-inline T most(T a, T b) {
+HOT constexpr T most(T a, T b) {
   return a < b ? b : a;
 }
 
 inline bool hits(u32 offset, u32 first, u32 count) { return offset - first < 4 * count; }
 
-constexpr u32 kUnits = 4;
-constexpr u32 kSlack = 16;  // A copy may run so many bytes past the end of any buffer.
+constexpr u32 kUnits = 4, kLongestRow = 4096;
+constexpr Cycle kNever = ~Cycle(0);
 
 struct Machine {
-  const Sizes &sizes;
+  const Sizes sizes;
   Report &report;
-  u8 *memory, *arena;  // Both start as zeros.
-  u8 *scratchpad = make<u8>(sizes.scratchpad_bytes);
-  Cycle now = 0;
+  u8 *memory, *arena, *scratchpad;
+  Cycle now = 0, stirred_until = 0;
 
+  Machine(const Sizes &given, Report &report, u8 *memory, u8 *arena)
+      : sizes(given), report(report), memory(memory), arena(arena) {
+    // Every address has memory behind it, so a stream that faults does no harm before the run ends.
+    scratchpad = make<u8>(sizes.scratchpad_bytes);
+    this->arena = scratchpad + sizes.address_mask + 1 + kLongestRow;
+  }
+
+  // Gives zeros. An arena serves run after run, because fresh pages cost more than a short run.
   template <class T>
   T *make(size_t count) {
-    T *made = reinterpret_cast<T *>(arena);
-    arena += (count * sizeof(T) + kSlack + 63) / 64 * 64;
+    const size_t bytes = (count * sizeof(T) + 63) / 64 * 64;
+    T *made = static_cast<T *>(__builtin_memset(arena, 0, bytes));
+    arena += bytes;
     return made;
   }
+
+  // Says that a job has come, gone or moved on to another block. In most cycles none does, and then
+  // nobody looks at flags or queues, and a store that has stalled is not tried again.
+  void stir() { stirred_until = now + 2; }
+  bool stirred() const { return now <= stirred_until; }
 
   // Ends the run after this cycle. simulation/stops.py words the message.
   void stop(const char *kind, u32 value = 0, const char *detail = "") {
     if (!report.stop) report.stop = kind, report.value = value, report.detail = detail;
   }
 
-  void fault_if(bool happened, u32 bit) {
-    if (happened) report.faults |= 1u << bit, stop("fault");
+  HOT void fault_if(bool happened, u32 bit) {
+    if (__builtin_expect(happened, false)) report.faults |= 1u << bit, stop("fault");
   }
 
   // The result is null unless all of the range is in main memory.
@@ -70,6 +88,14 @@ struct Machine {
   }
 
   bool fits_bound(u32 count) const { return (count - 1) >> sizes.bound_bits == 0; }
+};
+
+// A block of the NPU.
+struct Part {
+  Machine &m_;
+  const Sizes &npu = m_.sizes;
+
+  explicit Part(Machine &m) : m_(m) {}
 };
 
 // A FIFO of entries that may each own a buffer. Its users keep it within `capacity`.
@@ -100,39 +126,3 @@ inline Ring<T *> buffers(Machine &m, u32 capacity, u32 count) {
   EACH(n, ring.places()) ring[n] = m.make<T>(count);
   return ring;
 }
-
-// Elements of `bytes` bytes that lie `step` bytes apart.
-struct Cells {
-  void *at;
-  u32 bytes, step;
-};
-
-template <class To, class From>
-inline void convert(const Cells &to, const Cells &from, u32 count) {
-  u8 *target = static_cast<u8 *>(to.at), *source = static_cast<u8 *>(from.at);
-  const u32 to_step = to.step, from_step = from.step;
-  for (; count--; target += to_step, source += from_step) {
-    From given;
-    __builtin_memcpy(&given, source, sizeof given);
-    To made = given;
-    __builtin_memcpy(target, &made, sizeof made);
-  }
-}
-
-template <class To>
-inline void convert(const Cells &to, const Cells &from, u32 count) {
-  if (from.bytes == 1) return convert<To, u8>(to, from, count);
-  if (from.bytes == 4) return convert<To, u32>(to, from, count);
-  if (from.bytes == 8) return convert<To, u64>(to, from, count);
-  convert<To, uint16_t>(to, from, count);
-}
-
-// Copies elements, each zero-extended or cut.
-inline void convert(const Cells &to, const Cells &from, u32 count) {
-  if (to.bytes == 1) return convert<u8>(to, from, count);
-  if (to.bytes == 4) return convert<u32>(to, from, count);
-  if (to.bytes == 8) return convert<u64>(to, from, count);
-  convert<uint16_t>(to, from, count);
-}
-
-inline Cells wide(u64 *at) { return {at, 8, 8}; }

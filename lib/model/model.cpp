@@ -8,7 +8,7 @@ struct Platform {
 
   Platform(const Sizes &sizes, const StreamerSizes *streamers, Report &report, u8 *memory,
            u8 *arena)
-      : m{sizes, report, memory, arena},
+      : m(sizes, report, memory, arena),
         npu(sizes.banks ? new (m.make<Npu>(1)) Npu(m, streamers) : nullptr),
         core(m, npu) {}
 };
@@ -18,8 +18,9 @@ extern "C" {
 // Everything lives in `arena`, so there is nothing to free.
 Platform *model_create(const Sizes *sizes, const StreamerSizes *streamers, Report *report,
                        u8 *memory, u8 *arena) {
-  return new (arena)
-      Platform(*sizes, streamers, *report, memory, arena + (sizeof(Platform) + 63) / 64 * 64);
+  arena = __builtin_align_up(arena, 64);
+  return new (__builtin_memset(arena, 0, sizeof(Platform))) Platform(
+      *sizes, streamers, *report, memory, __builtin_align_up(arena + sizeof(Platform), 64));
 }
 
 // Runs until the cycle `until`, a stop, a job that needs a new datapath, or a full list of spans.
@@ -28,7 +29,7 @@ void model_run(Platform *platform, Cycle until) {
   Report &report = m.report;
   for (; m.now < until && !report.stop && !report.needed_unit; m.now++) {
     if (report.span_count + kUnits > MOST_SPANS) break;
-    core.step(npu && !npu->idle() && npu->step());
+    core.step(m.sizes.banks && !npu->idle() && npu->step());
   }
   report.now = m.now;
   report.pc = core.trapped_at ?: core.pc;

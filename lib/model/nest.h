@@ -1,7 +1,7 @@
 // Hardware loops, as in npu_loop_nest.sv and npu_pieces.sv.
 #pragma once
 
-#include "machine.h"
+#include "simd.h"
 
 constexpr u32 kLevels = 8, kNoLevel = 7;
 enum Axis { kRow, kColumn, kDepth };
@@ -24,13 +24,16 @@ struct Shape {
   }
 };
 
+// All levels step at once, in one of the host's vector registers.
 class Nest {
  public:
-  Shape shape;
-  u32 index[kLevels], slot;
+  using Levels = Simd<u32, kLevels>;
 
-  void start(const Shape &given, const Sizes &sizes) {
-    shape = given, slot = ended_ = begun_ = 0;
+  Shape shape;
+  u32 slot;
+
+  COLD void start(const Shape &given, const Sizes &sizes) {
+    shape = given, slot = 0;
     reduced_ = (1u << shape.reduction_levels) - 1;
     EACH(l, kLevels) {
       bool rows = shape.spread[kRow] == l, columns = shape.spread[kColumn] == l;
@@ -38,47 +41,45 @@ class Nest {
         widths_[l] = (rows ? sizes.lane_rows : 1) * (columns ? sizes.lane_columns : 1);
       else if (rows || columns) widths_[l] = rows ? sizes.rows : sizes.columns;
       else widths_[l] = shape.spread[kDepth] == l ? sizes.depth : 1;
-      if (l >= shape.levels) shape.bounds[l] = 1;
-      move(l, 0);
+      bounds_[l] = l < shape.levels ? shape.bounds[l] : 1;
     }
+    slot_step_ = counting<kLevels>() == shape.interleave_level ? widths_ : 0;
+    move(first_slot_ = 0);
   }
 
   bool first() const { return !(begun_ & reduced_); }
   bool last() const { return !(~ended_ & reduced_); }
   bool ends() const { return ended_ == (1u << kLevels) - 1; }
+  u32 index(u32 level) { return element<u32>(index_, level); }
+  HOT u32 offset(const Levels &strides) const { return __builtin_reduce_add(index_ * strides); }
 
   // So many positions of the axis are in bounds.
-  u32 count(u32 axis) const {
-    u32 l = shape.spread[axis];
-    return least(widths_[l], shape.bounds[l] - index[l]);
-  }
+  u32 count(u32 axis) { return element<u32>(counts_, shape.spread[axis]); }
 
   // Returns a mask of the levels that moved. The nest must not be at its end.
-  u32 step() {
-    u32 interleaved = shape.interleave_level;
-    if (slot != shape.last_slot && !(ended_ >> interleaved & 1)) {
-      slot++, advance(interleaved);
-      return 1u << interleaved;
+  HOT u32 step() {
+    const u32 interleaved = 1u << shape.interleave_level;
+    if (slot != shape.last_slot && !(ended_ & interleaved)) {
+      slot++, move(index_ + slot_step_);
+      return interleaved;
     }
-    u32 level = __builtin_ctz(~ended_), restarts = begun_ & ((1u << level) - 1);
-    u32 moves = 1u << level | restarts | (slot ? 1u << interleaved : 0);
-    if (slot && interleaved > level)
-      move(interleaved, index[interleaved] - slot * widths_[interleaved]);
-    for (; restarts; restarts &= restarts - 1) move(__builtin_ctz(restarts), 0);
-    slot = 0, advance(level);
+    const u32 level = __builtin_ctz(~ended_);
+    const u32 moves = 1u << level | (begun_ & ((1u << level) - 1)) | (slot ? interleaved : 0);
+    const Levels levels = counting<kLevels>();
+    first_slot_ = levels > level ? first_slot_ : levels == level ? index_ + widths_ : 0;
+    slot = 0, move(first_slot_);
     return moves;
   }
 
  private:
-  void advance(u32 l) { move(l, index[l] + widths_[l]); }
-
-  void move(u32 l, u32 to) {
-    index[l] = to;
-    ended_ = (ended_ & ~(1u << l)) | (to + widths_[l] >= shape.bounds[l]) << l;
-    begun_ = (begun_ & ~(1u << l)) | (to != 0) << l;
+  HOT void move(const Levels &to) {
+    const Levels left = bounds_ - to;
+    index_ = to, counts_ = __builtin_elementwise_min(widths_, left);
+    ended_ = bits<kLevels>(left <= widths_), begun_ = bits<kLevels>(to);
   }
 
-  u32 widths_[kLevels], ended_, begun_, reduced_;
+  Levels index_, first_slot_, slot_step_, widths_, bounds_, counts_;
+  u32 ended_, begun_, reduced_;
 };
 
 // Cuts a step's active positions into the pieces that one beat carries, row by row.
@@ -91,10 +92,12 @@ struct Pieces {
   bool ends_row() const { return !serial || columns - column <= width; }
   bool last() const { return !serial || (ends_row() && rows - row <= height); }
 
-  // So many columns of the piece's row `r` are active.
-  u32 count(u32 r) const {
-    u32 rest = columns - column;
-    return least(width, flat ? rest - least(rest, r * width) : row + r < rows ? rest : 0);
+  // So many columns of the piece's row `r` are active. It may be a vector of rows.
+  template <class Rows>
+  HOT Rows count(Rows r) const {
+    const Rows rest = columns - column, before = r * width;
+    if (!flat) return r < least(height, rows - row) ? Rows(least(width, columns - column)) : 0;
+    return before < rest ? __builtin_elementwise_min(Rows(width), rest - before) : 0;
   }
 
   void step() {

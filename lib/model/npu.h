@@ -1,8 +1,7 @@
 // The whole NPU, and its control port.
 #pragma once
 
-#include "dma.h"
-#include "vector.h"
+#include "arbiter.h"
 
 // The core's access to one word.
 struct Access {
@@ -13,14 +12,7 @@ struct Access {
 class Npu {
  public:
   Npu(Machine &m, const StreamerSizes *streamers)
-      : m_(m),
-        matrix_(m, arbiter_),
-        vector_(m, arbiter_, matrix_, streamers),
-        dma_(m),
-        loads_(m, {1, 0, 1, 2}) {
-    arbiter_.add(dma_.in.port, Arbiter::kOther), arbiter_.add(dma_.out.port, Arbiter::kOther);
-    arbiter_.add(loads_, Arbiter::kOther);
-  }
+      : m_(m), matrix_(m), vector_(m, matrix_, streamers), dma_(m), loads_(m, loads_conflict_at_) {}
 
   Engine &engine(u32 unit) {
     return unit == NPU_UNIT_VECTOR ? static_cast<Engine &>(vector_) : matrix_;
@@ -28,7 +20,7 @@ class Npu {
 
   // Takes an access in one cycle. From the next on, `step` says when it has been answered.
   void request(Access &access) {
-    access_ = &access, quiet_ = 0;
+    access_ = &access, quiet_ = 0, m_.stir();
     if (!access.writes && m_.in_scratchpad(access.address)) {
       if ((asked_ = !dma_.in.poking())) ask();
     }
@@ -42,32 +34,32 @@ class Npu {
     return mask([](const Queue &queue) { return queue.running(); });
   }
 
-  bool step() {
-    arbiter_.step();
+  HOT bool step() {
+    arbitrate(matrix_, vector_, dma_, loads_);
     bool progress = false;
     if (dma_.in.finishes()) finish(NPU_UNIT_DMA_IN), progress = true;
     if (dma_.out.finishes()) finish(NPU_UNIT_DMA_OUT), progress = true;
     if (vector_.finishes()) finish(NPU_UNIT_VECTOR), progress = true;
     if (matrix_.finishes()) finish(NPU_UNIT_MATRIX), progress = true;
-    for (Queue *queue : queues_) open(*queue);
-    if (notifies_ && are_set(notified_)) notifies_ = false, raised_ |= 1u << NPU_INTERRUPT_DONE;
+    if (m_.stirred()) check_flags();
 
     // The port sees the engines as the last cycle left them, and what DMA in wants in this one.
-    u32 active = pending();
-    dma_.step();
-    bool answered = access_ && answer(*access_);
+    const u32 active = active_;
+    dma_.step(active);
+    bool answered = access_ && m_.stirred() && answer(*access_);
     if (answered) progress |= m_.in_scratchpad(access_->address), access_ = nullptr;
     if (active >> NPU_UNIT_VECTOR & 1) vector_.step();
     if (active >> NPU_UNIT_MATRIX & 1) matrix_.step();
-    else arbiter_.favours_vector = false;
+    else matrix_.favours_vector = false;
 
-    EACH(unit, kUnits) {
-      Queue &queue = *queues_[unit];
-      if (!(active >> unit & 1)) continue;
-      m_.report.counters[NPU_COUNTER_DMA_IN_BUSY + unit * NPU_ACTIVITIES + queue.activity()]++;
-      if (queue.running() && !queue.started) queue.started = m_.now;
+    auto count = [&](u32 unit, Queue &queue) INLINED {
+      if (!(active >> unit & 1)) return;
+      const u32 counter = NPU_COUNTER_DMA_IN_BUSY + unit * NPU_ACTIVITIES;
+      m_.report.counters[counter + queue.activity(m_.now)]++;
       queue.moved += queue.moving, progress |= queue.moving;
-    }
+    };
+    count(NPU_UNIT_DMA_IN, dma_.in.queue), count(NPU_UNIT_DMA_OUT, dma_.out.queue);
+    count(NPU_UNIT_VECTOR, vector_.queue), count(NPU_UNIT_MATRIX, matrix_.queue);
     bool busy = active || access_ || answered;
     quiet_ = busy ? 0 : quiet_ + 1, stuck_ = progress || !(active || access_) ? 0 : stuck_ + 1;
     if (stuck_ > kHangCycles + m_.sizes.latency) m_.stop("hang");
@@ -84,19 +76,28 @@ class Npu {
     return bits;
   }
 
-  void finish(u32 unit) {
+  COLD void finish(u32 unit) {
     Queue &queue = *queues_[unit];
     Report &report = m_.report;
     u64 *span = report.spans + 4 * report.span_count++;
     span[0] = unit, span[1] = queue.started ?: m_.now - 1, span[2] = m_.now;
-    span[3] = queue.moved, queue.started = queue.moved = 0, queue.finished++;
+    span[3] = queue.moved, queue.started = queue.moved = 0, queue.finished++, m_.stir();
     report.counters[NPU_COUNTER_JOBS] += unit >= NPU_UNIT_VECTOR;
+  }
+
+  HOT void check_flags() {
+    for (Queue *queue : queues_) {
+      open(*queue);
+      if (queue->running() && !queue->started) queue->started = m_.now;
+    }
+    if (notifies_ && are_set(notified_)) notifies_ = false, raised_ |= 1u << NPU_INTERRUPT_DONE;
+    active_ = pending();
   }
 
   void open(Queue &queue) {
     if (queue.opened == queue.pushed || !are_set(queue.awaited[queue.opened % kDeepestQueue]))
       return;
-    queue.opened_at[queue.opened++ % kDeepestQueue] = m_.now;
+    queue.opened_at[queue.opened++ % kDeepestQueue] = m_.now, m_.stir();
   }
 
   bool are_set(const Flags &flags) const {
@@ -117,10 +118,11 @@ class Npu {
 
   void ask() { loads_.set(0, access_->address - m_.sizes.base, 4), loads_.push(true); }
 
-  bool answer(Access &access) {
+  COLD bool answer(Access &access) {
     u32 offset = access.address - m_.sizes.base;
-    if (m_.in_scratchpad(access.address)) return use_scratchpad(access, m_.scratchpad + offset);
-    if (dma_.in.poking()) return false;
+    if (m_.in_scratchpad(access.address))
+      return m_.stir(), use_scratchpad(access, m_.scratchpad + offset);
+    if (dma_.in.poking()) return m_.stir(), false;
     offset -= REGISTERS_OFFSET;
     access.error = offset >= REGISTER_BYTES || (access.writes && access.strobes != 0xf);
     if (access.error) return true;
@@ -138,9 +140,9 @@ class Npu {
         if (access.strobes >> n & 1) word[n] = access.data >> 8 * n;
       return true;
     }
-    if (!asked_ && (asked_ = dma_.in.port.finished[0] == dma_.in.port.pushed || !dma_.in.poking()))
+    if (!asked_ && (asked_ = dma_.in.port.idle() || !dma_.in.poking()))
       ask();
-    if (loads_.beats[1] == loads_.popped) return false;
+    if (!loads_.has_beat(1)) return false;
     loads_.popped++, __builtin_memcpy(&access.data, word, 4);
     return true;
   }
@@ -195,14 +197,14 @@ class Npu {
   }
 
   Machine &m_;
-  Arbiter arbiter_;
   Matrix matrix_;
   Vector vector_;
   Dma dma_;
-  Port loads_;
+  Cycle loads_conflict_at_;
+  Port<kLoads> loads_;
   Queue *const queues_[kUnits] = {&dma_.in.queue, &dma_.out.queue, &vector_.queue, &matrix_.queue};
   Access *access_ = nullptr;
   Flags notified_;
-  u32 after_ = 0, interrupts_ = 0, raised_ = 0, quiet_ = 0, stuck_ = 0;
+  u32 active_ = 0, after_ = 0, interrupts_ = 0, raised_ = 0, quiet_ = 0, stuck_ = 0;
   bool enabled_ = false, notifies_ = false, asked_ = false;
 };

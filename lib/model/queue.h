@@ -14,22 +14,23 @@ struct Queue {
   u32 pushed = 0, opened = 0, finished = 0;  // An open job has its flags set.
   Flags awaited[kDeepestQueue];
   Cycle pushed_at[kDeepestQueue], opened_at[kDeepestQueue];
-  bool moving = false, conflict = false, blocked = false;  // These describe the current cycle.
-  Cycle started = 0, moved = 0;                            // These describe the oldest job.
+  bool moving = false, blocked = false;  // These describe the current cycle.
+  Cycle conflict_at = 0;                 // A port lost a bank in the cycle before this one.
+  Cycle started = 0, moved = 0;          // These describe the oldest job.
 
   u32 unfinished() const { return pushed - finished; }
   bool running() const { return opened != finished; }
 
-  void push(const Flags &flags, Cycle now) {
-    awaited[pushed % kDeepestQueue] = flags, pushed_at[pushed % kDeepestQueue] = now;
-    pushed++;
+  void push(const Flags &flags, Machine &m) {
+    awaited[pushed % kDeepestQueue] = flags, pushed_at[pushed % kDeepestQueue] = m.now;
+    pushed++, m.stir();
   }
 
-  u32 activity() const {
-    return moving       ? NPU_ACTIVITY_BUSY
-           : !running() ? NPU_ACTIVITY_FLAG
-           : conflict   ? NPU_ACTIVITY_CONFLICT
-           : blocked    ? NPU_ACTIVITY_BLOCKED
-                        : NPU_ACTIVITY_STARVED;
+  u32 activity(Cycle now) const {
+    return moving               ? NPU_ACTIVITY_BUSY
+           : !running()         ? NPU_ACTIVITY_FLAG
+           : conflict_at == now ? NPU_ACTIVITY_CONFLICT
+           : blocked            ? NPU_ACTIVITY_BLOCKED
+                                : NPU_ACTIVITY_STARVED;
   }
 };

@@ -18,19 +18,19 @@ struct Transfer {
   u32 indices, index_bytes, rows, row_stride;  // These describe a gather's table.
 };
 
-class Direction {
+class Direction : protected Part {
  public:
   Queue queue;
   u32 records = 0;  // A transfer holds one until it starts, and one for each level until it ends.
 
-  explicit Direction(Machine &m) : m_(m), bus_(m.sizes.bus_bytes) {}
+  explicit Direction(Machine &m) : Part(m) {}
 
-  bool has_record() const { return !m_.sizes.records || records < m_.sizes.records; }
-  bool has_room() const { return queue.unfinished() < m_.sizes.dma_jobs && has_record(); }
+  bool has_record() const { return !npu.records || records < npu.records; }
+  bool has_room() const { return queue.unfinished() < npu.dma_jobs && has_record(); }
 
   void push(const Transfer &transfer, const Flags &flags) {
     transfers_[queue.pushed % kDeepestQueue] = transfer, records++;
-    queue.push(flags, m_.now);
+    queue.push(flags, m_);
   }
 
   // Finds the latest transfer of this kind that has beats left.
@@ -43,22 +43,22 @@ class Direction {
 
  protected:
   // Says whether a transfer is open. Its first burst can leave at `starts_at_`.
-  bool walking() {
+  HOT bool walking() {
     if (!job_ && walked_ != queue.pushed) {
-      job_ = &transfers_[walked_ % kDeepestQueue], records--, run_ = 0;
+      job_ = &transfers_[walked_ % kDeepestQueue], records--, run_ = 0, m_.stir();
       EACH(l, kDmaLevels) index_[l] = 0;
       locate();
     }
     if (!job_ || walked_ == queue.opened) return false;
     u32 entry = walked_ % kDeepestQueue;
-    starts_at_ = most(queue.opened_at[entry] + 1, queue.pushed_at[entry] + m_.sizes.dma_lead);
+    starts_at_ = most(queue.opened_at[entry] + 1, queue.pushed_at[entry] + npu.dma_lead);
     return true;
   }
 
   // The beat has so many bytes. A fill is cut by its place in the scratchpad.
   u32 count() const {
     u32 address = job_->kind == Transfer::kFill ? scratch_ : main_;
-    return least(left_, bus_ - address % bus_);
+    return least(left_, bus_ - (address & (bus_ - 1)));
   }
 
   u8 *main_memory(u32 bytes) {
@@ -71,16 +71,16 @@ class Direction {
   bool next_beat(u32 bytes) {
     main_ += bytes, scratch_ += bytes;
     if (left_ -= bytes) return false;
+    if (job_->kind == Transfer::kGather) m_.stir();
     EACH(l, job_->levels) {
       if (++index_[l] < job_->counts[l]) return run_++, locate(), false;
       index_[l] = 0;
     }
-    records -= job_->levels, job_ = nullptr, walked_++;
+    records -= job_->levels, job_ = nullptr, walked_++, m_.stir();
     return true;
   }
 
-  Machine &m_;
-  const u32 bus_;
+  const u32 bus_ = npu.bus_bytes;
   const Transfer *job_ = nullptr;
   u32 walked_ = 0, run_, main_, scratch_, left_;
   Cycle starts_at_;

@@ -43,14 +43,14 @@ INLINE U<N> divide(Rounding rounding, U<N> a, U<N> b) {
 
 template <int Exponent, int Fraction>
 struct Float {
-  using Bits = uint64_t;
+  using Bits = U<(Exponent + Fraction < 32 ? 32 : 64)>;
 
   static constexpr int kBias = (1 << (Exponent - 1)) - 1;
   static constexpr Bits kSign = Bits(1) << (Exponent + Fraction), kUnit = Bits(1) << Fraction;
   static constexpr Bits kInfinity = kSign - kUnit, kNan = kInfinity | kUnit / 2,
                         kOne = kBias * kUnit;
 
-  INLINE double power(int n) { return __builtin_bit_cast(double, Bits(n + 1023) << 52); }
+  INLINE double power(int n) { return __builtin_bit_cast(double, uint64_t(n + 1023) << 52); }
   INLINE bool is_nan(Bits a) { return (a & ~kSign) > kInfinity; }
 
   INLINE double value(Bits a) {
@@ -68,11 +68,13 @@ struct Float {
   }
 
   INLINE Bits rounded(double x) {
-    if (x != x) return kNan;
-    if constexpr (Fraction == 52) return __builtin_bit_cast(Bits, x);
-    else if constexpr (Fraction == 23) return __builtin_bit_cast(uint32_t, float(x));
+    if constexpr (Fraction == 52) return x != x ? kNan : __builtin_bit_cast(Bits, x);
+    else if constexpr (Fraction == 23)
+      return float(x) != float(x) ? kNan : __builtin_bit_cast(Bits, float(x));
     else {
-      Bits bits = __builtin_bit_cast(Bits, x), sign = bits >> 63 ? kSign : 0;
+      if (x != x) return kNan;
+      uint64_t bits = __builtin_bit_cast(uint64_t, x);
+      Bits sign = bits >> 63 ? kSign : 0;
       int exponent = int(bits >> 52 & 0x7ff) - 1023;
       if (exponent > kBias) return sign | kInfinity;
       if (exponent < 1 - kBias) exponent = 1 - kBias;
@@ -96,18 +98,18 @@ struct Float {
     if constexpr (Fraction == 52) return rounded(__builtin_fma(value(a), value(b), value(c)));
     double product = value(a) * value(b), total = product + value(c), part = total - product;
     double error = (product - (total - part)) + (value(c) - part);
-    Bits bits = __builtin_bit_cast(Bits, total);
+    uint64_t bits = __builtin_bit_cast(uint64_t, total);
     if (__builtin_fabs(error) > 0 && !(bits & 1)) bits += (error > 0) == (total > 0) ? 1 : -1;
     return rounded(__builtin_bit_cast(double, bits));
   }
 
-  INLINE Bits olt(Bits a, Bits b) { return -Bits(value(a) < value(b)); }
-  INLINE Bits ole(Bits a, Bits b) { return -Bits(value(a) <= value(b)); }
-  INLINE Bits oeq(Bits a, Bits b) { return -Bits(value(a) == value(b)); }
-  INLINE Bits ogt(Bits a, Bits b) { return olt(b, a); }
-  INLINE Bits oge(Bits a, Bits b) { return ole(b, a); }
-  INLINE Bits one(Bits a, Bits b) { return olt(a, b) | olt(b, a); }
-  INLINE Bits ord(Bits a, Bits b) { return ole(a, b) | olt(b, a); }
+  INLINE uint64_t olt(Bits a, Bits b) { return -uint64_t(value(a) < value(b)); }
+  INLINE uint64_t ole(Bits a, Bits b) { return -uint64_t(value(a) <= value(b)); }
+  INLINE uint64_t oeq(Bits a, Bits b) { return -uint64_t(value(a) == value(b)); }
+  INLINE uint64_t ogt(Bits a, Bits b) { return olt(b, a); }
+  INLINE uint64_t oge(Bits a, Bits b) { return ole(b, a); }
+  INLINE uint64_t one(Bits a, Bits b) { return olt(a, b) | olt(b, a); }
+  INLINE uint64_t ord(Bits a, Bits b) { return ole(a, b) | olt(b, a); }
 
   INLINE Bits extreme(Bits a, Bits b, bool greatest, bool nan_wins) {
     bool below = (a ^ b) & kSign ? a & kSign : (a < b) != bool(a & kSign);
@@ -136,6 +138,7 @@ struct Float {
 
   template <int N>
   INLINE Bits from_int(U<N> a) {
+    if constexpr (N == 32) return rounded(int32_t(a));
     U<N> size = S<N>(a) < 0 ? -a : a;
     int dropped = N - __builtin_clzg(size, N) - (Fraction == 52 ? 63 : 53);
     if (dropped < 0) dropped = 0;

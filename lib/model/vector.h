@@ -7,33 +7,38 @@ class Vector : public Engine {
  public:
   u8 *const table;
 
-  Vector(Machine &m, Arbiter &arbiter, Matrix &matrix, const StreamerSizes *streamers)
+  Vector(Machine &m, Matrix &matrix, const StreamerSizes *streamers)
       : Engine(m, NPU_UNIT_VECTOR, m.sizes.vector),
         table(m.make<u8>(4 * m.sizes.table_words)),
-        npu_(m.sizes),
         matrix_(matrix),
-        lanes_(npu_.lane_rows * npu_.lane_columns),
-        capacity_(sizes_.interleave > npu_.stages ? sizes_.interleave - npu_.stages + 1 : 2),
-        results_(buffers<u64>(m, npu_.stages + capacity_ + 2, npu_.writers * lanes_)),
-        stages_(m, npu_.stages + 1),
+        readers_(m.make<Reader<kVectorReader>>(npu.readers)),
+        writers_(m.make<Writer<kVectorWriter>>(npu.writers)),
+        results_(buffers<u64>(m, npu.stages + capacity_ + 2, npu.writers * lanes_)),
+        stages_(m, npu.stages + 1),
         returns_(m, capacity_) {
-    EACH(s, npu_.readers) {
-      readers_[s] = attach<Reader>(*streamers++, Streamer::kVectorReader);
-      arbiter.add(readers_[s]->port, Arbiter::kVectorReader);
-    }
-    EACH(w, npu_.writers) {
-      writers_[w] = attach<Writer>(*streamers++, Streamer::kVectorWriter);
-      arbiter.add(writers_[w]->port, Arbiter::kVectorWriter);
-    }
+    EACH(s, npu.readers) attach(*new (readers_ + s) Reader<kVectorReader>(m, queue, *streamers++));
+    EACH(w, npu.writers) attach(*new (writers_ + w) Writer<kVectorWriter>(m, queue, *streamers++));
   }
 
-  void step() {
-    step_streamers();
+  // They come in their order of priority.
+  template <class Visit>
+  HOT void each_port(Visit visit) {
+    EACH(s, npu.readers) visit(readers_[s].port);
+    EACH(w, npu.writers) visit(writers_[w].port);
+  }
+
+  HOT void step() {
+    queue.moving = queue.blocked = false;
+    if (m_.stirred()) {
+      EACH(s, npu.readers) readers_[s].find_stream();
+      EACH(w, npu.writers) writers_[w].find_stream();
+    }
+    EACH(s, npu.readers) readers_[s].step();
     bool may_issue = issued_ != queue.opened && settled();
     u32 returned = returns_.size();
-    if (npu_.stages) retire(returned);
-    if (may_issue && stages_.size() < most(npu_.stages, 1u)) issue(returned);
-    if (!npu_.stages) retire(returned);
+    if (npu.stages) retire(returned);
+    if (may_issue && stages_.size() < most(npu.stages, 1u)) issue(returned);
+    if (!npu.stages) retire(returned);
   }
 
  private:
@@ -45,28 +50,28 @@ class Vector : public Engine {
     Cycle due;
   };
 
-  void issue(u32 returned) {
+  HOT void issue(u32 returned) {
     Job &current = job(issued_);
     const Shape &shape = current.shape;
     if (!counting_) {
-      nest_.start(shape, npu_), counting_ = true;
-      pieces_ = {npu_.lane_rows, shape.blocks ? npu_.handover_columns : npu_.lane_columns,
+      nest_.start(shape, npu), counting_ = true;
+      pieces_ = {npu.lane_rows, shape.blocks ? npu.handover_columns : npu.lane_columns,
                  shape.blocks, shape.flat()};
     }
     bool first = nest_.first();
     if ((!first && !returned) || (shape.blocks && !matrix_.has_piece())) return;
-    EACH(s, npu_.readers) {
-      bool fed_back = !first && readers_[s]->stream_of(issued_).feedback;
-      if (!fed_back && !readers_[s]->valid(issued_)) return;
+    EACH(s, npu.readers) {
+      bool fed_back = !first && readers_[s].stream_of(issued_).feedback;
+      if (!fed_back && !readers_[s].valid(issued_)) return;
     }
 
     u64 *piece = shape.blocks ? matrix_.take_piece() : nullptr;
     u64 *accumulators = first ? nullptr : returns_.pop(), *streams[NPU_ALL_MOVERS];
-    EACH(s, npu_.readers) {
-      Reader &reader = *readers_[s];
+    EACH(s, npu.readers) {
+      auto &reader = readers_[s];
       const Stream &stream = reader.stream_of(issued_);
       if (!first && stream.feedback) {
-        streams[s] = accumulators + (stream.feedback - 1) % npu_.writers * lanes_;
+        streams[s] = accumulators + (stream.feedback - 1) % npu.writers * lanes_;
       } else {
         streams[s] = stream.handover ? piece : reinterpret_cast<u64 *>(reader.data(issued_));
         reader.take(issued_);
@@ -78,29 +83,32 @@ class Vector : public Engine {
     if (!first) keep_idle_lanes(results, accumulators);
 
     bool ends_step = pieces_.last(), ends_job = ends_step && nest_.ends();
-    stages_.push() = {results, nest_.last(), ends_job, m_.now + npu_.stages};
+    stages_.push() = {results, nest_.last(), ends_job, m_.now + npu.stages};
     queue.moving = true, pieces_.step();
-    if (ends_job) issued_++, counting_ = false;
+    if (ends_job) issued_++, counting_ = false, m_.stir();
     else if (ends_step) nest_.step();
   }
 
   // Lanes past the bound of a reduced level leave their accumulators alone.
   void keep_idle_lanes(u64 *results, const u64 *accumulators) {
-    EACH(r, npu_.lane_rows) {
-      for (u32 c = pieces_.count(r); c < npu_.lane_columns; c++) {
-        u32 lane = r * npu_.lane_columns + c;
-        EACH(w, npu_.writers) results[w * lanes_ + lane] = accumulators[w * lanes_ + lane];
+    EACH(r, npu.lane_rows) {
+      for (u32 c = pieces_.count(r); c < npu.lane_columns; c++) {
+        u32 lane = r * npu.lane_columns + c;
+        EACH(w, npu.writers) results[w * lanes_ + lane] = accumulators[w * lanes_ + lane];
       }
     }
   }
 
-  void retire(u32 returned) {
-    if (!stages_.size() || stages_.front().due > m_.now) return;
+  HOT void retire(u32 returned) {
+    if (stages_.size() && stages_.front().due <= m_.now) leave(returned);
+  }
+
+  void leave(u32 returned) {
     const Beat &beat = stages_.front();
     if (beat.last) {
-      EACH(w, npu_.writers) {
+      EACH(w, npu.writers) {
         if (written_ >> w & 1) continue;
-        if (writers_[w]->put(retired_, beat.results + w * lanes_)) written_ |= 1u << w;
+        if (writers_[w].put(retired_, beat.results + w * lanes_)) written_ |= 1u << w;
         else queue.blocked = true;
       }
       if (queue.blocked) return;
@@ -110,14 +118,15 @@ class Vector : public Engine {
     } else {
       return;
     }
-    if (stages_.pop().ends_job) retired_++, pass();
+    if (stages_.pop().ends_job) retired_++, m_.stir(), pass();
   }
 
-  const Sizes &npu_;
+  const u32 lanes_ = npu.lane_rows * npu.lane_columns;
+  // The FIFO behind the PEs holds so many accumulators.
+  const u32 capacity_ = most(npu.vector.interleave, npu.stages + 1) - npu.stages + 1;
   Matrix &matrix_;
-  const u32 lanes_, capacity_;  // The FIFO behind the PEs holds `capacity_` accumulators.
-  Reader *readers_[NPU_ALL_MOVERS];
-  Writer *writers_[NPU_ALL_MOVERS];
+  Reader<kVectorReader> *const readers_;
+  Writer<kVectorWriter> *const writers_;
   Nest nest_;
   Pieces pieces_;
   Ring<u64 *> results_;

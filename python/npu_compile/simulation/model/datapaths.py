@@ -8,7 +8,7 @@ from npu_compile.target.description import MatrixEngine, VectorEngine
 _VECTOR = """#include "units.h"
 extern "C" void datapath(uint64_t *__restrict results, const uint64_t *const *streams,
                          const uint64_t *scalars, const uint8_t *table) {{
-#pragma clang loop unroll(disable) vectorize(disable)
+#pragma clang loop unroll(disable) interleave(disable)
 for (int lane = 0; lane < {lanes}; lane++) {{
 {body}
 {stores}

@@ -16,6 +16,8 @@ Fields = list[tuple[str, type]]
 
 # Some rows of the first generation could ask as a beat left, which is worth one more of depth.
 _FIRST_DEPTHS = {"operand_a": 4, "operand_b": 4, "initial": 3, "vector_reader": 4}
+# These follow `Role` in banks.h. One reader and one writer of the lanes stand for them all.
+_PORTS = ("reader", "writer", "a", "b", "result", "initial", "dma_in", "dma_out", "loads")
 _LANE_BYTES = 8  # The model keeps every operand and result of a lane in so many.
 
 
@@ -49,7 +51,7 @@ class Sizes(ctypes.Structure):
         *_words("rows columns depth accumulator_bits window_stride"),
         *_words("fetch_delay store_delay initial_entries result_entries"),
         *((name, EngineSizes) for name in ("vector", "matrix")),
-        *((name, StreamerSizes) for name in ("a", "b", "result", "initial")),
+        ("ports", StreamerSizes * len(_PORTS)),
     ]
 
 
@@ -80,8 +82,11 @@ def sizes_of(npu: Npu | None, memory: Memory) -> Sizes:
         "dma_lanes": npu.dma.lanes,
         "dma_gathers": npu.dma.gathers,
     }
-    for name, value in (values | _vector(npu) | _matrix(npu)).items():
-        setattr(sizes, name, value)
+    for name, value in (values | _vector(npu) | _matrix(npu) | _other_ports(npu)).items():
+        if name in _PORTS:
+            sizes.ports[_PORTS.index(name)] = value
+        else:
+            setattr(sizes, name, value)
     return sizes
 
 
@@ -108,6 +113,17 @@ def _streamer(npu: Npu, streamer: Streamer, cell: int, reader: str | None) -> St
     )
 
 
+def _other_ports(npu: Npu) -> dict[str, object]:
+    lanes, depth = npu.dma.lanes, read_depths(npu)["dma_out"]
+    return {
+        "dma_in": StreamerSizes(rows=1, accesses=2),
+        "dma_out": StreamerSizes(
+            rows=max(lanes, 1), taps=lanes, accesses=3 if lanes else 2, depth=depth
+        ),
+        "loads": StreamerSizes(rows=1, accesses=1, depth=2),
+    }
+
+
 def _engine(interleave: int, latency: int, *datapaths: Datapath) -> EngineSizes:
     words = -(-sum(each.switch_bits for each in datapaths) // 32)
     return EngineSizes(True, interleave, latency, scalar_count(datapaths), words)
@@ -117,7 +133,10 @@ def _vector(npu: Npu) -> dict[str, object]:
     if (engine := npu.vector) is None:
         return {"lane_rows": 1, "lane_columns": 1}
     table, rows = engine.datapath.table, engine.streamers[0].rows
+    streamers = vector_streamers(npu)
     return {
+        "reader": streamers[0],
+        "writer": streamers[-1],
         "vector": _engine(engine.interleave, engine.latency, engine.datapath),
         "lane_rows": rows,
         "lane_columns": engine.lanes // rows,

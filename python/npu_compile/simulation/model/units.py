@@ -91,7 +91,7 @@ class Body:
     def _float(self, source: int, mode: FloatMode, width: int, operands: Sequence[Bits]) -> str:
         own = _float_type(mode.form)
         if mode.job == "from_int":
-            size = carrier(max(64, len(operands[0])))
+            size = carrier(len(trimmed(operands[0])))
             return f"{own}::from_int<{size}>({self.signed(operands[0], size)})"
         given = ", ".join(self.unsigned(resized(bits, mode.form.width)) for bits in operands)
         if mode.job in FUNCTIONS:
