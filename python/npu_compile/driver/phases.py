@@ -19,7 +19,7 @@ from npu_compile.lowering.streams import LinalgToStream
 from npu_compile.npu.dispatch import Dispatch
 from npu_compile.npu.flags import PlaceFlags
 from npu_compile.npu.operands import OperandsOnChip
-from npu_compile.npu.plan.planner import PlanTiles
+from npu_compile.npu.plan.plan_tiles import PlanTiles
 from npu_compile.npu.schedule import ChooseUnits
 from npu_compile.npu.straighten.rewrite import Straighten
 from npu_compile.npu.to_runtime import StreamToRuntime

@@ -21,10 +21,10 @@ from npu_compile.npu.plan.emit_transfer import build_transfer
 from npu_compile.npu.plan.emit_views import Globals, Step, Sum, build_sum, index, start_of, view
 from npu_compile.npu.plan.job_cost import levels_in_hardware
 from npu_compile.npu.plan.jobs import Job
-from npu_compile.npu.plan.layout import TileRing
 from npu_compile.npu.plan.lines import Line, Part
 from npu_compile.npu.plan.memory import Addresses, padded_bytes
 from npu_compile.npu.plan.prefetch import EarlyLoad
+from npu_compile.npu.plan.rings import TileRing
 from npu_compile.npu.plan.tasks import Buffer, TaskPart
 from npu_compile.npu.plan.tile_box import dot
 from npu_compile.npu.plan.tile_search import StagePlan

@@ -16,9 +16,9 @@ from npu_compile.npu.plan.emit import StageWriter, Tile
 from npu_compile.npu.plan.emit_views import Extent, Globals, Step, Sum, build_sum, index
 from npu_compile.npu.plan.job_cost import transfer_levels
 from npu_compile.npu.plan.jobs import Job
-from npu_compile.npu.plan.layout import TileRing
 from npu_compile.npu.plan.limited import may_be_empty
 from npu_compile.npu.plan.memory import Addresses
+from npu_compile.npu.plan.rings import TileRing
 from npu_compile.npu.plan.tile_search import StagePlan
 
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from torch_mlir import ir
 
-from npu_compile.npu.plan.layout import Layout, TileRing
+from npu_compile.npu.plan.layout import Layout
 from npu_compile.npu.plan.pins import operand_choices
+from npu_compile.npu.plan.rings import TileRing
 from npu_compile.npu.plan.tasks import Buffer, Task
 from npu_compile.npu.schedule import BY_SOURCE, OperandChoices, Schedule
 

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import dropwhile
 from math import prod
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from npu_compile.lowering.packing import aligned
 from npu_compile.nest.access import Access, coordinates
@@ -14,91 +13,20 @@ from npu_compile.npu.plan.banks import Rows, best_padding, rows_of
 from npu_compile.npu.plan.job_cost import ceil_div
 from npu_compile.npu.plan.jobs import Array, port_of
 from npu_compile.npu.plan.lines import Line, Part, Slide
+from npu_compile.npu.plan.rings import RingRole, Stream, TileRing
 from npu_compile.npu.plan.stages import LoopRange, Stage, StageUse
-from npu_compile.npu.plan.tasks import Buffer, Label, Task, Use
+from npu_compile.npu.plan.tasks import Buffer, Task, Use
 from npu_compile.npu.plan.tile_box import TileBox, dot
+from npu_compile.npu.plan.tiling import Buffering, Tiling
 from npu_compile.npu.schedule import MOST_BUFFERS
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
 # The buffers that stay in the scratchpad whole, each with the elements that pad one of its rows.
 Residents = Mapping[Buffer, int]
-# The DMA loads the tiles of an "in" ring, stores those of an "out", and leaves a "local" alone.
-RingRole = Literal["in", "out", "local"]
 LINE_TILES = 4  # A line buffer starts out so many times as long as a tile and its halo.
 P = ParamSpec("P")
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Buffering:
-    """How an operand's tiles lie in the scratchpad. None leaves it to the planner."""
-
-    buffers: int | None = None
-    reuse: bool = False  # Tiles are kept across the outer loops that the operand does not move in.
-    transpose: bool = False  # The DMA makes a tile contiguous along the array's columns.
-    padding: int | None = None  # These bytes lie between the rows that a streamer moves together.
-    reuse_at: int | None = None  # A line buffer slides along this loop, and holds `buffers` tiles.
-    buffer_at: int | None = None  # Tiles are kept across the loops inside this one.
-
-
-@dataclass(frozen=True)
-class Tiling:
-    tile: tuple[int, ...]  # Each loop of the root takes this many steps in a tile.
-    order: tuple[int, ...]  # The outermost tile loop comes first.
-    buffers: int = 2  # An operand has this many unless its `buffering` says otherwise.
-    buffering: frozenset[tuple[Label, Buffering]] = frozenset()
-    compute_at: tuple[tuple[int, int], ...] = ()  # Each pair is a producer and its tile loop.
-
-
-@dataclass(frozen=True, eq=False)
-class TileRing:
-    """Slots in the scratchpad that the tiles of an operand take in turn."""
-
-    label: Label
-    role: RingRole
-    buffer: Buffer
-    task: int
-    box: TileBox
-    origin: Access  # This maps a tile's start to an element of the buffer.
-    layout: Access  # This maps a position in the box to an element of a slot.
-    size: int  # A slot has this many elements.
-    level: int  # This many tile loops surround its transfer.
-    counted: tuple[int, ...]  # Each step of these tile loops moves on to the next slot.
-    slots: int
-    buffering: Buffering
-    known: dict[object, Any]  # Rings that have the same slots share this cache.
-    line: Line | None = None  # With one, each slot is a line buffer.
-
-    @property
-    def depth(self) -> int:
-        """So many of its tiles can be on their way at once."""
-        return self.line.depth * self.slots if self.line else self.buffering.buffers or 1
-
-    @property
-    def held(self) -> int:
-        return self.slots * (self.line.tiles if self.line else 1)
-
-    @property
-    def bytes(self) -> int:
-        return self.slots * self.size * self.buffer.item
-
-    def stream(self, which: int = 0) -> "Stream":
-        """One of the accesses that share the box. It starts at the same place in every slot."""
-        if which not in self.known:
-            access = self.box.access(which, self.layout)
-            start = Access.fixed(access.offset, len(self.origin.strides))
-            self.known[which] = start, access.strides
-        return Stream(self, *self.known[which])
-
-
-@dataclass(frozen=True)
-class Stream:
-    """The addresses of a use: in a buffer that is used where it lies, or in a ring's slot."""
-
-    where: Buffer | TileRing
-    origin: Access  # This maps a tile's start to the stream's first element.
-    strides: tuple[int, ...]  # There is one for each loop of the task.
 
 
 def _for_all_tilings(

@@ -14,7 +14,8 @@ from npu_compile.nest.moves import is_shuffle
 from npu_compile.nest.nest import Operand
 from npu_compile.npu.plan.banks import best_padding, rows_of
 from npu_compile.npu.plan.jobs import Array, sides
-from npu_compile.npu.plan.layout import Layout, Residents, TileRing, is_on_chip, padded_access
+from npu_compile.npu.plan.layout import Layout, Residents, is_on_chip, padded_access
+from npu_compile.npu.plan.rings import TileRing
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Buffer, Source
 from npu_compile.support.units import Unit

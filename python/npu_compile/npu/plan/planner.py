@@ -1,35 +1,17 @@
-"""The pass that turns generics on whole buffers into tile loops, transfers and jobs."""
+"""Chooses the stages, residents and tiles of a sequence of tasks, so that all of them fit."""
 
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import ClassVar
 
-from torch_mlir import ir
-
-from npu_compile.dialects import marks
 from npu_compile.dialects.base import (
-    entry_function,
-    erase_unused,
-    error_at,
-    linalg_operations,
     source_location,
-    walk,
 )
-from npu_compile.dialects.passes import Pass, run_upstream
-from npu_compile.lowering.memrefs import PASSIVE
-from npu_compile.lowering.streams import as_generics
-from npu_compile.npu.occupancy import Occupancy
-from npu_compile.npu.operands import reserved_bytes
 from npu_compile.npu.plan.array_cost import engine_cycles, fastest_of, shuffled_results
 from npu_compile.npu.plan.chains import chains
 from npu_compile.npu.plan.combine import fill_only_borders, forward_first_values, hand_over
-from npu_compile.npu.plan.emit_limited import writer_of
-from npu_compile.npu.plan.emit_views import Globals
-from npu_compile.npu.plan.honoured import check_honoured, with_operands_found
 from npu_compile.npu.plan.layout import Layout, Residents
 from npu_compile.npu.plan.limited import mostly_unused
 from npu_compile.npu.plan.memory import (
@@ -45,8 +27,6 @@ from npu_compile.npu.plan.moves import write_through
 from npu_compile.npu.plan.nibbles import in_nibbles
 from npu_compile.npu.plan.pins import (
     allowed_arrays,
-    choices_of,
-    describe_loops,
     operand_choices,
     pinned_residents,
     pins_of,
@@ -59,7 +39,6 @@ from npu_compile.npu.plan.prefetch import (
     weight_bytes,
     widened,
 )
-from npu_compile.npu.plan.read_tasks import TaskReader
 from npu_compile.npu.plan.rewrites import in_partial_results, on_a_diagonal
 from npu_compile.npu.plan.shared import SharedConstants
 from npu_compile.npu.plan.stages import Stage, with_producer
@@ -67,8 +46,8 @@ from npu_compile.npu.plan.tasks import Buffer, Task
 from npu_compile.npu.plan.tile_search import TOO_LARGE, Pins, StagePlan, TileSearch
 from npu_compile.npu.plan.trials import Notebook, Trials
 from npu_compile.npu.plan.unrolling import unrolled
-from npu_compile.npu.schedule import Choices, Schedule, schedule_of, schedule_text
-from npu_compile.support.errors import CompileError, did_you_mean, in_units
+from npu_compile.npu.schedule import Choices, Schedule
+from npu_compile.support.errors import CompileError, in_units
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
@@ -82,55 +61,6 @@ FILLS = (0.95, 0.85, 0.7)  # Loads that come early fill so much of the room, if 
 # Says whether a joined stage is better than its producer and its consumer apart.
 Pays = Callable[[Stage, Stage, Stage], bool]
 Planned = tuple[list[StagePlan], Addresses, list[EarlyLoad]]
-
-
-@dataclass(frozen=True)
-class PlanTiles(Pass):
-    """The pass leaves its choices, as a schedule file's text, in an attribute of the module."""
-
-    name: ClassVar[str] = "plan"
-    npu: Npu
-    strict: bool = False
-    schedule: Path | None = None
-    quick: bool = False  # A shorter search is enough to compare NPUs.
-
-    def apply(self, module: ir.Module) -> None:
-        function = entry_function(module)
-        schedule = schedule_of(module, self.schedule)
-        as_generics(module, function)
-        reader = TaskReader(module, function, self.strict)
-        schedule = with_operands_found(schedule, reader.sequences)
-        on_core = _left_to_the_core(module, reader, self.strict)
-        start = reserved_bytes(function)
-        room = self.npu.scratchpad.bytes - start
-        symbols = Globals(module, self.npu.scratchpad.bytes)
-        shared = SharedConstants(module, symbols)
-        choices: dict[str, Choices] = {}
-        notes: dict[str, str] = {}
-        occupancy, notebook = Occupancy(), Notebook()
-        for tasks in reader.sequences:
-            planner = Planner(self.npu, schedule, room, self.quick, notebook)
-            plans, offsets, loads = planner.plan(tasks, shared)
-            addresses = {key: start + offset for key, offset in offsets.items()}
-            occupancy.add(plans, addresses)
-            writers, waiting = [writer_of(plan, addresses, symbols) for plan in plans], deque(loads)
-            for number, plan in enumerate(plans):
-                check_honoured(schedule, plan.layout)
-                root = plan.layout.stage.root
-                with root.main.location, ir.InsertionPoint(root.anchor):
-                    while waiting and waiting[0].before == number:
-                        writers[waiting[0].owner].write_early(waiting.popleft())
-                    writers[number].write()
-                choices |= dict(choices_of(plan.layout, schedule))
-                notes |= {t.name: f"loops: {describe_loops(t)}" for t in plan.layout.stage.tasks}
-        _check_names(schedule, choices, on_core)
-        for op in reader.parts:
-            op.erase()
-        erase_unused(walk(function, *PASSIVE))
-        run_upstream(module, "symbol-dce")
-        occupancy.reserve(start)
-        marks.put(module.operation, marks.OCCUPANCY, occupancy.model_dump_json())
-        marks.put(module.operation, marks.SCHEDULE, schedule_text(choices, notes))
 
 
 class Planner:
@@ -451,35 +381,3 @@ def _in_any_case(*_: Stage) -> bool:
 def _always_pays(joined: Stage, _producer: Stage, _consumer: Stage) -> bool:
     """Tasks on the vector engine take turns anyway, so only computing something twice costs."""
     return all(task.unit == Unit.VECTOR for task in joined.tasks) and not joined.recomputes()
-
-
-def _left_to_the_core(module: ir.Module, reader: TaskReader, strict: bool) -> list[str]:
-    """The names of the operations that became no task. `strict` refuses any."""
-    names = []
-    for op in linalg_operations(module):
-        if op in reader.parts:
-            continue
-        if marks.REASON not in op.attributes:
-            marks.put(op, marks.UNIT, Unit.CORE)
-            marks.put(op, marks.REASON, "its function calls itself")
-        names.append(marks.text(op, marks.NAME) or op.name)
-        if strict:
-            message = f"'{names[-1]}' would run on the core: {marks.text(op, marks.REASON)}"
-            raise error_at(op, message, "leave out --strict to run it there")
-    return names
-
-
-def _check_names(schedule: Schedule, made: dict[str, Choices], on_core: list[str]) -> None:
-    for name, asked in schedule.ops.items():
-        if name not in made and name not in on_core:
-            remedy = (
-                did_you_mean(name, made) or "schedule.toml in an output folder lists the operations"
-            )
-            raise schedule.refusal(
-                name, "belongs to no operation that is left after fusion", remedy
-            )
-        unit = made[name].unit if name in made else Unit.CORE
-        if asked.unit not in (None, unit):
-            raise schedule.refusal(
-                name, f"gives it to the {asked.unit} unit, but only the {unit} unit can run it"
-            )

@@ -24,10 +24,12 @@ import numpy as np
 
 from npu_compile.npu.plan.job_cost import ceil_div
 from npu_compile.npu.plan.jobs import widths
-from npu_compile.npu.plan.layout import Layout, TileRing, Tiling
+from npu_compile.npu.plan.layout import Layout
 from npu_compile.npu.plan.memory import resident_bytes
+from npu_compile.npu.plan.rings import TileRing
 from npu_compile.npu.plan.stage_cost import StageModel
 from npu_compile.npu.plan.tile_search import Pins, StagePlan
+from npu_compile.npu.plan.tiling import Tiling
 from npu_compile.support.units import Unit
 from npu_compile.target.registers import Queue
 

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from npu_compile.npu.plan.array_cost import least_cycles
-from npu_compile.npu.plan.layout import Layout, Tiling
+from npu_compile.npu.plan.layout import Layout
 from npu_compile.npu.plan.tasks import Label
+from npu_compile.npu.plan.tiling import Tiling
 from npu_compile.support.units import Unit
 
 Numbers = NDArray[np.float64]  # The first axis is the tiling's.

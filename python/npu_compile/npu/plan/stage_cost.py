@@ -13,8 +13,9 @@ from math import prod
 from npu_compile.fusion.lookups import CORE_PER_WORD
 from npu_compile.nest.access import Level
 from npu_compile.npu.plan.job_cost import ceil_div, levels_in_hardware
-from npu_compile.npu.plan.layout import Layout, TileRing
+from npu_compile.npu.plan.layout import Layout
 from npu_compile.npu.plan.lines import PARTS
+from npu_compile.npu.plan.rings import TileRing
 from npu_compile.npu.plan.tasks import Task
 from npu_compile.npu.plan.tile_work import best_job, ring_transfer, task_transfer
 from npu_compile.support.units import Unit

@@ -33,9 +33,7 @@ class Buffer:
     given_on_chip: bool = False  # It is an argument that the caller put in the scratchpad.
     row: int = 1  # Its innermost dimension has this many elements.
     repeats: bool = False  # It is a table of indices, whose first tile serves all tiles.
-    shared: Bits | None = (
-        None  # A constant has this in place of `data` if it is read where it lies.
-    )
+    shared: Bits | None = None  # A constant that is read where it lies has this, and no `data`.
     item: int = field(init=False)  # An element has this many bytes.
 
     def __post_init__(self) -> None:

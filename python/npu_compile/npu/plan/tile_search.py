@@ -19,13 +19,15 @@ from npu_compile.npu.plan.jobs import (
     strip_rows,
     widths,
 )
-from npu_compile.npu.plan.layout import Buffering, Layout, Residents, TileRing, Tiling
+from npu_compile.npu.plan.layout import Layout, Residents
 from npu_compile.npu.plan.lines import Slide
+from npu_compile.npu.plan.rings import TileRing
 from npu_compile.npu.plan.rough_cost import RoughModel
 from npu_compile.npu.plan.stage_cost import StageCost, StageModel
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Label
 from npu_compile.npu.plan.tile_work import TOO_DEEP
+from npu_compile.npu.plan.tiling import Buffering, Tiling
 from npu_compile.npu.plan.trials import Notebook, Trials
 from npu_compile.npu.schedule import MOST_BUFFERS
 from npu_compile.support.units import Unit

@@ -7,9 +7,10 @@ from math import gcd, prod
 from npu_compile.nest.access import Access, Level
 from npu_compile.npu.plan.job_cost import JobModel, transfer_cycles, transfer_levels
 from npu_compile.npu.plan.jobs import fits_the_loops, job_options, port_of
-from npu_compile.npu.plan.layout import Layout, TileRing, is_on_chip
+from npu_compile.npu.plan.layout import Layout, is_on_chip
 from npu_compile.npu.plan.lines import Part
 from npu_compile.npu.plan.moves import gathering_transfer, outward_transfer
+from npu_compile.npu.plan.rings import TileRing
 from npu_compile.npu.plan.tasks import Buffer, Task
 from npu_compile.npu.plan.tile_box import dot
 

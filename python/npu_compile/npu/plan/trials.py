@@ -9,10 +9,11 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 from npu_compile.npu.plan.jobs import sides
-from npu_compile.npu.plan.layout import Layout, Residents, Tiling
+from npu_compile.npu.plan.layout import Layout, Residents
 from npu_compile.npu.plan.stage_cost import StageCost, StageModel
 from npu_compile.npu.plan.stages import Stage
 from npu_compile.npu.plan.tasks import Buffer, Label
+from npu_compile.npu.plan.tiling import Tiling
 from npu_compile.support.units import Unit
 from npu_compile.target.description import Npu
 
