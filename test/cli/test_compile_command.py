@@ -40,6 +40,11 @@ def run(made, tmp_path, monkeypatch, capsys):
     return command
 
 
+def test_a_proof_says_what_it_proved(run):
+    status, said = run("add.mlir --shape 0=64 --lanes 1 --prove")
+    assert (status, "proved: 1 of 1 kernel\n" in said) == (0, True), said
+
+
 def test_version(run):
     assert run("--version") == (0, f"npu-compile {__version__}\n")
 
@@ -73,6 +78,7 @@ def test_compile_to_prints_the_ir_and_saves_it_only_if_asked(run):
         ("add.mlir --shape 0=4 --shape 0=5", 2, "two different shapes"),
         ("--ops add.mlir --run", 2, "--run needs a SOURCE"),
         ("add.mlir --run --compile-to import", 2, "cannot go with --compile-to"),
+        ("add.mlir --run --simulator soc", 2, "so it needs --board"),
         ("add.mlir", 1, "pin it, as in --shape 0=16"),
         ("add.mlir --lanes 0", 1, "vector.lanes cannot be 0"),
         ("add.mlir --matrix 8x8", 1, 'matrix.shape cannot be "8x8"'),

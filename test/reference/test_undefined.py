@@ -82,7 +82,8 @@ def test_look_up_out_of_range(tmp_path):
     folder = compile_for_core(LOOK_UP, tmp_path)
     assert run(folder).match
     for index in (5, -1, 2**31 - 1):
-        with pytest.raises(CompileError, match=r":3:8: error: .* index is out of range on axis 0"):
+        fault = f"index is out of range on axis 0, whose size is 5: it is {index}"
+        with pytest.raises(CompileError, match=rf":3:8: error: .* {fault}"):
             run(folder, [np.arange(5, dtype=np.int32), np.int32(index)])
 
 

@@ -13,7 +13,7 @@ from npu_compile.cli.flags import (
     architecture_from,
     check_shapes,
 )
-from npu_compile.support.errors import CompileError
+from npu_compile.support.errors import CompileError, counted
 from npu_compile.toolchain.technologies import FAMILIES, chosen
 
 _HARDWARE_FLAGS = ("ops", "also", "arch", "set", "lanes", "matrix", "firtool")
@@ -233,6 +233,9 @@ def _compile(options: argparse.Namespace) -> int:
     with ExitStack() as hold:  # The run must find its own program in the folder.
         report = driver.compile(request, hold)
         print(f"wrote {output}: {_contents(options, bool(report.board))}", file=sys.stderr)
+        if request.prove:
+            proved = sum(each.status == "proved" for each in report.proofs)
+            print(f"proved: {proved} of {counted(len(report.proofs), 'kernel')}", file=sys.stderr)
         for entry in list(report.entries) or [""]:
             if expected := report.of(entry).estimate:
                 print(f"{entry}: " * bool(entry) + estimate_line(expected), file=sys.stderr)

@@ -250,7 +250,8 @@ class _Flow:
 
     def _hardware(self, sources: Sequence[ir.Module]) -> Npu:
         self.request = replace(self.request, architecture=self._architecture())
-        pes = self.merged_pes(sources)
+        with progress.step("making the PEs"):
+            pes = self.merged_pes(sources)
         if self.on_board:
             chosen = self.on_board.fill(self.request.architecture, pes, sources, self._cycles)
             self.request = replace(self.request, architecture=chosen)

@@ -1,6 +1,7 @@
 """DIR/run/: what npu-run needs to know of a compiled program, and its source for the reference."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Literal
 
@@ -148,7 +149,8 @@ def _not_runnable(folder: Path) -> CompileError:
     if (folder / "sw").is_dir():
         return CompileError(f"there is no {RECORD} beside this firmware", where, AGAIN)
     if (folder / "hw" / "npu.json").is_file() or (folder / "npu.json").is_file():
-        remedy = f"compile a program for it first: npu-compile SOURCE --npu {folder}"
+        command = f"npu-compile SOURCE --npu {shlex.quote(str(folder))}"
+        remedy = f"compile a program for it first: {command}"
         return CompileError("this folder holds only hardware, so nothing can run", where, remedy)
     cause = "npu-compile left no program in this folder" if folder.is_dir() else "no such folder"
     if folder.is_file():

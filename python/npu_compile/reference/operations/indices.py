@@ -18,6 +18,10 @@ def mixed(static: Sequence[int], dynamic: Iterator[Value]) -> list[int]:
     return [next(dynamic).number if ir.ShapedType.is_dynamic_size(n) else n for n in static]
 
 
+def _outside(what: str, axis: int, shape: Sequence[int], does: str) -> str:
+    return f"{what} is out of range on axis {axis}, whose size is {shape[axis]}: it {does}"
+
+
 def checked(
     interpreter: Interpreter, op: ir.Operation, shape: Sequence[int], indices: Sequence[Data]
 ) -> tuple[Data, ...]:
@@ -25,7 +29,9 @@ def checked(
     inside = list(indices)
     for axis, at in enumerate(indices):
         if some(outside := (at < 0) | (at >= shape[axis])):
-            interpreter.forbid(outside, op, f"an index is out of range on axis {axis}")
+            if some(wrong := outside & interpreter.active):
+                first = np.extract(*np.broadcast_arrays(wrong, at))[0]
+                interpreter.forbid(wrong, op, _outside("an index", axis, shape, f"is {first}"))
             inside[axis] = np.where(outside, 0, at)
     return tuple(inside)
 
@@ -41,7 +47,9 @@ def slicer(
         for axis, (first, size, step) in enumerate(zip(*[mixed(s, dynamic) for s in static])):
             ends = (first, first + (size - 1) * step) if size else ()
             outside = size < 0 or not step or any(not 0 <= end < shape[axis] for end in ends)
-            interpreter.forbid(outside, op, f"a slice is out of range on axis {axis}")
+            if outside:
+                fault = _outside("a slice", axis, shape, f"takes {size} from {first}")
+                interpreter.forbid(outside, op, fault)
             found.append(range(first, first + size * step, step))
         return found
 
