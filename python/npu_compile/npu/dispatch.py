@@ -16,8 +16,8 @@ from npu_compile.dialects.base import (
 )
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass
-from npu_compile.fusion.allowance import fused_within, needs
-from npu_compile.fusion.fuse import fuse
+from npu_compile.fusion.allowance import body_of, fused_within, needs
+from npu_compile.fusion.fuse import fuse, fuse_pairs
 from npu_compile.fusion.graph import NestGraph, NestNode, in_plain_form
 from npu_compile.fusion.intents import Intent, intent_of, intents, work_for_the_core
 from npu_compile.fusion.lookups import adopt, cycles_saved, looking_up
@@ -31,10 +31,17 @@ from npu_compile.nest.nest import Nest
 from npu_compile.nest.read import UnreadableError, has_static_shapes, is_shaped
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
+from npu_compile.npu.bytewise import NARROW
 from npu_compile.npu.gathers import gather_for, write_gather
 from npu_compile.npu.lanes import LaneWriter
 from npu_compile.npu.pe_settings import Settings, matrix_settings, vector_settings
-from npu_compile.npu.pieces import Assignment, write_assigned, write_pieces
+from npu_compile.npu.pieces import (
+    Assignment,
+    has_a_stranded_rescale,
+    split_in_bytes,
+    write_assigned,
+    write_pieces,
+)
 from npu_compile.npu.straighten.rewrite import straighten
 from npu_compile.npu.sums import sum_on_the_array
 from npu_compile.npu.zero_points import ZERO_POINTS, as_centred
@@ -112,6 +119,26 @@ class Dispatch(Pass):
                 }
                 graph.drop_dead()
         fuse(graph, meant, runs)
+        if rewrites:
+            self._fuse_into_rescales(graph, meant)
+
+    def _fuse_into_rescales(self, graph: NestGraph, meant: dict[ir.Operation, Intent]) -> None:
+        """A bytewise rescale takes fewer bytes if it sees that its operand has few bits."""
+        engine = self.npu.vector
+        stranded = {
+            op
+            for op, node in graph.nodes.items()
+            if meant[op].unit == Unit.VECTOR and not node.nest.reduced
+            if has_a_stranded_rescale(engine, body_of(node))
+        }
+
+        def accept(node: NestNode) -> bool:
+            body = body_of(node)
+            is_narrow = len(body.inputs) == 1 and body.inputs[0].type in NARROW
+            return node.op in stranded and is_narrow and split_in_bytes(engine, body) is not None
+
+        if stranded:
+            fuse_pairs(graph, meant, accept)
 
     def _write(self, node: NestNode, intent: Intent, rewrites: bool) -> list[ir.Value]:
         nest, pinned = node.nest, marks.unit(node.op)

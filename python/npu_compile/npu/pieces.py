@@ -18,6 +18,7 @@ from npu_compile.nest.lookups import with_tables_in_memory
 from npu_compile.nest.nest import Nest, Operand, copy_nest, elementwise_nest
 from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import temporary, with_index_tables, write_nest
+from npu_compile.npu.bytewise import bytewise, inside_rescales
 from npu_compile.npu.execution import constant_steps
 from npu_compile.npu.pe_settings import Settings, forms_of, mapped, settings_of, vector_settings
 from npu_compile.pe.datapath import Datapath
@@ -71,7 +72,31 @@ def write_pieces(
     return _write_elementwise(streamed, split, engine, name)
 
 
+def has_a_stranded_rescale(engine: VectorEngine | None, kernel: Kernel) -> bool:
+    """Whether it rescales to more than a byte, and needs the core unless it does so bytewise."""
+    if bytewise(kernel) is None or vector_settings(engine, kernel):
+        return False
+    return _uses_the_core(_fewest_jobs(engine, kernel))
+
+
+def _uses_the_core(split: Split) -> bool:
+    return any(piece.on_core for piece in split.pieces)
+
+
 def _split(engine: VectorEngine | None, kernel: Kernel) -> Split:
+    split = _fewest_jobs(engine, kernel)
+    return (split_in_bytes(engine, kernel) or split) if _uses_the_core(split) else split
+
+
+def split_in_bytes(engine: VectorEngine | None, kernel: Kernel) -> Split | None:
+    if engine is None or (found := bytewise(kernel)) is None:
+        return None
+    forms = forms_of(found, engine.datapath)
+    splits = (split_kernel(engine.datapath, form, inner=inside_rescales(form)) for form in forms)
+    return next((split for split in splits if not _uses_the_core(split)), None)
+
+
+def _fewest_jobs(engine: VectorEngine | None, kernel: Kernel) -> Split:
     datapath = engine.datapath if engine else Datapath.empty()
     splits = []
     if cut := cut_at_large_units(kernel):  # The PE may have been made for just these pieces.
@@ -84,7 +109,7 @@ def _split(engine: VectorEngine | None, kernel: Kernel) -> Split:
     searched = []
     for form in forms_of(kernel, datapath):
         searched.append(split_kernel(datapath, form))
-        if len(form.operations) > LONG_BODY and not any(p.on_core for p in searched[-1].pieces):
+        if len(form.operations) > LONG_BODY and not _uses_the_core(searched[-1]):
             break
     return min(
         [*searched, *splits],

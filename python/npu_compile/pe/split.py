@@ -60,12 +60,18 @@ Accept = Callable[[Kernel], bool]
 
 
 def split_kernel(
-    datapath: Datapath | None, kernel: Kernel, accept: Accept = lambda _: True
+    datapath: Datapath | None,
+    kernel: Kernel,
+    accept: Accept = lambda _: True,
+    inner: Collection[int] = (),
 ) -> Split:
-    """With no datapath, a piece may be anything that a PE could be built for and `accept` takes."""
+    """With no datapath, a piece may be anything that a PE could be built for and `accept` takes.
+
+    The `inner` nodes never pass from one piece to another.
+    """
     fits, mapping = _fit(datapath, kernel)
     if not (fits and accept(kernel)):
-        return Splitter(datapath, _with_copies(kernel), accept).split()
+        return Splitter(datapath, _with_copies(kernel), accept, inner).split()
     sources = tuple(Origin(None, number) for number in range(len(kernel.inputs)))
     results = tuple(Origin(0, number) for number in range(len(kernel.results)))
     return Split((Piece(kernel, sources, mapping, None),), results)
@@ -101,9 +107,14 @@ def _with_copies(kernel: Kernel) -> Kernel:
 class Splitter:
     """Covers the kernel with cones of one result each, then joins those that fit one job."""
 
-    def __init__(self, datapath: Datapath | None, kernel: Kernel, accept: Accept) -> None:
+    def __init__(
+        self, datapath: Datapath | None, kernel: Kernel, accept: Accept, inner: Collection[int] = ()
+    ) -> None:
         self.datapath, self.kernel, self.accept = datapath, kernel, accept
         self.operations = kernel.operations_by_number
+        self.inner = {
+            n for n, op in self.operations.items() if n in inner or not fits_port(op.type)
+        }
         self.hopeless = {n for n, each in self.operations.items() if self._has_no_unit(each)}
         self.costly = {n for n, each in self.operations.items() if self._takes_unit(each)}
         self._fits: dict[Kernel, tuple[bool, Mapping | None]] = {}
@@ -210,13 +221,9 @@ class Splitter:
         return [leaf for leaf in leaves if leaf not in self.hopeless]
 
     def _closed(self, nodes: Collection[int]) -> frozenset[int]:
-        """Grows a cone until none of its leaves is too wide to pass through memory."""
-        wide = [
-            leaf
-            for leaf in self._leaves(nodes)
-            if leaf in self.operations and not fits_port(self.operations[leaf].type)
-        ]
-        return self._closed({*nodes, *wide}) if wide else frozenset(nodes)
+        """Grows a cone until all of its leaves can pass through memory."""
+        inner = self.inner.intersection(self._leaves(nodes))
+        return self._closed({*nodes, *inner}) if inner else frozenset(nodes)
 
     def _patch(self, nodes: frozenset[int], roots: tuple[int, ...]) -> Patch:
         return Patch(nodes, roots, tuple(self._leaves(nodes)))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from npu_compile.kernel.bits import ones
 from npu_compile.kernel.canonical import canonical, template
+from npu_compile.kernel.channels import with_streamed_scale
 from npu_compile.kernel.kernel import Constant, Kernel, Operation
 from npu_compile.kernel.learned import with_wired_headroom
 from npu_compile.kernel.queries import has_units
@@ -16,8 +17,18 @@ from npu_compile.pe.unit_graph import UnitGraph
 
 def map_kernel(datapath: Datapath, kernel: Kernel) -> Mapping | None:
     if kernel not in datapath.tried:
-        datapath.tried[kernel] = _map(datapath, kernel)
+        datapath.tried[kernel] = _map(datapath, kernel) or _map_per_channel(datapath, kernel)
     return datapath.tried[kernel]
+
+
+def _map_per_channel(datapath: Datapath, kernel: Kernel) -> Mapping | None:
+    if not has_units(kernel) or (found := with_streamed_scale(kernel)) is None:
+        return None
+    if (mapping := _map(datapath, found[0])) is None:
+        return None
+    scale = {Argument(n): Literal(bits) for n, bits in enumerate(found[1], len(kernel.inputs))}
+    streams = (scale.get(f, f) if isinstance(f, Argument) else f for f in mapping.streams)
+    return replace(mapping, streams=tuple(streams))
 
 
 def _map(datapath: Datapath, kernel: Kernel) -> Mapping | None:
