@@ -9,13 +9,16 @@ import onnx
 import pytest
 
 from helpers import flow_programs
+from helpers.any_programs import TYPES, AnyProgram, Recipe
 from helpers.flow import EXAMPLES, Compiler, make_npu
 from helpers.linalg_text import Function
+from helpers.picked_steps import PICKED
 from npu_compile import driver, simulation
 from npu_compile.pe.merge import merger
 from npu_compile.support.errors import CompileError
 from npu_compile.target.existing import load_npu
 from npu_compile.target.registers import Queue
+from random_runs.tiers import Outcome, check
 
 CLIFFS = sorted((Path(__file__).parents[1] / "npu" / "programs" / "cliffs").glob("*.mlir"))
 BINARY = ["addi", "subi", "muli", "andi", "ori", "xori", "shli"]
@@ -112,6 +115,63 @@ def test_the_dma_lays_out_what_the_lanes_would_read_one_by_one(compiler, int8, i
     built = compiler(f.returning(f.generic(indices, operands[:2], operands[2:], body)), int8)
     run = simulation.run(built.folder, simulator="model")
     assert run.match and run.cycles < 0.55 * 96 * 80
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("move", PICKED)
+def test_picks_planes_and_masks_give_the_same_bits(int8, move, seed):
+    program = AnyProgram(Recipe(seed, ((move, seed),), 8, seed % 3 == 0, TYPES[0]))
+    assert check("plan", program, int8) == Outcome("right")
+
+
+@pytest.mark.parametrize(
+    ("table", "at", "reduces"),
+    [
+        ((50, 64), "%u, %j", True),
+        ((50, 50, 64), "%u, %u, %j", False),
+        ((114,), "%w", False),
+        ((64, 50), "%j, %u", False),
+    ],
+    ids=["bag", "two indices", "windows", "columns"],
+)
+def test_the_dma_gathers_other_forms_of_rows(compiler, int8, table, at, reduces):
+    f = Function()
+    table, picks = f.argument(table, "i32"), f.argument((40,), "i32")
+    body = (
+        f"%j = linalg.index {int(not reduces)} : index; %u = arith.index_cast %a : i32 to index;"
+        f"%w = arith.addi %u, %j : index; %e = tensor.extract {table.name}[{at}] : {table.type};"
+        f"%y0 = arith.addi %e, {'%o0' if reduces else '%a'} : i32"
+    )
+    out = f.filled((64,), "i32") if reduces else f.empty((40, 64), "i32")
+    made = f.generic("i -> j" if reduces else "i -> i, j", [picks], [out], body)
+    built = compiler(f.returning(made), int8)
+    assert "it gathers rows" in {op.reason for op in built.report.ops}
+
+
+def test_interleaved_parts_are_woven_by_a_shuffle(compiler, int8):
+    f = Function()
+    parts = [f.argument((3000, 1), "i16") for _ in range(3)]
+    run = simulation.run(compiler(f.returning(f.concat(1, *parts)), int8).folder, simulator="model")
+    assert run.match and run.cycles < 3000
+
+
+@pytest.mark.parametrize("first", [0, 3])  # With 3, a share that took nothing would win a tie.
+def test_the_lanes_share_an_argmax_that_keeps_the_last(compiler, int8, first):
+    f = Function()
+    body = (
+        "%j = linalg.index 1 : index; %k = arith.index_cast %j : index to i32;"
+        "%g = arith.cmpi sge, %a, %o0 : i32; %y0 = arith.select %g, %a, %o0 : i32;"
+        "%y1 = arith.select %g, %k, %o1 : i32"
+    )
+    outs = [f.filled((3,), "i32", n) for n in (5, first)]
+    _, places = f.generic("i, j -> i", [f.argument((3, 1001), "i32")], outs, body)
+    rows = np.zeros((3, 1001), np.int32)
+    rows[0, [7, 500, 900]], rows[1, 1] = 9, 5
+    run = simulation.run(
+        compiler(f.returning(places), int8, strict=False).folder, [rows], simulator="model"
+    )
+    assert run.outputs[0].tolist() == [900, 1, first]
+    assert first or run.cycles < 1500
 
 
 def test_the_float_set_runs_a_transformer(compiler, tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 from helpers.crooked_steps import CROOKED, CrookedSteps
 from helpers.evaluated import Evaluated, Memref
 from helpers.linalg_text import Value
+from helpers.picked_steps import PICKED, PickedSteps
 from helpers.random_programs import LOOPS, RandomProgram, binary, cast
 from helpers.scalar_values import (
     OPERATIONS,
@@ -26,7 +27,7 @@ MOVES = (
     *("insert_in_a_loop", "loop", "call", "branch", *CROOKED),
 ) * 3
 # These are rarer, since the compiler refuses most of them, and the other steps then go unchecked.
-MOVES += ("negative_pad", "rounding", "wide_index")
+MOVES += ("negative_pad", "rounding", "wide_index", *PICKED)
 TYPES = (("i8", "i16", "i32"), ("i8", "i32", "f32"), ("f32",), ("f32", "f16", "bf16", "f64"))
 
 
@@ -53,7 +54,7 @@ class Recipe:
         yield from (replace(self, largest=n) for n in (8, 20, 100) if n < self.largest)
 
 
-class AnyProgram(RandomProgram, CrookedSteps):
+class AnyProgram(RandomProgram, CrookedSteps, PickedSteps):
     def __init__(self, recipe):
         self.rng, self.largest, self.types = (
             random.Random(recipe.seed),

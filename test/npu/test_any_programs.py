@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 from helpers.any_programs import MOVES, TYPES, AnyProgram, Recipe
+from helpers.picked_steps import PICKED
 from helpers.scalar_values import ROUNDINGS, rounded
 from random_runs.__main__ import Worker, main
 from random_runs.tiers import TIERS, Outcome, check, differences
 
 # The compiler refuses some programs with these steps, and its message then has these words.
 REFUSALS = {"negative_pad": "negative amount", "rounding": "cannot round", "wide_index": "32 bits"}
-COMPILED = [move for move in MOVES if move not in REFUSALS]
+# The steps that pick need a DMA that gathers and shuffles, so the built-in set's tests have them.
+COMPILED = [move for move in MOVES if move not in (*REFUSALS, *PICKED)]
 ALONE = [
     pytest.param(
         Recipe(seed, ((move, seed),), 30, on_memrefs, TYPES[seed % len(TYPES)]),

@@ -121,3 +121,47 @@ def test_a_body_that_prefers_the_last_place_keeps_that(tmp_path):
     x = np.random.default_rng(0).integers(-3, 3, (5, 40), np.int8)
     _, (got,) = straightened(tmp_path, jax_argmax("i8", "GT", -128, tie="GT"), x)
     np.testing.assert_array_equal(got, 39 - np.argmax(x[:, ::-1], axis=1))
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("loop", ["affine.for %i = 0 to 7", "scf.for %i = %c0 to %c7 step %c1"])
+def test_two_states_in_memory(tmp_path, loop, shared):
+    """The loop must stay if the second state reads the first."""
+    row, view = "memref<3xi32>", "memref<3xi32, strided<[1], offset: ?>>"
+    second = f"%g, %h : {row}" if shared else f"%x, %h : {view}"
+    text = f"""func.func @f(%a: memref<7x3xi32>, %g: {row}, %h: {row}) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c7 = arith.constant 7 : index
+      {loop} {{
+        %x = memref.subview %a[%i, 0] [1, 3] [1, 1] : memref<7x3xi32> to {view}
+        linalg.add ins(%x, %g : {view}, {row}) outs(%g : {row})
+        linalg.max ins({second}, {row}) outs(%h : {row})
+      }}
+      return
+    }}"""
+    module, got = straightened(tmp_path, text, ROWS, ROWS[1], ROWS[2])
+    sums = ROWS[1] + ROWS.cumsum(0)
+    assert len(walk(module, "scf.for", "affine.for")) == shared
+    np.testing.assert_array_equal(
+        got, [sums[-1], np.maximum(ROWS[2], (sums if shared else ROWS).max(0))]
+    )
+
+
+def test_a_parallel_loop_over_ragged_tiles(tmp_path):
+    whole, tile = "memref<7x3xi32>", "memref<?x1xi32, strided<[3, 1], offset: ?>>"
+    text = f"""func.func @f(%a: {whole}) {{
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c3 = arith.constant 3 : index
+      %c7 = arith.constant 7 : index
+      scf.parallel (%i, %j) = (%c0, %c0) to (%c7, %c3) step (%c3, %c1) {{
+        %n = affine.min affine_map<(i) -> (3, 7 - i)>(%i)
+        %x = memref.subview %a[%i, %j] [%n, 1] [1, 1] : {whole} to {tile}
+        linalg.mul ins(%x, %x : {tile}, {tile}) outs(%x : {tile})
+      }}
+      return
+    }}"""
+    module, (got,) = straightened(tmp_path, text, ROWS)
+    assert not walk(module, "scf.parallel", "affine.min")
+    np.testing.assert_array_equal(got, ROWS * ROWS)

@@ -2,7 +2,7 @@
 Recognises argmax and argmin, and gives the bodies with which the lanes can share one.
 
 Each lane runs the source's body on every nth element. The shares are then gathered by a body that
-also compares indices, so that the first of equal values still wins. What "better" means is found by
+also compares indices, so that the same of equal values still wins. What "better" means is found by
 running the body on a few values, which is enough because it only compares and selects them.
 """
 
@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from npu_compile.kernel.bits import ones
+from npu_compile.kernel.bits import as_signed, ones
 from npu_compile.kernel.evaluate import evaluate
 from npu_compile.kernel.formats import FORMATS
 from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder, Node, Operation
 from npu_compile.kernel.operations import bit_width, spelled
 from npu_compile.nest.contraction import cut, fed_to_accumulators
 from npu_compile.nest.nest import Nest, Operand
-from npu_compile.nest.tables import Index, Tensor
+from npu_compile.nest.tables import Index, Table, Tensor
 
 SHORTEST = 32  # Fewer terms are not worth sharing.
 NOWHERE = Constant("i32", ones(31))  # This is the place of a NaN if there is none.
@@ -28,7 +28,7 @@ LOGIC = ("arith.andi", "arith.ori", "arith.xori")
 
 @dataclass(frozen=True)
 class Extreme:
-    """A reduction that keeps the best value along `loop`, and the first place that has it."""
+    """A reduction that keeps the best value along `loop`, and the first or last place with it."""
 
     nest: Nest[Tensor]
     loop: int
@@ -39,6 +39,7 @@ class Extreme:
     # PyTorch's value becomes a NaN at the first NaN, and the place then stays what it was.
     # This is the operation that does so.
     stops: str | None
+    last: bool = False  # `better` also holds for equal values, so the last of them wins.
 
     @property
     def types(self) -> list[str]:
@@ -51,8 +52,10 @@ class Extreme:
         v, p, k, q = (each[n] for n in (self.value, 1 - self.value) for each in (new, old))
         (wins,), (loses,) = b.inline(self.better, [v, p]), b.inline(self.better, [p, v])
         holds = b.add(spelled("arith.xori", (loses, b.add(Constant("i1", 1))), "i1"))
-        earlier = b.add(spelled("arith.cmpi slt", (k, q), "i1"))
-        ties = b.add(spelled("arith.andi", (holds, earlier), "i1"))
+        if self.last:  # A share holds a NaN only if all do, with one place.
+            wins, holds, k, q = holds, wins, q, k
+        preferred = b.add(spelled("arith.cmpi slt", (k, q), "i1"))
+        ties = b.add(spelled("arith.andi", (holds, preferred), "i1"))
         take = b.add(spelled("arith.ori", (wins, ties), "i1"))
         results = [_select(b, take, *pair) for pair in zip(new, old, strict=True)]
         if self.stops:
@@ -133,14 +136,17 @@ def _with_value_at(nest: Nest[Tensor], loop: int, value: int) -> Extreme | None:
     samples = samples_of(body.nodes[0].type)
     new, old = samples[:, None], samples[None, :]
     results = evaluate(b.finish([wins, kept]), [new, old])
-    if results is None or not _is_an_order(beats := results[0].astype(bool)):
+    if results is None:
         return None
-    stops = None
+    beats, stops = results[0].astype(bool), None
+    last = _is_an_order_with_ties(beats) and _starts_before(nest, value, index)
+    if not (last or _is_an_order(beats)):
+        return None
     if (results[1] != np.where(beats, new, old)).any():
         stops = _stopping(b.nodes[kept], beats)
         if stops is None:
             return None
-    return Extreme(nest, loop, value, terms[0], index, b.finish([wins]), stops)
+    return Extreme(nest, loop, value, terms[0], index, b.finish([wins]), stops, last)
 
 
 def rising(nest: Nest[Tensor], number: int, loop: int) -> int | None:
@@ -183,6 +189,32 @@ def _is_an_order(beats: NDArray[np.bool_]) -> bool:
         return False
     broken = ac & ~ab & ~bc
     return not any(broken[np.ix_(taken, taken, taken)].any() for taken in beats.T)
+
+
+def _is_an_order_with_ties(beats: NDArray[np.bool_]) -> bool:
+    """Of any two values one must win, unless one of them never does and is never beaten."""
+    both = np.outer(beats.diagonal(), beats.diagonal())
+    return bool(both.any() and ((beats | beats.T) == both).all()) and _is_an_order(beats & ~beats.T)
+
+
+def _starts_before(nest: Nest[Tensor], value: int, index: int) -> bool:
+    """A share that took no term keeps the first values, which must then win no tie that shows."""
+    best, place = (_constant(nest, nest.accumulators[n] or 0) for n in (value, 1 - value))
+    if best is None or place is None:
+        return False
+    start, low = (
+        as_signed(place.bits, bit_width(place.type)),
+        nest.inputs[index].access.span(nest.bounds)[0],
+    )
+    has_a_twin = best.type in FORMATS and not best.bits & ~FORMATS[best.type].sign
+    return start < low or (start == low and not has_a_twin)
+
+
+def _constant(nest: Nest[Tensor], number: int) -> Constant | None:
+    table, access = nest.inputs[number].source, nest.inputs[number].access
+    if not isinstance(table, Table) or access.moving():
+        return None
+    return Constant(nest.kernel.inputs[number].type, int(table.data.flat[access.offset]))
 
 
 def _stopping(kept: Node, beats: NDArray[np.bool_]) -> str | None:

@@ -4,14 +4,16 @@ The DMA can move such rows. A body that does more is cut in three: what computes
 gather itself, and what is done with the rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from math import prod
 
 import numpy as np
 from torch_mlir import ir
 
 from npu_compile.dialects.base import element_bytes
+from npu_compile.fusion.weights import operands_of
 from npu_compile.kernel.evaluate import evaluate
 from npu_compile.kernel.kernel import Input, KernelBuilder, Operation
 from npu_compile.nest.access import Access
@@ -19,6 +21,7 @@ from npu_compile.nest.contraction import cut
 from npu_compile.nest.nest import Nest, Operand, elementwise_nest
 from npu_compile.nest.read import shape_of
 from npu_compile.nest.tables import Index, Table, Tensor, fits_a_word, gather
+from npu_compile.nest.write import temporary
 
 LOADS = ("tensor.extract", "memref.load")
 CASTS = ("arith.index_cast", "arith.index_castui")
@@ -34,17 +37,22 @@ class Gather:
     table: ir.Value
     axis: int  # Data pick the index in this dimension.
     index: int  # This node is that index, in a type that the DMA reads.
-    places: tuple[Access, ...]  # These are the indices in each dimension, with 0 for the picked.
+    places: tuple[Access, ...]  # These are the indices in each dimension, less `index`.
 
     @property
     def picking(self) -> list[int]:
         """The loops along which the index changes."""
-        return _loops_of(self.nest, self.index)
+        return loops_of(self.nest, self.index)
 
     @property
     def first_row(self) -> Access:
         """The elements that an index of 0 would give."""
         return Access.row_major(shape_of(self.table)).through(self.places, len(self.nest.bounds))
+
+    @property
+    def rows(self) -> int:
+        """So many indices are valid. Windows into one dimension overlap."""
+        return shape_of(self.table)[self.axis] - self.places[self.axis].span(self.nest.bounds)[1]
 
     @property
     def stored_indices(self) -> Operand[Tensor] | None:
@@ -78,8 +86,11 @@ class Gather:
         places = [builder.add(Input("index")) for _ in self.places]
         if nodes[self.index].type != "index":
             index = builder.add(Operation(CASTS[0], (index,), "index"))
+        if self.places[self.axis].moving():
+            index = builder.add(Operation("arith.addi", (index, places[self.axis]), "index"))
         places[self.axis] = index
-        element = builder.add(Operation(LOADS[0], (table, *places), nodes[self.load].type))
+        load = self.nest.kernel.operations_by_number[self.load]
+        element = builder.add(Operation(load.name, (table, *places), load.type))
         inputs = [indices, Operand[Tensor](self.table, Access.fixed(0, loops))]
         inputs += [Operand(Index(), place) for place in self.places]
         kernel = builder.finish([element])
@@ -93,7 +104,7 @@ class Gather:
 
 def find_gather(nest: Nest[Tensor]) -> Gather | None:
     loads = (n for n, node in nest.kernel.operations_by_number.items() if node.name in LOADS)
-    return None if nest.reduced else next(filter(None, (_gather(nest, n) for n in loads)), None)
+    return None if nest.reduced else next(filter(None, (gather_at(nest, n) for n in loads)), None)
 
 
 def computing_parts(nest: Nest[Tensor]) -> Iterator[Nest[Tensor]]:
@@ -105,17 +116,19 @@ def computing_parts(nest: Nest[Tensor]) -> Iterator[Nest[Tensor]]:
     yield from (each for part in parts if not part.is_copy for each in computing_parts(part))
 
 
-def _gather(nest: Nest[Tensor], load: int) -> Gather | None:
+def gather_at(nest: Nest[Tensor], load: int) -> Gather | None:
     nodes = nest.kernel.nodes
-    source, *indices = nest.kernel.operations_by_number[load].operands
-    table = nest.inputs[source].source if source < len(nest.inputs) else None
-    if not isinstance(table, ir.Value) or not fits_a_word(table.type.element_type):
+    if (table := table_of(nest, load)) is None:
         return None
-    places = [_linear(nest, n, extent) for n, extent in zip(indices, shape_of(table), strict=True)]
+    indices = nest.kernel.operations_by_number[load].operands[1:]
+    places = [
+        linear_index(nest, n, extent) for n, extent in zip(indices, shape_of(table), strict=True)
+    ]
     if places.count(None) != 1:
         return None
     axis = places.index(None)
-    index, made = indices[axis], nodes[indices[axis]]
+    index, places[axis] = _start_of_window(nest, indices[axis], shape_of(table)[axis])
+    made = nodes[index]
     if isinstance(made, Operation) and made.name in CASTS:
         index = made.operands[0] if nodes[made.operands[0]].type in INDEX_TYPES else index
     known = tuple(place or Access.fixed(0, len(nest.bounds)) for place in places)
@@ -124,15 +137,42 @@ def _gather(nest: Nest[Tensor], load: int) -> Gather | None:
     return found if length * element_bytes(table.type.element_type) >= SHORTEST_ROW else None
 
 
-def _loops_of(nest: Nest[Tensor], node: int) -> list[int]:
+def table_of(nest: Nest[Tensor], load: int) -> ir.Value | None:
+    source = nest.kernel.operations_by_number[load].operands[0]
+    table = nest.inputs[source].source if source < len(nest.inputs) else None
+    if not isinstance(table, ir.Value) or not fits_a_word(table.type.element_type):
+        return None
+    on_memrefs = {isinstance(each.type, ir.MemRefType) for each in (table, nest.outputs[0].source)}
+    return table if len(on_memrefs) == 1 else None
+
+
+def _start_of_window(nest: Nest[Tensor], index: int, extent: int) -> tuple[int, Access | None]:
+    """Parts `start + j`, where `j` is linear and begins at 0."""
+    terms = operands_of(nest.kernel, index, "arith.addi")
+    for start, along in permutations(terms, 2):
+        place = linear_index(nest, along, extent)
+        if place and place.moving() and place.span(nest.bounds)[0] == 0:
+            return start, place
+    return index, None
+
+
+def room_for(nest: Nest[Tensor], loops: Sequence[int], node: int) -> Operand[Tensor]:
+    """Makes room for a node's value in each step of `loops`."""
+    shape, count = [nest.bounds[loop] for loop in loops], len(nest.bounds)
+    access = Access.row_major(shape).through([Access.index(loop, count) for loop in loops], count)
+    element = ir.Type.parse(nest.kernel.nodes[node].type)
+    return Operand(temporary(shape, element, nest.outputs[0].source), access)
+
+
+def loops_of(nest: Nest[Tensor], node: int) -> list[int]:
     inputs = (nest.inputs[n] for n in nest.kernel.cone([node]) if n < len(nest.inputs))
     return sorted({loop for each in inputs for loop in each.access.within(nest.bounds).moving()})
 
 
-def _linear(nest: Nest[Tensor], node: int, extent: int) -> Access | None:
+def linear_index(nest: Nest[Tensor], node: int, extent: int) -> Access | None:
     """Tries an index at every step, which also sees through the clamps that importers add."""
     used = sorted(n for n in nest.kernel.cone([node]) if n < len(nest.inputs))
-    loops = _loops_of(nest, node)
+    loops = loops_of(nest, node)
     shape = tuple(bound if loop in loops else 1 for loop, bound in enumerate(nest.bounds))
     arrays = []
     for operand in (nest.inputs[n] for n in used):

@@ -6,7 +6,7 @@ along those is first copied in the result's order. So are the short rows of a re
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, prod
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from npu_compile.kernel.operations import bit_width
 from npu_compile.kernel.queries import reduction_identity
 from npu_compile.nest.access import Access, Level, coalesce
 from npu_compile.nest.contraction import separate
-from npu_compile.nest.moves import SHORTEST_SHUFFLE
+from npu_compile.nest.moves import LONGEST_PERIOD, SHORTEST_SHUFFLE
 from npu_compile.nest.nest import Nest
 from npu_compile.nest.tables import Index, Table, Tensor
 
@@ -43,6 +43,7 @@ class Rates:
     bus_bytes: int
 
     def rearrangement(self, nest: Nest[Tensor]) -> Rearrangement | None:
+        nest = _as_written_in_planes(nest)
         now, best = self._as_it_lies(nest), None
         written = nest.outputs[0].access.within(nest.bounds)
         run: list[int] = []
@@ -104,6 +105,17 @@ class Rates:
             return float("inf")
         loading = min(read.elements(nest.bounds), (high - low) * item / self.bus_bytes)
         return TRIP + max(loading, count * max(item, SHUFFLED_BYTES) / self.bus_bytes)
+
+
+def _as_written_in_planes(nest: Nest[Tensor]) -> Nest[Tensor]:
+    """The planner has the lanes write an interleaved result without its gaps."""
+    output, *others = nest.outputs
+    steps = (abs(stride) for stride in output.access.within(nest.bounds).strides if stride)
+    is_scattered = 1 < min(steps, default=0) <= LONGEST_PERIOD and nest.size >= SHORTEST_SHUFFLE
+    if nest.reduced or others or not is_scattered:
+        return nest
+    dense = Access.dense_like(output.access, nest.bounds)
+    return replace(nest, outputs=(replace(output, access=dense),))
 
 
 def _in_memory(nest: Nest[Tensor]) -> list[int]:

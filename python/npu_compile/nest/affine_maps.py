@@ -15,16 +15,23 @@ class NotLinearError(Exception):
         self.inner = inner
 
 
-def read_expression(expr: ir.AffineExpr, dims: Sequence[Access], bounds: Sequence[int]) -> Access:
+def read_expression(
+    expr: ir.AffineExpr,
+    dims: Sequence[Access],
+    bounds: Sequence[int],
+    symbols: Sequence[Access] = (),
+) -> Access:
     """Reads `expr` over loops of `bounds`, where its dimension `d` stands for `dims[d]`."""
     loops = len(bounds)
     if isinstance(expr, ir.AffineDimExpr):
         return dims[int(expr.position)]
+    if isinstance(expr, ir.AffineSymbolExpr) and symbols:
+        return symbols[int(expr.position)]
     if isinstance(expr, ir.AffineConstantExpr):
         return Access.fixed(expr.value, loops)
     if not isinstance(expr, ir.AffineBinaryExpr):
         raise NotLinearError
-    left, right = (read_expression(side, dims, bounds) for side in (expr.lhs, expr.rhs))
+    left, right = (read_expression(side, dims, bounds, symbols) for side in (expr.lhs, expr.rhs))
     if isinstance(expr, ir.AffineAddExpr):
         return Access(0, (1, 1)).through([left, right], loops)
     if right.moving():

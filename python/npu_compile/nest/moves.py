@@ -6,6 +6,7 @@ from npu_compile.nest.access import Level, coalesce
 from npu_compile.nest.nest import Nest, Source
 
 SHORTEST_SHUFFLE = 1024  # Fewer results are written one by one sooner than they go out and back.
+LONGEST_PERIOD = 16  # Elements that lie no further apart count as interleaved.
 SHORT_RUN = 8  # A copy with runs of no more bytes wastes most of a bus.
 
 

@@ -156,9 +156,10 @@ def _lift_indices(
         if node.name == "linalg.index":
             value = dims[int(attributes["dim"])]
         elif node.name == "affine.apply" and all(n in values for n in node.operands):
-            (expr,) = ir.Attribute.parse(str(attributes["map"])).value.results
+            form = ir.Attribute.parse(str(attributes["map"])).value
+            given = [values[n] for n in node.operands]  # Canonicalization makes them symbols.
             try:
-                value = read_expression(expr, [values[n] for n in node.operands], bounds)
+                value = read_expression(form.results[0], given, bounds, given[form.n_dims :])
             except NotLinearError:
                 return None
         else:

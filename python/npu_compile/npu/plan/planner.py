@@ -31,6 +31,7 @@ from npu_compile.npu.plan.pins import (
     pinned_residents,
     pins_of,
 )
+from npu_compile.npu.plan.planes import in_planes
 from npu_compile.npu.plan.prefetch import (
     EarlyLoad,
     early_loads,
@@ -135,6 +136,7 @@ class Planner:
             return self.schedule.of(task.name)
 
         tasks = forward_first_values(tasks)
+        tasks = in_planes(tasks, self.npu.dma.lanes)
         tasks = [on_a_diagonal(task, self.npu, asked(task).named_loops) for task in tasks]
         tasks = [
             shared.where_they_lie(in_nibbles(unrolled(made, self.npu), self.npu))

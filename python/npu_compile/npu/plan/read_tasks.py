@@ -143,7 +143,7 @@ class TaskReader:
         element, index = (Input(nest.kernel.nodes[n].type) for n in (gather.load, gather.index))
         kernel = Kernel((element, index, Operation("memref.load", (0, 1), element.type)), (2,))
         placed = elementwise_nest(nest.bounds, [table, listed], [target], kernel)
-        name, picks = marks.text(op, marks.NAME) or "", Picks(shape[gather.axis], stride)
+        name, picks = marks.text(op, marks.NAME) or "", Picks(gather.rows, stride)
         return TaskPart(name, Unit.DMA, placed, None, marks.all_of(op), op.location, picks=picks)
 
     def _unique(self, op: ir.Operation, kind: str) -> str:

@@ -8,5 +8,6 @@ arithmetic as linear functions on a box, and says how to cut the box where that 
 bodies.py uses that to turn a body's loads into operands and its branches into selects. peel.py cuts
 an `scf.for` until its slices have static sizes, and steps.py makes it one more loop of the nests
 in it: rows.py on tensors, rows_in_memory.py on memrefs, and scans.py for a state that passes from
-step to step. rewrite.py has the pass.
+step to step. picks.py gives gathers their plain form, and masked.py and places.py do so for
+reductions. rewrite.py has the pass.
 """

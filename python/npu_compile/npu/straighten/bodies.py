@@ -28,6 +28,7 @@ from npu_compile.nest.tables import Index, Tensor
 from npu_compile.nest.write import write_nest
 from npu_compile.npu.straighten.boxes import Box, UndecidedError, on_each_part
 from npu_compile.npu.straighten.indices import Indices, Linear, element_at, lies_inside
+from npu_compile.npu.straighten.picks import without_picks
 
 MOST_PARTS = 32  # Clamping three indices at both ends takes 27.
 LOADS = ("tensor.extract", "memref.load")
@@ -45,7 +46,7 @@ class Load:
     at: tuple[Linear, ...]
 
 
-def straighten_body(op: ir.Operation, needs_no_core: Test) -> None:
+def straighten_body(op: ir.Operation, needs_no_core: Test, gathers: bool) -> None:
     """Replaces a generic by one for each box, if that takes any work from the core."""
     if not _is_candidate(op, needs_no_core):
         return
@@ -54,7 +55,8 @@ def straighten_body(op: ir.Operation, needs_no_core: Test) -> None:
             read = partial(BoxReader, op, may_cut)
             parts = [reader for _, reader in on_each_part(_whole(op), read, MOST_PARTS)]
             # Both branches would cost the core more than one does.
-            wasteful = any(part.speculates and not needs_no_core(part.nest) for part in parts)
+            both = (part.nest for part in parts if part.speculates)
+            wasteful = not all(map(needs_no_core, map(without_picks, both) if gathers else both))
             if not wasteful and (len(parts) > 1 or parts[0].gains):
                 _replace(op, parts)
                 return
@@ -228,8 +230,16 @@ class BoxReader(BodyReader):
                 return self._input(Input(str(op.result.type)), Load(source, at))
         if self.conditions and not (plain and all(source.type.shape)):
             raise UndecidedError
-        operands = self.number(source), *(self._guarded(index, 0) for index in indices)
-        return self.builder.add(operation_of(op, operands))
+        places = map(self._inside, indices, source.type.shape)
+        return self.builder.add(operation_of(op, (self.number(source), *places)))
+
+    def _inside(self, index: ir.Value, extent: int) -> int:
+        """An index that is in bounds at every step needs no guard, and so stays linear."""
+        with suppress(UndecidedError):
+            low, high = self.indices[index].known.span(self.box.bounds)
+            if low >= 0 and high < extent:
+                return self.number(index)
+        return self._guarded(index, 0)
 
     def _place(self, indices: list[ir.Value]) -> tuple[Linear, ...] | None:
         """No cut is made for a look-up that depends on the data in any case."""

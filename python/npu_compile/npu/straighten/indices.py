@@ -1,5 +1,6 @@
 """Reads the index arithmetic of a region as linear functions of its loops."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -17,6 +18,7 @@ from npu_compile.npu.straighten.boxes import Box, UndecidedError
 
 SIGNED_CASTS = ("index_cast", "extsi", "trunci")
 UNSIGNED_CASTS = ("index_castui", "extui")
+FEW_VALUES = 4  # A box is cut to make a mask constant if that has no more values.
 
 
 @dataclass(frozen=True)
@@ -173,14 +175,31 @@ class Indices:
         if name in ("shli", "shrsi", "shrui") and 0 <= b.number < INDEX_BITS:
             like = {"shli": "muli", "shrsi": "floordivsi", "shrui": "divui"}[name]
             return self._binary(like, a, self.fixed(1 << b.number))
-        if name == "andi" and b.number & b.number + 1 == 0:  # A mask of the low bits.
-            return Linear(self.box.divided(a.known, b.number + 1)[1])
+        if name in ("andi", "ori", "xori"):
+            return self._bitwise(name, *sorted((a, b), key=self._reach, reverse=True))
         if name in ("floordivsi", "ceildivsi"):
             a += self.fixed(b.number - 1 if name == "ceildivsi" else 0)
             return Linear(self.box.divided(a.known, b.number)[0])
         if name in ("divsi", "divui", "remsi", "remui"):
             return Linear(self.box.divided(self._natural(a).known, b.number)[name[0] == "r"])
         raise UndecidedError
+
+    def _reach(self, value: Linear) -> int:
+        low, high = value.known.span(self.box.bounds)
+        return high - low
+
+    def _bitwise(self, name: str, a: Linear, b: Linear) -> Linear:
+        """`a & b` sums a field of `a` for each run of ones in `b`. The others follow from that."""
+        if 0 < self._reach(b) < FEW_VALUES:  # This cuts off the steps that have its least value.
+            self._less(b, self.fixed(b.known.span(self.box.bounds)[0] + 1))
+        if b.number < 0:
+            both = a - self._bitwise("andi", a, self.fixed(~b.number))
+        else:
+            both = self.fixed(0)
+            for run in re.finditer("1+", f"{b.number:b}"[::-1]):
+                below, up_to = (self.box.divided(a.known, 1 << bit)[1] for bit in run.span())
+                both += Linear(up_to) - Linear(below)
+        return both if name == "andi" else a + b - both * (1 if name == "ori" else 2)
 
     def _logic(self, op: ir.Operation) -> Linear:
         if op.name == "arith.cmpi" and _bits(op.operands[0]) > 1:

@@ -16,6 +16,7 @@ from npu_compile.npu.straighten.indices import Indices, Linear
 MOST_PARTS = 4  # Tiles with a halo differ at both ends.
 SLICES = ("tensor.extract_slice", "tensor.insert_slice", "memref.subview")
 NEW = ("tensor.empty", "memref.alloc", "memref.alloca")
+ANYWHERE = ("affine.apply", "affine.min", "affine.max")  # These need no affine loop around them.
 
 
 def steps_of(loop: ir.Operation) -> Box | None:
@@ -90,6 +91,42 @@ def _replace(loop: ir.Operation, parts: list[tuple[Box, dict[int, int]]]) -> Non
                 marks.put(op, marks.NAME, f"{name}/part{count}")
         carried = list(twin.results)
     replace_op(loop, *carried)
+
+
+def as_scf_loops(op: ir.Operation) -> None:
+    """Converts an `affine.for` or an `scf.parallel` that has constant bounds and no affine work."""
+    if op.name == "affine.for":
+        ends = [op.attributes[f"{end}BoundMap"].value.results for end in ("lower", "upper")]
+        if not all(len(end) == 1 and isinstance(end[0], ir.AffineConstantExpr) for end in ends):
+            return
+    elif len(op.results):
+        return
+    body = op.regions[0].blocks[0]
+    *operations, end = (each.operation for each in body.operations)
+    inside = {each.name for inner in operations for each in walk(inner)}
+    if any(name.startswith("affine.") and name not in ANYWHERE for name in inside):
+        return
+    with op.location, ir.InsertionPoint(op):
+        if op.name == "affine.for":
+            numbers = *(each[0].value for each in ends), op.attributes["step"].value
+            ranges, carried = [tuple(map(_index, numbers))], list(op.opview.inits)
+        else:
+            ranges, carried = (
+                list(zip(op.opview.lowerBound, op.opview.upperBound, op.opview.step)),
+                [],
+            )
+        loops = [scf.ForOp(*ranges[0], carried)]
+        for each in ranges[1:]:
+            with ir.InsertionPoint(loops[-1].body):
+                loops.append(scf.ForOp(*each))
+                scf.YieldOp([])
+        new = [*(loop.induction_variable for loop in loops), *loops[0].inner_iter_args]
+        for old, value in zip(body.arguments, new, strict=True):
+            old.replace_all_uses_with(value)
+        for inner in operations:
+            loops[-1].body.append(inner)
+        scf.YieldOp(list(end.operands), ip=ir.InsertionPoint(loops[-1].body))
+    replace_op(op, *loops[0].results)
 
 
 def forall_as_loops(op: ir.Operation) -> None:

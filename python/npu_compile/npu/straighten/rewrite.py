@@ -19,7 +19,9 @@ from npu_compile.nest.tables import Tensor
 from npu_compile.nest.write import with_index_tables
 from npu_compile.npu.pe_settings import vector_settings
 from npu_compile.npu.straighten.bodies import straighten_body
-from npu_compile.npu.straighten.peel import forall_as_loops, peel_loops
+from npu_compile.npu.straighten.masked import with_masked_terms
+from npu_compile.npu.straighten.peel import as_scf_loops, forall_as_loops, peel_loops
+from npu_compile.npu.straighten.picks import straighten_picks
 from npu_compile.npu.straighten.places import without_tie_breaks
 from npu_compile.npu.straighten.rows import TensorRaiser
 from npu_compile.npu.straighten.rows_in_memory import MemrefRaiser
@@ -46,20 +48,34 @@ def straighten(module: ir.Module, npu: Npu | None) -> None:
     for op in reversed(walk(module, "scf.forall")):
         if walk(op, "linalg.generic", "tensor.parallel_insert_slice"):
             forall_as_loops(op)
+    for op in reversed(walk(module, "affine.for", "scf.parallel")):
+        if walk(op, "linalg.generic", "memref.copy", "tensor.insert_slice"):
+            as_scf_loops(op)
     for _ in range(MOST_PEELS):
         if not peel_loops(module.operation):
             break
         keep_math_unfolded(module)
         run_upstream(module, "canonicalize")  # It puts the constant sizes into the types.
         let_math_fold(module)
-    fit = Fit(npu)
-    for op in walk(module, "linalg.generic"):
-        if not op.parent.name.startswith("linalg.") and walk(op, "linalg.generic") == [op]:
-            straighten_body(op, fit.needs_no_core)
+    fit, gathers = Fit(npu), npu is None or npu.dma.gathers
+    for op in _plain_generics(module):
+        straighten_body(op, fit.needs_no_core, gathers)
+    for op in _plain_generics(module) if gathers else ():
+        straighten_picks(op)
+    for op in _plain_generics(module):
+        with_masked_terms(op, fit.needs_no_core, fit.is_one_job)
     for op in walk(module, "linalg.generic"):
         without_tie_breaks(op, fit.is_one_job)
     for loop in reversed(walk(module, "scf.for")):
         (TensorRaiser if len(loop.results) else MemrefRaiser).replace(loop, fit.is_one_job)
+
+
+def _plain_generics(module: ir.Module) -> list[ir.Operation]:
+    """Those that neither hold another nor lie in one."""
+    outer = (
+        op for op in walk(module, "linalg.generic") if not op.parent.name.startswith("linalg.")
+    )
+    return [op for op in outer if walk(op, "linalg.generic") == [op]]
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 Raises a loop on memrefs.
 
 Each nest then runs for all steps before the next nest starts. That keeps the result if the steps
-share nothing that one of them writes. A loop with one nest may also accumulate in one place, or
-compute each slice from the one before it.
+share nothing that one of them writes. A nest may also accumulate in one place, or compute each
+slice from the one before it, if no other nest touches that memory.
 """
 
 from dataclasses import replace
@@ -33,12 +33,15 @@ class MemrefRaiser(Raiser):
             )
             self.raised[op.result] = self._room_for(op.result)
         nests = {op: self._raised(nest) for op, nest in self.nests.items()}
-        if all(map(self._is_private, self._written())):
-            for op, nest in nests.items():
+        for op, nest in nests.items():
+            written = [output.source for output in self.nests[op].outputs]
+            if all(map(self._is_private, written)):
                 self._write(nest, op)
-        else:
-            require(len(nests) == 1)
-            self._write_recurrence(*nests.popitem())
+            else:
+                others = (each for key, each in self.nests.items() if key != op)
+                touched = (o.source for each in others for o in each.inputs + each.outputs)
+                require(not any(share_memory(a, b) for a in touched for b in written))
+                self._write_recurrence(op, nest)
         return []
 
     def _raised(self, step: Nest[Tensor]) -> Nest[Tensor]:
@@ -49,9 +52,6 @@ class MemrefRaiser(Raiser):
             if operand in step.outputs:
                 nest = nest.with_input(number, outputs[step.outputs.index(operand)])
         return nest.with_accesses(lambda access: access.within(nest.bounds))
-
-    def _written(self) -> list[ir.Value]:
-        return [output.source for nest in self.nests.values() for output in nest.outputs]
 
     def _is_private(self, value: ir.Value) -> bool:
         """Says whether no other step touches the memory that `value` has in one step."""
