@@ -67,11 +67,12 @@ def _peak_together(pid: int) -> int:
     """Samples a process and its children until it ends. A page that they share counts once."""
     process, peak = psutil.Process(pid), 0
     while process.status() != psutil.STATUS_ZOMBIE:
+        start = time.process_time()
         with suppress(psutil.Error):
             family = (process, *process.children(recursive=True))
             if sum(each.memory_info().rss for each in family) > peak:  # This is far quicker.
                 peak = max(peak, sum(each.memory_full_info().pss for each in family))
-        time.sleep(1)
+        time.sleep(max(1, 20 * (time.process_time() - start)))  # It must not slow the command.
     return peak >> 20
 
 
