@@ -15,7 +15,8 @@ from benchmarks.measure import EXAMPLES, Bench, BenchError, Finished, Row, execu
 MODELS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2")
 WEIGHTS = ("f32", "int8", "int4")
 PROMPT, TOKENS = "The capital of France is", 16
-_PEER = (sys.executable, Path(__file__).with_name("text_peer.py"))
+# Without -P, this folder's kernels.py would hide a package that transformers imports.
+_PEER = (sys.executable, "-P", Path(__file__).with_name("text_peer.py"))
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,9 @@ class Element:
             return data.view(self.dtype)
         spare = 8 * self.bytes - self.bits
         words = data.view(f"{'i' if self.dtype.kind == 'i' else 'u'}{self.bytes}")
-        return np.asarray(words << spare >> spare, self.dtype)
+        words = words << spare
+        words >>= spare  # A model's weights are too many to copy twice.
+        return np.asarray(words, self.dtype)
 
 
 _INTEGERS = ("i1", *(f"{sign}i{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))

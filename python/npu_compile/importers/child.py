@@ -1,6 +1,5 @@
 """Imports a network and checks it, in a process of its own: frameworks and converters may crash."""
 
-import io
 import logging
 import os
 import traceback
@@ -8,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from torch_mlir import ir
@@ -33,7 +32,6 @@ from npu_compile.toolchain import process, tools
 
 @dataclass
 class _Outcome:
-    bytecode: bytes = b""
     failure: Exception | None = None
     warnings: list[str] = field(default_factory=list)
     tools: dict[str, str] = field(default_factory=dict)
@@ -42,28 +40,29 @@ class _Outcome:
 
 def import_network(read: Callable[[], Network], filename: str, numbers: Numbers) -> ir.Module:
     """Only the child calls `read`, so only it loads the framework."""
-    with NamedTemporaryFile(prefix="npu-compile-") as file:
-        doing = Path(file.name)  # The child names each layer here, in case it crashes on one.
+    with TemporaryDirectory(prefix="npu-compile-") as folder:
+        doing = Path(folder, "doing")  # The child names each layer here, in case it crashes on one.
+        made = Path(folder, "made.mlirbc")
         doing.write_text("the model", "utf-8")
         try:
-            outcome = process.call_isolated(lambda: _in_child(read, filename, doing, numbers))
+            outcome = process.call_isolated(lambda: _in_child(read, filename, doing, made, numbers))
         except process.Crash as crash:
             message = f"cannot import {doing.read_text('utf-8')}: the importer {crash}"
             raise CompileError(message, Location(filename), REPLACE) from None
-    for warning in outcome.warnings:
-        logging.getLogger(__name__).warning("%s", warning)
-    for tool in outcome.tools.items():
-        tools.record(*tool)
-    if outcome.failure:
-        raise outcome.failure
-    module = ir.Module.parse(outcome.bytecode)
+        for warning in outcome.warnings:
+            logging.getLogger(__name__).warning("%s", warning)
+        for tool in outcome.tools.items():
+            tools.record(*tool)
+        if outcome.failure:
+            raise outcome.failure
+        module = ir.Module.parse(made.read_bytes())
     bind(module, outcome.state)
     run_upstream(module, "cse")
     return module
 
 
 def _in_child(
-    read: Callable[[], Network], filename: str, doing: Path, numbers: Numbers
+    read: Callable[[], Network], filename: str, doing: Path, made: Path, numbers: Numbers
 ) -> _Outcome:
     def announce(what: object) -> None:
         doing.write_text(str(what), "utf-8")
@@ -84,10 +83,10 @@ def _in_child(
                 text = network.quantisation.model_dump_json()
                 marks.put(lowered.module.operation, QUANTISATION, text)
             announce("the model")
-            stream = io.BytesIO()
-            lowered.module.operation.write_bytecode(stream)
+            with made.open("wb") as stream:
+                lowered.module.operation.write_bytecode(stream)
             check(network, lowered)
-            outcome.bytecode, outcome.state = stream.getvalue(), network.state
+            outcome.state = network.state
     except (CompileError, OSError) as error:
         outcome.failure = error
     except MemoryError:

@@ -5,7 +5,10 @@ planned for the maximum, and the loops stop at the size.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
 
 from torch_mlir import ir
 
@@ -21,6 +24,7 @@ _MOST_STEPS = 12  # An interval looks back through so many operations.
 
 Interval = tuple[float, float]
 _ANY: Interval = (-math.inf, math.inf)
+_ROOMS: ContextVar[Callable[[ir.Value, ir.Block], float]] = ContextVar("rooms")
 
 
 def is_open(extent: int) -> bool:
@@ -45,13 +49,29 @@ def most_of(value: ir.Value, dim: int) -> int | None:
     op, size = defining_op(value), size_of(value, dim)
     if op is None or size is None:
         return None
-    most = interval_of(size)[1]
-    # Each slice that surely runs too must fit its source.
-    blocks = [each.block for each in (op, *ancestors(op)) if each.parent]
+    most = _ROOMS.get(_room_for)(size, op.block)
+    most = min(most, _room_in(op, size, deeply=True)) if op.name in SLICES else most
+    return None if math.isinf(most) else max(0, int(most))
+
+
+@contextmanager
+def remembering_maxima() -> Iterator[None]:
+    """For while no operation is erased. A cache's length has users in every layer of a model."""
+    token = _ROOMS.set(cache(_room_for))
+    try:
+        yield
+    finally:
+        _ROOMS.reset(token)
+
+
+def _room_for(size: ir.Value, block: ir.Block) -> float:
+    """Each slice that surely runs with the block must fit its source."""
+    owner, most = block.owner.operation, interval_of(size)[1]
+    blocks = [block, *(each.block for each in (owner, *ancestors(owner)) if each.parent)]
     for user in (use.owner.operation for use in size.uses):
         if user.name in (*SLICES, _INSERTION) and user.block in blocks:
-            most = min(most, _room_in(user, size, deeply=user == op))
-    return None if math.isinf(most) else max(0, int(most))
+            most = min(most, _room_in(user, size, deeply=False))
+    return most
 
 
 def _room_in(view: ir.Operation, size: ir.Value, deeply: bool) -> float:

@@ -1,5 +1,6 @@
 """Runs outside programs, and leaves none behind when it is interrupted."""
 
+import gc
 import io
 import os
 import pickle
@@ -217,6 +218,7 @@ def _be_the_copy(task: Callable[[], object], quiet: bool) -> NoReturn:
                 signal.signal(number, signal.SIG_DFL)
         if quiet:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        gc.freeze()  # Searching the parent's objects for cycles would copy all their pages.
         task()
         os._exit(0)
     finally:

@@ -1,6 +1,5 @@
 """Runs an imported model on the host, with the framework's tensors between its layers."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,8 +36,8 @@ class Tapped:
         _cut(entry_function(module), [tap.tensor.data for tap in taps])
         with TemporaryDirectory(prefix="npu-compile-") as folder:
             source = Path(folder, "tapped.mlirbc")
-            module.operation.write_bytecode(stream := io.BytesIO())
-            source.write_bytes(stream.getbuffer())
+            with source.open("wb") as stream:
+                module.operation.write_bytecode(stream)
             self._reference = Reference(source, read_signature(module))
 
     def run(self, sample: Sample) -> Sample:

@@ -18,6 +18,7 @@ from npu_compile.dialects.base import (
 from npu_compile.dialects.passes import Pass, run_upstream
 from npu_compile.lowering.memrefs import PASSIVE
 from npu_compile.lowering.streams import as_generics
+from npu_compile.nest.sizes import remembering_maxima
 from npu_compile.npu.occupancy import Occupancy
 from npu_compile.npu.operands import reserved_bytes
 from npu_compile.npu.plan.emit_limited import writer_of
@@ -51,7 +52,8 @@ class PlanTiles(Pass):
         function = entry_function(module)
         schedule = schedule_of(module, self.schedule)
         as_generics(module, function)
-        reader = TaskReader(module, function, self.strict)
+        with remembering_maxima():
+            reader = TaskReader(module, function, self.strict)
         schedule = with_operands_found(schedule, reader.sequences)
         on_core = _left_to_the_core(module, reader, self.strict)
         start = reserved_bytes(function)
