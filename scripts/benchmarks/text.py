@@ -74,7 +74,7 @@ def _agreement(run: _Written, greedy: list[int], choices: list[int]) -> Row:
 def _speed(run: _Written, peer: dict[str, Any]) -> Row:
     """The prompt's tokens go through every matrix but the last, which only its last token needs."""
     npu = json.loads((run.folder / "hw/npu.json").read_bytes())
-    rows, columns, depth = npu["matrix"]["shape"]
+    rows, columns, depth = next(e["shape"] for e in npu["engines"] if e["kind"] == "matrix")
     *layers, head = (inputs * outputs for inputs, outputs in peer["matrices"])
     bus = _bytes(run, peer) * 8 // npu["memory"]["bus_bits"]
     array = (len(peer["prompt"]) * sum(layers) + head) // (rows * columns * depth)
