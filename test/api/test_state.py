@@ -126,6 +126,23 @@ def test_each_entry_point_has_a_schedule_of_its_own(tmp_path):
     assert second.run(entry="add").jobs == 2 * first.run(entry="add", simulator="model").jobs
 
 
+def test_entry_points_count_a_long_index_only_once(tmp_path):
+    places = "tensor<5000xi32>"
+    body = f"""(%x: {places}) -> {places} {{
+      %y = linalg.map ins(%x : {places}) outs(%x : {places}) (%a: i32, %old: i32) {{
+        %n = linalg.index 0 : index
+        %place = arith.index_cast %n : index to i32
+        %b = arith.xori %a, %place : i32
+        linalg.yield %b : i32
+      }}
+      return %y : {places}
+    }}"""
+    source = saved(tmp_path, f"func.func @f{body} func.func @g{body}")
+    hardware = {"lanes": 2, "settings": {"scratchpad.kib": 8}}
+    model = npu_compile.compile(source, entry=["f", "g"], simulator="model", **hardware)
+    np.testing.assert_array_equal(model(np.zeros(5000, np.int32)), np.arange(5000))
+
+
 def test_signatures_of_tflite_share_a_variable(tmp_path):
     x, y = (Tensor(name, (2, 4), "int32") for name in "xy")
     (first, find), (second, find_again) = _handle(), _handle()

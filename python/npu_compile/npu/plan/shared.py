@@ -35,7 +35,7 @@ class SharedConstants:
     def where_they_lie(self, task: Task) -> Task:
         """Call it once the constants have their last values, as after packing 4-bit ones."""
         for use in task.reads if task.unit != Unit.DMA else ():
-            data = use.buffer.data
+            data = None if use.buffer.repeats else use.buffer.data  # Only one tile of it is stored.
             if (
                 data is not None
                 and data.nbytes >= LARGE_CONSTANT
