@@ -135,6 +135,8 @@ def test_the_cache_drops_what_was_used_least_recently(monkeypatch):
         path.with_suffix(".lock").touch()
     for day, path in enumerate([*entries.values(), theirs, killed.with_suffix(".lock")], 1):
         os.utime(path, (86400 * day,) * 2)
+    cache._prune()
+    assert killed.is_dir()  # the last pruning was only just now
     os.utime(cache.root() / "pruned", (0, 0))
     use("a")
     kept = {entries["a"], entries["d"], use("e"), theirs}
