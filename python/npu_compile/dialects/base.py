@@ -101,7 +101,15 @@ def remove_barriers(root: ir.Module | ir.Operation, name: str) -> None:
 
 def entry_function(module: ir.Module) -> ir.Operation:
     """Finds the function that is marked as the entry, or else the first."""
-    functions = walk(module, "func.func")
+    functions: list[ir.Operation] = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if op.name != "func.func":
+            return ir.WalkResult.ADVANCE
+        functions.append(op)
+        return ir.WalkResult.SKIP
+
+    module.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
     if not functions:
         raise CompileError("the module has no function", source_location(module.operation.location))
     return next((f for f in functions if marks.ENTRY in f.attributes), functions[0])

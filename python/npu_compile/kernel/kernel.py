@@ -111,6 +111,8 @@ def rewritten(kernel: Kernel, rule: Callable[[KernelBuilder, Operation], int | N
 
 
 def _renumbered(node: Node, numbers: Sequence[int]) -> Node:
-    if isinstance(node, Operation):
-        return replace(node, operands=tuple(numbers[operand] for operand in node.operands))
-    return node
+    """Most rewrites move few nodes, and a copy is slow to make."""
+    if not isinstance(node, Operation):
+        return node
+    operands = tuple([numbers[operand] for operand in node.operands])
+    return node if operands == node.operands else replace(node, operands=operands)

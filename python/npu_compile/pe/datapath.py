@@ -144,20 +144,24 @@ class Datapath:
         if self.table is None:
             return None
         picks = dict(zip(self.choices, mapping.switches, strict=True))
-        live: set[int] = set()
+        read: dict[int, int] = {}  # Of each source, so many low bits may be read.
+
+        def use(bits: Bits) -> None:
+            for bit in set(bits):
+                read[source_of(bit)] = max(read.get(source_of(bit), 0), index_of(bit) + 1)
+
         for k, result in zip(mapping.results, kernel.results, strict=True):
             stored = storage_bits(bit_width(kernel.nodes[result].type))
-            live.update(self.outputs[k][picks.get((OUTPUTS, k), 0)][:stored])
+            use(self.outputs[k][picks.get((OUTPUTS, k), 0)][:stored])
         widest = 0
         for number, unit in reversed(list(enumerate(self.units))):
-            source = self.first_unit + number
-            if read := [index_of(bit) for bit in live if source_of(bit) == source]:
-                widest = max(widest, max(read) + 1 if unit.kind == "table" else 0)
+            if width := read.get(self.first_unit + number):
+                widest = max(widest, width if unit.kind == "table" else 0)
                 for k, port in enumerate(unit.operands):
-                    live.update(port[picks.get((number, k), 0)])
+                    use(port[picks.get((number, k), 0)])
         return self.table._replace(planes=-(-widest // 8))
 
-    @property
+    @cached_property
     def first_unit(self) -> int:
         """The source number of unit 0."""
         return len(self.streams) + len(self.registers)
@@ -165,6 +169,11 @@ class Datapath:
     @cached_property
     def tried(self) -> dict[Hashable, Mapping | None]:
         """What the mapper found for each kernel and graph, since a network's layers are alike."""
+        return {}
+
+    @cached_property
+    def routes(self) -> dict[Hashable, Any]:
+        """The mapper's notes on which of a port's wirings can meet a need, whatever the graph."""
         return {}
 
     @cached_property

@@ -1,7 +1,8 @@
 """The ways in which each part of a PE could carry bits of a graph, each judged on its own."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 from npu_compile.dialects.elements import storage_bits
@@ -20,6 +21,7 @@ from npu_compile.pe.unit_graph import REGISTER, UnitGraph
 from npu_compile.pe.units import Need
 
 STREAM_EFFORT = 3  # A unit or a register counts as 1.
+MOST_ROUTES = 1 << 16  # A datapath forgets its routes once it has noted more.
 
 
 class PortGoal(NamedTuple):
@@ -46,7 +48,7 @@ class KnownBits(NamedTuple):
 Goal = PortGoal | SourceGoal | ResultGoal
 # A setting gives a switch its option, a source its input or constant, or an output its result.
 Setting = tuple[Choice | int | str, int | KnownBits]
-Candidate = tuple[int, Setting, tuple[Goal, ...]]
+Candidate = tuple[int, Setting, Iterable[Goal]]
 
 
 class Way(NamedTuple):
@@ -62,9 +64,11 @@ def output_key(port: int) -> str:
 class Ways:
     def __init__(self, datapath: Datapath, graph: UnitGraph) -> None:
         self.datapath, self.graph = datapath, graph
+        if len(datapath.routes) > MOST_ROUTES:
+            datapath.routes.clear()
         self._modes = {mode for unit in datapath.units for mode in unit.modes}
         self._known: dict[Goal, list[Way]] = {}
-        self._settings: dict[Wanted, dict[str, list[tuple[Need, ...]]]] = {}
+        self._settings: dict[Wanted, dict[str, list[list[tuple[int, Need]]]]] = {}
 
     def of(self, goal: Goal) -> list[Way]:
         """Lists the ways to meet a goal whose own goals can each be met, the least effort first."""
@@ -76,16 +80,20 @@ class Ways:
                     if not (ways := self.of(each)):
                         break
                     rest.append(ways)
+                    effort += ways[0].effort
                 else:
-                    found.append(Way(effort + sum(w[0].effort for w in rest), setting, tuple(rest)))
-            found.sort(key=lambda way: way.effort)
+                    found.append(Way(effort, setting, tuple(rest)))
+            found.sort(key=itemgetter(0))
         return found
 
-    def _candidates(self, goal: Goal) -> Iterator[Candidate]:
+    def _candidates(self, goal: Goal) -> Iterable[Candidate]:
+        if isinstance(goal, PortGoal):
+            routes: dict[Hashable, list[Candidate]] = self.datapath.routes
+            if (found := routes.get(goal)) is None:
+                found = routes[goal] = list(self._port(*goal))
+            return found
         if isinstance(goal, ResultGoal):
             return self._result(goal.result)
-        if isinstance(goal, PortGoal):
-            return self._port(*goal)
         if goal.source < self.datapath.first_unit:
             return self._feed(*goal)
         return self._unit(goal.source - self.datapath.first_unit, goal.wanted)
@@ -127,12 +135,13 @@ class Ways:
         if (by_mode := self._settings.get(wanted)) is None:
             by_mode = self._settings[wanted] = {}
             for mode, needs in settings_for(self.graph, wanted, self._modes):
-                by_mode.setdefault(mode, []).append(needs)
+                ports = [(k, need) for k, need in enumerate(needs) if need.care]
+                ports.sort(key=lambda port: max(port[1].bits))  # Constants are quickly refused.
+                by_mode.setdefault(mode, []).append(ports)
         for option, mode in enumerate(self.datapath.units[number].modes):
-            for needs in by_mode.get(mode, ()):
-                goals = [PortGoal((number, k), need) for k, need in enumerate(needs) if need.care]
-                goals.sort(key=lambda goal: max(goal.need.bits))  # Constants are quickly refused.
-                yield 1, ((number, MODE), option), tuple(goals)
+            for ports in by_mode.get(mode, ()):
+                goals = (PortGoal((number, k), need) for k, need in ports)
+                yield 1, ((number, MODE), option), goals
 
 
 @lru_cache(maxsize=1 << 14)

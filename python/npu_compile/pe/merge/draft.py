@@ -1,7 +1,7 @@
 """A PE while it is being merged: slots that the kernels share, and what each costs."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -142,8 +142,8 @@ class Mux:
         varying = self.wired | load.wired | zeros & set_bits
         return Shape(max(self.length, load.length), varying, set_bits & ~varying)
 
-    def with_load(self, load: Load, slots: Sequence[int]) -> tuple[int, int, int]:
-        """Gives (cost, wires, several) as if `load` were added, with its legs from `slots`."""
+    def cost_with(self, load: Load, slots: Sequence[int]) -> int:
+        """Prices the port as if `load` were added, with its legs from `slots`."""
         span = ones(max(self.length, load.length))
         wires, several = self.wires, self.several
         if load.length > self.length:
@@ -153,17 +153,22 @@ class Mux:
             wires += (new & span).bit_count()
             several |= new & self.wired
         wired, zeros = (self.wired | load.wired) & span, (self.zeros | load.zeros) & span
-        total = mux_cost(wires, wired, several & span, zeros, (self.ones | load.ones) & span)
-        return total, wires, several
+        return mux_cost(wires, wired, several & span, zeros, (self.ones | load.ones) & span)
 
-    def add(self, load: Load, slots: Sequence[int]) -> None:
-        self.cost, self.wires, self.several = self.with_load(load, slots)
+    def add(self, load: Load, slots: Sequence[int], priced: bool = True) -> None:
+        for (_, alignment, mask), slot in zip(load.legs, slots, strict=True):
+            old = self.legs.get((slot, alignment), 0)
+            self.several |= mask & ~old & self.wired
+            self.legs[slot, alignment] = old | mask
         self.length = max(self.length, load.length)
         self.zeros |= load.zeros
         self.ones |= load.ones
         self.wired |= load.wired
-        for (_, alignment, mask), slot in zip(load.legs, slots, strict=True):
-            self.legs[slot, alignment] = self.legs.get((slot, alignment), 0) | mask
+        if priced:
+            span = ones(self.length)
+            self.wires = sum((mask & span).bit_count() for mask in self.legs.values())
+            masks = self.wired, self.several, self.zeros, self.ones
+            self.cost = mux_cost(self.wires, *(mask & span for mask in masks))
 
 
 class Tenant(NamedTuple):
@@ -185,6 +190,7 @@ class Slot:
         self.muxes = [Mux() for _ in range(ports)]
         self.own_cost = 0
         self.sources: set[int] = set()
+        self.prices: dict[tuple[int, ...], int] = {}  # A `Placer` notes here what it has priced.
 
     @classmethod
     def empty(cls, demand: Demand, form: int = 0) -> "Slot":
@@ -204,20 +210,32 @@ class Slot:
         shapes = tuple(map(Mux.shape_with, self.muxes, demand.loads[form]))
         return unit_cost(self.kind, self.modes | {demand.forms[form].mode}, used, shapes)
 
-    def add(self, kernel: int, tenant: Tenant) -> None:
+    def add(self, kernel: int, tenant: Tenant, priced: bool = True) -> None:
+        """Of several tenants that come together, only the last needs to be `priced`."""
         demand, form, slots = self.tenants[kernel] = tenant
-        self.own_cost = self.own_cost_with(demand, form)
+        if priced:
+            self.own_cost = self.own_cost_with(demand, form)
         self.modes |= {demand.forms[form].mode}
         self.used |= demand.used
         for mux, load, behind in zip(self.muxes, demand.loads[form], slots, strict=True):
-            mux.add(load, behind)
+            mux.add(load, behind, priced)
             self.sources.update(behind)
+
+    def copy(self) -> "Slot":
+        made = Slot(self.kind, 0)
+        made.tenants, made.sources = dict(self.tenants), set(self.sources)
+        made.modes, made.used, made.own_cost = self.modes, self.used, self.own_cost
+        made.muxes = [replace(mux, legs=dict(mux.legs)) for mux in self.muxes]
+        return made
 
 
 class Draft:
+    """Its slots never change. A search meets the same ones again and again, with their prices."""
+
     def __init__(self) -> None:
         self.slots: dict[int, Slot] = {}
         self.bindings: dict[int, Binding] = {}  # The keys are kernels' numbers.
+        self._seen: dict[frozenset[object], Slot] = {}
 
     @property
     def cost(self) -> int:
@@ -231,21 +249,27 @@ class Draft:
             behind = tuple(
                 tuple(places[leg.source][0] for leg in load.legs) for load in demand.loads[form]
             )
-            if slot not in self.slots:
-                self.slots[slot] = Slot.empty(demand, form)
-            self.slots[slot].add(kernel, Tenant(demand, form, behind))
+            old = self.slots.get(slot) or Slot.empty(demand, form)
+            self.slots[slot] = self._with(old, {kernel: Tenant(demand, form, behind)})
 
     def remove(self, kernels: Iterable[int]) -> dict[int, Binding]:
         removed = {kernel: self.bindings.pop(kernel) for kernel in kernels}
         for number in {slot for each in removed.values() for slot, _ in each.places.values()}:
             old = self.slots.pop(number)
-            rebuilt = Slot(old.kind, len(old.muxes))
-            for kernel, tenant in old.tenants.items():
-                if kernel not in removed:
-                    rebuilt.add(kernel, tenant)
-            if rebuilt.tenants:
-                self.slots[number] = rebuilt
+            if left := {k: tenant for k, tenant in old.tenants.items() if k not in removed}:
+                self.slots[number] = self._with(Slot(old.kind, len(old.muxes)), left)
         return removed
+
+    def _with(self, slot: Slot, more: dict[int, Tenant]) -> Slot:
+        tenants = (slot.tenants | more).items()
+        key = frozenset((k, id(demand), form, slots) for k, (demand, form, slots) in tenants)
+        if key not in self._seen:
+            self._seen[key] = slot = slot.copy()
+            *others, last = more.items()
+            for kernel, tenant in others:
+                slot.add(kernel, tenant, priced=False)
+            slot.add(*last)
+        return self._seen[key]
 
     def ancestors(self) -> dict[int, int]:
         """Gives a mask of the slots that each slot depends on, in topological order."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-from npu_compile.pe.merge.draft import RESULT, Binding, Demands, Draft, Load, Slot
+from npu_compile.pe.merge.draft import RESULT, Binding, Demand, Demands, Draft, Load, Slot
 from npu_compile.pe.unit_graph import STREAM
 
 HEAVY = 1500  # A demand this costly is placed first, so that no cheap one stands in its way.
@@ -76,13 +76,18 @@ class Partial(NamedTuple):
     ancestors: tuple[int, ...]  # Each slot depends on those in its mask, given this kernel's wires.
 
 
+def _added_cost(slot: Slot, demand: Demand, form: int) -> int:
+    if (price := slot.prices.get(key := (id(demand), form))) is None:
+        price = slot.prices[key] = slot.own_cost_with(demand, form) - slot.own_cost
+    return price
+
+
 class Placer:
     def __init__(self, draft: Draft, agenda: Agenda) -> None:
         self.agenda = agenda
         self.slots = dict(draft.slots)
         self.ancestors = draft.ancestors()
         self.work = 0
-        self._mux_costs: dict[tuple[int, ...], int] = {}
         # Slots 0 and 1 are kept for fixed streams.
         fresh = (number for number in count(2) if number not in draft.slots)
         self.options = [self._options(number, draft, fresh) for number in agenda.order]
@@ -99,7 +104,7 @@ class Placer:
             candidates.append(next(fresh))
         self.slots.setdefault(candidates[-1], Slot.empty(demand))
         options = sorted(
-            (self.slots[n].own_cost_with(demand, form) - self.slots[n].own_cost, n, form)
+            (_added_cost(self.slots[n], demand, form), n, form)
             for n in candidates
             for form, kind in enumerate(demand.kinds)
             if kind == self.slots[n].kind
@@ -146,11 +151,11 @@ class Placer:
         for owner, form, port, load, sources in self.agenda.due[step]:
             if form == forms[owner]:
                 behind = [slots[source] for source in sources]
-                key = (owner, slots[owner], form, port, *behind)
-                if key not in self._mux_costs:
-                    mux = self.slots[slots[owner]].muxes[port]
-                    self._mux_costs[key] = mux.with_load(load, behind)[0] - mux.cost
-                total += self._mux_costs[key]
+                slot, key = self.slots[slots[owner]], (id(load), port, *behind)
+                if (price := slot.prices.get(key)) is None:
+                    mux = slot.muxes[port]
+                    price = slot.prices[key] = mux.cost_with(load, behind) - mux.cost
+                total += price
         return total
 
     def _linked(self, partial: Partial, step: int, slot: int) -> tuple[int, ...] | None:
