@@ -24,7 +24,7 @@ import numpy as np
 from benchmarks.pe_area import OPSETS, read_kernels
 from npu_compile.hardware import circt
 from npu_compile.hardware.export.verilog import export
-from npu_compile.hardware.pe.delays import DELAYS, Delays, Margins, logic_levels
+from npu_compile.hardware.pe.delays import DELAYS, STRETCHED_GATE, Delays, Margins, logic_levels
 from npu_compile.hardware.pe.module import GateBuilder, Pe, pipelined
 from npu_compile.hardware.pe.multiplier import multiply, multiply_significands
 from npu_compile.hardware.pe.netlist import STREAM, Netlist
@@ -42,7 +42,6 @@ from npu_compile.toolchain.technologies import Liberty
 
 BETWEEN_REGISTERS = Margins(0, 0, 0)
 DAMPING = 0.15
-STRETCHED_GATE = 1.65  # A gate on a path that the mapper has let grow takes so many levels.
 Primitive = Callable[..., Bits]
 
 
@@ -102,6 +101,7 @@ PES = {
     "addf f16": (48,), "mulf bf16": (48,), "addf f32": (24, 36, 48, 64), "mulf f32": (48,),
     "math.fma f16": (48,), "divf f16": (48,), "math.sqrt f16": (48,), "addf f64": (48,),
     "mulf f64": (48,), "math.exp f32": (48,), "math.tanh f16": (48,), "math.log bf16": (48,),
+    "divf f32": (48,), "math.sqrt f32": (48,), "math.erf f32": (48,), "math.rsqrt f32": (48,),
 }  # fmt: skip
 
 
@@ -152,6 +152,7 @@ class Measured:
         return max(self.period, DELAYS.register + STRETCHED_GATE * self.gates)
 
     def modelled(self, delays: Delays) -> float:
+        delays = delays if self.sample.net.delays == DELAYS else delays.stretched()
         timing = Timing(self.sample.net, self.sample.results, BETWEEN_REGISTERS, delays)
         stages = {cell: self.stages.get(cell, 0) for cell in timing.inputs}
         return max(timing.ends(stages).values()) + delays.overhead(self.sample.target is not None)

@@ -1,11 +1,12 @@
 """How long gates take, in levels of 0.1 ns in the osu018 library."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log2
 from typing import NamedTuple
 
 AIM = 0.88  # Stages are cut to this share of the target, which leaves room for the model's error.
 SHORTEST = 20  # Below this target, more stages would add registers and hardly any speed.
+STRETCHED_GATE = 1.65  # A gate on a path that the mapper has let grow takes so many levels.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,14 @@ class Delays:
 
     def overhead(self, enabled: bool) -> float:
         return self.register + self.enable * enabled
+
+    def stretched(self) -> "Delays":
+        """The table for a lane of floats, which prices a multiplier's tree by its count of gates.
+
+        A tree has the most gates for its delay. Among a float lane's dozens of stages, the deepest
+        tree would let a divider or a normaliser grow to as many gates, and theirs are slower.
+        """
+        return replace(self, xor=STRETCHED_GATE, row=2 * STRETCHED_GATE)
 
 
 DELAYS = Delays()

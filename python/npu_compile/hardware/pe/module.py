@@ -53,10 +53,14 @@ def build_pe(
     enabled = not datapath.fixed_streams
     margins = margins or (VECTOR_MARGINS if enabled else Margins())
     gates = GateBuilder(datapath, math.inf if stages == 0 else logic_levels(depth, enabled), fpga)
-    if stages and any(unit.kind in FLOAT_KINDS for unit in datapath.units):
+    if stages and _has_floats(datapath):
         share = whole_delay(Timing(gates.net, gates.results, margins)) / (stages + 1)
         gates = GateBuilder(datapath, max(share, logic_levels(SHORTEST, enabled)), fpga)
     return pipelined(gates.net, gates.results, name, stages, depth, margins)
+
+
+def _has_floats(datapath: Datapath) -> bool:
+    return any(unit.kind in FLOAT_KINDS for unit in datapath.units)
 
 
 def pipelined(
@@ -96,7 +100,9 @@ class GateBuilder:
 
     def __init__(self, datapath: Datapath, grain: float, fpga: bool = False) -> None:
         self.datapath = datapath
-        self.net = net = Netlist(datapath.fixed_streams, grain, fpga)
+        stretches = _has_floats(datapath) and not (datapath.fixed_streams or fpga)
+        delays = DELAYS.stretched() if stretches else DELAYS
+        self.net = net = Netlist(datapath.fixed_streams, grain, fpga, delays)
         self.values = [
             net.input(kind, f"{kind}_{k}_i", width)
             for kind, widths in ((STREAM, datapath.streams), (REGISTER, datapath.registers))

@@ -1,7 +1,6 @@
 """Multipliers as rows and a tree of full adders: smaller than what synthesis makes of `*`,
 and open to a pipeline register at every level."""
 
-from npu_compile.hardware.pe.delays import DELAYS
 from npu_compile.hardware.pe.netlist import Netlist, Product, padded
 from npu_compile.kernel.bits import (
     ONE,
@@ -75,7 +74,7 @@ def multiply_significands(net: Netlist, a: Bits, b: Bits) -> Bits:
 
 def _fits(net: Netlist, a: int, b: int) -> bool:
     """Whether a `*` of so many bits fits a stage."""
-    return DELAYS.fan_out(max(a, b)) + DELAYS.multiplier(min(a, b), a + b) <= net.grain
+    return net.delays.fan_out(max(a, b)) + net.delays.multiplier(min(a, b), a + b) <= net.grain
 
 
 def _times(net: Netlist, a: Bits, b: Bits) -> Bits:

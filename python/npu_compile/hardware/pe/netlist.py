@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
-from npu_compile.hardware.pe.delays import DELAYS
+from npu_compile.hardware.pe.delays import DELAYS, Delays
 from npu_compile.kernel.bits import ONE, ZERO, Bits, literal, resized, sources, wire
 from npu_compile.pe.unit_graph import fold_bit
 
@@ -56,7 +56,14 @@ class Division(NamedTuple):
 class Netlist:
     """Cells in order of definition. Equal cells are one, and constant bits take no gate."""
 
-    def __init__(self, in_array: bool = False, grain: float = math.inf, fpga: bool = False) -> None:
+    def __init__(
+        self,
+        in_array: bool = False,
+        grain: float = math.inf,
+        fpga: bool = False,
+        delays: Delays = DELAYS,
+    ) -> None:
+        self.delays = delays
         self.grain = grain  # A stage has so many levels of logic, and slower cells are split.
         self.in_array = in_array  # The PE is in the matrix array.
         self.fpga = fpga  # Products stay whole for DSP blocks, and tables lie in LUT RAM.
@@ -126,7 +133,7 @@ class Netlist:
         words = [literal(entry, width) for entry in entries]
         if len(set(words)) == 1:
             return words[0]
-        if DELAYS.table_step * len(index) + DELAYS.fan_out(width) > self.grain:
+        if self.delays.table_step * len(index) + self.delays.fan_out(width) > self.grain:
             half = len(entries) // 2
             low, high = (self.table(p, index[:-1], width) for p in (entries[:half], entries[half:]))
             return self.mux(index[-1], high, low)
@@ -164,7 +171,7 @@ class Netlist:
 
     def fits(self, levels: float) -> bool:
         """Whether a cell fits a stage, if its operands have a few loads."""
-        return levels + DELAYS.fan_out(4) <= self.grain
+        return levels + self.delays.fan_out(4) <= self.grain
 
     def sum(self, rows: Sequence[Bits], width: int) -> Bits:
         """Adds unsigned rows."""
@@ -172,7 +179,7 @@ class Netlist:
         if len(rows) < 2:
             return rows[0] if rows else (ZERO,) * width
         carries = not any(rows[-1][1:])
-        if self.fits(DELAYS.rows(len(rows) - carries) + DELAYS.adder(width)):
+        if self.fits(self.delays.rows(len(rows) - carries) + self.delays.adder(width)):
             return self.cell("add", rows, width)
         carry = rows.pop()[0] if carries else ZERO
         return self._in_pieces(self.compressed(rows, width), carry, width)
@@ -180,7 +187,7 @@ class Netlist:
     def _in_pieces(self, rows: Sequence[Bits], carry: int, width: int) -> Bits:
         """Adds up to two rows with as few adders as fit a stage, and a carry between them."""
         sizes = (-(-width // pieces) for pieces in range(1, width + 1))
-        size = next(n for n in sizes if n <= SMALLEST_ADDER or self.fits(DELAYS.adder(n + 1)))
+        size = next(n for n in sizes if n <= SMALLEST_ADDER or self.fits(self.delays.adder(n + 1)))
         total: Bits = ()
         for low in range(0, width, size):
             length = min(size + 1, width - low)
@@ -217,7 +224,7 @@ class Netlist:
     def add(self, a: Bits, b: Bits, subtract: int, width: int) -> Bits:
         """Adds two signed operands, or subtracts them if the bit `subtract` is set."""
         a, b = resized(a, width), resized(b, width)
-        if subtract == ONE and self.fits(DELAYS.adder(width)):
+        if subtract == ONE and self.fits(self.delays.adder(width)):
             return self.cell("sub", (a, b), width)
         return self.sum([a, self.flipped(b, subtract), (subtract,)], width)
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from math import log2
 
-from npu_compile.hardware.pe.delays import DELAYS, Delays, Margins
+from npu_compile.hardware.pe.delays import Delays, Margins
 from npu_compile.hardware.pe.netlist import BITWISE, RAM, SHIFTS, STREAM, TABLE, Cell, Netlist
 from npu_compile.kernel.bits import ONE, ZERO, Bits, source_of, sources, trimmed, wire
 
@@ -18,9 +18,9 @@ class Timing:
     """The live cells in order of definition, with OUTPUT last."""
 
     def __init__(
-        self, net: Netlist, results: Sequence[Bits], margins: Margins, delays: Delays = DELAYS
+        self, net: Netlist, results: Sequence[Bits], margins: Margins, delays: Delays | None = None
     ) -> None:
-        self.margins = margins
+        self.margins, delays = margins, delays or net.delays
         self.steady: dict[int, float] = {}  # These hold still, and are ready at such a time.
         self.inputs: dict[int, dict[int, float]] = {}  # These are the other cells' connections.
         self.alone: dict[int, float] = {}  # A cell ends then if it is the first of its stage.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from npu_compile.hardware.pe.delays import DELAYS
 from npu_compile.hardware.pe.netlist import Netlist, padded, significant
 from npu_compile.kernel.bits import ONE, ZERO, Bits, inverted, literal, value_of
 
@@ -47,7 +46,7 @@ def shifted(net: Netlist, operation: str, bits: Bits, amount: Bits) -> Bits:
     """Shifts by "shl" or "shru". Any unsigned amount will do: a long one leaves zero."""
     steps = (len(bits) - 1).bit_length()
     most = steps  # A shifter that is too slow for half a stage is made of several.
-    while most > 1 and 2 * DELAYS.shifter(most) > net.grain:
+    while most > 1 and 2 * net.delays.shifter(most) > net.grain:
         most -= 1
     moved = bits
     for low in reversed(range(0, steps, max(most, 1))):
