@@ -44,7 +44,7 @@ _REMEDIES = {
     "the vector engine": "more --lanes",
     "idle PEs": "a --matrix or --lanes that divides the layer's shape",
     "stalls": "more scratchpad.banks, or another layout or larger tiles by --schedule",
-    "main memory": "more memory.bus_bits or scratchpad.kib, or less memory.latency",
+    "main memory": "more memory.bus_bits, dma.port_bits or scratchpad.kib, or less memory.latency",
     "the core": "moving its operations to the NPU with --strict or --ops, or larger jobs",
 }
 
