@@ -39,6 +39,11 @@ def side_by_side(tasks: Sequence[Callable[[], T]]) -> list[T]:
     return results
 
 
+def copy_of(module: ir.Module) -> ir.Module:
+    parse, arguments = _as_bytecode(module)
+    return parse(*arguments)
+
+
 def _in_copy(task: Callable[[], T]) -> tuple[T, _Heard, dict[str, str]]:
     copyreg.pickle(ir.Module, _as_bytecode)
     heard, log = BufferingHandler(capacity=2**31), logging.getLogger("npu_compile")

@@ -1,10 +1,8 @@
 """The part of a compile that concerns a board."""
 
 import shutil
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 
 from torch_mlir import ir
@@ -57,24 +55,9 @@ class OnBoard:
             fit.check_fits(npu, board, fpga=True)
         return OnBoard(file.stem, board)
 
-    def fill(
-        self,
-        asked: Architecture,
-        pes: ir.Module,
-        sources: Sequence[ir.Module],
-        cycles: Callable[[ir.Module, Npu], int],
-    ) -> Architecture:
-        """Chooses the open sizes. `cycles` uses its module up, so it gets copies."""
-        copies = [BytesIO() for _ in sources]
-        for source, copy in zip(sources, copies, strict=True):
-            source.operation.write_bytecode(copy)
-
-        def total(npu: Npu) -> int:
-            return sum(cycles(ir.Module.parse(copy.getvalue()), npu) for copy in copies)
-
-        return fit.choose(
-            asked, self.board, lambda a: outline(pes, a)[0], total if copies else None
-        )
+    def fill(self, asked: Architecture, pes: ir.Module, race: fit.Race | None) -> Architecture:
+        """Chooses the open sizes."""
+        return fit.choose(asked, self.board, lambda each: outline(pes, each)[0], race)
 
     def finish(self, output: Path, request: Request, expected: Prediction | None) -> Built:
         """Adds soc/ to an output folder that has hw/, and perhaps sw/."""
@@ -92,7 +75,7 @@ class OnBoard:
                 folder, system.rtl(npu, output), self.board, system.built
             )
         save_system(folder, system)
-        cycles = _modelled_cycles(output, expected.cycles) if expected and expected.cycles else 0
+        cycles = modelled_cycles(output, expected) if expected else 0
         microseconds = round(cycles / system.built.clock_mhz, 1) if cycles else None
         return system.built.model_copy(update={"estimated_microseconds": microseconds})
 
@@ -113,13 +96,15 @@ class OnBoard:
         )
 
 
-def _modelled_cycles(output: Path, estimate: int) -> int:
+def modelled_cycles(output: Path, expected: Prediction) -> int:
     """A board's NPU has few banks, and the planner's estimate does not see their conflicts."""
+    if not expected.cycles:
+        return 0
     program = load_program(output)
     with suppress(CompileError), progress.step("modelling a call"):  # It may refuse zeros.
         machine = ModelledMachine(program.executable(output), output / "hw", program.memory)
-        return machine.simulate({}, {}, Conditions(max_cycles=10 * estimate)).cycles
-    return estimate
+        return machine.simulate({}, {}, Conditions(max_cycles=10 * expected.cycles)).cycles
+    return expected.cycles
 
 
 _STRAYS = shutil.ignore_patterns("vivado*", ".*", "*.config")  # Users' own tools leave these.

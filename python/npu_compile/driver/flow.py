@@ -18,7 +18,7 @@ from npu_compile.dialects.base import context
 from npu_compile.dialects.passes import Pass, run_passes
 from npu_compile.dialects.side_by_side import side_by_side
 from npu_compile.dialects.syntax import parse, to_text
-from npu_compile.driver.boards import OnBoard
+from npu_compile.driver.boards import OnBoard, modelled_cycles
 from npu_compile.driver.entries import read_library, requests_by_entry, schedule_file
 from npu_compile.driver.folders import output_folder
 from npu_compile.driver.given import with_hardware_of_schedule
@@ -157,9 +157,9 @@ class _Flow:
             if existing:
                 shutil.copytree(existing.hw, self.folder / "hw", copy_function=shutil.copyfile)
             elif request.target == "npu":
-                npu = self._hardware(library.modules if library else [])
+                npu = self._hardware(library)
             if library:
-                self._software(library, memory, npu)
+                self.software(library, memory, npu)
             if npu and self.last_phase is None:
                 self._synthesise(self.folder / "hw")
         self.report.tools = dict(sorted(used.items()))
@@ -248,12 +248,13 @@ class _Flow:
     def _hardware_passes(self, phase: str) -> list[Pass]:
         return phases_of("hardware", Given(self.request))[phase]
 
-    def _hardware(self, sources: Sequence[ir.Module]) -> Npu:
+    def _hardware(self, library: Library | None) -> Npu:
         self.request = replace(self.request, architecture=self._architecture())
         with progress.step("making the PEs"):
-            pes = self.merged_pes(sources)
+            pes = self.merged_pes(library.modules if library else [])
         if self.on_board:
-            chosen = self.on_board.fill(self.request.architecture, pes, sources, self._cycles)
+            race = _Race(self.request, library, pes, self.folder) if library else None
+            chosen = self.on_board.fill(self.request.architecture, pes, race)
             self.request = replace(self.request, architecture=chosen)
         request, architecture = self.request, self.request.architecture
         if self.last_phase == "phs-to-hw":  # Otherwise `generate` builds the circuit itself.
@@ -270,11 +271,6 @@ class _Flow:
         ]
         self._check_proofs()
         return hardware.description
-
-    def _cycles(self, module: ir.Module, npu: Npu) -> int:
-        with TemporaryDirectory() as folder:
-            (trial := _Flow(self.request, Path(folder), None)).plan_quickly(module, npu)
-        return (trial.report.estimate and trial.report.estimate.cycles) or 0
 
     def _read_operations(self, path: Path, as_source: bool) -> tuple[ir.Module, list[Pass]]:
         """Unless `as_source` is set, every operation counts as written, even an unused one."""
@@ -294,7 +290,7 @@ class _Flow:
                     raise CompileError(message, remedy="use --prove, which only warns of this")
                 _LOG.warning("%s; they are not proved", message)
 
-    def _software(self, library: Library, memory: Memory, npu: Npu | None) -> None:
+    def software(self, library: Library, memory: Memory, npu: Npu | None) -> None:
         target, sw, first = self.request.target, self.folder / "sw", library.entries[0]
         requests = requests_by_entry(self.request, library)
         phases = [phases_of(target, Given(own, npu)) for own in requests]
@@ -351,6 +347,38 @@ class _Flow:
             _record(name, module, npu, self.report)
             if name == "linalg-to-stream":
                 return
+
+
+@dataclass(frozen=True)
+class _Race:
+    """Compiles copies of the entry points for each design that a board might get."""
+
+    request: Request
+    library: Library
+    pes: ir.Module
+    imported: Path  # This folder holds the program's description.
+
+    def estimated(self, npu: Npu) -> int:
+        total = 0
+        for module in self.library.copy().modules:
+            (trial := _Flow(self.request, self.imported, None)).plan_quickly(module, npu)
+            total += _estimated(trial.report)
+        return total
+
+    def modelled(self, architecture: Architecture) -> int:
+        """The fast model runs the first entry point, and any others count as estimated."""
+        with TemporaryDirectory() as name:
+            trial = _Flow(replace(self.request, architecture=architecture), Path(name), None)
+            shutil.copytree(self.imported, name, dirs_exist_ok=True)
+            npu = generate(self.pes, architecture, trial.folder / "hw").description
+            trial.software(self.library.copy(), architecture.memory, npu)
+            assert trial.report.estimate
+            first = modelled_cycles(trial.folder, trial.report.estimate)
+        return first + sum(map(_estimated, list(trial.report.entries.values())[1:]))
+
+
+def _estimated(report: EntryReport) -> int:
+    return (report.estimate and report.estimate.cycles) or 0
 
 
 def _record(phase: str, module: ir.Module, npu: Npu | None, report: EntryReport) -> None:

@@ -1,9 +1,10 @@
 """A program's entry points. Each is a module of its own, until their code is linked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch_mlir import ir
 
+from npu_compile.dialects.side_by_side import copy_of
 from npu_compile.lowering.signature import Signature
 from npu_compile.lowering.state import state_names
 
@@ -29,3 +30,8 @@ class Library:
     @property
     def stateful(self) -> bool:
         return any(map(state_names, self.modules))
+
+    def copy(self) -> "Library":
+        """Passes may use the copy's modules up."""
+        entries = (replace(entry, module=copy_of(entry.module)) for entry in self.entries)
+        return replace(self, entries=tuple(entries))

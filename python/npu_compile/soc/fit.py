@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, Protocol
 
 from npu_compile.hardware.arrays.dataflow import read_dataflow
 from npu_compile.soc.board import Board
@@ -28,7 +28,6 @@ SHAPES = (
 )
 LANES = (1, 2, 4, 8, 16, 32)
 BANKS = (2, 4, 8, 16, 32, 64)
-ARRAYS_TRIED = 3
 
 
 @dataclass(frozen=True)
@@ -71,22 +70,31 @@ def check_platform(name: str, memory: Memory) -> None:
         raise CompileError(message, remedy="give it another name")
 
 
+class Race(Protocol):
+    """Times the user's program on the designs that compete for the part."""
+
+    def estimated(self, npu: Npu) -> int:
+        """This is quick, but too low where the engines compete for few banks."""
+
+    def modelled(self, architecture: Architecture) -> int: ...
+
+
 def choose(
     architecture: Architecture,
     board: Board,
     outline: Callable[[Architecture], Npu],
-    cycles: Callable[[Npu], int] | None,
+    race: Race | None,
 ) -> Architecture:
-    """Finds the designs to which nothing can be added, and takes the one that is fastest by
-    `cycles`, or else the largest. If none is within the board's `fill`, it takes the smallest."""
+    """Finds the designs to which nothing can be added, and takes the one that wins the `race`,
+    or else the largest. If none is within the board's `fill`, it takes the smallest."""
     search = _Search(architecture, board, outline)
     with progress.step("choosing sizes for the board"):
         smallest = search.smallest()
         check_fits(smallest.npu, board, search.fpga, architecture)
         full = list(search.full(smallest)) or [smallest]
-        if cycles is None or len(full) == 1:
+        if race is None or len(full) == 1:
             return max(full, key=lambda each: (each.use.dsps, each.use.luts)).architecture
-        timed = list(_timed(full, cycles)) or [(0, smallest)]
+        timed = _timed(full, race) or [(0, smallest)]
     least = min(count for count, _ in timed)
     fast = [design for count, design in timed if count <= AS_FAST * least]
     return min(fast, key=lambda each: each.use.luts).architecture
@@ -128,10 +136,17 @@ def _over(use: Use, holds: Use, lut_share: float) -> list[str]:
     return [n for n, count in use if count > getattr(holds, n) * (lut_share if n == "luts" else 1)]
 
 
-def _timed(designs: Sequence[Design], cycles: Callable[[Npu], int]) -> Iterator[tuple[int, Design]]:
+def _timed(designs: Sequence[Design], race: Race) -> list[tuple[int, Design]]:
+    """Models only the designs that could win by their estimates."""
+    estimated, timed = list[tuple[int, Design]](), list[tuple[int, Design]]()
     for design in designs:
         with suppress(CompileError):  # If no design suits the program, its compile will say why.
-            yield cycles(design.npu), design
+            estimated.append((race.estimated(design.npu), design))
+    for least, design in sorted(estimated, key=lambda pair: pair[0]):
+        if all(least <= AS_FAST * cycles for cycles, _ in timed):
+            with suppress(CompileError):
+                timed.append((race.modelled(design.architecture), design))
+    return timed
 
 
 class _Search:
@@ -154,10 +169,13 @@ class _Search:
         return next(self._by_banks(self.shapes[-1], self.lanes[0]))
 
     def full(self, smallest: Design) -> Iterator[Design]:
+        """Tries the largest array that fits, and those with at least half of its MACs."""
         shapes = self.shapes if smallest.npu.matrix else self.shapes[:1]
         lanes = self.lanes if smallest.npu.vector else self.lanes[:1]
-        tried = 0
+        most = 0
         for shape in reversed(shapes):
+            if 2 * _macs(shape) < most:
+                return
             fitting: list[Design] = []  # They have ever more lanes, and ever fewer banks.
             for count in lanes:
                 if not (design := self._most_banks(shape, count)):
@@ -165,8 +183,7 @@ class _Search:
                 banks = design.npu.scratchpad.banks
                 fitting = [*(d for d in fitting if d.npu.scratchpad.banks > banks), design]
             yield from fitting
-            if (tried := tried + bool(fitting)) == ARRAYS_TRIED:
-                return
+            most = most or _macs(shape) * bool(fitting)
 
     def _most_banks(self, shape: str, lanes: int) -> Design | None:
         best = None
@@ -195,6 +212,10 @@ class _Search:
         section, name = key.split(".")
         fixed = getattr(getattr(self.architecture, section), name)
         return usual if _open(self.architecture, key) else [fixed]
+
+
+def _macs(shape: str | None) -> int:
+    return prod(map(int, shape.split("x"))) if shape else 0
 
 
 def _open(architecture: Architecture, key: str) -> bool:
