@@ -6,6 +6,7 @@ import pytest
 from helpers.random_sizes import SizedProgram
 from npu_compile import simulation
 from npu_compile.report.layers import layers
+from npu_compile.support.errors import CompileError
 
 MOST = 150
 SIZES = (0, 1, 2, 7, 16, 33, 64, 97, MOST - 1, MOST)
@@ -184,6 +185,27 @@ def test_an_insertion_gives_a_maximum(compiler, cramped):
         for size in (0, 3, 7):
             (got,) = session.call([np.int32(size), x, y]).outputs
             np.testing.assert_array_equal(got, np.where(np.arange(7)[:, None] < size, x * x, y))
+
+
+def test_both_sides_of_a_choice_need_the_same_size(compiler, cramped):
+    text = """
+    func.func @f(%n: index, %m: index, %c: i1, %x: tensor<9xi32>, %y: tensor<9xi32>,
+                 %first: tensor<i32>) -> tensor<i32> {
+      %a = tensor.extract_slice %x[0] [%n] [1] : tensor<9xi32> to tensor<?xi32>
+      %b = tensor.extract_slice %y[0] [%m] [1] : tensor<9xi32> to tensor<?xi32>
+      %chosen = arith.select %c, %a, %b : tensor<?xi32>
+      %sum = linalg.reduce { arith.addi } ins(%chosen : tensor<?xi32>) outs(%first : tensor<i32>)
+          dimensions = [0]
+      return %sum : tensor<i32>
+    }"""
+    with pytest.raises(CompileError, match="is not known until the program runs"):
+        compiler(text, cramped)
+    x, y = np.arange(9, dtype=np.int32), np.arange(100, 109, dtype=np.int32)
+    built = compiler(text.replace("[%m]", "[%n]"), cramped, strict=False)
+    with simulation.Session(built.folder, "model") as session:
+        for first in (True, False):
+            run = session.call([np.int32(3), np.int32(0), np.bool_(first), x, y, np.int32(0)])
+            assert run.outputs[0] == (x if first else y)[:3].sum()
 
 
 def test_a_size_that_a_branch_guards_shortens_nothing_outside_it(compiler, cramped):

@@ -94,12 +94,22 @@ def _origin(value: ir.Value, dim: int) -> tuple[ir.Value, int]:
         elif op.name.startswith("linalg."):
             value = op.operands[ir.OpResult(value).result_number - len(op.results)]
         elif op.name.startswith(("arith.", "math.")) and len(op.operands):
-            value = op.operands[len(op.operands) - 1]  # A select's condition may be a scalar.
+            if _chooses_a_size(op, dim):
+                break
+            value = op.operands[len(op.operands) - 1]
         elif op.name.endswith(_RESHAPES) and (found := _before_reshape(op, dim)) is not None:
             value, dim = op.operands[0], found
         else:
             break
     return value, dim
+
+
+def _chooses_a_size(op: ir.Operation, dim: int) -> bool:
+    """With one condition for the whole, the two sides of a choice may differ in size."""
+    if op.name != "arith.select" or isinstance(op.operands[0].type, ir.ShapedType):
+        return False
+    first, second = (size_of(side, dim) or most_of(side, dim) for side in list(op.operands)[1:])
+    return first is None or type(first) is not type(second) or first != second
 
 
 def _before_reshape(op: ir.Operation, dim: int) -> int | None:
