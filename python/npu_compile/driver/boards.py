@@ -19,7 +19,6 @@ from npu_compile.soc.system import FOLDER, Built, System, find_system, load_syst
 from npu_compile.support import memory_map, progress
 from npu_compile.support.errors import CompileError
 from npu_compile.target.architecture import Architecture
-from npu_compile.target.description import Npu
 from npu_compile.target.existing import ExistingNpu, load_npu
 from npu_compile.toolchain import ecp5, elf
 from npu_compile.toolchain.technologies import Fpga

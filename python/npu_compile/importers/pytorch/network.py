@@ -19,6 +19,7 @@ from npu_compile.importers.inputs import Declared, input_shapes, port_element
 from npu_compile.importers.network import Kind, Network, Sample, first_line, refusal
 from npu_compile.importers.pytorch.arrays import to_array, to_dtype, to_tensor, to_weights
 from npu_compile.importers.pytorch.layers import layers_of, name_of, outline, tensors_of
+from npu_compile.importers.pytorch.pitfalls import warn_of_changed_inputs
 from npu_compile.importers.pytorch.positions import with_positions_as_tensors
 from npu_compile.importers.pytorch.program import (
     attention_over_a_cache,
@@ -48,6 +49,7 @@ def read_network(
         program, quantisation = _quantised(program, shapes, calibration, filename)
     program = decomposed(program, filename, attention_over_a_cache(program))
     _check_pure(program, filename)
+    warn_of_changed_inputs(program, filename)
     with_positions_as_tensors(program.graph)
     bound, given = _bind(program)
     inputs = _pin_inputs(program, given, shapes, filename)

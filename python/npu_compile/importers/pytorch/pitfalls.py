@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import torch
+from torch.export.graph_signature import OutputKind
 
 _LOG = logging.getLogger(__name__)
 _ALIKE = 0.8  # This takes "doubel" for "double", but not "decode" for "encode".
@@ -22,6 +23,18 @@ def warn_of_misspelt_entries(module: torch.nn.Module, entries: Collection[str]) 
         if close and not hasattr(module, entry):
             text = "%s has no method '%s', so that entry point is its forward; did you mean '%s'?"
             _LOG.warning(text, type(module).__name__, entry, close[0])
+
+
+def warn_of_changed_inputs(program: torch.export.ExportedProgram, filename: str) -> None:
+    """The program must be decomposed, since only then are its writes listed."""
+    for spec in program.graph_signature.output_specs:
+        if spec.kind == OutputKind.USER_INPUT_MUTATION:
+            _LOG.warning(
+                "%s changes its input '%s', but the caller's array will stay as it is;"
+                " return the new value, or keep it with register_buffer",
+                filename,
+                spec.target,
+            )
 
 
 @contextmanager
