@@ -66,6 +66,28 @@ def test_too_slow_or_too_large_is_an_error_and_nothing_runs_twice(tiny, tmp_path
     assert not list(tmp_path.rglob("*.bit"))
 
 
+def test_the_router_is_the_one_that_was_asked_for(tiny, tmp_path, monkeypatch):
+    routes, place_and_route = [], ecp5.place_and_route
+    monkeypatch.setattr(
+        ecp5, "place_and_route", lambda *given: routes.append(place_and_route(*given)) or routes[0]
+    )
+    build(tmp_path / "again" / "soc", 20)
+    assert "Running router2" in (routes[0].configuration.parent / "log.txt").read_text()
+
+
+def test_a_router_without_headway_is_stopped():
+    follow, line = (
+        ecp5.RouterRounds(),
+        "Info:     iter={} wires=9 overused={} overuse=9 archfail=NA",
+    )
+    for number in range(1, 501):
+        assert follow(line.format(number, max(4, 304 - number))).startswith(
+            f"after round {number},"
+        )
+    with pytest.raises(CompileError, match="too dense to route: after round 501, 5 wires"):
+        follow(line.format(501, 5))
+
+
 @pytest.mark.parametrize(
     ("start", "end", "sdram", "period"),
     [

@@ -4,6 +4,7 @@ The last two are WebAssembly builds, which see files only by paths below their w
 """
 
 import json
+import math
 import re
 import shutil
 import sys
@@ -27,7 +28,10 @@ CONFIGURATION = "routed.config"
 PACKED = "packed.bit"
 
 _PLACED, _REPORT, _LOG = "placed.json", "report.json", "log.txt"
-_ROUTER = ("--router", "router2")
+# A placed design keeps these settings, and they overrule a later command's. The default router
+# does not finish a design that fills half of the part.
+_ALGORITHMS = ("--placer", "static", "--router", "router2")
+_PATIENCE = 200  # The router never gives up, so it is stopped after so many rounds without a gain.
 
 Watch = Callable[[str], str | None]  # It may turn a line of a log into a word on the progress.
 
@@ -68,8 +72,7 @@ def synthesise(
 
 def place_and_route(netlist: Path, flags: Sequence[str], pins: Path | None, mhz: float) -> Routed:
     """Aims at `mhz`, and finishes even if it falls short. Without pins, the design is a block."""
-    common = [*flags, "--freq", f"{mhz:g}", "--timing-allow-fail", "--seed", "1"]
-    common += ["--placer", "static"]
+    common = [*flags, "--freq", f"{mhz:g}", "--timing-allow-fail", "--seed", "1", *_ALGORITHMS]
     common += [] if pins else ["--out-of-context"]
 
     def place(entry: Path) -> None:
@@ -84,14 +87,14 @@ def place_and_route(netlist: Path, flags: Sequence[str], pins: Path | None, mhz:
 
     def route(entry: Path) -> None:
         shutil.copyfile(placed / _PLACED, entry / _PLACED)
-        arguments = [*common, *_ROUTER, "--json", _PLACED, "--no-pack", "--no-place"]
+        arguments = [*common, "--json", _PLACED, "--no-pack", "--no-place"]
         arguments += ["--report", _REPORT, *(["--textcfg", CONFIGURATION] if pins else [])]
-        log = _run("routing", _command("nextpnr_ecp5", *arguments), entry, _router_round)
+        log = _run("routing", _command("nextpnr_ecp5", *arguments), entry, RouterRounds())
         if "Hold/min time violation" in log:
             raise CompileError("the routed design misses a hold time", remedy=_SMALLER)
         (entry / _PLACED).unlink()
 
-    entry = cached("fpga-routing", [placed.name, *_ROUTER], route, "routing")
+    entry = cached("fpga-routing", [placed.name], route, "routing")
     return Routed(entry / CONFIGURATION, json.loads((entry / _REPORT).read_bytes()))
 
 
@@ -160,6 +163,18 @@ def _placer_round(line: str) -> str | None:
     return f"refining, round {found[1]}" if found else None
 
 
-def _router_round(line: str) -> str | None:
-    found = re.match(r"Info: +iter=(\d+) .*?overused=(\d+)", line)
-    return f"after round {found[1]}, {int(found[2]):,} wires are overused" if found else None
+@dataclass
+class RouterRounds:
+    """Follows the router's log, and stops a router that makes no headway."""
+
+    best: tuple[float, int] = (math.inf, 0)  # The fewest overused wires came in this round.
+
+    def __call__(self, line: str) -> str | None:
+        if not (found := re.match(r"Info: +iter=(\d+) .*?overused=(\d+)", line)):
+            return None
+        number, overused = map(int, found.groups())
+        self.best = min(self.best, (overused, number))
+        status = f"after round {number}, {overused:,} wires are overused"
+        if number > self.best[1] + _PATIENCE:
+            raise CompileError(f"the design is too dense to route: {status}", remedy=_SMALLER)
+        return status
