@@ -66,7 +66,7 @@ def test_open_sizes_fill_the_part(tmp_path):
     for board in (small, "ulx3s-85f"):
         model = written(MATMUL, board)
         found = model.report["board"]
-        assert 0.5 < found["estimated"]["luts"] / found["holds"]["luts"] <= 0.65
+        assert 0.5 < found["estimated"]["luts"] / found["holds"]["luts"] <= 0.6
         assert 0.7 < found["estimated"]["block_rams"] / found["holds"]["block_rams"] <= 1
         m, n, k = json.loads((model.folder / "hw/npu.json").read_text())["engines"][0]["shape"]
         assert m * n * k <= found["estimated"]["dsps"] <= found["holds"]["dsps"]

@@ -67,7 +67,7 @@ class Sdram(Section):
 class Board(Section):
     part: str = Field(description=KNOWN)
     standard: Literal["LVCMOS33", "LVCMOS25", "LVCMOS18"] = "LVCMOS33"
-    fill: int = _between(65, 10, 100)  # Open sizes are chosen to use at most this % of the LUTs.
+    fill: int = _between(60, 10, 100)  # Open sizes are chosen to use at most this % of the LUTs.
     loader: str = Field(default="", description="a command, as text")  # We only ever print it.
     clock: Clock
     serial: Serial

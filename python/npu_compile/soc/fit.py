@@ -19,6 +19,9 @@ BUS_BITS = 32
 LATENCY = 6  # The DMA's first word comes from block RAM after so many cycles.
 ROUTABLE = 0.95  # No design is routed that takes more of the LUTs than this.
 BLOCK_RAM_FILL = 0.88  # The rest is left free, so that the scratchpad can lie near the NPU.
+# Each row of the array's operands chooses among all of its port's taps, and those wires crowd one
+# spot. nextpnr routes so many pairs of a row and a tap, but not twice as many.
+MOST_CROSSINGS = 32
 RAM_STEP, LEAST_RAM = 16 << 10, 32 << 10
 AS_FAST = 1.02  # A smaller design is preferred if its cycles are within this factor.
 
@@ -132,6 +135,13 @@ def check_fits(npu: Npu, board: Board, fpga: bool, asked: Architecture | None = 
     )
 
 
+def is_crowded(npu: Npu, board: Board) -> bool:
+    if not npu.matrix or board.fpga.family != "ecp5":
+        return False
+    pad = npu.scratchpad
+    return npu.matrix.a.rows * pad.a_taps + npu.matrix.b.rows * pad.taps > MOST_CROSSINGS
+
+
 def _over(use: Use, holds: Use, lut_share: float) -> list[str]:
     return [n for n, count in use if count > getattr(holds, n) * (lut_share if n == "luts" else 1)]
 
@@ -189,7 +199,8 @@ class _Search:
         best = None
         with suppress(CompileError):
             for design in self._by_banks(shape, lanes):
-                if _over(design.use, self.board.fpga.holds, self.board.fill / 100):
+                over = _over(design.use, self.board.fpga.holds, self.board.fill / 100)
+                if over or is_crowded(design.npu, self.board):
                     break
                 best = design
         return best
