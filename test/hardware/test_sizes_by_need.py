@@ -1,4 +1,4 @@
-"""An NPU's loops, counters and DMA ports are only as large as its operations need."""
+"""An NPU's DMA ports are only as wide as its lanes need, and keys shrink its loops."""
 
 import numpy as np
 import pytest
@@ -39,22 +39,23 @@ def made(folder, source=ALU, **options):
     [
         ("vector.lanes=1", (32, 16)),
         ("vector.lanes=4", (64, 16)),
-        ("vector.lanes=1 dma.gathers=on scratchpad.kib=24", (64, 15)),
+        ("vector.lanes=1 dma.gathers=on scratchpad.kib=24", (64, 16)),
         ("vector.lanes=4 dma.port_bits=128 loops.bound_bits=12", (16, 12)),
-        ("vector.lanes=1 dma.port_bits=1024 memory.bus_bits=64 scratchpad.kib=1", (8, 10)),
+        ("vector.lanes=1 dma.port_bits=1024 memory.bus_bits=64 scratchpad.kib=1", (8, 16)),
     ],
 )
-def test_ports_follow_the_lanes_and_counters_the_scratchpad(tmp_path, settings, sizes):
+def test_ports_follow_the_lanes(tmp_path, settings, sizes):
     npu = generate_into(tmp_path, {"vector": "add32"}, settings).npu
     assert (npu.transfer_bytes, npu.loops.bound_bits) == sizes
 
 
-def test_a_set_of_operations_keeps_every_level(tmp_path):
-    assert made(tmp_path, ops=ALU).loops.levels == 7
+def test_handwritten_firmware_has_every_level(tmp_path):
+    assert made(tmp_path).loops.levels == 7
 
 
 def test_a_shallow_npu_runs_a_deeper_and_longer_nest(tmp_path):
-    assert made(tmp_path / "npu", settings={"scratchpad.kib": 1}).loops.levels == 4
+    settings = {"scratchpad.kib": 1, "loops.levels": 4, "loops.bound_bits": 10}
+    assert made(tmp_path / "npu", settings=settings).loops.levels == 4
     (source := tmp_path / "deep.mlir").write_text(DEEP)
     model = npu_compile.compile(source, npu=tmp_path / "npu", strict=True, simulator="model")
     a, b = 10_000 * np.arange(8).reshape(2, 2, 2), np.arange(9900).reshape(3, 3, 1100)

@@ -11,7 +11,6 @@ SCHEDULE = "npu.schedule"  # It has the planner's choices, as the text of a sche
 OCCUPANCY = "npu.occupancy"  # It has the scratchpad's buffers, as JSON for the report.
 SPLITTING = "npu.splitting"  # It says which bodies were left in several jobs, as JSON.
 MOVES = "npu.moves"  # An NPU with these PEs needs these keys of `dma` and `loops`, as words.
-LEVELS = "npu.levels"  # Its jobs need so many loops.
 GENERAL = "npu.general"  # Its operations stand for their kinds, in lanes of so many multipliers.
 SCRATCH_BYTES = "npu.scratch_bytes"  # A Snitch library takes a scratch buffer of this size.
 STATE = "npu.state"  # The globals with these names last from call to call.

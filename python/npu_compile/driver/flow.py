@@ -30,7 +30,7 @@ from npu_compile.frontend.read import read_module
 from npu_compile.hardware.area.measure import measure
 from npu_compile.hardware.arrays.matrix_window import note_windows, noted_window
 from npu_compile.hardware.generate import generate, outline
-from npu_compile.hardware.moves import add_needs_of
+from npu_compile.hardware.moves import add_moves, moves_of
 from npu_compile.hardware.silicon import measure as silicon
 from npu_compile.hardware.silicon import stored
 from npu_compile.hardware.splitting import Splitting
@@ -227,7 +227,7 @@ class _Flow:
         programs += [self._read_operations(path, as_source=True) for path in request.also]
         for made, to_phs in programs:
             run_passes(made, to_phs)
-            add_needs_of(made, pes)
+            add_moves(pes, moves_of(made))
             if text := marks.text(made.operation, marks.SPLITTING):
                 self.report.splits.append(Splitting.model_validate_json(text))
             note_windows(pes, [noted_window(made)])

@@ -1,4 +1,4 @@
-"""Decides which kinds of transfer an NPU needs, and how many loops."""
+"""Decides which kinds of transfer an NPU needs."""
 
 from collections.abc import Iterable, Mapping
 
@@ -13,12 +13,11 @@ from npu_compile.fusion.layouts import Rates
 from npu_compile.hardware.worth import Scales
 from npu_compile.nest.moves import is_shuffle
 from npu_compile.support.units import Unit
-from npu_compile.target.architecture import LEAST_LEVELS, MOST_LEVELS, Architecture
+from npu_compile.target.architecture import Architecture
 
 # A program's shuffle of fewer elements is not worth the lanes, since it can go an element a cycle.
 FEW_ELEMENTS = 2048
 USUAL_LATENCY = 4
-SPARE_LEVELS = 2  # The planner may split loops, and a later program may have a batch.
 
 
 def note_moves(
@@ -32,9 +31,6 @@ def note_moves(
             add_moves(module, ["shuffles" if is_shuffle(nest, item) else "copies"])
         elif meant[op].unit != Unit.CORE and find_gather(nest):
             add_moves(module, ["gathers"])
-        if meant[op].unit in (Unit.VECTOR, Unit.MATRIX):
-            loops = sum(bound > 1 for bound in nest.bounds)
-            _add_levels(module, MOST_LEVELS if any_size else loops + SPARE_LEVELS)
 
 
 def note_awkward_operands(module: ir.Module, scales: Scales) -> None:
@@ -50,34 +46,22 @@ def note_awkward_operands(module: ir.Module, scales: Scales) -> None:
         add_moves(module, ["shuffles"])
 
 
-def _moves_of(module: ir.Module) -> list[str]:
+def moves_of(module: ir.Module) -> list[str]:
     return (marks.text(module.operation, marks.MOVES) or "").split()
 
 
 def add_moves(module: ir.Module, moves: Iterable[str]) -> None:
-    if names := sorted({*_moves_of(module), *moves}):
+    if names := sorted({*moves_of(module), *moves}):
         marks.put(module.operation, marks.MOVES, " ".join(names))
-
-
-def _add_levels(module: ir.Module, levels: int) -> None:
-    known = marks.number(module.operation, marks.LEVELS) or LEAST_LEVELS
-    marks.put(module.operation, marks.LEVELS, min(MOST_LEVELS, max(known, levels)))
-
-
-def add_needs_of(other: ir.Module, module: ir.Module) -> None:
-    add_moves(module, _moves_of(other))
-    if levels := marks.number(other.operation, marks.LEVELS):
-        _add_levels(module, levels)
 
 
 def with_moves(architecture: Architecture, module: ir.Module) -> Architecture:
     """Sets each key of `dma` or `loops` that the module needs, unless the user has chosen."""
-    dma, needed = architecture.dma, _moves_of(module)
+    dma, needed = architecture.dma, moves_of(module)
     chosen: dict[str, object] = {key: "on" for key, now in dma if now == "auto" and key in needed}
     if dma.port_bits is None and "copies" in needed:
         chosen["port_bits"] = architecture.memory.bus_bits
-    levels = architecture.loops.levels or marks.number(module.operation, marks.LEVELS)
-    loops = architecture.loops.model_copy(update={"levels": levels})
+    loops = architecture.loops
     if loops.zero_trips is None and "zero_trips" in needed:
         loops = loops.model_copy(update={"zero_trips": True})
     return architecture.model_copy(update={"dma": dma.model_copy(update=chosen), "loops": loops})

@@ -13,7 +13,7 @@ from npu_compile.kernel.operations import bit_width
 from npu_compile.pe.datapath import Argument, Datapath
 from npu_compile.support import limits
 from npu_compile.support.errors import CompileError
-from npu_compile.target.architecture import MOST_BOUND_BITS, MOST_LEVELS, Architecture
+from npu_compile.target.architecture import Architecture
 from npu_compile.target.description import (
     Dma,
     Loops,
@@ -94,14 +94,12 @@ def describe(
 
 
 def _loops(architecture: Architecture, grid: Grid | None) -> Loops:
-    """A loop that moves through the scratchpad has at most a step for each of its bytes."""
     asked = architecture.loops
-    steps = 1024 * architecture.scratchpad.kib
-    bits = asked.bound_bits or min(MOST_BOUND_BITS, (steps - 1).bit_length())
     widest = max((architecture.vector.lanes, *(grid.shape if grid else ())))
     return Loops(
-        levels=asked.levels or MOST_LEVELS,
-        bound_bits=max(bits, (widest + 1).bit_length() + 1),  # A counter must hold two steps.
+        levels=asked.levels,
+        # A counter must hold two steps.
+        bound_bits=max(asked.bound_bits, (widest + 1).bit_length() + 1),
         zero_trips=bool(asked.zero_trips),
     )
 

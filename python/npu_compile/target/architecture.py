@@ -9,9 +9,6 @@ from npu_compile.support import limits, memory_map
 Target = Literal["npu", "cpu", "snitch"]
 Extensions = Literal["none", "ssr", "frep"]  # Each of Snitch's includes those before it.
 
-LEAST_LEVELS, MOST_LEVELS = 4, 7
-MOST_BOUND_BITS = 16
-
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
@@ -54,8 +51,9 @@ class Scratchpad(Section):
 
 
 class Loops(Section):
-    levels: int | None = _whole(None, LEAST_LEVELS, MOST_LEVELS)
-    bound_bits: int | None = _whole(None, 10, MOST_BOUND_BITS)
+    # Handwritten firmware may count on the most of both, so only the user lowers them.
+    levels: int = _whole(7, 4, 7)
+    bound_bits: int = _whole(16, 10, 16)
     zero_trips: bool | None = Field(default=None, description="true or false")
 
 

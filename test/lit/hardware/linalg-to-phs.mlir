@@ -36,12 +36,13 @@ func.func @contraction(%a: !A, %b: !A, %c: !C) -> !C {
 // -----
 
 !F = tensor<8x8xf32>
-// A copy needs no PE, and no loops.
+// Copies and floats need no PE.
 // CHECK-LABEL: module {
-// CHECK-NEXT:  {{^}}}
+// CHECK-NEXT:  }
 func.func @nothing(%x: !F) -> !F {
   %t = linalg.transpose ins(%x : !F) outs(%x : !F) permutation = [1, 0]
-  return %t : !F
+  %y = arith.addf %t, %x : !F
+  return %y : !F
 }
 
 // -----
