@@ -62,16 +62,24 @@ def test_a_fault_in_a_file_has_its_place(tmp_path, old, new, message):
 
 def test_open_sizes_fill_the_part(tmp_path):
     (small := tmp_path / "small.toml").write_text(ULX3S.replace("-85F", "-45F"))
-    macs = []
+    macs, luts = [], []
     for board in (small, "ulx3s-85f"):
         model = written(MATMUL, board)
         found = model.report["board"]
-        assert 0.5 < found["estimated"]["luts"] / found["holds"]["luts"] <= 0.6
+        luts.append(found["estimated"]["luts"] / found["holds"]["luts"])
         assert 0.7 < found["estimated"]["block_rams"] / found["holds"]["block_rams"] <= 1
         m, n, k = json.loads((model.folder / "hw/npu.json").read_text())["engines"][0]["shape"]
         assert m * n * k <= found["estimated"]["dsps"] <= found["holds"]["dsps"]
         macs.append(m * n * k)
-    assert macs[0] < macs[1] == 128
+    assert 0.5 < luts[0] <= 0.6
+    assert macs[0] < macs[1] == 64  # In the large part, the routing is full before the LUTs are.
+
+
+@pytest.mark.parametrize(("settings", "banks"), [({}, 4), ({"scratchpad.banks": 8}, 8)])
+def test_only_the_user_can_crowd_the_routing(caplog, settings, banks):
+    model = written(MATMUL, "ulx3s-85f", matrix="4x4x4", settings=settings)
+    assert json.loads((model.folder / "hw/npu.json").read_text())["scratchpad"]["banks"] == banks
+    assert ("routing may not finish" in caplog.text) == bool(settings)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Chooses the sizes that the user left open so that they fill the part, or refuses a design."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from npu_compile.support.errors import CompileError
 from npu_compile.target.architecture import Architecture, Memory
 from npu_compile.target.description import Npu
 
+_LOG = logging.getLogger(__name__)
 BUS_BITS = 32
 LATENCY = 6  # The DMA's first word comes from block RAM after so many cycles.
 ROUTABLE = 0.95  # No design is routed that takes more of the LUTs than this.
@@ -94,6 +96,11 @@ def choose(
     with progress.step("choosing sizes for the board"):
         smallest = search.smallest()
         check_fits(smallest.npu, board, search.fpga, architecture)
+        if is_crowded(smallest.npu, board):
+            _LOG.warning(
+                "the array has so many rows and banks that routing may not finish;"
+                " lower matrix.shape or scratchpad.banks, or leave them open"
+            )
         full = list(search.full(smallest)) or [smallest]
         if race is None or len(full) == 1:
             return max(full, key=lambda each: (each.use.dsps, each.use.luts)).architecture
@@ -182,25 +189,25 @@ class _Search:
         """Tries the largest array that fits, and those with at least half of its MACs."""
         shapes = self.shapes if smallest.npu.matrix else self.shapes[:1]
         lanes = self.lanes if smallest.npu.vector else self.lanes[:1]
-        most = 0
+        most, may_crowd = 0, is_crowded(smallest.npu, self.board)  # The user has chosen that.
         for shape in reversed(shapes):
             if 2 * _macs(shape) < most:
                 return
             fitting: list[Design] = []  # They have ever more lanes, and ever fewer banks.
             for count in lanes:
-                if not (design := self._most_banks(shape, count)):
+                if not (design := self._most_banks(shape, count, may_crowd)):
                     break
                 banks = design.npu.scratchpad.banks
                 fitting = [*(d for d in fitting if d.npu.scratchpad.banks > banks), design]
             yield from fitting
             most = most or _macs(shape) * bool(fitting)
 
-    def _most_banks(self, shape: str, lanes: int) -> Design | None:
+    def _most_banks(self, shape: str, lanes: int, may_crowd: bool) -> Design | None:
         best = None
         with suppress(CompileError):
             for design in self._by_banks(shape, lanes):
                 over = _over(design.use, self.board.fpga.holds, self.board.fill / 100)
-                if over or is_crowded(design.npu, self.board):
+                if over or (is_crowded(design.npu, self.board) and not may_crowd):
                     break
                 best = design
         return best
