@@ -137,3 +137,9 @@ def test_a_module_in_the_api():
         model(x.double())
     with pytest.raises(CompileError, match="needs example inputs"):
         npu_compile.compile(module)
+
+
+def test_a_module_may_return_a_named_tuple():
+    module, x = Function(lambda x: x.topk(3)), torch.randn(2, 9)
+    model = npu_compile.compile(module, inputs=(x,), target="cpu", simulator="model")
+    assert_agrees(model, module, x)

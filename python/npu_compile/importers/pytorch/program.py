@@ -51,6 +51,7 @@ def export_entries(
         paths[entry].parent.mkdir(exist_ok=True)
         with _explained(name), warning_of_counters(module):
             program = _exported(module, entry, inputs[entry])
+            _flatten_results(program)
             torch.export.save(program, paths[entry], extra_files={_SHOWN_AS: name})
             return _written(program) if len(inputs) > 1 else []
 
@@ -61,6 +62,13 @@ def export_entries(
             named = next(n for n in archive.namelist() if n.endswith(_SHOWN_AS))
             archive.writestr(named.removesuffix(_SHOWN_AS) + _STATE, json.dumps(state))
     return paths
+
+
+def _flatten_results(program: torch.export.ExportedProgram) -> None:
+    """PyTorch cannot save most named tuples, such as that of `topk`, and we need only the order."""
+    call = program.module_call_graph[0].signature
+    assert call
+    call.out_spec = pytree.tree_structure((0,) * call.out_spec.num_leaves)
 
 
 def _stored_bytes(tensor: torch.Tensor) -> int:
