@@ -22,7 +22,7 @@ LATENCY = 6  # The DMA's first word comes from block RAM after so many cycles.
 ROUTABLE = 0.95  # No design is routed that takes more of the LUTs than this.
 BLOCK_RAM_FILL = 0.88  # The rest is left free, so that the scratchpad can lie near the NPU.
 # Each row of the array's operands chooses among all of its port's taps, and those wires crowd one
-# spot. nextpnr routes so many pairs of a row and a tap, but not twice as many.
+# spot. nextpnr routes so many pairs of a row and a tap, but stalls on twice as many.
 MOST_CROSSINGS = 32
 RAM_STEP, LEAST_RAM = 16 << 10, 32 << 10
 AS_FAST = 1.02  # A smaller design is preferred if its cycles are within this factor.
