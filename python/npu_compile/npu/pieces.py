@@ -197,7 +197,7 @@ def _temporary(nest: Nest[Tensor], element: str) -> Operand[Tensor]:
 def _missing(piece: Piece) -> str:
     missing = cast(Operation, piece.missing)
     if missing.name == "tensor.extract":
-        return "it looks up single elements, and the lanes' table cannot hold them or does not pay"
+        return "the lanes' table cannot hold what its tensor.extract looks up, or does not pay"
     what = describe(missing, piece.kernel)
     return f"this NPU has no unit for {what}" if has_units(piece.kernel) else f"no PE can do {what}"
 
