@@ -13,6 +13,7 @@ from benchmarks import (
     explore,
     floats,
     flow,
+    general,
     kernels,
     limits,
     loops,
@@ -39,6 +40,7 @@ SECTIONS = {
     "scaling": scaling,
     "limits": limits,
     "models": models,
+    "general": general,
     "networks": networks,
     "encoders": encoders,
     "decode": decode,
@@ -48,6 +50,7 @@ SECTIONS = {
     "explore": explore,
     "silicon": silicon,
 }
+READ_MODELS = {"models", "general", "simulators", "explore", "silicon"}
 
 
 def main() -> int:
@@ -117,7 +120,7 @@ def _options() -> argparse.Namespace:
         parser.error(f"there is no folder '{options.photos}'")
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(f"there is no section '{unknown[0]}'; choose from {', '.join(SECTIONS)}")
-    if options.models and {"models", "explore", "silicon"} & set(options.sections or SECTIONS):
+    if options.models and READ_MODELS & set(options.sections or SECTIONS):
         for file in models.files(options.models).values():
             if not file.is_file():
                 parser.error(f"'{file}' is missing; docs/benchmarks.md says where to get it")

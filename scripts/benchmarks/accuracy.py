@@ -1,6 +1,5 @@
 """Measures the error of the math functions, as the host reference computes them, in ULP."""
 
-import argparse
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -13,16 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from torch_mlir import ir
 
-from benchmarks.pe_area import measure
+from benchmarks.measure import parser_of
+from benchmarks.pe_area import unit_size
 from npu_compile.dialects.base import context
 from npu_compile.frontend.tosa import lower_tosa
-from npu_compile.hardware import circt
-from npu_compile.hardware.pe.module import build_pe
-from npu_compile.kernel.kernel import Input, Kernel, Operation
 from npu_compile.kernel.math.formulas import FORMULAS
 from npu_compile.kernel.math.powers import EXPONENTS
 from npu_compile.lowering.signature import read_signature
-from npu_compile.pe.merge.merger import merge
 from npu_compile.reference.host import Reference
 from npu_compile.simulation.program import SOURCE, save_program
 from npu_compile.target.architecture import Memory
@@ -136,15 +132,12 @@ def unit_sizes(names: Sequence[str]) -> Iterator[str]:
     """For a PE with nothing but that function's unit."""
     yield "| Function | f32 transistors | Stages |\n| --- | ---: | ---: |"
     for name in (name for name in names if f"math.{name}" in FORMULAS):
-        kernel = Kernel((Input("f32"), Operation(f"math.{name}", (0,), "f32")), (1,))
-        datapath = merge([(name, kernel)])
-        with circt.design():
-            stages = build_pe(datapath, "pe").stages
-        yield f"| {name} | {measure(datapath).transistors:,} | {stages} |"
+        transistors, stages = unit_size(f"math.{name}", "f32")
+        yield f"| {name} | {transistors:,} | {stages} |"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of("accuracy", __doc__)
     parser.add_argument("names", nargs="*", metavar="FUNCTION", help=", ".join(FUNCTIONS))
     parser.add_argument("--f32", type=int, default=22, metavar="N", help="2^N samples; 32: all")
     parser.add_argument("--f64", type=int, default=17, metavar="N", help="2^N samples")

@@ -1,12 +1,12 @@
 """Sets `--area`'s transistors beside the quick estimate, block by block.
 
-python scripts/benchmarks/area_check.py DIR            DIR: a folder that npu-compile wrote
-python scripts/benchmarks/area_check.py DIR --flat     and beside the NPU synthesised as one part
+scripts/measure area_check DIR            DIR: a folder that npu-compile wrote
+scripts/measure area_check DIR --flat     and beside the NPU synthesised as one part
 """
 
-import argparse
 from pathlib import Path
 
+from benchmarks.measure import parser_of
 from npu_compile.hardware.area.estimate import estimate
 from npu_compile.hardware.area.measure import measure
 from npu_compile.target.existing import load_npu
@@ -21,7 +21,7 @@ def flat(hw: Path, top: str) -> PartSize:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of("area_check", __doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--flat", action="store_true")
     options = parser.parse_args()

@@ -1,10 +1,9 @@
 """Fits the area estimate's weights to Yosys's figures, and rewrites hardware/area/weights.json.
 
-scripts/in-env python scripts/benchmarks/fit_area.py           on the designs below
-scripts/in-env python scripts/benchmarks/fit_area.py DIR...    and on these output folders too
+scripts/measure fit_area           on the designs below
+scripts/measure fit_area DIR...    and on these output folders too
 """
 
-import argparse
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.measure import parser_of
 from npu_compile import driver
 from npu_compile.hardware.area.estimate import WEIGHTS, Terms, blocks, estimate
 from npu_compile.hardware.area.measure import measure
@@ -59,7 +59,7 @@ def fitted(rows: Sequence[Row]) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of("fit_area", __doc__)
     parser.add_argument("folders", nargs="*", type=Path, metavar="DIR")
     npus = {str(folder): load_npu(folder) for folder in parser.parse_args().folders}
     with TemporaryDirectory() as scratch:

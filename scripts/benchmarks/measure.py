@@ -3,6 +3,7 @@
 A child's peak memory is at least its parent's, so this process never imports the compiler.
 """
 
+import argparse
 import json
 import os
 import shlex
@@ -140,3 +141,11 @@ def table(headings: Sequence[str], rows: Iterable[Row], text_columns: int = 1) -
     rule = ["---" if n < text_columns else "---:" for n in range(len(headings))]
     cells = ([f"{c:,}" if isinstance(c, int) else str(c) for c in row] for row in rows)
     return "\n".join(f"| {' | '.join(line)} |" for line in (headings, rule, *cells))
+
+
+def parser_of(tool: str, usage: str) -> argparse.ArgumentParser:
+    """For a tool of `scripts/measure`, whose docstring lays out its usage."""
+    as_written = argparse.RawDescriptionHelpFormatter
+    return argparse.ArgumentParser(
+        f"scripts/measure {tool}", description=usage, formatter_class=as_written
+    )

@@ -1,16 +1,17 @@
 """Yosys's area and logic depth for merged PEs, beside PEs that share no unit.
 
-python scripts/benchmarks/pe_area.py [FILE.mlir ...]    operation sets; examples/opsets by default
-python scripts/benchmarks/pe_area.py --calibrate TYPE... the cost table beside Yosys, unit by unit
+scripts/measure pe_area [FILE.mlir ...]      operation sets; examples/opsets by default
+scripts/measure pe_area --calibrate TYPE...  the cost table beside Yosys, unit by unit
+scripts/measure pe_area --float-units        each float unit's transistors and stages
 """
 
-import argparse
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.measure import Row, parser_of, table
 from benchmarks.synthesis import Synthesis, synthesise
 from npu_compile.dialects.base import context, walk
 from npu_compile.dialects.passes import run_upstream
@@ -42,6 +43,11 @@ FLOAT_CALIBRATION = (
     ("cmpf olt",), ("cmpf olt", "cmpf une", "cmpf oge"), ("maximumf",), ("math.roundeven",),
     ("math.floor", "math.ceil"), ("fptosi",), ("sitofp",),
 )  # fmt: skip
+FLOAT_UNITS = {
+    "adder": "addf", "multiplier": "mulf", "fma": "math.fma", "divider": "divf",
+    "root": "math.sqrt", "comparator": "cmpf olt", "minmax": "maximumf",
+    "rounder": "math.roundeven", "to_int": "fptosi", "from_int": "sitofp",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -98,7 +104,7 @@ def calibrate(elements: Sequence[str]) -> Iterator[tuple[str, int, int]]:
     """(operations, the cost table's transistors, Yosys's)."""
     for element in elements:
         for names in FLOAT_CALIBRATION if element in FORMATS else CALIBRATION:
-            kernels = [_alone(name if "." in name else f"arith.{name}", element) for name in names]
+            kernels = [_alone(name, element) for name in names]
             draft = Merger(kernels, fixed_streams=False).run()
             ports = (slot for slot in draft.slots.values() if slot.kind in (STREAM, RESULT))
             modelled = draft.cost - sum(slot.own_cost for slot in ports)
@@ -106,7 +112,22 @@ def calibrate(elements: Sequence[str]) -> Iterator[tuple[str, int, int]]:
             yield f"{', '.join(names)} on {element}", modelled, measured.transistors
 
 
-def _alone(key: str, element: str) -> Kernel:
+def unit_size(name: str, element: str) -> tuple[int, int]:
+    """The transistors of a PE with one operation and no registers, and its stages by default."""
+    datapath = merge([(name, _alone(name, element))])
+    with circt.design():
+        stages = build_pe(datapath, "pe").stages
+    return measure(datapath).transistors, stages
+
+
+def float_units() -> Iterator[Row]:
+    for unit, name in FLOAT_UNITS.items():
+        sizes = (unit_size(name, element) for element in FORMATS)
+        yield unit, *(f"{transistors / 1000:.1f} / {stages}" for transistors, stages in sizes)
+
+
+def _alone(name: str, element: str) -> Kernel:
+    key = name if "." in name else f"arith.{name}"
     given = "i32" if key.endswith("tofp") else element
     result = "i1" if "cmp" in key else "i32" if "fpto" in key else element
     arity = OPERATIONS[key].arity
@@ -114,10 +135,14 @@ def _alone(key: str, element: str) -> Kernel:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_of("pe_area", __doc__)
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--calibrate", nargs="+", metavar="TYPE", choices=["i8", "i32", *FORMATS])
+    parser.add_argument("--float-units", action="store_true")
     options = parser.parse_args()
+    if options.float_units:
+        print(table(("Unit", *(f"`{element}`" for element in FORMATS)), float_units()))
+        return
     if options.calibrate:
         print(f"{'PE':40}{'table':>8}{'Yosys':>8}{'ratio':>7}")
         for name, modelled, measured in calibrate(options.calibrate):

@@ -1,7 +1,7 @@
 """The PE's table of delays beside static timing in the osu018 library.
 
-python scripts/benchmarks/pe_delays.py [NAME ...]    compares; a NAME is a regular expression
-python scripts/benchmarks/pe_delays.py --fit         also prints the table that fits best
+scripts/measure pe_delays [NAME ...]    compares; a NAME is a regular expression
+scripts/measure pe_delays --fit         also prints the table that fits best
 
 Each sample is synthesised between registers, as --timing would. New stages follow from a new table,
 so compare again after a fit.
@@ -10,7 +10,6 @@ The mapper counts gates, and lets every path grow to as many as the longest has.
 quick gates thus slows the whole NPU, and the fit goes by that delay where it is the longer.
 """
 
-import argparse
 import random
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +20,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.measure import parser_of
 from benchmarks.pe_area import OPSETS, read_kernels
 from npu_compile.hardware import circt
 from npu_compile.hardware.export.verilog import export
@@ -222,7 +222,7 @@ def fit(measured: Sequence[Measured]) -> Delays:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser = parser_of("pe_delays", __doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", default=[""])
     parser.add_argument("--fit", action="store_true")
     options = parser.parse_args()

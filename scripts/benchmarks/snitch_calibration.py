@@ -1,12 +1,11 @@
 """Fits the Snitch model's free delays to cycles that were measured on RTL for xDSL's code.
 
-    scripts/in-env --extra bench env PYTHONPATH=scripts python -m benchmarks.snitch_calibration FILE
+    scripts/measure snitch_calibration FILE
 
 FILE is results/kernels.all.csv of opencompl/riscv-paper-experiments, or any table with the columns
 kernel, shape and cycles. Every third shape of each kernel is fitted, and the others judge the fit.
 """
 
-import argparse
 import csv
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,7 @@ from pathlib import Path
 from statistics import mean, median
 
 from benchmarks import snitch_harness as harness
-from benchmarks.measure import Row, table
+from benchmarks.measure import Row, parser_of, table
 from benchmarks.snitch_kernels import KERNELS, Kernel
 from npu_compile.simulation.snitch import Delays
 
@@ -84,7 +83,7 @@ def judge(unseen: Sequence[Case], delays: Delays) -> Iterator[Row]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_of("snitch_calibration", __doc__)
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--fit", action="store_true", help="else the delays in use are judged")
     options = parser.parse_args()
