@@ -29,6 +29,18 @@ def test_the_shipped_boards_run_at_50_mhz_at_most(name):
     assert board.mhz(board.divider(33.4)) == pytest.approx(100 / 3)
 
 
+@pytest.mark.parametrize("mhz", [10, 12, 27, 100, 240, 360, 400])
+@pytest.mark.parametrize(
+    ("name", "least", "most"), [("ecpix5-85f", 400, 800), ("arty-a7-100t", 600, 1200)]
+)
+def test_any_oscillator_keeps_the_pll_in_its_range(tmp_path, mhz, name, least, most):
+    text = board_file(name).read_text().replace("mhz = 100", f"mhz = {mhz}")
+    (file := tmp_path / "board.toml").write_text(text)
+    board = load_board(file)
+    assert 2 <= board.multiplier <= 64
+    assert least <= board.multiplier * mhz <= most
+
+
 def test_a_file_may_come_from_windows(tmp_path):
     (file := tmp_path / "my board.toml").write_bytes(ULX3S.replace("\n", "\r\n").encode("utf-16"))
     assert load_board(file) == load_board(board_file("ulx3s-85f"))
@@ -39,13 +51,19 @@ def test_a_file_may_come_from_windows(tmp_path):
     [
         ("LFE5U-85F", "LFE5U-86F", r":3:1: error: the part 'LFE5U-86F-6BG381C' is not known"),
         ("BG381", "BG318", r"the part 'LFE5U-85F-6BG318C' is not known"),
-        ('rx = "M1"', 'rxd = "M1"', r":11:1: error: a board has no key 'serial.rxd'\n.*'rx'"),
-        ('rx = "M1"', "", r":10:1: error: the board lacks 'serial.rx'"),
-        ('"M1"', '"M1\\"; LOCATE"', r":11:1: error: serial.rx cannot be"),
-        ('"M1"', '"G2"', r":11:1: error: pin G2 is both clock and serial_rx"),
-        ("mhz = 25", "mhz = 5", r":8:1: error: clock.mhz cannot be 5\n.* from 10 to 400"),
+        ('rx = "M1"', 'rxd = "M1"', r":15:1: error: a board has no key 'serial.rxd'\n.*'rx'"),
+        ('rx = "M1"', "", r":14:1: error: the board lacks 'serial.rx'"),
+        ('"M1"', '"M1\\"; LOCATE"', r":15:1: error: serial.rx cannot be"),
+        ('"M1"', '"G2"', r":15:1: error: pin G2 is both clock and serial_rx"),
+        ('"M1"', '"M21"', r"board.toml:15:1: error: .*BG381C has no I/O pin M21, .* serial_rx"),
+        ("J18 J17", "J18 K10", r":29:1: error: .* no I/O pin K10, .* sdram_dq\[15\]"),  # Ground.
+        ('"L2 F1"', '"L2, F1"', r":8:1: error: pull_up cannot be .*\n.*some pins in one text"),
+        ('"L2 F1"', '"L4"', r":8:1: error: pin L4 is both serial_tx and pull_up"),
+        ("BG381", "BG256", r":3:1: error: nextpnr knows no LFE5U-85F in the package CABGA256"),
+        ("LFE5U-", "LFE5UM5G-", r"the part 'LFE5UM5G-85F-6BG381C' is not known"),
+        ("mhz = 25", "mhz = 5", r":12:1: error: clock.mhz cannot be 5\n.* from 10 to 400"),
         ("mhz = 25", "mhz = nan", r"clock.mhz cannot be NaN"),
-        ("mhz = 25", "mhz = 25\nhighest_mhz = 90", r":9:1: error: the SDRAM cannot run at 90"),
+        ("mhz = 25", "mhz = 25\nhighest_mhz = 90", r":13:1: error: the SDRAM cannot run at 90"),
         ("mhz = 25", "mhz = 25\nlowest_mhz = 60", r"the PLL has no rate from 60 to 50"),
         ('tx = "L4"', 'tx = "L4"\nbaud = 3000000', r"1,666,666 baud at most"),
         ('"U19 E20"', '"U19"', r"sdram.dqm cannot be \"U19\"\n.*2 pins"),
@@ -115,6 +133,7 @@ def test_the_project_for_vivado_is_whole(system, source):
     model = npu_compile.compile(source, npu=system, board="arty-a7-100t")
     soc = model.folder / "soc"
     assert model.report["board"]["fastest_mhz"] is None
+    assert model.report["board"]["ram_bytes"] == 128 << 10  # Vivado would round 144 KiB up.
     *files, top = re.findall(r"^  \{(.*)\}$", (soc / "project.tcl").read_text(), re.M)
     script = (
         "read_verilog -lib +/xilinx/cells_sim.v +/xilinx/cells_xtra.v; "

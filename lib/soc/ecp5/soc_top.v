@@ -12,6 +12,9 @@ module soc_top (
   output wire [1:0]  sdram_dqm,
   inout  wire [15:0] sdram_dq,
 `endif
+`ifdef SOC_PULL_UPS
+  input  wire [`SOC_PULL_UPS-1:0] pull_up,  // A pin that is no port would be pulled down.
+`endif
   input  wire        clock,
   input  wire        serial_rx,
   output wire        serial_tx
@@ -20,17 +23,20 @@ module soc_top (
   wire clk, feedback, locked;
 
   // The loop closes through CLKOP, so the divider of CLKOS can change after routing.
+  // If CLKOP goes nowhere, nextpnr bypasses the PLL at every output whose multiplexer is not named.
   (* ICP_CURRENT = "12", LPF_RESISTOR = "8", MFG_ENABLE_FILTEROPAMP = "1", MFG_GMCREF_SEL = "2" *)
   EHXPLLL #(
-    .FEEDBK_PATH ("INT_OP"),
-    .CLKI_DIV    (1),
-    .CLKFB_DIV   (1),
-    .CLKOP_ENABLE("ENABLED"),
-    .CLKOP_DIV   (`SOC_MULTIPLIER),
-    .CLKOP_CPHASE(`SOC_MULTIPLIER - 1),
-    .CLKOS_ENABLE("ENABLED"),
-    .CLKOS_DIV   (`SOC_DIVIDER),
-    .CLKOS_CPHASE(`SOC_DIVIDER - 1)
+    .FEEDBK_PATH    ("INT_OP"),
+    .CLKI_DIV       (1),
+    .CLKFB_DIV      (1),
+    .OUTDIVIDER_MUXA("DIVA"),
+    .CLKOP_ENABLE   ("ENABLED"),
+    .CLKOP_DIV      (`SOC_MULTIPLIER),
+    .CLKOP_CPHASE   (`SOC_MULTIPLIER - 1),
+    .OUTDIVIDER_MUXB("DIVB"),
+    .CLKOS_ENABLE   ("ENABLED"),
+    .CLKOS_DIV      (`SOC_DIVIDER),
+    .CLKOS_CPHASE   (`SOC_DIVIDER - 1)
   ) u_pll (
     .CLKI        (clock),
     .CLKFB       (feedback),

@@ -14,12 +14,15 @@ from npu_compile.support.files import display_name, read_text
 from npu_compile.support.resources import LIB
 from npu_compile.support.toml import key_locations, read_toml
 from npu_compile.target.architecture import Section
+from npu_compile.toolchain import ecp5
 
 BOARDS = LIB / "soc" / "boards"
 CYCLES_A_BIT = 12  # The serial port needs so many to measure the host's rate well enough.
 SDRAM_MHZ = 66  # Above this, half a cycle is too short for the pads.
+MOST_MULTIPLIER = 64  # Xilinx's MMCM goes no higher.
 
 _PIN = "[A-Z]{0,2}[0-9]{1,3}"
+_SOME_PINS = 'some pins in one text, such as "L2 F1"'
 
 
 def _pins(least: int = 1, most: int | None = None) -> Any:
@@ -69,6 +72,7 @@ class Board(Section):
     standard: Literal["LVCMOS33", "LVCMOS25", "LVCMOS18"] = "LVCMOS33"
     fill: int = _between(60, 10, 100)  # Open sizes are chosen to use at most this % of the LUTs.
     loader: str = Field(default="", description="a command, as text")  # We only ever print it.
+    pull_up: str = Field(default="", pattern=f"^({_PIN}( +{_PIN})*)?$", description=_SOME_PINS)
     clock: Clock
     serial: Serial
     sdram: Sdram | None = None
@@ -82,7 +86,7 @@ class Board(Section):
     @property
     def multiplier(self) -> int:
         """The PLL's oscillator runs so many times faster than the board's."""
-        return round(self.fpga.oscillator_mhz / self.clock.mhz)
+        return min(MOST_MULTIPLIER, round(self.fpga.oscillator_mhz / self.clock.mhz))
 
     def divider(self, most_mhz: float) -> int:
         """The PLL's divider for the fastest clock that is no faster than this, or than allowed."""
@@ -91,14 +95,16 @@ class Board(Section):
     def mhz(self, divider: int) -> float:
         return self.multiplier * self.clock.mhz / divider
 
-    def pins(self) -> Iterator[tuple[tuple[str, str], str, str]]:
+    def pins(self) -> Iterator[tuple[tuple[str, ...], str, str]]:
         """Gives each pin's key in the file, its port on the top level, and its place."""
         yield ("clock", "pin"), "clock", self.clock.pin
         yield ("serial", "rx"), "serial_rx", self.serial.rx
         yield ("serial", "tx"), "serial_tx", self.serial.tx
-        for name, text in self.sdram.model_dump(exclude={"mib"}).items() if self.sdram else ():
+        sdram = self.sdram.model_dump(exclude={"mib"}) if self.sdram else {}
+        groups: dict[tuple[str, ...], str] = {("sdram", name): text for name, text in sdram.items()}
+        for key, text in (groups | {("pull_up",): self.pull_up}).items():
             for bit, place in enumerate(places := text.split()):
-                yield ("sdram", name), f"sdram_{name}{f'[{bit}]' * (len(places) > 1)}", place
+                yield key, "_".join(key) + f"[{bit}]" * (len(places) > 1), place
 
 
 def shipped() -> list[str]:
@@ -166,6 +172,8 @@ def _conflicts(board: Board) -> Iterator[tuple[tuple[str, ...], str, str]]:
         yield ("serial", "baud"), message, "lower serial.baud, or raise clock.lowest_mhz"
     if sdram and board.fpga.family != "ecp5":
         yield ("sdram",), "SDRAM is driven only from an ECP5", "leave this table out"
+    if board.pull_up and board.fpga.family != "ecp5":
+        yield ("pull_up",), "spare pins are pulled up only on an ECP5", "leave this key out"
     if sdram and clock.highest_mhz > SDRAM_MHZ:
         message = f"the SDRAM cannot run at {clock.highest_mhz} MHz"
         yield ("clock", "highest_mhz"), message, f"keep clock.highest_mhz to {SDRAM_MHZ}"
@@ -176,3 +184,19 @@ def _conflicts(board: Board) -> Iterator[tuple[tuple[str, ...], str, str]]:
     for path, port, place in board.pins():
         if owners.setdefault(place, port) != port:
             yield path, f"pin {place} is both {owners[place]} and {port}", "give each its own"
+    yield from _missing_pins(board)
+
+
+def _missing_pins(board: Board) -> Iterator[tuple[tuple[str, ...], str, str]]:
+    """nextpnr would find them too, but only after minutes of synthesis."""
+    part = board.fpga
+    if part.family != "ecp5" or not (packages := ecp5.packages(part.device)):
+        return
+    if part.package not in packages:
+        message = f"nextpnr knows no {part.device} in the package {part.package}"
+        yield ("part",), message, f"check the ordering code; it knows {', '.join(packages)}"
+        return
+    for path, port, place in board.pins():
+        if place not in packages[part.package]:
+            message = f"the {board.part} has no I/O pin {place}, which is given for {port}"
+            yield path, message, "check the pin and the part against the board's schematic"

@@ -113,7 +113,9 @@ def choose(
 def ram_bytes(npu: Npu, board: Board) -> int:
     """Main memory takes the block RAM that the NPU leaves."""
     left = BLOCK_RAM_FILL * board.fpga.holds.block_rams - estimate(npu, board.fpga).block_rams
-    return max(LEAST_RAM, int(left * BLOCK_RAM_BYTES) // RAM_STEP * RAM_STEP)
+    size = max(LEAST_RAM, int(left * BLOCK_RAM_BYTES) // RAM_STEP * RAM_STEP)
+    # Vivado rounds the depth of a 7-series memory up to a power of two, which might not fit.
+    return 1 << size.bit_length() - 1 if board.fpga.family == "xc7" else size
 
 
 def expected_use(npu: Npu, board: Board, fpga: bool) -> Use:

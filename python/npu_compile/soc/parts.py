@@ -28,6 +28,8 @@ class Part:
     family: Literal["ecp5", "xc7"]
     holds: Use
     flags: tuple[str, ...] = ()  # They select it in nextpnr.
+    device: str = ""  # Trellis's database has an ECP5 under these two names.
+    package: str = ""
 
     @property
     def oscillator_mhz(self) -> int:
@@ -49,15 +51,15 @@ KNOWN = f'an ECP5 such as "LFE5U-85F-6BG381C", or one of xc7{", xc7".join(_XC7)}
 
 def find_part(name: str) -> Part | None:
     """Takes the maker's ordering code."""
-    lattice = rf"LFE5U(M|M5G|)-({'|'.join(_ECP5)})F-([678])({'|'.join(_PACKAGES)})[CI]?"
+    kinds = r"|M(?!-12)|M5G(?!-12)(?=-\d+F-8)"  # A 12F has no SERDES, and a 5G has one speed.
+    lattice = rf"LFE5U({kinds})-({'|'.join(_ECP5)})F-([678])({'|'.join(_PACKAGES)})[CI]?"
     if found := re.fullmatch(lattice, name):
         serdes, size, speed, package = found.groups()
         luts, dsps, rams = _ECP5[size]
         device = f"--u{serdes.lower()}-{size}k" if serdes else f"--{size}k"
         flags = device, "--package", _PACKAGES[package], "--speed", speed
-        return Part(
-            name, "ecp5", Use(luts=luts, flip_flops=luts, dsps=dsps, block_rams=rams), flags
-        )
+        holds = Use(luts=luts, flip_flops=luts, dsps=dsps, block_rams=rams)
+        return Part(name, "ecp5", holds, flags, f"LFE5U{serdes}-{size}F", _PACKAGES[package])
     if found := re.fullmatch(rf"xc7({'|'.join(_XC7)})[a-z]+\d+-\d[A-Z]?", name):
         luts, dsps, rams = _XC7[found[1]]
         return Part(name, "xc7", Use(luts=luts, flip_flops=2 * luts, dsps=dsps, block_rams=rams))

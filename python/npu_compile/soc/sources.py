@@ -65,6 +65,8 @@ def top_level(board: Board, divider: int) -> str:
         macros["CLOCK_NS"] = f"{1000 / board.clock.mhz:.3f}"
     if board.sdram:
         macros |= {"SDRAM": 1, "SDRAM_ROW_BITS": board.sdram.row_bits}
+    if board.pull_up:
+        macros["PULL_UPS"] = len(board.pull_up.split())
     defines = _lines([*(f"`define SOC_{name} {value}" for name, value in macros.items()), ""])
     return defines + (SOURCES / board.fpga.family / f"{TOP}.v").read_text("utf-8")
 

@@ -47,6 +47,16 @@ def check_tools() -> None:
     _version()
 
 
+def packages(device: str) -> dict[str, set[str]]:
+    """The I/O pins of each package that nextpnr knows for a device, if it is installed."""
+    path = f"{PACKAGE.replace('-', '_')}/share/trellis/database/ECP5/{device}/iodb.json"
+    try:
+        database = json.loads(metadata.distribution(PACKAGE).locate_file(path).read_text())
+    except (metadata.PackageNotFoundError, FileNotFoundError):
+        return {}
+    return {name: set(pins) for name, pins in database["packages"].items()}
+
+
 def synthesise(
     folder: Path, files: Sequence[Path], read: str, top: str, texts: Mapping[str, str] = {}
 ) -> tuple[Path, PartSize]:
