@@ -114,7 +114,7 @@ def _verify_yielded(block: ir.Block, expected: Sequence[ir.Type]) -> None:
 
 
 def _last(block: ir.Block) -> ir.Operation:
-    return block.operations[len(block.operations) - 1].operation
+    return block.operations[-1].operation
 
 
 def _operand_types(op: ir.Operation) -> list[ir.Type]:

@@ -84,7 +84,7 @@ def _verify_generic(op: ir.Operation) -> None:
     read = [element_type(value.type, "readable") or value.type for value in inputs]
     body = single_block(op, op.regions[0], "stream.yield")
     same_types(op, "body arguments", [argument.type for argument in body.arguments], read)
-    yielded = body.operations[len(body.operations) - 1].operands
+    yielded = body.operations[-1].operands
     same_types(op, "yielded values", [value.type for value in yielded], written)
     bounds, reduced = _bounds(op), attribute(op, "reduced", ir.IntegerAttr, "an integer").value
     require(op, 0 <= reduced <= len(bounds), f"cannot reduce {reduced} of {len(bounds)} loops")

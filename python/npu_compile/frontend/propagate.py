@@ -151,7 +151,7 @@ def _check_agreement(module: ir.Module) -> None:
 
 def _ties(op: ir.Operation) -> Iterator[_Tie]:
     blocks = [block for region in op.regions for block in region.blocks if len(block.operations)]
-    ends = [block.operations[len(block.operations) - 1].operation for block in blocks]
+    ends = [block.operations[-1].operation for block in blocks]
     if op.name in ("scf.if", "scf.index_switch"):
         for n, result in enumerate(op.results):
             yield _Tie([end.operands[n] for end in ends], [(end, n) for end in ends], [result])

@@ -31,7 +31,7 @@ def _accumulated(op: ir.Operation) -> list[ir.Value]:
     if not op.name.startswith("linalg.") or not len(op.regions):
         return []
     body = op.regions[0].blocks[0]
-    count = len(body.operations[len(body.operations) - 1].operands)
+    count = len(body.operations[-1].operands)
     pairs = zip(list(op.operands)[-count:], list(body.arguments)[-count:])
     passing = ("linalg.yield", "arith.select")
     return [out for out, old in pairs if any(user.name not in passing for user in users(old))]

@@ -15,6 +15,7 @@ from npu_compile.fusion.graph import NestGraph, NestNode
 from npu_compile.fusion.intents import Intent, work_for_the_core
 from npu_compile.fusion.narrowing import needless_steps
 from npu_compile.fusion.weights import weights_of
+from npu_compile.hardware.area.model import TRANSISTORS_PER_BIT
 from npu_compile.hardware.sizing import DEFAULT_SHAPES
 from npu_compile.kernel.canonical import template
 from npu_compile.kernel.kernel import Kernel
@@ -32,7 +33,6 @@ FABRIC = 330_000  # The DMA, the interconnect and the control port.
 MATRIX_ENGINE, MAC = 490_000, 6_000
 STREAMER, STREAMED_BYTE = 65_000, 1_700
 QUEUED_BIT = 100
-SRAM_BIT = 6
 PIPELINED = 1.6  # Pipeline registers make a PE so many times as large as its units.
 
 JOB_LATENCY = 30
@@ -58,7 +58,7 @@ class Scales:
             for kind, areas in _slots(kernel, self.architecture.vector.lanes).items():
                 slots[kind] = list(map(max, zip_longest(slots[kind], areas, fillvalue=0)))
         matrix = MATRIX_ENGINE + MAC * self._macs if self._macs else 0
-        memory = SRAM_BIT * 8 * 1024 * self.architecture.scratchpad.kib
+        memory = TRANSISTORS_PER_BIT * 8 * 1024 * self.architecture.scratchpad.kib
         return FABRIC + matrix + memory + sum(map(sum, slots.values()))
 
     def cycles(self, graph: NestGraph) -> float:

@@ -7,10 +7,10 @@ from itertools import count
 from typing import ClassVar
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, memref
+from torch_mlir.dialects import memref
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import ancestors, entry_function, error_at, replace_op, walk
+from npu_compile.dialects.base import ancestors, entry_function, error_at, index, replace_op, walk
 from npu_compile.dialects.marks import SCRATCHPAD_OFFSET
 from npu_compile.dialects.passes import Pass
 from npu_compile.lowering.memrefs import buffer_bytes, is_row_major, only_passes_on, uses_of_aliases
@@ -216,6 +216,6 @@ def _declare_arena(module: ir.Module, size: int) -> ir.Type:
 
 def _replace_with_view(op: ir.Operation, arena: ir.Type, offset: int) -> None:
     with op.location, ir.InsertionPoint(op):
-        start = arith.constant(ir.IndexType.get(), offset)
+        start = index(offset)
         view = memref.view(op.result.type, memref.get_global(arena, ARENA), start, [])
     replace_op(op, view)

@@ -1,9 +1,9 @@
 """Gives a buffer whose size only the run knows the memory of its largest size."""
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, memref
+from torch_mlir.dialects import memref
 
-from npu_compile.dialects.base import replace_op, users, walk
+from npu_compile.dialects.base import index, replace_op, users, walk
 from npu_compile.lowering.memrefs import buffer_bytes
 from npu_compile.nest.limits import first_part
 from npu_compile.nest.sizes import is_open, most_of
@@ -29,7 +29,7 @@ def allocate_the_largest(module: ir.Module) -> None:
             else:  # Its users count on rows that follow each other, whatever their length.
                 size, byte = buffer_bytes(_plain(shape, kind)), ir.IntegerType.get_signless(8)
                 whole = memref.alloc(ir.MemRefType.get([size], byte), [], [])
-                start = arith.constant(ir.IndexType.get(), 0)
+                start = index(0)
                 part = memref.view(kind, whole, start, list(op.operands))
         replace_op(op, part)
 

@@ -11,6 +11,7 @@ from npu_compile.lowering.memrefs import (
     is_constant_global,
     is_row_major,
     memories_of,
+    new_copy,
     writers_of,
 )
 
@@ -24,7 +25,7 @@ def mark_carried_memrefs(module: ir.Module) -> None:
         for number, value in enumerate(loop.operands):
             if is_buffer(value):
                 with loop.location, ir.InsertionPoint(loop):
-                    carried = _copy_of(value) if by_value else barrier(value, _BY_REFERENCE)
+                    carried = new_copy(value) if by_value else barrier(value, _BY_REFERENCE)
                 loop.operands[number] = carried
 
 
@@ -77,7 +78,7 @@ def give_loops_their_own_buffers(module: ir.Module) -> None:
             with ir.InsertionPoint(loop):
                 # One-shot bufferization gave the loop a copy of whatever is needed after it.
                 starts = [loop.operands[first + number] for number in carried]
-                homes = [start if _is_new(start) else _copy_of(start) for start in starts]
+                homes = [start if _is_new(start) else new_copy(start) for start in starts]
             with ir.InsertionPoint(end):
                 _assign(homes, [end.operands[number] for number in carried])
             for number, home in zip(carried, homes, strict=True):
@@ -89,7 +90,7 @@ def give_loops_their_own_buffers(module: ir.Module) -> None:
 
 def _assign(homes: Sequence[ir.Value], values: Sequence[ir.Value]) -> None:
     """Copies all at once: a value that is not a new buffer may live in another one's home."""
-    safe = [value if len(values) == 1 or _is_new(value) else _copy_of(value) for value in values]
+    safe = [value if len(values) == 1 or _is_new(value) else new_copy(value) for value in values]
     for value, home in zip(safe, homes, strict=True):
         memref.copy(value, home)
 
@@ -101,9 +102,3 @@ def _is_new(value: ir.Value) -> bool:
 def _made_by(value: ir.Value, name: str) -> bool:
     maker = defining_op(value)
     return maker is not None and maker.name == name
-
-
-def _copy_of(value: ir.Value) -> ir.Value:
-    buffer = memref.alloc(ir.MemRefType.get(value.type.shape, value.type.element_type), [], [])
-    memref.copy(value, buffer)
-    return buffer

@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 
 from torch_mlir import ir
-from torch_mlir.dialects import linalg
+from torch_mlir.dialects import linalg, memref
 
 from npu_compile.dialects.base import DYNAMIC, ancestors, behind, defining_op, element_bytes, walk
 from npu_compile.nest.access import Access, coordinates
@@ -119,6 +119,13 @@ def before_casts(value: ir.Value) -> ir.Value:
     while (op := defining_op(value)) and op.name == "memref.cast" and is_static(op.operands[0]):
         value = op.operands[0]
     return value
+
+
+def new_copy(value: ir.Value) -> ir.Value:
+    """Allocates a row-major buffer, and copies `value` into it."""
+    buffer = memref.alloc(ir.MemRefType.get(value.type.shape, value.type.element_type), [], [])
+    memref.copy(value, buffer)
+    return buffer
 
 
 def copy_with_linalg(copy: ir.Operation) -> None:

@@ -14,6 +14,7 @@ from npu_compile.dialects import marks
 from npu_compile.dialects.base import ancestors, behind, defining_op, replace_op, walk
 from npu_compile.lowering.memrefs import (
     may_be_written,
+    new_copy,
     only_passes_on,
     share_memory,
     uses_of_aliases,
@@ -118,7 +119,7 @@ def state_as_globals(entry: ir.Operation, threaded: Sequence[ir.Operation]) -> N
         # All states change at once, so whatever lies in one that is overwritten is saved first.
         for number in [*range(len(values) - count), *moved]:
             if any(share_memory(values[number], home) for home in moved.values()):
-                values[number] = _copy_of(values[number])
+                values[number] = new_copy(values[number])
         copies = [memref.CopyOp(values[number], home).operation for number, home in moved.items()]
     _set_results(entry, values[:-count])
     for copy in copies:
@@ -161,15 +162,8 @@ def _is_in_step(op: ir.Operation, old: ir.Value, new: ir.Value) -> bool:
     )
 
 
-def _copy_of(value: ir.Value) -> ir.Value:
-    buffer = memref.alloc(ir.MemRefType.get(value.type.shape, value.type.element_type), [], [])
-    memref.copy(value, buffer)
-    return buffer
-
-
 def _end(function: ir.Operation) -> ir.Operation:
-    operations = function.regions[0].blocks[0].operations
-    return operations[len(operations) - 1].operation
+    return function.regions[0].blocks[0].operations[-1].operation
 
 
 def _set_results(function: ir.Operation, values: Sequence[ir.Value]) -> None:

@@ -104,6 +104,15 @@ def temporary(shape: Sequence[int], element: ir.Type, like: ir.Value) -> ir.Valu
     return tensor.EmptyOp(list(shape), element).result
 
 
+def dense_temporary(
+    model: Access, bounds: Sequence[int], element: str, like: ir.Value
+) -> Operand[Tensor]:
+    """A `temporary` with an element for each iteration, in the order of `model`'s strides."""
+    access = Access.dense_like(model, bounds)
+    loops = sorted(access.moving(), key=lambda loop: -access.strides[loop])
+    return Operand(temporary([bounds[n] for n in loops], ir.Type.parse(element), like), access)
+
+
 def _as_memref(value: ir.Value) -> ir.Value:
     """A table is built as a tensor, but a generic on memrefs takes no tensors."""
     if not isinstance(value.type, ir.RankedTensorType):

@@ -66,7 +66,7 @@ class PlaceFlags(Pass):
             else:
                 starting = 0 if item.queue is None else item.starting(steps)
                 note(item.op, queues.add(item, steps), starting)
-        note(block.operations[len(block.operations) - 1].operation, queues.drain())
+        note(block.operations[-1].operation, queues.drain())
         for op, needs in waits.items():
             _mark(op, needs)
         for inner in (inner for item in unknown.values() for inner in item.blocks):

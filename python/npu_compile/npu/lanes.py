@@ -15,7 +15,7 @@ from npu_compile.kernel.kernel import Constant, Input, Kernel
 from npu_compile.nest.access import Access, Level, coalesce
 from npu_compile.nest.nest import Nest, Operand, copy_nest, elementwise_nest
 from npu_compile.nest.tables import Index, Table, Tensor, gather, laid_out, scalar_table
-from npu_compile.nest.write import temporary, with_index_tables
+from npu_compile.nest.write import dense_temporary, temporary, with_index_tables
 from npu_compile.npu.pe_settings import vector_settings
 from npu_compile.npu.pieces import Assignment, write_assigned
 from npu_compile.support.units import Unit
@@ -239,6 +239,4 @@ def _room(nest: Nest[Tensor], element: str) -> Operand[Tensor]:
     """Makes room for one of a reduction's results, laid out like its largest stream."""
     streams = (nest.inputs[number].access for number in nest.streamed)
     model = max(streams, key=lambda access: access.elements(nest.bounds))
-    access = Access.dense_like(model, nest.result_bounds)
-    shape = [nest.bounds[n] for n in sorted(access.moving(), key=lambda n: -access.strides[n])]
-    return Operand(temporary(shape, ir.Type.parse(element), nest.outputs[0].source), access)
+    return dense_temporary(model, nest.result_bounds, element, nest.outputs[0].source)

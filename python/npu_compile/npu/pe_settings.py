@@ -7,6 +7,7 @@ from torch_mlir import ir
 
 from npu_compile.dialects import marks
 from npu_compile.dialects.base import element_bytes, i64
+from npu_compile.kernel.bits import as_signed
 from npu_compile.kernel.float_forms import cheapest_form
 from npu_compile.kernel.kernel import Kernel, Operation
 from npu_compile.kernel.learned import with_learned_constants
@@ -46,7 +47,7 @@ class Settings:
         def feed(value: Feed) -> ir.Attribute:
             if isinstance(value, Argument):
                 return ir.IntegerAttr.get(ir.IndexType.get(), value.number)
-            return ir.UnitAttr.get() if value is None else i64(_signed(value.bits))
+            return ir.UnitAttr.get() if value is None else i64(as_signed(value.bits, 64))
 
         fields = {
             "switches": ir.DenseI64ArrayAttr.get(list(self.switches)),
@@ -158,7 +159,3 @@ def _is_symmetric(kernel: Kernel) -> bool:
 
 def _joined(words: tuple[int, ...]) -> int:
     return sum(word << 32 * place for place, word in enumerate(words))
-
-
-def _signed(bits: int) -> int:
-    return bits - 2**64 if bits >= 2**63 else bits

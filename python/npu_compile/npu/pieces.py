@@ -12,12 +12,11 @@ from npu_compile.dialects.base import ancestors, source_location
 from npu_compile.fusion.allowance import cut_at_large_units, needs, one_of_each
 from npu_compile.kernel.kernel import Input, Kernel, Operation
 from npu_compile.kernel.queries import describe, has_units
-from npu_compile.nest.access import Access
 from npu_compile.nest.contraction import cut, fed_to_accumulators
 from npu_compile.nest.lookups import with_tables_in_memory
 from npu_compile.nest.nest import Nest, Operand, copy_nest, elementwise_nest
 from npu_compile.nest.tables import Tensor
-from npu_compile.nest.write import temporary, with_index_tables, write_nest
+from npu_compile.nest.write import dense_temporary, with_index_tables, write_nest
 from npu_compile.npu.bytewise import bytewise, inside_rescales
 from npu_compile.npu.execution import constant_steps
 from npu_compile.npu.pe_settings import Settings, forms_of, mapped, settings_of, vector_settings
@@ -188,10 +187,7 @@ def with_terms_stored(nest: Nest[Tensor], engine: VectorEngine | None, name: str
 def _temporary(nest: Nest[Tensor], element: str) -> Operand[Tensor]:
     """Makes room for one element for each iteration, laid out like the largest operand."""
     model = max((*nest.outputs, *nest.inputs), key=lambda o: o.access.elements(nest.bounds)).access
-    access = Access.dense_like(model, nest.bounds)
-    loops = sorted(access.moving(), key=lambda loop: -access.strides[loop])
-    shape = [nest.bounds[loop] for loop in loops]
-    return Operand(temporary(shape, ir.Type.parse(element), nest.outputs[0].source), access)
+    return dense_temporary(model, nest.bounds, element, nest.outputs[0].source)
 
 
 def _missing(piece: Piece) -> str:

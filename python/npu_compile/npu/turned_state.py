@@ -69,7 +69,7 @@ class _Versions:
                 self._follow(op.result)
             elif op.name == "scf.for" and len(op.results) == 1:
                 body = op.regions[0].blocks[0]
-                self.stored.append(body.operations[len(body.operations) - 1].operands[0])
+                self.stored.append(body.operations[-1].operands[0])
                 self._follow(body.arguments[1])
                 self._follow(op.result)
             elif op.name == "linalg.generic" and number < len(op.opview.inputs):

@@ -15,7 +15,7 @@ from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder, Op
 from npu_compile.nest.access import Access
 from npu_compile.nest.nest import Nest, Operand, elementwise_nest
 from npu_compile.nest.tables import Table, Tensor, scalar_table
-from npu_compile.nest.write import temporary
+from npu_compile.nest.write import dense_temporary
 
 SUM = "i32"
 ZERO_POINTS = "it takes the zero points out of a product"
@@ -85,9 +85,7 @@ class Centred:
 
     def _room(self, bounds: tuple[int, ...]) -> Operand[Tensor]:
         like = self.nest.outputs[0]
-        access = Access.dense_like(like.access, bounds)
-        shape = [bounds[n] for n in sorted(access.moving(), key=lambda n: -access.strides[n])]
-        return Operand(temporary(shape, ir.Type.parse(SUM), like.source), access)
+        return dense_temporary(like.access, bounds, SUM, like.source)
 
 
 def as_centred(nest: Nest[Tensor]) -> Centred | None:

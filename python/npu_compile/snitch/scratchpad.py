@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, func, memref
+from torch_mlir.dialects import func, memref
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import entry_function, error_at, walk
+from npu_compile.dialects.base import entry_function, error_at, index, walk
 from npu_compile.dialects.passes import Pass
 from npu_compile.lowering.allocate import ALIGNMENT, ARENA, Allocate
 from npu_compile.lowering.memrefs import buffer_bytes, memories_of
@@ -133,7 +133,7 @@ def _add_parameter(function: ir.Operation, kind: ir.Type) -> ir.Value:
 
 
 def _part(scratch: ir.Value, offset: int, kind: ir.Type) -> ir.Value:
-    return memref.view(kind, scratch, arith.constant(ir.IndexType.get(), offset), [])
+    return memref.view(kind, scratch, index(offset), [])
 
 
 def _build_loader(scratch: ir.Type, parts: list[tuple[str, ir.Operation, int]]) -> None:

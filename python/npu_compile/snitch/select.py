@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, memref
+from torch_mlir.dialects import memref
 
-from npu_compile.dialects.base import error_at, walk
+from npu_compile.dialects.base import error_at, index, walk
 from npu_compile.dialects.inexact import keep_math_unfolded
 from npu_compile.dialects.passes import Pass
 from npu_compile.dialects.snitch import OPERAND_COUNTS
@@ -69,4 +69,4 @@ def _scalar(operand: Operand[ir.Value]) -> ir.Value:
     indices = coordinates(Access(operand.access.offset, ()), (), layout, memory.type.shape)
     if indices is None:
         raise UnreadableError("it reads an element whose place in its memref is not known")
-    return memref.load(memory, [arith.constant(ir.IndexType.get(), n.offset) for n in indices])
+    return memref.load(memory, [index(n.offset) for n in indices])

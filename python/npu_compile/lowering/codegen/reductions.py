@@ -7,9 +7,9 @@ not know that two parts of the arena are apart.
 from collections.abc import Callable, Sequence
 
 from torch_mlir import ir
-from torch_mlir.dialects import affine, arith, memref, scf
+from torch_mlir.dialects import affine, memref, scf
 
-from npu_compile.dialects.base import defining_op, replace_op, walk
+from npu_compile.dialects.base import defining_op, index, replace_op, walk
 from npu_compile.lowering.memrefs import is_buffer, memory_of, root_of, window_of
 
 Values = list[ir.Value]
@@ -72,12 +72,12 @@ def _build_loops(op: ir.Operation, maps: list[ir.AffineMap], reduced: list[int])
         for expression, size in zip(access.results, value.type.shape, strict=True)
         if isinstance(expression, ir.AffineDimExpr)
     }
-    at = [_index(0)] * maps[0].n_dims
+    at = [index(0)] * maps[0].n_dims
 
     def nest(loops: Sequence[int], carried: Values, body: Callable[[Values], Values]) -> Values:
         if not loops:
             return body(carried)
-        loop = scf.ForOp(_index(0), _index(sizes[loops[0]]), _index(1), carried)
+        loop = scf.ForOp(index(0), index(sizes[loops[0]]), index(1), carried)
         at[loops[0]] = loop.induction_variable
         with ir.InsertionPoint(loop.body):
             scf.yield_(nest(loops[1:], list(loop.inner_iter_args), body))
@@ -97,8 +97,8 @@ def _build_loops(op: ir.Operation, maps: list[ir.AffineMap], reduced: list[int])
 
 def _inline_body(op: ir.Operation, arguments: Values, at: Values) -> Values:
     body = op.regions[0].blocks[0]
-    for index in walk(op, "linalg.index"):
-        replace_op(index, at[index.attributes["dim"].value])
+    for step in walk(op, "linalg.index"):
+        replace_op(step, at[step.attributes["dim"].value])
     for parameter, argument in zip(body.arguments, arguments, strict=True):
         parameter.replace_all_uses_with(argument)
     *computing, end = list(body.operations)
@@ -113,7 +113,3 @@ def _load(value: ir.Value, access: ir.AffineMap, at: Values) -> ir.Value:
 
 def _indices(access: ir.AffineMap, at: Values) -> Values:
     return [affine.apply(ir.AffineMap.get(len(at), 0, [result]), at) for result in access.results]
-
-
-def _index(value: int) -> ir.Value:
-    return arith.constant(ir.IndexType.get(), value)

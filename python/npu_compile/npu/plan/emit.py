@@ -12,13 +12,14 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, memref, scf
 
 from npu_compile.dialects import marks
+from npu_compile.dialects.base import index
 from npu_compile.kernel.bodies import build_constant
 from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access, Level
 from npu_compile.nest.tables import Bits
 from npu_compile.npu.plan.emit_job import JobWriter, mark
 from npu_compile.npu.plan.emit_transfer import build_transfer
-from npu_compile.npu.plan.emit_views import Globals, Step, Sum, build_sum, index, start_of, view
+from npu_compile.npu.plan.emit_views import Globals, Step, Sum, build_sum, start_of, view
 from npu_compile.npu.plan.job_cost import levels_in_hardware
 from npu_compile.npu.plan.jobs import Job
 from npu_compile.npu.plan.lines import Line, Part

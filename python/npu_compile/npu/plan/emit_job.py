@@ -9,11 +9,12 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith, linalg, memref
 
 from npu_compile.dialects import marks
+from npu_compile.dialects.base import index
 from npu_compile.kernel.bodies import build_body, build_constant
 from npu_compile.kernel.kernel import Constant
 from npu_compile.nest.access import Access
 from npu_compile.nest.write import Indexed, build_generic
-from npu_compile.npu.plan.emit_views import Globals, Step, index, shortened, view
+from npu_compile.npu.plan.emit_views import Globals, Step, shortened, view
 from npu_compile.npu.plan.jobs import Job
 from npu_compile.npu.plan.tasks import Handover, Source, Task, TaskPart, TileStart, Unused
 from npu_compile.npu.spread import Spread

@@ -11,9 +11,10 @@ from functools import partial, reduce
 from torch_mlir import ir
 from torch_mlir.dialects import arith, scf
 
+from npu_compile.dialects.base import index
 from npu_compile.nest.access import Access, Level
 from npu_compile.npu.plan.emit import StageWriter, Tile
-from npu_compile.npu.plan.emit_views import Extent, Globals, Step, Sum, build_sum, index
+from npu_compile.npu.plan.emit_views import Extent, Globals, Step, Sum, build_sum
 from npu_compile.npu.plan.job_cost import transfer_levels
 from npu_compile.npu.plan.jobs import Job
 from npu_compile.npu.plan.limited import may_be_empty

@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 from torch_mlir import ir
-from torch_mlir.dialects import affine, arith, memref
+from torch_mlir.dialects import affine, memref
 
-from npu_compile.dialects.base import DYNAMIC, element_bytes
+from npu_compile.dialects.base import DYNAMIC, element_bytes, index
 from npu_compile.dialects.constants import constant_attribute
 from npu_compile.nest.limits import first_part
 from npu_compile.nest.tables import Bits, fits_a_word, read_bits
@@ -39,10 +39,6 @@ def shortened(whole: ir.Value, sizes: Sequence[int]) -> ir.Value:
     """The part of a memref of these `sizes` that the run uses."""
     short = {dim: each.size for dim, each in enumerate(sizes) if isinstance(each, Extent)}
     return first_part(whole, short) if short else whole
-
-
-def index(value: int) -> ir.Value:
-    return arith.ConstantOp(ir.IndexType.get(), value).result
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from torch_mlir import ir
 from torch_mlir.dialects import arith
 
 from npu_compile.dialects import marks
+from npu_compile.dialects.base import index
 from npu_compile.nest.access import Access
 from npu_compile.nest.digits import Digit
 from npu_compile.nest.limits import Limits
 from npu_compile.nest.nest import Nest
 from npu_compile.nest.read import UnreadableError
 from npu_compile.nest.sizes import interval_of
-from npu_compile.npu.plan.emit_views import index
 from npu_compile.npu.plan.tasks import Buffer, Source, Task, TaskPart
 
 ROOM_SHARE = 2  # A buffer of a run-time size is resident in at most one part in so many.
