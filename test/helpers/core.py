@@ -8,6 +8,7 @@ from npu_compile.lowering.allocate import Allocate
 from npu_compile.lowering.bufferize import Bufferize
 from npu_compile.lowering.codegen.firmware import build_firmware
 from npu_compile.lowering.codegen.lower import LowerToLlvm
+from npu_compile.lowering.entries import Library
 from npu_compile.lowering.fuse_for_core import FuseForCore
 from npu_compile.lowering.signature import read_signature
 from npu_compile.simulation.program import save_program
@@ -21,7 +22,7 @@ def compile_for_core(text, folder, mib=8, stem="model", reordered=False):
         signature = read_signature(module, stem)
         save_program(module, signature, folder, memory, reordered)
         run_passes(module, [FuseForCore(), Bufferize(), Allocate(mib)])
-        build_firmware(module, signature, folder / "sw", [LowerToLlvm()], memory)
+        build_firmware(Library.of(module, signature), folder / "sw", [LowerToLlvm()], memory, None)
     return folder
 
 

@@ -31,8 +31,9 @@ if __name__ == "__main__":
 """
 
 
-def request(source, settings=(), **flags):
+def request(source, settings=(), entry=None, **flags):
     architecture = load_architecture(None, settings)
+    flags["entries"] = (entry,) if entry else ()
     return driver.Request(output=source, source=source, architecture=architecture, **flags)
 
 

@@ -39,7 +39,7 @@ def read_library(request: Request, source: Path, numbers: Numbers) -> Library:
         shapes = dict(_meant_for(name, names, request.shapes.items()))
         return read_source(path, chosen, shapes, numbers)
 
-    readers = {name: partial(read, name) for name in names or [request.entry or ""]}
+    readers = {name: partial(read, name) for name in names or [""]}
     if has_one_function(source):
         with progress.step("importing the model") if len(names) > 1 else nullcontext():
             modules = dict(zip(readers, side_by_side(list(readers.values())), strict=True))
@@ -52,8 +52,7 @@ def read_library(request: Request, source: Path, numbers: Numbers) -> Library:
     _share(modules)
     if len(names) <= 1:
         (module,) = modules.values()
-        signature = read_signature(module, source.stem)
-        return Library(signature.name, (EntryPoint(signature.name, module, signature),))
+        return Library.of(module, read_signature(module, source.stem))
     for module in modules.values():
         marks.put(module.operation, marks.SHARES_CONSTANTS, ir.UnitAttr.get())
     library = c_name(source.stem)[:32].rstrip("_")

@@ -37,7 +37,7 @@ from npu_compile.hardware.splitting import Splitting
 from npu_compile.hardware.supported import LinalgToPhs
 from npu_compile.importers.read import is_model, read_source
 from npu_compile.lowering.allocate import check_weights_fit
-from npu_compile.lowering.codegen.firmware import build_entries
+from npu_compile.lowering.codegen.firmware import build_firmware
 from npu_compile.lowering.entries import Library
 from npu_compile.npu.estimate import estimate, estimate_without_npu
 from npu_compile.npu.schedule import ScheduleError
@@ -320,7 +320,7 @@ class _Flow:
                 build_library(first.module, first.signature, sw, codegen[0])
         else:
             with progress.step("building the firmware"):
-                build_entries(library, sw, codegen[0], memory, npu)
+                build_firmware(library, sw, codegen[0], memory, npu)
 
     def _lowered(
         self, module: ir.Module, phases: Mapping[str, Sequence[Pass]], npu: Npu | None

@@ -26,8 +26,7 @@ class Request:
     fuse: bool = True
     strict: bool = False
     operands: Literal["main", "scratchpad"] = "main"
-    entry: str | None = None
-    entries: tuple[str, ...] = ()  # Several entry points are named here, in place of `entry`.
+    entries: tuple[str, ...] = ()  # With none, the source says which function is the entry.
     sources: Mapping[str, Path] = field(default_factory=dict)  # These have files of their own.
     state: tuple[tuple[int | str, int | str], ...] = ()  # Each is a result and an argument.
     shapes: Mapping[int | str, tuple[int, ...]] = field(default_factory=dict)

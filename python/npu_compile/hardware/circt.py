@@ -82,12 +82,11 @@ def extern(
     inputs: Mapping[str, int],
     outputs: Mapping[str, int],
     parameters: Sequence[str] = (),
-    symbol: str | None = None,
 ) -> ir.OpView:
-    """Declares a handwritten module. Each set of port widths needs a `symbol` of its own."""
+    """Declares a handwritten module."""
     declared = [hw.ParamDeclAttr.get_nodefault(each, integer(32)) for each in parameters]
     return hw.HWModuleExternOp(
-        symbol or name,
+        name,
         _ports(inputs),
         _ports(outputs),
         parameters=declared,

@@ -23,6 +23,11 @@ class Library:
     name: str  # It is safe in C and in a file's name.
     entries: tuple[EntryPoint, ...]
 
+    @staticmethod
+    def of(module: ir.Module, signature: Signature) -> "Library":
+        """The library with this one entry point."""
+        return Library(signature.name, (EntryPoint(signature.name, module, signature),))
+
     @property
     def modules(self) -> list[ir.Module]:
         return [entry.module for entry in self.entries]

@@ -11,7 +11,7 @@ from torch_mlir import ir
 from npu_compile.dialects.base import error_at, walk
 from npu_compile.dialects.constants import constant_array, constant_attribute, is_resource
 from npu_compile.lowering.allocate import check_fits
-from npu_compile.lowering.entries import EntryPoint, Library
+from npu_compile.lowering.entries import Library
 from npu_compile.lowering.signature import Signature, c_name
 from npu_compile.reference.host import Reference
 from npu_compile.support.errors import AGAIN, CompileError, Location, did_you_mean
@@ -61,21 +61,15 @@ class Program(BaseModel):
 
 
 def save_program(
-    module: ir.Module,
-    signature: Signature,
-    folder: Path,
-    memory: Memory,
-    reordered: bool = False,
-    target: Target = "npu",
+    module: ir.Module, signature: Signature, folder: Path, memory: Memory, fast_math: bool = False
 ) -> None:
-    """Takes the module as it was read. `reordered` says that --fast-math was given."""
-    library = Library(signature.name, (EntryPoint(signature.name, module, signature),))
-    save_library(library, folder, memory, reordered, target)
+    save_library(Library.of(module, signature), folder, memory, fast_math, "npu")
 
 
 def save_library(
-    library: Library, folder: Path, memory: Memory, reordered: bool, target: Target
+    library: Library, folder: Path, memory: Memory, fast_math: bool, target: Target
 ) -> None:
+    """Takes the modules as they were read."""
     (folder / RECORD).parent.mkdir(parents=True, exist_ok=True)
     for number, entry in enumerate(library.entries):
         check_fits(entry.module, memory.mib)
@@ -87,7 +81,7 @@ def save_library(
         target=target,
         signature=library.entries[0].signature,
         memory=memory,
-        fast_math=reordered,
+        fast_math=fast_math,
         seal="",
         stateful=library.stateful,
         entries={entry.name: entry.signature for entry in library.entries if several},

@@ -23,7 +23,7 @@ from npu_compile.lowering.codegen.symbols import (
     name_scratchpad,
     write_data,
 )
-from npu_compile.lowering.entries import EntryPoint, Library
+from npu_compile.lowering.entries import Library
 from npu_compile.lowering.signature import Signature
 from npu_compile.support import memory_map
 from npu_compile.support.errors import CompileError, in_units
@@ -40,22 +40,9 @@ _LONG_PROGRAM = 200_000  # A long program has more bytes of LLVM IR.
 
 
 def build_firmware(
-    module: ir.Module,
-    signature: Signature,
-    sw: Path,
-    to_llvm: Sequence[Pass],
-    memory: Memory,
-    npu: Npu | None = None,
-) -> None:
-    """Writes NAME.ll, NAME.s, NAME.h, libNAME.a and NAME.elf. The module is used up."""
-    library = Library(signature.name, (EntryPoint(signature.name, module, signature),))
-    build_entries(library, sw, to_llvm, memory, npu)
-
-
-def build_entries(
     library: Library, sw: Path, to_llvm: Sequence[Pass], memory: Memory, npu: Npu | None
 ) -> None:
-    """Each entry point has its own .ll and .s. They share the other files."""
+    """Writes NAME.h, libNAME.a, NAME.elf, and each entry's .ll and .s. The modules are used up."""
     name, stateful = library.name, library.stateful
     pool, places = Pool(name, several=len(library.entries) > 1), dict[Signature, Addresses]()
     with tempfile.TemporaryDirectory() as scratch:
