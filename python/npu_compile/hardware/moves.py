@@ -10,7 +10,7 @@ from npu_compile.fusion.gathers import find_gather
 from npu_compile.fusion.graph import NestGraph
 from npu_compile.fusion.intents import Intent
 from npu_compile.fusion.layouts import Rates
-from npu_compile.hardware.worth import Scales
+from npu_compile.hardware.worth import Weigher
 from npu_compile.nest.moves import is_shuffle
 from npu_compile.support.units import Unit
 from npu_compile.target.architecture import Architecture
@@ -33,16 +33,16 @@ def note_moves(
             add_moves(module, ["gathers"])
 
 
-def note_awkward_operands(module: ir.Module, scales: Scales) -> None:
+def note_awkward_operands(module: ir.Module, weigher: Weigher) -> None:
     """A program that is all in the lanes gets shuffles if they save it a quarter of its time."""
-    units = {op: scales.intents[op].unit for op in scales.graph.nodes}
+    units = {op: weigher.intents[op].unit for op in weigher.graph.nodes}
     if Unit.MATRIX in units.values():
         return
-    sizes = scales.architecture
+    sizes = weigher.architecture
     rates = Rates(sizes.vector.lanes, USUAL_LATENCY, sizes.memory.bus_bits // 8)
-    nests = (node.nest for op, node in scales.graph.nodes.items() if units[op] == Unit.VECTOR)
+    nests = (node.nest for op, node in weigher.graph.nodes.items() if units[op] == Unit.VECTOR)
     saved = sum(each.cycles_saved for each in map(rates.rearrangement, nests) if each)
-    if saved >= FEW_ELEMENTS and 3 * saved >= scales.cycles(scales.graph):
+    if saved >= FEW_ELEMENTS and 3 * saved >= weigher.cycles(weigher.graph):
         add_moves(module, ["shuffles"])
 
 

@@ -25,7 +25,7 @@ from npu_compile.fusion.allowance import (
 )
 from npu_compile.fusion.fuse import fuse, fuse_pairs
 from npu_compile.fusion.graph import NestGraph, NestNode
-from npu_compile.hardware.worth import Scales
+from npu_compile.hardware.worth import Weigher
 from npu_compile.kernel.kernel import Kernel
 from npu_compile.nest.read import has_static_shapes
 from npu_compile.nest.tables import Index
@@ -58,18 +58,18 @@ class Form(NamedTuple):
 
 
 class FusionByCost:
-    """Fuses the graph of `scales`. `for_the_pe` gives a body the form that hardware is made for."""
+    """Fuses the weigher's graph. `for_the_pe` gives a body the form that hardware is made for."""
 
-    def __init__(self, scales: Scales, for_the_pe: Callable[[Kernel], Kernel]) -> None:
-        self.scales, self.for_the_pe = scales, for_the_pe
-        self.unfused = copy(scales.graph)
-        self.unfused.nodes = dict(scales.graph.nodes)
+    def __init__(self, weigher: Weigher, for_the_pe: Callable[[Kernel], Kernel]) -> None:
+        self.weigher, self.for_the_pe = weigher, for_the_pe
+        self.unfused = copy(weigher.graph)
+        self.unfused.nodes = dict(weigher.graph.nodes)
         self.most_cycles = math.inf
         self.cuts: dict[ir.Operation, list[Kernel]] = {}  # `run` sets this to the best form's.
 
     def run(self, may_split: bool = True) -> Splitting | None:
-        graph, slack = self.scales.graph, self.scales.architecture.vector.slack
-        fuse(graph, self.scales.intents)
+        graph, slack = self.weigher.graph, self.weigher.architecture.vector.slack
+        fuse(graph, self.weigher.intents)
         least, most = self._least(), needs(map(body_of, self._in_lanes(graph)))
         if not (slack and may_split) or most <= least or not (whole := self._weighed(graph, most)):
             return None
@@ -84,7 +84,7 @@ class FusionByCost:
 
     def run_within(self, multipliers: int, streams: int) -> None:
         """Fuses a program whose sizes mean nothing. A job gets one of each other large unit."""
-        graph, intents = self.scales.graph, self.scales.intents
+        graph, intents = self.weigher.graph, self.weigher.intents
         allowance = one_of_each(needs(map(body_of, self._in_lanes(graph))))
         allowance |= Allowance({k: multipliers for k in allowance if k.endswith("multiplier")})
         allowance["stream"] = streams
@@ -94,14 +94,14 @@ class FusionByCost:
                 self.cuts[node.op] = [piece.kernel for piece in cut.pieces]
 
     def _in_lanes(self, graph: NestGraph) -> list[NestNode]:
-        meant = (n for op, n in graph.nodes.items() if self.scales.intents[op].unit == Unit.VECTOR)
+        meant = (n for op, n in graph.nodes.items() if self.weigher.intents[op].unit == Unit.VECTOR)
         return [node for node in meant if fits_some_pe(body_of(node))]
 
     def _least(self) -> Allowance:
         """No step goes below this. A reduction stays whole, and an operation keeps its streams."""
         alone = self._in_lanes(self.unfused)
         whole = [node for node in alone if node.nest.reduced or _is_indexed(node)]
-        whole += [node for node in self._in_lanes(self.scales.graph) if not _is_sized(node)]
+        whole += [node for node in self._in_lanes(self.weigher.graph) if not _is_sized(node)]
         return needs(map(body_of, whole)) | one_of_each(needs(map(body_of, alone)))
 
     def _smaller(self, form: Form, least: Allowance) -> Iterator[Form]:
@@ -110,17 +110,17 @@ class FusionByCost:
             while tried and tried.allowance[kind] > least[kind]:
                 allowance = form.allowance | least
                 allowance[kind] = tried.allowance[kind] - 1
-                fused = fused_within(self.unfused, self.scales.intents, allowance)
-                tried = self._weighed(fused or self.scales.graph, allowance)
+                fused = fused_within(self.unfused, self.weigher.intents, allowance)
+                tried = self._weighed(fused or self.weigher.graph, allowance)
                 if tried is None or tried.allowance[kind] > allowance[kind]:
                     break
                 yield tried
 
     def _weighed(self, graph: NestGraph, allowance: Allowance) -> Form | None:
         """Cuts the bodies that exceed the allowance. It gives up if that is too slow, or fails."""
-        cycles, cuts, kernels = self.scales.cycles(graph), {}, []
+        cycles, cuts, kernels = self.weigher.cycles(graph), {}, []
         for node in self._in_lanes(graph):
-            body, job = body_of(node), self.scales.further_job(node)
+            body, job = body_of(node), self.weigher.further_job(node)
             if excess := needs([body]) - allowance:
                 quick = cycles + job * max(excess.values()) <= self.most_cycles
                 if not quick or (cut := cut_at_large_units(body)) is None:
@@ -130,7 +130,7 @@ class FusionByCost:
             kernels += cuts.get(node.op, [body])
         if cycles > self.most_cycles:
             return None
-        area = self.scales.area(map(self.for_the_pe, kernels))
+        area = self.weigher.area(map(self.for_the_pe, kernels))
         return Form(graph, cuts, needs(kernels), area, cycles)
 
 

@@ -23,7 +23,7 @@ from npu_compile.hardware.arrays.matrix_window import note_windows, windows_of
 from npu_compile.hardware.moves import add_moves, note_awkward_operands, note_moves
 from npu_compile.hardware.splitting import FusionByCost
 from npu_compile.hardware.tables import earning_a_table
-from npu_compile.hardware.worth import Scales
+from npu_compile.hardware.worth import Weigher
 from npu_compile.kernel.float_forms import cheapest_form
 from npu_compile.kernel.kernel import Kernel
 from npu_compile.kernel.learned import with_learned_constants, with_wired_headroom
@@ -76,11 +76,11 @@ class LinalgToPhs(Pass):
             learned = with_learned_constants(kernel)
             return learned if general else with_wired_headroom(learned)
 
-        scales = Scales(self.architecture, graph, meant)
+        weigher = Weigher(self.architecture, graph, meant)
         rewrites = marks.AS_WRITTEN not in function.attributes
         lookups = looking_up(graph, meant) if rewrites else []
-        adopt(graph, lookups if strict else earning_a_table(scales, lookups))
-        fusion = FusionByCost(scales, lambda kernel: held(cheapest_form(kernel)))
+        adopt(graph, lookups if strict else earning_a_table(weigher, lookups))
+        fusion = FusionByCost(weigher, lambda kernel: held(cheapest_form(kernel)))
         if general:
             fusion.run_within(general, GENERAL_STREAMS)
             add_moves(module, ["zero_trips"])
@@ -91,7 +91,7 @@ class LinalgToPhs(Pass):
         if self.warn:
             _warn_of_unsupported(graph)
         elif rewrites:
-            note_awkward_operands(module, scales)
+            note_awkward_operands(module, weigher)
         nodes = list(graph.nodes.values())
         on_array = (node.nest for node in nodes if meant[node.op].unit == Unit.MATRIX)
         note_windows(module, chain.from_iterable(map(windows_of, on_array)))

@@ -5,20 +5,20 @@ from itertools import product
 
 from npu_compile.fusion.graph import NestNode
 from npu_compile.fusion.lookups import CORE_PER_LOOKUP, cycles_saved, table_size
-from npu_compile.hardware.worth import Scales
+from npu_compile.hardware.worth import Weigher
 from npu_compile.kernel.lookups import TableSize
 from npu_compile.pe.cost import LEG
 
 STORED_BIT = 30  # A flip-flop with an enable has so many transistors.
 
 
-def earning_a_table(scales: Scales, nodes: Sequence[NestNode]) -> list[NestNode]:
+def earning_a_table(weigher: Weigher, nodes: Sequence[NestNode]) -> list[NestNode]:
     """Tries each size of table, and none. It returns the look-ups that the best one serves."""
     if not nodes:
         return []
-    lanes = scales.architecture.vector.lanes
-    area = scales.area(())
-    cycles = scales.cycles(scales.graph) + CORE_PER_LOOKUP * sum(node.nest.size for node in nodes)
+    lanes = weigher.architecture.vector.lanes
+    area = weigher.area(())
+    cycles = weigher.cycles(weigher.graph) + CORE_PER_LOOKUP * sum(node.nest.size for node in nodes)
 
     def served(table: TableSize) -> list[NestNode]:
         fitting = (node for node in nodes if table.holds(table_size(node)))

@@ -41,7 +41,7 @@ MOST_TILES = 16
 
 
 @dataclass(frozen=True)
-class Scales:
+class Weigher:
     """Weighs the forms of one program. `graph` is any of them."""
 
     architecture: Architecture
