@@ -2,10 +2,12 @@
 
 import re
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from npu_compile.driver.phases import PHASES
+from npu_compile.driver.phases import PHASES, Given
+from npu_compile.driver.request import Request
 from npu_compile.target.description import Npu
 
 ROOT = Path(__file__).parents[2]
@@ -30,9 +32,11 @@ def test_every_field_of_npu_json_is_described(record):
     assert [name for name in RECORDS[record]["properties"] if f"`{name}`" not in section] == []
 
 
-def test_the_map_has_the_phases_in_order():
-    rows = re.findall(r"^\| (\w+) \| `([\w-]+)` \|", MAP, re.M)
-    assert rows == [(phase.track, phase.name) for phase in PHASES]
+def test_the_map_has_the_phases_and_their_passes_in_order():
+    rows = re.findall(r"^\| (\w+) \| `([\w-]+)` \| .* \| (.*) \|$", MAP, re.M)
+    given = Given(Request(output=Path(), operands="scratchpad"), Mock())
+    passes = (", ".join(f"`{each.name}`" for each in phase.passes(given)) for phase in PHASES)
+    assert rows == [(phase.track, phase.name, own or "none") for phase, own in zip(PHASES, passes)]
 
 
 def test_the_map_has_every_package():
