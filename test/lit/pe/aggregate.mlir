@@ -29,7 +29,7 @@ phs.pe @mul with %s (%a : i32, %b : i32) {
 
 // -----
 
-// A handwritten PE, as in the talk, is one kernel for each setting that matters.
+// A handwritten PE is one kernel for each setting that matters.
 // CHECK-LABEL: phs.pe @vector
 // CHECK-SAME:    name = "acc.0.0"
 // CHECK-SAME:    name = "acc.1.0"

@@ -11,7 +11,7 @@ STRETCHED_GATE = 1.65  # A gate on a path that the mapper has let grow takes so 
 
 @dataclass(frozen=True)
 class Delays:
-    """`scripts/benchmarks/pe_delays.py` fits and checks these. A `_step` is paid for each doubling.
+    """`scripts/measure pe_delays` fits and checks these. A `_step` is paid for each doubling.
 
     Gates, comparisons and reductions are set above their fit. They are quick alone, but the mapper
     counts gates, and lets all other paths of the NPU grow to as many as the longest has.
