@@ -71,6 +71,10 @@ class Nest(Generic[Source]):
 
         return replace(self, inputs=changed(self.inputs), outputs=changed(self.outputs))
 
+    def advanced(self, loop: int, steps: int) -> "Nest[Source]":
+        """Starts every access so many steps further along `loop`. The bounds stay."""
+        return self.with_accesses(lambda a: Access(a.offset + steps * a.strides[loop], a.strides))
+
     def split_loop(self, loop: int, inner: int) -> "Nest[Source]":
         """Splits `loop` as `Access.split` does. Steps that do not fill a last group are dropped."""
         bounds = [*self.bounds, inner]

@@ -116,9 +116,7 @@ class LaneWriter:
         made = self._made(replace(split, outputs=tuple(_room(split, t) for t in extreme.types)), "")
         if rest := nest.bounds[loop] % count:
             done = split.bounds[loop]
-            later = split.with_accesses(
-                lambda a: replace(a, offset=a.offset + done * a.strides[loop])
-            )
+            later = split.advanced(loop, done)
             for accumulator, operand in zip(later.accumulators, made, strict=True):
                 later = later.with_input(accumulator or 0, operand)
             bounds = (*split.bounds[:loop], 1, *split.bounds[loop + 1 : -1], rest)
@@ -196,7 +194,7 @@ class LaneWriter:
         if not rest:
             return values
         done = nest.bounds[loop] - rest
-        later = nest.with_accesses(lambda a: replace(a, offset=a.offset + done * a.strides[loop]))
+        later = nest.advanced(loop, done)
         outputs = (
             tuple(replace(o, source=v) for o, v in zip(later.outputs, values)) or later.outputs
         )

@@ -60,7 +60,7 @@ def _best_whole(job: Job, frep: bool) -> JobPlan | None:
 def _remainder(job: Job, loop: int, lanes: int) -> Job | None:
     rest = job.bounds[loop] % lanes
     done = job.bounds[loop] - rest
-    moved = job.with_accesses(lambda a: Access(a.offset + done * a.strides[loop], a.strides))
+    moved = job.advanced(loop, done)
     bounds = (*job.bounds[:loop], rest, *job.bounds[loop + 1 :])
     return in_order(replace(moved, bounds=bounds)) if rest else None
 

@@ -86,7 +86,7 @@ def with_limited_shares(task: Task, shared: Task, gather: Task) -> list[Task]:
         rest = arith.minsi(arith.remui(size, index(count)), arith.subi(size, started))
     others = {n: each for n, each in task.limits.items() if n != loop}
     resumed = nest.with_input(nest.accumulators[0] or 0, nest.outputs[0])
-    later = resumed.with_accesses(lambda a: replace(a, offset=a.offset + a.strides[loop]))
+    later = resumed.advanced(loop, 1)
 
     def part(suffix: str, made: Nest[Source], groups: int, limits: Limits, starts: Limits) -> Task:
         bounds = (*made.bounds[:loop], groups, *made.bounds[loop + 1 :])

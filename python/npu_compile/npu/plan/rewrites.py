@@ -148,7 +148,7 @@ def _split(task: Task, loop: int, count: int, npu: Npu) -> list[Task] | None:
     nests = {"": first.with_input(accumulator, Operand(Literal(identity), Access.fixed(0, loops)))}
     if rest := nest.bounds[loop] % count:
         done = split.bounds[loop]
-        later = first.with_accesses(lambda a: Access(a.offset + done * a.strides[loop], a.strides))
+        later = first.advanced(loop, done)
         bounds = (*split.bounds[:loop], 1, *split.bounds[loop + 1 : -1], rest)
         nests["/rest"] = replace(later, bounds=bounds).with_input(accumulator, shares)
     inputs = (shares, split.inputs[accumulator])
