@@ -9,6 +9,8 @@ from functools import partial
 
 import pytest
 
+from npu_compile.explore import evaluation
+from npu_compile.hardware.area.estimate import WEIGHTS
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain.process import Crash, outcome_of, replay
 from npu_compile.toolchain.workers import Workers
@@ -56,3 +58,12 @@ def test_an_error_crosses_without_its_context_though_dask_is_loaded():
 
     with pytest.raises(CompileError, match="the cause\nnote: the remedy"):
         replay(outcome_of(fail))
+
+
+def test_a_refitted_area_estimate_is_another_compiler(tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluation, "PACKAGE", tmp_path)
+    weights, hashes = tmp_path / WEIGHTS.name, set()
+    for text in ("[1]", "[2]"):
+        weights.write_text(text)
+        hashes.add(evaluation.compiler.__wrapped__())
+    assert len(hashes) == 2

@@ -139,7 +139,8 @@ def _requests(
 @cache
 def compiler() -> str:
     """A hash of npu-compile itself: its version number does not follow every edit."""
-    files = {*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.mlir")} - set(LIB.rglob("*"))
+    kinds = ("*.py", "*.mlir", "*.json")  # The area estimate's weights are JSON.
+    files = {path for kind in kinds for path in PACKAGE.rglob(kind)} - set(LIB.rglob("*"))
     library = (path for path in LIB.rglob("*") if path.is_file() and path.suffix != ".pyc")
     return digest([*sorted(files), *sorted(library)])
 
