@@ -18,7 +18,7 @@ from npu_compile.frontend import state
 from npu_compile.frontend.checks import check_first
 from npu_compile.importers.masks import stop_at_masks
 from npu_compile.importers.numbers import Numbers
-from npu_compile.importers.read import has_one_function, is_model, read_source
+from npu_compile.importers.read import has_one_function, is_a_network, read_source
 from npu_compile.lowering.entries import EntryPoint, Library
 from npu_compile.lowering.signature import c_name, read_signature
 from npu_compile.lowering.state import mark_state, written_globals
@@ -46,7 +46,7 @@ def read_library(request: Request, source: Path, numbers: Numbers) -> Library:
     else:
         modules = {name: reader() for name, reader in readers.items()}
     bind_state(modules, request.state)
-    for module in modules.values() if is_model(source) else ():
+    for module in modules.values() if is_a_network(source) else ():
         if walk(module, "ml_program.global"):
             stop_at_masks(entry_function(module))
     _share(modules)

@@ -4,12 +4,15 @@ A mask such as `arange(4096) <= position` is false from some length on. That *ta
 the layers: the masked scores are -inf there, their exponentials 0, and so are the weights of the
 values. A reduction to which the tail adds nothing may stop where the tail starts.
 
-This takes the scores and the values to be finite, and each query to see a key. That is why it is a
-part of the import, and not a rewrite of the compiler, which keeps every bit.
+A mask may also be a huge finite number, which swallows a score but not another such number. A
+softmax across the queries subtracts the mask from itself, for example. So nothing is concluded from
+a value in which a finite mask has left its tail, until an exponential has made it small again.
+
+This takes the scores and the values to be finite and far smaller than a mask, and each query to see
+a key. That is why it is a part of the import, and not of the compiler, which keeps every bit.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,7 +24,8 @@ from npu_compile.dialects.base import behind, defining_op, walk
 from npu_compile.dialects.constants import constant_array
 from npu_compile.dialects.elements import Element
 from npu_compile.fusion.graph import VIEWS, behind_views
-from npu_compile.importers.tails import KEPT, Known, results_in_tail
+from npu_compile.importers.tails import KEPT, Known, is_finite_mask, results_in_tail
+from npu_compile.kernel.formats import FORMATS
 from npu_compile.kernel.kernel import Operation
 from npu_compile.nest.digits import Digit
 from npu_compile.nest.elements import element_at
@@ -85,20 +89,21 @@ class Length:
 Tails = dict[Length, tuple[Digit, int]]  # Along this axis, all elements from there have these bits.
 
 
+Finding = tuple[Length, int, Sequence[Known]]  # From the length on, a loop has these results.
+
+
 def stop_at_masks(function: ir.Operation) -> None:
     tails: dict[ir.Value, Tails] = {}
     lengths: dict[Length, Length] = {}  # Equal ones are built once.
     stops: dict[ir.Operation, tuple[int, Length]] = {}
-    for op in walk(function, "linalg.generic"):
-        has_tails = any(behind(value, VIEWS) in tails for value in op.operands)
-        if op.parent != function or not (has_tails or walk(op, "arith.cmpi")):
+    huge: set[ir.Value] = set()  # These may hold a finite mask's number anywhere.
+    for op in (each.operation for each in function.regions[0].blocks[0].operations):
+        if op.name in VIEWS:
             continue
-        with suppress(UnreadableError):
-            nest = read_nest(op)
-            if len(nest.bounds) != op.opview.indexing_maps[0].value.n_dims or not op.results:
-                continue
-            inputs = tuple(behind_views(operand, nest.bounds) for operand in nest.inputs)
-            nest = replace(nest, inputs=inputs)
+        read = {behind(value, VIEWS) for inner in walk(op) for value in inner.operands}
+        has_tails, reads_huge = not tails.keys().isdisjoint(read), not huge.isdisjoint(read)
+        may_find = not reads_huge and (has_tails or walk(op, "arith.cmpi"))
+        if may_find and (nest := _nest_of(op)):
             for length, loop, results in (*_comparisons(nest), *_passed_on(nest, tails)):
                 length = lengths.setdefault(length, length)
                 if loop in nest.reduced and all(result is KEPT for result in results):
@@ -108,11 +113,32 @@ def stop_at_masks(function: ir.Operation) -> None:
                     whole = output.access.elements(nest.bounds) == np.prod(value.type.shape)
                     if axis and whole and isinstance(result, int):
                         tails.setdefault(value, {})[length] = axis, result
+        masked = reads_huge or any(_has_finite_mask(v, tails[v]) for v in read if v in tails)
+        if masked and op not in stops and not walk(op, "math.exp"):
+            huge.update(v for v in op.results if v not in tails and _element(v) in FORMATS)
     for op, (loop, length) in stops.items():
         limit_loop(op, loop, length.value)
 
 
-Finding = tuple[Length, int, Sequence[Known]]  # From the length on, a loop has these results.
+def _nest_of(op: ir.Operation) -> Nest[Tensor] | None:
+    """It has the generic's own loops, and reads through views."""
+    if op.name != "linalg.generic" or not op.results:
+        return None
+    try:
+        nest = read_nest(op)
+    except UnreadableError:
+        return None
+    if len(nest.bounds) != op.opview.indexing_maps[0].value.n_dims:
+        return None
+    return replace(nest, inputs=tuple(behind_views(each, nest.bounds) for each in nest.inputs))
+
+
+def _has_finite_mask(value: ir.Value, tails: Tails) -> bool:
+    return any(is_finite_mask(bits, _element(value)) for _, bits in tails.values())
+
+
+def _element(value: ir.Value) -> str:
+    return str(value.type.element_type if is_shaped(value) else value.type)
 
 
 def _passed_on(nest: Nest[Tensor], tails: Mapping[ir.Value, Tails]) -> Iterator[Finding]:
@@ -175,7 +201,10 @@ def _comparisons(nest: Nest[Tensor]) -> Iterator[Finding]:
 def _before_copies(operand: Operand[Tensor], bounds: tuple[int, ...]) -> Operand[Tensor]:
     """An exporter may broadcast the positions before it compares them."""
     while isinstance(operand.source, ir.Value) and (op := defining_op(operand.source)):
-        copy = read_nest(op).simplified() if op.name == "linalg.generic" else None
+        try:
+            copy = read_nest(op).simplified() if op.name == "linalg.generic" else None
+        except UnreadableError:
+            break
         whole = copy and copy.is_copy and copy.size == np.prod(operand.source.type.shape)
         found = producer_inputs(copy, 0, operand.access, bounds) if copy and whole else None
         if not found:

@@ -53,6 +53,11 @@ def is_model(path: Path | str) -> bool:
     return Path(path).suffix.lower() in _FORMATS
 
 
+def is_a_network(path: Path | str) -> bool:
+    """A framework wrote it. A kernel in Python is imported too, but means just what it says."""
+    return is_model(path) and Path(path).suffix.lower() != ".py"
+
+
 def has_one_function(path: Path | str) -> bool:
     """Each of several entry points is then the whole model, at shapes of its own."""
     return Path(path).suffix.lower() in (".onnx", ".pt2")

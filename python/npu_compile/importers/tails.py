@@ -14,7 +14,7 @@ from npu_compile.kernel.kernel import Constant, Input, Kernel, Operation
 from npu_compile.nest.nest import Nest
 from npu_compile.nest.tables import Tensor
 
-MASKED = -1e8  # A score that has so little added counts for nothing, as does the format's least.
+MASKED = -1e8  # Adding this or less hides a score, as does adding the format's least number.
 
 
 class _Kept(Enum):
@@ -40,6 +40,20 @@ def results_in_tail(nest: Nest[Tensor], given: Mapping[int, int]) -> list[Known]
     return [values[number] for number in nest.kernel.results]
 
 
+def is_finite_mask(bits: int, element: str) -> bool:
+    """Unlike -inf, such a number hides only scores that are far smaller."""
+    return element in FORMATS and -np.inf < _number(bits, element) <= _highest_mask(element)
+
+
+def _number(bits: int, element: str) -> float:
+    dtype = Element(element).dtype
+    return float(np.array(bits, f"u{dtype.itemsize}").view(dtype))
+
+
+def _highest_mask(element: str) -> float:
+    return max(MASKED, float(float_limits(Element(element).dtype).min))
+
+
 def _applied(op: Operation, operands: Sequence[Known], types: Sequence[str]) -> Known:
     if all(isinstance(each, int) for each in operands):
         alone = replace(op, operands=tuple(range(len(operands))))
@@ -58,9 +72,8 @@ def _applied(op: Operation, operands: Sequence[Known], types: Sequence[str]) -> 
 def _with_one_known(op: Operation, bits: int, other: Known, is_first: bool) -> Known:
     name, is_zero, is_masked = op.name, bits == 0, False
     if op.type in FORMATS:
-        dtype = Element(op.type).dtype
-        number = float(np.array(bits, f"u{dtype.itemsize}").view(dtype))
-        is_zero, is_masked = number == 0, number <= max(MASKED, float(float_limits(dtype).min))
+        number = _number(bits, op.type)
+        is_zero, is_masked = number == 0, number <= _highest_mask(op.type)
     is_true = op.type == "i1" and bits == 1
     if is_zero and name in ("arith.addf", "arith.addi", "arith.ori"):
         return other
