@@ -148,6 +148,31 @@ def test_the_dma_gathers_other_forms_of_rows(compiler, int8, table, at, reduces)
     assert "it gathers rows" in {op.reason for op in built.report.ops}
 
 
+@pytest.mark.parametrize(
+    ("shape", "at", "oracle"),
+    [
+        ((16, 32), "%k, %j", lambda table: table[::-1]),
+        ((16, 16, 32), "%k, %k, %j", lambda table: table.diagonal().T[::-1]),
+        ((47,), "%w", lambda table: np.lib.stride_tricks.sliding_window_view(table, 32)[::-1]),
+    ],
+    ids=["rows", "two indices", "windows"],
+)
+def test_rows_may_lie_at_negative_offsets_from_their_own(compiler, int8, shape, at, oracle):
+    f = Function()
+    table, offsets = f.argument(shape, "i32"), f.argument((16,), "i32")
+    body = (
+        "%i = linalg.index 0 : index; %j = linalg.index 1 : index; %n = arith.addi %i, %j : index;"
+        "%u = arith.index_cast %a : i32 to index; %k = arith.addi %i, %u : index;"
+        f"%w = arith.addi %u, %n : index; %y0 = tensor.extract {table.name}[{at}] : {table.type}"
+    )
+    made = f.generic("i -> i, j", [offsets], [f.empty((16, 32), "i32")], body)
+    built, values = compiler(f.returning(made), int8), np.int32(range(np.prod(shape)))
+    inputs = [values.reshape(shape), np.int32(range(15, -16, -2))]
+    run = simulation.run(built.folder, inputs, simulator="model")
+    np.testing.assert_array_equal(run.outputs[0], oracle(inputs[0]))
+    assert "it gathers rows" in {op.reason for op in built.report.ops}
+
+
 def test_interleaved_parts_are_woven_by_a_shuffle(compiler, int8):
     f = Function()
     parts = [f.argument((3000, 1), "i16") for _ in range(3)]

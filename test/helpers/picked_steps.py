@@ -33,6 +33,10 @@ class PickedSteps:
                 body.append(f"%t{d} = arith.index_cast %s{d} : {kind} to index")
                 body.append(f"%u{d} = arith.addi %t{d}, {term} : index")
                 term, place = f"%u{d}", place + f[starts][steps[0]]
+                if kind == "i32":  # These data are offsets from the row's own place.
+                    f.inputs[-1][...] = f[starts][...] = f[starts] - np.arange(count)
+                    body.append(f"%own{d} = arith.addi {term}, %i0 : index")
+                    term = f"%own{d}"
             if loop:
                 body.append(f"%w{d} = arith.addi {term}, %i{loop} : index")
                 term, place = f"%w{d}", place + steps[loop]

@@ -147,11 +147,16 @@ def table_of(nest: Nest[Tensor], load: int) -> ir.Value | None:
 
 
 def _start_of_window(nest: Nest[Tensor], index: int, extent: int) -> tuple[int, Access | None]:
-    """Parts `start + j`, where `j` is linear and begins at 0."""
+    """Parts `start + j`, where `j` is linear and begins at 0.
+
+    The DMA refuses a start whose whole window is not in the table. So each start must meet every
+    `j`, which it does not in `offsets[j] + j`.
+    """
     terms = operands_of(nest.kernel, index, "arith.addi")
     for start, along in permutations(terms, 2):
         place = linear_index(nest, along, extent)
-        if place and place.moving() and place.span(nest.bounds)[0] == 0:
+        is_window = place and place.moving() and place.span(nest.bounds)[0] == 0
+        if is_window and set(loops_of(nest, along)).isdisjoint(loops_of(nest, start)):
             return start, place
     return index, None
 

@@ -189,7 +189,14 @@ def _flattened(pick: Pick) -> Nest[Tensor] | None:
         table = memref.CollapseShapeOp(flat, table, dims).result
     elif len(shape) > 1:
         return None
-    along = replace(pick.linear, offset=pick.linear.offset - low)
+
+    def part(loops: set[int]) -> Access:
+        steps = Access(0, tuple(s * (n in loops) for n, s in enumerate(pick.linear.strides)))
+        return replace(steps, offset=-steps.span(pick.nest.bounds)[0])
+
+    # What changes with the data belongs to a row's start, and the rest runs along the row.
+    moving = set(pick.linear.within(pick.nest.bounds).moving())
+    parts = [part(loops) for loops in (moving - pick.picking, moving & pick.picking) if loops]
 
     def place(b: KernelBuilder, nodes: list[int], linear: list[int]) -> list[int]:
         def apply(name: str, x: int, y: int) -> int:
@@ -198,15 +205,16 @@ def _flattened(pick: Pick) -> Nest[Tensor] | None:
         def constant(value: int) -> int:
             return b.add(Constant("index", value & ones(INDEX_BITS)))
 
-        terms = [constant(low)] if low else []
+        along, *terms = linear
+        terms += [constant(low)] if low else []
         for node, factor in pick.data:
             term = nodes[node]
             if b.nodes[term].type != "index":
                 term = b.add(Operation(CASTS[0], (term,), "index"))
             terms.insert(0, term if factor == 1 else apply("muli", term, constant(factor)))
-        return [apply("addi", reduce(partial(apply, "addi"), terms), *linear)]
+        return [apply("addi", reduce(partial(apply, "addi"), terms), along)]
 
-    return _loading(pick, table, [along], place)
+    return _loading(pick, table, parts, place)
 
 
 def _turned(pick: Pick, name: str) -> Nest[Tensor] | None:
