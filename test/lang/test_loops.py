@@ -7,7 +7,7 @@ from loop_kernels import CASES
 
 from helpers.loops import check_on_the_host
 from helpers.random_kernels import RandomKernel
-from npu_compile.lang import grid, i8, i32, kernel
+from npu_compile.lang import f32, grid, i8, i32, kernel
 from npu_compile.lang.loops import order
 from npu_compile.lang.loops.order import Sequence, ordered
 from npu_compile.lang.read.program import read_program
@@ -57,6 +57,27 @@ def test_a_grid_reads_its_bounds_once():
         for i, _ in grid(4, min(abs(b[0]) + 2, 4)):
             b[0] = -1
             a[i] += 1
+
+    check_on_the_host(f)
+
+
+def test_a_loop_chooses_its_row_once():
+    @kernel
+    def f(a: i32[2, 8], k: i8[1], b: i32[8]):
+        for j, x in enumerate(a[k[0] & 1]):
+            k[0] += 1
+            b[j] = x
+
+    check_on_the_host(f)
+
+
+def test_or_keeps_every_bit_as_a_value_and_takes_any_types_as_a_test():
+    @kernel
+    def f(a: i32[8], x: f32[8], b: i32[8]):
+        for i in range(8):
+            b[i] = a[i] or 0.0
+            if not (a[i] & 1 and x[i]) or (a[i] & 2 and x[i]):
+                b[i] += 1
 
     check_on_the_host(f)
 

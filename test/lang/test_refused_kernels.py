@@ -56,6 +56,8 @@ KERNELS = [
     ("a[0] = (u32(n) if a[0] else -1) > 5 # !", "between u32 and int"),
     ("for i in range(8):|  WEIGHTS.append(1) # !", "'WEIGHTS.append' has an effect"),
     ("for i in range(2):|  a[i] = WEIGHTS.pop() # !", "'WEIGHTS.pop' has an effect"),
+    ("a[0] = a[0] or x[0, 0] # !", "between i32 and f32"),
+    ("steps = enumerate(x[a[0]]) # !", "a row that the data choose"),
     ("steps = range(min(a[0], 8)) # !", "a range that the data bound"),
     ("b = zeros(i32[8])|if n:|  a = b # !|return a", "only a number can be chosen"),
     ("b = zeros(8) # !", "needs a type with a shape"),

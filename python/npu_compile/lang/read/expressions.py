@@ -30,6 +30,7 @@ OPERATORS: dict[type, tuple[str, Binary]] = {
 _RELATIONS = {
     ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
 }  # fmt: skip
+Choose = Callable[[Expr, Expr, Expr], Expr | None]  # It takes a condition and the two sides.
 
 
 def number(value: Any) -> Expr:
@@ -194,9 +195,10 @@ class ExpressionReader:
         return arithmetic.binary(symbol, number(a), number(b))
 
     def read_UnaryOp(self, node: ast.UnaryOp) -> Any:
-        value = self.value(node.operand)
         if isinstance(node.op, ast.Not):
+            value = self.test(node.operand)
             return not value if is_known(value) else arithmetic.denied(number(value))
+        value = self.value(node.operand)
         if isinstance(node.op, ast.USub):
             return (
                 now(operator.neg, value) if is_known(value) else arithmetic.negative(number(value))
@@ -209,7 +211,7 @@ class ExpressionReader:
         if len(node.ops) > 1:
             pairs = zip([node.left, *node.comparators], node.ops, node.comparators)
             parts = [ast.copy_location(ast.Compare(a, [op], [b]), node) for a, op, b in pairs]
-            return self._joined(list(parts), True)
+            return self.read_BoolOp(ast.BoolOp(ast.And(), list(parts)))
         a, op, b = self.value(node.left), type(node.ops[0]), self.value(node.comparators[0])
         if op in (ast.Is, ast.IsNot) and (a is None or b is None):
             return (a is b) == (op is ast.Is)
@@ -227,28 +229,33 @@ class ExpressionReader:
             return now(getattr(operator, relation), a, b)
         return arithmetic.compare(relation, number(a), number(b))
 
-    def read_BoolOp(self, node: ast.BoolOp) -> Any:
-        return self._joined(node.values, isinstance(node.op, ast.And))
+    def test(self, node: ast.expr) -> Any:
+        """A value of which only the truth counts. No conversion changes whether a number is 0."""
+        if not isinstance(node, ast.BoolOp):
+            return self.value(node)
+        with self.at(node):
+            return self._joined(node, self.test, arithmetic.select)
 
-    def _joined(self, nodes: list[ast.expr], by_and: bool) -> Any:
-        first = self.value(nodes[0])
-        if len(nodes) == 1:
+    def read_BoolOp(self, node: ast.BoolOp) -> Any:
+        return self._joined(node, self.value, arithmetic.choice)
+
+    def _joined(
+        self, node: ast.BoolOp, read: Callable[[ast.expr], Any], choose: Choose, start: int = 0
+    ) -> Any:
+        first, by_and = read(node.values[start]), isinstance(node.op, ast.And)
+        if start == len(node.values) - 1:
             return first
-        is_test = isinstance(first, Expr) and first.type.kind == "b"
-        sides = [lambda: self._joined(nodes[1:], by_and), lambda: not by_and if is_test else first]
-        # These are mostly tests, and no conversion changes whether a number is 0.
-        return self._chosen(arithmetic.select, first, *(sides if by_and else sides[::-1]))
+        is_truth = isinstance(first, Expr) and first.type.kind == "b"
+        rest = partial(self._joined, node, read, choose, start + 1)
+        sides: list[Callable[[], Any]] = [rest, lambda: not by_and if is_truth else first]
+        return self._chosen(choose, first, *(sides if by_and else sides[::-1]))
 
     def read_IfExp(self, node: ast.IfExp) -> Any:
         sides = (partial(self.value, side) for side in (node.body, node.orelse))
-        return self._chosen(arithmetic.choice, self.value(node.test), *sides)
+        return self._chosen(arithmetic.choice, self.test(node.test), *sides)
 
     def _chosen(
-        self,
-        choose: Callable[[Expr, Expr, Expr], Expr | None],
-        test: Any,
-        yes: Callable[[], Any],
-        no: Callable[[], Any],
+        self, choose: Choose, test: Any, yes: Callable[[], Any], no: Callable[[], Any]
     ) -> Any:
         if isinstance(test := self.decided(test), bool):
             return yes() if test else no()

@@ -85,7 +85,7 @@ class Reader(ExpressionReader):
         self.value(node.value)
 
     def run_Assert(self, node: ast.Assert) -> None:
-        if (holds := self.decided(self.value(node.test))) is not True:
+        if (holds := self.decided(self.test(node.test))) is not True:
             raise CompileError("only the run could check this" if holds else "this assertion fails")
 
     def run_Assign(self, node: ast.Assign) -> None:
@@ -109,7 +109,8 @@ class Reader(ExpressionReader):
             return tuple(self._held(name, each) for each in value)
         if isinstance(value, list) and not is_known(value):
             raise CompileError("a list holds only constants", remedy="use zeros(), or a tuple")
-        if isinstance(value, Place) and any(index.reads for index in value.computed):
+        rows = value.arrays if isinstance(value, Along) else (value,)
+        if any(index.reads for row in rows if isinstance(row, Place) for index in row.computed):
             remedy = "write all its subscripts where it is used"
             raise CompileError("a row that the data choose cannot have a name", remedy=remedy)
         ranges = value.ranges if isinstance(value, Grid) else (value,)
@@ -180,7 +181,7 @@ class Reader(ExpressionReader):
 
     def run_If(self, node: ast.If) -> None:
         live, self.naming = self.live, (None, "")
-        if isinstance(test := self.decided(self.value(node.test)), bool):
+        if isinstance(test := self.decided(self.test(node.test)), bool):
             return self._block(node.body if test else node.orelse, live)
         condition, trace = self.trace.remember("if", test), self.trace
         with self._carrying(
@@ -244,8 +245,18 @@ class Reader(ExpressionReader):
             return tuple(values) if isinstance(steps, Grid) else values[0]
         arrays = steps.arrays if isinstance(steps, Along) else (steps,)
         length = min(array.shape[0] for array in arrays if array)
+        # A row is chosen before the loop, which may change the data that chose it.
+        chosen = [index for array in arrays if array for index in array.computed if index.reads]
+        held: dict[object, Variable] = {
+            index: self.trace.remember("row", index) for index in chosen
+        }
         step = loops.enter_context(loop_over(self.trace, next(names), Range(0, length)))
-        values = [self.element(self.indexed(array, step)) if array else step for array in arrays]
+
+        def element_of(array: Place) -> Any:
+            kept = (self.trace.read(held[n]) if n in held else n for n in array.subscripts)
+            return self.element(self.indexed(Place(array.buffer, tuple(kept)), step))
+
+        values = [element_of(array) if array else step for array in arrays]
         return tuple(values) if isinstance(steps, Along) else values[0]
 
     def read_Call(self, node: ast.Call) -> Any:
