@@ -99,7 +99,7 @@ def _dense_array(attribute: ir.Attribute, element: Element) -> Array:
     address = _ask("mlirDenseElementsAttrGetRawData", attribute)
     raw = (ctypes.c_uint8 * (count * width)).from_address(address)
     vars(raw)["owner"] = attribute  # The bytes are its context's, which must last as long.
-    data = np.frombuffer(memoryview(raw), np.uint8).reshape(count, width)
+    data = np.frombuffer(memoryview(raw).toreadonly(), np.uint8).reshape(count, width)
     if width == element.dtype.itemsize and element.bits % 8 == 0:
         return data.view(element.dtype).reshape(shape)
     if width < element.bytes:
