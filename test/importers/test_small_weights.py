@@ -109,6 +109,13 @@ def test_a_convolution_s_weights_are_rounded_too(tmp_path):
     assert model.contractions == ["f32 i8 f32"]
 
 
+def test_a_table_of_biases_and_masks_is_not_rounded(tmp_path):
+    table = np.where(np.tri(128, dtype=bool), floats(128, 128), np.float32(-1e9))
+    path = save(tmp_path, "(int64[2] at) => (y) { y = Gather(table, at) }", table=table)
+    (got,) = Imported(path, weight_bits=8)(np.int64([5, 100]))
+    np.testing.assert_array_equal(got, table[[5, 100]])
+
+
 def test_the_flag_says_where_it_does_nothing(tmp_path, caplog):
     Imported(cnn(tmp_path), weight_bits=8)
     assert "--weights finds no float weights" in caplog.text

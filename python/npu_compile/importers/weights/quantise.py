@@ -15,6 +15,7 @@ from npu_compile.importers.weights.tracing import grid_of
 
 BLOCK = 32  # So many 4-bit weights of a matrix share a scale.
 SMALLEST_TABLE = 1 << 14  # A smaller table stays as it is, unless a product shares it.
+_MASK = -9000  # Models hide a score with -10,000 or less, which bf16 rounds to -9,984.
 _TURNED = 1000  # So many blocks fit in the processor's cache.
 
 
@@ -63,7 +64,7 @@ def quantise_weights(network: Network, bits: int) -> None:
         weights = np.moveaxis(network.constants[name], axis, 0)
         # A look-up costs the bus next to nothing, so it keeps 8 bits unless a product shares it.
         is_apart = name in tables and not any(np.array_equal(weights, each) for each in matrices)
-        if (is_apart and weights.size < SMALLEST_TABLE) or not np.isfinite(weights).all():
+        if (is_apart and weights.size < SMALLEST_TABLE) or not _may_be_rounded(weights, is_apart):
             continue
         rows, in_blocks = weights.reshape(len(weights), -1), bits == 4 and weights.ndim == 2
         block = BLOCK if in_blocks and not is_apart else rows.shape[1]
@@ -84,6 +85,11 @@ def quantise_weights(network: Network, bits: int) -> None:
         return
     network.replace_constants(values)
     network.layers = layers + [x for x in network.layers if values.keys().isdisjoint(x.outputs)]
+
+
+def _may_be_rounded(weights: Array, is_table: bool) -> bool:
+    """A table may hold an attention's mask, beside which its other numbers would all become 0."""
+    return bool(np.isfinite(weights).all() and not (is_table and weights.min() < _MASK))
 
 
 def _channel_axes(network: Network) -> tuple[dict[str, int], set[str]]:
