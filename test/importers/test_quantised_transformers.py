@@ -111,6 +111,14 @@ def test_embeddings_and_a_residual_stream(tmp_path, opset, norm):
     assert error(model, path, tokens[0]) < 0.03
 
 
+def test_a_norm_without_an_epsilon_is_imported(tmp_path):
+    text = """(float[12,16] x) => (float[12,16] y) {
+        p = MatMul(x, w) y = LayerNormalization <epsilon=0.0> (p, gain)
+    }"""
+    path = save(tmp_path, text, w=floats(16, 16), gain=floats(16))
+    assert error(Imported(path, calibration=[TOKENS[:, 0]]), path, TOKENS[0, 0]) < 0.04
+
+
 def test_a_formula_is_one_table_and_a_last_softmax_has_no_floats(tmp_path):
     text = """(float[12,16] x) => (float[12,16] y) {
         p = MatMul(x, w) c = Pow(p, three) d = Mul(c, small) e = Add(p, d) t = Tanh(e)

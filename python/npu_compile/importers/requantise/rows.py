@@ -81,7 +81,8 @@ def _normalisation(graph: Rewriter, layer: Layer) -> list[Layer] | None:
     epsilon = norm.attributes.get("epsilon", EPSILON) / unit**2
     fits = abs(gains).max() < _LARGEST_GAIN and abs(offsets).max() < _LARGEST_OFFSET
     per_row = max(gains.ndim, offsets.ndim) > len(shape) - axis
-    if per_row or not fits or not 0 <= epsilon < LARGEST_TERM**2:
+    # Without an epsilon, a row of equal elements gives NaNs, which only floats have.
+    if per_row or not fits or not 0 < epsilon < LARGEST_TERM**2:
         return None
     inputs = [sums.in_steps(norm.inputs[0], unit), graph.new(gains), graph.new(offsets)]
     attributes = {"axis": axis, "epsilon": epsilon, "centre": norm.meaning == "LayerNormalization"}
