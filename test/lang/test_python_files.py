@@ -1,5 +1,6 @@
 """A `.py` file as a source, and the hardware that its schedule asks for."""
 
+import runpy
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ from helpers.flow import EXAMPLES
 from npu_compile import CompileError, driver
 from npu_compile.explore.sources import read_source
 from npu_compile.explore.space import Axes, fixed_by
+from npu_compile.importers.objects import as_files
 from npu_compile.target.architecture import Memory
 from npu_compile.target.architecture_file import load_architecture
 
@@ -60,6 +62,14 @@ def test_entry_names_a_global_however_the_file_was_saved(write):
 
 def test_a_schedule_is_the_entry_rather_than_its_kernel():
     assert "npu.given" in imported(EXAMPLES / "kernels" / "blur.py")
+
+
+def test_a_chain_of_calls_stands_for_its_schedule(write):
+    chain = "from npu_compile.lang import Schedule\nchain = Schedule(gemm).c.tile(i=4)"
+    file = write(GEMM.read_text().partition("# Rows")[0] + chain)
+    assert "npu.given" in imported(file)
+    with as_files(runpy.run_path(str(file))["chain"], None, None) as (exported, _):
+        assert "npu.given" in imported(exported)
 
 
 @pytest.mark.parametrize(

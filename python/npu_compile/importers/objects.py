@@ -1,6 +1,7 @@
 """Turns the objects that a caller in Python gives into the files and arrays of a compile."""
 
 import inspect
+import os
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from npu_compile.importers import python_file
+from npu_compile.lang.schedule import whole_schedule
 from npu_compile.lowering.signature import Port
 from npu_compile.support.errors import CompileError
 
@@ -45,18 +47,21 @@ def as_files(
 @contextmanager
 def _as_file(source: object, inputs: Any) -> Iterator[Path]:
     if isinstance(source, str | PathLike):
+        if isinstance(source, str) and "\n" in source and not os.path.lexists(source):
+            remedy = "save the text in a .mlir file, and give that"
+            raise CompileError("the source is a file's path, not its text", remedy=remedy)
         if inputs is not None:
             raise CompileError("inputs is for a torch.nn.Module", remedy="for a file, use shapes")
         yield Path(source)
         return
-    if python_file.is_program(source):
+    if python_file.is_program(source := whole_schedule(source)):
         if inputs is not None:
             raise CompileError("a kernel needs no inputs", remedy="its arguments have their types")
         with tempfile.TemporaryDirectory(prefix="npu-kernel-") as folder:
             yield python_file.export(source, Path(folder))
         return
     if not ((torch := _loaded_torch()) and isinstance(source, torch.nn.Module)):
-        remedy = "give a file's path, a kernel, its schedule, or a torch.nn.Module"
+        remedy = "give a kernel, its schedule or a torch.nn.Module, or save it and give the path"
         if inspect.isfunction(source):
             remedy = "decorate it with @kernel from npu_compile.lang, or with @triton.jit"
         raise CompileError(f"cannot compile a {type(source).__name__}", remedy=remedy)

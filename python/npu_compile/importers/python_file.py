@@ -13,6 +13,7 @@ from torch_mlir import ir
 from npu_compile.dialects.base import context
 from npu_compile.frontend.entry import how_to_choose, select_entry
 from npu_compile.lang.kernel import Kernel
+from npu_compile.lang.schedule import whole_schedule
 from npu_compile.lowering.signature import read_signature
 from npu_compile.support.errors import CompileError, Location, did_you_mean
 from npu_compile.support.extras import EXTRA_OF, missing_extra
@@ -42,7 +43,8 @@ def export(program: Program, folder: Path) -> Path:
 def import_python(data: bytes, path: Path, entry: str | None) -> ir.Module:
     """Runs the file, and builds the program that `entry` names among its globals."""
     name = display_name(path)
-    programs = {key: value for key, value in _run(data, path).items() if is_program(value)}
+    values = {key: whole_schedule(value) for key, value in _run(data, path).items()}
+    programs = {key: value for key, value in values.items() if is_program(value)}
     if not programs:
         remedy = "decorate a function with @kernel, from npu_compile.lang, or make a Launch"
         raise CompileError("the file defines nothing to compile", Location(name), remedy)

@@ -106,6 +106,11 @@ class Schedule:
             raise _refusal(message, "all operations share one NPU")
 
 
+def whole_schedule(value: object) -> object:
+    """`Schedule(k).c.tile(i=4)` ends in a stage, but whoever compiles that means its schedule."""
+    return value._schedule if isinstance(value, Stage) else value
+
+
 class Stage:
     """One assignment of a kernel. Each method returns it, so that calls can be chained."""
 
