@@ -55,6 +55,13 @@ def test_damaged_files(tmp_path):
             read_source(path)
 
 
+@pytest.mark.parametrize("name", ["model.onnx", "model.pt2"])
+def test_a_pointer_in_place_of_the_model(tmp_path, name):
+    (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1\nsize 99\n")
+    with pytest.raises(CompileError, match=r"Git LFS pointer.*\nnote: run git lfs pull"):
+        read_source(tmp_path / name)
+
+
 @pytest.mark.parametrize(("suffix", "package"), [("onnx", "onnxruntime"), ("pt2", "torch")])
 def test_a_missing_extra(tmp_path, monkeypatch, suffix, package):
     monkeypatch.setitem(sys.modules, package, None)

@@ -42,6 +42,9 @@ def read_source(
     if not is_model(path):
         return read_program(path, entry, shapes)
     data, known = read_bytes(path), _FORMATS[Path(path).suffix.lower()]
+    if data.startswith(b"version https://git-lfs"):
+        message = "this is a Git LFS pointer, not the model itself"
+        raise CompileError(message, Location(display_name(path)), "run git lfs pull")
     _require(known, Path(path))
     with progress.step("importing the model"):
         module = known.read(data, Path(path), entry, shapes or {}, numbers)

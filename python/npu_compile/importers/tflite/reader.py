@@ -22,9 +22,7 @@ _BUILTIN_CODE = 10  # This is the field's place in the vtable of an OperatorCode
 def read_model(data: bytes, filename: str) -> ModelFile:
     if data[4:8] != b"TFL3":
         cause = "this is not a TensorFlow Lite model" if data else "the file is empty"
-        is_pointer = data.startswith(b"version https://git-lfs")
-        remedy = "it is a Git LFS pointer: run git lfs pull" if is_pointer else "export it again"
-        raise CompileError(cause, Location(filename), remedy)
+        raise CompileError(cause, Location(filename), "export it again")
     try:
         return _model(data)
     except (struct.error, AttributeError, LookupError, OverflowError, TypeError, ValueError):
