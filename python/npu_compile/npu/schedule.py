@@ -27,6 +27,12 @@ BY_SOURCE = re.compile(r"arg\d+|from .+")  # Such a key names inputs by where th
 OPERAND = re.compile(rf"(in|init|out)\d+|{BY_SOURCE.pattern}")
 MOST_BUFFERS = 64
 HEADING = "# The planner's choices. Edit any, delete the rest, and give the file to --schedule.\n"
+_IN_BRACES = "it must be a table of key = value in braces, as in schedule.toml"
+_RULES = {  # Pydantic's own words for these faults would not help.
+    "string_pattern_mismatch": "name a loop by d and its number, as schedule.toml does",
+    "dict_type": _IN_BRACES,
+    "model_type": _IN_BRACES,
+}
 
 
 class ScheduleError(CompileError):
@@ -134,9 +140,9 @@ def _choices(schedule: Schedule, name: str, keys: object) -> Choices:
                 name, f"has the unknown key '{'.'.join(path)}'", remedy
             ) from None
         value = json.dumps(fault["input"], default=str)
-        raise schedule.refusal(
-            name, f"cannot have {value} in '{path[0]}'", fault["msg"].lower()
-        ) from None
+        rule = fault["msg"].replace("Input should be", "it must be").lower()
+        remedy = _RULES.get(fault["type"], rule)
+        raise schedule.refusal(name, f"cannot have {value} in '{path[0]}'", remedy) from None
 
 
 def schedule_text(choices: Mapping[str, Choices], notes: Mapping[str, str]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +11,7 @@ from npu_compile.support.errors import CompileError, Location
 from npu_compile.support.files import location_in
 
 _MOST_DOTS = 8 * limits.NESTING.most  # tomllib's time grows with the square of a key's parts.
+_LOOKALIKES = ("Zs", "Pi", "Pf", "Pd", "Cf")  # Web pages have such spaces, quotes and dashes.
 _KEY = re.compile(r"""\s*+(\[*+)((?:[\w\s.-]|"(?:\\.|[^"\\])*+"|'[^']*+')++)[=\]]""")
 
 
@@ -23,10 +25,14 @@ def read_toml(name: str, text: str) -> dict[str, Any]:
         cause, _, place = str(failure).rpartition(" (at ")
         numbers = [int(number) for number in re.findall(r"\d+", place)]
         line, column = numbers or (text.rstrip().count("\n") + 1, len(text))
+        remedy = "write each key once, as key = value, with text in quotes"
+        there = text.split("\n")[line - 1][column - 1 : column]
+        if not there.isascii() and unicodedata.category(there) in _LOOKALIKES:
+            remedy = f"retype this {unicodedata.name(there).lower()} in plain ASCII"
         raise CompileError(
             f"this is not valid TOML: {cause[:1].lower()}{cause[1:]}",
             location_in(name, text, line, column),
-            "write each key once, as key = value, with text in quotes",
+            remedy,
         ) from None
     except RecursionError:
         raise limits.NESTING.refusal(Location(name)) from None
