@@ -106,7 +106,8 @@ def test_every_step_of_a_loop_counts(manual, tmp_path):
 def test_calling_it_from_c(manual, tmp_path):
     folder = shutil.copytree(manual["model"].folder, tmp_path / "my model")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    command = [ROOT / "examples/firmware/build", folder, tmp_path / "classify.elf"]
+    example = shutil.copytree(ROOT / "examples/firmware", tmp_path / "my example")
+    command = [example / "build", folder, tmp_path / "classify.elf"]
     subprocess.run(command, check=True, env=os.environ | {"PATH": path})
     memory = load_architecture(MICRO).memory
     done = simulate(tmp_path / "classify.elf", folder / "hw", memory, {}, {"seen": 4}, Conditions())

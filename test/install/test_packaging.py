@@ -57,6 +57,12 @@ def test_wheel_compiles_with_nothing_else(output):
         assert ELFFile(stream).get_machine_arch() == "RISC-V"
 
 
+def test_wheel_asks_for_an_extra_by_pip_alone(site):
+    code = "from npu_compile.support.extras import *; print(missing_extra('this', 'dask').remedy)"
+    said = run(sys.executable, "-c", code, env=os.environ | {"PYTHONPATH": str(site)})
+    assert said == "in the project's folder, run pip install '.[dask]'\n"
+
+
 @pytest.mark.skipif(not shutil.which("cmake"), reason="there is no cmake")
 def test_cmake_builds_the_runtime(output, tmp_path):
     run("cmake", "-S", ROOT, "-B", tmp_path, f"-DNPU_DIR={output}")
