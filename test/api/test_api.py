@@ -56,7 +56,9 @@ def test_random_inputs(model):
     [
         ((), r"f takes 2 arguments \(3xi8, 3xi8\), but got 0"),
         ((A, A[:2]), r"argument 1 is 3xi8, of shape \(3,\)"),
-        ((A, A.astype(np.int32)), "takes int8, but the input is int32"),
+        ((A, A.astype(np.int32)), "takes int8, but the input is int32\nnote: .* with astype$"),
+        ((A, A.astype(np.float32)), r"float32\nnote: a quantised model takes round\(x / scale"),
+        ((A, A.astype(np.uint8)), "uint8\nnote: a quantised model takes"),
         ((A, [1, 2, 300]), "takes int8"),
         ((A, [1, 2, 0.5]), "takes int8"),
     ],
@@ -95,6 +97,11 @@ def test_a_refusal_leaves_nothing(source, options, message, tmp_path, monkeypatc
     with pytest.raises(CompileError, match=message):
         npu_compile.compile(source, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_text_in_place_of_a_path():
+    with pytest.raises(CompileError, match=r"^error: the source is a file's path, not its text"):
+        npu_compile.compile(SOURCE)
 
 
 def test_loading_a_folder_without_a_program(tmp_path):

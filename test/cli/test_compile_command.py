@@ -72,6 +72,10 @@ def test_compile_to_prints_the_ir_and_saves_it_only_if_asked(run):
     [
         ("", 2, "give a SOURCE to compile, or --ops FILE"),
         ("add.mlir --lanes many", 2, "invalid int value: 'many'"),
+        ("add.mlir --quantise=int8", 2, "--quantise=int8\nnote: did you mean '--quantize'?"),
+        ("add.mlir --run --input x.npy", 2, "--input is a flag of npu-run"),
+        ("add.mlir b.mlir", 2, "b.mlir\nnote: give one SOURCE; --also"),
+        ("npu -o npu", 1, "npu: error: this is a folder, not a file"),
         ("add.mlir --target gpu", 2, "invalid choice: 'gpu'"),
         ("add.mlir --shape 4x4", 2, "'4x4' is not ARG=DIMS"),
         ("add.mlir --shape 0=4x?", 2, "'0=4x?' is not ARG=DIMS"),

@@ -125,6 +125,25 @@ def test_bad_options(command, add, words, message):
     assert message in command(add, *words.split(), status=1)
 
 
+def test_without_verilator_the_model_is_offered(command, add, monkeypatch, tmp_path):
+    monkeypatch.setenv("NPU_VERILATOR", str(tmp_path / "absent"))
+    assert command(add, status=1).endswith("; --simulator model runs without it\n")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--input a.npy b.npy", "b.npy\nnote: give one DIR, and repeat --input"),
+        ("--inputs a.npy", "did you mean '--input'?"),
+        ("--entry a --entry b --calls 2", "give one --calls for each --entry"),
+    ],
+)
+def test_wrong_usage(capsys, words, message):
+    with pytest.raises(SystemExit, match="2"):
+        main(["folder", *words.split()])
+    assert message in capsys.readouterr().err
+
+
 def test_folders_that_cannot_run(command, add, tmp_path):
     assert "no such folder" in command("nothing", status=1)
     assert "left no program" in command(".", status=1)

@@ -13,7 +13,7 @@ from npu_compile.cli.flags import (
     architecture_from,
     check_shapes,
 )
-from npu_compile.support.errors import CompileError, counted
+from npu_compile.support.errors import CompileError, Location, counted
 from npu_compile.toolchain.technologies import FAMILIES, chosen
 
 _HARDWARE_FLAGS = ("ops", "also", "arch", "set", "lanes", "matrix", "firtool")
@@ -22,7 +22,7 @@ _AREA_FLAGS = ("area", "timing", "liberty", "fpga")
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
-    options = parser.parse_args(argv)
+    options = console.parse(parser, argv, _advice)
     _check_usage(parser, options)
     return console.run_command(lambda: _compile(options))
 
@@ -121,6 +121,14 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _advice(word: str) -> str:
+    from npu_compile.cli.run import flags_of_a_run
+
+    if not word.startswith("-"):
+        return "give one SOURCE; --also FILE makes the NPU for another program too"
+    return f"{word} is a flag of npu-run" if word in flags_of_a_run() else ""
+
+
 def _check_usage(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     if options.source is None:
         if not options.ops:
@@ -176,6 +184,9 @@ def _given(options: argparse.Namespace, *names: str) -> str | None:
 
 
 def _compile(options: argparse.Namespace) -> int:
+    if options.source and options.source.is_dir():
+        where, remedy = Location(str(options.source)), "name a file in it, or run it with npu-run"
+        raise CompileError("this is a folder, not a file", where, remedy)
     _check_hardware_flags(options)
     architecture = architecture_from(options)
     on_board = options.board is not None

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 from npu_compile import __version__
 from npu_compile.cli.signals import unwinding_on_signals
 from npu_compile.support import progress
-from npu_compile.support.errors import CompileError, Location, internal_error
+from npu_compile.support.errors import CompileError, Location, did_you_mean, internal_error
 from npu_compile.support.files import split_line
 
 if TYPE_CHECKING:
@@ -33,6 +33,24 @@ def parser(prog: str, description: str) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(prog=prog, description=description, allow_abbrev=False)
     made.add_argument("--version", action="version", version=f"{prog} {__version__}")
     return made
+
+
+def parse(
+    parser: argparse.ArgumentParser, argv: Sequence[str] | None, advice: Callable[[str], str]
+) -> argparse.Namespace:
+    """Parses as argparse does. `advice` may have a remedy for the first word that is left over."""
+    options, left = parser.parse_known_args(argv)
+    if left:
+        word = left[0].partition("=")[0]
+        remedy = advice(word) or did_you_mean(word, flags_of(parser))
+        parser.error(
+            f"unrecognized arguments: {' '.join(left)}" + f"\nnote: {remedy}" * bool(remedy)
+        )
+    return options
+
+
+def flags_of(parser: argparse.ArgumentParser) -> list[str]:
+    return list(parser._option_string_actions)  # argparse has no public way to list them.
 
 
 def positive(text: str) -> int:

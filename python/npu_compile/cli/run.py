@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npu_compile.cli.console import parser, positive, print_error, run_command
+from npu_compile.cli.console import flags_of, parse, parser, positive, print_error, run_command
 from npu_compile.cli.energy_table import energy_table, estimate_rows
 from npu_compile.cli.layer_table import layer_table
 from npu_compile.support.errors import CompileError, Location
@@ -25,9 +25,11 @@ _SYSTEMS = {"soc": "the board's whole system (RTL, Verilator)", "board": "the bo
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = (made := _parser()).parse_args(argv)
+    options = parse(made := _parser(), argv, _advice)
     if options.calls and len(options.calls) != len(options.entry or [None]):
-        made.error("give --calls once, or with several --entry once for each")
+        made.error(
+            "give one --calls for each --entry" if options.entry else "give --calls only once"
+        )
     return run_command(lambda: _run(options))
 
 
@@ -38,6 +40,16 @@ def run_and_print(folder: Path, simulator: str = "rtl") -> int:
     entries = load_program(folder).entries  # Each of several is called once.
     flags = ["--simulator", simulator, *(f"--entry={entry}" for entry in entries)]
     return _run(_parser().parse_args([*flags, "--", str(folder)]))
+
+
+def flags_of_a_run() -> list[str]:
+    return flags_of(_parser())
+
+
+def _advice(word: str) -> str:
+    return (
+        "" if word.startswith("-") else "give one DIR, and repeat --input or --output for each file"
+    )
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def conformed(
     if values.dtype != element.dtype:
         wanted = "uint16 bits, or exact float32" if element.name == "bf16" else element.dtype
         message = f"{what}, which takes {wanted}, but the input is {values.dtype}"
-        raise CompileError(message, file, "convert it with astype, or keep its bits with view")
+        raise CompileError(message, file, _how_to_convert(values.dtype, element.dtype))
     if element.is_integer and values.size:
         least, most = element.range
         for value in (int(values.min()), int(values.max())):
@@ -64,6 +65,14 @@ def conformed(
                 message = f"{what}, from {least} to {most}, but the input holds {value}"
                 raise CompileError(message, file, "keep its values in that range")
     return values
+
+
+def _how_to_convert(given: np.dtype[Any], wanted: np.dtype[Any]) -> str:
+    """A quantised model would take cast samples or pixels, and give nonsense for them."""
+    if wanted in (np.int8, np.uint8, np.int16) and (given.kind == "f" or given == np.uint8):
+        return "a quantised model takes round(x / scale) + zero_point; for others, use astype"
+    same_size = given.itemsize == wanted.itemsize
+    return "convert it with astype" + ", or keep its bits with view" * same_size
 
 
 def _reinterpreted(values: Array, port: Port) -> Array:

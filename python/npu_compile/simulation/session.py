@@ -24,6 +24,7 @@ from npu_compile.simulation.results import Run
 from npu_compile.simulation.snitch import SnitchMachine
 from npu_compile.support import progress
 from npu_compile.support.errors import CompileError
+from npu_compile.toolchain.verilator import VERILATOR
 
 _LOG = logging.getLogger(__name__)
 Simulator = Literal["rtl", "model", "soc", "board"]  # The last is a real one, and needs a port.
@@ -40,7 +41,16 @@ def open_machine(
         return SnitchMachine(executable)
     if simulator == "model":
         return ModelledMachine(executable, hw, program.memory)
+    _check_verilator()
     return RtlMachine(executable, hw, program.memory)
+
+
+def _check_verilator() -> None:
+    try:
+        VERILATOR.find()
+    except CompileError as missing:
+        remedy = f"{missing.remedy}; --simulator model runs without it"
+        raise CompileError(missing.message, remedy=remedy) from None
 
 
 class Session:
