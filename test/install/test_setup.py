@@ -163,9 +163,10 @@ def test_missing_tool_does_not_stop_a_compile_and_is_sought_again_for_a_run(clon
     conda = (clone.bin / "micromamba").rename(clone.bin / "hidden")
     status, _, err, _ = clone.run()
     assert status == 0
-    assert "could not install Verilator, so nothing can be simulated\nnote: install" in err
+    assert "could not install Verilator, so only --simulator model works\nnote: install" in err
     conda.rename(clone.bin / "micromamba")
     assert clone.run()[2:] == ("", [])
+    assert clone.run("npu-run", "x", "--simulator", "model")[2:] == ("", [])
     assert clone.run("npu-compile", "--run")[3] == FIRST_USE[2:]
 
 
