@@ -37,6 +37,16 @@ def assert_agrees(model, module, *inputs):
         np.testing.assert_allclose(got, want.detach().numpy(), rtol=1e-4, atol=1e-5, strict=True)
 
 
+def test_arithmetic_on_a_position_does_not_wrap_in_its_tensor_s_type(tmp_path):
+    class Window(nn.Module):
+        def forward(self, x, at):
+            start = 4 * at.item()
+            return x[start : start + 4] + 1
+
+    inputs = torch.arange(512.0), torch.tensor(100, dtype=torch.uint8)
+    assert_agrees(Imported(exported(tmp_path, Window(), *inputs)), Window(), *inputs)
+
+
 def test_a_cnn_with_a_dynamic_batch(tmp_path):
     layers = {
         "conv": nn.Conv2d(3, 8, 3, 2, 1),

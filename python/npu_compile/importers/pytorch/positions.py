@@ -39,7 +39,11 @@ def with_positions_as_tensors(graph: fx.Graph) -> None:
 
         given = [each in numbers for each in node.args if isinstance(each, fx.Node)]
         if node in numbers:
+            is_narrow = numbers[node].meta["val"].dtype != torch.int64
             numbers[node] = call(_aten.view.default, numbers[node], [])
+            if is_narrow and any(user.target in _ARITHMETIC for user in node.users):
+                numbers[node] = call(_aten._to_copy.default, numbers[node])
+                numbers[node].kwargs = {"dtype": torch.int64}  # Python's ints do not wrap.
         elif node.target in _ARITHMETIC and given and all(given):
             a, b = (numbers.get(each, each) for each in node.args)
             if isinstance(a, fx.Node) or node.target in (operator.add, operator.mul):
