@@ -97,9 +97,13 @@ class Gather:
         return elementwise_nest(self.nest.bounds, inputs, [target], kernel).simplified()
 
     def rest_nest(self, rows: Operand[Tensor]) -> Nest[Tensor]:
-        nest = self.nest
-        kernel = cut(nest.kernel, [*range(len(nest.inputs)), self.load], nest.kernel.results)
-        return replace(nest, inputs=(*nest.inputs, rows), kernel=kernel).simplified()
+        return with_rows_given(self.nest, self.load, rows)
+
+
+def with_rows_given(nest: Nest[Tensor], load: int, rows: Operand[Tensor]) -> Nest[Tensor]:
+    """The nest with a further input in place of the node `load`."""
+    kernel = cut(nest.kernel, [*range(len(nest.inputs)), load], nest.kernel.results)
+    return replace(nest, inputs=(*nest.inputs, rows), kernel=kernel).simplified()
 
 
 def find_gather(nest: Nest[Tensor]) -> Gather | None:

@@ -20,7 +20,7 @@ import numpy as np
 from torch_mlir import ir
 from torch_mlir.dialects import arith, scf
 
-from npu_compile.dialects.base import behind, defining_op, walk
+from npu_compile.dialects.base import behind, defining_op, index, walk
 from npu_compile.dialects.constants import constant_array
 from npu_compile.dialects.elements import Element
 from npu_compile.fusion.graph import VIEWS, behind_views
@@ -55,11 +55,7 @@ class Length:
     @cached_property
     def value(self) -> ir.Value:
         """If a row has nothing before its tail, the length is `most`, as without this rewrite."""
-        wide, index, maker = (
-            ir.IntegerType.get_signless(64),
-            ir.IndexType.get(),
-            defining_op(self.positions),
-        )
+        wide, maker = ir.IntegerType.get_signless(64), defining_op(self.positions)
         place = ir.InsertionPoint.after(maker) if maker else None
         with (
             self.positions.location,
@@ -72,13 +68,12 @@ class Length:
                 low, high = (arith.constant(wide, n - self.offset) for n in (1, self.most))
                 is_empty = arith.cmpi(_P.slt, position, low)
                 inside = arith.select(is_empty, high, arith.minsi(position, high))
-                return arith.index_cast(
-                    index, arith.addi(inside, arith.constant(wide, self.offset))
-                )
+                total = arith.addi(inside, arith.constant(wide, self.offset))
+                return arith.index_cast(ir.IndexType.get(), total)
 
-            one, longest = arith.constant(index, 1), length(0)
+            one, longest = index(1), length(0)
             if (rows := int(np.prod(self.positions.type.shape))) > 1:
-                loop = scf.ForOp(one, arith.constant(index, rows), one, [longest])
+                loop = scf.ForOp(one, index(rows), one, [longest])
                 with ir.InsertionPoint(loop.body):
                     (so_far,) = loop.inner_iter_args
                     scf.YieldOp([arith.maxsi(so_far, length(loop.induction_variable))])

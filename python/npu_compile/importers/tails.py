@@ -1,4 +1,4 @@
-"""What a body gives in the masked tail of a cache, where some of its inputs are known."""
+"""What a body gives in the masked tail of a cache, where `masks.py` knows some of its inputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

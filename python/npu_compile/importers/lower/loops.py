@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from torch_mlir import ir
 from torch_mlir.dialects import arith, scf, tensor
 
-from npu_compile.dialects.base import DYNAMIC
+from npu_compile.dialects.base import DYNAMIC, index
 from npu_compile.importers.lower.scalars import element_type
 from npu_compile.importers.lower.tensors import Tensor, tensor_type
 from npu_compile.importers.network import Kind
@@ -17,15 +17,15 @@ def looped(
     step: Callable[..., Sequence[Tensor]],
     backwards: bool = False,
 ) -> list[Tensor]:
-    """Gives the last state. `step(index, *state)` makes the next one."""
-    first, end, one = (arith.constant(ir.IndexType.get(), n) for n in (0, count, 1))
+    """Gives the last state. `step(number, *state)` makes the next one."""
+    first, end, one = map(index, (0, count, 1))
     loop = scf.ForOp(first, end, one, [x.stored() for x in state])
     with ir.InsertionPoint(loop.body):
-        index = loop.induction_variable
+        number = loop.induction_variable
         if backwards:
-            index = arith.subi(arith.subi(end, one), index)
+            number = arith.subi(arith.subi(end, one), number)
         current = [Tensor.of(value, x.dtype) for value, x in zip(loop.inner_iter_args, state)]
-        scf.YieldOp([x.stored() for x in step(index, *current)])
+        scf.YieldOp([x.stored() for x in step(number, *current)])
     return [Tensor.of(value, x.dtype) for value, x in zip(loop.results, state)]
 
 

@@ -2,6 +2,10 @@
 
 It starts from what `integers.py` leaves: contractions on integers, and other layers between
 DequantizeLinear and QuantizeLinear. A layer that no rule covers stays in floats.
+
+Each rule starts at a QuantizeLinear and looks back. `moves.py` takes it past clamps and moves, and
+`contractions.py`, `arithmetic.py` and `rows.py` replace what they find there. For a softmax or a
+norm, `rows.py` gets its operand from `sums.py`, and an attention's masks from `masks.py`.
 """
 
 from npu_compile.importers import integers

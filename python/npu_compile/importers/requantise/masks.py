@@ -1,4 +1,4 @@
-"""Finds the masks of an attention's scores, and turns them into integers that are added."""
+"""Finds the masks of a quantised attention's scores, and makes them integers that are added."""
 
 from typing import NamedTuple
 

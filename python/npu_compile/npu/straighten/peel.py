@@ -4,10 +4,10 @@ from contextlib import suppress
 from functools import partial
 
 from torch_mlir import ir
-from torch_mlir.dialects import arith, scf, tensor
+from torch_mlir.dialects import scf, tensor
 
 from npu_compile.dialects import marks
-from npu_compile.dialects.base import ancestors, replace_op, walk
+from npu_compile.dialects.base import ancestors, index, replace_op, walk
 from npu_compile.nest.access import Access
 from npu_compile.npu.execution import constant_steps
 from npu_compile.npu.straighten.boxes import Box, UndecidedError, on_each_part
@@ -70,17 +70,13 @@ def _constant_sizes(loop: ir.Operation, box: Box) -> dict[int, int]:
     return constants if any(indices.constant(size) is not None for size in sizes) else {}
 
 
-def _index(number: int) -> ir.Value:
-    return arith.ConstantOp(ir.IndexType.get(), number).result
-
-
 def _replace(loop: ir.Operation, parts: list[tuple[Box, dict[int, int]]]) -> None:
     carried = list(loop.operands)[3:]
     for count, (box, constants) in enumerate(parts, 1):
         start, (step,) = box.dims[0].offset, box.dims[0].strides
         with loop.location, ir.InsertionPoint(loop):
-            bounds = _index(start), _index(start + step * (box.bounds[0] - 1) + 1), _index(step)
-            values = {number: _index(constant) for number, constant in constants.items()}
+            bounds = index(start), index(start + step * (box.bounds[0] - 1) + 1), index(step)
+            values = {number: index(constant) for number, constant in constants.items()}
         twin = loop.clone(ir.InsertionPoint(loop)).operation
         for number, value in enumerate([*bounds, *carried]):
             twin.operands[number] = value
@@ -109,7 +105,7 @@ def as_scf_loops(op: ir.Operation) -> None:
     with op.location, ir.InsertionPoint(op):
         if op.name == "affine.for":
             numbers = *(each[0].value for each in ends), op.attributes["step"].value
-            ranges, carried = [tuple(map(_index, numbers))], list(op.opview.inits)
+            ranges, carried = [tuple(map(index, numbers))], list(op.opview.inits)
         else:
             ranges, carried = (
                 list(zip(op.opview.lowerBound, op.opview.upperBound, op.opview.step)),
@@ -143,7 +139,7 @@ def forall_as_loops(op: ir.Operation) -> None:
 
     def nested(depth: int, carried: list[ir.Value]) -> list[ir.Value]:
         if depth < len(ranges):
-            loop = scf.ForOp(*map(_index, ranges[depth]), carried)
+            loop = scf.ForOp(*map(index, ranges[depth]), carried)
             body.arguments[depth].replace_all_uses_with(loop.induction_variable)
             with ir.InsertionPoint(loop.body):
                 scf.YieldOp(nested(depth + 1, list(loop.inner_iter_args)))

@@ -27,6 +27,7 @@ from npu_compile.fusion.gathers import (
     loops_of,
     room_for,
     table_of,
+    with_rows_given,
 )
 from npu_compile.kernel.bits import as_signed, ones
 from npu_compile.kernel.kernel import Constant, Input, Kernel, KernelBuilder, Operation
@@ -93,8 +94,9 @@ def straighten_picks(op: ir.Operation) -> ir.Operation:
 
 def without_picks(nest: Nest[Tensor]) -> Nest[Tensor]:
     """What is left for an engine once the rows are gathered. Only its body is meaningful."""
-    pick = next(_picks(nest), None)
-    return without_picks(_reading(pick, Operand(None, pick.linear))) if pick else nest
+    while pick := next(_picks(nest), None):
+        nest = with_rows_given(nest, pick.load, Operand(None, pick.linear))
+    return nest
 
 
 def _picks(nest: Nest[Tensor]) -> Iterator[Pick]:
@@ -166,13 +168,8 @@ def _with_rows_apart(pick: Pick, name: str) -> Nest[Tensor] | None:
     made, _ = write_nest(rows.with_loops(loops))
     marks.put(made, marks.NAME, f"{name}/picked{pick.load}")
     made = straighten_picks(made)
-    return _reading(pick, replace(room, source=next(iter(made.results), room.source)))
-
-
-def _reading(pick: Pick, rows: Operand[Tensor]) -> Nest[Tensor]:
-    nest = pick.nest
-    kernel = cut(nest.kernel, [*range(len(nest.inputs)), pick.load], nest.kernel.results)
-    return replace(nest, inputs=(*nest.inputs, rows), kernel=kernel).simplified()
+    gathered = replace(room, source=next(iter(made.results), room.source))
+    return with_rows_given(nest, pick.load, gathered)
 
 
 def _flattened(pick: Pick) -> Nest[Tensor] | None:
