@@ -133,15 +133,19 @@ def test_without_verilator_the_model_is_offered(command, add, monkeypatch, tmp_p
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("--input a.npy b.npy", "b.npy\nnote: give one DIR, and repeat --input"),
-        ("--inputs a.npy", "did you mean '--input'?"),
-        ("--entry a --entry b --calls 2", "give one --calls for each --entry"),
+        (
+            "--input a.npy b.npy",
+            "b.npy\nnote: give one DIR, and repeat --input or --output for each file\n",
+        ),
+        ("--inputs a.npy", "did you mean '--input'?\n"),
+        ("--lanes 4", "unrecognized arguments: --lanes 4\n"),
+        ("--entry a --entry b --calls 2", "give one --calls for each --entry\n"),
     ],
 )
 def test_wrong_usage(capsys, words, message):
     with pytest.raises(SystemExit, match="2"):
         main(["folder", *words.split()])
-    assert message in capsys.readouterr().err
+    assert capsys.readouterr().err.endswith(message)
 
 
 def test_folders_that_cannot_run(command, add, tmp_path):

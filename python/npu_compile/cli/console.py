@@ -1,6 +1,7 @@
 """What the commands share: how errors, warnings and progress reach the user."""
 
 import argparse
+import difflib
 import errno
 import gc
 import io
@@ -42,7 +43,8 @@ def parse(
     options, left = parser.parse_known_args(argv)
     if left:
         word = left[0].partition("=")[0]
-        remedy = advice(word) or did_you_mean(word, flags_of(parser))
+        close = difflib.get_close_matches(word, flags_of(parser), cutoff=0.8)  # All share dashes.
+        remedy = advice(word) or did_you_mean(word, close)
         parser.error(
             f"unrecognized arguments: {' '.join(left)}" + f"\nnote: {remedy}" * bool(remedy)
         )
