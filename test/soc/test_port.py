@@ -8,10 +8,12 @@ import threading
 import tty
 from contextlib import closing, contextmanager
 
+import numpy as np
 import pytest
 
 import npu_compile
 from npu_compile.cli.run import main
+from npu_compile.simulation import Session
 from npu_compile.simulation.board import serial_line
 from npu_compile.simulation.board.link import Link
 from npu_compile.simulation.board.machine import BoardMachine
@@ -117,6 +119,16 @@ def test_a_cut_line_ends_the_run(folder, line, patient, monkeypatch, capsys, aft
 
     with terminal(answer) as device:
         assert f"the link to {device} broke: {message}" in refusal(capsys, folder, device)
+
+
+def test_a_board_that_was_reloaded_gets_its_firmware_again(folder, line, patient):
+    x = np.arange(9, dtype=np.int16)
+    with terminal(line.exchange) as device, Session(folder, port=device) as session:
+        assert session.call([x, x]).match
+        Link(line).write(BOOT_ADDRESS, bytes(256))
+        with pytest.raises(CompileError, match="has lost its firmware"):
+            session.call([x, x])
+        assert np.array_equal(session.call([x, 2 * x]).outputs[0], 3 * x)
 
 
 @pytest.mark.parametrize(

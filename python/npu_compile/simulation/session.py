@@ -197,6 +197,9 @@ class Session:
             elif self._holder is machine:
                 self.reset()
                 _LOG.warning("the call broke off on a board, so the next one is a first call")
+            if isinstance(machine, BoardMachine):  # It may still run, or have lost its firmware.
+                machine.close()
+                self._loaded.discard(machine)
             raise
 
 

@@ -16,6 +16,7 @@ from npu_compile.target.existing import load_npu
 from npu_compile.target.registers import COUNTER_NAMES
 
 LONGEST_MESSAGE = 512
+FIRST_BYTES = 16  # So many bytes of the firmware are read back before each call.
 
 
 class BoardMachine(Machine):
@@ -65,6 +66,7 @@ class BoardMachine(Machine):
             self.close()
             self.load(conditions)
             self.put_state(state)
+        self._check_firmware()
         return super().call(loads, dumps, conditions)
 
     def run(self, conditions: Conditions) -> Simulated:
@@ -107,6 +109,13 @@ class BoardMachine(Machine):
                 remedy=f"load {self._soc / BITSTREAM}, or compile with --npu and that one's folder",
             )
         self._set(Control.RUN, 0)  # An interrupted run may still be writing to memory.
+
+    def _check_firmware(self) -> None:
+        """Loading a bitstream empties the block RAM, and the core would trap there for ever."""
+        address, code = self.segments[0]
+        if self.read(address, FIRST_BYTES) != code[:FIRST_BYTES]:
+            message = "the board has lost its firmware since the last call"
+            raise CompileError(message, remedy="call again, which sends it afresh")
 
     def _set(self, register: Control, value: int) -> None:
         self.link.write_word(memory_map.SIMULATOR + register, value)
