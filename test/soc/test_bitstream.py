@@ -124,3 +124,18 @@ def test_some_paths_have_half_a_cycle(start, end, sdram, period):
     paths = [path("posedge clk", "posedge clk", 10), path(start, end, 12)]
     clock = routed.clock({"critical_paths": paths, "fmax": {"clk": {"achieved": 100}}}, "", sdram)
     assert period <= clock.period_ns < period + 0.002
+
+
+@pytest.mark.parametrize(
+    ("net", "alone", "block"),
+    [
+        ("m_axi_rready_o", True, "DMA in"),
+        ("u_system.u_npu.u_npu.m_axi_rready_o", False, "DMA in"),
+        ("u_system.u_npu.r_ready", False, "bus"),
+    ],
+)
+def test_a_signal_on_the_path_has_its_block(net, alone, block):
+    step = {"type": "routing", "delay": 10, "net": net, "to": {"cell": "$ff"}}
+    path = {"from": "posedge clk", "to": "posedge clk", "path": [step]}
+    report = {"critical_paths": [path], "fmax": {"clk": {"achieved": 100}}}
+    assert [each.block for each in routed.clock(report, "", alone=alone).path] == [block] * 2

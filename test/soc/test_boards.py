@@ -10,6 +10,7 @@ import npu_compile
 from helpers.flow import EXAMPLES
 from helpers.npu_designs import design
 from npu_compile.cli.compile import main
+from npu_compile.soc import routed
 from npu_compile.soc.board import board_file, load_board, shipped
 from npu_compile.support.errors import CompileError
 from npu_compile.toolchain.yosys import YOSYS
@@ -126,6 +127,15 @@ def test_what_cannot_fit_is_refused(tmp_path, capsys, flags, message):
 def test_an_npu_with_a_wide_bus_gets_no_board():
     with pytest.raises(CompileError, match="bus_bits is 512"):
         written(MATMUL, "ulx3s-85f", npu=design("weight-stationary").hw)
+
+
+def test_a_board_that_was_never_routed_does_not_silence_timing(system, source, monkeypatch):
+    def too_slow_here(hw):
+        raise CompileError(f"routing {hw.name} alone")
+
+    monkeypatch.setattr(routed, "time_alone", too_slow_here)
+    with pytest.raises(CompileError, match="routing hw alone"):
+        npu_compile.compile(source, npu=system, fpga="ecp5", timing=True)
 
 
 def test_the_project_for_vivado_is_whole(system, source):

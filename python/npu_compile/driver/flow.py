@@ -175,8 +175,8 @@ class _Flow:
                 self.folder, self.request, self.report.estimate
             )
         if isinstance(self.request.timing, Fpga):
-            built = self.report.board
-            self.report.timing = built.timing if built else routed.time_alone(hw)
+            built = self.report.board  # One that came with --npu may never have been routed.
+            self.report.timing = (built and built.timing) or routed.time_alone(hw)
         elif self.request.timing:
             found = silicon.measure(hw, self.request.timing)
             self.report.timing, self.report.area = found.clock, found.area

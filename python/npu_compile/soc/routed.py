@@ -32,8 +32,13 @@ def use(report: Report) -> Use:
     return Use(**{name: counts[cell] for name, cell in _CELLS.items()})
 
 
-def clock(report: Report, part: str, half_cycle_outputs: bool = False) -> Clock:
-    """A path between opposite edges has half a cycle, as have outputs that an SDRAM samples."""
+def clock(
+    report: Report, part: str, half_cycle_outputs: bool = False, alone: bool = False
+) -> Clock:
+    """A path between opposite edges has half a cycle, as have outputs that an SDRAM samples.
+
+    If the NPU is `alone`, every signal is its own.
+    """
     periods = []
     for each in report["critical_paths"]:
         start, end = (each[side].split()[0] for side in ("from", "to"))
@@ -49,7 +54,7 @@ def clock(report: Report, part: str, half_cycle_outputs: bool = False) -> Clock:
         library=part,
         input_delay_ns=0,
         setup_ns=round(sum(step["delay"] for step in path if step["type"] == "setup"), 3),
-        path=_steps(path),
+        path=_steps(path, alone),
         routed=True,
     )
 
@@ -70,25 +75,26 @@ def time_alone(hw: Path) -> Clock:
     top = npu.description.top_module
     read = f"read_slang -F files.f --top {top}"
     netlist, _ = ecp5.synthesise(hw, [hw / "files.f", *npu.rtl], read, top)
-    return clock(ecp5.place_and_route(netlist, part.flags, None, AIM_MHZ).report, LARGEST)
+    done = ecp5.place_and_route(netlist, part.flags, None, AIM_MHZ)
+    return clock(done.report, LARGEST, alone=True)
 
 
-def _steps(path: Sequence[dict[str, Any]]) -> list[Step]:
+def _steps(path: Sequence[dict[str, Any]], alone: bool) -> list[Step]:
     """Keeps the nets that still have a name from the RTL."""
     steps, ns, gates = list[Step](), 0.0, 0
     for step in path:
         ns, gates = ns + step["delay"], gates + (step["type"] == "logic")
         if "$" not in (net := step.get("net", "$")):
-            block, signal = _place(net)
+            block, signal = _place(net, alone)
             steps.append(Step(ns=round(ns, 3), gates=gates, block=block, signal=signal))
             gates = 0
     end, near = path[-1]["to"]["cell"], steps[-1].block if steps else "system"
-    block, signal = (near, "a register") if end.startswith("$") else _place(end)
+    block, signal = (near, "a register") if end.startswith("$") else _place(end, alone)
     return [*steps, Step(ns=round(ns, 3), gates=gates, block=block, signal=signal)]
 
 
-def _place(name: str) -> tuple[str, str]:
+def _place(name: str, alone: bool) -> tuple[str, str]:
     inner = name.removeprefix(_SYSTEM)
-    if name.startswith((_SYSTEM + _NPU, "u_fabric.", "u_matrix.", "u_vector.")):
+    if alone or name.startswith(_SYSTEM + _NPU):
         return block_of(inner := inner.removeprefix(_NPU))[0], inner
     return _BLOCKS.get(inner.partition(".")[0], "bus"), inner
