@@ -496,3 +496,26 @@ linalg.generic {indexing_maps = [affine_map<(i) -> (i floordiv 4, i mod 4)>, #i]
   ins(%v : memref<2x4xi32>) outs(%y : !B) { ^bb0(%w: i32, %o: i32):
   %k = linalg.index 0 : index  %n = arith.index_cast %k : index to i32  %t = arith.muli %w, %n : i32  linalg.yield %t : i32 }
 return
+
+// --- kept: a producer that reads its destination, read twice
+%p = linalg.generic #map ins(%a : !V) outs(%b : !V) { ^bb0(%v: i32, %o: i32):
+  %s = arith.subi %v, %o : i32  linalg.yield %s : i32 } -> !V
+%r = linalg.generic {indexing_maps = [affine_map<(i) -> (i floordiv 2)>, #i], iterator_types = ["parallel"]}
+  ins(%p : !V) outs(%e : !V) { ^bb0(%v: i32, %o: i32): %s = arith.addi %v, %v : i32  linalg.yield %s : i32 } -> !V
+return %r : !V
+
+// --- kept: a producer that reads the destination of a dead result, read twice
+%p:2 = linalg.generic #three ins(%a : !V) outs(%b, %e : !V, !V) { ^bb0(%v: i32, %o: i32, %q: i32):
+  %s = arith.subi %v, %o : i32  linalg.yield %v, %s : i32, i32 } -> (!V, !V)
+%r = linalg.generic {indexing_maps = [affine_map<(i) -> (i mod 3)>, #i], iterator_types = ["parallel"]}
+  ins(%p#1 : !V) outs(%e : !V) { ^bb0(%v: i32, %o: i32): %s = arith.addi %v, %v : i32  linalg.yield %s : i32 } -> !V
+return %r : !V
+
+// --- kept: a producer that reads its destination, read along a skewed diagonal
+%p = linalg.generic {indexing_maps = [#ij], iterator_types = ["parallel", "parallel"]} outs(%m : !M) {
+  ^bb0(%o: i32): %s = arith.muli %o, %seven : i32  linalg.yield %s : i32 } -> !M
+%two = tensor.empty() : tensor<2x2xi32>
+%r = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i + j, i + j)>, #ij], iterator_types = ["parallel", "parallel"]}
+  ins(%p : !M) outs(%two : tensor<2x2xi32>) { ^bb0(%v: i32, %o: i32):
+  %s = arith.addi %v, %v : i32  linalg.yield %s : i32 } -> tensor<2x2xi32>
+return %r : tensor<2x2xi32>

@@ -39,9 +39,19 @@ def _bar_harmful_fusion(op: ir.Operation) -> None:
         if maker is None or not isinstance(value.type, ir.RankedTensorType):
             continue
         is_reread = len(access.results) < access.n_dims
-        if (is_reread and not _is_free(maker)) or has_effects(maker):
+        is_wasteful = is_reread and not _is_free(maker)
+        is_wrong = has_effects(maker) or (_reads_a_destination(maker) and not access.is_permutation)
+        if is_wasteful or is_wrong:
             with ir.InsertionPoint(op):
                 op.operands[number] = barrier(value, _BARRIER)
+
+
+def _reads_a_destination(maker: ir.Operation) -> bool:
+    """Upstream would update that destination again each time the consumer reads the element."""
+    if maker.name != "linalg.generic":
+        return False
+    old_elements = maker.regions[0].blocks[0].arguments[len(maker.opview.inputs) :]
+    return any(any(old.uses) for old in old_elements)
 
 
 def _is_free(maker: ir.Operation) -> bool:
