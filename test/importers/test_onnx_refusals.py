@@ -39,6 +39,13 @@ def test_operators(tmp_path, nodes, message):
     assert "in the layer 'it'" in caught.value.message
 
 
+def test_an_image_decoder_is_not_taken_for_its_empty_samples(tmp_path):
+    pytest.importorskip("PIL")  # With it, onnx.reference decodes random bytes to no pixels.
+    path = save(tmp_path, "(uint8[40] x) => (y) { y = ImageDecoder(x) }", opset=20)
+    with pytest.raises(CompileError, match=r"ImageDecoder.* shape depends on the data"):
+        read_source(path)
+
+
 def test_a_model_that_its_framework_cannot_run(tmp_path):
     path = save(tmp_path, "(float[2] a, float[3] b) => (y) { [sum] y = Add(a, b) }")
     with pytest.raises(CompileError, match=r"ONNX Runtime cannot run the model: .*sum"):

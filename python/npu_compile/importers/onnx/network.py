@@ -30,6 +30,7 @@ _LONGEST_SHAPE = 64
 # In any other operator, the values of the first operand do not bear on the result's shape.
 _SIZED_BY_DATA = (
     *("ConstantOfShape", "NonMaxSuppression", "NonZero", "Range", "Unique"),
+    *("ImageDecoder", "StringNormalizer", "StringSplit"),
     *("BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"),
 )
 
