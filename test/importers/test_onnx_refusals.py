@@ -41,7 +41,7 @@ def test_operators(tmp_path, nodes, message):
 
 def test_an_image_decoder_is_not_taken_for_its_empty_samples(tmp_path):
     pytest.importorskip("PIL")  # With it, onnx.reference decodes random bytes to no pixels.
-    path = save(tmp_path, "(uint8[40] x) => (y) { y = ImageDecoder(x) }", opset=20)
+    path = save(tmp_path, "(uint8[40] x) => (uint8[h, w, c] y) { y = ImageDecoder(x) }", opset=20)
     with pytest.raises(CompileError, match=r"ImageDecoder.* shape depends on the data"):
         read_source(path)
 
