@@ -1,9 +1,11 @@
-"""The estimate where the core computes or the data steer, and the warning that rests on it."""
+"""The estimate where the core computes, the data steer or the banks are few, and its warning."""
 
 import re
 
+import numpy as np
 import pytest
 
+import npu_compile
 from helpers.linalg_text import Function
 from npu_compile.cli.compile import main
 
@@ -43,6 +45,18 @@ def test_negligible_work_on_the_core_gets_no_warning(compiler, cramped, caplog):
     compiled = compiler(beside_a_sum(2, 200_000), cramped, strict=False)
     assert "core" in compiled.units
     assert not caplog.messages
+
+
+def test_few_banks_are_in_the_estimate_and_the_weights_share_their_words(tmp_path):
+    f, weights = Function(), np.random.default_rng(0).integers(-128, 128, (256, 32), np.int8)
+    operands = [f.argument((128, 256), "i8"), f.table(weights)]
+    product = f.named("matmul", operands, f.filled((128, 32), "i32"))
+    (source := tmp_path / "layer.mlir").write_text(f.returning(product))
+    settings = {"scratchpad.banks": 4, "memory.bus_bits": 128}
+    model = npu_compile.compile(source, matrix="4x4x8", settings=settings, simulator="model")
+    run, steps = model.run(), 128 * 256 * 32 // (4 * 4 * 8)
+    assert model.report["estimate"]["cycles"] == pytest.approx(run.cycles, rel=0.15)
+    assert run.cycles < 2.1 * steps  # A word for each row would take 2 cycles a step, at the least.
 
 
 @pytest.mark.parametrize("target", ["npu", "cpu"])

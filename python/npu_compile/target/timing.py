@@ -55,3 +55,5 @@ class Timing:
     drain_slowdown: float
     # If `a` takes at most this share of the banks and `b` is compact, nothing waits for them.
     few_banks: float
+    # A job that wants more words than the banks have keeps this share of them busy.
+    banks_in_use: float

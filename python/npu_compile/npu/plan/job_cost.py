@@ -6,9 +6,10 @@ array holds at once, so a reduction spends several beats on each block. `Timing`
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from math import gcd, prod
+from typing import NamedTuple
 
 from npu_compile.nest.access import Level, coalesce
 from npu_compile.npu.plan.banks import bank_conflicts
@@ -20,6 +21,11 @@ from npu_compile.target.description import MatrixEngine, Npu
 
 def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
+
+
+class _Load(NamedTuple):
+    cycles: float  # An npu_reader or an npu_writer is busy for so long.
+    words: float  # It takes so many from the banks, or gives them so many.
 
 
 class JobModel:
@@ -43,7 +49,8 @@ class JobModel:
                 self.trips[n] = ceil_div(bounds[n], self.width[axis])
         self.beats = prod(self.trips)
         self.blocks = prod(n for n, level in zip(self.trips, job.levels) if not level.reduced)
-        self.busy = [self._streamer_cycles(stream) for stream in range(len(ports))]
+        loads = [self._streamer_load(stream) for stream in range(len(ports))]
+        self.busy, self.words = [each.cycles for each in loads], [each.words for each in loads]
 
     def cycles(self) -> float:
         matrix = self.npu.matrix if self.task.unit == Unit.MATRIX else None
@@ -63,7 +70,7 @@ class JobModel:
         streamers = list(zip(self.ports, self.busy, strict=True))
         storing = max((busy for port, busy in streamers if port.writes and not handover), default=0)
         storing *= 1 if self._leaves_banks_free else self.npu.timing.drain_slowdown
-        cycles = max(computing, draining, storing, self._operand_cycles())
+        cycles = max(computing, draining, storing, self._operand_cycles(), self._bank_cycles())
         # Each block gets its first values a row a cycle, or equal rows at once.
         for loading in (busy for port, busy in streamers if port.starts):
             if matrix.entries and not matrix.entries[0]:  # They are added as it drains.
@@ -75,6 +82,12 @@ class JobModel:
             if loading > self.blocks or draining <= self.blocks:
                 cycles = max(cycles, 2 * loading)
         return cycles
+
+    def _bank_cycles(self) -> float:
+        """With few banks, their words limit the job. What is read once a block mostly repeats."""
+        moved = zip(self.ports, self.words, strict=True)
+        words = sum(count for port, count in moved if port.each_step or port.writes)
+        return words / (self.npu.timing.banks_in_use * self.npu.scratchpad.banks)
 
     def _operand_cycles(self) -> float:
         """The scratchpad's arbiter serves `a` first, so `b` loses a share of its requests."""
@@ -131,8 +144,7 @@ class JobModel:
                 exposed = max(exposed, 2 * rate - 1)
         return (timing.in_step * words, 0) if self._leaves_banks_free else (words, exposed)
 
-    def _streamer_cycles(self, stream: int) -> float:
-        """The cycles for which an npu_reader or an npu_writer is busy."""
+    def _streamer_load(self, stream: int) -> _Load:
         port, word = self.ports[stream], self.npu.scratchpad.word_bytes
         pitch, step = self._stride(stream, port.row_axis), self._stride(stream, port.column_axis)
         rows, columns = self._beat_shape(port)
@@ -142,19 +154,25 @@ class JobModel:
         if port.transposes and pitch == 1 and step not in (0, 1) and not skip:
             rows, pitch, columns, step = columns, step, rows, pitch
         # A row takes one access if it is contiguous, and otherwise one for each element.
-        beat: float = 1 if step in (0, 1) else columns
-        if self.conflicts and rows > 1:
+        accesses = 1 if step in (0, 1) else columns
+        beat, words = float(accesses), 0.0
+        if self.conflicts:
             if port.writes and abs(pitch) * port.item < word:  # Rows take turns to write a word.
                 beat *= rows
             length = port.item * (columns if step == 1 else 1)
             count = self.job.levels[self.job.array.rows or 0].bound if skip else 1
             fold = (min(count, 4 * rows), skip * port.item)
-            extra = bank_conflicts(rows, pitch * port.item, length, port.taps, word, fold) - 1
-            beat *= 1 + extra * (self.npu.timing.lasting_conflicts if port.each_step else 1)
+            on_taps = partial(bank_conflicts, rows, pitch * port.item, length, word=word, fold=fold)
+            words = accesses * on_taps(taps=1)
+            if rows > 1:
+                lasting = self.npu.timing.lasting_conflicts if port.each_step else 1
+                beat *= 1 + (on_taps(taps=port.taps) - 1) * lasting
         if port.each_step:
-            return self.beats * beat / self._repeats(stream)
+            repeats = self._repeats(stream)
+            return _Load(self.beats * beat / repeats, self.beats * words / repeats)
         down = self._pieces(port.row_axis, port.rows) if pitch or skip else 1
-        return self.blocks * beat * down * self._pieces(port.column_axis, port.columns)
+        along = self._pieces(port.column_axis, port.columns)
+        return _Load(self.blocks * beat * down * along, self.blocks * words * down * along)
 
     def _repeats(self, stream: int) -> float:
         """For how many beats in a row a stream has the same addresses, which it reads only once."""

@@ -237,8 +237,9 @@ class TileSearch:
         return plan
 
     def _downhill(self, plan: _Scored) -> _Scored:
+        kinds = self._resized, self._rearranged, self._rebalanced, self._with_lines, self._narrowed
         while True:
-            for moves in (self._resized, self._rearranged, self._rebalanced, self._with_lines):
+            for moves in kinds:
                 (better,) = self._best_of([plan.tiling, *moves(plan)], [plan], 1)
                 if better.score < plan.score:
                     plan = better
@@ -284,6 +285,17 @@ class TileSearch:
                 yield self._with_tile(tiling, [*tiling.tile[:loop], size, *tiling.tile[loop + 1 :]])
         if plan.score >= TOO_LARGE:
             yield replace(tiling, buffers=1)
+
+    def _narrowed(self, plan: _Scored) -> Iterator[Tiling]:
+        """In a tile that is one block wide, the rows of `b` share words. That pays if the banks are
+        few, but no step towards it does."""
+        loop, matrix = self.stage.arrays[-1].columns, self.npu.matrix
+        if not matrix or self.stage.root.unit != Unit.MATRIX or loop not in self.free:
+            return
+        if self.npu.scratchpad.banks < matrix.a.rows + matrix.b.rows:
+            for tile in map(list, (plan.tiling.tile, self._start.tile)):
+                tile[loop] = min(self.granules[loop], self.stage.root.bounds[loop])
+                yield self._with_tile(plan.tiling, tile)
 
     def _with_lines(self, plan: _Scored) -> Iterator[Tiling]:
         """The moves that give an input a line buffer, or change its length."""

@@ -123,4 +123,5 @@ TIMING = Timing(
     lasting_conflicts=1 / 3,
     drain_slowdown=1.2,
     few_banks=1 / 16,
+    banks_in_use=0.88,
 )
