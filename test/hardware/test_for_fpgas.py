@@ -36,6 +36,15 @@ def test_products_are_proved_and_take_dsps_but_few_luts(tmp_path):
         assert found.get("LUT4", 0) + 2 * found.get("CCU2C", 0) <= 4 * 32  # Adders are all.
 
 
+def test_a_wide_comparison_is_proved_and_takes_a_carry_chain(tmp_path):
+    architecture = load_architecture(None, SMALL)
+    made = generate_from(datapaths({"vector": "min32"}), architecture, tmp_path, prove=True)
+    assert {status for _, status in made.proofs} == {"proved"}
+    found = cells(tmp_path, "npu_vector_pe")
+    assert found["CCU2C"] == 32 // 2
+    assert found["LUT4"] < 2 * 32  # Most of them choose the result.
+
+
 def test_a_comparison_with_a_constant_on_its_left_is_mapped_rightly(tmp_path):
     text = "module less(input [2:0] x, output y); assign y = 3'd1 < x; endmodule"
     (tmp_path / "less.v").write_text(text)

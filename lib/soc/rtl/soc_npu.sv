@@ -78,10 +78,12 @@ module soc_npu
   assign write_o.valid = writing && w_valid;
   assign writes        = write_o.valid && write_ready_i;
 
+  // The NPU is offered an access only when it holds none, so its late grant is not needed.
   masters_t master_q;
 
+  assign ready_o = master_q == '0;
+
   always_ff @(posedge clk_i) begin
-    if (ready_o) master_q <= owner_i;
     if (reads) read_ends_q[asked_q] <= read_last;
     if (writes) write_ends_q[sent_q] <= w_last;
     if (read_response_i.valid) words_q[arrived_q] <= {read_response_i.error, read_response_i.data};
@@ -89,8 +91,9 @@ module soc_npu
 
   always_ff @(posedge clk_i or negedge rst_ni) begin
     if (!rst_ni) begin
-      {asked_q, arrived_q, taken_q, sent_q, written_q, failed_q, progress_o} <= '0;
+      {asked_q, arrived_q, taken_q, sent_q, written_q, failed_q, progress_o, master_q} <= '0;
     end else begin
+      if (ready_o || answers) master_q <= ready_o ? owner_i : '0;
       asked_q    <= asked_q + slot_t'(reads);
       arrived_q  <= arrived_q + slot_t'(read_response_i.valid);
       taken_q    <= taken_q + slot_t'(r_valid && r_ready);
@@ -106,12 +109,12 @@ module soc_npu
   npu_top u_npu (
     .clk_i,
     .rst_ni,
-    .ctrl_req_i     (offer_i.valid),
+    .ctrl_req_i     (offer_i.valid && ready_o),
     .ctrl_we_i      (offer_i.write),
     .ctrl_be_i      (offer_i.strobes),
     .ctrl_addr_i    (offer_i.address),
     .ctrl_wdata_i   (offer_i.data),
-    .ctrl_gnt_o     (ready_o),
+    .ctrl_gnt_o     (),
     .ctrl_rvalid_o  (answers),
     .ctrl_rdata_o   (answer_o.data),
     .ctrl_err_o     (answer_o.error),

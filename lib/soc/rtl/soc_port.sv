@@ -28,21 +28,21 @@ module soc_port
   endfunction
 
   request_t held_q;
-  target_e target, last_target_q;
+  target_e target, target_q, last_target_q;
   response_t response;
   logic [3:0] awaited_q;  // No target is so slow that this overflows.
   logic valid_q, answered_q, error_q;
   logic [31:0] data_q;
 
   always_comb begin
-    if (in(held_q.address, RamBase, RamBytes)) target = Ram;
-    else if (SdramBytes != 0 && in(held_q.address, MainMemory, SdramBytes)) target = Sdram;
-    else if (Controls && npu_open_i && in(held_q.address, NpuBase, NpuBytes)) target = Npu;
-    else if (Controls && in(held_q.address, ControlBase, 4096)) target = Control;
+    if (in(request_i.address, RamBase, RamBytes)) target = Ram;
+    else if (SdramBytes != 0 && in(request_i.address, MainMemory, SdramBytes)) target = Sdram;
+    else if (Controls && npu_open_i && in(request_i.address, NpuBase, NpuBytes)) target = Npu;
+    else if (Controls && in(request_i.address, ControlBase, 4096)) target = Control;
     else target = Nowhere;
 
     wants_o = '0;
-    wants_o[target] = valid_q && !paused_i && (awaited_q == '0 || target == last_target_q);
+    wants_o[target_q] = valid_q && !paused_i && (awaited_q == '0 || target_q == last_target_q);
   end
 
   always_comb begin
@@ -61,7 +61,8 @@ module soc_port
 
   always_ff @(posedge clk_i) begin
     if (ready_o) held_q <= request_i;
-    if (taken_i) last_target_q <= target;
+    if (ready_o) target_q <= target;
+    if (taken_i) last_target_q <= target_q;
     {error_q, data_q} <= {response.error, response.data};
   end
 

@@ -1,4 +1,5 @@
-// The part of main memory that is in block RAM. It answers in the next cycle.
+// The part of main memory that is in block RAM. It answers after two cycles: its blocks lie all
+// over the part, so an address needs most of a cycle to reach them.
 module soc_ram
   import soc_params_pkg::*, soc_pkg::*;
 (
@@ -8,21 +9,22 @@ module soc_ram
   output answer_t  answer_o
 );
 
-  logic [31:0] words_q[RamBytes / 4], word_q;
-  logic [$clog2(RamBytes)-3:0] index;
-  masters_t master_q;
+  logic [31:0] words_q[RamBytes / 4], data_q, word_q;
+  logic [$clog2(RamBytes)-3:0] index_q;
+  logic [3:0] strobes_q;
+  logic write_q;
+  masters_t owner_q, master_q;
 
-  assign index    = $bits(index)'((offer_i.address - RamBase) >> 2);
   assign answer_o = '{master: master_q, error: 1'b0, data: word_q};
 
   always_ff @(posedge clk_i) begin
-    master_q <= owner_i;
-    if (offer_i.write) begin
-      for (int i = 0; i < 4; i++) begin
-        if (offer_i.strobes[i]) words_q[index][8*i+:8] <= offer_i.data[8*i+:8];
-      end
+    index_q <= $bits(index_q)'((offer_i.address - RamBase) >> 2);
+    {write_q, strobes_q, data_q} <= {offer_i.write, offer_i.strobes, offer_i.data};
+    {master_q, owner_q} <= {owner_q, owner_i};
+    if (write_q) begin
+      for (int i = 0; i < 4; i++) if (strobes_q[i]) words_q[index_q][8*i+:8] <= data_q[8*i+:8];
     end else begin
-      word_q <= words_q[index];
+      word_q <= words_q[index_q];
     end
   end
 

@@ -181,6 +181,12 @@ def _xilinx(family: str) -> _Family:
     )
 
 
+# ABC lets every path grow as long as the longest, and its usual script leaves long chains of gates.
+# This one balances them twice, and charges each wire the picoseconds that it takes in a full part.
+_TO_LUTS = "&if,-W,1100"
+_BALANCE = f"&st;&if,-g,-K,6;&dch,-f;{_TO_LUTS}"
+_SHALLOW = f"&sweep;&st;&syn2;{_TO_LUTS};{_BALANCE};{_BALANCE};&mfs"
+
 # Left to itself, synth_ecp5 takes twice as many LUTs. It spends them on wide multiplexers, on trees
 # of full adders where carry chains would do, and on LUT RAM for memories of two words.
 # Do not add -cmp2softlogic: in Yosys 0.69 it takes `8 < x` for `8 <= x`.
@@ -190,7 +196,9 @@ _ECP5 = (
     "techmap -max_iter 1 t:$add t:$sub",
     "synth_ecp5 -run coarse:map_ram",
     "memory_map t:$mem_v2 r:SIZE<=2 %i",
-    "synth_ecp5 -nowidelut -run map_ram:check",
+    "synth_ecp5 -run map_ram:map_luts",
+    f"abc9 -maxlut 4 -script +{_SHALLOW}; clean",
+    "synth_ecp5 -run map_cells:check",
 )
 
 FAMILIES = {

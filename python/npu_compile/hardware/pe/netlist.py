@@ -66,7 +66,7 @@ class Netlist:
         self.delays = delays
         self.grain = grain  # A stage has so many levels of logic, and slower cells are split.
         self.in_array = in_array  # The PE is in the matrix array.
-        self.fpga = fpga  # Products stay whole for DSP blocks, and tables lie in LUT RAM.
+        self.fpga = fpga  # Products and comparisons stay whole, and tables lie in LUT RAM.
         self.cells: list[Cell] = []
         self.landmarks: list[Product | Division] = []  # A proof looks for lemmas here.
         self.scope = ""  # New cells take this name.

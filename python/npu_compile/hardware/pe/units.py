@@ -84,7 +84,7 @@ def _comparator(net: Netlist, mode: Modes, width: int, a: Bits, b: Bits) -> Bits
     or_equal = mode("le", "gt")
     x, y = ((ZERO, *a), (or_equal, *b)) if or_equal else (a, b)
     wide = sum(min(pair) > ONE for pair in zip(a, b, strict=True)) > NARROW
-    plain = net.in_array or not wide or mode("eq", "ne")
+    plain = net.in_array or net.fpga or not wide or mode("eq", "ne")
     less = net.cell("slt", (x, y), 1) if plain else _less(net, x, y)
     answer = net.mux(mode(*ORDERS), less, net.cell("eq", (a, b), 1))
     return net.flipped(answer, mode("gt", "ge", "ne")) * width
