@@ -36,6 +36,13 @@ def test_products_are_proved_and_take_dsps_but_few_luts(tmp_path):
         assert found.get("LUT4", 0) + 2 * found.get("CCU2C", 0) <= 4 * 32  # Adders are all.
 
 
+def test_a_factors_low_zeros_take_no_dsps(tmp_path):
+    architecture = load_architecture(None, SMALL)
+    made = generate_from(datapaths({"vector": "raised"}), architecture, tmp_path, prove=True)
+    assert {status for _, status in made.proofs} == {"proved"}
+    assert cells(tmp_path, "npu_vector_pe")["MULT18X18D"] == 2
+
+
 def test_a_wide_comparison_is_proved_and_takes_a_carry_chain(tmp_path):
     architecture = load_architecture(None, SMALL)
     made = generate_from(datapaths({"vector": "min32"}), architecture, tmp_path, prove=True)

@@ -29,6 +29,12 @@ BODIES = {
         "%w = extsi %c : i4 to i32; %m = xori %b, %w : i32; %y = addi %a, %m : i32",
         "i32",
     ),
+    "raised": (
+        "i32 i16",
+        "%w = extsi %a : i32 to i64; %v = extsi %b : i16 to i64; %k = constant 16 : i64;"
+        " %s = shli %v, %k : i64; %y = muli %w, %s : i64",
+        "i64",
+    ),
     "xor16": ("i16 i16", "%y = xori %a, %b : i16", "i16"),
     # Its result depends on the order of the elements.
     "horner": ("i16 i16 i16!", "%m = muli %a, %c : i16; %y = addi %m, %b : i16", "i16"),

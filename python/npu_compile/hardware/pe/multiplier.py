@@ -28,6 +28,8 @@ def multiply(net: Netlist, a: Bits, b: Bits, width: int) -> Bits:
         # There are hundreds of these, and `*` is one instruction to a simulator.
         return net.cell("mul", (resized(a, width), resized(b, width)), width)
     if net.fpga and min(map(_rows, (a, b))) > CHEAP_ROWS:
+        if ZERO in (a[0], b[0]):  # Behind low zeros, Yosys no longer sees a sign's extension.
+            return (ZERO, *multiply(net, *((a, b[1:]) if a[0] else (a[1:], b)), width - 1))
         exact = min(width, len(a) + len(b))
         return resized(net.cell("mul", (resized(a, exact), resized(b, exact)), exact), width)
     product = net.sum(_tree(net, a, b, width), width)
