@@ -103,6 +103,14 @@ def test_a_router_without_headway_is_stopped():
         follow(line.format(501, 5))
 
 
+def test_a_router_that_falls_far_behind_is_stopped_at_once():
+    follow, line = ecp5.RouterRounds(), "Info:     iter={} wires=9 overused={} overuse=9"
+    for number, overused in enumerate((72555, 578, 640, 1350), 1):
+        follow(line.format(number, overused))
+    with pytest.raises(CompileError, match="after round 5, 1,611 wires"):
+        follow(line.format(5, 1611))
+
+
 @pytest.mark.parametrize(
     ("start", "end", "sdram", "period"),
     [

@@ -20,7 +20,7 @@ from npu_compile.target.description import MatrixEngine, Npu, Streamer, VectorEn
 
 DSP_BITS = 18
 # Synthesised in one piece, an NPU takes so many of a family's LUTs for each that is counted here.
-LUTS = {"ecp5": 0.85, "xc7": 0.7}
+LUTS = {"ecp5": 0.89, "xc7": 0.7}
 FLIP_FLOPS_A_LUT = 0.4
 AROUND = Use(luts=6000, flip_flops=2000, dsps=1, block_rams=1)  # the core, the bus and the link
 

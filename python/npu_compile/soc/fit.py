@@ -18,11 +18,11 @@ from npu_compile.target.description import Npu
 
 _LOG = logging.getLogger(__name__)
 BUS_BITS = 32
-LATENCY = 6  # The DMA's first word comes from block RAM after so many cycles.
+LATENCY = 7  # The DMA's first word comes from block RAM after so many cycles.
 ROUTABLE = 0.95  # No design is routed that takes more of the LUTs than this.
 BLOCK_RAM_FILL = 0.88  # The rest is left free, so that the scratchpad can lie near the NPU.
-# Each row of the array's operands chooses among all of its port's taps, and those wires crowd one
-# spot. nextpnr routes so many pairs of a row and a tap, but stalls on twice as many.
+# Every bank's word goes to each row of the array's operands, and those wires crowd one spot. nextpnr
+# routes so many pairs of a row and a bank. It may fail with 48, and stalls with 64.
 MOST_CROSSINGS = 32
 RAM_STEP, LEAST_RAM = 16 << 10, 32 << 10
 AS_FAST = 1.02  # A smaller design is preferred if its cycles are within this factor.
@@ -79,7 +79,7 @@ class Race(Protocol):
     """Times the user's program on the designs that compete for the part."""
 
     def estimated(self, npu: Npu) -> int:
-        """This is quick, but too low where the engines compete for few banks."""
+        """This is quick, but up to a fifth too low where the banks are few."""
 
     def modelled(self, architecture: Architecture) -> int: ...
 
@@ -147,8 +147,7 @@ def check_fits(npu: Npu, board: Board, fpga: bool, asked: Architecture | None = 
 def is_crowded(npu: Npu, board: Board) -> bool:
     if not npu.matrix or board.fpga.family != "ecp5":
         return False
-    pad = npu.scratchpad
-    return npu.matrix.a.rows * pad.a_taps + npu.matrix.b.rows * pad.taps > MOST_CROSSINGS
+    return (npu.matrix.a.rows + npu.matrix.b.rows) * npu.scratchpad.banks > MOST_CROSSINGS
 
 
 def _over(use: Use, holds: Use, lut_share: float) -> list[str]:

@@ -32,6 +32,7 @@ _PLACED, _REPORT, _LOG = "placed.json", "report.json", "log.txt"
 # does not finish a design that fills half of the part.
 _ALGORITHMS = ("--placer", "static", "--router", "router2")
 _PATIENCE = 200  # The router never gives up, so it is stopped after so many rounds without a gain.
+_RUNAWAY = 1000  # It is also stopped if so many more wires are overused than at its best.
 
 Watch = Callable[[str], str | None]  # It may turn a line of a log into a word on the progress.
 
@@ -185,6 +186,6 @@ class RouterRounds:
         number, overused = map(int, found.groups())
         self.best = min(self.best, (overused, number))
         status = f"after round {number}, {overused:,} wires are overused"
-        if number > self.best[1] + _PATIENCE:
+        if number > self.best[1] + _PATIENCE or overused > self.best[0] + _RUNAWAY:
             raise CompileError(f"the design is too dense to route: {status}", remedy=_SMALLER)
         return status
