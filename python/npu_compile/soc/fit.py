@@ -21,8 +21,8 @@ BUS_BITS = 32
 LATENCY = 7  # The DMA's first word comes from block RAM after so many cycles.
 ROUTABLE = 0.95  # No design is routed that takes more of the LUTs than this.
 BLOCK_RAM_FILL = 0.88  # The rest is left free, so that the scratchpad can lie near the NPU.
-# Every bank's word goes to each row of the array's operands, and those wires crowd one spot. nextpnr
-# routes so many pairs of a row and a bank. It may fail with 48, and stalls with 64.
+# Every bank's word goes to each row of the array's operands, and those wires crowd one spot.
+# nextpnr routes so many pairs of a row and a bank. It may fail with 48, and stalls with 64.
 MOST_CROSSINGS = 32
 RAM_STEP, LEAST_RAM = 16 << 10, 32 << 10
 AS_FAST = 1.02  # A smaller design is preferred if its cycles are within this factor.
